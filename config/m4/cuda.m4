@@ -1,0 +1,45 @@
+# Finds nvcc. Only the kernels need it: the CUDA engine builds regardless.
+AC_DEFUN([UCX_REPLAY_CHECK_CUDA], [
+AC_ARG_WITH([cuda],
+    [AS_HELP_STRING([--with-cuda=DIR],
+                    [the CUDA toolkit, for the copy kernels (default: nvcc on PATH, if any)])],
+    [], [with_cuda=check])
+
+AS_CASE([$with_cuda],
+    [no], [NVCC=],
+    [yes|check], [AC_PATH_PROG([NVCC], [nvcc], [], [$PATH:/usr/local/cuda/bin])],
+    [AC_PATH_PROG([NVCC], [nvcc], [], [$with_cuda/bin])])
+
+cuda_kernels="none, so small pieces are slower; pass --with-cuda=DIR"
+AS_IF([test -n "$NVCC"], [
+    AC_MSG_CHECKING([which GPUs $NVCC builds for])
+    NVCC_FLAGS="-ccbin $(echo $CXX | awk '{print (/^[[^ ]]*ccache /) ? $[]2 : $[]1}')"
+    NVCC_FLAGS="$NVCC_FLAGS -std=c++17 -Wno-deprecated-gpu-targets"
+    cuda_archs=
+    cuda_ptx=
+    for arch in 60 70 75 80 86 89 90 100 120; do
+        AS_IF([$NVCC --list-gpu-code 2>/dev/null | grep -qx "sm_$arch"],
+              [cuda_archs="$cuda_archs sm_$arch"
+               cuda_ptx=${cuda_ptx:-$arch}
+               NVCC_ARCHS="$NVCC_ARCHS -gencode arch=compute_$arch,code=sm_$arch"])
+    done
+    # The oldest PTX serves every GPU that has no code of its own.
+    NVCC_ARCHS="$NVCC_ARCHS -gencode arch=compute_$cuda_ptx,code=compute_$cuda_ptx"
+
+    echo '__global__ void kernel() {}' > conftest.cu
+    AS_IF([test -n "$cuda_ptx" &&
+           $NVCC $NVCC_FLAGS -fatbin -arch=sm_$cuda_ptx conftest.cu \
+                 -o conftest.fatbin >&AS_MESSAGE_LOG_FD 2>&1],
+          [cuda_kernels="${cuda_archs# } and PTX"
+           AC_MSG_RESULT([$cuda_kernels])],
+          [NVCC=
+           AC_MSG_RESULT([none: it does not work with $CXX; see config.log])])
+    rm -f conftest.cu conftest.fatbin])
+
+AS_IF([test -z "$NVCC" && test "$with_cuda" != no && test "$with_cuda" != check],
+      [AC_MSG_ERROR([--with-cuda=$with_cuda has no working nvcc])])
+
+AC_SUBST([NVCC_FLAGS])
+AC_SUBST([NVCC_ARCHS])
+AM_CONDITIONAL([HAVE_NVCC], [test -n "$NVCC"])
+])

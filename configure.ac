@@ -1,0 +1,59 @@
+AC_PREREQ([2.69])
+AC_INIT([ucx-replay], [0.1.0])
+AC_CONFIG_AUX_DIR([config/aux])
+AC_CONFIG_MACRO_DIR([config/m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_USE_SYSTEM_EXTENSIONS
+AC_PROG_CC
+AC_PROG_CXX
+AM_PROG_AS
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+
+AC_SEARCH_LIBS([dlopen], [dl])
+AC_SEARCH_LIBS([pthread_create], [pthread])
+
+# The plugin must bind lazily, to load into a UCX that lacks some of its symbols
+# and say why it stays out. Hardened toolchains ask for the opposite.
+CFLAGS=$(echo "$CFLAGS" | sed 's/-fno-plt//g')
+LDFLAGS=$(echo "$LDFLAGS" | sed 's/-z,now/-z,lazy/g')
+
+UCX_REPLAY_CHECK_UCX
+UCX_REPLAY_CHECK_CUDA
+
+AC_ARG_ENABLE([werror],
+    [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+WARNING_FLAGS="-Wall -Wextra -Wno-unused-parameter -Wshadow"
+AS_IF([test "$enable_werror" = yes], [WARNING_FLAGS="$WARNING_FLAGS -Werror"])
+AC_SUBST([WARNING_FLAGS])
+
+AC_ARG_WITH([sanitizer],
+    [AS_HELP_STRING([--with-sanitizer=LIST], [build with -fsanitize=LIST])],
+    [], [with_sanitizer=no])
+AS_IF([test "$with_sanitizer" != no],
+      [SANITIZER_FLAGS="-fsanitize=$with_sanitizer -fno-sanitize-recover=all"
+       SANITIZER_FLAGS="$SANITIZER_FLAGS -fno-omit-frame-pointer"])
+AC_SUBST([SANITIZER_FLAGS])
+
+PKG_CHECK_MODULES([GTEST], [gtest >= 1.11], [tests=yes],
+                  [tests="no: install GoogleTest 1.11 or later"])
+AM_CONDITIONAL([HAVE_GTEST], [test "$tests" = yes])
+
+AC_SUBST([plugindir], ['${libdir}/ucx'])
+AC_CONFIG_FILES([Makefile ucx-replay.pc])
+AC_OUTPUT
+
+plugin_path=$plugindir
+for pass in 1 2 3; do eval "plugin_path=\"$plugin_path\""; done
+AS_ECHO(["
+ucx-replay $PACKAGE_VERSION
+  UCX:          $ucx_version in $UCX_PREFIX
+  Engines:      host, cuda (loads the driver at run time)
+  CUDA kernels: $cuda_kernels
+  Sanitizer:    $with_sanitizer
+  gtest suite:  $tests
+  Plugin path:  $plugin_path (for UCX_PLUGIN_PATH)"])

@@ -1,0 +1,128 @@
+# shellcheck shell=bash
+# Shared by the scripts in contrib/: finds a toolchain, and builds under .build/.
+# Progress goes to standard error, and logs to .build/.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+work=$root/.build
+conda_env=$work/env
+prefix=$work/prefix
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+# logged NAME MESSAGE COMMAND...: quiet unless the command fails.
+logged() {
+    local log=$work/$1.log
+    [ -z "$2" ] || echo "$2 ..." >&2
+    shift 2
+    "$@" </dev/null >"$log" 2>&1 || {
+        tail -n 40 "$log" >&2
+        die "'$1' failed; the whole log is $log"
+    }
+}
+
+find_conda() {
+    local tool
+    for tool in micromamba "${MAMBA_EXE-}" mamba conda "${CONDA_EXE-}"; do
+        [ -n "$tool" ] && command -v "$tool" && return
+    done
+    return 1
+}
+
+create_conda_env() {
+    local tool=$1 create=(env create)
+    [[ $tool != *micromamba ]] || create=(create --yes)
+    # Everything built with the old environment goes with it.
+    rm -rf "$conda_env" "$prefix" "$work"/{release,address,thread} "$root/configure"
+    CONDA_PKGS_DIRS=${CONDA_PKGS_DIRS:-$work/packages} MAMBA_ROOT_PREFIX=$work/mamba \
+        CONDA_ALWAYS_YES=true logged env \
+        "Installing UCX and the toolchain into .build/env (once; about 600 MB to fetch)" \
+        "$tool" "${create[@]}" --prefix "$conda_env" --file "$root/environment.yml"
+}
+
+use_conda_env() {
+    export PATH=$conda_env/bin:$PATH
+    export PKG_CONFIG_PATH=$conda_env/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
+    configure_flags=(--with-ucx="$conda_env" --with-cuda="$conda_env" --enable-werror
+        CC=gcc CXX=g++ CFLAGS="-O2 -g" CXXFLAGS="-O1 -g1" CPPFLAGS= LDFLAGS=)
+}
+
+use_system_ucx() {
+    local tool missing=()
+    for tool in pkg-config autoreconf automake libtoolize make cc c++; do
+        command -v "$tool" >/dev/null || missing+=("$tool")
+    done
+    pkg-config --exists 'ucx >= 1.22' 'ucx < 1.23' 2>/dev/null || missing+=("UCX 1.22")
+    [ ${#missing[@]} = 0 ] || die "install micromamba, mamba or conda, and this will fetch" \
+        "the rest. To do without, install: ${missing[*]} (UCX must be in PKG_CONFIG_PATH)"
+
+    PATH=$(pkg-config --variable=prefix ucx)/bin:$PATH
+    configure_flags=(CXXFLAGS="-O1 -g1")
+}
+
+setup_toolchain() {
+    local tool wanted stamp=$conda_env/.made-from
+    [[ $root != *[[:space:]:]* ]] ||
+        die "autotools cannot build in a path with a space or a colon; move $root"
+
+    # An environment does not survive a move of the checkout.
+    wanted=$(echo "$root" && cat "$root/environment.yml")
+    if [ -f "$stamp" ] && [ "$(cat "$stamp")" = "$wanted" ]; then
+        use_conda_env
+    elif tool=$(find_conda); then
+        create_conda_env "$tool"
+        echo "$wanted" >"$stamp"
+        use_conda_env
+    else
+        use_system_ucx
+    fi
+}
+
+# build NAME [TARGET]: NAME is release, address or thread.
+build() {
+    local name=$1 target=${2-all} flags=() message=
+    case $name in
+    address) flags=("--with-sanitizer=address,undefined") ;;
+    thread) flags=(--with-sanitizer=thread) ;;
+    esac
+
+    [ -x "$root/configure" ] || logged autogen "Generating configure" "$root/autogen.sh"
+    if [ ! -f "$work/$name/Makefile" ]; then
+        mkdir -p "$work/$name"
+        logged "$name-configure" "Configuring the $name build" env -C "$work/$name" \
+            "$root/configure" --prefix="$prefix" --libdir="$prefix/lib" \
+            "${configure_flags[@]}" "${flags[@]}"
+        message="Building"
+    fi
+
+    [ "$target" = all ] || message="Building the $name tests"
+    logged "$name-make" "$message" make -C "$work/$name" -j "$(nproc)" "$target"
+}
+
+install_release() {
+    local stamp=$prefix/.installed
+    build release
+    # Not each time: other commands may be running the installed files.
+    if [ ! -f "$stamp" ] || [ -n "$(find "$work/release" -maxdepth 2 -newer "$stamp" \
+        \( -name '*replay.la' -o -name 'ucx_replay_[bi]*' -o -name '*.pc' \))" ]; then
+        logged install "" make -C "$work/release" install
+        touch "$stamp"
+    fi
+}
+
+# Builds what is out of date, and puts the result on the paths.
+setup() {
+    mkdir -p "$work" || die "cannot write to $root"
+    {
+        # Several commands may start at once, as under mpirun.
+        ! command -v flock >/dev/null || flock 9
+        setup_toolchain
+        install_release
+    } 9>"$work/lock"
+
+    export PATH=$prefix/bin:$PATH
+    export PKG_CONFIG_PATH=$prefix/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
+    export UCX_PLUGIN_PATH=$prefix/lib/ucx${UCX_PLUGIN_PATH:+:$UCX_PLUGIN_PATH}
+}

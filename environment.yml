@@ -1,0 +1,32 @@
+# The toolchain that contrib/env, contrib/demo and contrib/check install.
+name: ucx-replay
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - ucx=1.22.0
+  # CUDA 12 builds kernels for every GPU from Pascal to Blackwell.
+  - cuda-version=12.9
+  - cuda-cudart-dev
+  - cuda-nvcc-impl
+  # An old glibc keeps contrib/bundle portable.
+  - sysroot_linux-64=2.28
+  - gcc=14
+  - gxx=14
+  - autoconf=2.72
+  - automake=1.19
+  - libtool=2.5
+  - make=4.4
+  - pkg-config=0.29
+  - patchelf=0.19
+  - xz=5
+  # Tests and linters.
+  - gtest=1.18
+  - python=3.12
+  - pytest=9
+  - pyelftools=0.32
+  - clang-format=21.1.8
+  - clang-tools=21.1.8
+  - mypy=1.20
+  - ruff=0.16
+  - shellcheck=0.11

@@ -1,0 +1,122 @@
+plugin_LTLIBRARIES = src/libuct_replay.la src/libucs_replay.la
+bin_PROGRAMS       = ucx_replay_bench ucx_replay_info
+
+# The plugin's threads and hooks forbid unloading it.
+plugin_cflags  = $(AM_CFLAGS) -fno-semantic-interposition
+plugin_ldflags = -module -version-info 0:0:0 -Wl,-z,lazy -Wl,-z,nodelete
+
+src_libucs_replay_la_CFLAGS  = $(plugin_cflags)
+src_libucs_replay_la_LDFLAGS = $(plugin_ldflags) \
+    -Wl,--version-script=$(srcdir)/src/ucs/libucs_replay.map
+src_libucs_replay_la_SOURCES = \
+    src/ucs/module.c \
+    src/ucs/tls_name.c \
+    src/ucs/tls_name.h
+
+src_libuct_replay_la_CFLAGS  = $(plugin_cflags)
+src_libuct_replay_la_LDFLAGS = $(AM_LDFLAGS) $(plugin_ldflags) \
+    -Wl,--version-script=$(srcdir)/src/uct/libuct_replay.map
+src_libuct_replay_la_LIBADD  = -luct -lucs -lucm
+src_libuct_replay_la_SOURCES = \
+    src/ucs/tls_name.c \
+    src/uct/abi/abi.c \
+    src/uct/abi/abi.h \
+    src/uct/abi/uct_private.h \
+    src/uct/abi/uct_v2.h \
+    src/uct/cuda_copy/cuda_context.c \
+    src/uct/cuda_copy/cuda_engine.c \
+    src/uct/cuda_copy/cuda_engine.h \
+    src/uct/cuda_copy/cuda_kernel.c \
+    src/uct/cuda_copy/cuda_memory.c \
+    src/uct/cuda_copy/cuda_stream.c \
+    src/uct/cuda_copy/driver.c \
+    src/uct/cuda_copy/driver.h \
+    src/uct/cuda_copy/kernel_image.S \
+    src/uct/engine/engine.c \
+    src/uct/engine/engine.h \
+    src/uct/engine/util.h \
+    src/uct/host_copy/host_engine.c \
+    src/uct/replay/am.c \
+    src/uct/replay/caps.c \
+    src/uct/replay/component.c \
+    src/uct/replay/ep.c \
+    src/uct/replay/ep.h \
+    src/uct/replay/gate.c \
+    src/uct/replay/gate.h \
+    src/uct/replay/iface.c \
+    src/uct/replay/iface.h \
+    src/uct/replay/mailbox.c \
+    src/uct/replay/mailbox.h \
+    src/uct/replay/md.c \
+    src/uct/replay/md.h \
+    src/uct/replay/mover.c \
+    src/uct/replay/mover.h \
+    src/uct/replay/parser.c \
+    src/uct/replay/parser.h \
+    src/uct/replay/pending.c \
+    src/uct/replay/pin.c \
+    src/uct/replay/pin.h \
+    src/uct/replay/plan.c \
+    src/uct/replay/plan.h \
+    src/uct/replay/plan_lists.c \
+    src/uct/replay/progress.c \
+    src/uct/replay/pump.c \
+    src/uct/replay/queue.h \
+    src/uct/replay/region.c \
+    src/uct/replay/region.h \
+    src/uct/replay/report.h \
+    src/uct/replay/resolve.c \
+    src/uct/replay/resolve.h \
+    src/uct/replay/retire.c \
+    src/uct/replay/rma.c \
+    src/uct/replay/settings.c \
+    src/uct/replay/settings.h \
+    src/uct/replay/staging.c \
+    src/uct/replay/staging.h \
+    src/uct/replay/submit.c
+
+kernel_image   = src/uct/cuda_copy/kernel.fatbin
+kernel_sources = \
+    src/uct/cuda_copy/kernel.cu \
+    src/uct/cuda_copy/kernel.h \
+    src/uct/cuda_copy/kernel_lane.h \
+    src/uct/engine/copy.h
+
+$(kernel_image): $(kernel_sources) Makefile
+	@$(MKDIR_P) $(@D)
+if HAVE_NVCC
+	$(AM_V_GEN)$(NVCC) $(NVCC_FLAGS) $(NVCC_ARCHS) -I$(srcdir)/src -fatbin $< -o $@
+else
+	$(AM_V_GEN): > $@
+endif
+
+src/uct/cuda_copy/kernel_image.lo: $(kernel_image)
+
+tool_cppflags = $(AM_CPPFLAGS) -DUCX_REPLAY_PLUGIN_DIR='"$(plugindir)"'
+
+ucx_replay_info_CPPFLAGS = $(tool_cppflags)
+ucx_replay_info_LDADD    = -lucp -luct -lucs
+ucx_replay_info_SOURCES  = \
+    src/tools/info.c \
+    src/tools/plugin.c \
+    src/tools/plugin.h
+
+ucx_replay_bench_CPPFLAGS = $(tool_cppflags)
+ucx_replay_bench_LDADD    = -lucp -luct -lucs
+ucx_replay_bench_SOURCES  = \
+    src/tools/plugin.c \
+    src/uct/cuda_copy/driver.c \
+    src/uct/replay/parser.c \
+    src/tools/bench/bench.h \
+    src/tools/bench/cases.c \
+    src/tools/bench/device.c \
+    src/tools/bench/lane.c \
+    src/tools/bench/main.c \
+    src/tools/bench/measure.c \
+    src/tools/bench/output.c \
+    src/tools/bench/sgl.c \
+    src/tools/bench/soak.c \
+    src/tools/bench/util.c
+
+CLEANFILES += $(kernel_image)
+EXTRA_DIST += $(kernel_sources) src/ucs/libucs_replay.map src/uct/libuct_replay.map

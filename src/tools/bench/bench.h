@@ -1,0 +1,137 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * ucx_replay_bench. Each case times this transport ("ours"), stock UCX (the
+ * "peer") and one raw copy (the "limit") in turn, and checks the bytes of the
+ * first two. Any failure ends the program with a message.
+ */
+
+#ifndef UCX_REPLAY_BENCH_H_
+#define UCX_REPLAY_BENCH_H_
+
+#include <ucs/sys/math.h>
+#include <uct/api/uct.h>
+
+#include <stdint.h>
+
+#define BENCH_MIN_REPEATS 7
+#define BENCH_MAX_REPEATS 1001
+#define BENCH_ROWS_WINDOW 4096
+
+/* The least that a batch buffer holds, for the cases of fixed size */
+#define BENCH_MIN_BATCH UCS_MBYTE
+
+typedef struct {
+    size_t   table_size;
+    size_t   row_size;
+    size_t   num_rows;
+    size_t   sweep_max;
+    size_t   num_soak_ops;
+    unsigned repeats;
+    int      use_host;
+    int      is_json;
+} bench_options_t;
+
+/* One endpoint of a UCT transport, connected to itself */
+typedef struct lane lane_t;
+
+typedef struct {
+    bench_options_t options;
+    /* Random bytes in host memory, registered or not as a case needs */
+    char            *table;
+    int             is_pinned;
+    /* On the device */
+    char            *batch;
+    size_t          batch_size;
+    /* Pinned host memory of the batch's size, for checking and for the limit */
+    char            *mirror;
+    lane_t          *ours;
+    lane_t          *peer; /* NULL if stock UCX has none */
+} bench_t;
+
+/* Equal pieces, scattered in the table and packed in the batch */
+typedef struct {
+    size_t size;
+    size_t count;
+    size_t window; /* most in flight */
+    int    is_get;
+    size_t *offsets; /* in the table */
+} job_t;
+
+/* Rates are in GB/s, and zero where there is none */
+typedef struct {
+    char   name[64];
+    double ours;
+    double peer;
+    double limit;
+    double target_peer; /* as a multiple of the peer */
+    double target_limit;
+} result_t;
+
+/* util.c */
+
+void bench_die(const char *format, ...) UCS_F_PRINTF(1, 2) UCS_F_NORETURN;
+void bench_check(ucs_status_t status, const char *what);
+void *bench_alloc(size_t size);
+double bench_now(void);
+uint64_t bench_random(void);
+void bench_fill_random(char *buffer, size_t size);
+
+#define BENCH_CHECK(_call) bench_check(_call, #_call)
+
+/* device.c: a GPU through its driver, or else host memory */
+
+void device_open(int use_host);
+const char *device_name(void);
+int device_is_gpu(void);
+char *device_alloc(size_t size);
+void device_free(char *buffer);
+char *device_alloc_pinned(size_t size);
+void device_free_pinned(char *buffer);
+/* Returns when the bytes have landed */
+void device_copy(void *dst, const void *src, size_t size);
+
+/* lane.c */
+
+/* Returns NULL if UCX does not offer the transport */
+lane_t *lane_open(const char *component_name, const char *name, char *batch,
+                  size_t batch_size);
+void lane_close(lane_t *lane);
+const char *lane_name(const lane_t *lane);
+/* A NULL table ends the registration */
+void lane_set_table(lane_t *lane, char *table, size_t size);
+void lane_run(lane_t *lane, const job_t *job, char *table);
+
+/* measure.c */
+
+typedef void (*job_runner_t)(bench_t *bench, const job_t *job, void *arg);
+
+void bench_pin_table(bench_t *bench, int is_pinned);
+/* With no runner, the job goes through both lanes; with one, there is no peer */
+void bench_measure(bench_t *bench, job_t job, job_runner_t runner, void *arg,
+                   result_t *result);
+/* Runs the job once through our lane, and checks it */
+void bench_run_checked(bench_t *bench, const job_t *job);
+
+/* cases.c, sgl.c and soak.c */
+
+void case_rows_put(bench_t *bench);
+void case_rows_sgl(bench_t *bench);
+void case_bulk_pinned(bench_t *bench);
+void case_bulk_pageable(bench_t *bench);
+void case_latency(bench_t *bench);
+void case_sweep(bench_t *bench);
+void case_memory(bench_t *bench);
+
+/* output.c */
+
+void output_begin(const bench_t *bench);
+void output_progress(const char *format, ...) UCS_F_PRINTF(1, 2);
+void output_result(const result_t *result);
+void output_memory(size_t num_ops, long taken, long growth);
+void output_end(void);
+
+#endif

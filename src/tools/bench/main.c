@@ -1,0 +1,251 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* The command line, and setting the stage */
+
+#include "config.h"
+
+#include "bench.h"
+#include "tools/plugin.h"
+#include "ucs/tls_name.h"
+#include "uct/replay/parser.h"
+
+#include <dlfcn.h>
+#include <getopt.h>
+#include <string.h>
+#include <unistd.h>
+
+#define EXIT_USAGE 2
+
+typedef struct {
+    const char *name;
+    void       (*run)(bench_t *bench);
+    const char *help;
+} bench_case_t;
+
+static const bench_case_t cases[] = {
+    {"rows-put", case_rows_put, "a put for each random row of a registered table"},
+    {"rows-sgl", case_rows_sgl, "the same rows in one scatter-gather ucp_put_nbx"},
+    {"bulk-pinned", case_bulk_pinned, "a contiguous registered batch"},
+    {"bulk-pageable", case_bulk_pageable, "a contiguous batch from malloc"},
+    {"latency", case_latency, "1 KiB puts, one at a time"},
+    {"sweep", case_sweep, "sizes from 64 B: put and get, pinned and pageable"},
+    {"memory", case_memory, "resident memory over many operations"},
+    {NULL}
+};
+
+static void usage(FILE *stream, int exit_code)
+{
+    const bench_case_t *entry;
+
+    fprintf(stream,
+            "Usage: ucx_replay_bench [OPTION]... [CASE]...\n"
+            "Times replay_copy beside stock UCX and a raw copy, and checks every byte.\n"
+            "It uses the first GPU, or host memory if there is none.\n\n"
+            "Options:\n"
+            "  --json             print a JSON list in place of the table\n"
+            "  --host             use host memory although there is a GPU\n"
+            "  --table-size SIZE  of the replay table (4G)\n"
+            "  --row-size SIZE    of a row (1720)\n"
+            "  --rows N           in a batch (32768)\n"
+            "  --repeats N        least number of timed repeats (7)\n"
+            "  --sweep-max SIZE   largest size of the sweep (256M)\n"
+            "  --operations N     of the memory case (10000000)\n\n"
+            "Cases (all by default):\n");
+    for (entry = cases; entry->name != NULL; ++entry) {
+        fprintf(stream, "  %-18s %s\n", entry->name, entry->help);
+    }
+
+    exit(exit_code);
+}
+
+static size_t parse_value(const struct option *option, uct_replay_range_t range)
+{
+    char expected[128];
+    size_t value;
+
+    if (!uct_replay_parser_read_range(optarg, &value, &range)) {
+        uct_replay_parser_help_range(expected, sizeof(expected), &range);
+        fprintf(stderr, "ucx_replay_bench: --%s is '%s'; expected %s\n",
+                option->name, optarg, expected);
+        exit(EXIT_USAGE);
+    }
+
+    return value;
+}
+
+static size_t parse_size(const struct option *option, size_t min, size_t max)
+{
+    return parse_value(option, (uct_replay_range_t){.min = min, .max = max, .is_bytes = 1});
+}
+
+static size_t parse_count(const struct option *option, size_t min, size_t max)
+{
+    return parse_value(option, (uct_replay_range_t){.min = min, .max = max});
+}
+
+static void parse_options(int argc, char **argv, bench_options_t *options)
+{
+    static const struct option known[] = {
+        {"json", no_argument, NULL, 'j'},
+        {"host", no_argument, NULL, 'H'},
+        {"table-size", required_argument, NULL, 't'},
+        {"row-size", required_argument, NULL, 's'},
+        {"rows", required_argument, NULL, 'n'},
+        {"repeats", required_argument, NULL, 'r'},
+        {"sweep-max", required_argument, NULL, 'm'},
+        {"operations", required_argument, NULL, 'o'},
+        {"help", no_argument, NULL, 'h'},
+        {NULL}
+    };
+    int letter, index;
+
+    while ((letter = getopt_long(argc, argv, "h", known, &index)) != -1) {
+        switch (letter) {
+        case 'j':
+            options->is_json = 1;
+            break;
+        case 'H':
+            options->use_host = 1;
+            break;
+        case 't':
+            options->table_size = parse_size(&known[index], BENCH_MIN_BATCH, UCS_TBYTE);
+            break;
+        case 's':
+            options->row_size = parse_size(&known[index], 1, UCS_GBYTE);
+            break;
+        case 'n':
+            options->num_rows = parse_count(&known[index], 1, 1 << 28);
+            break;
+        case 'r':
+            options->repeats = parse_count(&known[index], BENCH_MIN_REPEATS, BENCH_MAX_REPEATS);
+            break;
+        case 'm':
+            options->sweep_max = parse_size(&known[index], 64, 2 * UCS_GBYTE);
+            break;
+        case 'o':
+            options->num_soak_ops = parse_count(&known[index], 1, 1ul << 40);
+            break;
+        default:
+            usage((letter == 'h') ? stdout : stderr, (letter == 'h') ? EXIT_SUCCESS : EXIT_USAGE);
+        }
+    }
+}
+
+/* Returns a bit for each case that is named, or for all if none is */
+static unsigned parse_cases(char **names)
+{
+    unsigned chosen = 0;
+    unsigned i;
+
+    for (; *names != NULL; ++names) {
+        for (i = 0; (cases[i].name != NULL) && (strcasecmp(cases[i].name, *names) != 0); ++i) {
+        }
+
+        if (cases[i].name == NULL) {
+            fprintf(stderr, "ucx_replay_bench: there is no case '%s'\n", *names);
+            usage(stderr, EXIT_USAGE);
+        }
+        chosen |= UCS_BIT(i);
+    }
+
+    return (chosen != 0) ? chosen : ~0u;
+}
+
+static void bench_size_buffers(bench_t *bench, unsigned chosen)
+{
+    const bench_options_t *options = &bench->options;
+    const size_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    unsigned i;
+
+    bench->batch_size = ucs_max(options->row_size * options->num_rows, BENCH_MIN_BATCH);
+    for (i = 0; cases[i].name != NULL; ++i) {
+        if ((chosen & UCS_BIT(i)) && (cases[i].run == case_sweep)) {
+            bench->batch_size = ucs_max(bench->batch_size, options->sweep_max);
+        }
+    }
+
+    if (bench->batch_size > options->table_size) {
+        bench_die("--table-size must hold a batch, and the sweep's largest size: "
+                  "%zu bytes", bench->batch_size);
+    }
+
+    if ((options->table_size + (2 * bench->batch_size)) > memory) {
+        bench_die("this machine has %llu MiB of memory; lower --table-size",
+                  memory / UCS_MBYTE);
+    }
+}
+
+static void bench_open(bench_t *bench)
+{
+    int is_found;
+    size_t done;
+
+    setenv("UCX_TLS", UCT_REPLAY_TL_NAME, 1);
+    if (plugin_load(&is_found) == NULL) {
+        bench_die("%s; ucx_replay_info says more", dlerror());
+    }
+
+    device_open(bench->options.use_host);
+    bench->batch = device_alloc(bench->batch_size);
+    bench->ours  = lane_open(UCT_REPLAY_NAME, UCT_REPLAY_NAME, bench->batch, bench->batch_size);
+    if (bench->ours == NULL) {
+        bench_die("UCX does not offer replay_copy; ucx_replay_info says why");
+    }
+
+    bench->peer = lane_open(device_is_gpu() ? "cuda_cpy" : "self",
+                            device_is_gpu() ? "cuda_copy" : "self", bench->batch,
+                            bench->batch_size);
+    output_begin(bench);
+
+    bench->mirror = device_alloc_pinned(bench->batch_size);
+    bench->table  = bench_alloc(bench->options.table_size);
+    for (done = 0; done < bench->options.table_size; done += BENCH_MIN_BATCH) {
+        output_progress("filling the table: %llu MiB", done / UCS_MBYTE);
+        bench_fill_random(bench->table + done,
+                          ucs_min(BENCH_MIN_BATCH, bench->options.table_size - done));
+    }
+}
+
+static void bench_close(bench_t *bench)
+{
+    bench_pin_table(bench, 0);
+    if (bench->peer != NULL) {
+        lane_close(bench->peer);
+    }
+
+    lane_close(bench->ours);
+    free(bench->table);
+    device_free_pinned(bench->mirror);
+    device_free(bench->batch);
+    output_end();
+}
+
+int main(int argc, char **argv)
+{
+    bench_t bench = {
+        .options = {.table_size   = 4 * UCS_GBYTE,
+                    .row_size     = 1720,
+                    .num_rows     = 32768,
+                    .sweep_max    = 256 * UCS_MBYTE,
+                    .num_soak_ops = 10000000,
+                    .repeats      = BENCH_MIN_REPEATS}
+    };
+    unsigned chosen, i;
+
+    parse_options(argc, argv, &bench.options);
+    chosen = parse_cases(argv + optind);
+    bench_size_buffers(&bench, chosen);
+
+    bench_open(&bench);
+    for (i = 0; cases[i].name != NULL; ++i) {
+        if (chosen & UCS_BIT(i)) {
+            cases[i].run(&bench);
+        }
+    }
+    bench_close(&bench);
+
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,183 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* The method: fresh offsets, a poisoned destination, checked bytes, medians */
+
+#include "config.h"
+
+#include "bench.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MEASURE_WARMUPS 2
+#define MEASURE_POISON  0xa5
+
+/* Quick jobs are noisy, so they are repeated until this much time has gone */
+#define MEASURE_MIN_SECONDS 0.25
+
+typedef enum {
+    CONTENDER_OURS,
+    CONTENDER_PEER,
+    CONTENDER_LIMIT,
+    NUM_CONTENDERS
+} contender_t;
+
+void bench_pin_table(bench_t *bench, int is_pinned)
+{
+    if (bench->is_pinned == is_pinned) {
+        return;
+    }
+
+    lane_set_table(bench->ours, is_pinned ? bench->table : NULL,
+                   bench->options.table_size);
+    if (bench->peer != NULL) {
+        lane_set_table(bench->peer, is_pinned ? bench->table : NULL,
+                       bench->options.table_size);
+    }
+
+    bench->is_pinned = is_pinned;
+}
+
+/* A get's destinations must differ, so it draws one from each stretch of rows */
+static void job_draw_offsets(const bench_t *bench, const job_t *job)
+{
+    const size_t num_rows = bench->options.table_size / job->size;
+    const size_t stretch  = job->is_get ? (num_rows / job->count) : num_rows;
+    size_t i, other;
+
+    for (i = 0; i < job->count; ++i) {
+        other               = bench_random() % (i + 1);
+        job->offsets[i]     = (other < i) ? job->offsets[other] : 0;
+        job->offsets[other] = job->size * ((job->is_get ? (i * stretch) : 0) +
+                                           (bench_random() % stretch));
+    }
+}
+
+static void job_prepare(bench_t *bench, const job_t *job)
+{
+    const size_t total = job->size * job->count;
+    size_t i;
+
+    job_draw_offsets(bench, job);
+    if (job->is_get) {
+        bench_fill_random(bench->mirror, total);
+        for (i = 0; i < job->count; ++i) {
+            memset(bench->table + job->offsets[i], MEASURE_POISON, job->size);
+        }
+    } else {
+        memset(bench->mirror, MEASURE_POISON, total);
+    }
+
+    device_copy(bench->batch, bench->mirror, total);
+}
+
+static void job_verify(bench_t *bench, const job_t *job, const char *who)
+{
+    size_t i;
+
+    if (!job->is_get) {
+        device_copy(bench->mirror, bench->batch, job->size * job->count);
+    }
+
+    for (i = 0; i < job->count; ++i) {
+        if (memcmp(bench->mirror + (i * job->size),
+                   bench->table + job->offsets[i], job->size) != 0) {
+            bench_die("WRONG BYTES: %s, in piece %zu of %zu, of %zu bytes", who, i,
+                      job->count, job->size);
+        }
+    }
+}
+
+static double job_time(bench_t *bench, const job_t *job, lane_t *lane,
+                       job_runner_t runner, void *arg)
+{
+    double seconds;
+
+    job_prepare(bench, job);
+    seconds = -bench_now();
+    if (runner != NULL) {
+        runner(bench, job, arg);
+    } else {
+        lane_run(lane, job, bench->table);
+    }
+    seconds += bench_now();
+
+    job_verify(bench, job, lane_name(lane));
+    return seconds;
+}
+
+/* One raw copy for each piece that is waited for alone, else one for all. It
+ * moves the bytes that the last contender left, so the table stays random. */
+static double job_time_limit(bench_t *bench, const job_t *job)
+{
+    const size_t total   = job->size * job->count;
+    const size_t size    = (job->window == 1) ? job->size : total;
+    const int uses_table = bench->is_pinned || !device_is_gpu();
+    char *host           = bench->mirror;
+    double seconds;
+    size_t offset;
+
+    if (uses_table) {
+        host = bench->table +
+               (total * (bench_random() % (bench->options.table_size / total)));
+    }
+
+    seconds = -bench_now();
+    for (offset = 0; offset < total; offset += size) {
+        device_copy((job->is_get ? host : bench->batch) + offset,
+                    (job->is_get ? bench->batch : host) + offset, size);
+    }
+
+    return seconds + bench_now();
+}
+
+void bench_run_checked(bench_t *bench, const job_t *job)
+{
+    job_time(bench, job, bench->ours, NULL, NULL);
+}
+
+static int compare_seconds(const void *a, const void *b)
+{
+    return (*(const double*)a > *(const double*)b) -
+           (*(const double*)a < *(const double*)b);
+}
+
+static double job_median_rate(const job_t *job, double *seconds, unsigned count)
+{
+    qsort(seconds, count, sizeof(*seconds), compare_seconds);
+    return (double)(job->size * job->count) / seconds[count / 2] / 1e9;
+}
+
+void bench_measure(bench_t *bench, job_t job, job_runner_t runner, void *arg,
+                   result_t *result)
+{
+    static double seconds[NUM_CONTENDERS][MEASURE_WARMUPS + BENCH_MAX_REPEATS];
+    const int has_peer    = (runner == NULL) && (bench->peer != NULL);
+    const double deadline = bench_now() + MEASURE_MIN_SECONDS;
+    unsigned i;
+
+    job.offsets = bench_alloc(job.count * sizeof(*job.offsets));
+    for (i = 0; (i < (MEASURE_WARMUPS + bench->options.repeats)) ||
+                ((i < BENCH_MAX_REPEATS) && (bench_now() < deadline));
+         ++i) {
+        output_progress("%s: repeat %u", result->name, i + 1);
+        seconds[CONTENDER_OURS][i] = job_time(bench, &job, bench->ours, runner, arg);
+        if (has_peer) {
+            seconds[CONTENDER_PEER][i] = job_time(bench, &job, bench->peer, NULL, NULL);
+        }
+        seconds[CONTENDER_LIMIT][i] = job_time_limit(bench, &job);
+    }
+
+    i            -= MEASURE_WARMUPS;
+    result->ours  = job_median_rate(&job, seconds[CONTENDER_OURS] + MEASURE_WARMUPS, i);
+    result->limit = job_median_rate(&job, seconds[CONTENDER_LIMIT] + MEASURE_WARMUPS, i);
+    if (has_peer) {
+        result->peer = job_median_rate(&job, seconds[CONTENDER_PEER] + MEASURE_WARMUPS, i);
+    }
+
+    free(job.offsets);
+    output_result(result);
+}

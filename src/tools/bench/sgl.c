@@ -1,0 +1,177 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* A batch in one scatter-gather put through UCP, which stock UCX cannot do */
+
+#include "config.h"
+
+#include "bench.h"
+#include "ucs/tls_name.h"
+
+#include <ucp/api/ucp.h>
+
+#include <stdlib.h>
+
+typedef struct {
+    ucp_context_h context;
+    ucp_worker_h  worker;
+    ucp_ep_h      ep;
+    ucp_mem_h     table_memh;
+    ucp_mem_h     batch_memh;
+    ucp_rkey_h    key;
+    void          **buffers;
+    size_t        *lengths;
+    ucp_mem_h     *memhs;
+    uint64_t      *remote_addrs;
+    ucp_rkey_h    *keys;
+} sgl_t;
+
+static void sgl_wait(sgl_t *sgl, ucs_status_ptr_t request, const char *what)
+{
+    ucs_status_t status;
+
+    if (!UCS_PTR_IS_PTR(request)) {
+        bench_check(UCS_PTR_STATUS(request), what);
+        return;
+    }
+
+    while ((status = ucp_request_check_status(request)) == UCS_INPROGRESS) {
+        ucp_worker_progress(sgl->worker);
+    }
+
+    ucp_request_free(request);
+    bench_check(status, what);
+}
+
+static void sgl_connect(sgl_t *sgl)
+{
+    const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
+                                 .features   = UCP_FEATURE_RMA};
+    const ucp_worker_params_t worker_params = {0};
+    ucp_worker_attr_t attr    = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
+    ucp_ep_params_t ep_params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS};
+    ucp_config_t *config;
+
+    BENCH_CHECK(ucp_config_read(NULL, NULL, &config));
+    BENCH_CHECK(ucp_config_modify(config, "TLS", UCT_REPLAY_TL_NAME));
+    BENCH_CHECK(ucp_init(&params, config, &sgl->context));
+    ucp_config_release(config);
+
+    BENCH_CHECK(ucp_worker_create(sgl->context, &worker_params, &sgl->worker));
+    BENCH_CHECK(ucp_worker_query(sgl->worker, &attr));
+    ep_params.address = attr.address;
+    BENCH_CHECK(ucp_ep_create(sgl->worker, &ep_params, &sgl->ep));
+    ucp_worker_release_address(sgl->worker, attr.address);
+}
+
+static ucp_mem_h sgl_map(sgl_t *sgl, void *address, size_t length)
+{
+    const ucp_mem_map_params_t params = {
+        .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+        .address    = address,
+        .length     = length
+    };
+    ucp_mem_h memh;
+
+    BENCH_CHECK(ucp_mem_map(sgl->context, &params, &memh));
+    return memh;
+}
+
+static void sgl_open(sgl_t *sgl, const bench_t *bench, const job_t *job)
+{
+    size_t packed_size, i;
+    void *packed;
+
+    sgl_connect(sgl);
+    sgl->table_memh = sgl_map(sgl, bench->table, bench->options.table_size);
+    sgl->batch_memh = sgl_map(sgl, bench->batch, bench->batch_size);
+    BENCH_CHECK(ucp_rkey_pack(sgl->context, sgl->batch_memh, &packed, &packed_size));
+    BENCH_CHECK(ucp_ep_rkey_unpack(sgl->ep, packed, &sgl->key));
+    ucp_rkey_buffer_release(packed);
+
+    sgl->buffers      = bench_alloc(job->count * sizeof(void*));
+    sgl->lengths      = bench_alloc(job->count * sizeof(size_t));
+    sgl->memhs        = bench_alloc(job->count * sizeof(ucp_mem_h));
+    sgl->remote_addrs = bench_alloc(job->count * sizeof(uint64_t));
+    sgl->keys         = bench_alloc(job->count * sizeof(ucp_rkey_h));
+    for (i = 0; i < job->count; ++i) {
+        sgl->lengths[i]      = job->size;
+        sgl->memhs[i]        = sgl->table_memh;
+        sgl->remote_addrs[i] = (uintptr_t)bench->batch + (i * job->size);
+        sgl->keys[i]         = sgl->key;
+    }
+}
+
+static void sgl_close(sgl_t *sgl)
+{
+    const ucp_request_param_t param = {0};
+
+    free(sgl->keys);
+    free(sgl->remote_addrs);
+    free(sgl->memhs);
+    free(sgl->lengths);
+    free(sgl->buffers);
+    ucp_rkey_destroy(sgl->key);
+    sgl_wait(sgl, ucp_ep_close_nbx(sgl->ep, &param), "closing the endpoint");
+    BENCH_CHECK(ucp_mem_unmap(sgl->context, sgl->batch_memh));
+    BENCH_CHECK(ucp_mem_unmap(sgl->context, sgl->table_memh));
+    ucp_worker_destroy(sgl->worker);
+    ucp_cleanup(sgl->context);
+}
+
+/* The time includes turning indices into addresses, and the flush */
+static void sgl_run(bench_t *bench, const job_t *job, void *arg)
+{
+    sgl_t *sgl                     = arg;
+    const ucp_dt_local_sgl_t local = {
+        .field_mask = UCP_DT_LOCAL_SGL_FIELD_BUFFERS | UCP_DT_LOCAL_SGL_FIELD_LENGTHS |
+                      UCP_DT_LOCAL_SGL_FIELD_MEMHS,
+        .buffers    = sgl->buffers,
+        .lengths    = sgl->lengths,
+        .memhs      = sgl->memhs
+    };
+    const ucp_dt_remote_sgl_t remote = {
+        .field_mask   = UCP_DT_REMOTE_SGL_FIELD_REMOTE_ADDRS |
+                        UCP_DT_REMOTE_SGL_FIELD_LENGTHS | UCP_DT_REMOTE_SGL_FIELD_RKEYS,
+        .remote_addrs = sgl->remote_addrs,
+        .lengths      = sgl->lengths,
+        .rkeys        = sgl->keys
+    };
+    const ucp_request_param_t param = {
+        .op_attr_mask    = UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REMOTE |
+                           UCP_OP_ATTR_FIELD_REMOTE_DATATYPE |
+                           UCP_OP_ATTR_FIELD_REMOTE_COUNT,
+        .datatype        = ucp_dt_make_sgl(),
+        .remote          = &remote,
+        .remote_datatype = ucp_dt_make_sgl(),
+        .remote_count    = job->count
+    };
+    const ucp_request_param_t flush_param = {0};
+    size_t i;
+
+    for (i = 0; i < job->count; ++i) {
+        sgl->buffers[i] = bench->table + job->offsets[i];
+    }
+
+    sgl_wait(sgl, ucp_put_nbx(sgl->ep, &local, job->count, UCP_REMOTE_ADDR_INVALID,
+                              UCP_RKEY_INVALID, &param),
+             "the scatter-gather put");
+    sgl_wait(sgl, ucp_ep_flush_nbx(sgl->ep, &flush_param), "the flush");
+}
+
+void case_rows_sgl(bench_t *bench)
+{
+    const job_t job = {.size   = bench->options.row_size,
+                       .count  = bench->options.num_rows,
+                       .window = SIZE_MAX};
+    result_t result = {.name = "rows-sgl", .target_limit = 0.65};
+    sgl_t sgl;
+
+    /* For the limit; UCP registers the table again for itself */
+    bench_pin_table(bench, 1);
+    sgl_open(&sgl, bench, &job);
+    bench_measure(bench, job, sgl_run, &sgl, &result);
+    sgl_close(&sgl);
+}

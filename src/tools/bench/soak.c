@@ -1,0 +1,89 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* The memory that a fresh worker takes, and whether that grows */
+
+#include "config.h"
+
+#include "bench.h"
+#include "ucs/tls_name.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static long resident_bytes(void)
+{
+    FILE *file = fopen("/proc/self/statm", "r");
+    char line[256], *end;
+
+    if ((file == NULL) || (fgets(line, sizeof(line), file) == NULL)) {
+        bench_die("cannot read /proc/self/statm");
+    }
+
+    fclose(file);
+    strtol(line, &end, 10);
+    return strtol(end, NULL, 10) * sysconf(_SC_PAGESIZE);
+}
+
+/* Returns the number of operations, which between them take every path */
+static size_t soak_round(bench_t *bench, job_t *rows, unsigned round)
+{
+    const job_t bulk = {.size    = rows->size * rows->count,
+                        .count   = 1,
+                        .window  = 1,
+                        .is_get  = round % 2,
+                        .offsets = rows->offsets};
+
+    rows->is_get = round % 2;
+    bench_run_checked(bench, rows);
+    bench_run_checked(bench, &bulk);
+    return rows->count + bulk.count;
+}
+
+static size_t soak(bench_t *bench, job_t *rows, size_t num_ops)
+{
+    size_t done = 0;
+    unsigned round;
+    int is_pinned;
+
+    for (is_pinned = 1; is_pinned >= 0; --is_pinned) {
+        bench_pin_table(bench, is_pinned);
+        for (round = 0; (round < 2) || (done < (is_pinned ? (num_ops / 2) : num_ops));
+             ++round) {
+            output_progress("memory: %zu of %zu operations", done, num_ops);
+            done += soak_round(bench, rows, round);
+        }
+    }
+
+    return done;
+}
+
+void case_memory(bench_t *bench)
+{
+    job_t rows         = {.size   = bench->options.row_size,
+                          .count  = bench->options.num_rows,
+                          .window = BENCH_ROWS_WINDOW};
+    lane_t *const used = bench->ours;
+    long at_start, when_warm;
+    size_t num_ops;
+
+    rows.offsets = bench_alloc(rows.count * sizeof(*rows.offsets));
+
+    /* The driver keeps what its first use of each path takes */
+    soak(bench, &rows, 0);
+
+    at_start    = resident_bytes();
+    bench->ours = lane_open(UCT_REPLAY_NAME, UCT_REPLAY_NAME, bench->batch,
+                            bench->batch_size);
+    soak(bench, &rows, bench->options.num_soak_ops / 20);
+    when_warm = resident_bytes();
+    num_ops   = soak(bench, &rows, bench->options.num_soak_ops);
+    output_memory(num_ops, when_warm - at_start, resident_bytes() - when_warm);
+
+    lane_close(bench->ours);
+    bench->ours = used;
+    free(rows.offsets);
+}

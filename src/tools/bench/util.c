@@ -1,0 +1,78 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "config.h"
+
+#include "bench.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+void bench_die(const char *format, ...)
+{
+    va_list arguments;
+
+    fflush(stdout);
+    fprintf(stderr, "ucx_replay_bench: ");
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "\n");
+    _exit(EXIT_FAILURE);
+}
+
+void bench_check(ucs_status_t status, const char *what)
+{
+    if (UCS_STATUS_IS_ERR(status)) {
+        bench_die("%s: %s", what, ucs_status_string(status));
+    }
+}
+
+void *bench_alloc(size_t size)
+{
+    void *buffer;
+
+    if (posix_memalign(&buffer, sysconf(_SC_PAGESIZE), size) != 0) {
+        bench_die("no memory for %zu bytes; try smaller sizes", size);
+    }
+
+    return buffer;
+}
+
+double bench_now(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + ((double)now.tv_nsec * 1e-9);
+}
+
+/* SplitMix64: fast enough to fill a table of gigabytes */
+uint64_t bench_random(void)
+{
+    static uint64_t state;
+    uint64_t value = (state += 0x9e3779b97f4a7c15ul);
+
+    value = (value ^ (value >> 30)) * 0xbf58476d1ce4e5b9ul;
+    value = (value ^ (value >> 27)) * 0x94d049bb133111ebul;
+    return value ^ (value >> 31);
+}
+
+void bench_fill_random(char *buffer, size_t size)
+{
+    uint64_t word;
+
+    for (; size >= sizeof(word); size -= sizeof(word), buffer += sizeof(word)) {
+        word = bench_random();
+        memcpy(buffer, &word, sizeof(word));
+    }
+
+    word = bench_random();
+    memcpy(buffer, &word, size);
+}

@@ -1,0 +1,42 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * libucs loads this module while it starts, which is before UCP reads UCX_TLS.
+ * It shortens "replay_copy" there to the name under which UCX lists it.
+ */
+
+#include "config.h"
+
+#include "tls_name.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void __attribute__((constructor)) uct_replay_rewrite_tls(void)
+{
+    const char *value;
+    char *name, *normalized;
+    size_t i;
+
+    /* setenv replaces a variable in its place, so the index stays good */
+    for (i = 0; (environ != NULL) && (environ[i] != NULL); ++i) {
+        value = uct_replay_tls_env_value(environ[i]);
+        name  = (value != NULL) ? strdup(environ[i]) : NULL;
+        if (name == NULL) {
+            continue;
+        }
+
+        normalized     = name + (value - environ[i]);
+        normalized[-1] = '\0';
+        uct_replay_tls_normalize(value, normalized);
+        if (strcmp(normalized, value) != 0) {
+            setenv(name, normalized, 1);
+        }
+
+        free(name);
+    }
+}

@@ -1,0 +1,17 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_REPLAY_ABI_H_
+#define UCT_REPLAY_ABI_H_
+
+/**
+ * Hold the UCX in this process against the layouts in uct_private.h. Until this
+ * returns NULL, nothing may use those layouts.
+ *
+ * @return NULL if they match, else how the loaded UCX differs.
+ */
+const char *uct_replay_abi_mismatch(void);
+
+#endif

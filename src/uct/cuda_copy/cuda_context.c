@@ -1,0 +1,182 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Finding, checking and entering the program's CUDA contexts */
+
+#include "config.h"
+
+#include "cuda_engine.h"
+
+int uct_replay_cuda_context_is_alive(const uct_replay_context_t *context)
+{
+    unsigned long long id;
+
+    switch (uct_replay_cu.cuCtxGetId(context->handle, &id)) {
+    case UCT_CUDA_SUCCESS:
+        /* A primary context keeps its handle over a reset */
+        return id == context->id;
+    case UCT_CUDA_ERROR_CONTEXT_IS_DESTROYED:
+    case UCT_CUDA_ERROR_INVALID_CONTEXT:
+    case UCT_CUDA_ERROR_NOT_INITIALIZED:
+    case UCT_CUDA_ERROR_DEINITIALIZED:
+        return 0;
+    default:
+        /* Broken, but its handles stand, and the next call reports why */
+        return 1;
+    }
+}
+
+ucs_status_t
+uct_replay_cuda_context_from_handle(void *handle, uct_replay_context_t *context)
+{
+    unsigned long long id;
+    ucs_status_t status;
+
+    status = UCT_REPLAY_CU(cuCtxGetId, handle, &id);
+    if (status == UCS_OK) {
+        *context = (uct_replay_context_t){&uct_replay_cuda_engine, handle, id};
+    }
+
+    return status;
+}
+
+static ucs_status_t
+uct_replay_cuda_context_retain(int ordinal, uct_replay_context_t *context)
+{
+    ucs_status_t status;
+    void *handle;
+
+    status = UCT_REPLAY_CU(cuDevicePrimaryCtxRetain, &handle, ordinal);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_replay_cuda_context_from_handle(handle, context);
+    if (status != UCS_OK) {
+        UCT_REPLAY_CU(cuDevicePrimaryCtxRelease_v2, ordinal);
+    }
+
+    return status;
+}
+
+/* An inactive context is the usual answer, and the only one after a fork */
+static ucs_status_t
+uct_replay_cuda_context_find_primary(int ordinal, uct_replay_context_t *context)
+{
+    int is_active = 0;
+    ucs_status_t status;
+    unsigned flags;
+
+    UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DEBUG, cuDevicePrimaryCtxGetState, ordinal,
+                      &flags, &is_active);
+    if (!is_active) {
+        return UCS_ERR_NO_ELEM;
+    }
+
+    status = uct_replay_cuda_context_retain(ordinal, context);
+    if (status == UCS_OK) {
+        /* Its lifetime stays the program's business */
+        UCT_REPLAY_CU(cuDevicePrimaryCtxRelease_v2, ordinal);
+    }
+
+    return status;
+}
+
+static ucs_status_t
+uct_replay_cuda_context_find_current(int ordinal, uct_replay_context_t *context)
+{
+    void *handle = NULL;
+    int current;
+
+    if ((uct_replay_cu.cuCtxGetCurrent(&handle) != UCT_CUDA_SUCCESS) ||
+        (handle == NULL) ||
+        (uct_replay_cu.cuCtxGetDevice(&current) != UCT_CUDA_SUCCESS) ||
+        ((ordinal != UCT_REPLAY_CUDA_ANY_DEVICE) && (ordinal != current))) {
+        return UCS_ERR_NO_ELEM;
+    }
+
+    return uct_replay_cuda_context_from_handle(handle, context);
+}
+
+ucs_status_t
+uct_replay_cuda_context_find(int ordinal, uct_replay_context_t *context)
+{
+    ucs_status_t status = uct_replay_cuda_context_find_current(ordinal, context);
+    int i;
+
+    for (i = 0;
+         (status == UCS_ERR_NO_ELEM) && (i < uct_replay_cu_num_devices());
+         ++i) {
+        if ((ordinal == UCT_REPLAY_CUDA_ANY_DEVICE) || (ordinal == i)) {
+            status = uct_replay_cuda_context_find_primary(i, context);
+        }
+    }
+
+    return status;
+}
+
+ucs_status_t
+uct_replay_cuda_context_get(int ordinal, uct_replay_context_t *context)
+{
+    ucs_status_t status = uct_replay_cuda_context_find(ordinal, context);
+
+    if (status != UCS_ERR_NO_ELEM) {
+        return status;
+    }
+
+    /* Never released, as the program may come to hold memory in it */
+    return uct_replay_cuda_context_retain(
+            (ordinal == UCT_REPLAY_CUDA_ANY_DEVICE) ? 0 : ordinal, context);
+}
+
+ucs_status_t uct_replay_cuda_enter(const uct_replay_context_t *context,
+                                   ucs_log_level_t gone_level,
+                                   uct_replay_cuda_visit_t *visit)
+{
+    void *current = NULL;
+    ucs_status_t status;
+
+    if (ucs_unlikely(!uct_replay_cuda_context_is_alive(context))) {
+        uct_replay_log(gone_level,
+                       "the CUDA context was destroyed, by a device reset or "
+                       "at exit, while it was still in use");
+        return UCS_ERR_NO_DEVICE;
+    }
+
+    /* Otherwise our calls would break a graph capture in any thread */
+    visit->capture_mode = UCT_CU_STREAM_CAPTURE_MODE_RELAXED;
+    status = UCT_REPLAY_CU(cuThreadExchangeStreamCaptureMode,
+                           &visit->capture_mode);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* If this fails, the push is merely needless */
+    uct_replay_cu.cuCtxGetCurrent(&current);
+    visit->is_pushed = 0;
+    if (current == context->handle) {
+        return UCS_OK;
+    }
+
+    status = UCT_REPLAY_CU(cuCtxPushCurrent_v2, context->handle);
+    if (status != UCS_OK) {
+        uct_replay_cuda_leave(visit);
+        return status;
+    }
+
+    visit->is_pushed = 1;
+    return UCS_OK;
+}
+
+void uct_replay_cuda_leave(uct_replay_cuda_visit_t *visit)
+{
+    void *popped;
+
+    if (visit->is_pushed) {
+        UCT_REPLAY_CU(cuCtxPopCurrent_v2, &popped);
+    }
+
+    UCT_REPLAY_CU(cuThreadExchangeStreamCaptureMode, &visit->capture_mode);
+}

@@ -1,0 +1,118 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* What the parts of the CUDA engine share */
+
+#ifndef UCT_REPLAY_CUDA_ENGINE_H_
+#define UCT_REPLAY_CUDA_ENGINE_H_
+
+#include "driver.h"
+
+#include "uct/engine/engine.h"
+#include "uct/engine/util.h"
+
+#define UCT_REPLAY_CUDA_ANY_DEVICE (-1)
+
+typedef struct {
+    uct_replay_device_t  super;
+    uct_replay_context_t context;
+    void                 *module;
+    void                 *to_device_kernel;
+    void                 *to_host_kernel;
+    unsigned             link_blocks;   /* grid of a kernel on the host link */
+    unsigned             device_blocks; /* grid of one within the device */
+} uct_replay_cuda_device_t;
+
+/* What uct_replay_cuda_leave restores */
+typedef struct {
+    int capture_mode;
+    int is_pushed;
+} uct_replay_cuda_visit_t;
+
+extern const uct_replay_engine_t uct_replay_cuda_engine;
+extern const uct_replay_gpu_ops_t uct_replay_cuda_gpu_ops;
+
+static inline uct_replay_cuda_device_t *
+uct_replay_cuda_device(uct_replay_device_t *device)
+{
+    return ucs_derived_of(device, uct_replay_cuda_device_t);
+}
+
+/* cuda_context.c */
+
+/**
+ * False after a device reset, cuCtxDestroy or the driver's exit handler. Every
+ * handle from such a context dangles, and must not reach the driver.
+ */
+int uct_replay_cuda_context_is_alive(const uct_replay_context_t *context);
+
+ucs_status_t
+uct_replay_cuda_context_from_handle(void *handle, uct_replay_context_t *context);
+
+/**
+ * Find a context that the program has on a device, or on any device.
+ *
+ * @return UCS_ERR_NO_ELEM if there is none.
+ */
+ucs_status_t
+uct_replay_cuda_context_find(int ordinal, uct_replay_context_t *context);
+
+/**
+ * As uct_replay_cuda_context_find, but start the primary context if need be.
+ */
+ucs_status_t
+uct_replay_cuda_context_get(int ordinal, uct_replay_context_t *context);
+
+/**
+ * Make a context current until uct_replay_cuda_leave.
+ *
+ * @return UCS_ERR_NO_DEVICE, logged at @a gone_level, if it is not alive.
+ */
+ucs_status_t uct_replay_cuda_enter(const uct_replay_context_t *context,
+                                   ucs_log_level_t gone_level,
+                                   uct_replay_cuda_visit_t *visit);
+
+void uct_replay_cuda_leave(uct_replay_cuda_visit_t *visit);
+
+/* cuda_kernel.c: the device's context is current for these */
+
+/**
+ * @return NULL if the kernels are ready, else the reason and the remedy.
+ */
+const char *uct_replay_cuda_kernel_load(uct_replay_cuda_device_t *device,
+                                        const uct_replay_device_config_t *config);
+
+ucs_status_t uct_replay_cuda_kernel_launch(uct_replay_cuda_device_t *device,
+                                           void *stream,
+                                           const uct_replay_work_t *work);
+
+/* cuda_stream.c */
+
+ucs_status_t uct_replay_cuda_stream_create(uct_replay_device_t *device,
+                                           uct_replay_stream_t **stream_p);
+
+void uct_replay_cuda_stream_destroy(uct_replay_stream_t *stream);
+
+/**
+ * Wait for the work on all of this engine's streams, in every thread.
+ */
+void uct_replay_cuda_stream_wait_all(void);
+
+ucs_status_t uct_replay_cuda_event_create(uct_replay_device_t *device,
+                                          uct_replay_event_t **event_p);
+
+void uct_replay_cuda_event_destroy(uct_replay_event_t *event);
+
+ucs_status_t uct_replay_cuda_launch(uct_replay_stream_t *stream,
+                                    const uct_replay_work_t *work,
+                                    uct_replay_event_t *event);
+
+ucs_status_t uct_replay_cuda_event_query(uct_replay_stream_t *stream,
+                                         uct_replay_event_t *event);
+
+ucs_status_t uct_replay_cuda_event_notify(uct_replay_stream_t *stream,
+                                          uct_replay_event_t *event, int fd);
+
+#endif

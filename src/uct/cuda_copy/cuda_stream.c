@@ -1,0 +1,298 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Starting work on CUDA streams, and learning when it ends */
+
+#include "config.h"
+
+#include "cuda_engine.h"
+
+#include <ucs/datastruct/list.h>
+
+#include <pthread.h>
+#include <sys/eventfd.h>
+
+typedef struct {
+    uct_replay_stream_t super;
+    ucs_list_link_t     link;
+    void                *handle;
+    /* Runs the wake-up callbacks, which would stall the copies behind them */
+    void                *notifier;
+} uct_replay_cuda_stream_t;
+
+typedef struct {
+    uct_replay_event_t super;
+    void               *handle;
+} uct_replay_cuda_event_t;
+
+static pthread_mutex_t uct_replay_cuda_streams_lock = PTHREAD_MUTEX_INITIALIZER;
+static UCS_LIST_HEAD(uct_replay_cuda_streams);
+
+static uct_replay_cuda_stream_t *
+uct_replay_cuda_stream(uct_replay_stream_t *stream)
+{
+    return ucs_derived_of(stream, uct_replay_cuda_stream_t);
+}
+
+static void *uct_replay_cuda_event_handle(uct_replay_event_t *event)
+{
+    return ucs_derived_of(event, uct_replay_cuda_event_t)->handle;
+}
+
+static const uct_replay_context_t *
+uct_replay_cuda_context(uct_replay_device_t *device)
+{
+    return &uct_replay_cuda_device(device)->context;
+}
+
+/* Streams need no current context, so this works when entering one fails */
+static void uct_replay_cuda_stream_wait(uct_replay_device_t *device,
+                                        void *handle)
+{
+    uct_replay_cuda_visit_t visit;
+    ucs_status_t entered;
+
+    entered = uct_replay_cuda_enter(uct_replay_cuda_context(device),
+                                    UCS_LOG_LEVEL_DEBUG, &visit);
+    if (entered != UCS_ERR_NO_DEVICE) {
+        /* An error here reaches the user through the work's own event */
+        UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DEBUG, cuStreamSynchronize, handle);
+    }
+
+    if (entered == UCS_OK) {
+        uct_replay_cuda_leave(&visit);
+    }
+}
+
+void uct_replay_cuda_stream_wait_all(void)
+{
+    uct_replay_cuda_stream_t *stream;
+
+    pthread_mutex_lock(&uct_replay_cuda_streams_lock);
+    ucs_list_for_each(stream, &uct_replay_cuda_streams, link) {
+        uct_replay_cuda_stream_wait(stream->super.device, stream->handle);
+    }
+    pthread_mutex_unlock(&uct_replay_cuda_streams_lock);
+}
+
+/* At the highest priority, a copy kernel need not queue behind the learner's */
+static ucs_status_t
+uct_replay_cuda_stream_open(uct_replay_device_t *device, void **handle_p)
+{
+    uct_replay_cuda_visit_t visit;
+    int lowest, highest;
+    ucs_status_t status;
+
+    status = uct_replay_cuda_enter(uct_replay_cuda_context(device),
+                                   UCS_LOG_LEVEL_ERROR, &visit);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = UCT_REPLAY_CU(cuCtxGetStreamPriorityRange, &lowest, &highest);
+    if (status == UCS_OK) {
+        status = UCT_REPLAY_CU(cuStreamCreateWithPriority, handle_p,
+                               UCT_CU_STREAM_NON_BLOCKING, highest);
+    }
+
+    uct_replay_cuda_leave(&visit);
+    return status;
+}
+
+static void uct_replay_cuda_stream_close(uct_replay_device_t *device,
+                                         void *handle)
+{
+    if ((handle != NULL) &&
+        uct_replay_cuda_context_is_alive(uct_replay_cuda_context(device))) {
+        uct_replay_cuda_stream_wait(device, handle);
+        UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuStreamDestroy_v2, handle);
+    }
+}
+
+ucs_status_t uct_replay_cuda_stream_create(uct_replay_device_t *device,
+                                           uct_replay_stream_t **stream_p)
+{
+    uct_replay_cuda_stream_t *stream = uct_replay_calloc(sizeof(*stream),
+                                                         "a stream");
+    ucs_status_t status;
+
+    if (stream == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = uct_replay_cuda_stream_open(device, &stream->handle);
+    if (status != UCS_OK) {
+        free(stream);
+        return status;
+    }
+
+    stream->super.device = device;
+    pthread_mutex_lock(&uct_replay_cuda_streams_lock);
+    ucs_list_add_tail(&uct_replay_cuda_streams, &stream->link);
+    pthread_mutex_unlock(&uct_replay_cuda_streams_lock);
+
+    *stream_p = &stream->super;
+    return UCS_OK;
+}
+
+void uct_replay_cuda_stream_destroy(uct_replay_stream_t *base)
+{
+    uct_replay_cuda_stream_t *stream = uct_replay_cuda_stream(base);
+
+    pthread_mutex_lock(&uct_replay_cuda_streams_lock);
+    ucs_list_del(&stream->link);
+    pthread_mutex_unlock(&uct_replay_cuda_streams_lock);
+
+    uct_replay_cuda_stream_close(base->device, stream->notifier);
+    uct_replay_cuda_stream_close(base->device, stream->handle);
+    free(stream);
+}
+
+ucs_status_t uct_replay_cuda_event_create(uct_replay_device_t *device,
+                                          uct_replay_event_t **event_p)
+{
+    uct_replay_cuda_event_t *event = uct_replay_calloc(sizeof(*event),
+                                                       "an event");
+    uct_replay_cuda_visit_t visit;
+    ucs_status_t status;
+
+    if (event == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = uct_replay_cuda_enter(uct_replay_cuda_context(device),
+                                   UCS_LOG_LEVEL_ERROR, &visit);
+    if (status == UCS_OK) {
+        status = UCT_REPLAY_CU(cuEventCreate, &event->handle,
+                               UCT_CU_EVENT_DISABLE_TIMING);
+        uct_replay_cuda_leave(&visit);
+    }
+
+    if (status != UCS_OK) {
+        free(event);
+        return status;
+    }
+
+    event->super.device = device;
+    *event_p            = &event->super;
+    return UCS_OK;
+}
+
+void uct_replay_cuda_event_destroy(uct_replay_event_t *event)
+{
+    if (uct_replay_cuda_context_is_alive(
+                uct_replay_cuda_context(event->device))) {
+        UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuEventDestroy_v2,
+                          uct_replay_cuda_event_handle(event));
+    }
+
+    free(event);
+}
+
+ucs_status_t uct_replay_cuda_launch(uct_replay_stream_t *stream,
+                                    const uct_replay_work_t *work,
+                                    uct_replay_event_t *event)
+{
+    uct_replay_cuda_device_t *device = uct_replay_cuda_device(stream->device);
+    void *handle                     = uct_replay_cuda_stream(stream)->handle;
+    uct_replay_cuda_visit_t visit;
+    ucs_status_t status;
+    unsigned i;
+
+    status = uct_replay_cuda_enter(&device->context, UCS_LOG_LEVEL_ERROR,
+                                   &visit);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    for (i = 0; (i < work->num_dmas) && (status == UCS_OK); ++i) {
+        status = UCT_REPLAY_CU(cuMemcpyAsync, work->dmas[i].dst,
+                               work->dmas[i].src, work->dmas[i].length, handle);
+    }
+
+    if ((status == UCS_OK) && (work->list_length > 0)) {
+        status = uct_replay_cuda_kernel_launch(device, handle, work);
+    }
+
+    if (status == UCS_OK) {
+        status = UCT_REPLAY_CU(cuEventRecord,
+                               uct_replay_cuda_event_handle(event), handle);
+    }
+
+    uct_replay_cuda_leave(&visit);
+
+    if (status != UCS_OK) {
+        /* The part that did start must not outlive the error */
+        uct_replay_cuda_stream_wait(stream->device, handle);
+        return status;
+    }
+
+    return UCS_INPROGRESS;
+}
+
+ucs_status_t uct_replay_cuda_event_query(uct_replay_stream_t *stream,
+                                         uct_replay_event_t *event)
+{
+    uct_replay_cuda_visit_t visit;
+    ucs_status_t status;
+    int result;
+
+    status = uct_replay_cuda_enter(uct_replay_cuda_context(stream->device),
+                                   UCS_LOG_LEVEL_ERROR, &visit);
+    if (status == UCS_OK) {
+        result = uct_replay_cu.cuEventQuery(uct_replay_cuda_event_handle(event));
+        uct_replay_cuda_leave(&visit);
+        if (result == UCT_CUDA_ERROR_NOT_READY) {
+            return UCS_INPROGRESS;
+        }
+
+        status = uct_replay_cu_status(UCS_LOG_LEVEL_ERROR, "cuEventQuery",
+                                      result);
+    }
+
+    if (status != UCS_OK) {
+        uct_replay_cuda_stream_wait(stream->device,
+                                    uct_replay_cuda_stream(stream)->handle);
+    }
+
+    return status;
+}
+
+static void uct_replay_cuda_wake(void *stream, int result, void *fd)
+{
+    eventfd_write((int)(intptr_t)fd, 1);
+}
+
+ucs_status_t uct_replay_cuda_event_notify(uct_replay_stream_t *base,
+                                          uct_replay_event_t *event, int fd)
+{
+    uct_replay_cuda_stream_t *stream = uct_replay_cuda_stream(base);
+    uct_replay_cuda_visit_t visit;
+    ucs_status_t status;
+
+    if (stream->notifier == NULL) {
+        status = uct_replay_cuda_stream_open(base->device, &stream->notifier);
+        if (status != UCS_OK) {
+            return status;
+        }
+    }
+
+    status = uct_replay_cuda_enter(uct_replay_cuda_context(base->device),
+                                   UCS_LOG_LEVEL_DEBUG, &visit);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = UCT_REPLAY_CU(cuStreamWaitEvent, stream->notifier,
+                           uct_replay_cuda_event_handle(event), 0);
+    if (status == UCS_OK) {
+        /* Unlike cuLaunchHostFunc, this calls back after a device fault too */
+        status = UCT_REPLAY_CU(cuStreamAddCallback, stream->notifier,
+                               uct_replay_cuda_wake, (void*)(intptr_t)fd, 0);
+    }
+
+    uct_replay_cuda_leave(&visit);
+    return status;
+}

@@ -1,0 +1,141 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * The CUDA driver, loaded at run time. The few declarations needed stand here,
+ * so that the project builds without the toolkit; test/cuda_header_check.cc
+ * holds them against cuda.h where there is one.
+ */
+
+#ifndef UCT_REPLAY_CUDA_DRIVER_H_
+#define UCT_REPLAY_CUDA_DRIVER_H_
+
+#include <ucs/config/types.h>
+#include <ucs/sys/compiler_def.h>
+#include <ucs/type/status.h>
+
+#include <stddef.h>
+#include <stdint.h>
+
+BEGIN_C_DECLS
+
+typedef void (*uct_replay_cu_callback_t)(void *stream, int result, void *arg);
+
+/* clang-format off */
+#define UCT_REPLAY_CU_CONSTANTS(_each) \
+    _each(CUDA_SUCCESS, 0) \
+    _each(CUDA_ERROR_INVALID_VALUE, 1) \
+    _each(CUDA_ERROR_OUT_OF_MEMORY, 2) \
+    _each(CUDA_ERROR_NOT_INITIALIZED, 3) \
+    _each(CUDA_ERROR_DEINITIALIZED, 4) \
+    _each(CUDA_ERROR_NO_DEVICE, 100) \
+    _each(CUDA_ERROR_INVALID_CONTEXT, 201) \
+    _each(CUDA_ERROR_NOT_READY, 600) \
+    _each(CUDA_ERROR_CONTEXT_IS_DESTROYED, 709) \
+    _each(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, 712) \
+    _each(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \
+    _each(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, 33) \
+    _each(CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, 34) \
+    _each(CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, 50) \
+    _each(CU_POINTER_ATTRIBUTE_CONTEXT, 1) \
+    _each(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2) \
+    _each(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3) \
+    _each(CU_POINTER_ATTRIBUTE_IS_MANAGED, 8) \
+    _each(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9) \
+    _each(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11) \
+    _each(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12) \
+    _each(CU_POINTER_ATTRIBUTE_ACCESS_FLAGS, 16) \
+    _each(CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, 17) \
+    _each(CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ, 1) \
+    _each(CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE, 3) \
+    _each(CU_MEMORYTYPE_HOST, 1) \
+    _each(CU_MEMORYTYPE_DEVICE, 2) \
+    _each(CU_MEMHOSTREGISTER_PORTABLE, 1) \
+    _each(CU_MEMHOSTREGISTER_DEVICEMAP, 2) \
+    _each(CU_MEM_ATTACH_GLOBAL, 1) \
+    _each(CU_STREAM_NON_BLOCKING, 1) \
+    _each(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
+    _each(CU_EVENT_DISABLE_TIMING, 2)
+
+/* Each by its exported name. Handles are void pointers and enums are ints. */
+#define UCT_REPLAY_CU_FUNCTIONS(_each) \
+    _each(cuInit, unsigned) \
+    _each(cuGetErrorName, int, const char**) \
+    _each(cuDriverGetVersion, int*) \
+    _each(cuDeviceGetCount, int*) \
+    _each(cuDeviceGetName, char*, int, int) \
+    _each(cuDeviceGetAttribute, int*, int, int) \
+    _each(cuDevicePrimaryCtxGetState, int, unsigned*, int*) \
+    _each(cuDevicePrimaryCtxRetain, void**, int) \
+    _each(cuDevicePrimaryCtxRelease_v2, int) \
+    _each(cuCtxGetCurrent, void**) \
+    _each(cuCtxGetDevice, int*) \
+    _each(cuCtxGetId, void*, unsigned long long*) \
+    _each(cuCtxGetStreamPriorityRange, int*, int*) \
+    _each(cuCtxPushCurrent_v2, void*) \
+    _each(cuCtxPopCurrent_v2, void**) \
+    _each(cuThreadExchangeStreamCaptureMode, int*) \
+    _each(cuPointerGetAttributes, unsigned, int*, void**, uint64_t) \
+    _each(cuMemAlloc_v2, uint64_t*, size_t) \
+    _each(cuMemAllocManaged, uint64_t*, size_t, unsigned) \
+    _each(cuMemFree_v2, uint64_t) \
+    _each(cuMemHostRegister_v2, void*, size_t, unsigned) \
+    _each(cuMemHostUnregister, void*) \
+    _each(cuMemcpyAsync, uint64_t, uint64_t, size_t, void*) \
+    _each(cuStreamCreateWithPriority, void**, unsigned, int) \
+    _each(cuStreamDestroy_v2, void*) \
+    _each(cuStreamSynchronize, void*) \
+    _each(cuStreamWaitEvent, void*, void*, unsigned) \
+    _each(cuStreamAddCallback, void*, uct_replay_cu_callback_t, void*, \
+          unsigned) \
+    _each(cuEventCreate, void**, unsigned) \
+    _each(cuEventDestroy_v2, void*) \
+    _each(cuEventRecord, void*, void*) \
+    _each(cuEventQuery, void*) \
+    _each(cuModuleLoadData, void**, const void*) \
+    _each(cuModuleUnload, void*) \
+    _each(cuModuleGetFunction, void**, void*, const char*) \
+    _each(cuLaunchKernel, void*, unsigned, unsigned, unsigned, unsigned, \
+          unsigned, unsigned, unsigned, void*, void**, void**)
+/* clang-format on */
+
+#define UCT_REPLAY_CU_CONSTANT(_name, _value) UCT_##_name = (_value),
+#define UCT_REPLAY_CU_POINTER(_name, ...)     int (*_name)(__VA_ARGS__);
+
+enum {
+    UCT_REPLAY_CU_CONSTANTS(UCT_REPLAY_CU_CONSTANT)
+};
+
+typedef struct {
+    UCT_REPLAY_CU_FUNCTIONS(UCT_REPLAY_CU_POINTER)
+} uct_replay_cu_t;
+
+/* Usable once uct_replay_cu_load has succeeded */
+extern uct_replay_cu_t uct_replay_cu;
+
+/* Call the driver, log a failure, and give a ucs_status_t */
+#define UCT_REPLAY_CU_LOG(_level, _name, ...) \
+    uct_replay_cu_status(_level, #_name, uct_replay_cu._name(__VA_ARGS__))
+
+#define UCT_REPLAY_CU(_name, ...) \
+    UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_ERROR, _name, __VA_ARGS__)
+
+/**
+ * Load and initialize the driver, once.
+ *
+ * @return NULL if it has a device, else the reason and the remedy.
+ */
+const char *uct_replay_cu_load(void);
+
+int uct_replay_cu_num_devices(void);
+
+const char *uct_replay_cu_error_name(int result);
+
+ucs_status_t
+uct_replay_cu_status(ucs_log_level_t level, const char *function, int result);
+
+END_C_DECLS
+
+#endif

@@ -1,0 +1,23 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* What the kernels and the code that launches them agree on */
+
+#ifndef UCT_REPLAY_KERNEL_H_
+#define UCT_REPLAY_KERNEL_H_
+
+/* Both take (const uct_replay_copy_t *copies, unsigned count) */
+#define UCT_REPLAY_KERNEL_TO_DEVICE uct_replay_copy_to_device
+#define UCT_REPLAY_KERNEL_TO_HOST   uct_replay_copy_to_host
+
+enum {
+    UCT_REPLAY_KERNEL_BLOCK_SIZE = 512,
+    /* Lanes that share one copy */
+    UCT_REPLAY_KERNEL_GROUP_SIZE = 32,
+    UCT_REPLAY_KERNEL_GROUPS     = UCT_REPLAY_KERNEL_BLOCK_SIZE /
+                                   UCT_REPLAY_KERNEL_GROUP_SIZE
+};
+
+#endif

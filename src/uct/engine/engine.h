@@ -1,0 +1,210 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * An engine moves bytes for one family of memory. It knows nothing of
+ * endpoints, batching or ordering: it starts a list of copies and says when
+ * they are done.
+ *
+ * Every operation leaves the calling thread's driver state as it found it, and
+ * logs its own errors. A device, with its streams and events, belongs to one
+ * thread at a time; the other operations may be called from any thread.
+ */
+
+#ifndef UCT_REPLAY_ENGINE_H_
+#define UCT_REPLAY_ENGINE_H_
+
+#include "copy.h"
+
+#include <ucs/config/types.h>
+#include <ucs/datastruct/string_buffer.h>
+#include <ucs/memory/memory_type.h>
+#include <ucs/sys/topo/base/topo.h>
+#include <ucs/type/status.h>
+
+typedef struct uct_replay_engine uct_replay_engine_t;
+
+/* An engine derives its own types from these three */
+typedef struct {
+    const uct_replay_engine_t *engine;
+    int                       runs_lists; /* see uct_replay_work_t.list */
+} uct_replay_device_t;
+
+typedef struct {
+    uct_replay_device_t *device;
+} uct_replay_stream_t;
+
+typedef struct {
+    uct_replay_device_t *device;
+} uct_replay_event_t;
+
+/* An address space of an engine. The program may destroy it at any time. */
+typedef struct {
+    const uct_replay_engine_t *engine;
+    void                      *handle;
+    uint64_t                  id; /* unlike the handle, never used again */
+} uct_replay_context_t;
+
+/* A range of one kind of memory, which one driver call can copy */
+typedef struct {
+    uint64_t             start;
+    uint64_t             end;
+    ucs_memory_type_t    type;
+    ucs_sys_device_t     sys_dev;
+    int                  is_exportable; /* a network card may register it */
+    uct_replay_context_t context;
+} uct_replay_mem_t;
+
+/* How a device sees a range of pinned host memory */
+typedef struct {
+    uint64_t start;
+    uint64_t end;
+    uint64_t alias; /* add it to a host address to get the device's address */
+    int      is_readable;
+    int      is_writable;
+} uct_replay_mapping_t;
+
+typedef enum {
+    UCT_REPLAY_HOST_TO_HOST,
+    UCT_REPLAY_HOST_TO_DEVICE,
+    UCT_REPLAY_DEVICE_TO_HOST,
+    UCT_REPLAY_DEVICE_TO_DEVICE,
+    UCT_REPLAY_NUM_DIRECTIONS
+} uct_replay_direction_t;
+
+/* Copies that may run in any order. The arrays outlive the work. */
+typedef struct {
+    uct_replay_direction_t  direction;
+    /* Started one by one. Only a GPU engine takes these. */
+    const uct_replay_copy_t *dmas;
+    unsigned                num_dmas;
+    /* Run all at once, by a kernel or by threads. The array and the ranges in
+     * it are given as the device sees them. None exceeds the engine's grain. */
+    const uct_replay_copy_t *list;
+    unsigned                list_length;
+} uct_replay_work_t;
+
+typedef struct {
+    unsigned                 copy_threads;
+    unsigned                 kernel_blocks;
+    ucs_ternary_auto_value_t use_kernel;
+} uct_replay_device_config_t;
+
+/* What only an engine with memory of its own can do */
+typedef struct {
+    /* Load the driver, and create no context. NULL, or why it cannot work. */
+    const char *(*load)(void);
+
+    /* Describe the memory at address, as far as it is known to reach towards
+     * address + length. UCS_ERR_NO_ELEM means pageable or another engine's. */
+    ucs_status_t (*mem_query)(uint64_t address, size_t length,
+                              uct_replay_mem_t *mem);
+    ucs_status_t (*mem_alloc)(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
+                              size_t length, ucs_log_level_t log_level,
+                              uct_replay_mem_t *mem);
+    ucs_status_t (*mem_free)(const uct_replay_mem_t *mem);
+
+    /* A context that the program already has, or UCS_ERR_NO_ELEM */
+    ucs_status_t (*context_find)(uct_replay_context_t *context);
+    int (*context_is_alive)(const uct_replay_context_t *context);
+
+    /* Pin for every device, until unpin or the end of the context. Returns
+     * UCS_ERR_ALREADY_EXISTS, silently, if a part of the range is pinned. */
+    ucs_status_t (*pin)(const uct_replay_context_t *context, uint64_t address,
+                        size_t length, ucs_log_level_t log_level);
+    /* Waits for all launched work first, since some may use the range */
+    ucs_status_t (*unpin)(const uct_replay_context_t *context,
+                          uint64_t address);
+    /* UCS_ERR_NO_ELEM if address is pageable */
+    ucs_status_t (*map)(uct_replay_device_t *device, uint64_t address,
+                        uct_replay_mapping_t *mapping);
+} uct_replay_gpu_ops_t;
+
+struct uct_replay_engine {
+    const char                 *name;
+    uint64_t                   mem_types;
+    size_t                     grain;
+    const uct_replay_gpu_ops_t *gpu; /* NULL for the host engine */
+
+    /* Append a line for each device */
+    void (*report)(const uct_replay_device_config_t *config,
+                   ucs_string_buffer_t *text);
+
+    ucs_status_t (*device_open)(const uct_replay_context_t *context,
+                                const uct_replay_device_config_t *config,
+                                uct_replay_device_t **device_p);
+    void (*device_close)(uct_replay_device_t *device);
+
+    ucs_status_t (*stream_create)(uct_replay_device_t *device,
+                                  uct_replay_stream_t **stream_p);
+    void (*stream_destroy)(uct_replay_stream_t *stream);
+
+    ucs_status_t (*event_create)(uct_replay_device_t *device,
+                                 uct_replay_event_t **event_p);
+    void (*event_destroy)(uct_replay_event_t *event);
+
+    /* Both return UCS_INPROGRESS while the work runs. After any other status,
+     * errors included, it touches no memory. */
+    ucs_status_t (*launch)(uct_replay_stream_t *stream,
+                           const uct_replay_work_t *work,
+                           uct_replay_event_t *event);
+    ucs_status_t (*event_query)(uct_replay_stream_t *stream,
+                                uct_replay_event_t *event);
+
+    /* Signal the eventfd when the work ends, which must stay open until the
+     * stream is destroyed. Any other status than UCS_OK means: keep polling. */
+    ucs_status_t (*event_notify)(uct_replay_stream_t *stream,
+                                 uct_replay_event_t *event, int fd);
+};
+
+/* Where host memory lives */
+extern const uct_replay_context_t uct_replay_host_context;
+
+static inline int uct_replay_context_is_equal(const uct_replay_context_t *a,
+                                              const uct_replay_context_t *b)
+{
+    return (a->id == b->id) && (a->engine == b->engine);
+}
+
+static inline uct_replay_direction_t
+uct_replay_direction(ucs_memory_type_t src, ucs_memory_type_t dst)
+{
+    if (src == UCS_MEMORY_TYPE_HOST) {
+        return (dst == UCS_MEMORY_TYPE_HOST) ? UCT_REPLAY_HOST_TO_HOST :
+                                               UCT_REPLAY_HOST_TO_DEVICE;
+    }
+
+    return (dst == UCS_MEMORY_TYPE_HOST) ? UCT_REPLAY_DEVICE_TO_HOST :
+                                           UCT_REPLAY_DEVICE_TO_DEVICE;
+}
+
+/**
+ * @return The first GPU engine whose driver loads and has a device, or NULL.
+ */
+const uct_replay_engine_t *uct_replay_engine_gpu(void);
+
+/**
+ * @return The memory types that the working engines can copy.
+ */
+uint64_t uct_replay_engine_mem_types(void);
+
+/**
+ * Describe any address. Pageable memory gets the range that was asked about.
+ */
+ucs_status_t uct_replay_engine_mem_query(uint64_t address, size_t length,
+                                         uct_replay_mem_t *mem);
+
+/**
+ * Describe a range that is known to be host memory.
+ */
+uct_replay_mem_t uct_replay_host_mem(uint64_t start, uint64_t end);
+
+/**
+ * Append each engine with its devices, or with the reason why it has none.
+ */
+void uct_replay_engine_report(const uct_replay_device_config_t *config,
+                              ucs_string_buffer_t *text);
+
+#endif

@@ -1,0 +1,398 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * The CPU engine. A device is a pool of copy threads, and an event is a job
+ * whose list the threads take a grain at a time. A thread that polls an event
+ * takes a grain too, which hides the time that sleeping threads need to wake
+ * and lets a pool of no threads work.
+ */
+
+#include "config.h"
+
+#include "uct/engine/engine.h"
+#include "uct/engine/util.h"
+
+#include <ucs/datastruct/list.h>
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <time.h>
+
+/* About 10 us of copying: long enough to hide the lock */
+#define UCT_REPLAY_HOST_GRAIN (64 * UCS_KBYTE)
+
+/* Less than this is copied sooner than it is handed to a thread */
+#define UCT_REPLAY_HOST_INLINE_MAX (32 * UCS_KBYTE)
+
+/* How long a thread looks for more work before it sleeps */
+#define UCT_REPLAY_HOST_SPIN_NSEC 100000
+
+typedef struct {
+    uct_replay_device_t super;
+    pthread_mutex_t     lock; /* guards the pool and its launched jobs */
+    pthread_cond_t      wakeup;
+    ucs_list_link_t     jobs;     /* those with copies that nobody has taken */
+    atomic_int          has_jobs; /* a hint for threads that spin unlocked */
+    int                 is_closing;
+    unsigned            num_sleeping;
+    unsigned            num_threads;
+    unsigned            max_threads;
+    pthread_t           threads[];
+} uct_replay_host_pool_t;
+
+typedef struct {
+    uct_replay_event_t      super;
+    ucs_list_link_t         link;
+    const uct_replay_copy_t *next;
+    const uct_replay_copy_t *end;
+    atomic_uint             num_unfinished;
+    int                     notify_fd;
+} uct_replay_host_job_t;
+
+static uct_replay_host_pool_t *uct_replay_host_pool(uct_replay_stream_t *stream)
+{
+    return ucs_derived_of(stream->device, uct_replay_host_pool_t);
+}
+
+static void
+uct_replay_host_copy(const uct_replay_copy_t *copy, const uct_replay_copy_t *end)
+{
+    for (; copy < end; ++copy) {
+        if ((copy + 1) < end) {
+            /* Scattered rows are cold, and no hardware prefetcher sees them */
+            __builtin_prefetch((const void*)copy[1].src);
+        }
+        memcpy((void*)copy->dst, (const void*)copy->src, copy->length);
+    }
+}
+
+/* Called and returns with the lock held, and drops it while it copies */
+static void uct_replay_host_pool_run_grain(uct_replay_host_pool_t *pool)
+{
+    uct_replay_host_job_t *job = ucs_list_head(&pool->jobs,
+                                               uct_replay_host_job_t, link);
+    const uct_replay_copy_t *first = job->next;
+    const uct_replay_copy_t *end   = first;
+    size_t length                  = 0;
+    unsigned count;
+    int notify_fd;
+
+    while ((end < job->end) && (length < UCT_REPLAY_HOST_GRAIN)) {
+        length += (end++)->length;
+    }
+
+    job->next = end;
+    if (end == job->end) {
+        ucs_list_del(&job->link);
+        atomic_store_explicit(&pool->has_jobs, !ucs_list_is_empty(&pool->jobs),
+                              memory_order_relaxed);
+    }
+
+    pthread_mutex_unlock(&pool->lock);
+    uct_replay_host_copy(first, end);
+    pthread_mutex_lock(&pool->lock);
+
+    /* Pairs with the acquire in uct_replay_host_job_is_done. The job may be
+     * reused as soon as the count is zero. */
+    count     = end - first;
+    notify_fd = job->notify_fd;
+    if ((atomic_fetch_sub_explicit(&job->num_unfinished, count,
+                                   memory_order_release) == count) &&
+        (notify_fd >= 0)) {
+        eventfd_write(notify_fd, 1);
+    }
+}
+
+static int uct_replay_host_job_is_done(uct_replay_host_job_t *job)
+{
+    return atomic_load_explicit(&job->num_unfinished, memory_order_acquire) == 0;
+}
+
+static int uct_replay_host_pool_has_jobs(uct_replay_host_pool_t *pool)
+{
+    return atomic_load_explicit(&pool->has_jobs, memory_order_relaxed);
+}
+
+static uint64_t uct_replay_host_nsec(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (now.tv_sec * 1000000000ul) + now.tv_nsec;
+}
+
+/* Called and returns with the lock held */
+static void uct_replay_host_pool_wait(uct_replay_host_pool_t *pool)
+{
+    const uint64_t deadline = uct_replay_host_nsec() + UCT_REPLAY_HOST_SPIN_NSEC;
+    int has_jobs;
+
+    pthread_mutex_unlock(&pool->lock);
+    do {
+        uct_replay_cpu_relax();
+        has_jobs = uct_replay_host_pool_has_jobs(pool);
+    } while (!has_jobs && (uct_replay_host_nsec() < deadline));
+    pthread_mutex_lock(&pool->lock);
+
+    if (!has_jobs && ucs_list_is_empty(&pool->jobs) && !pool->is_closing) {
+        ++pool->num_sleeping;
+        pthread_cond_wait(&pool->wakeup, &pool->lock);
+        --pool->num_sleeping;
+    }
+}
+
+static void *uct_replay_host_thread(void *arg)
+{
+    uct_replay_host_pool_t *pool = arg;
+
+    pthread_setname_np(pthread_self(), "replay_copy");
+
+    pthread_mutex_lock(&pool->lock);
+    while (!pool->is_closing) {
+        if (ucs_list_is_empty(&pool->jobs)) {
+            uct_replay_host_pool_wait(pool);
+        } else {
+            uct_replay_host_pool_run_grain(pool);
+        }
+    }
+    pthread_mutex_unlock(&pool->lock);
+
+    return NULL;
+}
+
+static void uct_replay_host_pool_start(uct_replay_host_pool_t *pool)
+{
+    sigset_t blocked, saved;
+    int ret = 0;
+
+    /* The program's signals go to the program's threads */
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &blocked, &saved);
+
+    while ((pool->num_threads < pool->max_threads) && (ret == 0)) {
+        ret = pthread_create(&pool->threads[pool->num_threads], NULL,
+                             uct_replay_host_thread, pool);
+        pool->num_threads += (ret == 0);
+    }
+
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+
+    if (ret != 0) {
+        uct_replay_warn("started only %u of %u copy threads: %s",
+                        pool->num_threads, pool->max_threads, strerror(ret));
+        pool->max_threads = pool->num_threads;
+    }
+}
+
+static void uct_replay_host_pool_add(uct_replay_host_pool_t *pool,
+                                     uct_replay_host_job_t *job,
+                                     size_t num_grains)
+{
+    unsigned num_sleeping;
+
+    pthread_mutex_lock(&pool->lock);
+    ucs_list_add_tail(&pool->jobs, &job->link);
+    atomic_store_explicit(&pool->has_jobs, 1, memory_order_relaxed);
+    num_sleeping = pool->num_sleeping;
+    pthread_mutex_unlock(&pool->lock);
+
+    if (num_grains >= num_sleeping) {
+        pthread_cond_broadcast(&pool->wakeup);
+        return;
+    }
+
+    while (num_grains-- > 0) {
+        pthread_cond_signal(&pool->wakeup);
+    }
+}
+
+static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
+                                           const uct_replay_work_t *work,
+                                           uct_replay_event_t *event)
+{
+    uct_replay_host_pool_t *pool = uct_replay_host_pool(stream);
+    uct_replay_host_job_t *job   = ucs_derived_of(event, uct_replay_host_job_t);
+    size_t length                = 0;
+    unsigned i;
+
+    for (i = 0; i < work->list_length; ++i) {
+        length += work->list[i].length;
+    }
+
+    if (length <= UCT_REPLAY_HOST_INLINE_MAX) {
+        uct_replay_host_copy(work->list, work->list + work->list_length);
+        return UCS_OK;
+    }
+
+    if (pool->num_threads < pool->max_threads) {
+        uct_replay_host_pool_start(pool);
+    }
+
+    job->next      = work->list;
+    job->end       = work->list + work->list_length;
+    job->notify_fd = -1;
+    atomic_store_explicit(&job->num_unfinished, work->list_length,
+                          memory_order_relaxed);
+    uct_replay_host_pool_add(pool, job,
+                             ucs_div_round_up(length, UCT_REPLAY_HOST_GRAIN));
+    return UCS_INPROGRESS;
+}
+
+static ucs_status_t uct_replay_host_event_query(uct_replay_stream_t *stream,
+                                                uct_replay_event_t *event)
+{
+    uct_replay_host_pool_t *pool = uct_replay_host_pool(stream);
+    uct_replay_host_job_t *job   = ucs_derived_of(event, uct_replay_host_job_t);
+
+    if (!uct_replay_host_job_is_done(job) &&
+        uct_replay_host_pool_has_jobs(pool)) {
+        pthread_mutex_lock(&pool->lock);
+        if (!ucs_list_is_empty(&pool->jobs)) {
+            uct_replay_host_pool_run_grain(pool);
+        }
+        pthread_mutex_unlock(&pool->lock);
+    }
+
+    return uct_replay_host_job_is_done(job) ? UCS_OK : UCS_INPROGRESS;
+}
+
+static ucs_status_t uct_replay_host_event_notify(uct_replay_stream_t *stream,
+                                                 uct_replay_event_t *event,
+                                                 int fd)
+{
+    uct_replay_host_pool_t *pool = uct_replay_host_pool(stream);
+    uct_replay_host_job_t *job   = ucs_derived_of(event, uct_replay_host_job_t);
+    ucs_status_t status          = UCS_ERR_BUSY;
+
+    pthread_mutex_lock(&pool->lock);
+    if ((pool->num_threads > 0) && !uct_replay_host_job_is_done(job)) {
+        job->notify_fd = fd;
+        status         = UCS_OK;
+    }
+    pthread_mutex_unlock(&pool->lock);
+
+    return status;
+}
+
+static ucs_status_t uct_replay_host_event_create(uct_replay_device_t *device,
+                                                 uct_replay_event_t **event_p)
+{
+    uct_replay_host_job_t *job = uct_replay_calloc(sizeof(*job), "an event");
+
+    if (job == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    job->super.device = device;
+    *event_p          = &job->super;
+    return UCS_OK;
+}
+
+static void uct_replay_host_event_destroy(uct_replay_event_t *event)
+{
+    free(event);
+}
+
+static ucs_status_t uct_replay_host_stream_create(uct_replay_device_t *device,
+                                                  uct_replay_stream_t **stream_p)
+{
+    uct_replay_stream_t *stream = uct_replay_calloc(sizeof(*stream),
+                                                    "a stream");
+
+    if (stream == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    stream->device = device;
+    *stream_p      = stream;
+    return UCS_OK;
+}
+
+static void uct_replay_host_stream_destroy(uct_replay_stream_t *stream)
+{
+    uct_replay_host_pool_t *pool = uct_replay_host_pool(stream);
+
+    /* A thread signals the descriptor under the lock, after the job is done */
+    pthread_mutex_lock(&pool->lock);
+    pthread_mutex_unlock(&pool->lock);
+    free(stream);
+}
+
+static ucs_status_t
+uct_replay_host_device_open(const uct_replay_context_t *context,
+                            const uct_replay_device_config_t *config,
+                            uct_replay_device_t **device_p)
+{
+    uct_replay_host_pool_t *pool = uct_replay_calloc(
+            sizeof(*pool) + (config->copy_threads * sizeof(*pool->threads)),
+            "the copy threads");
+
+    if (pool == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    pool->super.engine     = context->engine;
+    pool->super.runs_lists = 1;
+    pool->max_threads      = config->copy_threads;
+    pool->lock   = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+    pool->wakeup = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    ucs_list_head_init(&pool->jobs);
+
+    *device_p = &pool->super;
+    return UCS_OK;
+}
+
+static void uct_replay_host_device_close(uct_replay_device_t *device)
+{
+    uct_replay_host_pool_t *pool = ucs_derived_of(device,
+                                                  uct_replay_host_pool_t);
+    unsigned i;
+
+    pthread_mutex_lock(&pool->lock);
+    pool->is_closing = 1;
+    pthread_cond_broadcast(&pool->wakeup);
+    pthread_mutex_unlock(&pool->lock);
+
+    for (i = 0; i < pool->num_threads; ++i) {
+        pthread_join(pool->threads[i], NULL);
+    }
+
+    pthread_cond_destroy(&pool->wakeup);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
+}
+
+static void uct_replay_host_report(const uct_replay_device_config_t *config,
+                                   ucs_string_buffer_t *text)
+{
+    ucs_string_buffer_appendf(text, "  CPU: copy threads: %u%s\n",
+                              config->copy_threads,
+                              (config->copy_threads > 0) ?
+                                      "" :
+                                      "; for some, allow the process more cores "
+                                      "or set UCX_REPLAY_COPY_COPY_THREADS");
+}
+
+const uct_replay_engine_t uct_replay_host_engine = {
+    .name           = "host",
+    .mem_types      = UCS_BIT(UCS_MEMORY_TYPE_HOST),
+    .grain          = UCT_REPLAY_HOST_GRAIN,
+    .report         = uct_replay_host_report,
+    .device_open    = uct_replay_host_device_open,
+    .device_close   = uct_replay_host_device_close,
+    .stream_create  = uct_replay_host_stream_create,
+    .stream_destroy = uct_replay_host_stream_destroy,
+    .event_create   = uct_replay_host_event_create,
+    .event_destroy  = uct_replay_host_event_destroy,
+    .launch         = uct_replay_host_launch,
+    .event_query    = uct_replay_host_event_query,
+    .event_notify   = uct_replay_host_event_notify
+};

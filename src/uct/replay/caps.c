@@ -1,0 +1,183 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* What an interface can do, and how fast UCP should expect it to be */
+
+#include "config.h"
+
+#include "iface.h"
+
+#include <limits.h>
+
+/* In seconds. CPU time to queue an operation, or to send or take a message. */
+#define UCT_REPLAY_OVERHEAD 50e-9
+/* From then until a small copy or message is complete */
+#define UCT_REPLAY_HOST_LATENCY 100e-9
+#define UCT_REPLAY_GPU_LATENCY  5.5e-6
+
+static uct_ppn_bandwidth_t
+uct_replay_iface_bandwidth(uct_iface_h iface, uct_replay_direction_t direction)
+{
+    const double bandwidth =
+            uct_replay_iface(iface)->mover.settings.bandwidth[direction];
+
+    /* The processes of a node share a GPU's link, but each has its own cores */
+    return (direction == UCT_REPLAY_HOST_TO_HOST) ?
+                   (uct_ppn_bandwidth_t){.dedicated = bandwidth} :
+                   (uct_ppn_bandwidth_t){.shared = bandwidth};
+}
+
+ucs_status_t uct_replay_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
+{
+    const int has_gpu = (uct_replay_engine_gpu() != NULL);
+
+    uct_base_iface_query(&uct_replay_iface(iface)->super, attr);
+
+    attr->iface_addr_len = sizeof(uct_replay_iface_addr_t);
+    attr->cap.flags = UCT_IFACE_FLAG_CONNECT_TO_IFACE | UCT_IFACE_FLAG_PENDING |
+                      UCT_IFACE_FLAG_CB_SYNC | UCT_IFACE_FLAG_AM_SHORT |
+                      UCT_IFACE_FLAG_AM_BCOPY | UCT_IFACE_FLAG_PUT_SHORT |
+                      UCT_IFACE_FLAG_PUT_BCOPY | UCT_IFACE_FLAG_PUT_ZCOPY |
+                      UCT_IFACE_FLAG_GET_SHORT | UCT_IFACE_FLAG_GET_BCOPY |
+                      UCT_IFACE_FLAG_GET_ZCOPY;
+    attr->cap.event_flags = UCT_IFACE_FLAG_EVENT_SEND_COMP |
+                            UCT_IFACE_FLAG_EVENT_RECV | UCT_IFACE_FLAG_EVENT_FD;
+
+    attr->cap.put.max_short       = attr->cap.get.max_short = INT_MAX;
+    attr->cap.put.max_bcopy       = attr->cap.get.max_bcopy = UCT_REPLAY_BCOPY_MAX;
+    attr->cap.put.max_zcopy       = attr->cap.get.max_zcopy = UCT_REPLAY_MAX_LENGTH;
+    attr->cap.put.max_iov         = attr->cap.get.max_iov = UCT_REPLAY_MAX_OP_PIECES;
+    attr->cap.put.opt_zcopy_align = attr->cap.get.opt_zcopy_align = 1;
+    attr->cap.put.align_mtu       = attr->cap.get.align_mtu = 1;
+
+    attr->cap.am.max_short       = UCT_REPLAY_MESSAGE_MAX;
+    attr->cap.am.max_bcopy       = UCT_REPLAY_MESSAGE_MAX;
+    attr->cap.am.max_iov         = UCT_REPLAY_MAX_OP_PIECES;
+    attr->cap.am.opt_zcopy_align = 1;
+    attr->cap.am.align_mtu       = 1;
+
+    /* UCP ranks lanes by these, so they are those of the main job */
+    attr->overhead  = UCT_REPLAY_OVERHEAD;
+    attr->latency   = ucs_linear_func_make(has_gpu ? UCT_REPLAY_GPU_LATENCY :
+                                                     UCT_REPLAY_HOST_LATENCY,
+                                           0);
+    attr->bandwidth = uct_replay_iface_bandwidth(iface,
+                                                 has_gpu ?
+                                                         UCT_REPLAY_HOST_TO_DEVICE :
+                                                         UCT_REPLAY_HOST_TO_HOST);
+    return UCS_OK;
+}
+
+ucs_status_t
+uct_replay_iface_query_v2(uct_iface_h iface, uct_iface_attr_v2_t *attr)
+{
+    ucs_status_t status = uct_iface_base_query_v2(iface, attr);
+
+    if (attr->field_mask & UCT_IFACE_ATTR_FIELD_CAP_FLAGS) {
+        attr->cap.flags = UCT_IFACE_FLAG_V2_PUT_SGL_ZCOPY;
+    }
+
+    if (attr->field_mask & UCT_IFACE_ATTR_FIELD_MAX_PUT_SGL_ZCOPY_COUNT) {
+        attr->max_put_sgl_zcopy_count = UCT_REPLAY_MAX_OP_PIECES;
+    }
+
+    return status;
+}
+
+static ucs_memory_type_t uct_replay_perf_mem_type(const uct_perf_attr_t *attr,
+                                                  uint64_t field,
+                                                  const ucs_memory_type_t *type)
+{
+    return ((attr->field_mask & field) && (*type != UCS_MEMORY_TYPE_UNKNOWN)) ?
+                   *type :
+                   UCS_MEMORY_TYPE_HOST;
+}
+
+static uct_perf_attr_t uct_replay_perf_estimate(uct_iface_h iface,
+                                                uct_ep_operation_t op,
+                                                ucs_memory_type_t local,
+                                                ucs_memory_type_t remote)
+{
+    const int is_am  = (op == UCT_EP_OP_AM_SHORT) || (op == UCT_EP_OP_AM_BCOPY);
+    const int is_get = (op >= UCT_EP_OP_GET_SHORT) && (op <= UCT_EP_OP_GET_ZCOPY);
+    const int blocks = (op >= UCT_EP_OP_PUT_SHORT) && (op < UCT_EP_OP_GET_ZCOPY) &&
+                       (op != UCT_EP_OP_PUT_ZCOPY);
+    const uct_replay_direction_t direction =
+            is_am  ? UCT_REPLAY_HOST_TO_HOST :
+            is_get ? uct_replay_direction(remote, local) :
+                     uct_replay_direction(local, remote);
+    uct_perf_attr_t perf = {
+        .send_pre_overhead = UCT_REPLAY_OVERHEAD,
+        .recv_overhead     = is_am ? UCT_REPLAY_OVERHEAD : 0,
+        .bandwidth         = uct_replay_iface_bandwidth(iface, direction)
+    };
+
+    if (direction == UCT_REPLAY_HOST_TO_HOST) {
+        perf.latency.c = blocks ? 0 : UCT_REPLAY_HOST_LATENCY;
+    } else if (blocks) {
+        /* It shares its launch with no other copy, and the caller waits. This
+         * must come out dearer than zcopy, or UCP would batch no small puts. */
+        perf.send_post_overhead = 1.25 * UCT_REPLAY_GPU_LATENCY;
+    } else {
+        perf.latency.c = UCT_REPLAY_GPU_LATENCY;
+    }
+
+    /* One thread copies, or the driver stages */
+    if (blocks) {
+        perf.bandwidth.dedicated /= 2;
+        perf.bandwidth.shared    /= 2;
+    }
+
+    return perf;
+}
+
+ucs_status_t
+uct_replay_iface_estimate_perf(uct_iface_h iface, uct_perf_attr_t *attr)
+{
+    const uint64_t mask           = attr->field_mask;
+    const ucs_memory_type_t local = uct_replay_perf_mem_type(
+            attr, UCT_PERF_ATTR_FIELD_LOCAL_MEMORY_TYPE, &attr->local_memory_type);
+    const ucs_memory_type_t remote = uct_replay_perf_mem_type(
+            attr, UCT_PERF_ATTR_FIELD_REMOTE_MEMORY_TYPE, &attr->remote_memory_type);
+    uct_perf_attr_t perf;
+
+    if (!ucs_test_all_flags(uct_replay_engine_mem_types(),
+                            UCS_BIT(local) | UCS_BIT(remote))) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    perf = uct_replay_perf_estimate(iface,
+                                    (mask & UCT_PERF_ATTR_FIELD_OPERATION) ?
+                                            attr->operation :
+                                            UCT_EP_OP_LAST,
+                                    local, remote);
+
+    if (mask & UCT_PERF_ATTR_FIELD_SEND_PRE_OVERHEAD) {
+        attr->send_pre_overhead = perf.send_pre_overhead;
+    }
+    if (mask & UCT_PERF_ATTR_FIELD_SEND_POST_OVERHEAD) {
+        attr->send_post_overhead = perf.send_post_overhead;
+    }
+    if (mask & UCT_PERF_ATTR_FIELD_RECV_OVERHEAD) {
+        attr->recv_overhead = perf.recv_overhead;
+    }
+    if (mask & UCT_PERF_ATTR_FIELD_BANDWIDTH) {
+        attr->bandwidth = perf.bandwidth;
+    }
+    if (mask & UCT_PERF_ATTR_FIELD_PATH_BANDWIDTH) {
+        attr->path_bandwidth = perf.bandwidth;
+    }
+    if (mask & UCT_PERF_ATTR_FIELD_LATENCY) {
+        attr->latency = perf.latency;
+    }
+    if (mask & UCT_PERF_ATTR_FIELD_MAX_INFLIGHT_EPS) {
+        attr->max_inflight_eps = SIZE_MAX;
+    }
+    if (mask & UCT_PERF_ATTR_FIELD_FLAGS) {
+        attr->flags = 0;
+    }
+
+    return UCS_OK;
+}

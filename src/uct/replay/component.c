@@ -1,0 +1,133 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Entering the plugin in UCT's lists */
+
+#include "config.h"
+
+#include "gate.h"
+#include "iface.h"
+#include "md.h"
+#include "report.h"
+#include "uct/abi/abi.h"
+
+#define UCT_REPLAY_MISMATCH_FORMAT \
+    "this plugin was built for UCX " UCT_VERNO_STRING ", and the UCX that is " \
+    "loaded is %s; rebuild the plugin against it"
+
+static const char *uct_replay_mismatch;
+
+static ucs_status_t
+uct_replay_query_md_resources(uct_component_t *component,
+                              uct_md_resource_desc_t **resources_p,
+                              unsigned *num_resources_p)
+{
+    const char *reason = uct_replay_gate_check(component);
+
+    if (reason != NULL) {
+        uct_replay_log(UCS_LOG_LEVEL_DEBUG, "not offered: %s", reason);
+        return uct_md_query_empty_md_resource(resources_p, num_resources_p);
+    }
+
+    return uct_md_query_single_md_resource(component, resources_p,
+                                           num_resources_p);
+}
+
+static ucs_status_t
+uct_replay_query_devices(uct_md_h md, uct_tl_device_resource_t **devices_p,
+                         unsigned *num_devices_p)
+{
+    /* UCP takes no accelerator as its only transport */
+    return uct_single_device_resource(md, UCT_REPLAY_DEVICE_NAME,
+                                      UCT_DEVICE_TYPE_SHM,
+                                      UCS_SYS_DEVICE_ID_UNKNOWN, devices_p,
+                                      num_devices_p);
+}
+
+static uct_component_t uct_replay_component = {
+    .name               = UCT_REPLAY_NAME,
+    .query_md_resources = uct_replay_query_md_resources,
+    .md_open            = uct_replay_md_open,
+    .cm_open            = ucs_empty_function_return_unsupported,
+    .rkey_unpack        = uct_replay_rkey_unpack,
+    .rkey_ptr           = ucs_empty_function_return_unsupported,
+    .rkey_release       = uct_replay_rkey_release,
+    .rkey_compare       = uct_base_rkey_compare,
+    .md_config          = {
+        .name   = UCT_REPLAY_NAME " memory domain",
+        .prefix = UCT_REPLAY_CONFIG_PREFIX,
+        .table  = uct_replay_md_config_table,
+        .size   = sizeof(uct_replay_md_config_t)
+    },
+    .cm_config          = UCS_CONFIG_EMPTY_GLOBAL_LIST_ENTRY,
+    .tl_list            = UCS_LIST_INITIALIZER(&uct_replay_component.tl_list,
+                                               &uct_replay_component.tl_list),
+    .md_vfs_init        = (void (*)(uct_md_h))ucs_empty_function
+};
+
+static uct_tl_t uct_replay_tl = {
+    .name          = UCT_REPLAY_TL_NAME,
+    .query_devices = uct_replay_query_devices,
+    .iface_open    = uct_replay_iface_open,
+    .config        = {
+        .name   = UCT_REPLAY_NAME " transport",
+        .prefix = UCT_REPLAY_CONFIG_PREFIX,
+        .table  = uct_replay_iface_config_table,
+        .size   = sizeof(uct_replay_iface_config_t)
+    }
+};
+
+int uct_replay_report(FILE *stream)
+{
+    ucs_string_buffer_t text = UCS_STRING_BUFFER_INITIALIZER;
+    uct_replay_device_config_t device_config;
+    uct_replay_iface_config_t config;
+    const char *reason;
+
+    fprintf(stream, "Transport " UCT_REPLAY_NAME ": ");
+    if (uct_replay_mismatch != NULL) {
+        fprintf(stream, "unavailable: " UCT_REPLAY_MISMATCH_FORMAT "\n",
+                uct_replay_mismatch);
+        return 0;
+    }
+
+    if (ucs_config_parser_fill_opts(&config, &uct_replay_tl.config,
+                                    UCS_DEFAULT_ENV_PREFIX, 0) != UCS_OK) {
+        fprintf(stream, "unavailable: correct the setting that UCX names\n");
+        return 0;
+    }
+
+    device_config = uct_replay_settings_device_config(&config.settings);
+    ucs_config_parser_release_opts(&config, uct_replay_tl.config.table);
+
+    reason = uct_replay_gate_check(&uct_replay_component);
+    uct_replay_engine_report(&device_config, &text);
+    fprintf(stream, "%s%s\n%s",
+            (reason == NULL) ? "offered, as " UCT_REPLAY_TL_NAME : "not offered: ",
+            (reason == NULL) ? "" : reason, ucs_string_buffer_cstr(&text));
+    ucs_string_buffer_cleanup(&text);
+    return 1;
+}
+
+static void UCS_F_CTOR uct_replay_init(void)
+{
+    uct_replay_mismatch = uct_replay_abi_mismatch();
+    if (uct_replay_mismatch != NULL) {
+        uct_replay_warn("staying out: " UCT_REPLAY_MISMATCH_FORMAT,
+                        uct_replay_mismatch);
+        return;
+    }
+
+    uct_component_register(&uct_replay_component);
+    uct_tl_register(&uct_replay_component, &uct_replay_tl);
+}
+
+static void UCS_F_DTOR uct_replay_cleanup(void)
+{
+    if (uct_replay_mismatch == NULL) {
+        uct_tl_unregister(&uct_replay_tl);
+        uct_component_unregister(&uct_replay_component);
+    }
+}

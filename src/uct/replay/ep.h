@@ -1,0 +1,145 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_REPLAY_EP_H_
+#define UCT_REPLAY_EP_H_
+
+#include "iface.h"
+
+struct uct_replay_ep {
+    uct_base_ep_t        super;
+    uct_replay_origin_t  origin;
+    uct_replay_mailbox_t *peer;
+    ucs_list_link_t      link;
+    ucs_list_link_t      waiting_link;
+    ucs_list_link_t      pending;
+    /* A fence came while requests were pending, so it stands behind them too */
+    int                  has_pending_fence;
+    int                  is_closing;
+};
+
+static inline uct_replay_ep_t *uct_replay_ep(uct_ep_h ep)
+{
+    return ucs_derived_of(ep, uct_replay_ep_t);
+}
+
+static inline uct_replay_iface_t *uct_replay_ep_iface(const uct_replay_ep_t *ep)
+{
+    return uct_replay_iface(ep->super.super.iface);
+}
+
+/**
+ * Whether a new operation would overtake pending requests.
+ */
+static inline int uct_replay_ep_must_queue(const uct_replay_ep_t *ep)
+{
+    return !ucs_list_is_empty(&ep->pending) &&
+           (uct_replay_ep_iface(ep)->resumed_ep != ep);
+}
+
+/**
+ * @return UCS_OK, or the error with which every new operation fails.
+ */
+static inline ucs_status_t uct_replay_ep_status(const uct_replay_ep_t *ep)
+{
+    if (ucs_unlikely(ep->is_closing)) {
+        return UCS_ERR_CANCELED;
+    }
+
+    return uct_replay_origin_fence_status(
+            &ep->origin,
+            uct_replay_mover_fence(&uct_replay_ep_iface(ep)->mover, &ep->origin));
+}
+
+static inline int uct_replay_ep_is_fenced(const uct_replay_ep_t *ep)
+{
+    uct_replay_mover_t *mover = &uct_replay_ep_iface(ep)->mover;
+
+    return !uct_replay_mover_has_landed(mover,
+                                        uct_replay_mover_fence(mover, &ep->origin));
+}
+
+/* ep.c */
+
+ucs_status_t uct_replay_ep_create(const uct_ep_params_t *params, uct_ep_h *ep_p);
+
+void uct_replay_ep_destroy(uct_ep_h ep);
+
+int uct_replay_ep_is_connected(uct_ep_h ep,
+                               const uct_ep_is_connected_params_t *params);
+
+ucs_status_t
+uct_replay_ep_flush(uct_ep_h ep, unsigned flags, uct_completion_t *comp);
+
+ucs_status_t uct_replay_ep_fence(uct_ep_h ep, unsigned flags);
+
+/* pending.c */
+
+/**
+ * Whether no operation on the endpoint would get UCS_ERR_NO_RESOURCE, pending
+ * requests aside.
+ */
+int uct_replay_ep_has_resources(const uct_replay_ep_t *ep);
+
+ucs_status_t
+uct_replay_ep_pending_add(uct_ep_h ep, uct_pending_req_t *req, unsigned flags);
+
+void uct_replay_ep_pending_purge(uct_ep_h ep, uct_pending_purge_callback_t cb,
+                                 void *arg);
+
+/**
+ * Resume pending requests, the endpoints taking turns, while resources last.
+ */
+void uct_replay_iface_resume(uct_replay_iface_t *iface);
+
+/* am.c */
+
+ucs_status_t uct_replay_ep_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
+                                    const void *payload, unsigned length);
+
+ucs_status_t uct_replay_ep_am_short_iov(uct_ep_h ep, uint8_t id,
+                                        const uct_iov_t *iov, size_t iovcnt);
+
+ssize_t uct_replay_ep_am_bcopy(uct_ep_h ep, uint8_t id, uct_pack_callback_t pack,
+                               void *arg, unsigned flags);
+
+/**
+ * Deliver up to @a budget active messages, and return their number.
+ */
+unsigned uct_replay_iface_receive(uct_replay_iface_t *iface, unsigned budget);
+
+/* rma.c */
+
+ucs_status_t uct_replay_ep_put_short(uct_ep_h ep, const void *buffer,
+                                     unsigned length, uint64_t remote_addr,
+                                     uct_rkey_t rkey);
+
+ucs_status_t uct_replay_ep_get_short(uct_ep_h ep, void *buffer, unsigned length,
+                                     uint64_t remote_addr, uct_rkey_t rkey);
+
+ssize_t uct_replay_ep_put_bcopy(uct_ep_h ep, uct_pack_callback_t pack, void *arg,
+                                uint64_t remote_addr, uct_rkey_t rkey);
+
+ucs_status_t uct_replay_ep_get_bcopy(uct_ep_h ep, uct_unpack_callback_t unpack,
+                                     void *arg, size_t length,
+                                     uint64_t remote_addr, uct_rkey_t rkey,
+                                     uct_completion_t *comp);
+
+ucs_status_t uct_replay_ep_put_zcopy(uct_ep_h ep, const uct_iov_t *iov,
+                                     size_t iovcnt, uint64_t remote_addr,
+                                     uct_rkey_t rkey, uct_completion_t *comp);
+
+ucs_status_t uct_replay_ep_get_zcopy(uct_ep_h ep, const uct_iov_t *iov,
+                                     size_t iovcnt, uint64_t remote_addr,
+                                     uct_rkey_t rkey, uct_completion_t *comp);
+
+ucs_status_t
+uct_replay_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers,
+                            const size_t *lengths, uct_mem_h const *memhs,
+                            const uint64_t *remote_addrs, uct_rkey_t const *rkeys,
+                            const size_t *counts, const size_t *strides,
+                            size_t count, uct_completion_t *comp);
+
+#endif

@@ -1,0 +1,230 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* An interface's lifetime, address and tables of operations */
+
+#include "config.h"
+
+#include "ep.h"
+
+#include <ucs/vfs/base/vfs_cb.h>
+#include <ucs/vfs/base/vfs_obj.h>
+
+#include <string.h>
+
+/* For an operation that the interface does not advertise */
+#define UCT_REPLAY_UNSUPPORTED(_type) \
+    ((_type)(void (*)(void))ucs_empty_function_return_unsupported)
+
+static void uct_replay_iface_close(uct_iface_h iface);
+
+static ucs_status_t
+uct_replay_iface_get_device_address(uct_iface_h iface, uct_device_addr_t *addr)
+{
+    return UCS_OK;
+}
+
+static ucs_status_t
+uct_replay_iface_get_address(uct_iface_h iface, uct_iface_addr_t *addr)
+{
+    *(uct_replay_iface_addr_t*)addr = (uct_replay_iface_addr_t){
+        .version    = UCT_REPLAY_WIRE_VERSION,
+        .process_id = uct_replay_process_id(),
+        .mailbox_id = uct_replay_iface(iface)->mailbox->id
+    };
+    return UCS_OK;
+}
+
+const char *uct_replay_iface_addr_problem(const uct_replay_iface_addr_t *addr)
+{
+    if (addr == NULL) {
+        return "the peer has no interface address";
+    }
+
+    /* Before all else, as another version's address may be shorter */
+    if (addr->version != UCT_REPLAY_WIRE_VERSION) {
+        return "the peer has another version of replay_copy";
+    }
+
+    return (addr->process_id == uct_replay_process_id()) ?
+                   NULL :
+                   "the peer is in another process";
+}
+
+static int
+uct_replay_iface_is_reachable(uct_iface_h iface,
+                              const uct_iface_is_reachable_params_t *params)
+{
+    const char *problem;
+
+    if (!uct_iface_is_reachable_params_addrs_valid(params)) {
+        return 0;
+    }
+
+    problem = uct_replay_iface_addr_problem((const void*)params->iface_addr);
+    if (problem != NULL) {
+        uct_iface_fill_info_str_buf(params, "%s", problem);
+        return 0;
+    }
+
+    return 1;
+}
+
+static ucs_status_t
+uct_replay_iface_flush(uct_iface_h tl_iface, unsigned flags, uct_completion_t *comp)
+{
+    uct_replay_iface_t *iface = uct_replay_iface(tl_iface);
+
+    if (!ucs_list_is_empty(&iface->waiting_eps)) {
+        uct_replay_mover_issue(&iface->mover);
+        return (comp == NULL) ? UCS_INPROGRESS : UCS_ERR_NO_RESOURCE;
+    }
+
+    return uct_replay_mover_flush(&iface->mover, NULL, comp);
+}
+
+static ucs_status_t uct_replay_iface_fence(uct_iface_h tl_iface, unsigned flags)
+{
+    uct_replay_iface_t *iface = uct_replay_iface(tl_iface);
+    uct_replay_ep_t *ep;
+
+    ucs_list_for_each(ep, &iface->waiting_eps, waiting_link) {
+        ep->has_pending_fence = 1;
+    }
+
+    iface->mover.fence_sn = iface->mover.last_sn;
+    uct_replay_mover_issue(&iface->mover);
+    return UCS_OK;
+}
+
+static ucs_status_t uct_replay_iface_event_fd_get(uct_iface_h iface, int *fd_p)
+{
+    *fd_p = uct_replay_iface(iface)->mailbox->fd;
+    return UCS_OK;
+}
+
+static void uct_replay_iface_vfs_refresh(uct_iface_h iface)
+{
+    static const char *const names[UCT_REPLAY_NUM_COUNTERS] = {
+        [UCT_REPLAY_COUNTER_BATCHES]      = "batches",
+        [UCT_REPLAY_COUNTER_DMAS]         = "dmas",
+        [UCT_REPLAY_COUNTER_KERNELS]      = "kernels",
+        [UCT_REPLAY_COUNTER_STAGED_BYTES] = "staged_bytes"
+    };
+    unsigned i;
+
+    for (i = 0; i < UCT_REPLAY_NUM_COUNTERS; ++i) {
+        ucs_vfs_obj_add_ro_file(iface, ucs_vfs_show_primitive,
+                                &uct_replay_iface(iface)->mover.counters[i],
+                                UCS_VFS_TYPE_ULONG, "counters/%s", names[i]);
+    }
+}
+
+static uct_iface_ops_t uct_replay_iface_ops = {
+    .ep_put_short             = uct_replay_ep_put_short,
+    .ep_put_bcopy             = uct_replay_ep_put_bcopy,
+    .ep_put_zcopy             = uct_replay_ep_put_zcopy,
+    .ep_get_short             = uct_replay_ep_get_short,
+    .ep_get_bcopy             = uct_replay_ep_get_bcopy,
+    .ep_get_zcopy             = uct_replay_ep_get_zcopy,
+    .ep_am_short              = uct_replay_ep_am_short,
+    .ep_am_short_iov          = uct_replay_ep_am_short_iov,
+    .ep_am_bcopy              = uct_replay_ep_am_bcopy,
+    .ep_am_zcopy              = UCT_REPLAY_UNSUPPORTED(uct_ep_am_zcopy_func_t),
+    .ep_check                 = UCT_REPLAY_UNSUPPORTED(uct_ep_check_func_t),
+    .ep_pending_add           = uct_replay_ep_pending_add,
+    .ep_pending_purge         = uct_replay_ep_pending_purge,
+    .ep_flush                 = uct_replay_ep_flush,
+    .ep_fence                 = uct_replay_ep_fence,
+    .ep_create                = uct_replay_ep_create,
+    .ep_destroy               = uct_replay_ep_destroy,
+    .iface_flush              = uct_replay_iface_flush,
+    .iface_fence              = uct_replay_iface_fence,
+    .iface_progress_enable    = uct_base_iface_progress_enable,
+    .iface_progress_disable   = uct_base_iface_progress_disable,
+    .iface_progress           = uct_replay_iface_progress,
+    .iface_event_fd_get       = uct_replay_iface_event_fd_get,
+    .iface_event_arm          = uct_replay_iface_event_arm,
+    .iface_close              = uct_replay_iface_close,
+    .iface_query              = uct_replay_iface_query,
+    .iface_get_device_address = uct_replay_iface_get_device_address,
+    .iface_get_address        = uct_replay_iface_get_address,
+    .iface_is_reachable       = uct_base_iface_is_reachable
+};
+
+static uct_iface_internal_ops_t uct_replay_iface_internal_ops = {
+    .iface_query_v2        = uct_replay_iface_query_v2,
+    .iface_estimate_perf   = uct_replay_iface_estimate_perf,
+    .iface_vfs_refresh     = uct_replay_iface_vfs_refresh,
+    .ep_query              = ucs_empty_function_return_unsupported,
+    .ep_invalidate         = ucs_empty_function_return_unsupported,
+    .ep_connect_to_ep_v2   = ucs_empty_function_return_unsupported,
+    .iface_is_reachable_v2 = uct_replay_iface_is_reachable,
+    .ep_is_connected       = uct_replay_ep_is_connected,
+    .ep_get_device_ep      = ucs_empty_function_return_unsupported,
+    .ep_put_sgl_zcopy      = uct_replay_ep_put_sgl_zcopy
+};
+
+static UCS_CLASS_INIT_FUNC(uct_replay_iface_t, uct_md_h md, uct_worker_h worker,
+                           const uct_iface_params_t *params,
+                           const uct_iface_config_t *config)
+{
+    ucs_status_t status;
+
+    if ((params->field_mask & UCT_IFACE_PARAM_FIELD_DEVICE) &&
+        (params->mode.device.dev_name != NULL) &&
+        (strcmp(params->mode.device.dev_name, UCT_REPLAY_DEVICE_NAME) != 0)) {
+        uct_replay_error("there is no device '%s', only '%s'",
+                         params->mode.device.dev_name, UCT_REPLAY_DEVICE_NAME);
+        return UCS_ERR_NO_DEVICE;
+    }
+
+    UCS_CLASS_CALL_SUPER_INIT(uct_base_iface_t, &uct_replay_iface_ops,
+                              &uct_replay_iface_internal_ops, md, worker, params,
+                              config);
+
+    self->known          = (uct_replay_known_t){0};
+    self->resumed_ep     = NULL;
+    self->is_resuming    = 0;
+    self->is_receiving   = 0;
+    self->receives_first = 0;
+    ucs_list_head_init(&self->eps);
+    ucs_list_head_init(&self->waiting_eps);
+
+    status = uct_replay_mailbox_create(&self->mailbox);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_replay_mover_init(
+            &self->mover, &((const uct_replay_iface_config_t*)config)->settings);
+    if (status != UCS_OK) {
+        uct_replay_mailbox_close(self->mailbox);
+    }
+
+    return status;
+}
+
+static UCS_CLASS_CLEANUP_FUNC(uct_replay_iface_t)
+{
+    uct_base_iface_progress_disable(&self->super.super,
+                                    UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
+
+    while (!ucs_list_is_empty(&self->eps)) {
+        uct_ep_destroy(
+                &ucs_list_head(&self->eps, uct_replay_ep_t, link)->super.super);
+    }
+
+    uct_replay_mover_cleanup(&self->mover);
+    uct_replay_mailbox_close(self->mailbox);
+}
+
+UCS_CLASS_DEFINE(uct_replay_iface_t, uct_base_iface_t)
+UCS_CLASS_DEFINE_NAMED_NEW_FUNC(uct_replay_iface_open, uct_replay_iface_t,
+                                uct_iface_t, uct_md_h, uct_worker_h,
+                                const uct_iface_params_t*,
+                                const uct_iface_config_t*)
+static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_replay_iface_close,
+                                          uct_replay_iface_t, uct_iface_t)

@@ -1,0 +1,415 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* The memory domain: detection, registration, allocation and keys */
+
+#include "config.h"
+
+#include "md.h"
+
+#include "region.h"
+#include "uct/engine/util.h"
+
+#include <ucs/memory/memtype_cache.h>
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* Of a registration that UCP makes for itself, which pins nothing */
+#define UCT_REPLAY_REG_COST_SEC 200e-9
+
+typedef struct {
+    uint64_t process_id;
+    uint64_t key;
+} uct_replay_packed_key_t;
+
+static ucs_log_level_t uct_replay_md_log_level(uint64_t flags)
+{
+    return (flags & UCT_MD_MEM_FLAG_HIDE_ERRORS) ? UCS_LOG_LEVEL_DIAG :
+                                                   UCS_LOG_LEVEL_ERROR;
+}
+
+static ucs_status_t uct_replay_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
+{
+    const uint64_t types = uct_replay_engine_mem_types();
+
+    uct_md_base_md_query(attr);
+    attr->flags = UCT_MD_FLAG_REG | UCT_MD_FLAG_ALLOC | UCT_MD_FLAG_NEED_RKEY |
+                  UCT_MD_FLAG_MEMTYPE_COPY;
+    attr->max_alloc              = UCT_REPLAY_MAX_LENGTH;
+    attr->max_reg                = UCT_REPLAY_MAX_LENGTH;
+    attr->reg_mem_types          = types;
+    attr->reg_nonblock_mem_types = types;
+    attr->alloc_mem_types        = types;
+    attr->access_mem_types       = types;
+    attr->detect_mem_types       = types & ~UCS_BIT(UCS_MEMORY_TYPE_HOST);
+    /* A cached registration would keep its pin after ucp_mem_unmap */
+    attr->cache_mem_types        = 0;
+    attr->reg_cost               = ucs_linear_func_make(UCT_REPLAY_REG_COST_SEC, 0);
+    attr->rkey_packed_size       = sizeof(uct_replay_packed_key_t);
+    return UCS_OK;
+}
+
+static ucs_status_t uct_replay_md_pin(uct_replay_region_t *region,
+                                      uint64_t flags)
+{
+    const uct_replay_engine_t *engine = uct_replay_engine_gpu();
+    const ucs_log_level_t log_level   = uct_replay_md_log_level(flags);
+    uct_replay_context_t context;
+    ucs_status_t status;
+
+    /* UCP hides errors when it registers a message's buffer unasked. It keeps
+     * such a registration for as long as it likes, so that must hold no pin. */
+    if ((engine == NULL) || ((flags & UCT_MD_MEM_FLAG_HIDE_ERRORS) &&
+                             !(flags & UCT_MD_MEM_FLAG_LOCK))) {
+        return UCS_OK;
+    }
+
+    status = (flags & UCT_MD_MEM_FLAG_NONBLOCK) ?
+                     UCS_ERR_NO_ELEM :
+                     engine->gpu->context_find(&context);
+    if ((status != UCS_OK) && (status != UCS_ERR_NO_ELEM)) {
+        return status;
+    }
+
+    status = uct_replay_pin_add(&region->pin, region->start, region->end,
+                                (status == UCS_OK) ? &context : NULL, log_level);
+    if (status != UCS_OK) {
+        uct_replay_log(log_level,
+                       "cannot pin %p..%p, which must be mapped, writable and "
+                       "not a file on disk; copies work without registration",
+                       (void*)region->start, (void*)region->end);
+        return status;
+    }
+
+    region->is_pinned = 1;
+    return UCS_OK;
+}
+
+static ucs_status_t uct_replay_md_add_region(uct_md_h md, uint64_t start,
+                                             size_t length,
+                                             const uct_replay_mem_t *mem,
+                                             uint64_t flags,
+                                             uct_replay_region_t **region_p)
+{
+    uct_replay_region_t *region;
+    ucs_status_t status;
+
+    status = uct_replay_region_get(md, &region);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    region->start = start;
+    region->end   = start + length;
+    region->mem   = *mem;
+    if (mem->type == UCS_MEMORY_TYPE_HOST) {
+        region->mem = uct_replay_host_mem(region->start, region->end);
+        status      = uct_replay_md_pin(region, flags);
+        if (status != UCS_OK) {
+            uct_replay_region_put(region);
+            return status;
+        }
+    }
+
+    *region_p = region;
+    return UCS_OK;
+}
+
+static ucs_status_t uct_replay_md_mem_reg(uct_md_h md, void *address,
+                                          size_t length,
+                                          const uct_md_mem_reg_params_t *params,
+                                          uct_mem_h *memh_p)
+{
+    const uint64_t flags = (params->field_mask & UCT_MD_MEM_REG_FIELD_FLAGS) ?
+                                   params->flags :
+                                   0;
+    uct_replay_mem_t mem;
+    ucs_status_t status;
+
+    if (!uct_replay_range_is_valid((uintptr_t)address, length)) {
+        uct_replay_log(uct_replay_md_log_level(flags),
+                       "cannot register %zu bytes at %p: no such range", length,
+                       address);
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    status = uct_replay_engine_mem_query((uintptr_t)address, length, &mem);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    return uct_replay_md_add_region(md, (uintptr_t)address, length, &mem, flags,
+                                    (uct_replay_region_t**)memh_p);
+}
+
+static ucs_status_t uct_replay_md_alloc(ucs_memory_type_t type,
+                                        ucs_sys_device_t sys_dev, size_t length,
+                                        ucs_log_level_t log_level,
+                                        uct_replay_mem_t *mem)
+{
+    ucs_status_t status;
+    void *address;
+
+    if (type != UCS_MEMORY_TYPE_HOST) {
+        status = uct_replay_engine_gpu()->gpu->mem_alloc(type, sys_dev, length,
+                                                         log_level, mem);
+        if (status == UCS_OK) {
+            /* UCP takes what this cache lacks for host memory */
+            ucs_memtype_cache_update((void*)mem->start, length, mem->type,
+                                     mem->sys_dev, UCS_MEM_FLAG_REGISTRABLE);
+        }
+        return status;
+    }
+
+    address = mmap(NULL, length, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (address == MAP_FAILED) {
+        uct_replay_log(log_level, "failed to map %zu bytes: %s", length,
+                       strerror(errno));
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    *mem = uct_replay_host_mem((uintptr_t)address, (uintptr_t)address + length);
+    return UCS_OK;
+}
+
+static ucs_status_t uct_replay_md_free(const uct_replay_mem_t *mem)
+{
+    if (mem->type == UCS_MEMORY_TYPE_HOST) {
+        munmap((void*)mem->start, mem->end - mem->start);
+        return UCS_OK;
+    }
+
+    if (ucs_memtype_cache_global_instance != NULL) {
+        ucs_memtype_cache_remove((void*)mem->start, mem->end - mem->start);
+    }
+
+    return mem->context.engine->gpu->mem_free(mem);
+}
+
+static ucs_status_t
+uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
+                        ucs_memory_type_t type, ucs_sys_device_t sys_dev,
+                        unsigned flags, const char *name, uct_mem_h *memh_p)
+{
+    const ucs_log_level_t log_level = uct_replay_md_log_level(flags);
+    uct_replay_region_t *region;
+    uct_replay_mem_t mem;
+    ucs_status_t status;
+
+    if (!(uct_replay_engine_mem_types() & UCS_BIT(type))) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    status = uct_replay_md_alloc(type, sys_dev, *length_p, log_level, &mem);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_replay_md_add_region(md, mem.start, *length_p, &mem,
+                                      flags | UCT_MD_MEM_FLAG_LOCK, &region);
+    if (status != UCS_OK) {
+        uct_replay_md_free(&mem);
+        return status;
+    }
+
+    region->is_allocated = 1;
+    *address_p           = (void*)mem.start;
+    *memh_p              = region;
+    return UCS_OK;
+}
+
+static ucs_status_t uct_replay_md_remove_region(uct_replay_region_t *region)
+{
+    ucs_status_t status = UCS_OK;
+
+    if (region->is_pinned) {
+        status = uct_replay_pin_remove(&region->pin);
+    }
+
+    uct_replay_region_put(region);
+    return status;
+}
+
+static ucs_status_t
+uct_replay_md_check_memh(const uct_replay_region_t *region, int is_allocated)
+{
+    if ((region == NULL) || (region->key == 0) ||
+        (region->is_allocated != is_allocated)) {
+        uct_replay_error("%p is not the handle of %s memory", region,
+                         is_allocated ? "allocated" : "registered");
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    return UCS_OK;
+}
+
+static ucs_status_t uct_replay_md_mem_free(uct_md_h md, uct_mem_h memh)
+{
+    uct_replay_region_t *region = memh;
+    ucs_status_t status, free_status;
+    uct_replay_mem_t mem;
+
+    status = uct_replay_md_check_memh(region, 1);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    mem         = region->mem;
+    status      = uct_replay_md_remove_region(region);
+    free_status = uct_replay_md_free(&mem);
+    return (status != UCS_OK) ? status : free_status;
+}
+
+static ucs_status_t
+uct_replay_md_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params)
+{
+    uct_replay_region_t *region = (params->field_mask &
+                                   UCT_MD_MEM_DEREG_FIELD_MEMH) ?
+                                          params->memh :
+                                          NULL;
+    ucs_status_t status;
+
+    if ((params->field_mask & UCT_MD_MEM_DEREG_FIELD_FLAGS) &&
+        (params->flags & UCT_MD_MEM_DEREG_FLAG_INVALIDATE)) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    status = uct_replay_md_check_memh(region, 0);
+    return (status == UCS_OK) ? uct_replay_md_remove_region(region) : status;
+}
+
+static ucs_status_t uct_replay_md_mem_query(uct_md_h md, const void *address,
+                                            size_t length,
+                                            uct_md_mem_attr_v2_t *attr)
+{
+    uct_md_mem_attr_v2_t all = {
+        .field_mask = attr->field_mask,
+        .dmabuf_fd  = UCT_DMABUF_FD_INVALID
+    };
+    uct_replay_mem_t mem;
+    ucs_status_t status;
+
+    status = uct_replay_engine_mem_query((uintptr_t)address, length, &mem);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* UCP takes the first answer, and another MD may know this as its own */
+    if (mem.type == UCS_MEMORY_TYPE_HOST) {
+        return UCS_ERR_INVALID_ADDR;
+    }
+
+    all.mem_type     = mem.type;
+    all.sys_dev      = mem.sys_dev;
+    all.base_address = (void*)mem.start;
+    all.alloc_length = mem.end - mem.start;
+    all.mem_flags    = mem.is_exportable ? UCS_MEM_FLAG_REGISTRABLE : 0;
+    ucs_memtype_cache_update(all.base_address, all.alloc_length, all.mem_type,
+                             all.sys_dev, all.mem_flags);
+    *attr = all;
+    return UCS_OK;
+}
+
+static ucs_status_t uct_replay_md_detect(uct_md_h md, const void *address,
+                                         size_t length, ucs_memory_type_t *type_p)
+{
+    uct_replay_mem_t mem;
+    ucs_status_t status;
+
+    status = uct_replay_engine_mem_query((uintptr_t)address, length, &mem);
+    if (status == UCS_OK) {
+        *type_p = mem.type;
+    }
+
+    return status;
+}
+
+static ucs_status_t
+uct_replay_md_mkey_pack(uct_md_h md, uct_mem_h memh, void *address,
+                        size_t length, const uct_md_mkey_pack_params_t *params,
+                        void *buffer)
+{
+    const uct_replay_region_t *region = memh;
+    uct_replay_packed_key_t packed;
+
+    if ((region == NULL) || (region->key == 0)) {
+        uct_replay_error("cannot pack a key: %p is no memory handle", memh);
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    packed = (uct_replay_packed_key_t){uct_replay_process_id(), region->key};
+    memcpy(buffer, &packed, sizeof(packed));
+    return UCS_OK;
+}
+
+ucs_status_t uct_replay_rkey_unpack(uct_component_t *component,
+                                    const void *buffer,
+                                    const uct_rkey_unpack_params_t *params,
+                                    uct_rkey_t *rkey_p, void **handle_p)
+{
+    uct_replay_packed_key_t packed;
+
+    memcpy(&packed, buffer, sizeof(packed));
+    if (packed.process_id != uct_replay_process_id()) {
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    *rkey_p   = packed.key;
+    *handle_p = NULL;
+    return UCS_OK;
+}
+
+ucs_status_t uct_replay_rkey_release(uct_component_t *component,
+                                     uct_rkey_t rkey, void *handle)
+{
+    return UCS_OK;
+}
+
+static void uct_replay_md_close(uct_md_h md)
+{
+    /* Their memory may be in use still, but their pins must not outlive them */
+    unsigned count = uct_replay_region_for_each(md, uct_replay_md_remove_region);
+
+    if (count > 0) {
+        uct_replay_log(UCS_LOG_LEVEL_DIAG,
+                       "the memory domain was closed with %u registrations",
+                       count);
+    }
+
+    free(md);
+}
+
+static uct_md_ops_t uct_replay_md_ops = {
+    .close              = uct_replay_md_close,
+    .query              = uct_replay_md_query,
+    .mem_alloc          = uct_replay_md_mem_alloc,
+    .mem_free           = uct_replay_md_mem_free,
+    .mem_advise         = ucs_empty_function_return_unsupported,
+    .mem_reg            = uct_replay_md_mem_reg,
+    .mem_dereg          = uct_replay_md_mem_dereg,
+    .mem_query          = uct_replay_md_mem_query,
+    .mkey_pack          = uct_replay_md_mkey_pack,
+    .mem_attach         = ucs_empty_function_return_unsupported,
+    .detect_memory_type = uct_replay_md_detect,
+    .mem_elem_pack      = ucs_empty_function_return_unsupported
+};
+
+ucs_status_t uct_replay_md_open(uct_component_t *component, const char *name,
+                                const uct_md_config_t *config, uct_md_h *md_p)
+{
+    uct_md_h md = uct_replay_calloc(sizeof(*md), "a memory domain");
+
+    if (md == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    md->ops       = &uct_replay_md_ops;
+    md->component = component;
+    *md_p         = md;
+    return UCS_OK;
+}

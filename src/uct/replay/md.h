@@ -1,0 +1,33 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_REPLAY_MD_H_
+#define UCT_REPLAY_MD_H_
+
+#include "uct/abi/uct_private.h"
+
+#include <ucs/sys/math.h>
+
+/* No address space holds more, so a larger length is the result of a mistake */
+#define UCT_REPLAY_MAX_LENGTH (64 * UCS_TBYTE)
+
+static inline int uct_replay_range_is_valid(uint64_t address, size_t length)
+{
+    return (address != 0) && (length <= UCT_REPLAY_MAX_LENGTH) &&
+           (address <= (UINT64_MAX - length));
+}
+
+ucs_status_t uct_replay_md_open(uct_component_t *component, const char *name,
+                                const uct_md_config_t *config, uct_md_h *md_p);
+
+ucs_status_t uct_replay_rkey_unpack(uct_component_t *component,
+                                    const void *buffer,
+                                    const uct_rkey_unpack_params_t *params,
+                                    uct_rkey_t *rkey_p, void **handle_p);
+
+ucs_status_t uct_replay_rkey_release(uct_component_t *component,
+                                     uct_rkey_t rkey, void *handle);
+
+#endif

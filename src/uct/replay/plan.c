@@ -1,0 +1,284 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Which pieces go into the next batch, and whether it is staged */
+
+#include "config.h"
+
+#include "plan.h"
+
+/* A staged batch grows from one size to the other as the pipeline fills, and
+ * shrinks as it drains: the link starts early and ends soon after the threads */
+#define UCT_REPLAY_STAGED_MIN (128 * UCS_KBYTE)
+#define UCT_REPLAY_STAGED_MAX (4 * UCS_MBYTE)
+
+/* Under this size, staging a piece beats a DMA of its own, and costs little
+ * more than asking the driver whether it is pinned */
+#define UCT_REPLAY_SMALL_PIECE (32 * UCS_KBYTE)
+
+#define UCT_REPLAY_PLAN_MAPPINGS 8
+
+typedef struct {
+    uct_replay_queue_t   *queue;
+    uct_replay_plan_t    *plan;
+    /* The rest of the piece at the plan's end */
+    uct_replay_copy_t    copy;
+    unsigned             flags;
+    /* Looked up for this batch. None may be kept, as pins come and go. */
+    unsigned             num_mappings;
+    uct_replay_mapping_t mappings[UCT_REPLAY_PLAN_MAPPINGS];
+} uct_replay_planner_t;
+
+static int uct_replay_planner_is_to_host(const uct_replay_planner_t *planner)
+{
+    return planner->queue->direction == UCT_REPLAY_DEVICE_TO_HOST;
+}
+
+static uint64_t uct_replay_planner_host_side(const uct_replay_planner_t *planner)
+{
+    return uct_replay_planner_is_to_host(planner) ? planner->copy.dst :
+                                                    planner->copy.src;
+}
+
+/* Loads the next piece, if there is one that may start */
+static UCS_F_ALWAYS_INLINE int
+uct_replay_planner_peek(uct_replay_planner_t *planner)
+{
+    const uct_replay_cursor_t *at = &planner->plan->end;
+    uct_replay_queue_t *queue     = planner->queue;
+    const uct_replay_piece_t *piece;
+
+    if ((at->index == queue->tail) ||
+        ((at->index - queue->issued.index) == UCT_REPLAY_PLAN_MAX_RUNS)) {
+        return 0;
+    }
+
+    piece          = uct_replay_queue_piece(queue, at->index);
+    planner->copy  = (uct_replay_copy_t){piece->copy.dst + at->offset,
+                                         piece->copy.src + at->offset,
+                                         piece->copy.length - at->offset};
+    planner->flags = piece->flags;
+    return uct_replay_piece_may_start(queue->mover, piece);
+}
+
+static void uct_replay_planner_take(uct_replay_planner_t *planner, size_t length)
+{
+    uct_replay_plan_t *plan = planner->plan;
+
+    plan->length += length;
+    if (length == planner->copy.length) {
+        plan->end = (uct_replay_cursor_t){plan->end.index + 1, 0};
+    } else {
+        plan->end.offset += length;
+    }
+}
+
+static UCS_F_ALWAYS_INLINE void
+uct_replay_runs_add(uct_replay_runs_t *runs, uct_replay_copy_t copy,
+                    uint64_t alias, int may_merge)
+{
+    uct_replay_copy_t *last;
+
+    if (may_merge && (runs->count > 0)) {
+        last = &runs->items[runs->count - 1].copy;
+        if (((last->dst + last->length) == copy.dst) &&
+            ((last->src + last->length) == copy.src)) {
+            last->length += copy.length;
+            return;
+        }
+    }
+
+    runs->items[runs->count++] = (uct_replay_run_t){copy, alias};
+}
+
+/* UCS_ERR_NO_ELEM if the host side of the piece is pageable */
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_replay_planner_map(uct_replay_planner_t *planner,
+                       const uct_replay_mapping_t **mapping_p)
+{
+    const uint64_t address      = uct_replay_planner_host_side(planner);
+    uct_replay_device_t *device = planner->queue->executor->device;
+    uct_replay_mapping_t *mapping, found;
+    ucs_status_t status;
+
+    ucs_carray_for_each(mapping, planner->mappings,
+                        ucs_min(planner->num_mappings, UCT_REPLAY_PLAN_MAPPINGS)) {
+        if ((address >= mapping->start) && (address < mapping->end)) {
+            *mapping_p = mapping;
+            return UCS_OK;
+        }
+    }
+
+    status = device->engine->gpu->map(device, address, &found);
+    if (status == UCS_OK) {
+        mapping    = &planner->mappings[planner->num_mappings++ %
+                                        UCT_REPLAY_PLAN_MAPPINGS];
+        *mapping   = found;
+        *mapping_p = mapping;
+    }
+
+    return status;
+}
+
+static int uct_replay_planner_is_alone(const uct_replay_planner_t *planner)
+{
+    const uct_replay_queue_t *queue = planner->queue;
+
+    return ucs_list_is_empty(&queue->batches) &&
+           ((queue->issued.index + 1) == queue->tail) &&
+           (planner->plan->length == 0);
+}
+
+/* Whether the device is to read or write the piece's host side where it is */
+static int uct_replay_planner_is_in_place(const uct_replay_planner_t *planner,
+                                          const uct_replay_mapping_t *mapping)
+{
+    return (uct_replay_planner_is_to_host(planner) ? mapping->is_writable :
+                                                     mapping->is_readable) &&
+           (planner->queue->executor->device->runs_lists ||
+            (planner->copy.length >= UCT_REPLAY_SMALL_PIECE) ||
+            uct_replay_planner_is_alone(planner));
+}
+
+/* How much of the piece can go without staging, and how. UCS_ERR_NO_ELEM if none. */
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_replay_planner_reach(uct_replay_planner_t *planner, uct_replay_run_t *run,
+                         int *may_merge_p)
+{
+    const uint64_t host = uct_replay_planner_host_side(planner);
+    const uct_replay_mapping_t *mapping;
+    ucs_status_t status;
+
+    status = uct_replay_planner_map(planner, &mapping);
+    if (status == UCS_OK) {
+        /* The driver refuses a copy that runs from one pin into the next */
+        run->copy.length = ucs_min(run->copy.length, mapping->end - host);
+        run->alias       = mapping->alias;
+        *may_merge_p     = *may_merge_p && (host > mapping->start);
+        return uct_replay_planner_is_in_place(planner, mapping) ? UCS_OK :
+                                                                  UCS_ERR_NO_ELEM;
+    }
+
+    if ((status == UCS_ERR_NO_ELEM) && uct_replay_planner_is_alone(planner) &&
+        (run->copy.length < planner->queue->mover->settings.staging_thresh)) {
+        planner->plan->is_dma_only = 1;
+        return UCS_OK;
+    }
+
+    return status;
+}
+
+static ucs_status_t uct_replay_plan_direct(uct_replay_planner_t *planner)
+{
+    const uct_replay_queue_t *queue   = planner->queue;
+    const uct_replay_engine_t *engine = queue->key.context.engine;
+    const size_t dma_thresh           = (engine->gpu == NULL) ?
+                                                SIZE_MAX :
+                                                queue->mover->settings.dma_thresh;
+    /* Bounds the list, once its runs are cut into grains */
+    const size_t budget     = engine->grain * UCT_REPLAY_PLAN_MAX_RUNS;
+    const int crosses_link  = (queue->direction == UCT_REPLAY_HOST_TO_DEVICE) ||
+                              (queue->direction == UCT_REPLAY_DEVICE_TO_HOST);
+    uct_replay_plan_t *plan = planner->plan;
+    uct_replay_run_t run;
+    ucs_status_t status;
+    int may_merge;
+
+    while ((plan->length < budget) && uct_replay_planner_peek(planner)) {
+        run       = (uct_replay_run_t){planner->copy, 0};
+        may_merge = ucs_test_all_flags(planner->flags,
+                                       UCT_REPLAY_PIECE_DST_INTERIOR |
+                                       UCT_REPLAY_PIECE_SRC_INTERIOR);
+        if (crosses_link) {
+            status = uct_replay_planner_reach(planner, &run, &may_merge);
+            if (ucs_unlikely(status != UCS_OK)) {
+                return (plan->length > 0) ? UCS_OK : status;
+            }
+        }
+
+        if (run.copy.length < dma_thresh) {
+            run.copy.length = ucs_min(run.copy.length, budget - plan->length);
+        }
+
+        uct_replay_runs_add(&plan->runs[UCT_REPLAY_LEG_QUEUE], run.copy,
+                            run.alias, may_merge);
+        uct_replay_planner_take(planner, run.copy.length);
+    }
+
+    return UCS_OK;
+}
+
+static size_t uct_replay_plan_staged_budget(const uct_replay_queue_t *queue)
+{
+    const size_t most = ucs_min(UCT_REPLAY_STAGED_MAX,
+                                queue->mover->staging.size / 4);
+    const size_t even = ucs_min(queue->staged_bytes / 2, queue->open_bytes / 3);
+
+    return ucs_max(UCT_REPLAY_STAGED_MIN, ucs_min(even, most));
+}
+
+static int uct_replay_planner_is_large_and_pinned(uct_replay_planner_t *planner)
+{
+    const uct_replay_mapping_t *mapping;
+
+    return (planner->copy.length >= UCT_REPLAY_SMALL_PIECE) &&
+           (uct_replay_planner_map(planner, &mapping) == UCS_OK) &&
+           uct_replay_planner_is_in_place(planner, mapping);
+}
+
+/* Packs pieces back to back, so that those adjacent on the device merge */
+static void uct_replay_plan_staged(uct_replay_planner_t *planner)
+{
+    const size_t budget     = uct_replay_plan_staged_budget(planner->queue);
+    const int is_to_host    = uct_replay_planner_is_to_host(planner);
+    const unsigned interior = is_to_host ? UCT_REPLAY_PIECE_SRC_INTERIOR :
+                                           UCT_REPLAY_PIECE_DST_INTERIOR;
+    uct_replay_plan_t *plan = planner->plan;
+    uct_replay_copy_t in, out;
+    size_t length;
+
+    while ((plan->length < budget) && uct_replay_planner_peek(planner) &&
+           ((plan->length == 0) ||
+            !uct_replay_planner_is_large_and_pinned(planner))) {
+        length = ucs_min(planner->copy.length, budget - plan->length);
+        in     = (uct_replay_copy_t){plan->length, planner->copy.src, length};
+        out    = (uct_replay_copy_t){planner->copy.dst, plan->length, length};
+
+        uct_replay_runs_add(&plan->runs[UCT_REPLAY_LEG_QUEUE],
+                            is_to_host ? in : out, 0, planner->flags & interior);
+        uct_replay_runs_add(&plan->runs[UCT_REPLAY_LEG_STAGING],
+                            is_to_host ? out : in, 0, 1);
+        uct_replay_planner_take(planner, length);
+    }
+
+    plan->is_staged = 1;
+}
+
+ucs_status_t uct_replay_plan_make(uct_replay_queue_t *queue,
+                                  uct_replay_plan_t *plan)
+{
+    uct_replay_planner_t planner;
+    ucs_status_t status;
+
+    planner.queue        = queue;
+    planner.plan         = plan;
+    planner.num_mappings = 0;
+
+    plan->end         = queue->issued;
+    plan->length      = 0;
+    plan->is_staged   = 0;
+    plan->is_dma_only = queue->key.is_foreign ||
+                        !queue->executor->device->runs_lists;
+    plan->runs[UCT_REPLAY_LEG_QUEUE].count   = 0;
+    plan->runs[UCT_REPLAY_LEG_STAGING].count = 0;
+
+    status = uct_replay_plan_direct(&planner);
+    if (status == UCS_ERR_NO_ELEM) {
+        uct_replay_plan_staged(&planner);
+        return UCS_OK;
+    }
+
+    return status;
+}

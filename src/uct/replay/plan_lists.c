@@ -1,0 +1,224 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Writing a plan's runs as the lists that the engines take */
+
+#include "config.h"
+
+#include "plan.h"
+
+/* A kernel starts about as slowly as this many DMAs */
+#define UCT_REPLAY_KERNEL_MIN_RUNS 3
+
+/* How the runs of one leg are written */
+typedef struct {
+    const uct_replay_runs_t *runs;
+    uct_replay_direction_t  direction;
+    size_t                  grain;
+    size_t                  dma_thresh;
+    unsigned                num_dmas;
+    unsigned                list_length;
+    /* Added to each run, to turn an offset in the chunk into an address */
+    uint64_t                dst_base;
+    uint64_t                src_base;
+    uint64_t                chunk_alias;
+    uint64_t                list_alias;
+} uct_replay_layout_t;
+
+static void uct_replay_layout_count(uct_replay_layout_t *layout)
+{
+    const uct_replay_run_t *run;
+    size_t length;
+
+    layout->num_dmas    = 0;
+    layout->list_length = 0;
+    ucs_carray_for_each(run, layout->runs->items, layout->runs->count) {
+        length = run->copy.length;
+        if (length >= layout->dma_thresh) {
+            ++layout->num_dmas;
+        } else {
+            layout->list_length += (length <= layout->grain) ?
+                                           1 :
+                                           ucs_div_round_up(length, layout->grain);
+        }
+    }
+}
+
+static void uct_replay_layout_use_dma(uct_replay_layout_t *layout)
+{
+    layout->dma_thresh  = 0;
+    layout->num_dmas    = layout->runs->count;
+    layout->list_length = 0;
+}
+
+static void uct_replay_layout_init(uct_replay_layout_t *layout,
+                                   const uct_replay_queue_t *queue,
+                                   const uct_replay_plan_t *plan,
+                                   uct_replay_leg_t leg)
+{
+    const uct_replay_engine_t *engine = (leg == UCT_REPLAY_LEG_QUEUE) ?
+                                                queue->key.context.engine :
+                                                uct_replay_host_context.engine;
+
+    *layout = (uct_replay_layout_t){
+        .runs       = &plan->runs[leg],
+        .direction  = UCT_REPLAY_HOST_TO_HOST,
+        .grain      = engine->grain,
+        .dma_thresh = SIZE_MAX
+    };
+
+    if (engine->gpu == NULL) {
+        uct_replay_layout_count(layout);
+        return;
+    }
+
+    layout->direction  = queue->direction;
+    layout->dma_thresh = queue->mover->settings.dma_thresh;
+    uct_replay_layout_count(layout);
+    if (plan->is_dma_only ||
+        ((layout->runs->count - layout->num_dmas) < UCT_REPLAY_KERNEL_MIN_RUNS)) {
+        uct_replay_layout_use_dma(layout);
+    }
+}
+
+static unsigned uct_replay_layout_size(const uct_replay_layout_t *layout)
+{
+    return layout->num_dmas + layout->list_length;
+}
+
+/* A kernel reads its list from the ring, so it needs the ring to be pinned */
+static void uct_replay_layout_map_ring(uct_replay_layout_t *layout,
+                                       const uct_replay_queue_t *queue,
+                                       const uct_replay_plan_t *plan)
+{
+    const uct_replay_staging_t *staging = &queue->mover->staging;
+    uct_replay_device_t *device         = queue->executor->device;
+    uct_replay_mapping_t mapping;
+
+    if ((device->engine->gpu->map(device, (uintptr_t)staging->memory,
+                                  &mapping) != UCS_OK) ||
+        !mapping.is_writable ||
+        (mapping.end < ((uintptr_t)staging->memory + staging->size))) {
+        uct_replay_layout_use_dma(layout);
+        return;
+    }
+
+    layout->list_alias  = mapping.alias;
+    layout->chunk_alias = plan->is_staged ? mapping.alias : 0;
+}
+
+static uct_replay_copy_t *
+uct_replay_layout_write(const uct_replay_layout_t *layout,
+                        uct_replay_copy_t *copies, uct_replay_work_t *work)
+{
+    uct_replay_copy_t *dma  = copies;
+    uct_replay_copy_t *list = copies + layout->num_dmas;
+    const uct_replay_run_t *run;
+    uct_replay_copy_t copy;
+
+    *work = (uct_replay_work_t){
+        .direction   = layout->direction,
+        .dmas        = dma,
+        .num_dmas    = layout->num_dmas,
+        .list        = (void*)((uintptr_t)list + layout->list_alias),
+        .list_length = layout->list_length
+    };
+
+    ucs_carray_for_each(run, layout->runs->items, layout->runs->count) {
+        copy = (uct_replay_copy_t){run->copy.dst + layout->dst_base,
+                                   run->copy.src + layout->src_base,
+                                   run->copy.length};
+        if (copy.length >= layout->dma_thresh) {
+            *(dma++) = copy;
+            continue;
+        }
+
+        if (layout->direction == UCT_REPLAY_DEVICE_TO_HOST) {
+            copy.dst += run->alias + layout->chunk_alias;
+        } else {
+            copy.src += run->alias + layout->chunk_alias;
+        }
+
+        while (copy.length > layout->grain) {
+            *(list++)    = (uct_replay_copy_t){copy.dst, copy.src, layout->grain};
+            copy.dst    += layout->grain;
+            copy.src    += layout->grain;
+            copy.length -= layout->grain;
+        }
+        *(list++) = copy;
+    }
+
+    return list;
+}
+
+static void uct_replay_plan_count_paths(const uct_replay_queue_t *queue,
+                                        const uct_replay_batch_t *batch)
+{
+    const uct_replay_work_t *work = &batch->work[UCT_REPLAY_LEG_QUEUE];
+    unsigned long *counters       = queue->mover->counters;
+
+    counters[UCT_REPLAY_COUNTER_BATCHES]      += 1;
+    counters[UCT_REPLAY_COUNTER_DMAS]         += work->num_dmas;
+    counters[UCT_REPLAY_COUNTER_STAGED_BYTES] += batch->staged_bytes;
+    counters[UCT_REPLAY_COUNTER_KERNELS]      +=
+            (work->direction != UCT_REPLAY_HOST_TO_HOST) && (work->list_length > 0);
+}
+
+ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,
+                                        const uct_replay_plan_t *plan,
+                                        uct_replay_batch_t *batch)
+{
+    uct_replay_staging_t *staging = &queue->mover->staging;
+    const int is_to_host   = (queue->direction == UCT_REPLAY_DEVICE_TO_HOST);
+    const size_t data_size = plan->is_staged ?
+                                     uct_replay_staging_align(plan->length) :
+                                     0;
+    uct_replay_copy_t *copies = batch->copies;
+    uct_replay_layout_t own, host;
+    size_t num_copies;
+    int has_kernel;
+
+    uct_replay_layout_init(&own, queue, plan, UCT_REPLAY_LEG_QUEUE);
+    uct_replay_layout_init(&host, queue, plan, UCT_REPLAY_LEG_STAGING);
+    num_copies = uct_replay_layout_size(&own) + uct_replay_layout_size(&host);
+    has_kernel = (own.direction != UCT_REPLAY_HOST_TO_HOST) &&
+                 (own.list_length > 0);
+
+    if (plan->is_staged || has_kernel ||
+        (num_copies > UCT_REPLAY_BATCH_INLINE_COPIES)) {
+        if (!uct_replay_staging_is_prepared(staging, &queue->key.context)) {
+            return UCS_ERR_NOT_CONNECTED;
+        }
+
+        if (!uct_replay_staging_alloc(staging,
+                                      data_size + (num_copies * sizeof(*copies)),
+                                      &batch->chunk)) {
+            return UCS_ERR_NO_RESOURCE;
+        }
+
+        copies = UCS_PTR_BYTE_OFFSET(batch->chunk.start, data_size);
+    }
+
+    if (has_kernel) {
+        uct_replay_layout_map_ring(&own, queue, plan);
+    }
+
+    if (plan->is_staged) {
+        (is_to_host ? &own : &host)->dst_base = (uintptr_t)batch->chunk.start;
+        (is_to_host ? &host : &own)->src_base = (uintptr_t)batch->chunk.start;
+    }
+
+    copies = uct_replay_layout_write(&own, copies,
+                                     &batch->work[UCT_REPLAY_LEG_QUEUE]);
+    uct_replay_layout_write(&host, copies, &batch->work[UCT_REPLAY_LEG_STAGING]);
+
+    batch->leg          = (plan->is_staged && !is_to_host) ?
+                                  UCT_REPLAY_LEG_STAGING :
+                                  UCT_REPLAY_LEG_QUEUE;
+    batch->has_next_leg = plan->is_staged;
+    batch->staged_bytes = plan->is_staged ? plan->length : 0;
+    uct_replay_plan_count_paths(queue, batch);
+    return UCS_OK;
+}

@@ -1,0 +1,285 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Launching batches and seeing them land. Nothing here calls the user. */
+
+#include "config.h"
+
+#include "plan.h"
+
+static uct_replay_stream_t *
+uct_replay_queue_stream(const uct_replay_queue_t *queue, uct_replay_leg_t leg)
+{
+    return (leg == UCT_REPLAY_LEG_QUEUE) ? queue->stream :
+                                           queue->mover->staging_stream;
+}
+
+static uct_replay_batch_t *
+uct_replay_queue_leg_head(uct_replay_queue_t *queue, uct_replay_leg_t leg)
+{
+    return ucs_list_is_empty(&queue->legs[leg]) ?
+                   NULL :
+                   ucs_list_head(&queue->legs[leg], uct_replay_batch_t, leg_link);
+}
+
+static ucs_status_t
+uct_replay_batch_launch(uct_replay_queue_t *queue, uct_replay_batch_t *batch)
+{
+    uct_replay_stream_t *stream = uct_replay_queue_stream(queue, batch->leg);
+    const uct_replay_engine_t *engine = stream->device->engine;
+    uct_replay_event_t **event        = &batch->events[batch->leg];
+    ucs_status_t status;
+
+    if (ucs_unlikely(*event == NULL)) {
+        status = engine->event_create(stream->device, event);
+        if (status != UCS_OK) {
+            return status;
+        }
+    }
+
+    batch->is_notified = 0;
+    return engine->launch(stream, &batch->work[batch->leg], *event);
+}
+
+/* Takes the status of the batch's present leg, and moves the batch on */
+static void uct_replay_batch_advance(uct_replay_queue_t *queue,
+                                     uct_replay_batch_t *batch,
+                                     ucs_status_t status)
+{
+    if ((status == UCS_OK) && batch->has_next_leg) {
+        batch->has_next_leg = 0;
+        batch->leg          = (batch->leg == UCT_REPLAY_LEG_QUEUE) ?
+                                      UCT_REPLAY_LEG_STAGING :
+                                      UCT_REPLAY_LEG_QUEUE;
+        status              = uct_replay_batch_launch(queue, batch);
+    }
+
+    if (status == UCS_INPROGRESS) {
+        ucs_list_add_tail(&queue->legs[batch->leg], &batch->leg_link);
+        return;
+    }
+
+    if (ucs_unlikely(status != UCS_OK)) {
+        uct_replay_queue_fail(queue, batch->first, batch->end, status);
+    }
+
+    queue->staged_bytes -= batch->staged_bytes;
+    --queue->mover->num_batches;
+    uct_replay_staging_free(&queue->mover->staging, &batch->chunk);
+    ucs_list_del(&batch->link);
+    ucs_mpool_put(batch);
+}
+
+static void uct_replay_queue_poll(uct_replay_queue_t *queue, uct_replay_leg_t leg)
+{
+    uct_replay_stream_t *stream = uct_replay_queue_stream(queue, leg);
+    uct_replay_batch_t *batch;
+    ucs_status_t status;
+
+    while ((batch = uct_replay_queue_leg_head(queue, leg)) != NULL) {
+        status = stream->device->engine->event_query(stream, batch->events[leg]);
+        if (status == UCS_INPROGRESS) {
+            return;
+        }
+
+        ucs_list_del(&batch->leg_link);
+        uct_replay_batch_advance(queue, batch, status);
+    }
+}
+
+/* Fails the first open piece, with the pieces of the same operation behind it */
+static void uct_replay_queue_skip(uct_replay_queue_t *queue, ucs_status_t status)
+{
+    const uint64_t first = queue->issued.index;
+    const uct_replay_piece_t *piece;
+
+    do {
+        piece              = uct_replay_queue_piece(queue, queue->issued.index);
+        queue->open_bytes -= piece->copy.length - queue->issued.offset;
+        queue->issued      = (uct_replay_cursor_t){queue->issued.index + 1, 0};
+    } while (!(piece->flags & UCT_REPLAY_PIECE_LAST));
+
+    uct_replay_queue_fail(queue, first, queue->issued.index, status);
+}
+
+/* The batch belongs to the queue if this succeeds, even if its launch failed */
+static ucs_status_t
+uct_replay_batch_start(uct_replay_queue_t *queue, uct_replay_batch_t *batch)
+{
+    const int is_gpu        = (queue->key.context.engine->gpu != NULL);
+    uct_replay_plan_t *plan = queue->mover->plan;
+    ucs_status_t status;
+
+    if (is_gpu) {
+        uct_replay_pin_hold(&queue->key.context);
+    }
+
+    status = uct_replay_plan_make(queue, plan);
+    if (status == UCS_OK) {
+        status = uct_replay_plan_fill_batch(queue, plan, batch);
+    }
+
+    if (status == UCS_OK) {
+        batch->first         = queue->issued.index;
+        batch->end           = plan->end.index + (plan->end.offset > 0);
+        queue->issued        = plan->end;
+        queue->open_bytes   -= plan->length;
+        queue->staged_bytes += batch->staged_bytes;
+        ++queue->mover->num_batches;
+        ucs_list_add_tail(&queue->batches, &batch->link);
+        uct_replay_batch_advance(queue, batch,
+                                 uct_replay_batch_launch(queue, batch));
+    }
+
+    if (is_gpu) {
+        uct_replay_pin_release();
+    }
+
+    return status;
+}
+
+/* Returns zero if the queue has nothing to start, or has to wait */
+static int uct_replay_queue_issue_one(uct_replay_queue_t *queue)
+{
+    uct_replay_mover_t *mover = queue->mover;
+    const uct_replay_piece_t *piece;
+    uct_replay_batch_t *batch;
+    ucs_status_t status;
+
+    if ((queue->issued.index == queue->tail) ||
+        (mover->num_batches == mover->settings.max_events) ||
+        (queue->retry_at > mover->staging.num_frees)) {
+        return 0;
+    }
+
+    piece = uct_replay_queue_piece(queue, queue->issued.index);
+    if (!uct_replay_mover_has_landed(mover, piece->fence_sn)) {
+        return 0;
+    }
+
+    status = uct_replay_origin_fence_status(piece->origin, piece->fence_sn);
+    if (status != UCS_OK) {
+        goto err_skip;
+    }
+
+    batch = ucs_mpool_get(&queue->executor->batch_pool);
+    if (batch == NULL) {
+        status = UCS_ERR_NO_MEMORY;
+        goto err_skip;
+    }
+
+    status = uct_replay_batch_start(queue, batch);
+    if (ucs_likely(status == UCS_OK)) {
+        return 1;
+    }
+
+    ucs_mpool_put(batch);
+    if (status == UCS_ERR_NO_RESOURCE) {
+        queue->retry_at = mover->staging.num_frees + 1;
+        return 0;
+    }
+
+    if (status == UCS_ERR_NOT_CONNECTED) {
+        status = uct_replay_staging_prepare(&mover->staging, &queue->key.context);
+        if (status == UCS_OK) {
+            return 1;
+        }
+    }
+
+err_skip:
+    uct_replay_queue_skip(queue, status);
+    return 1;
+}
+
+void uct_replay_queue_issue(uct_replay_queue_t *queue)
+{
+    while (uct_replay_queue_issue_one(queue)) {
+    }
+}
+
+void uct_replay_mover_issue(uct_replay_mover_t *mover)
+{
+    uct_replay_queue_t *queue;
+    int has_issued;
+
+    /* A batch at a time, so that the queues share the events and the ring */
+    do {
+        has_issued = 0;
+        ucs_list_for_each(queue, &mover->issue_turns, issue_link) {
+            has_issued = uct_replay_queue_issue_one(queue);
+            if (has_issued) {
+                uct_replay_queue_end_turn(&mover->issue_turns, &queue->issue_link);
+                break;
+            }
+        }
+    } while (has_issued);
+}
+
+void uct_replay_mover_pump(uct_replay_mover_t *mover)
+{
+    uct_replay_queue_t *queue;
+
+    ucs_list_for_each(queue, &mover->issue_turns, issue_link) {
+        uct_replay_queue_poll(queue, UCT_REPLAY_LEG_QUEUE);
+        uct_replay_queue_poll(queue, UCT_REPLAY_LEG_STAGING);
+    }
+
+    uct_replay_mover_issue(mover);
+}
+
+int uct_replay_mover_has_landed(uct_replay_mover_t *mover, uint64_t sn)
+{
+    uct_replay_queue_t *queue;
+    uint64_t index;
+
+    if (sn <= mover->landed_sn) {
+        return 1;
+    }
+
+    mover->landed_sn = mover->last_sn;
+    ucs_list_for_each(queue, &mover->issue_turns, issue_link) {
+        index = uct_replay_queue_landed(queue);
+        if (index != queue->tail) {
+            mover->landed_sn = ucs_min(mover->landed_sn,
+                                       uct_replay_queue_piece(queue, index)->sn - 1);
+        }
+    }
+
+    return sn <= mover->landed_sn;
+}
+
+void uct_replay_mover_wait(uct_replay_mover_t *mover, uint64_t sn)
+{
+    while (!uct_replay_mover_has_landed(mover, sn)) {
+        uct_replay_mover_pump(mover);
+    }
+}
+
+ucs_status_t uct_replay_mover_notify(uct_replay_mover_t *mover, int fd)
+{
+    uct_replay_stream_t *stream;
+    uct_replay_queue_t *queue;
+    uct_replay_batch_t *batch;
+    uct_replay_leg_t leg;
+
+    ucs_list_for_each(queue, &mover->issue_turns, issue_link) {
+        for (leg = 0; leg < UCT_REPLAY_NUM_LEGS; ++leg) {
+            stream = uct_replay_queue_stream(queue, leg);
+            batch  = uct_replay_queue_leg_head(queue, leg);
+            if ((batch == NULL) || batch->is_notified) {
+                continue;
+            }
+
+            if (stream->device->engine->event_notify(stream, batch->events[leg],
+                                                     fd) != UCS_OK) {
+                return UCS_ERR_BUSY;
+            }
+
+            batch->is_notified = 1;
+        }
+    }
+
+    return UCS_OK;
+}

@@ -1,0 +1,82 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * The registrations of this process. A region is a memory handle, and its key
+ * is a slot number with a generation, so that a stale key finds nothing.
+ */
+
+#ifndef UCT_REPLAY_REGION_H_
+#define UCT_REPLAY_REGION_H_
+
+#include "pin.h"
+
+#include <uct/api/uct.h>
+
+#define UCT_REPLAY_REGION_CHUNK_SIZE 1024
+#define UCT_REPLAY_REGION_MAX_CHUNKS 16384
+
+typedef struct uct_replay_region {
+    _Atomic uint64_t         key; /* zero while the slot is free */
+    uint64_t                 start;
+    uint64_t                 end;
+    /* What is at start. UCP rounds ranges up, so this may end sooner. */
+    uct_replay_mem_t         mem;
+    _Atomic uct_md_h         md;
+    int                      is_pinned;
+    int                      is_allocated;
+    uct_replay_pin_range_t   pin;
+    uint64_t                 next_key;
+    struct uct_replay_region *next_free;
+} uct_replay_region_t;
+
+/* A chunk never moves or goes, so that look-ups need no lock */
+extern uct_replay_region_t *_Atomic
+        uct_replay_region_chunks[UCT_REPLAY_REGION_MAX_CHUNKS];
+
+/**
+ * Take a region with a new key, for the caller to fill in.
+ */
+ucs_status_t uct_replay_region_get(uct_md_h md, uct_replay_region_t **region_p);
+
+void uct_replay_region_put(uct_replay_region_t *region);
+
+/**
+ * Call @a func, which may put the region, for each one that @a md holds.
+ *
+ * @return Their number.
+ */
+unsigned uct_replay_region_for_each(uct_md_h md,
+                                    ucs_status_t (*func)(uct_replay_region_t*));
+
+/**
+ * @return The region that has this key now, or NULL.
+ */
+static inline uct_replay_region_t *uct_replay_region_find(uint64_t key)
+{
+    const uint32_t slot = (uint32_t)key;
+    uct_replay_region_t *chunk, *region;
+
+    if ((key == 0) ||
+        ((slot / UCT_REPLAY_REGION_CHUNK_SIZE) >= UCT_REPLAY_REGION_MAX_CHUNKS)) {
+        return NULL;
+    }
+
+    chunk = uct_replay_region_chunks[slot / UCT_REPLAY_REGION_CHUNK_SIZE];
+    if (chunk == NULL) {
+        return NULL;
+    }
+
+    region = &chunk[slot % UCT_REPLAY_REGION_CHUNK_SIZE];
+    return (region->key == key) ? region : NULL;
+}
+
+/**
+ * @return A random number that tells this process from any other, its forked
+ *         children included. Keys and addresses carry it.
+ */
+uint64_t uct_replay_process_id(void);
+
+#endif

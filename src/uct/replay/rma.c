@@ -1,0 +1,313 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Put and get: from UCT's forms to checked copies */
+
+#include "config.h"
+
+#include "ep.h"
+
+typedef enum {
+    UCT_REPLAY_PUT,
+    UCT_REPLAY_GET
+} uct_replay_verb_t;
+
+typedef struct {
+    uct_replay_ep_t   *ep;
+    uct_replay_verb_t verb;
+    int               is_blocking;
+    uct_replay_op_t   op;
+    uct_replay_side_t local;
+    uct_replay_side_t remote;
+} uct_replay_rma_t;
+
+/* One contiguous part of a call */
+typedef struct {
+    uint64_t   local_addr;
+    uct_mem_h  memh;
+    uint64_t   remote_addr;
+    uct_rkey_t rkey;
+    size_t     length;
+} uct_replay_part_t;
+
+static UCS_F_ALWAYS_INLINE void
+uct_replay_rma_init(uct_replay_rma_t *rma, uct_ep_h tl_ep, uct_replay_verb_t verb,
+                    uct_completion_t *comp)
+{
+    uct_replay_iface_t *iface = uct_replay_iface(tl_ep->iface);
+
+    rma->ep          = uct_replay_ep(tl_ep);
+    rma->verb        = verb;
+    rma->is_blocking = 0;
+    rma->op = (uct_replay_op_t){&iface->mover, &rma->ep->origin, comp, NULL};
+    uct_replay_side_init(&rma->local, "local", &iface->known);
+    uct_replay_side_init(&rma->remote, "remote", &iface->known);
+}
+
+/* Makes each part land before it returns, which needs no resources */
+static ucs_status_t uct_replay_rma_begin_blocking(uct_replay_rma_t *rma)
+{
+    if (rma->ep->has_pending_fence && uct_replay_ep_must_queue(rma->ep)) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    rma->is_blocking = 1;
+    uct_replay_mover_wait(rma->op.mover,
+                          uct_replay_mover_fence(rma->op.mover, rma->op.origin));
+    return uct_replay_ep_status(rma->ep);
+}
+
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_replay_rma_begin(uct_replay_rma_t *rma, size_t num_parts, int has_key)
+{
+    if (ucs_unlikely(num_parts > UCT_REPLAY_MAX_OP_PIECES)) {
+        uct_replay_error("an operation may have at most %d parts",
+                         UCT_REPLAY_MAX_OP_PIECES);
+        return UCS_ERR_EXCEEDS_LIMIT;
+    }
+
+    if (ucs_likely(!uct_replay_ep_must_queue(rma->ep) &&
+                   uct_replay_mover_has_room(rma->op.mover, num_parts))) {
+        return uct_replay_ep_status(rma->ep);
+    }
+
+    /* UCP's staging copies carry no key, and it takes a refusal for a failure */
+    return has_key ? UCS_ERR_NO_RESOURCE : uct_replay_rma_begin_blocking(rma);
+}
+
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_replay_rma_add(uct_replay_rma_t *rma, const uct_replay_part_t *part)
+{
+    const int is_put                  = (rma->verb == UCT_REPLAY_PUT);
+    const uct_replay_region_t *region = NULL;
+    const uct_replay_mem_t *local, *remote;
+    uct_replay_copy_t copy;
+    ucs_status_t status;
+
+    if (part->length == 0) {
+        return UCS_OK;
+    }
+
+    if (part->rkey != UCT_INVALID_RKEY) {
+        region = uct_replay_region_find(part->rkey);
+        if (ucs_unlikely(region == NULL)) {
+            uct_replay_error("remote key 0x%lx is not that of any registered "
+                             "memory",
+                             part->rkey);
+            return UCS_ERR_INVALID_PARAM;
+        }
+    }
+
+    status = uct_replay_side_resolve(&rma->remote, region, part->remote_addr,
+                                     part->length, &remote);
+    if (ucs_likely(status == UCS_OK)) {
+        status = uct_replay_side_resolve(&rma->local, part->memh,
+                                         part->local_addr, part->length, &local);
+    }
+
+    if (ucs_unlikely((status != UCS_OK) ||
+                     (part->local_addr == part->remote_addr))) {
+        return status;
+    }
+
+    copy = (uct_replay_copy_t){is_put ? part->remote_addr : part->local_addr,
+                               is_put ? part->local_addr : part->remote_addr,
+                               part->length};
+    if (ucs_unlikely((copy.dst < (copy.src + copy.length)) &&
+                     (copy.src < (copy.dst + copy.length)))) {
+        uct_replay_error("the source %p and the destination %p of %zu bytes "
+                         "overlap",
+                         (void*)copy.src, (void*)copy.dst, part->length);
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    return rma->is_blocking ?
+                   uct_replay_mover_copy_now(rma->op.mover, &copy,
+                                             is_put ? remote : local,
+                                             is_put ? local : remote) :
+                   uct_replay_op_add(&rma->op, &copy, is_put ? remote : local,
+                                     is_put ? local : remote);
+}
+
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_replay_rma_end(uct_replay_rma_t *rma, ucs_status_t status)
+{
+    if (ucs_unlikely(status != UCS_OK)) {
+        uct_replay_op_abort(&rma->op);
+        return status;
+    }
+
+    /* UCP polls no interface that it has armed, until the descriptor fires */
+    uct_replay_mailbox_wake(uct_replay_ep_iface(rma->ep)->mailbox,
+                            UCT_REPLAY_WAKE_ON_WORK);
+    return uct_replay_op_commit(&rma->op);
+}
+
+static ucs_status_t uct_replay_rma_short(uct_ep_h ep, uct_replay_verb_t verb,
+                                         uint64_t local_addr, size_t length,
+                                         uint64_t remote_addr, uct_rkey_t rkey)
+{
+    const uct_replay_part_t part = {local_addr, UCT_MEM_HANDLE_NULL,
+                                    remote_addr, rkey, length};
+    uct_replay_rma_t rma;
+    ucs_status_t status;
+
+    uct_replay_rma_init(&rma, ep, verb, NULL);
+    status = uct_replay_rma_begin_blocking(&rma);
+    return (status == UCS_OK) ? uct_replay_rma_add(&rma, &part) : status;
+}
+
+ucs_status_t uct_replay_ep_put_short(uct_ep_h ep, const void *buffer,
+                                     unsigned length, uint64_t remote_addr,
+                                     uct_rkey_t rkey)
+{
+    return uct_replay_rma_short(ep, UCT_REPLAY_PUT, (uintptr_t)buffer, length, remote_addr,
+                                rkey);
+}
+
+ucs_status_t uct_replay_ep_get_short(uct_ep_h ep, void *buffer, unsigned length,
+                                     uint64_t remote_addr, uct_rkey_t rkey)
+{
+    return uct_replay_rma_short(ep, UCT_REPLAY_GET, (uintptr_t)buffer, length, remote_addr,
+                                rkey);
+}
+
+ssize_t uct_replay_ep_put_bcopy(uct_ep_h ep, uct_pack_callback_t pack, void *arg,
+                                uint64_t remote_addr, uct_rkey_t rkey)
+{
+    _Alignas(max_align_t) char bounce[UCT_REPLAY_BCOPY_MAX];
+    ucs_status_t status;
+    size_t length;
+
+    /* Packing has effects, so learn first whether the put would be refused */
+    status = uct_replay_ep_put_short(ep, NULL, 0, remote_addr, rkey);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    length = pack(bounce, arg);
+    status = uct_replay_ep_put_short(ep, bounce, length, remote_addr, rkey);
+    return (status == UCS_OK) ? (ssize_t)length : status;
+}
+
+ucs_status_t uct_replay_ep_get_bcopy(uct_ep_h ep, uct_unpack_callback_t unpack,
+                                     void *arg, size_t length,
+                                     uint64_t remote_addr, uct_rkey_t rkey,
+                                     uct_completion_t *comp)
+{
+    _Alignas(max_align_t) char bounce[UCT_REPLAY_BCOPY_MAX];
+    ucs_status_t status;
+
+    if (length > sizeof(bounce)) {
+        uct_replay_error("a buffered get of %zu bytes exceeds the limit of %zu",
+                         length, sizeof(bounce));
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    status = uct_replay_ep_get_short(ep, bounce, length, remote_addr, rkey);
+    if (status == UCS_OK) {
+        unpack(arg, bounce, length);
+    }
+
+    return status;
+}
+
+/* As in UCX's own transports, a stride of zero means no gaps */
+static size_t uct_replay_iov_num_parts(const uct_iov_t *iov)
+{
+    return ((iov->stride == 0) || (iov->stride == iov->length)) ? 1 : iov->count;
+}
+
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_replay_rma_add_iov(uct_replay_rma_t *rma, const uct_iov_t *iov,
+                       uct_replay_part_t *part)
+{
+    size_t num_parts    = uct_replay_iov_num_parts(iov);
+    ucs_status_t status = UCS_OK;
+
+    part->local_addr = (uintptr_t)iov->buffer;
+    part->memh       = iov->memh;
+    if (__builtin_mul_overflow(iov->length, (num_parts == 1) ? iov->count : 1,
+                               &part->length)) {
+        part->length = SIZE_MAX; /* which the range check refuses */
+    }
+
+    for (; (num_parts > 0) && (status == UCS_OK); --num_parts) {
+        status             = uct_replay_rma_add(rma, part);
+        part->local_addr  += iov->stride;
+        part->remote_addr += part->length;
+    }
+
+    return status;
+}
+
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_replay_rma_zcopy(uct_ep_h ep, uct_replay_verb_t verb, const uct_iov_t *iov,
+                     size_t iovcnt, uint64_t remote_addr, uct_rkey_t rkey,
+                     uct_completion_t *comp)
+{
+    uct_replay_part_t part = {.remote_addr = remote_addr, .rkey = rkey};
+    size_t num_parts       = (iovcnt > UCT_REPLAY_MAX_OP_PIECES) ? iovcnt : 0;
+    uct_replay_rma_t rma;
+    ucs_status_t status;
+    size_t i;
+
+    for (i = 0; (i < iovcnt) && (num_parts <= UCT_REPLAY_MAX_OP_PIECES); ++i) {
+        num_parts += uct_replay_iov_num_parts(&iov[i]);
+    }
+
+    uct_replay_rma_init(&rma, ep, verb, comp);
+    status = uct_replay_rma_begin(&rma, num_parts, rkey != UCT_INVALID_RKEY);
+    for (i = 0; (i < iovcnt) && (status == UCS_OK); ++i) {
+        status = uct_replay_rma_add_iov(&rma, &iov[i], &part);
+    }
+
+    return uct_replay_rma_end(&rma, status);
+}
+
+ucs_status_t uct_replay_ep_put_zcopy(uct_ep_h ep, const uct_iov_t *iov,
+                                     size_t iovcnt, uint64_t remote_addr,
+                                     uct_rkey_t rkey, uct_completion_t *comp)
+{
+    return uct_replay_rma_zcopy(ep, UCT_REPLAY_PUT, iov, iovcnt, remote_addr,
+                                rkey, comp);
+}
+
+ucs_status_t uct_replay_ep_get_zcopy(uct_ep_h ep, const uct_iov_t *iov,
+                                     size_t iovcnt, uint64_t remote_addr,
+                                     uct_rkey_t rkey, uct_completion_t *comp)
+{
+    return uct_replay_rma_zcopy(ep, UCT_REPLAY_GET, iov, iovcnt, remote_addr,
+                                rkey, comp);
+}
+
+ucs_status_t
+uct_replay_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers,
+                            const size_t *lengths, uct_mem_h const *memhs,
+                            const uint64_t *remote_addrs, uct_rkey_t const *rkeys,
+                            const size_t *counts, const size_t *strides,
+                            size_t count, uct_completion_t *comp)
+{
+    uct_replay_part_t part;
+    uct_replay_rma_t rma;
+    ucs_status_t status;
+    size_t i;
+
+    if ((counts != NULL) || (strides != NULL)) {
+        uct_replay_error("a scatter-gather put takes no counts or strides");
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    uct_replay_rma_init(&rma, ep, UCT_REPLAY_PUT, comp);
+    status = uct_replay_rma_begin(&rma, count, 1);
+    for (i = 0; (i < count) && (status == UCS_OK); ++i) {
+        part   = (uct_replay_part_t){(uintptr_t)buffers[i],
+                                     (memhs != NULL) ? memhs[i] : NULL,
+                                     remote_addrs[i], rkeys[i], lengths[i]};
+        status = uct_replay_rma_add(&rma, &part);
+    }
+
+    return uct_replay_rma_end(&rma, status);
+}

@@ -1,0 +1,146 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "config.h"
+
+#include "settings.h"
+
+#include "parser.h"
+
+#include <ucs/sys/math.h>
+#include <ucs/sys/string.h>
+
+#include <sched.h>
+#include <unistd.h>
+
+/* Enough to fill a PCIe 5 x16 link from cold memory */
+#define UCT_REPLAY_AUTO_THREADS 8
+
+#define UCT_REPLAY_SETTING(_name) \
+    offsetof(uct_replay_iface_config_t, settings._name)
+
+/* clang-format off */
+static const ucs_config_key_field_t uct_replay_bandwidth_keys[] = {
+    {"h2d", "host to device",
+     UCT_REPLAY_SETTING(bandwidth[UCT_REPLAY_HOST_TO_DEVICE])},
+    {"d2h", "device to host",
+     UCT_REPLAY_SETTING(bandwidth[UCT_REPLAY_DEVICE_TO_HOST])},
+    {"d2d", "device to device",
+     UCT_REPLAY_SETTING(bandwidth[UCT_REPLAY_DEVICE_TO_DEVICE])},
+    {"h2h", "host to host",
+     UCT_REPLAY_SETTING(bandwidth[UCT_REPLAY_HOST_TO_HOST])},
+    {NULL}
+};
+
+static const ucs_config_key_value_param_t uct_replay_bandwidth_param = {
+    {ucs_config_sscanf_bw, ucs_config_sprintf_bw, ucs_config_clone_double,
+     ucs_config_release_nop, ucs_config_help_generic, ucs_config_doc_nop,
+     "a positive bandwidth such as 25GBs"},
+    uct_replay_bandwidth_keys
+};
+
+ucs_config_field_t uct_replay_md_config_table[] = {
+    {"ENABLE", "n",
+     "Offer the transport although UCX_TLS does not name it.",
+     offsetof(uct_replay_md_config_t, enable), UCT_REPLAY_CONFIG_TYPE_BOOL},
+
+    {NULL}
+};
+
+ucs_config_field_t uct_replay_iface_config_table[] = {
+    {"", "", NULL, offsetof(uct_replay_iface_config_t, super),
+     UCS_CONFIG_TYPE_TABLE(uct_iface_config_table)},
+
+    {"MAX_POLL", "1024",
+     "Most operations, flushes and active messages that one progress call\n"
+     "completes. The stream queues share it evenly.",
+     UCT_REPLAY_SETTING(max_poll),
+     UCT_REPLAY_CONFIG_TYPE_RANGE(.min = 1, .max = 1 << 24)},
+
+    {"MAX_EVENTS", "256",
+     "Most batches in flight, each of which holds an event. Beyond it,\n"
+     "operations get UCS_ERR_NO_RESOURCE.",
+     UCT_REPLAY_SETTING(max_events),
+     UCT_REPLAY_CONFIG_TYPE_RANGE(.min = 1, .max = 1 << 16)},
+
+    {"BW", "25GBs,d2d:500GBs,h2h:12GBs",
+     "Bandwidth from which UCP chooses protocols and lanes. A value without a\n"
+     "key serves each direction that has none of its own.",
+     0,
+     {uct_replay_parser_read_bandwidths, ucs_config_sprintf_key_value,
+      ucs_config_clone_key_value, ucs_config_release_key_value,
+      ucs_config_help_key_value, ucs_config_doc_key_value,
+      &uct_replay_bandwidth_param}},
+
+    {"COPY_THREADS", "auto",
+     "Threads that copy host memory for a worker, beside the thread that calls\n"
+     "progress. \"auto\" is one less than the cores in the affinity mask, up to "
+     UCS_PP_MAKE_STRING(UCT_REPLAY_AUTO_THREADS) ".",
+     UCT_REPLAY_SETTING(copy_threads),
+     UCT_REPLAY_CONFIG_TYPE_RANGE(.max = 256, .has_auto = 1)},
+
+    {"BATCH_SIZE", "2M",
+     "An open batch that holds this much starts without waiting for progress.",
+     UCT_REPLAY_SETTING(batch_size),
+     UCT_REPLAY_CONFIG_TYPE_RANGE(.min = 1, .max = UCS_GBYTE, .is_bytes = 1)},
+
+    {"DMA_THRESH", "1M",
+     "A contiguous run of at least this size goes by DMA and not by the kernel.",
+     UCT_REPLAY_SETTING(dma_thresh),
+     UCT_REPLAY_CONFIG_TYPE_RANGE(.max = 1024 * UCS_GBYTE, .is_bytes = 1)},
+
+    {"KERNEL", "try",
+     "Use the copy kernel for many small pieces.\n"
+     " y   - fail an operation if the kernel cannot load.\n"
+     " try - use DMA if it cannot.\n"
+     " n   - always use DMA.",
+     UCT_REPLAY_SETTING(kernel), UCT_REPLAY_CONFIG_TYPE_TERNARY},
+
+    {"KERNEL_BLOCKS", "16",
+     "Most thread blocks, of 512 threads, for a kernel that reads or writes host\n"
+     "memory. Fewer leave more of the GPU to the program.",
+     UCT_REPLAY_SETTING(kernel_blocks),
+     UCT_REPLAY_CONFIG_TYPE_RANGE(.min = 1, .max = 1024)},
+
+    {"STAGING_SIZE", "32M",
+     "Size of a worker's pinned ring for pageable data and for lists of pieces.\n"
+     "It is taken on first use.",
+     UCT_REPLAY_SETTING(staging_size),
+     UCT_REPLAY_CONFIG_TYPE_RANGE(.min = UCS_MBYTE, .max = 4 * UCS_GBYTE,
+                                  .is_bytes = 1)},
+
+    {"STAGING_THRESH", "256K",
+     "A pageable copy that is smaller than this, and alone on its queue, is left\n"
+     "to the driver and not staged.",
+     UCT_REPLAY_SETTING(staging_thresh),
+     UCT_REPLAY_CONFIG_TYPE_RANGE(.max = UCS_GBYTE, .is_bytes = 1)},
+
+    {NULL}
+};
+/* clang-format on */
+
+static unsigned uct_replay_settings_auto_threads(void)
+{
+    long num_cores;
+    cpu_set_t mask;
+
+    /* The call fails only on a machine with more cores than the mask holds */
+    num_cores = (sched_getaffinity(0, sizeof(mask), &mask) == 0) ?
+                        CPU_COUNT(&mask) :
+                        sysconf(_SC_NPROCESSORS_ONLN);
+    return ucs_min(ucs_max(num_cores, 1) - 1, UCT_REPLAY_AUTO_THREADS);
+}
+
+uct_replay_device_config_t
+uct_replay_settings_device_config(const uct_replay_settings_t *settings)
+{
+    return (uct_replay_device_config_t){
+        .copy_threads  = (settings->copy_threads == UCS_ULUNITS_AUTO) ?
+                                 uct_replay_settings_auto_threads() :
+                                 settings->copy_threads,
+        .kernel_blocks = settings->kernel_blocks,
+        .use_kernel    = settings->kernel
+    };
+}

@@ -1,0 +1,178 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Putting operations on the stream queues */
+
+#include "config.h"
+
+#include "queue.h"
+
+#include <string.h>
+
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_replay_submit_queue(uct_replay_mover_t *mover, const uct_replay_mem_t *dst,
+                        const uct_replay_mem_t *src, int is_short,
+                        uct_replay_queue_t **queue_p)
+{
+    const int is_to_host             = (dst->type == UCS_MEMORY_TYPE_HOST);
+    const uct_replay_queue_key_t key = {
+        .context    = is_to_host ? src->context : dst->context,
+        .dst_type   = dst->type,
+        .src_type   = src->type,
+        .is_foreign = !is_to_host && (src->type != UCS_MEMORY_TYPE_HOST) &&
+                      !uct_replay_context_is_equal(&src->context, &dst->context),
+        .is_short   = is_short
+    };
+    ucs_status_t status;
+
+    if (ucs_unlikely((mover->last_queue == NULL) ||
+                     !uct_replay_queue_key_is_equal(&mover->last_queue->key,
+                                                    &key))) {
+        status = uct_replay_queue_get(mover, &key, queue_p);
+        if (status != UCS_OK) {
+            return status;
+        }
+
+        mover->last_queue = *queue_p;
+    }
+
+    *queue_p = mover->last_queue;
+    return UCS_OK;
+}
+
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_replay_op_reserve(uct_replay_op_t *op, const uct_replay_copy_t *copy,
+                      const uct_replay_mem_t *dst, const uct_replay_mem_t *src,
+                      int is_short)
+{
+    uct_replay_queue_t *queue;
+    ucs_status_t status;
+
+    status = uct_replay_submit_queue(op->mover, dst, src, is_short, &queue);
+    if (ucs_unlikely(status != UCS_OK)) {
+        return status;
+    }
+
+    if (queue->num_reserved == 0) {
+        queue->next_reserved = op->queues;
+        op->queues           = queue;
+    }
+
+    *uct_replay_queue_piece(queue, queue->tail + queue->num_reserved) =
+            (uct_replay_piece_t){
+                .copy     = *copy,
+                .comp     = op->comp,
+                .origin   = op->origin,
+                .sn       = op->mover->last_sn + 1,
+                .fence_sn = is_short ? 0 : uct_replay_mover_fence(op->mover, op->origin),
+                .flags    = ((copy->dst > dst->start) ?
+                                     UCT_REPLAY_PIECE_DST_INTERIOR : 0) |
+                            ((copy->src > src->start) ?
+                                     UCT_REPLAY_PIECE_SRC_INTERIOR : 0)
+            };
+    ++queue->num_reserved;
+    queue->reserved_bytes += copy->length;
+    return UCS_OK;
+}
+
+ucs_status_t uct_replay_op_add(uct_replay_op_t *op,
+                               const uct_replay_copy_t *copy,
+                               const uct_replay_mem_t *dst,
+                               const uct_replay_mem_t *src)
+{
+    return uct_replay_op_reserve(op, copy, dst, src, 0);
+}
+
+void uct_replay_op_abort(uct_replay_op_t *op)
+{
+    uct_replay_queue_t *queue;
+
+    for (queue = op->queues; queue != NULL; queue = queue->next_reserved) {
+        queue->num_reserved   = 0;
+        queue->reserved_bytes = 0;
+    }
+}
+
+static void uct_replay_queue_commit(uct_replay_queue_t *queue)
+{
+    queue->tail       += queue->num_reserved;
+    queue->open_bytes += queue->reserved_bytes;
+    uct_replay_queue_piece(queue, queue->tail - 1)->flags |= UCT_REPLAY_PIECE_LAST;
+    queue->num_reserved   = 0;
+    queue->reserved_bytes = 0;
+}
+
+/* Waiting for company pays only behind work that keeps the link busy */
+static int uct_replay_queue_is_due(uct_replay_queue_t *queue)
+{
+    const int was_idle = uct_replay_queue_piece(queue, queue->head)->sn ==
+                         queue->mover->last_sn;
+
+    return was_idle ||
+           (queue->open_bytes >= queue->mover->settings.batch_size) ||
+           ((queue->tail - queue->issued.index) >= UCT_REPLAY_MAX_OP_PIECES);
+}
+
+ucs_status_t uct_replay_op_commit(uct_replay_op_t *op)
+{
+    uct_replay_mover_t *mover = op->mover;
+    uct_replay_queue_t *queue;
+
+    if (op->queues == NULL) {
+        return UCS_OK;
+    }
+
+    op->origin->last_sn = ++mover->last_sn;
+    for (queue = op->queues; queue != NULL; queue = queue->next_reserved) {
+        mover->num_pieces      += queue->num_reserved;
+        op->origin->num_pieces += queue->num_reserved;
+        uct_replay_queue_commit(queue);
+
+        /* Each queue counts the completion down once */
+        if ((queue != op->queues) && (op->comp != NULL)) {
+            ++op->comp->count;
+        }
+    }
+
+    for (queue = op->queues; queue != NULL; queue = queue->next_reserved) {
+        if (uct_replay_queue_is_due(queue)) {
+            uct_replay_queue_issue(queue);
+        }
+    }
+
+    return UCS_INPROGRESS;
+}
+
+ucs_status_t uct_replay_mover_copy_now(uct_replay_mover_t *mover,
+                                       const uct_replay_copy_t *copy,
+                                       const uct_replay_mem_t *dst,
+                                       const uct_replay_mem_t *src)
+{
+    uct_replay_origin_t origin = {0};
+    uct_completion_t comp      = {0};
+    uct_replay_op_t op = {.mover = mover, .origin = &origin, .comp = &comp};
+    uct_replay_queue_t *queue;
+    ucs_status_t status;
+
+    if (uct_replay_direction(src->type, dst->type) == UCT_REPLAY_HOST_TO_HOST) {
+        memcpy((void*)copy->dst, (const void*)copy->src, copy->length);
+        return UCS_OK;
+    }
+
+    status = uct_replay_op_reserve(&op, copy, dst, src, 1);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    queue = op.queues;
+    uct_replay_queue_commit(queue);
+    uct_replay_queue_issue(queue);
+    while (uct_replay_queue_landed(queue) != queue->tail) {
+        uct_replay_mover_pump(mover);
+    }
+
+    queue->head = queue->tail;
+    return comp.status;
+}
