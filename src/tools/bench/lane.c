@@ -74,7 +74,7 @@ static void lane_open_iface(lane_t *lane)
                                          &config));
     if (!strcmp(lane->name, "cuda_copy")) {
         /* Its default of 16 would have it poll less than its window */
-        BENCH_CHECK(uct_config_modify(config, "MAX_POLL",
+        BENCH_CHECK(uct_config_modify(config, "CUDA_COPY_MAX_POLL",
                                       UCS_PP_MAKE_STRING(BENCH_ROWS_WINDOW)));
     }
     BENCH_CHECK(uct_iface_open(lane->md, lane->worker, &params, config, &lane->iface));

@@ -20,6 +20,9 @@ typedef struct {
     void                *handle;
     /* Runs the wake-up callbacks, which would stall the copies behind them */
     void                *notifier;
+    /* The newest work's event. Recording one delays a small copy by a tenth,
+     * so until other work follows, the stream itself is asked in its place. */
+    void                *unrecorded;
 } uct_replay_cuda_stream_t;
 
 typedef struct {
@@ -191,12 +194,27 @@ void uct_replay_cuda_event_destroy(uct_replay_event_t *event)
     free(event);
 }
 
-ucs_status_t uct_replay_cuda_launch(uct_replay_stream_t *stream,
+static ucs_status_t uct_replay_cuda_stream_record(uct_replay_cuda_stream_t *stream)
+{
+    ucs_status_t status = UCS_OK;
+
+    if (stream->unrecorded != NULL) {
+        status = UCT_REPLAY_CU(cuEventRecord, stream->unrecorded, stream->handle);
+    }
+
+    if (status == UCS_OK) {
+        stream->unrecorded = NULL;
+    }
+
+    return status;
+}
+
+ucs_status_t uct_replay_cuda_launch(uct_replay_stream_t *base,
                                     const uct_replay_work_t *work,
                                     uct_replay_event_t *event)
 {
-    uct_replay_cuda_device_t *device = uct_replay_cuda_device(stream->device);
-    void *handle                     = uct_replay_cuda_stream(stream)->handle;
+    uct_replay_cuda_device_t *device = uct_replay_cuda_device(base->device);
+    uct_replay_cuda_stream_t *stream = uct_replay_cuda_stream(base);
     uct_replay_cuda_visit_t visit;
     ucs_status_t status;
     unsigned i;
@@ -207,54 +225,59 @@ ucs_status_t uct_replay_cuda_launch(uct_replay_stream_t *stream,
         return status;
     }
 
+    status = uct_replay_cuda_stream_record(stream);
     for (i = 0; (i < work->num_dmas) && (status == UCS_OK); ++i) {
         status = UCT_REPLAY_CU(cuMemcpyAsync, work->dmas[i].dst,
-                               work->dmas[i].src, work->dmas[i].length, handle);
+                               work->dmas[i].src, work->dmas[i].length, stream->handle);
     }
 
     if ((status == UCS_OK) && (work->list_length > 0)) {
-        status = uct_replay_cuda_kernel_launch(device, handle, work);
-    }
-
-    if (status == UCS_OK) {
-        status = UCT_REPLAY_CU(cuEventRecord,
-                               uct_replay_cuda_event_handle(event), handle);
+        status = uct_replay_cuda_kernel_launch(device, stream->handle, work);
     }
 
     uct_replay_cuda_leave(&visit);
 
     if (status != UCS_OK) {
         /* The part that did start must not outlive the error */
-        uct_replay_cuda_stream_wait(stream->device, handle);
+        uct_replay_cuda_stream_wait(base->device, stream->handle);
         return status;
     }
 
+    stream->unrecorded = uct_replay_cuda_event_handle(event);
     return UCS_INPROGRESS;
 }
 
-ucs_status_t uct_replay_cuda_event_query(uct_replay_stream_t *stream,
+ucs_status_t uct_replay_cuda_event_query(uct_replay_stream_t *base,
                                          uct_replay_event_t *event)
 {
+    uct_replay_cuda_stream_t *stream = uct_replay_cuda_stream(base);
+    void *handle                     = uct_replay_cuda_event_handle(event);
+    const int is_newest              = (handle == stream->unrecorded);
     uct_replay_cuda_visit_t visit;
     ucs_status_t status;
     int result;
 
-    status = uct_replay_cuda_enter(uct_replay_cuda_context(stream->device),
+    status = uct_replay_cuda_enter(uct_replay_cuda_context(base->device),
                                    UCS_LOG_LEVEL_ERROR, &visit);
     if (status == UCS_OK) {
-        result = uct_replay_cu.cuEventQuery(uct_replay_cuda_event_handle(event));
+        result = is_newest ? uct_replay_cu.cuStreamQuery(stream->handle) :
+                             uct_replay_cu.cuEventQuery(handle);
         uct_replay_cuda_leave(&visit);
         if (result == UCT_CUDA_ERROR_NOT_READY) {
             return UCS_INPROGRESS;
         }
 
-        status = uct_replay_cu_status(UCS_LOG_LEVEL_ERROR, "cuEventQuery",
+        status = uct_replay_cu_status(UCS_LOG_LEVEL_ERROR,
+                                      is_newest ? "cuStreamQuery" : "cuEventQuery",
                                       result);
     }
 
     if (status != UCS_OK) {
-        uct_replay_cuda_stream_wait(stream->device,
-                                    uct_replay_cuda_stream(stream)->handle);
+        uct_replay_cuda_stream_wait(base->device, stream->handle);
+    }
+
+    if (is_newest) {
+        stream->unrecorded = NULL;
     }
 
     return status;
@@ -285,8 +308,12 @@ ucs_status_t uct_replay_cuda_event_notify(uct_replay_stream_t *base,
         return status;
     }
 
-    status = UCT_REPLAY_CU(cuStreamWaitEvent, stream->notifier,
-                           uct_replay_cuda_event_handle(event), 0);
+    status = uct_replay_cuda_stream_record(stream);
+    if (status == UCS_OK) {
+        status = UCT_REPLAY_CU(cuStreamWaitEvent, stream->notifier,
+                               uct_replay_cuda_event_handle(event), 0);
+    }
+
     if (status == UCS_OK) {
         /* Unlike cuLaunchHostFunc, this calls back after a device fault too */
         status = UCT_REPLAY_CU(cuStreamAddCallback, stream->notifier,

@@ -86,6 +86,7 @@ typedef void (*uct_replay_cu_callback_t)(void *stream, int result, void *arg);
     _each(cuMemcpyAsync, uint64_t, uint64_t, size_t, void*) \
     _each(cuStreamCreateWithPriority, void**, unsigned, int) \
     _each(cuStreamDestroy_v2, void*) \
+    _each(cuStreamQuery, void*) \
     _each(cuStreamSynchronize, void*) \
     _each(cuStreamWaitEvent, void*, void*, unsigned) \
     _each(cuStreamAddCallback, void*, uct_replay_cu_callback_t, void*, \
