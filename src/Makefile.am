@@ -2,7 +2,7 @@ plugin_LTLIBRARIES = src/libuct_replay.la src/libucs_replay.la
 bin_PROGRAMS       = ucx_replay_bench ucx_replay_info
 
 # The plugin's threads and hooks forbid unloading it.
-plugin_cflags  = $(AM_CFLAGS) -fno-semantic-interposition
+plugin_cflags  = $(AM_CFLAGS) -fno-semantic-interposition -fno-strict-aliasing
 plugin_ldflags = -module -version-info 0:0:0 -Wl,-z,lazy -Wl,-z,nodelete
 
 src_libucs_replay_la_CFLAGS  = $(plugin_cflags)

@@ -76,7 +76,7 @@ typedef enum {
 
 /* Copies that may run in any order. The arrays outlive the work. */
 typedef struct {
-    uct_replay_direction_t  direction;
+    uct_replay_direction_t  direction; /* of the whole way, staging aside */
     /* Started one by one. Only a GPU engine takes these. */
     const uct_replay_copy_t *dmas;
     unsigned                num_dmas;

@@ -35,7 +35,7 @@ typedef struct uct_replay_plan uct_replay_plan_t;
 typedef struct {
     uint64_t     last_sn;
     uint64_t     fence_sn;
-    unsigned     num_pieces; /* not yet retired */
+    unsigned     num_ops; /* not yet retired, counted once on each queue */
     /* A failure that no flush has reported, and the operations that it hit */
     ucs_status_t error;
     ucs_list_link_t error_link;
@@ -128,11 +128,12 @@ uct_replay_origin_fence_status(const uct_replay_origin_t *origin,
 /* submit.c */
 
 /**
- * Add a copy of at least one byte. The caller has checked that there is room.
+ * Add copies of at least one byte each, all from within @a src to within @a dst.
+ * The caller has checked that there is room.
  */
-ucs_status_t uct_replay_op_add(uct_replay_op_t *op,
-                               const uct_replay_copy_t *copy,
-                               const uct_replay_mem_t *dst,
+ucs_status_t uct_replay_op_add(uct_replay_op_t *op, const uint64_t *dst_addrs,
+                               const uint64_t *src_addrs, const size_t *lengths,
+                               size_t count, const uct_replay_mem_t *dst,
                                const uct_replay_mem_t *src);
 
 /**

@@ -75,26 +75,26 @@ static void uct_replay_planner_take(uct_replay_planner_t *planner, size_t length
     }
 }
 
-static UCS_F_ALWAYS_INLINE void
-uct_replay_runs_add(uct_replay_runs_t *runs, uct_replay_copy_t copy,
-                    uint64_t alias, int may_merge)
+static int uct_replay_copy_follows(const uct_replay_copy_t *before,
+                                   const uct_replay_copy_t *copy)
 {
-    uct_replay_copy_t *last;
+    return ((before->src + before->length) == copy->src) &&
+           ((before->dst + before->length) == copy->dst);
+}
 
-    if (may_merge && (runs->count > 0)) {
-        last = &runs->items[runs->count - 1].copy;
-        if (((last->dst + last->length) == copy.dst) &&
-            ((last->src + last->length) == copy.src)) {
-            last->length += copy.length;
-            return;
-        }
+static void uct_replay_runs_add(uct_replay_runs_t *runs, uct_replay_copy_t copy,
+                                uint64_t alias, int may_merge)
+{
+    if (may_merge && (runs->count > 0) &&
+        uct_replay_copy_follows(&runs->items[runs->count - 1].copy, &copy)) {
+        runs->items[runs->count - 1].copy.length += copy.length;
+    } else {
+        runs->items[runs->count++] = (uct_replay_run_t){copy, alias};
     }
-
-    runs->items[runs->count++] = (uct_replay_run_t){copy, alias};
 }
 
 /* UCS_ERR_NO_ELEM if the host side of the piece is pageable */
-static UCS_F_ALWAYS_INLINE ucs_status_t
+static ucs_status_t
 uct_replay_planner_map(uct_replay_planner_t *planner,
                        const uct_replay_mapping_t **mapping_p)
 {
@@ -142,32 +142,91 @@ static int uct_replay_planner_is_in_place(const uct_replay_planner_t *planner,
             uct_replay_planner_is_alone(planner));
 }
 
-/* How much of the piece can go without staging, and how. UCS_ERR_NO_ELEM if none. */
-static UCS_F_ALWAYS_INLINE ucs_status_t
-uct_replay_planner_reach(uct_replay_planner_t *planner, uct_replay_run_t *run,
-                         int *may_merge_p)
+/* The host range in which the piece can go without staging, or UCS_ERR_NO_ELEM */
+static ucs_status_t uct_replay_planner_reach(uct_replay_planner_t *planner,
+                                             uct_replay_mapping_t *reach)
 {
-    const uint64_t host = uct_replay_planner_host_side(planner);
+    const uct_replay_queue_t *queue = planner->queue;
     const uct_replay_mapping_t *mapping;
     ucs_status_t status;
 
+    *reach = (uct_replay_mapping_t){.end = UINT64_MAX};
+    if ((queue->direction == UCT_REPLAY_HOST_TO_HOST) ||
+        (queue->direction == UCT_REPLAY_DEVICE_TO_DEVICE)) {
+        return UCS_OK;
+    }
+
     status = uct_replay_planner_map(planner, &mapping);
     if (status == UCS_OK) {
-        /* The driver refuses a copy that runs from one pin into the next */
-        run->copy.length = ucs_min(run->copy.length, mapping->end - host);
-        run->alias       = mapping->alias;
-        *may_merge_p     = *may_merge_p && (host > mapping->start);
+        *reach = *mapping;
         return uct_replay_planner_is_in_place(planner, mapping) ? UCS_OK :
                                                                   UCS_ERR_NO_ELEM;
     }
 
     if ((status == UCS_ERR_NO_ELEM) && uct_replay_planner_is_alone(planner) &&
-        (run->copy.length < planner->queue->mover->settings.staging_thresh)) {
+        (planner->copy.length < queue->mover->settings.staging_thresh)) {
         planner->plan->is_dma_only = 1;
         return UCS_OK;
     }
 
     return status;
+}
+
+/* The driver refuses a copy that runs from one allocation or pin into the next */
+static int uct_replay_may_merge(unsigned flags, uint64_t host,
+                                const uct_replay_mapping_t *reach)
+{
+    return ucs_test_all_flags(flags, UCT_REPLAY_PIECE_DST_INTERIOR |
+                                     UCT_REPLAY_PIECE_SRC_INTERIOR) &&
+           (host > reach->start);
+}
+
+/*
+ * Takes the whole pieces that need no decision of their own, being like the
+ * one before them. This is the loop that replay rows go through, so it keeps
+ * its state out of memory.
+ */
+static void uct_replay_plan_take_alike(uct_replay_planner_t *planner,
+                                       uct_replay_mapping_t reach, size_t budget)
+{
+    uct_replay_queue_t *queue     = planner->queue;
+    uct_replay_plan_t *plan       = planner->plan;
+    uct_replay_runs_t *runs       = &plan->runs[UCT_REPLAY_LEG_QUEUE];
+    const int is_to_host          = uct_replay_planner_is_to_host(planner);
+    const uint64_t mask           = queue->mask;
+    const uint64_t stop           = ucs_min(queue->tail,
+                                            queue->issued.index + UCT_REPLAY_PLAN_MAX_RUNS);
+    uint64_t index                = plan->end.index;
+    const uct_replay_piece_t like = queue->pieces[(index - 1) & mask];
+    uct_replay_run_t *run         = &runs->items[runs->count - 1];
+    uct_replay_copy_t last        = run->copy;
+    size_t length                 = plan->length;
+    const uct_replay_piece_t *piece;
+    uint64_t host;
+
+    for (; index < stop; ++index) {
+        piece = &queue->pieces[index & mask];
+        host  = is_to_host ? piece->copy.dst : piece->copy.src;
+        if ((piece->origin != like.origin) || (piece->fence_sn != like.fence_sn) ||
+            (host < reach.start) || ((host + piece->copy.length) > reach.end) ||
+            ((length + piece->copy.length) > budget)) {
+            break;
+        }
+
+        length += piece->copy.length;
+        if (uct_replay_copy_follows(&last, &piece->copy) &&
+            uct_replay_may_merge(piece->flags, host, &reach)) {
+            last.length += piece->copy.length;
+        } else {
+            last = piece->copy;
+            (++run)->alias = reach.alias;
+        }
+        run->copy = last;
+    }
+
+    runs->count     = (run - runs->items) + 1;
+    plan->end.index = index;
+    plan->length    = length;
 }
 
 static ucs_status_t uct_replay_plan_direct(uct_replay_planner_t *planner)
@@ -179,32 +238,31 @@ static ucs_status_t uct_replay_plan_direct(uct_replay_planner_t *planner)
                                                 queue->mover->settings.dma_thresh;
     /* Bounds the list, once its runs are cut into grains */
     const size_t budget     = engine->grain * UCT_REPLAY_PLAN_MAX_RUNS;
-    const int crosses_link  = (queue->direction == UCT_REPLAY_HOST_TO_DEVICE) ||
-                              (queue->direction == UCT_REPLAY_DEVICE_TO_HOST);
     uct_replay_plan_t *plan = planner->plan;
-    uct_replay_run_t run;
+    uct_replay_mapping_t reach;
+    uct_replay_copy_t copy;
     ucs_status_t status;
-    int may_merge;
+    uint64_t host;
 
     while ((plan->length < budget) && uct_replay_planner_peek(planner)) {
-        run       = (uct_replay_run_t){planner->copy, 0};
-        may_merge = ucs_test_all_flags(planner->flags,
-                                       UCT_REPLAY_PIECE_DST_INTERIOR |
-                                       UCT_REPLAY_PIECE_SRC_INTERIOR);
-        if (crosses_link) {
-            status = uct_replay_planner_reach(planner, &run, &may_merge);
-            if (ucs_unlikely(status != UCS_OK)) {
-                return (plan->length > 0) ? UCS_OK : status;
-            }
+        status = uct_replay_planner_reach(planner, &reach);
+        if (status != UCS_OK) {
+            return (plan->length > 0) ? UCS_OK : status;
         }
 
-        if (run.copy.length < dma_thresh) {
-            run.copy.length = ucs_min(run.copy.length, budget - plan->length);
+        host        = uct_replay_planner_host_side(planner);
+        copy        = planner->copy;
+        copy.length = ucs_min(copy.length, reach.end - host);
+        if (copy.length < dma_thresh) {
+            copy.length = ucs_min(copy.length, budget - plan->length);
         }
 
-        uct_replay_runs_add(&plan->runs[UCT_REPLAY_LEG_QUEUE], run.copy,
-                            run.alias, may_merge);
-        uct_replay_planner_take(planner, run.copy.length);
+        uct_replay_runs_add(&plan->runs[UCT_REPLAY_LEG_QUEUE], copy, reach.alias,
+                            uct_replay_may_merge(planner->flags, host, &reach));
+        uct_replay_planner_take(planner, copy.length);
+        if ((plan->end.offset == 0) && !plan->is_dma_only) {
+            uct_replay_plan_take_alike(planner, reach, budget);
+        }
     }
 
     return UCS_OK;

@@ -29,21 +29,22 @@ typedef struct {
 
 static void uct_replay_layout_count(uct_replay_layout_t *layout)
 {
+    unsigned num_dmas    = 0;
+    unsigned list_length = 0;
     const uct_replay_run_t *run;
-    size_t length;
 
-    layout->num_dmas    = 0;
-    layout->list_length = 0;
     ucs_carray_for_each(run, layout->runs->items, layout->runs->count) {
-        length = run->copy.length;
-        if (length >= layout->dma_thresh) {
-            ++layout->num_dmas;
+        if (run->copy.length >= layout->dma_thresh) {
+            ++num_dmas;
+        } else if (run->copy.length <= layout->grain) {
+            ++list_length;
         } else {
-            layout->list_length += (length <= layout->grain) ?
-                                           1 :
-                                           ucs_div_round_up(length, layout->grain);
+            list_length += ucs_div_round_up(run->copy.length, layout->grain);
         }
     }
+
+    layout->num_dmas    = num_dmas;
+    layout->list_length = list_length;
 }
 
 static void uct_replay_layout_use_dma(uct_replay_layout_t *layout)
@@ -64,7 +65,7 @@ static void uct_replay_layout_init(uct_replay_layout_t *layout,
 
     *layout = (uct_replay_layout_t){
         .runs       = &plan->runs[leg],
-        .direction  = UCT_REPLAY_HOST_TO_HOST,
+        .direction  = queue->direction,
         .grain      = engine->grain,
         .dma_thresh = SIZE_MAX
     };
@@ -74,7 +75,6 @@ static void uct_replay_layout_init(uct_replay_layout_t *layout,
         return;
     }
 
-    layout->direction  = queue->direction;
     layout->dma_thresh = queue->mover->settings.dma_thresh;
     uct_replay_layout_count(layout);
     if (plan->is_dma_only ||
@@ -111,7 +111,7 @@ static void uct_replay_layout_map_ring(uct_replay_layout_t *layout,
 
 static uct_replay_copy_t *
 uct_replay_layout_write(const uct_replay_layout_t *layout,
-                        uct_replay_copy_t *copies, uct_replay_work_t *work)
+                        uct_replay_copy_t *restrict copies, uct_replay_work_t *work)
 {
     uct_replay_copy_t *dma  = copies;
     uct_replay_copy_t *list = copies + layout->num_dmas;
@@ -183,7 +183,7 @@ ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,
     uct_replay_layout_init(&own, queue, plan, UCT_REPLAY_LEG_QUEUE);
     uct_replay_layout_init(&host, queue, plan, UCT_REPLAY_LEG_STAGING);
     num_copies = uct_replay_layout_size(&own) + uct_replay_layout_size(&host);
-    has_kernel = (own.direction != UCT_REPLAY_HOST_TO_HOST) &&
+    has_kernel = (queue->direction != UCT_REPLAY_HOST_TO_HOST) &&
                  (own.list_length > 0);
 
     if (plan->is_staged || has_kernel ||

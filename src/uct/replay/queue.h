@@ -26,7 +26,7 @@ enum {
 typedef struct {
     uct_replay_copy_t   copy;
     uct_completion_t    *comp;
-    uct_replay_origin_t *origin; /* NULL once it has landed and is detached */
+    uct_replay_origin_t *origin; /* NULL once its operation is complete */
     uint64_t            sn;
     uint64_t            fence_sn;
     unsigned            flags;

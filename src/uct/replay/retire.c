@@ -119,7 +119,7 @@ ucs_status_t uct_replay_mover_flush(uct_replay_mover_t *mover,
 {
     uct_replay_flush_t *flush;
 
-    if (((origin != NULL) ? origin->num_pieces : mover->num_pieces) == 0) {
+    if (((origin != NULL) ? origin->num_ops : mover->num_pieces) == 0) {
         return uct_replay_flush_errors(mover, origin, UINT64_MAX);
     }
 
@@ -184,34 +184,51 @@ static int uct_replay_queue_can_retire(uct_replay_queue_t *queue)
     return queue->head != uct_replay_queue_landed(queue);
 }
 
-/* Returns the completion to count down, if this ends an operation */
-static uct_completion_t *uct_replay_piece_detach(uct_replay_piece_t *piece)
+/* For the last piece of an operation, once it has landed */
+static void uct_replay_piece_complete(uct_replay_piece_t *piece)
 {
-    --piece->origin->num_pieces;
-    piece->origin = NULL;
-    return (piece->flags & UCT_REPLAY_PIECE_LAST) ? piece->comp : NULL;
+    if (piece->origin != NULL) {
+        --piece->origin->num_ops;
+        piece->origin = NULL;
+        uct_replay_complete(piece->comp);
+    }
+}
+
+/* Takes the landed pieces of the first operation, and returns the last of them */
+static uct_replay_piece_t *uct_replay_queue_pull(uct_replay_queue_t *queue)
+{
+    const uint64_t landed = uct_replay_queue_landed(queue);
+    uint64_t head         = queue->head;
+    uct_replay_piece_t *piece;
+
+    do {
+        piece = uct_replay_queue_piece(queue, head++);
+    } while (!(piece->flags & UCT_REPLAY_PIECE_LAST) && (head != landed));
+
+    queue->mover->num_pieces -= head - queue->head;
+
+    /* An empty queue starts over, on memory that is still in the cache */
+    if (head == queue->tail) {
+        head                = (head + queue->mask) & ~queue->mask;
+        queue->issued.index = head;
+        queue->tail         = head;
+    }
+
+    queue->head = head;
+    return piece;
 }
 
 static unsigned uct_replay_queue_retire(uct_replay_queue_t *queue, unsigned budget)
 {
     unsigned count = 0;
     uct_replay_piece_t *piece;
-    uct_completion_t *comp;
 
     while ((count < budget) && uct_replay_queue_can_retire(queue)) {
-        piece  = uct_replay_queue_piece(queue, queue->head++);
-        comp   = (piece->origin != NULL) ? uct_replay_piece_detach(piece) : NULL;
-        count += !!(piece->flags & UCT_REPLAY_PIECE_LAST);
-        --queue->mover->num_pieces;
-
-        /* An empty queue starts over, on memory that is still in the cache */
-        if (queue->head == queue->tail) {
-            queue->head         = (queue->head + queue->mask) & ~queue->mask;
-            queue->issued.index = queue->head;
-            queue->tail         = queue->head;
+        piece = uct_replay_queue_pull(queue);
+        if (piece->flags & UCT_REPLAY_PIECE_LAST) {
+            uct_replay_piece_complete(piece);
+            ++count;
         }
-
-        uct_replay_complete(comp);
     }
 
     return count;
@@ -285,8 +302,8 @@ static void uct_replay_queue_detach(uct_replay_queue_t *queue,
     for (index = queue->head; index < queue->tail;
          index = ucs_max(index + 1, queue->head)) {
         piece = uct_replay_queue_piece(queue, index);
-        if (piece->origin == origin) {
-            uct_replay_complete(uct_replay_piece_detach(piece));
+        if ((piece->origin == origin) && (piece->flags & UCT_REPLAY_PIECE_LAST)) {
+            uct_replay_piece_complete(piece);
         }
     }
 }
@@ -315,7 +332,7 @@ void uct_replay_mover_detach(uct_replay_mover_t *mover,
 
     ++mover->retire_depth;
     /* A callback can reorder the queues, and so hide one from a pass */
-    while (origin->num_pieces > 0) {
+    while (origin->num_ops > 0) {
         ucs_list_for_each(queue, &mover->retire_turns, retire_link) {
             uct_replay_queue_detach(queue, origin);
         }

@@ -21,6 +21,9 @@ typedef struct {
     uct_replay_op_t   op;
     uct_replay_side_t local;
     uct_replay_side_t remote;
+    /* Where the last part was. NULL if it needed no copy. */
+    const uct_replay_mem_t *dst;
+    const uct_replay_mem_t *src;
 } uct_replay_rma_t;
 
 /* One contiguous part of a call */
@@ -31,6 +34,18 @@ typedef struct {
     uct_rkey_t rkey;
     size_t     length;
 } uct_replay_part_t;
+
+/* A scatter-gather list, as arrays of the members of its parts */
+typedef struct {
+    const uint64_t   *local_addrs;
+    const uct_mem_h  *memhs; /* may be NULL */
+    const uint64_t   *remote_addrs;
+    const uct_rkey_t *rkeys;
+    const size_t     *lengths;
+    size_t           count;
+} uct_replay_sgl_t;
+
+_Static_assert(sizeof(void*) == sizeof(uint64_t), "an address has 64 bits");
 
 static UCS_F_ALWAYS_INLINE void
 uct_replay_rma_init(uct_replay_rma_t *rma, uct_ep_h tl_ep, uct_replay_verb_t verb,
@@ -86,6 +101,7 @@ uct_replay_rma_add(uct_replay_rma_t *rma, const uct_replay_part_t *part)
     uct_replay_copy_t copy;
     ucs_status_t status;
 
+    rma->dst = NULL;
     if (part->length == 0) {
         return UCS_OK;
     }
@@ -123,12 +139,12 @@ uct_replay_rma_add(uct_replay_rma_t *rma, const uct_replay_part_t *part)
         return UCS_ERR_INVALID_PARAM;
     }
 
+    rma->dst = is_put ? remote : local;
+    rma->src = is_put ? local : remote;
     return rma->is_blocking ?
-                   uct_replay_mover_copy_now(rma->op.mover, &copy,
-                                             is_put ? remote : local,
-                                             is_put ? local : remote) :
-                   uct_replay_op_add(&rma->op, &copy, is_put ? remote : local,
-                                     is_put ? local : remote);
+                   uct_replay_mover_copy_now(rma->op.mover, &copy, rma->dst, rma->src) :
+                   uct_replay_op_add(&rma->op, &copy.dst, &copy.src, &copy.length, 1,
+                                     rma->dst, rma->src);
 }
 
 static UCS_F_ALWAYS_INLINE ucs_status_t
@@ -283,6 +299,76 @@ ucs_status_t uct_replay_ep_get_zcopy(uct_ep_h ep, const uct_iov_t *iov,
                                 rkey, comp);
 }
 
+/* The part of a kind of memory that a registration, if there is one, allows */
+static uct_replay_mem_t uct_replay_sgl_bounds(const uct_replay_mem_t *mem,
+                                              const uct_replay_region_t *region)
+{
+    uct_replay_mem_t bounds = *mem;
+
+    if (region != NULL) {
+        bounds.start = ucs_max(bounds.start, region->start);
+        bounds.end   = ucs_min(bounds.end, region->end);
+    }
+
+    return bounds;
+}
+
+/* Finds the end of the elements after one that was just added for which all
+ * that was learnt about it holds too. Mostly that is the whole list. */
+static size_t uct_replay_sgl_run_end(const uct_replay_rma_t *rma,
+                                     const uct_replay_sgl_t *sgl, size_t added)
+{
+    const uct_rkey_t rkey = sgl->rkeys[added];
+    uct_mem_h memh        = (sgl->memhs != NULL) ? sgl->memhs[added] : NULL;
+    uct_replay_mem_t dst, src;
+    size_t i = added + 1;
+
+    if (rma->dst == NULL) {
+        return i;
+    }
+
+    dst = uct_replay_sgl_bounds(rma->dst, uct_replay_region_find(rkey));
+    src = uct_replay_sgl_bounds(rma->src, memh);
+    if ((dst.start < src.end) && (src.start < dst.end)) {
+        return i;
+    }
+
+    while ((i < sgl->count) && (sgl->rkeys[i] == rkey) &&
+           ((sgl->memhs == NULL) || (sgl->memhs[i] == memh)) && (sgl->lengths[i] > 0) &&
+           uct_replay_mem_contains(&dst, sgl->remote_addrs[i], sgl->lengths[i]) &&
+           uct_replay_mem_contains(&src, sgl->local_addrs[i], sgl->lengths[i])) {
+        ++i;
+    }
+
+    return i;
+}
+
+static ucs_status_t uct_replay_rma_add_sgl(uct_replay_rma_t *rma,
+                                           const uct_replay_sgl_t *sgl)
+{
+    ucs_status_t status = UCS_OK;
+    uct_replay_part_t part;
+    size_t i, end;
+
+    for (i = 0; (i < sgl->count) && (status == UCS_OK); i = end) {
+        part   = (uct_replay_part_t){sgl->local_addrs[i],
+                                     (sgl->memhs != NULL) ? sgl->memhs[i] : NULL,
+                                     sgl->remote_addrs[i], sgl->rkeys[i], sgl->lengths[i]};
+        status = uct_replay_rma_add(rma, &part);
+        if (status != UCS_OK) {
+            break;
+        }
+
+        end = uct_replay_sgl_run_end(rma, sgl, i++);
+        if (end > i) {
+            status = uct_replay_op_add(&rma->op, &sgl->remote_addrs[i], &sgl->local_addrs[i],
+                                       &sgl->lengths[i], end - i, rma->dst, rma->src);
+        }
+    }
+
+    return status;
+}
+
 ucs_status_t
 uct_replay_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers,
                             const size_t *lengths, uct_mem_h const *memhs,
@@ -290,10 +376,10 @@ uct_replay_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers,
                             const size_t *counts, const size_t *strides,
                             size_t count, uct_completion_t *comp)
 {
-    uct_replay_part_t part;
+    const uct_replay_sgl_t sgl = {(const uint64_t*)buffers, memhs, remote_addrs, rkeys,
+                                  lengths, count};
     uct_replay_rma_t rma;
     ucs_status_t status;
-    size_t i;
 
     if ((counts != NULL) || (strides != NULL)) {
         uct_replay_error("a scatter-gather put takes no counts or strides");
@@ -302,11 +388,8 @@ uct_replay_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers,
 
     uct_replay_rma_init(&rma, ep, UCT_REPLAY_PUT, comp);
     status = uct_replay_rma_begin(&rma, count, 1);
-    for (i = 0; (i < count) && (status == UCS_OK); ++i) {
-        part   = (uct_replay_part_t){(uintptr_t)buffers[i],
-                                     (memhs != NULL) ? memhs[i] : NULL,
-                                     remote_addrs[i], rkeys[i], lengths[i]};
-        status = uct_replay_rma_add(&rma, &part);
+    if (status == UCS_OK) {
+        status = uct_replay_rma_add_sgl(&rma, &sgl);
     }
 
     return uct_replay_rma_end(&rma, status);

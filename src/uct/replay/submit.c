@@ -11,13 +11,13 @@
 
 #include <string.h>
 
-static UCS_F_ALWAYS_INLINE ucs_status_t
-uct_replay_submit_queue(uct_replay_mover_t *mover, const uct_replay_mem_t *dst,
-                        const uct_replay_mem_t *src, int is_short,
-                        uct_replay_queue_t **queue_p)
+static UCS_F_ALWAYS_INLINE uct_replay_queue_key_t
+uct_replay_queue_key(const uct_replay_mem_t *dst, const uct_replay_mem_t *src,
+                     int is_short)
 {
-    const int is_to_host             = (dst->type == UCS_MEMORY_TYPE_HOST);
-    const uct_replay_queue_key_t key = {
+    const int is_to_host = (dst->type == UCS_MEMORY_TYPE_HOST);
+
+    return (uct_replay_queue_key_t){
         .context    = is_to_host ? src->context : dst->context,
         .dst_type   = dst->type,
         .src_type   = src->type,
@@ -25,64 +25,84 @@ uct_replay_submit_queue(uct_replay_mover_t *mover, const uct_replay_mem_t *dst,
                       !uct_replay_context_is_equal(&src->context, &dst->context),
         .is_short   = is_short
     };
-    ucs_status_t status;
+}
 
-    if (ucs_unlikely((mover->last_queue == NULL) ||
-                     !uct_replay_queue_key_is_equal(&mover->last_queue->key,
-                                                    &key))) {
-        status = uct_replay_queue_get(mover, &key, queue_p);
-        if (status != UCS_OK) {
-            return status;
-        }
+static UCS_F_NOINLINE ucs_status_t
+uct_replay_switch_queue(uct_replay_mover_t *mover, const uct_replay_mem_t *dst,
+                        const uct_replay_mem_t *src, int is_short)
+{
+    const uct_replay_queue_key_t key = uct_replay_queue_key(dst, src, is_short);
 
-        mover->last_queue = *queue_p;
+    return uct_replay_queue_get(mover, &key, &mover->last_queue);
+}
+
+/* Makes the queue for these two kinds of memory the mover's last_queue */
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_replay_select_queue(uct_replay_mover_t *mover, const uct_replay_mem_t *dst,
+                        const uct_replay_mem_t *src, int is_short)
+{
+    const uct_replay_queue_key_t key = uct_replay_queue_key(dst, src, is_short);
+
+    if (ucs_likely((mover->last_queue != NULL) &&
+                   uct_replay_queue_key_is_equal(&mover->last_queue->key, &key))) {
+        return UCS_OK;
     }
 
-    *queue_p = mover->last_queue;
-    return UCS_OK;
+    return uct_replay_switch_queue(mover, dst, src, is_short);
 }
 
 static UCS_F_ALWAYS_INLINE ucs_status_t
-uct_replay_op_reserve(uct_replay_op_t *op, const uct_replay_copy_t *copy,
+uct_replay_op_reserve(uct_replay_op_t *op, const uint64_t *dst_addrs,
+                      const uint64_t *src_addrs, const size_t *lengths, size_t count,
                       const uct_replay_mem_t *dst, const uct_replay_mem_t *src,
                       int is_short)
 {
+    const uint64_t dst_start = dst->start;
+    const uint64_t src_start = src->start;
+    uct_replay_piece_t piece = {
+        .comp     = op->comp,
+        .origin   = op->origin,
+        .sn       = op->mover->last_sn + 1,
+        .fence_sn = is_short ? 0 : uct_replay_mover_fence(op->mover, op->origin)
+    };
+    size_t length = 0;
     uct_replay_queue_t *queue;
+    uint64_t first, mask;
     ucs_status_t status;
+    size_t i;
 
-    status = uct_replay_submit_queue(op->mover, dst, src, is_short, &queue);
+    status = uct_replay_select_queue(op->mover, dst, src, is_short);
     if (ucs_unlikely(status != UCS_OK)) {
         return status;
     }
 
+    queue = op->mover->last_queue;
+    first = queue->tail + queue->num_reserved;
+    mask  = queue->mask;
     if (queue->num_reserved == 0) {
         queue->next_reserved = op->queues;
         op->queues           = queue;
     }
 
-    *uct_replay_queue_piece(queue, queue->tail + queue->num_reserved) =
-            (uct_replay_piece_t){
-                .copy     = *copy,
-                .comp     = op->comp,
-                .origin   = op->origin,
-                .sn       = op->mover->last_sn + 1,
-                .fence_sn = is_short ? 0 : uct_replay_mover_fence(op->mover, op->origin),
-                .flags    = ((copy->dst > dst->start) ?
-                                     UCT_REPLAY_PIECE_DST_INTERIOR : 0) |
-                            ((copy->src > src->start) ?
-                                     UCT_REPLAY_PIECE_SRC_INTERIOR : 0)
-            };
-    ++queue->num_reserved;
-    queue->reserved_bytes += copy->length;
+    for (i = 0; i < count; ++i) {
+        piece.copy  = (uct_replay_copy_t){dst_addrs[i], src_addrs[i], lengths[i]};
+        piece.flags = ((piece.copy.dst > dst_start) ? UCT_REPLAY_PIECE_DST_INTERIOR : 0) |
+                      ((piece.copy.src > src_start) ? UCT_REPLAY_PIECE_SRC_INTERIOR : 0);
+        length     += piece.copy.length;
+        queue->pieces[(first + i) & mask] = piece;
+    }
+
+    queue->num_reserved   += count;
+    queue->reserved_bytes += length;
     return UCS_OK;
 }
 
-ucs_status_t uct_replay_op_add(uct_replay_op_t *op,
-                               const uct_replay_copy_t *copy,
-                               const uct_replay_mem_t *dst,
+ucs_status_t uct_replay_op_add(uct_replay_op_t *op, const uint64_t *dst_addrs,
+                               const uint64_t *src_addrs, const size_t *lengths,
+                               size_t count, const uct_replay_mem_t *dst,
                                const uct_replay_mem_t *src)
 {
-    return uct_replay_op_reserve(op, copy, dst, src, 0);
+    return uct_replay_op_reserve(op, dst_addrs, src_addrs, lengths, count, dst, src, 0);
 }
 
 void uct_replay_op_abort(uct_replay_op_t *op)
@@ -126,8 +146,8 @@ ucs_status_t uct_replay_op_commit(uct_replay_op_t *op)
 
     op->origin->last_sn = ++mover->last_sn;
     for (queue = op->queues; queue != NULL; queue = queue->next_reserved) {
-        mover->num_pieces      += queue->num_reserved;
-        op->origin->num_pieces += queue->num_reserved;
+        mover->num_pieces += queue->num_reserved;
+        ++op->origin->num_ops;
         uct_replay_queue_commit(queue);
 
         /* Each queue counts the completion down once */
@@ -161,7 +181,7 @@ ucs_status_t uct_replay_mover_copy_now(uct_replay_mover_t *mover,
         return UCS_OK;
     }
 
-    status = uct_replay_op_reserve(&op, copy, dst, src, 1);
+    status = uct_replay_op_reserve(&op, &copy->dst, &copy->src, &copy->length, 1, dst, src, 1);
     if (status != UCS_OK) {
         return status;
     }
