@@ -36,6 +36,8 @@ src_libuct_replay_la_SOURCES = \
     src/uct/engine/engine.h \
     src/uct/engine/util.h \
     src/uct/host_copy/host_engine.c \
+    src/uct/host_copy/streaming.c \
+    src/uct/host_copy/streaming.h \
     src/uct/replay/am.c \
     src/uct/replay/caps.c \
     src/uct/replay/component.c \

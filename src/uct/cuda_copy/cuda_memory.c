@@ -127,6 +127,7 @@ static ucs_status_t uct_replay_cuda_mem_query(uint64_t address, size_t length,
 
     if (info.type == UCT_CU_MEMORYTYPE_HOST && !info.is_managed) {
         *mem = uct_replay_host_mem(info.start, info.start + info.size);
+        mem->is_pinned = 1;
         return UCS_OK;
     }
 
@@ -145,6 +146,7 @@ static ucs_status_t uct_replay_cuda_mem_query(uint64_t address, size_t length,
     mem->type          = info.is_managed ? UCS_MEMORY_TYPE_CUDA_MANAGED :
                                            UCS_MEMORY_TYPE_CUDA;
     mem->sys_dev       = uct_replay_cuda_sys_dev(info.ordinal);
+    mem->is_pinned     = 0;
     mem->is_exportable = (info.context != NULL);
     if (info.context != NULL) {
         return uct_replay_cuda_context_from_handle(info.context, &mem->context);

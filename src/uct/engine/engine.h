@@ -53,6 +53,7 @@ typedef struct {
     uint64_t             end;
     ucs_memory_type_t    type;
     ucs_sys_device_t     sys_dev;
+    int                  is_pinned;     /* host memory, and the range is the pin */
     int                  is_exportable; /* a network card may register it */
     uct_replay_context_t context;
 } uct_replay_mem_t;

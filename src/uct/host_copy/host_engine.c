@@ -12,6 +12,7 @@
 
 #include "config.h"
 
+#include "streaming.h"
 #include "uct/engine/engine.h"
 #include "uct/engine/util.h"
 
@@ -29,6 +30,9 @@
 
 /* Less than this is copied sooner than it is handed to a thread */
 #define UCT_REPLAY_HOST_INLINE_MAX (32 * UCS_KBYTE)
+
+/* More than this would push the program's own data out of the cache */
+#define UCT_REPLAY_HOST_CACHED_MAX UCS_MBYTE
 
 /* How long a thread looks for more work before it sleeps */
 #define UCT_REPLAY_HOST_SPIN_NSEC 100000
@@ -53,6 +57,7 @@ typedef struct {
     const uct_replay_copy_t *end;
     atomic_uint             num_unfinished;
     int                     notify_fd;
+    int                     is_streaming;
 } uct_replay_host_job_t;
 
 static uct_replay_host_pool_t *uct_replay_host_pool(uct_replay_stream_t *stream)
@@ -61,14 +66,20 @@ static uct_replay_host_pool_t *uct_replay_host_pool(uct_replay_stream_t *stream)
 }
 
 static void
-uct_replay_host_copy(const uct_replay_copy_t *copy, const uct_replay_copy_t *end)
+uct_replay_host_copy(const uct_replay_copy_t *copy, const uct_replay_copy_t *end,
+                     int is_streaming)
 {
     for (; copy < end; ++copy) {
         if ((copy + 1) < end) {
             /* Scattered rows are cold, and no hardware prefetcher sees them */
             __builtin_prefetch((const void*)copy[1].src);
         }
-        memcpy((void*)copy->dst, (const void*)copy->src, copy->length);
+
+        if (is_streaming) {
+            uct_replay_streaming_copy((void*)copy->dst, (const void*)copy->src, copy->length);
+        } else {
+            memcpy((void*)copy->dst, (const void*)copy->src, copy->length);
+        }
     }
 }
 
@@ -95,7 +106,7 @@ static void uct_replay_host_pool_run_grain(uct_replay_host_pool_t *pool)
     }
 
     pthread_mutex_unlock(&pool->lock);
-    uct_replay_host_copy(first, end);
+    uct_replay_host_copy(first, end, job->is_streaming);
     pthread_mutex_lock(&pool->lock);
 
     /* Pairs with the acquire in uct_replay_host_job_is_done. The job may be
@@ -228,7 +239,7 @@ static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
     }
 
     if (length <= UCT_REPLAY_HOST_INLINE_MAX) {
-        uct_replay_host_copy(work->list, work->list + work->list_length);
+        uct_replay_host_copy(work->list, work->list + work->list_length, 0);
         return UCS_OK;
     }
 
@@ -239,6 +250,8 @@ static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
     job->next      = work->list;
     job->end       = work->list + work->list_length;
     job->notify_fd = -1;
+    job->is_streaming = (work->direction == UCT_REPLAY_HOST_TO_DEVICE) ||
+                        (length > UCT_REPLAY_HOST_CACHED_MAX);
     atomic_store_explicit(&job->num_unfinished, work->list_length,
                           memory_order_relaxed);
     uct_replay_host_pool_add(pool, job,

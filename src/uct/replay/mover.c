@@ -146,7 +146,6 @@ static ucs_status_t uct_replay_queue_create(uct_replay_mover_t *mover,
                                             const uct_replay_queue_key_t *key,
                                             uct_replay_queue_t **queue_p)
 {
-    const size_t capacity = key->is_short ? 1 : UCT_REPLAY_MAX_PIECES;
     uct_replay_executor_t *executor;
     uct_replay_queue_t *queue;
     ucs_status_t status;
@@ -156,8 +155,7 @@ static ucs_status_t uct_replay_queue_create(uct_replay_mover_t *mover,
         return status;
     }
 
-    queue = uct_replay_calloc(sizeof(*queue) + (capacity * sizeof(*queue->pieces)),
-                              "a stream queue");
+    queue = uct_replay_calloc(sizeof(*queue), "a stream queue");
     if (queue == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
@@ -172,7 +170,6 @@ static ucs_status_t uct_replay_queue_create(uct_replay_mover_t *mover,
     queue->direction = uct_replay_direction(key->src_type, key->dst_type);
     queue->mover     = mover;
     queue->executor  = executor;
-    queue->mask      = capacity - 1;
     ucs_list_head_init(&queue->batches);
     ucs_list_head_init(&queue->legs[UCT_REPLAY_LEG_QUEUE]);
     ucs_list_head_init(&queue->legs[UCT_REPLAY_LEG_STAGING]);
@@ -250,7 +247,7 @@ err_free_plan:
 
 void uct_replay_mover_cleanup(uct_replay_mover_t *mover)
 {
-    /* Detached pieces, and flushes of the whole worker */
+    /* Entries that were completed out of turn, and flushes of the whole worker */
     uct_replay_mover_retire(mover, UINT_MAX);
 
     uct_replay_host_context.engine->stream_destroy(mover->staging_stream);

@@ -20,8 +20,10 @@
 
 #include <ucs/datastruct/mpool.h>
 
-/* Of a worker, and of one operation */
-#define UCT_REPLAY_MAX_PIECES    32768
+/* A worker's operations that are not complete, and its pieces not yet started */
+#define UCT_REPLAY_MAX_OPS    16384
+#define UCT_REPLAY_MAX_PIECES 32768
+
 #define UCT_REPLAY_MAX_OP_PIECES 4096
 
 /* Flushes that wait with a completion */
@@ -58,7 +60,8 @@ typedef struct {
     uint64_t last_sn;
     uint64_t fence_sn;
     uint64_t landed_sn; /* all operations up to here are known to have landed */
-    unsigned num_pieces;
+    unsigned num_ops;   /* not yet retired, counted once on each queue */
+    unsigned num_open_pieces;
     unsigned num_batches;
     unsigned num_flushes;
     unsigned retire_depth;
@@ -102,7 +105,8 @@ static inline int
 uct_replay_mover_has_room(const uct_replay_mover_t *mover, size_t num_pieces)
 {
     return (mover->num_batches < mover->settings.max_events) &&
-           ((mover->num_pieces + num_pieces) <= UCT_REPLAY_MAX_PIECES);
+           (mover->num_ops < UCT_REPLAY_MAX_OPS) &&
+           ((mover->num_open_pieces + num_pieces) <= UCT_REPLAY_MAX_PIECES);
 }
 
 /**

@@ -10,6 +10,7 @@
 #include "uct/engine/util.h"
 
 #include <ucm/api/ucm.h>
+#include <ucs/datastruct/khash.h>
 
 #include <pthread.h>
 
@@ -25,6 +26,8 @@ typedef struct {
     uct_replay_context_t context;
 } uct_replay_pin_t;
 
+KHASH_MAP_INIT_INT64(uct_replay_pins, uct_replay_pin_t*)
+
 static struct {
     /* Taken first, by whoever changes a range or its pins */
     pthread_mutex_t  lock;
@@ -34,6 +37,7 @@ static struct {
      * driver, so neither may be called under this. */
     pthread_mutex_t  list_lock;
     ucs_list_link_t  ranges;
+    khash_t(uct_replay_pins) by_start;
     _Atomic uint64_t generation;
     /* The pins are up to date when these two are equal */
     _Atomic uint64_t num_changes;
@@ -89,8 +93,8 @@ uct_replay_pin_unmap_hook(ucm_event_type_t type, ucm_event_t *event, void *arg)
         if (uct_replay_pin_overlaps(range, start,
                                     start + event->vm_unmapped.size)) {
             range->is_unmapped = 1;
-            ++uct_replay_pins.generation;
             ++uct_replay_pins.num_changes;
+            ++uct_replay_pins.generation;
         }
     }
     uct_replay_pin_unlock_list();
@@ -115,6 +119,8 @@ uct_replay_pin_create(uct_replay_pin_range_t *range, uint64_t start,
 {
     uct_replay_pin_t *pin = uct_replay_calloc(sizeof(*pin), "a pin");
     ucs_status_t status;
+    khiter_t slot;
+    int result;
 
     if (pin == NULL) {
         return UCS_ERR_NO_MEMORY;
@@ -130,6 +136,13 @@ uct_replay_pin_create(uct_replay_pin_range_t *range, uint64_t start,
     pin->end     = end;
     pin->context = *context;
     ucs_list_add_tail(&range->pins, &pin->link);
+
+    /* A pin that is not in the index is merely not remembered */
+    slot = kh_put(uct_replay_pins, &uct_replay_pins.by_start, start, &result);
+    if (result != UCS_KH_PUT_FAILED) {
+        kh_val(&uct_replay_pins.by_start, slot) = pin;
+    }
+
     return UCS_OK;
 }
 
@@ -177,10 +190,16 @@ uct_replay_pin_gaps(uct_replay_pin_range_t *range, uint64_t start, uint64_t end,
 
 static ucs_status_t uct_replay_pin_destroy(uct_replay_pin_t *pin)
 {
+    const khiter_t slot = kh_get(uct_replay_pins, &uct_replay_pins.by_start, pin->start);
     uct_replay_pin_range_t *range;
     ucs_status_t status;
 
+    if (slot != kh_end(&uct_replay_pins.by_start)) {
+        kh_del(uct_replay_pins, &uct_replay_pins.by_start, slot);
+    }
+
     pthread_rwlock_wrlock(&uct_replay_pins.use_lock);
+    ++uct_replay_pins.generation;
     status = pin->context.engine->gpu->unpin(&pin->context, pin->start);
     pthread_rwlock_unlock(&uct_replay_pins.use_lock);
 
@@ -270,7 +289,6 @@ static ucs_status_t uct_replay_pin_unlink(uct_replay_pin_range_t *range)
 {
     uct_replay_pin_lock_list();
     ucs_list_del(&range->link);
-    ++uct_replay_pins.generation;
     uct_replay_pin_unlock_list();
 
     return uct_replay_pin_give_up(range);
@@ -351,12 +369,25 @@ uint64_t uct_replay_pin_generation(void)
     return uct_replay_pins.generation;
 }
 
-int uct_replay_pin_is_registered(uint64_t start, uint64_t end)
+int uct_replay_pin_is_ours(uint64_t start, uint64_t end,
+                           const uct_replay_context_t *context)
 {
-    int is_registered;
+    const uct_replay_pin_t *pin = NULL;
+    khiter_t slot;
+    int is_ours;
 
-    uct_replay_pin_lock_list();
-    is_registered = (uct_replay_pin_find_cover(start, end) != NULL);
-    uct_replay_pin_unlock_list();
-    return is_registered;
+    /* The lock's holder may be waiting for the caller to release the pins */
+    if (pthread_mutex_trylock(&uct_replay_pins.lock) != 0) {
+        return 0;
+    }
+
+    slot = kh_get(uct_replay_pins, &uct_replay_pins.by_start, start);
+    if (slot != kh_end(&uct_replay_pins.by_start)) {
+        pin = kh_val(&uct_replay_pins.by_start, slot);
+    }
+
+    is_ours = (pin != NULL) && (pin->end == end) && uct_replay_pin_is_settled() &&
+              ((context == NULL) || uct_replay_context_is_equal(&pin->context, context));
+    pthread_mutex_unlock(&uct_replay_pins.lock);
+    return is_ours;
 }

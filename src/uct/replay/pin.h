@@ -57,15 +57,16 @@ void uct_replay_pin_hold(const uct_replay_context_t *context);
 void uct_replay_pin_release(void);
 
 /**
- * @return A number that changes whenever a range may have stopped being host
- *         memory.
+ * @return A number that changes whenever a pin of ours goes or turns stale.
  */
 uint64_t uct_replay_pin_generation(void);
 
 /**
- * Whether one registration covers [start, end). The answer holds while the
- * generation, read before the call, stays the same.
+ * Whether a pinned range that the driver named is surely a pin of ours, and
+ * made in @a context unless that is NULL. Only then may it be remembered, for as
+ * long as the generation, read before the driver was asked, stays the same.
  */
-int uct_replay_pin_is_registered(uint64_t start, uint64_t end);
+int uct_replay_pin_is_ours(uint64_t start, uint64_t end,
+                           const uct_replay_context_t *context);
 
 #endif

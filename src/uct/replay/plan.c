@@ -18,17 +18,14 @@
  * more than asking the driver whether it is pinned */
 #define UCT_REPLAY_SMALL_PIECE (32 * UCS_KBYTE)
 
-#define UCT_REPLAY_PLAN_MAPPINGS 8
-
 typedef struct {
     uct_replay_queue_t   *queue;
     uct_replay_plan_t    *plan;
     /* The rest of the piece at the plan's end */
     uct_replay_copy_t    copy;
     unsigned             flags;
-    /* Looked up for this batch. None may be kept, as pins come and go. */
-    unsigned             num_mappings;
-    uct_replay_mapping_t mappings[UCT_REPLAY_PLAN_MAPPINGS];
+    /* Of pins that may be gone by the next batch */
+    uct_replay_mappings_t mappings;
 } uct_replay_planner_t;
 
 static int uct_replay_planner_is_to_host(const uct_replay_planner_t *planner)
@@ -42,36 +39,44 @@ static uint64_t uct_replay_planner_host_side(const uct_replay_planner_t *planner
                                                     planner->copy.src;
 }
 
-/* Loads the next piece, if there is one that may start */
-static UCS_F_ALWAYS_INLINE int
-uct_replay_planner_peek(uct_replay_planner_t *planner)
+/* The end of the pieces that one plan may take */
+static uint64_t uct_replay_queue_plan_end(const uct_replay_queue_t *queue)
 {
-    const uct_replay_cursor_t *at = &planner->plan->end;
-    uct_replay_queue_t *queue     = planner->queue;
-    const uct_replay_piece_t *piece;
+    return ucs_min(queue->pieces_tail, queue->issued.piece + UCT_REPLAY_PLAN_MAX_RUNS);
+}
 
-    if ((at->index == queue->tail) ||
-        ((at->index - queue->issued.index) == UCT_REPLAY_PLAN_MAX_RUNS)) {
+/* Loads the next piece, unless a fence holds it or what came before that failed */
+static int uct_replay_planner_peek(uct_replay_planner_t *planner)
+{
+    const uct_replay_cursor_t *at   = &planner->plan->end;
+    uct_replay_queue_t *queue       = planner->queue;
+    const uct_replay_entry_t *entry = uct_replay_queue_entry(queue, at->entry);
+    const uct_replay_piece_t *piece = uct_replay_queue_piece(queue, at->piece);
+
+    if (at->piece == uct_replay_queue_plan_end(queue)) {
         return 0;
     }
 
-    piece          = uct_replay_queue_piece(queue, at->index);
     planner->copy  = (uct_replay_copy_t){piece->copy.dst + at->offset,
                                          piece->copy.src + at->offset,
                                          piece->copy.length - at->offset};
     planner->flags = piece->flags;
-    return uct_replay_piece_may_start(queue->mover, piece);
+    return uct_replay_mover_has_landed(queue->mover, entry->fence_sn) &&
+           (uct_replay_origin_fence_status(entry->origin, entry->fence_sn) == UCS_OK);
 }
 
 static void uct_replay_planner_take(uct_replay_planner_t *planner, size_t length)
 {
     uct_replay_plan_t *plan = planner->plan;
+    uct_replay_cursor_t *at = &plan->end;
 
-    plan->length += length;
+    plan->length    += length;
+    plan->last_entry = at->entry;
+    at->offset      += length;
     if (length == planner->copy.length) {
-        plan->end = (uct_replay_cursor_t){plan->end.index + 1, 0};
-    } else {
-        plan->end.offset += length;
+        at->offset = 0;
+        at->entry += (++at->piece ==
+                      uct_replay_queue_entry(planner->queue, at->entry)->pieces_end);
     }
 }
 
@@ -93,33 +98,58 @@ static void uct_replay_runs_add(uct_replay_runs_t *runs, uct_replay_copy_t copy,
     }
 }
 
-/* UCS_ERR_NO_ELEM if the host side of the piece is pageable */
-static ucs_status_t
-uct_replay_planner_map(uct_replay_planner_t *planner,
-                       const uct_replay_mapping_t **mapping_p)
+static const uct_replay_mapping_t *
+uct_replay_mappings_find(const uct_replay_mappings_t *mappings, uint64_t address)
 {
-    const uint64_t address      = uct_replay_planner_host_side(planner);
-    uct_replay_device_t *device = planner->queue->executor->device;
-    uct_replay_mapping_t *mapping, found;
-    ucs_status_t status;
+    const uct_replay_mapping_t *mapping;
 
-    ucs_carray_for_each(mapping, planner->mappings,
-                        ucs_min(planner->num_mappings, UCT_REPLAY_PLAN_MAPPINGS)) {
+    ucs_carray_for_each(mapping, mappings->items,
+                        ucs_min(mappings->count, UCT_REPLAY_KNOWN_MAPPINGS)) {
         if ((address >= mapping->start) && (address < mapping->end)) {
-            *mapping_p = mapping;
-            return UCS_OK;
+            return mapping;
         }
     }
 
-    status = device->engine->gpu->map(device, address, &found);
-    if (status == UCS_OK) {
-        mapping    = &planner->mappings[planner->num_mappings++ %
-                                        UCT_REPLAY_PLAN_MAPPINGS];
-        *mapping   = found;
-        *mapping_p = mapping;
+    return NULL;
+}
+
+/* UCS_ERR_NO_ELEM if the host side of the piece is pageable */
+static ucs_status_t uct_replay_planner_map(uct_replay_planner_t *planner,
+                                           const uct_replay_mapping_t **mapping_p)
+{
+    const uint64_t address          = uct_replay_planner_host_side(planner);
+    const uint64_t generation       = uct_replay_pin_generation();
+    uct_replay_executor_t *executor = planner->queue->executor;
+    uct_replay_mappings_t *known    = &executor->pins;
+    uct_replay_mapping_t found;
+    ucs_status_t status;
+
+    if (executor->pin_generation != generation) {
+        executor->pin_generation = generation;
+        known->count             = 0;
     }
 
-    return status;
+    *mapping_p = uct_replay_mappings_find(known, address);
+    if (*mapping_p == NULL) {
+        *mapping_p = uct_replay_mappings_find(&planner->mappings, address);
+    }
+
+    if (*mapping_p != NULL) {
+        return UCS_OK;
+    }
+
+    status = executor->context.engine->gpu->map(executor->device, address, &found);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (!uct_replay_pin_is_ours(found.start, found.end, &executor->context)) {
+        known = &planner->mappings;
+    }
+
+    known->items[known->count % UCT_REPLAY_KNOWN_MAPPINGS] = found;
+    *mapping_p = &known->items[known->count++ % UCT_REPLAY_KNOWN_MAPPINGS];
+    return UCS_OK;
 }
 
 static int uct_replay_planner_is_alone(const uct_replay_planner_t *planner)
@@ -127,7 +157,7 @@ static int uct_replay_planner_is_alone(const uct_replay_planner_t *planner)
     const uct_replay_queue_t *queue = planner->queue;
 
     return ucs_list_is_empty(&queue->batches) &&
-           ((queue->issued.index + 1) == queue->tail) &&
+           ((queue->issued.piece + 1) == queue->pieces_tail) &&
            (planner->plan->length == 0);
 }
 
@@ -193,40 +223,47 @@ static void uct_replay_plan_take_alike(uct_replay_planner_t *planner,
     uct_replay_plan_t *plan       = planner->plan;
     uct_replay_runs_t *runs       = &plan->runs[UCT_REPLAY_LEG_QUEUE];
     const int is_to_host          = uct_replay_planner_is_to_host(planner);
-    const uint64_t mask           = queue->mask;
-    const uint64_t stop           = ucs_min(queue->tail,
-                                            queue->issued.index + UCT_REPLAY_PLAN_MAX_RUNS);
-    uint64_t index                = plan->end.index;
-    const uct_replay_piece_t like = queue->pieces[(index - 1) & mask];
+    const uint64_t stop           = uct_replay_queue_plan_end(queue);
+    const uct_replay_entry_t like = *uct_replay_queue_entry(queue, plan->last_entry);
+    uct_replay_cursor_t at        = plan->end;
+    uint64_t last_entry           = plan->last_entry;
     uct_replay_run_t *run         = &runs->items[runs->count - 1];
     uct_replay_copy_t last        = run->copy;
     size_t length                 = plan->length;
+    const uct_replay_entry_t *entry;
     const uct_replay_piece_t *piece;
     uint64_t host;
 
-    for (; index < stop; ++index) {
-        piece = &queue->pieces[index & mask];
+    while (at.piece < stop) {
+        entry = uct_replay_queue_entry(queue, at.entry);
+        piece = uct_replay_queue_piece(queue, at.piece);
         host  = is_to_host ? piece->copy.dst : piece->copy.src;
-        if ((piece->origin != like.origin) || (piece->fence_sn != like.fence_sn) ||
+        if ((entry->origin != like.origin) || (entry->fence_sn != like.fence_sn) ||
             (host < reach.start) || ((host + piece->copy.length) > reach.end) ||
             ((length + piece->copy.length) > budget)) {
             break;
         }
 
-        length += piece->copy.length;
         if (uct_replay_copy_follows(&last, &piece->copy) &&
             uct_replay_may_merge(piece->flags, host, &reach)) {
             last.length += piece->copy.length;
         } else {
             last = piece->copy;
-            (++run)->alias = reach.alias;
+            ++run;
         }
-        run->copy = last;
+
+        length    += piece->copy.length;
+        last_entry = at.entry;
+        if (++at.piece == entry->pieces_end) {
+            ++at.entry;
+        }
+        *run = (uct_replay_run_t){last, reach.alias};
     }
 
-    runs->count     = (run - runs->items) + 1;
-    plan->end.index = index;
-    plan->length    = length;
+    runs->count      = (run - runs->items) + 1;
+    plan->end        = at;
+    plan->last_entry = last_entry;
+    plan->length     = length;
 }
 
 static ucs_status_t uct_replay_plan_direct(uct_replay_planner_t *planner)
@@ -322,7 +359,7 @@ ucs_status_t uct_replay_plan_make(uct_replay_queue_t *queue,
 
     planner.queue        = queue;
     planner.plan         = plan;
-    planner.num_mappings = 0;
+    planner.mappings.count = 0;
 
     plan->end         = queue->issued;
     plan->length      = 0;

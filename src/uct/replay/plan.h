@@ -26,6 +26,7 @@ typedef struct {
 /* In the runs of a staged batch, the ring's side is an offset into its chunk */
 struct uct_replay_plan {
     uct_replay_cursor_t end;
+    uint64_t            last_entry;
     size_t              length;
     int                 is_staged;
     int                 is_dma_only;

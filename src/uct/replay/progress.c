@@ -18,7 +18,7 @@ unsigned uct_replay_iface_progress(uct_iface_h tl_iface)
     const unsigned budget     = mover->settings.max_poll;
     unsigned count            = 0;
 
-    if ((mover->num_pieces > 0) || (mover->num_flushes > 0)) {
+    if ((mover->num_ops > 0) || (mover->num_flushes > 0)) {
         uct_replay_mover_pump(mover);
 
         /* Messages and completions take turns at being first to the budget */

@@ -89,19 +89,35 @@ static void uct_replay_queue_poll(uct_replay_queue_t *queue, uct_replay_leg_t le
     }
 }
 
-/* Fails the first open piece, with the pieces of the same operation behind it */
+/* Takes what comes before the cursor out of the open batch */
+static void uct_replay_queue_move_on(uct_replay_queue_t *queue,
+                                     uct_replay_cursor_t to, size_t length)
+{
+    queue->mover->num_open_pieces -= to.piece - queue->issued.piece;
+    queue->open_bytes             -= length;
+    if (to.piece == queue->pieces_tail) {
+        to.piece           = uct_replay_ring_restart(to.piece, UCT_REPLAY_MAX_PIECES);
+        queue->pieces_tail = to.piece;
+    }
+
+    queue->issued = to;
+}
+
+/* Fails what is left of the first open entry */
 static void uct_replay_queue_skip(uct_replay_queue_t *queue, ucs_status_t status)
 {
-    const uint64_t first = queue->issued.index;
-    const uct_replay_piece_t *piece;
+    const uct_replay_cursor_t from = queue->issued;
+    const uint64_t end = uct_replay_queue_entry(queue, from.entry)->pieces_end;
+    size_t length      = 0;
+    uint64_t index;
 
-    do {
-        piece              = uct_replay_queue_piece(queue, queue->issued.index);
-        queue->open_bytes -= piece->copy.length - queue->issued.offset;
-        queue->issued      = (uct_replay_cursor_t){queue->issued.index + 1, 0};
-    } while (!(piece->flags & UCT_REPLAY_PIECE_LAST));
+    for (index = from.piece; index < end; ++index) {
+        length += uct_replay_queue_piece(queue, index)->copy.length;
+    }
 
-    uct_replay_queue_fail(queue, first, queue->issued.index, status);
+    uct_replay_queue_fail(queue, from.entry, from.entry + 1, status);
+    uct_replay_queue_move_on(queue, (uct_replay_cursor_t){from.entry + 1, end, 0},
+                             length - from.offset);
 }
 
 /* The batch belongs to the queue if this succeeds, even if its launch failed */
@@ -122,10 +138,9 @@ uct_replay_batch_start(uct_replay_queue_t *queue, uct_replay_batch_t *batch)
     }
 
     if (status == UCS_OK) {
-        batch->first         = queue->issued.index;
-        batch->end           = plan->end.index + (plan->end.offset > 0);
-        queue->issued        = plan->end;
-        queue->open_bytes   -= plan->length;
+        batch->first         = queue->issued.entry;
+        batch->end           = plan->last_entry + 1;
+        uct_replay_queue_move_on(queue, plan->end, plan->length);
         queue->staged_bytes += batch->staged_bytes;
         ++queue->mover->num_batches;
         ucs_list_add_tail(&queue->batches, &batch->link);
@@ -144,22 +159,22 @@ uct_replay_batch_start(uct_replay_queue_t *queue, uct_replay_batch_t *batch)
 static int uct_replay_queue_issue_one(uct_replay_queue_t *queue)
 {
     uct_replay_mover_t *mover = queue->mover;
-    const uct_replay_piece_t *piece;
+    const uct_replay_entry_t *entry;
     uct_replay_batch_t *batch;
     ucs_status_t status;
 
-    if ((queue->issued.index == queue->tail) ||
+    if ((queue->issued.entry == queue->tail) ||
         (mover->num_batches == mover->settings.max_events) ||
         (queue->retry_at > mover->staging.num_frees)) {
         return 0;
     }
 
-    piece = uct_replay_queue_piece(queue, queue->issued.index);
-    if (!uct_replay_mover_has_landed(mover, piece->fence_sn)) {
+    entry = uct_replay_queue_entry(queue, queue->issued.entry);
+    if (!uct_replay_mover_has_landed(mover, entry->fence_sn)) {
         return 0;
     }
 
-    status = uct_replay_origin_fence_status(piece->origin, piece->fence_sn);
+    status = uct_replay_origin_fence_status(entry->origin, entry->fence_sn);
     if (status != UCS_OK) {
         goto err_skip;
     }
@@ -243,7 +258,7 @@ int uct_replay_mover_has_landed(uct_replay_mover_t *mover, uint64_t sn)
         index = uct_replay_queue_landed(queue);
         if (index != queue->tail) {
             mover->landed_sn = ucs_min(mover->landed_sn,
-                                       uct_replay_queue_piece(queue, index)->sn - 1);
+                                       uct_replay_queue_entry(queue, index)->sn - 1);
         }
     }
 

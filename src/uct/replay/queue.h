@@ -14,23 +14,34 @@
 
 #define UCT_REPLAY_BATCH_INLINE_COPIES 8
 
+/* The byte before a piece is in the same allocation, so that one driver call
+ * can copy both */
 enum {
-    /* The last piece of its operation on this queue */
-    UCT_REPLAY_PIECE_LAST = UCS_BIT(0),
-    /* The byte before the piece is in the same allocation, so that one driver
-     * call can copy both */
-    UCT_REPLAY_PIECE_DST_INTERIOR = UCS_BIT(1),
-    UCT_REPLAY_PIECE_SRC_INTERIOR = UCS_BIT(2)
+    UCT_REPLAY_PIECE_DST_INTERIOR = UCS_BIT(0),
+    UCT_REPLAY_PIECE_SRC_INTERIOR = UCS_BIT(1)
 };
 
+/* Kept only until it is in a batch */
 typedef struct {
-    uct_replay_copy_t   copy;
+    uct_replay_copy_t copy;
+    uint64_t          flags;
+} uct_replay_piece_t;
+
+/* An operation's share of one queue. Kept until it is complete. */
+typedef struct {
     uct_completion_t    *comp;
-    uct_replay_origin_t *origin; /* NULL once its operation is complete */
+    uct_replay_origin_t *origin; /* NULL if it was completed out of turn */
     uint64_t            sn;
     uint64_t            fence_sn;
-    unsigned            flags;
-} uct_replay_piece_t;
+    uint64_t            pieces_end;
+} uct_replay_entry_t;
+
+#define UCT_REPLAY_KNOWN_MAPPINGS 8
+
+typedef struct {
+    unsigned             count;
+    uct_replay_mapping_t items[UCT_REPLAY_KNOWN_MAPPINGS];
+} uct_replay_mappings_t;
 
 /* An engine's device, opened for one context, with its pool of events */
 struct uct_replay_executor {
@@ -38,6 +49,9 @@ struct uct_replay_executor {
     uct_replay_context_t context;
     uct_replay_device_t  *device;
     ucs_mpool_t          batch_pool;
+    /* Of our own pins in this context, as of a generation of the pin table */
+    uint64_t              pin_generation;
+    uct_replay_mappings_t pins;
 };
 
 /* A staged batch has two legs, one on each; any other has one, on its queue's */
@@ -56,7 +70,7 @@ typedef struct {
     uct_replay_leg_t   leg;
     int                has_next_leg;
     int                is_notified;
-    /* Pieces that it copies, wholly or in part */
+    /* The entries that it copies, wholly or in part */
     uint64_t           first;
     uint64_t           end;
     size_t             staged_bytes;
@@ -75,13 +89,15 @@ typedef struct {
 
 /* A place in a queue, which may be inside a piece */
 typedef struct {
-    uint64_t index;
+    uint64_t entry;
+    uint64_t piece;
     size_t   offset;
 } uct_replay_cursor_t;
 
 /*
- * The pieces from head to tail are in three runs: landed ones, those in flight,
- * and from the issued cursor on, the open batch.
+ * The entries from head to tail are in three runs: landed ones, those in flight,
+ * and from the issued cursor on, the open batch. Indices only rise, and each
+ * ring skips to its start when it is empty, to stay in the cache.
  */
 struct uct_replay_queue {
     uct_replay_queue_key_t key;
@@ -95,33 +111,60 @@ struct uct_replay_queue {
     uint64_t            head;
     uct_replay_cursor_t issued;
     uint64_t            tail;
+    uint64_t            pieces_tail;
     size_t              open_bytes;
     size_t              staged_bytes; /* in flight */
     uint64_t            retry_at;     /* staging.num_frees worth a new try */
 
-    /* Pieces beyond the tail, of the operation being put together */
+    /* Pieces beyond their tail, of the operation being put together */
     unsigned           num_reserved;
     size_t             reserved_bytes;
     uct_replay_queue_t *next_reserved;
 
     ucs_list_link_t    batches; /* in the order of their pieces */
     ucs_list_link_t    legs[UCT_REPLAY_NUM_LEGS]; /* in the order of launch */
-    uint64_t           mask;
-    uct_replay_piece_t pieces[];
+    uct_replay_entry_t entries[UCT_REPLAY_MAX_OPS];
+    uct_replay_piece_t pieces[UCT_REPLAY_MAX_PIECES];
 };
+
+static inline uct_replay_entry_t *
+uct_replay_queue_entry(uct_replay_queue_t *queue, uint64_t index)
+{
+    return &queue->entries[index % UCT_REPLAY_MAX_OPS];
+}
 
 static inline uct_replay_piece_t *
 uct_replay_queue_piece(uct_replay_queue_t *queue, uint64_t index)
 {
-    return &queue->pieces[index & queue->mask];
+    return &queue->pieces[index % UCT_REPLAY_MAX_PIECES];
 }
 
-/* The first piece that has not landed */
+static inline uint64_t uct_replay_ring_restart(uint64_t index, uint64_t size)
+{
+    return ucs_div_round_up(index, size) * size;
+}
+
+/* The first entry that has not landed */
 static inline uint64_t uct_replay_queue_landed(uct_replay_queue_t *queue)
 {
     return ucs_list_is_empty(&queue->batches) ?
-                   queue->issued.index :
+                   queue->issued.entry :
                    ucs_list_head(&queue->batches, uct_replay_batch_t, link)->first;
+}
+
+/* Takes the first entry, which has landed. It is good until the next is added. */
+static inline uct_replay_entry_t *uct_replay_queue_pull(uct_replay_queue_t *queue)
+{
+    uct_replay_entry_t *entry = uct_replay_queue_entry(queue, queue->head++);
+
+    --queue->mover->num_ops;
+    if (queue->head == queue->tail) {
+        queue->head         = uct_replay_ring_restart(queue->head, UCT_REPLAY_MAX_OPS);
+        queue->issued.entry = queue->head;
+        queue->tail         = queue->head;
+    }
+
+    return entry;
 }
 
 static inline int uct_replay_queue_key_is_equal(const uct_replay_queue_key_t *a,
@@ -150,22 +193,10 @@ ucs_status_t uct_replay_queue_get(uct_replay_mover_t *mover,
 
 void uct_replay_queue_issue(uct_replay_queue_t *queue);
 
-/**
- * Whether no fence holds the piece back, and nothing before its fence failed.
- */
-static inline int uct_replay_piece_may_start(uct_replay_mover_t *mover,
-                                             const uct_replay_piece_t *piece)
-{
-    return ((piece->fence_sn <= mover->landed_sn) ||
-            uct_replay_mover_has_landed(mover, piece->fence_sn)) &&
-           (uct_replay_origin_fence_status(piece->origin, piece->fence_sn) ==
-            UCS_OK);
-}
-
 /* retire.c */
 
 /**
- * Record the failure of the pieces from @a first to @a end, wherever it is due.
+ * Record the failure of the entries from @a first to @a end, wherever it is due.
  */
 void uct_replay_queue_fail(uct_replay_queue_t *queue, uint64_t first,
                            uint64_t end, ucs_status_t status);

@@ -63,9 +63,7 @@ static ucs_status_t uct_replay_known_query(uct_replay_known_t *known,
         return status;
     }
 
-    /* Only for pinned memory does the driver know more than it was asked */
-    if (((mem->end - mem->start) > length) &&
-        uct_replay_pin_is_registered(mem->start, mem->end)) {
+    if (mem->is_pinned && uct_replay_pin_is_ours(mem->start, mem->end, NULL)) {
         known->ranges[known->count++ % UCT_REPLAY_KNOWN_RANGES] = *mem;
     }
 

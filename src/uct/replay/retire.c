@@ -75,17 +75,17 @@ static void uct_replay_origin_fail(uct_replay_mover_t *mover,
 void uct_replay_queue_fail(uct_replay_queue_t *queue, uint64_t first,
                            uint64_t end, ucs_status_t status)
 {
-    const uct_replay_piece_t *piece;
+    const uct_replay_entry_t *entry;
 
     for (; first < end; ++first) {
-        piece = uct_replay_queue_piece(queue, first);
-        if (piece->comp != NULL) {
-            uct_completion_update_status(piece->comp, status);
+        entry = uct_replay_queue_entry(queue, first);
+        if (entry->comp != NULL) {
+            uct_completion_update_status(entry->comp, status);
         }
 
         /* A short copy returns its status to the caller */
         if (!queue->key.is_short) {
-            uct_replay_origin_fail(queue->mover, piece->origin, piece->sn, status);
+            uct_replay_origin_fail(queue->mover, entry->origin, entry->sn, status);
         }
     }
 }
@@ -119,7 +119,7 @@ ucs_status_t uct_replay_mover_flush(uct_replay_mover_t *mover,
 {
     uct_replay_flush_t *flush;
 
-    if (((origin != NULL) ? origin->num_ops : mover->num_pieces) == 0) {
+    if (((origin != NULL) ? origin->num_ops : mover->num_ops) == 0) {
         return uct_replay_flush_errors(mover, origin, UINT64_MAX);
     }
 
@@ -171,7 +171,7 @@ static uct_replay_flush_t *uct_replay_flush_ready(uct_replay_mover_t *mover)
     flush = ucs_list_head(&mover->flushes, uct_replay_flush_t, link);
     ucs_list_for_each(queue, &mover->retire_turns, retire_link) {
         if ((queue->head != queue->tail) &&
-            (uct_replay_queue_piece(queue, queue->head)->sn <= flush->sn)) {
+            (uct_replay_queue_entry(queue, queue->head)->sn <= flush->sn)) {
             return NULL;
         }
     }
@@ -184,51 +184,21 @@ static int uct_replay_queue_can_retire(uct_replay_queue_t *queue)
     return queue->head != uct_replay_queue_landed(queue);
 }
 
-/* For the last piece of an operation, once it has landed */
-static void uct_replay_piece_complete(uct_replay_piece_t *piece)
+static void uct_replay_entry_complete(uct_replay_entry_t *entry)
 {
-    if (piece->origin != NULL) {
-        --piece->origin->num_ops;
-        piece->origin = NULL;
-        uct_replay_complete(piece->comp);
+    if (entry->origin != NULL) {
+        --entry->origin->num_ops;
+        entry->origin = NULL;
+        uct_replay_complete(entry->comp);
     }
-}
-
-/* Takes the landed pieces of the first operation, and returns the last of them */
-static uct_replay_piece_t *uct_replay_queue_pull(uct_replay_queue_t *queue)
-{
-    const uint64_t landed = uct_replay_queue_landed(queue);
-    uint64_t head         = queue->head;
-    uct_replay_piece_t *piece;
-
-    do {
-        piece = uct_replay_queue_piece(queue, head++);
-    } while (!(piece->flags & UCT_REPLAY_PIECE_LAST) && (head != landed));
-
-    queue->mover->num_pieces -= head - queue->head;
-
-    /* An empty queue starts over, on memory that is still in the cache */
-    if (head == queue->tail) {
-        head                = (head + queue->mask) & ~queue->mask;
-        queue->issued.index = head;
-        queue->tail         = head;
-    }
-
-    queue->head = head;
-    return piece;
 }
 
 static unsigned uct_replay_queue_retire(uct_replay_queue_t *queue, unsigned budget)
 {
-    unsigned count = 0;
-    uct_replay_piece_t *piece;
+    unsigned count;
 
-    while ((count < budget) && uct_replay_queue_can_retire(queue)) {
-        piece = uct_replay_queue_pull(queue);
-        if (piece->flags & UCT_REPLAY_PIECE_LAST) {
-            uct_replay_piece_complete(piece);
-            ++count;
-        }
+    for (count = 0; (count < budget) && uct_replay_queue_can_retire(queue); ++count) {
+        uct_replay_entry_complete(uct_replay_queue_pull(queue));
     }
 
     return count;
@@ -296,14 +266,14 @@ int uct_replay_mover_can_retire(uct_replay_mover_t *mover)
 static void uct_replay_queue_detach(uct_replay_queue_t *queue,
                                     const uct_replay_origin_t *origin)
 {
-    uct_replay_piece_t *piece;
+    uct_replay_entry_t *entry;
     uint64_t index;
 
     for (index = queue->head; index < queue->tail;
          index = ucs_max(index + 1, queue->head)) {
-        piece = uct_replay_queue_piece(queue, index);
-        if ((piece->origin == origin) && (piece->flags & UCT_REPLAY_PIECE_LAST)) {
-            uct_replay_piece_complete(piece);
+        entry = uct_replay_queue_entry(queue, index);
+        if (entry->origin == origin) {
+            uct_replay_entry_complete(entry);
         }
     }
 }

@@ -59,15 +59,10 @@ uct_replay_op_reserve(uct_replay_op_t *op, const uint64_t *dst_addrs,
 {
     const uint64_t dst_start = dst->start;
     const uint64_t src_start = src->start;
-    uct_replay_piece_t piece = {
-        .comp     = op->comp,
-        .origin   = op->origin,
-        .sn       = op->mover->last_sn + 1,
-        .fence_sn = is_short ? 0 : uct_replay_mover_fence(op->mover, op->origin)
-    };
     size_t length = 0;
     uct_replay_queue_t *queue;
-    uint64_t first, mask;
+    uct_replay_copy_t copy;
+    uint64_t first;
     ucs_status_t status;
     size_t i;
 
@@ -77,19 +72,18 @@ uct_replay_op_reserve(uct_replay_op_t *op, const uint64_t *dst_addrs,
     }
 
     queue = op->mover->last_queue;
-    first = queue->tail + queue->num_reserved;
-    mask  = queue->mask;
+    first = queue->pieces_tail + queue->num_reserved;
     if (queue->num_reserved == 0) {
         queue->next_reserved = op->queues;
         op->queues           = queue;
     }
 
     for (i = 0; i < count; ++i) {
-        piece.copy  = (uct_replay_copy_t){dst_addrs[i], src_addrs[i], lengths[i]};
-        piece.flags = ((piece.copy.dst > dst_start) ? UCT_REPLAY_PIECE_DST_INTERIOR : 0) |
-                      ((piece.copy.src > src_start) ? UCT_REPLAY_PIECE_SRC_INTERIOR : 0);
-        length     += piece.copy.length;
-        queue->pieces[(first + i) & mask] = piece;
+        copy    = (uct_replay_copy_t){dst_addrs[i], src_addrs[i], lengths[i]};
+        length += copy.length;
+        *uct_replay_queue_piece(queue, first + i) = (uct_replay_piece_t){
+            copy, ((copy.dst > dst_start) ? UCT_REPLAY_PIECE_DST_INTERIOR : 0) |
+                  ((copy.src > src_start) ? UCT_REPLAY_PIECE_SRC_INTERIOR : 0)};
     }
 
     queue->num_reserved   += count;
@@ -115,40 +109,43 @@ void uct_replay_op_abort(uct_replay_op_t *op)
     }
 }
 
-static void uct_replay_queue_commit(uct_replay_queue_t *queue)
+static void uct_replay_queue_commit(uct_replay_queue_t *queue,
+                                    const uct_replay_op_t *op, uint64_t fence_sn)
 {
-    queue->tail       += queue->num_reserved;
-    queue->open_bytes += queue->reserved_bytes;
-    uct_replay_queue_piece(queue, queue->tail - 1)->flags |= UCT_REPLAY_PIECE_LAST;
-    queue->num_reserved   = 0;
-    queue->reserved_bytes = 0;
+    uct_replay_mover_t *mover = op->mover;
+    const uint64_t pieces_end = queue->pieces_tail + queue->num_reserved;
+
+    *uct_replay_queue_entry(queue, queue->tail++) = (uct_replay_entry_t){
+        op->comp, op->origin, mover->last_sn, fence_sn, pieces_end};
+    ++mover->num_ops;
+    ++op->origin->num_ops;
+    mover->num_open_pieces += queue->num_reserved;
+    queue->open_bytes      += queue->reserved_bytes;
+    queue->pieces_tail      = pieces_end;
+    queue->num_reserved     = 0;
+    queue->reserved_bytes   = 0;
 }
 
 /* Waiting for company pays only behind work that keeps the link busy */
-static int uct_replay_queue_is_due(uct_replay_queue_t *queue)
+static int uct_replay_queue_is_due(const uct_replay_queue_t *queue)
 {
-    const int was_idle = uct_replay_queue_piece(queue, queue->head)->sn ==
-                         queue->mover->last_sn;
-
-    return was_idle ||
+    return ((queue->head + 1) == queue->tail) ||
            (queue->open_bytes >= queue->mover->settings.batch_size) ||
-           ((queue->tail - queue->issued.index) >= UCT_REPLAY_MAX_OP_PIECES);
+           ((queue->pieces_tail - queue->issued.piece) >= UCT_REPLAY_MAX_OP_PIECES);
 }
 
 ucs_status_t uct_replay_op_commit(uct_replay_op_t *op)
 {
-    uct_replay_mover_t *mover = op->mover;
+    const uint64_t fence_sn = uct_replay_mover_fence(op->mover, op->origin);
     uct_replay_queue_t *queue;
 
     if (op->queues == NULL) {
         return UCS_OK;
     }
 
-    op->origin->last_sn = ++mover->last_sn;
+    op->origin->last_sn = ++op->mover->last_sn;
     for (queue = op->queues; queue != NULL; queue = queue->next_reserved) {
-        mover->num_pieces += queue->num_reserved;
-        ++op->origin->num_ops;
-        uct_replay_queue_commit(queue);
+        uct_replay_queue_commit(queue, op, fence_sn);
 
         /* Each queue counts the completion down once */
         if ((queue != op->queues) && (op->comp != NULL)) {
@@ -187,12 +184,13 @@ ucs_status_t uct_replay_mover_copy_now(uct_replay_mover_t *mover,
     }
 
     queue = op.queues;
-    uct_replay_queue_commit(queue);
+    ++mover->last_sn;
+    uct_replay_queue_commit(queue, &op, 0);
     uct_replay_queue_issue(queue);
     while (uct_replay_queue_landed(queue) != queue->tail) {
         uct_replay_mover_pump(mover);
     }
 
-    queue->head = queue->tail;
+    uct_replay_queue_pull(queue);
     return comp.status;
 }
