@@ -1,0 +1,97 @@
+# -rpath makes libtool build shared libraries of what it will not install.
+double_ldflags = $(AM_LDFLAGS) -module -rpath /nowhere
+
+check_LTLIBRARIES = \
+    test/libcuda.la \
+    test/libnewer_ucx.la \
+    test/libstats_ucx.la \
+    test/libuct_rivals.la
+
+test_libcuda_la_CXXFLAGS = $(AM_CXXFLAGS) -fvisibility=hidden -fno-strict-aliasing
+test_libcuda_la_LDFLAGS  = $(double_ldflags) -version-number 1:0:0
+test_libcuda_la_SOURCES  = \
+    test/double/context.cc \
+    test/double/cuda_test_api.h \
+    test/double/double.h \
+    test/double/memory.cc \
+    test/double/stream.cc
+
+test_libnewer_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -DOTHER_UCX_IS_NEWER
+test_libnewer_ucx_la_LDFLAGS  = $(double_ldflags)
+test_libnewer_ucx_la_SOURCES  = test/double/other_ucx.c
+
+# test_layouts.py reads our declarations from the DWARF of this one.
+test_libstats_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -g -fno-eliminate-unused-debug-types
+test_libstats_ucx_la_LDFLAGS  = $(double_ldflags)
+test_libstats_ucx_la_LIBADD   = -luct
+test_libstats_ucx_la_SOURCES  = test/double/other_ucx.c
+
+test_libuct_rivals_la_LDFLAGS = $(double_ldflags)
+test_libuct_rivals_la_LIBADD  = -luct -lucs
+test_libuct_rivals_la_SOURCES = test/double/rivals.c
+
+check_DATA =
+
+if HAVE_NVCC
+have_kernels = 1
+check_DATA  += test/cuda_header_check.o
+
+test/cuda_header_check.o: test/cuda_header_check.cc src/uct/cuda_copy/driver.h
+	@$(MKDIR_P) $(@D)
+	$(AM_V_GEN)$(NVCC) $(NVCC_FLAGS) $(AM_CPPFLAGS) -c $< -o $@
+else
+have_kernels = 0
+endif
+
+if HAVE_GTEST
+check_PROGRAMS = test/ucx_replay_test
+endif
+
+test_ucx_replay_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -DHAVE_CUDA_KERNELS=$(have_kernels)
+test_ucx_replay_test_LDADD    = $(GTEST_LIBS) -lucp -luct -lucs -lucm
+test_ucx_replay_test_SOURCES  = \
+    src/uct/cuda_copy/driver.c \
+    test/gtest/buffer.cc \
+    test/gtest/buffer.h \
+    test/gtest/entity.cc \
+    test/gtest/entity.h \
+    test/gtest/fixture.cc \
+    test/gtest/fixture.h \
+    test/gtest/gpu.cc \
+    test/gtest/gpu.h \
+    test/gtest/main.cc \
+    test/gtest/test_bad_input.cc \
+    test/gtest/test_cuda.cc \
+    test/gtest/test_faults.cc \
+    test/gtest/test_flow.cc \
+    test/gtest/test_footprint.cc \
+    test/gtest/test_md.cc \
+    test/gtest/test_messages.cc \
+    test/gtest/test_order.cc \
+    test/gtest/test_paths.cc \
+    test/gtest/test_pins.cc \
+    test/gtest/test_property.cc \
+    test/gtest/test_rma.cc \
+    test/gtest/test_ucp.cc
+
+check-programs: all $(check_LTLIBRARIES) $(check_PROGRAMS) $(check_DATA)
+
+check-local: check-programs
+	PATH="$(abs_builddir):$(UCX_PREFIX)/bin:$$PATH" \
+	UCX_PLUGIN_PATH="$(abs_builddir)/src/.libs" \
+	UCX_REPLAY_TEST_SANITIZER="$(SANITIZER_FLAGS)" \
+	    $(srcdir)/test/run test/ucx_replay_test test/.libs
+
+.PHONY: check-programs
+
+CLEANFILES += test/cuda_header_check.o
+EXTRA_DIST += \
+    test/conftest.py \
+    test/cuda_header_check.cc \
+    test/run \
+    test/tally.sh \
+    test/test_layouts.py \
+    test/test_selection.py \
+    test/test_settings.py \
+    test/test_tools.py \
+    test/thread.supp

@@ -131,43 +131,59 @@ uct_replay_cuda_context_get(int ordinal, uct_replay_context_t *context)
             (ordinal == UCT_REPLAY_CUDA_ANY_DEVICE) ? 0 : ordinal, context);
 }
 
-ucs_status_t uct_replay_cuda_enter(const uct_replay_context_t *context,
-                                   ucs_log_level_t gone_level,
-                                   uct_replay_cuda_visit_t *visit)
+static ucs_status_t uct_replay_cuda_visit(const uct_replay_context_t *context,
+                                          uct_replay_cuda_visit_t *visit)
 {
     void *current = NULL;
     ucs_status_t status;
 
-    if (ucs_unlikely(!uct_replay_cuda_context_is_alive(context))) {
-        uct_replay_log(gone_level,
-                       "the CUDA context was destroyed, by a device reset or "
-                       "at exit, while it was still in use");
-        return UCS_ERR_NO_DEVICE;
-    }
-
     /* Otherwise our calls would break a graph capture in any thread */
-    visit->capture_mode = UCT_CU_STREAM_CAPTURE_MODE_RELAXED;
-    status = UCT_REPLAY_CU(cuThreadExchangeStreamCaptureMode,
-                           &visit->capture_mode);
+    *visit = (uct_replay_cuda_visit_t){.capture_mode = UCT_CU_STREAM_CAPTURE_MODE_RELAXED};
+    status = UCT_REPLAY_CU(cuThreadExchangeStreamCaptureMode, &visit->capture_mode);
     if (status != UCS_OK) {
         return status;
     }
+
+    visit->is_relaxed = 1;
 
     /* If this fails, the push is merely needless */
     uct_replay_cu.cuCtxGetCurrent(&current);
-    visit->is_pushed = 0;
-    if (current == context->handle) {
-        return UCS_OK;
+    if (current != context->handle) {
+        status           = UCT_REPLAY_CU(cuCtxPushCurrent_v2, context->handle);
+        visit->is_pushed = (status == UCS_OK);
     }
 
-    status = UCT_REPLAY_CU(cuCtxPushCurrent_v2, context->handle);
+    return status;
+}
+
+ucs_status_t uct_replay_cuda_enter(const uct_replay_context_t *context,
+                                   uct_replay_cuda_visit_t *visit)
+{
+    ucs_status_t status;
+
+    if (ucs_unlikely(!uct_replay_cuda_context_is_alive(context))) {
+        uct_replay_error("the CUDA context was destroyed, by a device reset or at "
+                         "exit, while it was still in use");
+        return UCS_ERR_NO_DEVICE;
+    }
+
+    status = uct_replay_cuda_visit(context, visit);
     if (status != UCS_OK) {
         uct_replay_cuda_leave(visit);
-        return status;
     }
 
-    visit->is_pushed = 1;
-    return UCS_OK;
+    return status;
+}
+
+int uct_replay_cuda_enter_to_clean(const uct_replay_context_t *context,
+                                   uct_replay_cuda_visit_t *visit)
+{
+    if (!uct_replay_cuda_context_is_alive(context)) {
+        return 0;
+    }
+
+    uct_replay_cuda_visit(context, visit);
+    return 1;
 }
 
 void uct_replay_cuda_leave(uct_replay_cuda_visit_t *visit)
@@ -178,5 +194,7 @@ void uct_replay_cuda_leave(uct_replay_cuda_visit_t *visit)
         UCT_REPLAY_CU(cuCtxPopCurrent_v2, &popped);
     }
 
-    UCT_REPLAY_CU(cuThreadExchangeStreamCaptureMode, &visit->capture_mode);
+    if (visit->is_relaxed) {
+        UCT_REPLAY_CU(cuThreadExchangeStreamCaptureMode, &visit->capture_mode);
+    }
 }

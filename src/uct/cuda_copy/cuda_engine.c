@@ -18,8 +18,7 @@ static void uct_replay_cuda_device_close(uct_replay_device_t *base)
     uct_replay_cuda_visit_t visit;
 
     if ((device->module != NULL) &&
-        (uct_replay_cuda_enter(&device->context, UCS_LOG_LEVEL_DEBUG, &visit) ==
-         UCS_OK)) {
+        uct_replay_cuda_enter_to_clean(&device->context, &visit)) {
         UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuModuleUnload, device->module);
         uct_replay_cuda_leave(&visit);
     }
@@ -42,7 +41,7 @@ uct_replay_cuda_device_create(const uct_replay_context_t *context,
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = uct_replay_cuda_enter(context, UCS_LOG_LEVEL_ERROR, &visit);
+    status = uct_replay_cuda_enter(context, &visit);
     if (status != UCS_OK) {
         free(device);
         return status;

@@ -28,6 +28,7 @@ typedef struct {
 /* What uct_replay_cuda_leave restores */
 typedef struct {
     int capture_mode;
+    int is_relaxed;
     int is_pushed;
 } uct_replay_cuda_visit_t;
 
@@ -68,10 +69,18 @@ uct_replay_cuda_context_get(int ordinal, uct_replay_context_t *context);
 /**
  * Make a context current until uct_replay_cuda_leave.
  *
- * @return UCS_ERR_NO_DEVICE, logged at @a gone_level, if it is not alive.
+ * @return UCS_ERR_NO_DEVICE if it is not alive.
  */
 ucs_status_t uct_replay_cuda_enter(const uct_replay_context_t *context,
-                                   ucs_log_level_t gone_level,
+                                   uct_replay_cuda_visit_t *visit);
+
+/**
+ * Enter a context to wait or to release something, which must be tried even if
+ * entering fails.
+ *
+ * @return Zero if it is not alive, and so has nothing left. Else, leave it.
+ */
+int uct_replay_cuda_enter_to_clean(const uct_replay_context_t *context,
                                    uct_replay_cuda_visit_t *visit);
 
 void uct_replay_cuda_leave(uct_replay_cuda_visit_t *visit);

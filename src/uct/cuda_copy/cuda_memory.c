@@ -207,7 +207,7 @@ uct_replay_cuda_mem_alloc(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
         return status;
     }
 
-    status = uct_replay_cuda_enter(&context, log_level, &visit);
+    status = uct_replay_cuda_enter(&context, &visit);
     if (status != UCS_OK) {
         return status;
     }
@@ -230,35 +230,17 @@ uct_replay_cuda_mem_alloc(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
     return status;
 }
 
-/*
- * Both cuMemFree and cuMemHostUnregister work with any context current, or
- * none. What a dead context held is gone already, and its address may now be
- * someone else's.
- */
-static ucs_status_t
-uct_replay_cuda_release(const uct_replay_context_t *context, uint64_t address,
-                        int is_pin)
+static ucs_status_t uct_replay_cuda_mem_free(const uct_replay_mem_t *mem)
 {
+    ucs_status_t status = UCS_OK;
     uct_replay_cuda_visit_t visit;
-    ucs_status_t entered, status;
 
-    entered = uct_replay_cuda_enter(context, UCS_LOG_LEVEL_DEBUG, &visit);
-    if (entered == UCS_ERR_NO_DEVICE) {
-        return UCS_OK;
-    }
-
-    status = is_pin ? UCT_REPLAY_CU(cuMemHostUnregister, (void*)address) :
-                      UCT_REPLAY_CU(cuMemFree_v2, address);
-    if (entered == UCS_OK) {
+    if (uct_replay_cuda_enter_to_clean(&mem->context, &visit)) {
+        status = UCT_REPLAY_CU(cuMemFree_v2, mem->start);
         uct_replay_cuda_leave(&visit);
     }
 
     return status;
-}
-
-static ucs_status_t uct_replay_cuda_mem_free(const uct_replay_mem_t *mem)
-{
-    return uct_replay_cuda_release(&mem->context, mem->start, 0);
 }
 
 static ucs_status_t
@@ -275,7 +257,7 @@ static ucs_status_t uct_replay_cuda_pin(const uct_replay_context_t *context,
     ucs_status_t status;
     int result;
 
-    status = uct_replay_cuda_enter(context, log_level, &visit);
+    status = uct_replay_cuda_enter(context, &visit);
     if (status != UCS_OK) {
         return status;
     }
@@ -295,8 +277,17 @@ static ucs_status_t uct_replay_cuda_pin(const uct_replay_context_t *context,
 static ucs_status_t
 uct_replay_cuda_unpin(const uct_replay_context_t *context, uint64_t address)
 {
-    uct_replay_cuda_stream_wait_all();
-    return uct_replay_cuda_release(context, address, 1);
+    ucs_status_t status = UCS_OK;
+    uct_replay_cuda_visit_t visit;
+
+    /* A dead context's pin is gone, and one at its address is someone else's */
+    if (uct_replay_cuda_enter_to_clean(context, &visit)) {
+        uct_replay_cuda_stream_wait_all();
+        status = UCT_REPLAY_CU(cuMemHostUnregister, (void*)address);
+        uct_replay_cuda_leave(&visit);
+    }
+
+    return status;
 }
 
 static ucs_status_t uct_replay_cuda_map(uct_replay_device_t *device,
@@ -308,8 +299,7 @@ static ucs_status_t uct_replay_cuda_map(uct_replay_device_t *device,
     ucs_status_t status;
 
     /* The device address and the access are those of the current context */
-    status = uct_replay_cuda_enter(&uct_replay_cuda_device(device)->context,
-                                   UCS_LOG_LEVEL_ERROR, &visit);
+    status = uct_replay_cuda_enter(&uct_replay_cuda_device(device)->context, &visit);
     if (status != UCS_OK) {
         return status;
     }

@@ -50,21 +50,13 @@ uct_replay_cuda_context(uct_replay_device_t *device)
     return &uct_replay_cuda_device(device)->context;
 }
 
-/* Streams need no current context, so this works when entering one fails */
-static void uct_replay_cuda_stream_wait(uct_replay_device_t *device,
-                                        void *handle)
+static void uct_replay_cuda_stream_wait(uct_replay_device_t *device, void *handle)
 {
     uct_replay_cuda_visit_t visit;
-    ucs_status_t entered;
 
-    entered = uct_replay_cuda_enter(uct_replay_cuda_context(device),
-                                    UCS_LOG_LEVEL_DEBUG, &visit);
-    if (entered != UCS_ERR_NO_DEVICE) {
+    if (uct_replay_cuda_enter_to_clean(uct_replay_cuda_context(device), &visit)) {
         /* An error here reaches the user through the work's own event */
         UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DEBUG, cuStreamSynchronize, handle);
-    }
-
-    if (entered == UCS_OK) {
         uct_replay_cuda_leave(&visit);
     }
 }
@@ -88,8 +80,7 @@ uct_replay_cuda_stream_open(uct_replay_device_t *device, void **handle_p)
     int lowest, highest;
     ucs_status_t status;
 
-    status = uct_replay_cuda_enter(uct_replay_cuda_context(device),
-                                   UCS_LOG_LEVEL_ERROR, &visit);
+    status = uct_replay_cuda_enter(uct_replay_cuda_context(device), &visit);
     if (status != UCS_OK) {
         return status;
     }
@@ -165,8 +156,7 @@ ucs_status_t uct_replay_cuda_event_create(uct_replay_device_t *device,
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = uct_replay_cuda_enter(uct_replay_cuda_context(device),
-                                   UCS_LOG_LEVEL_ERROR, &visit);
+    status = uct_replay_cuda_enter(uct_replay_cuda_context(device), &visit);
     if (status == UCS_OK) {
         status = UCT_REPLAY_CU(cuEventCreate, &event->handle,
                                UCT_CU_EVENT_DISABLE_TIMING);
@@ -219,8 +209,7 @@ ucs_status_t uct_replay_cuda_launch(uct_replay_stream_t *base,
     ucs_status_t status;
     unsigned i;
 
-    status = uct_replay_cuda_enter(&device->context, UCS_LOG_LEVEL_ERROR,
-                                   &visit);
+    status = uct_replay_cuda_enter(&device->context, &visit);
     if (status != UCS_OK) {
         return status;
     }
@@ -257,8 +246,7 @@ ucs_status_t uct_replay_cuda_event_query(uct_replay_stream_t *base,
     ucs_status_t status;
     int result;
 
-    status = uct_replay_cuda_enter(uct_replay_cuda_context(base->device),
-                                   UCS_LOG_LEVEL_ERROR, &visit);
+    status = uct_replay_cuda_enter(uct_replay_cuda_context(base->device), &visit);
     if (status == UCS_OK) {
         result = is_newest ? uct_replay_cu.cuStreamQuery(stream->handle) :
                              uct_replay_cu.cuEventQuery(handle);
@@ -302,8 +290,7 @@ ucs_status_t uct_replay_cuda_event_notify(uct_replay_stream_t *base,
         }
     }
 
-    status = uct_replay_cuda_enter(uct_replay_cuda_context(base->device),
-                                   UCS_LOG_LEVEL_DEBUG, &visit);
+    status = uct_replay_cuda_enter(uct_replay_cuda_context(base->device), &visit);
     if (status != UCS_OK) {
         return status;
     }

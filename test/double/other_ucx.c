@@ -1,0 +1,22 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Preloaded, it makes UCX 1.22 look like a later release, or a statistics build */
+
+#include "config.h"
+
+#include "uct/abi/uct_private.h"
+
+#ifdef OTHER_UCX_IS_NEWER
+void uct_md_mem_elem_release(void)
+{
+}
+#else
+static void UCS_F_CTOR other_ucx_init(void)
+{
+    /* As the pointer to its statistics does */
+    UCS_CLASS_NAME(uct_base_iface_t).size += sizeof(void*);
+}
+#endif

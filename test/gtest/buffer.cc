@@ -1,0 +1,158 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "buffer.h"
+
+#include "gpu.h"
+
+#include <atomic>
+#include <cstring>
+#include <random>
+#include <sys/mman.h>
+
+static constexpr size_t VMM_GRANULE = 2 * MIB;
+
+static size_t vmm_half(size_t size)
+{
+    return ((size / 2 / VMM_GRANULE) + 1) * VMM_GRANULE;
+}
+
+bytes random_bytes(size_t length)
+{
+    static std::atomic<uint64_t> seed;
+    std::mt19937_64 random(++seed);
+    bytes result(length + sizeof(uint64_t));
+
+    for (size_t offset = 0; offset < length; offset += sizeof(uint64_t)) {
+        const uint64_t word = random();
+        memcpy(&result[offset], &word, sizeof(word));
+    }
+
+    result.resize(length);
+    return result;
+}
+
+::testing::AssertionResult same_bytes(const bytes &expected, const bytes &actual)
+{
+    if (expected == actual) {
+        return ::testing::AssertionSuccess();
+    }
+
+    const auto wrong = std::mismatch(expected.begin(), expected.end(), actual.begin(), actual.end());
+    return ::testing::AssertionFailure() << "the first wrong byte is at "
+                                         << (wrong.first - expected.begin()) << " of "
+                                         << expected.size();
+}
+
+buffer::buffer(kind type, size_t size, bool is_modelled) :
+    m_kind(type), m_size(size), m_context((type == kind::HOST) ? nullptr : current_context())
+{
+    auto *address = reinterpret_cast<uint64_t*>(&m_data);
+
+    switch (type) {
+    case kind::HOST:
+        m_data = static_cast<uint8_t*>(mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+        madvise(m_data, size, MADV_HUGEPAGE);
+        break;
+    case kind::HOST_ALLOC:
+        CUDA_CHECK(cuda.cuMemHostAlloc(reinterpret_cast<void**>(&m_data), size, 0));
+        break;
+    case kind::DEVICE:
+        CUDA_CHECK(uct_replay_cu.cuMemAlloc_v2(address, size));
+        break;
+    case kind::MANAGED:
+        CUDA_CHECK(uct_replay_cu.cuMemAllocManaged(address, size, UCT_CU_MEM_ATTACH_GLOBAL));
+        break;
+    case kind::POOL:
+        with_stream([=](void *stream) { CUDA_CHECK(cuda.cuMemAllocAsync(address, size, stream)); });
+        break;
+    case kind::VMM:
+        allocate_vmm();
+    }
+
+    if (is_modelled) {
+        refill();
+    }
+}
+
+void buffer::allocate_vmm()
+{
+    const size_t half = vmm_half(m_size);
+    cuda_vmm_properties properties;
+    cuda_vmm_access access;
+    uint64_t start;
+
+    CUDA_CHECK(uct_replay_cu.cuCtxGetDevice(&properties.ordinal));
+    CUDA_CHECK(cuda.cuMemAddressReserve(&start, 4 * half, 0, 0, 0));
+    for (const uint64_t address : {start, start + half}) {
+        uint64_t handle;
+        CUDA_CHECK(cuda.cuMemCreate(&handle, half, &properties, 0));
+        CUDA_CHECK(cuda.cuMemMap(address, half, 0, handle, 0));
+        CUDA_CHECK(cuda.cuMemRelease(handle));
+    }
+
+    access.ordinal = properties.ordinal;
+    CUDA_CHECK(cuda.cuMemSetAccess(start, 2 * half, &access, 1));
+    m_data = reinterpret_cast<uint8_t*>(start);
+}
+
+void buffer::release()
+{
+    const scoped_context context(m_context);
+
+    if (m_kind == kind::HOST) {
+        munmap(m_data, m_size);
+    } else if (m_kind == kind::HOST_ALLOC) {
+        EXPECT_EQ(0, cuda.cuMemFreeHost(m_data));
+    } else if (m_kind == kind::VMM) {
+        EXPECT_EQ(0, cuda.cuMemUnmap(address(), 2 * vmm_half(m_size)));
+        EXPECT_EQ(0, cuda.cuMemAddressFree(address(), 4 * vmm_half(m_size)));
+    } else {
+        EXPECT_EQ(0, uct_replay_cu.cuMemFree_v2(address()));
+    }
+}
+
+buffer::~buffer()
+{
+    if (!m_is_gone) {
+        release();
+    }
+}
+
+bytes buffer::read() const
+{
+    if (m_kind == kind::HOST) {
+        return {at(), at(m_size)};
+    }
+
+    const scoped_context context(m_context);
+    bytes result(m_size);
+
+    gpu_copy(result.data(), m_data, m_size);
+    return result;
+}
+
+void buffer::refill()
+{
+    const scoped_context context(m_context);
+
+    model = random_bytes(m_size);
+    if (m_kind == kind::HOST) {
+        memcpy(m_data, model.data(), m_size);
+    } else {
+        gpu_copy(m_data, model.data(), m_size);
+    }
+}
+
+void buffer::expect_copy(size_t offset, const buffer &src, size_t src_offset, size_t length)
+{
+    memcpy(model.data() + offset, src.model.data() + src_offset, length);
+}
+
+::testing::AssertionResult buffer::is_right() const
+{
+    return m_is_gone ? ::testing::AssertionSuccess() : same_bytes(model, read());
+}

@@ -1,0 +1,88 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Memory of any kind, read and written without the transport */
+
+#ifndef TEST_BUFFER_H_
+#define TEST_BUFFER_H_
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+constexpr size_t KIB = 1024;
+constexpr size_t MIB = 1024 * KIB;
+
+using bytes = std::vector<uint8_t>;
+
+enum class kind {
+    HOST,       /* mapped, and so pageable until it is registered */
+    HOST_ALLOC, /* pinned by its owner */
+    DEVICE,
+    MANAGED,
+    POOL,
+    VMM /* two mappings at the start of a larger reservation */
+};
+
+bytes random_bytes(size_t length);
+
+::testing::AssertionResult same_bytes(const bytes &expected, const bytes &actual);
+
+#define EXPECT_BYTES(_expected, _actual) EXPECT_TRUE(same_bytes(_expected, _actual))
+
+/*
+ * A buffer starts random, and keeps a model of what it should hold. A test does
+ * each copy on the models too, and is_right then checks every byte, so that a
+ * stray write anywhere in the buffer shows.
+ */
+class buffer {
+public:
+    /* Device memory goes in the current context */
+    buffer(kind type, size_t size, bool is_modelled = true);
+    ~buffer();
+    buffer(const buffer&) = delete;
+
+    uint8_t *at(size_t offset = 0) const
+    {
+        return m_data + offset;
+    }
+
+    uint64_t address(size_t offset = 0) const
+    {
+        return uint64_t(at(offset));
+    }
+
+    size_t size() const
+    {
+        return m_size;
+    }
+
+    bytes read() const;
+    void refill();
+    void expect_copy(size_t offset, const buffer &src, size_t src_offset, size_t length);
+    ::testing::AssertionResult is_right() const;
+
+    /* Its context was destroyed, and took it along */
+    void forget()
+    {
+        m_is_gone = true;
+    }
+
+    bytes model;
+
+private:
+    void allocate_vmm();
+    void release();
+
+    kind    m_kind;
+    size_t  m_size;
+    void    *m_context;
+    uint8_t *m_data = nullptr;
+    bool    m_is_gone = false;
+};
+
+#endif

@@ -1,0 +1,309 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "entity.h"
+
+#include <ucs/vfs/base/vfs_obj.h>
+
+#include <chrono>
+#include <cstring>
+
+static constexpr std::chrono::seconds PATIENCE(60);
+
+void ucs_check(ucs_status_t status, const char *call)
+{
+    if (UCS_STATUS_IS_ERR(status)) {
+        throw std::runtime_error(std::string(call) + ": " + ucs_status_string(status));
+    }
+}
+
+void spin_until(const std::function<bool()> &is_done, const std::function<void()> &step)
+{
+    const auto deadline = std::chrono::steady_clock::now() + PATIENCE;
+
+    while (!is_done()) {
+        if (std::chrono::steady_clock::now() > deadline) {
+            throw std::runtime_error("timed out");
+        }
+        step();
+    }
+}
+
+static void complete(uct_completion_t *base)
+{
+    auto *self = static_cast<completion*>(base);
+
+    ++self->num_calls;
+    if (self->on_done) {
+        self->on_done();
+    }
+}
+
+completion::completion(int expected) : uct_completion_t{complete, expected, UCS_OK}
+{
+}
+
+uct_component_h replay_component()
+{
+    uct_component_h found = nullptr;
+    uct_component_h *components;
+    unsigned count;
+
+    UCS_CHECK(uct_query_components(&components, &count));
+    for (unsigned i = 0; i < count; ++i) {
+        uct_component_attr_t attr = {};
+        attr.field_mask           = UCT_COMPONENT_ATTR_FIELD_NAME;
+        UCS_CHECK(uct_component_query(components[i], &attr));
+        if (strcmp(attr.name, "replay_copy") == 0) {
+            found = components[i];
+        }
+    }
+
+    uct_release_component_list(components);
+    if (found == nullptr) {
+        throw std::runtime_error("UCX did not load the plugin; set UCX_PLUGIN_PATH");
+    }
+
+    return found;
+}
+
+static ucs_status_t receive(void *arg, void *data, size_t length, unsigned)
+{
+    auto *self = static_cast<entity*>(arg);
+    const bytes message(static_cast<uint8_t*>(data), static_cast<uint8_t*>(data) + length);
+
+    self->messages.push_back(message);
+    if (self->on_message) {
+        self->on_message(message);
+    }
+
+    return UCS_OK;
+}
+
+entity::entity(const settings &config)
+{
+    uct_iface_params_t params = {};
+    uct_iface_config_t *iface_config;
+    uct_md_config_t *md_config;
+
+    UCS_CHECK(uct_md_config_read(replay_component(), nullptr, nullptr, &md_config));
+    UCS_CHECK(uct_md_open(replay_component(), "replay_copy", md_config, &md));
+    uct_config_release(md_config);
+
+    UCS_CHECK(uct_md_iface_config_read(md, "replay_co", nullptr, nullptr, &iface_config));
+    for (const auto &[name, value] : config) {
+        UCS_CHECK(uct_config_modify(iface_config, ("REPLAY_COPY_" + name).c_str(), value.c_str()));
+    }
+
+    params.field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE | UCT_IFACE_PARAM_FIELD_DEVICE;
+    params.open_mode  = UCT_IFACE_OPEN_MODE_DEVICE;
+    params.mode.device = {"replay_co", "replay"};
+    UCS_CHECK(ucs_async_context_create(UCS_ASYNC_MODE_THREAD_SPINLOCK, &m_async));
+    UCS_CHECK(uct_worker_create(m_async, UCS_THREAD_MODE_SINGLE, &worker));
+    UCS_CHECK(uct_iface_open(md, worker, &params, iface_config, &iface));
+    uct_config_release(iface_config);
+
+    UCS_CHECK(uct_iface_set_am_handler(iface, AM_ID, receive, this, 0));
+    uct_iface_progress_enable(iface, UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
+    ep = connect(*this);
+}
+
+entity::~entity()
+{
+    close_iface();
+    for (uct_mem_h memh : m_handles) {
+        uct_md_mem_dereg(md, memh);
+    }
+
+    uct_worker_destroy(worker);
+    ucs_async_context_destroy(m_async);
+    uct_md_close(md);
+}
+
+void entity::close_iface()
+{
+    if (ep != nullptr) {
+        uct_ep_destroy(std::exchange(ep, nullptr));
+    }
+
+    if (iface != nullptr) {
+        uct_iface_close(std::exchange(iface, nullptr));
+    }
+}
+
+bytes entity::address() const
+{
+    uct_iface_attr_t attr;
+
+    UCS_CHECK(uct_iface_query(iface, &attr));
+    bytes result(attr.iface_addr_len);
+    UCS_CHECK(uct_iface_get_address(iface, reinterpret_cast<uct_iface_addr_t*>(result.data())));
+    return result;
+}
+
+uct_ep_h entity::connect(const entity &peer) const
+{
+    const bytes peer_address = peer.address();
+    uct_ep_params_t params   = {};
+    uct_ep_h result;
+
+    params.field_mask = UCT_EP_PARAM_FIELD_IFACE | UCT_EP_PARAM_FIELD_DEV_ADDR |
+                        UCT_EP_PARAM_FIELD_IFACE_ADDR;
+    params.iface      = iface;
+    params.iface_addr = reinterpret_cast<const uct_iface_addr_t*>(peer_address.data());
+    UCS_CHECK(uct_ep_create(&params, &result));
+    return result;
+}
+
+ucs_status_t entity::try_register(void *address, size_t length, registration &keys, unsigned flags)
+{
+    const ucs_status_t status = uct_md_mem_reg(md, address, length,
+                                               UCT_MD_MEM_ACCESS_ALL | flags, &keys.memh);
+    uct_rkey_bundle_t bundle;
+    uint8_t packed[256];
+
+    if (status == UCS_OK) {
+        m_handles.push_back(keys.memh);
+        UCS_CHECK(uct_md_mkey_pack(md, keys.memh, packed));
+        UCS_CHECK(uct_rkey_unpack(replay_component(), packed, &bundle));
+        keys.rkey = bundle.rkey;
+    }
+
+    return status;
+}
+
+registration entity::register_range(void *address, size_t length, unsigned flags)
+{
+    registration keys;
+
+    UCS_CHECK(try_register(address, length, keys, flags));
+    return keys;
+}
+
+place entity::register_buffer(buffer &memory)
+{
+    return {&memory, 0, register_range(memory.at(), memory.size())};
+}
+
+ucs_status_t entity::deregister(const registration &keys)
+{
+    m_handles.remove(keys.memh);
+    return uct_md_mem_dereg(md, keys.memh);
+}
+
+static ucs_status_t modelled(ucs_status_t status, const place &dst, const place &src, size_t length)
+{
+    if (!UCS_STATUS_IS_ERR(status)) {
+        dst.expect(src, length);
+    }
+
+    return status;
+}
+
+ucs_status_t entity::put(const place &remote, const place &local, size_t length,
+                         uct_completion_t *comp) const
+{
+    const uct_iov_t iov = local.iov(length);
+
+    return modelled(uct_ep_put_zcopy(ep, &iov, 1, remote.address(), remote.keys.rkey, comp),
+                    remote, local, length);
+}
+
+ucs_status_t entity::get(const place &local, const place &remote, size_t length,
+                         uct_completion_t *comp) const
+{
+    const uct_iov_t iov = local.iov(length);
+
+    return modelled(uct_ep_get_zcopy(ep, &iov, 1, remote.address(), remote.keys.rkey, comp),
+                    local, remote, length);
+}
+
+ucs_status_t entity::put_short(const place &remote, const place &local, size_t length) const
+{
+    return modelled(uct_ep_put_short(ep, local.pointer(), length, remote.address(), remote.keys.rkey),
+                    remote, local, length);
+}
+
+ucs_status_t entity::get_short(const place &local, const place &remote, size_t length) const
+{
+    return modelled(uct_ep_get_short(ep, local.pointer(), length, remote.address(), remote.keys.rkey),
+                    local, remote, length);
+}
+
+ucs_status_t entity::put_sgl(const std::vector<place> &remotes, const std::vector<place> &locals,
+                             const std::vector<size_t> &lengths, uct_completion_t *comp) const
+{
+    std::vector<void*> pointers;
+    std::vector<uct_mem_h> handles;
+    std::vector<uint64_t> addresses;
+    std::vector<uct_rkey_t> keys;
+
+    for (size_t i = 0; i < lengths.size(); ++i) {
+        pointers.push_back(locals[i].pointer());
+        handles.push_back(locals[i].keys.memh);
+        addresses.push_back(remotes[i].address());
+        keys.push_back(remotes[i].keys.rkey);
+    }
+
+    const ucs_status_t status = uct_ep_put_sgl_zcopy(ep, pointers.data(), lengths.data(),
+                                                     handles.data(), addresses.data(), keys.data(),
+                                                     nullptr, nullptr, lengths.size(), comp);
+    for (size_t i = 0; i < lengths.size(); ++i) {
+        modelled(status, remotes[i], locals[i], lengths[i]);
+    }
+
+    return status;
+}
+
+unsigned entity::progress() const
+{
+    return uct_worker_progress(worker);
+}
+
+void entity::wait(const std::function<bool()> &is_done) const
+{
+    spin_until(is_done, [this] { progress(); });
+}
+
+ucs_status_t entity::wait(const completion &comp) const
+{
+    wait([&] { return comp.num_calls > 0; });
+    return comp.status;
+}
+
+ucs_status_t entity::retry(const std::function<ucs_status_t()> &operation) const
+{
+    ucs_status_t status;
+
+    wait([&] { return (status = operation()) != UCS_ERR_NO_RESOURCE; });
+    return status;
+}
+
+ucs_status_t entity::flush() const
+{
+    completion comp;
+    const ucs_status_t status = retry([&] { return uct_ep_flush(ep, 0, &comp); });
+
+    return (status == UCS_INPROGRESS) ? wait(comp) : status;
+}
+
+unsigned long entity::counter(const std::string &name) const
+{
+    ucs_string_buffer_t text;
+    char path[128];
+
+    snprintf(path, sizeof(path), "/uct/worker/%p/iface/%p/counters/%s",
+             static_cast<void*>(worker), static_cast<void*>(iface), name.c_str());
+    ucs_string_buffer_init(&text);
+
+    /* A look at the interface makes UCX fill its folder */
+    ucs_vfs_path_info_t info;
+    ucs_vfs_path_get_info(std::string(path, strstr(path, "/counters")).c_str(), &info);
+    UCS_CHECK(ucs_vfs_path_read_file(path, &text));
+
+    const unsigned long value = std::stoul(ucs_string_buffer_cstr(&text));
+    ucs_string_buffer_cleanup(&text);
+    return value;
+}

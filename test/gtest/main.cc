@@ -1,0 +1,20 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "gpu.h"
+
+#include <gtest/gtest.h>
+
+int main(int argc, char **argv)
+{
+    /* UCX has loaded by now, so this is the name that it knows */
+    setenv("UCX_TLS", "replay_co", 1);
+
+    /* Neither CUDA nor the copy threads survive a bare fork */
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    ::testing::InitGoogleTest(&argc, argv);
+    printf("CUDA driver: %s\n", has_double() ? "the double" : has_gpu() ? "real" : "none");
+    return RUN_ALL_TESTS();
+}

@@ -1,0 +1,236 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* The CUDA engine as a guest: kinds of memory, contexts, threads and resets */
+
+#include "fixture.h"
+
+#include <thread>
+
+static constexpr size_t SIZE = 3 * MIB;
+
+/* Older than the driver, so it is destroyed after the driver's exit handler */
+static std::unique_ptr<entity> closed_at_exit;
+
+class guest : public engine_test {
+protected:
+    /* By every path, and leaving the caller's context as it was */
+    void copy_every_way(const place &remote, const place &local)
+    {
+        void *const context = current_context();
+
+        for (const bool is_get : {false, true}) {
+            (is_get ? remote : local).memory->refill();
+            for (size_t at = 0; at < (200 * KIB); at += KIB) {
+                UCS_CHECK(is_get ? e->get(local + at, remote + at, 868) :
+                                   e->put(remote + at, local + at, 868));
+            }
+
+            UCS_CHECK(is_get ? e->get(local + MIB, remote + MIB, 2 * MIB) :
+                               e->put(remote + MIB, local + MIB, 2 * MIB));
+            EXPECT_OK(is_get ? e->get_short(local + (512 * KIB), remote + (512 * KIB), 100) :
+                               e->put_short(remote + (512 * KIB), local + (512 * KIB), 100));
+            EXPECT_OK(e->flush());
+            EXPECT_TRUE((is_get ? local : remote).memory->is_right());
+        }
+
+        EXPECT_EQ(context, current_context());
+    }
+
+    void copy_with_host(const place &remote)
+    {
+        copy_every_way(remote, pinned(SIZE));
+        copy_every_way(remote, pageable(SIZE));
+    }
+
+    void reset_device(const place &lost)
+    {
+        lost.memory->forget();
+        CUDA_CHECK(cuda.cuDevicePrimaryCtxReset_v2(0));
+    }
+};
+
+TEST_P(guest, every_kind_of_device_memory)
+{
+    const place plain = target(SIZE);
+
+    for (const kind type : {kind::DEVICE, kind::MANAGED, kind::POOL, kind::VMM}) {
+        const place remote = registered(type, SIZE);
+        ucs_memory_type_t detected;
+
+        EXPECT_OK(uct_md_detect_memory_type(e->md, remote.pointer(), SIZE, &detected));
+        EXPECT_EQ((type == kind::MANAGED) ? UCS_MEMORY_TYPE_CUDA_MANAGED : UCS_MEMORY_TYPE_CUDA, detected);
+        copy_with_host(remote);
+        copy_with_host({remote.memory});
+        copy_every_way(plain, {remote.memory});
+    }
+}
+
+TEST_P(guest, copy_past_the_end_of_device_memory_is_refused)
+{
+    const place local = pinned(6 * MIB);
+
+    for (const kind type : {kind::DEVICE, kind::MANAGED, kind::POOL, kind::VMM}) {
+        const place remote = unregistered(type, 4 * MIB - 2);
+
+        EXPECT_EQ(UCS_ERR_OUT_OF_RANGE, e->put(remote, local, (4 * MIB) + 1));
+        expect_log("runs past the end");
+        if (type == kind::VMM) {
+            EXPECT_EQ(UCS_ERR_INVALID_ADDR, e->put(remote + (5 * MIB), local, 1));
+            expect_log("not mapped");
+        }
+    }
+
+    finish();
+}
+
+TEST_P(guest, registration_that_ucp_rounded_up_works)
+{
+    place remote = unregistered(kind::DEVICE, 100);
+
+    remote.keys = e->register_range(remote.pointer(), 112);
+    UCS_CHECK(e->put(remote, pageable(100), 100));
+    EXPECT_EQ(UCS_ERR_OUT_OF_RANGE, e->put(remote, pageable(112), 112));
+    expect_log("runs past the end");
+    finish();
+}
+
+TEST_P(guest, fresh_thread_with_no_context)
+{
+    buffer &plain = allocate(kind::DEVICE, SIZE);
+    buffer &pool  = allocate(kind::POOL, SIZE);
+
+    std::thread([&] {
+        open();
+        EXPECT_TRUE(is_pinned(pinned(KIB).pointer()));
+        copy_with_host(e->register_buffer(plain));
+        copy_with_host({&pool});
+        e.reset();
+        EXPECT_EQ(nullptr, current_context());
+    }).join();
+}
+
+TEST_P(guest, context_that_the_program_created_and_then_destroys)
+{
+    const place primary = target(SIZE);
+    void *context;
+
+    CUDA_CHECK(cuda.cuCtxCreate_v2(&context, 0, 0));
+    const place remote = target(SIZE);
+    const place local  = pinned(SIZE);
+    copy_every_way(remote, local);
+
+    CUDA_CHECK(uct_replay_cu.cuCtxPopCurrent_v2(&context));
+    copy_with_host(remote);
+    copy_every_way(remote, primary);
+    copy_every_way(primary, local);
+
+    /* It takes the pins that were made in it along, the staging ring's too */
+    remote.memory->forget();
+    CUDA_CHECK(cuda.cuCtxDestroy_v2(context));
+    copy_every_way(primary, local);
+    copy_with_host(primary);
+}
+
+TEST_P(guest, several_devices)
+{
+    SKIP_UNLESS(uct_replay_cu_num_devices() > 1, "needs two GPUs");
+    const place first = target(SIZE);
+    const place local = pinned(SIZE);
+    const place second = [&] {
+        const scoped_context context(primary_context(1));
+        return target(SIZE);
+    }();
+
+    copy_every_way(first, local);
+    copy_every_way(second, local);
+    copy_with_host(second);
+    copy_every_way(second, first);
+}
+
+TEST_P(guest, graph_capture_in_the_program_is_not_disturbed)
+{
+    const place remote = target(SIZE), local = pinned(SIZE);
+
+    copy_every_way(remote, local);
+    local.memory->refill();
+    with_stream([&](void *stream) {
+        void *graph;
+
+        CUDA_CHECK(cuda.cuStreamBeginCapture_v2(stream, 0));
+        UCS_CHECK(e->put(remote, local, MIB));
+        UCS_CHECK(e->put(remote + MIB, local + MIB, 2 * MIB));
+        EXPECT_OK(e->flush());
+        CUDA_CHECK(cuda.cuStreamEndCapture(stream, &graph));
+        CUDA_CHECK(cuda.cuGraphDestroy(graph));
+    });
+    finish();
+}
+
+TEST_P(guest, device_reset_fails_work_in_flight_and_the_next_context_works)
+{
+    const place local = pinned(SIZE), old = target(SIZE);
+    completion in_flight, later;
+
+    copy_with_host(old);
+    UCS_CHECK(e->put(old, local, SIZE, &in_flight));
+    reset_device(old);
+    EXPECT_EQ(UCS_ERR_NO_DEVICE, e->wait(in_flight));
+    UCS_CHECK(e->put(old, local, SIZE, &later));
+    EXPECT_EQ(UCS_ERR_NO_DEVICE, e->wait(later));
+    EXPECT_EQ(UCS_ERR_NO_DEVICE, e->flush());
+    expect_log("context was destroyed");
+
+    primary_context(0);
+    copy_every_way(target(SIZE), local);
+    EXPECT_TRUE(is_pinned(local.pointer()));
+    copy_with_host(target(SIZE));
+}
+
+TEST_P(guest, device_reset_before_close)
+{
+    const place remote = target(SIZE);
+
+    copy_with_host(remote);
+    reset_device(remote);
+    e.reset();
+    EXPECT_FALSE(has_primary_context(0));
+    primary_context(0);
+}
+
+TEST_P(guest, host_copies_create_no_context)
+{
+    e.reset();
+    for (int ordinal = 0; ordinal < uct_replay_cu_num_devices(); ++ordinal) {
+        if (has_primary_context(ordinal)) {
+            CUDA_CHECK(cuda.cuDevicePrimaryCtxReset_v2(ordinal));
+        }
+    }
+    CUDA_CHECK(cuda.cuCtxSetCurrent(nullptr));
+
+    open();
+    const place local = pinned(SIZE);
+    copy_with_host(local);
+    EXPECT_FALSE(has_primary_context(0));
+
+    /* The registration is pinned once there is a GPU to pin it for */
+    CUDA_CHECK(cuda.cuCtxSetCurrent(primary_context(0)));
+    copy_every_way(target(SIZE), local);
+    EXPECT_TRUE(is_pinned(local.pointer()));
+}
+
+TEST_P(guest, closing_in_an_exit_handler_after_the_driver_has_gone)
+{
+    EXPECT_EXIT(
+            {
+                copy_with_host(target(SIZE));
+                UCS_CHECK(e->put(target(SIZE), pinned(SIZE), SIZE));
+                closed_at_exit = std::move(e);
+                exit(0);
+            },
+            ::testing::ExitedWithCode(0), "");
+}
+
+ENGINE_SUITE(guest, cuda_engines);

@@ -1,0 +1,197 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* A driver that fails: each operation gives its bytes or an error, never less */
+
+#include "fixture.h"
+
+class faults : public engine_test {
+protected:
+    struct attempt {
+        place        dst;
+        completion   comp;
+        ucs_status_t status = UCS_OK;
+    };
+
+    static void fail(const char *function, unsigned nth = 1)
+    {
+        cuda.cuda_double_fail(function, nth, false);
+    }
+
+    /* Takes every path, with the given call failing. Returns whether it came. */
+    bool run_with_failure(unsigned nth, bool is_sticky)
+    {
+        constexpr size_t ROWS = 8 * KIB, BULK = 200 * KIB;
+
+        clear();
+        open({{"COPY_THREADS", "0"}, {"STAGING_SIZE", "1M"}, {"STAGING_THRESH", "1K"},
+              {"KERNEL", (GetParam() == engine::CUDA) ? "try" : "n"}});
+        place table = pageable(BULK), source = unregistered(kind::POOL, BULK);
+        const place cold = pageable(BULK);
+        std::deque<attempt> attempts;
+        for (const kind type : {kind::DEVICE, kind::DEVICE, kind::VMM, kind::HOST, kind::DEVICE}) {
+            attempts.emplace_back().dst = unregistered(type, BULK);
+        }
+        const auto scatter = [&](attempt &op, const place &src) {
+            op.status = e->put_sgl({op.dst, op.dst + ROWS, op.dst + (2 * ROWS)}, {src + 1, src, src + 5},
+                                   {868, 868, 868}, &op.comp);
+        };
+
+        CUDA_CHECK(cuda.cuCtxSetCurrent(nullptr));
+        cuda.cuda_double_fail(nullptr, nth, is_sticky);
+        bool has_error = e->try_register(table.pointer(), BULK, table.keys) != UCS_OK;
+        has_error     |= e->try_register(source.pointer(), BULK, source.keys) != UCS_OK;
+
+        attempts[0].status = e->put(attempts[0].dst, table, BULK, &attempts[0].comp);
+        scatter(attempts[1], table);
+        attempts[2].status = e->put(attempts[2].dst, cold, BULK, &attempts[2].comp);
+        attempts[3].status = e->get(attempts[3].dst, source, BULK, &attempts[3].comp);
+        uct_iface_event_arm(e->iface, UCT_EVENT_SEND_COMP);
+        attempts[4].status = e->put_short(attempts[4].dst, cold, 100);
+
+        const ucs_status_t flushed = e->flush();
+        e.reset();
+        const bool has_failed = cuda.cuda_double_heal();
+        EXPECT_EQ(nullptr, current_context());
+        CUDA_CHECK(cuda.cuCtxSetCurrent(primary_context(0)));
+
+        has_error |= check(attempts, flushed);
+        EXPECT_TRUE(has_failed || !has_error);
+        EXPECT_TRUE(!take_log().empty() || !has_error) << "an error came with no message";
+        return has_failed;
+    }
+
+    /* Returns whether any attempt failed */
+    static bool check(const std::deque<attempt> &attempts, ucs_status_t flushed)
+    {
+        bool has_error = false, has_late_error = false;
+
+        for (const attempt &op : attempts) {
+            const bool was_started = (op.status == UCS_INPROGRESS);
+            const ucs_status_t status = was_started ? op.comp.status : op.status;
+
+            EXPECT_EQ(was_started ? 1u : 0u, op.comp.num_calls);
+            EXPECT_TRUE(op.dst.memory->is_right() || (status != UCS_OK));
+            has_error      |= (status != UCS_OK);
+            has_late_error |= was_started && (status != UCS_OK);
+        }
+
+        EXPECT_EQ(has_late_error, flushed != UCS_OK);
+        return has_error;
+    }
+
+    void fail_each_call(bool is_sticky)
+    {
+        unsigned nth = 1;
+        char violation[256];
+
+        cuda.cuda_double_set_pace(CUDA_DOUBLE_STEPPED);
+        while (run_with_failure(nth, is_sticky)) {
+            ASSERT_FALSE(cuda.cuda_double_take_violation(violation, sizeof(violation)))
+                    << violation << " after call " << nth << " failed";
+            ASSERT_FALSE(HasFailure()) << "after call " << nth << " failed";
+            ++nth;
+        }
+
+        EXPECT_GT(nth, 200u);
+    }
+};
+
+TEST_P(faults, each_driver_call_fails_in_turn)
+{
+    fail_each_call(false);
+}
+
+TEST_P(faults, device_breaks_at_each_driver_call_in_turn)
+{
+    fail_each_call(true);
+}
+
+TEST_P(faults, failed_event_creation_fails_one_operation)
+{
+    const place remote = target(64), local = pinned(64);
+    completion failed, next;
+
+    fail("cuEventCreate");
+    UCS_CHECK(e->put(remote, local, 64, &failed));
+    EXPECT_EQ(UCS_ERR_IO_ERROR, e->wait(failed));
+    expect_log("cuEventCreate failed");
+
+    UCS_CHECK(e->put(remote, local, 64, &next));
+    EXPECT_OK(e->wait(next));
+    EXPECT_TRUE(all_buffers_are_right());
+}
+
+TEST_P(faults, failure_with_no_completion_reaches_the_next_flush_once)
+{
+    const place remote = target(64), local = pinned(64);
+
+    for (const bool is_iface : {false, true}) {
+        const auto flush = [&] {
+            return is_iface ? uct_iface_flush(e->iface, 0, nullptr) : uct_ep_flush(e->ep, 0, nullptr);
+        };
+
+        fail("cuMemcpyAsync");
+        UCS_CHECK(e->put(remote, local, 64));
+        e->progress();
+        EXPECT_EQ(UCS_ERR_IO_ERROR, flush());
+        EXPECT_OK(flush());
+        expect_log("cuMemcpyAsync failed");
+    }
+}
+
+TEST_P(faults, nothing_behind_a_fence_vouches_for_a_failed_put)
+{
+    const place data = target(64), flag = target(8), local = pinned(64);
+    const bytes unset = flag.memory->model;
+    completion comp;
+
+    UCS_CHECK(e->put(data, local, 64));
+    EXPECT_OK(uct_ep_fence(e->ep, 0));
+    UCS_CHECK(e->put(flag, local, 8, &comp));
+    fail("cuStreamQuery");
+    EXPECT_EQ(UCS_ERR_IO_ERROR, e->wait(comp));
+    EXPECT_EQ(UCS_ERR_IO_ERROR, uct_ep_am_short(e->ep, entity::AM_ID, 0, nullptr, 0));
+    EXPECT_EQ(UCS_ERR_IO_ERROR, e->put_short(flag, local, 8));
+    EXPECT_BYTES(unset, flag.memory->read());
+    expect_log("cuStreamQuery failed");
+
+    EXPECT_EQ(UCS_ERR_IO_ERROR, e->flush());
+    EXPECT_OK(uct_ep_am_short(e->ep, entity::AM_ID, 0, nullptr, 0));
+}
+
+TEST_P(faults, kernel_that_cannot_load_leaves_dma_unless_it_is_required)
+{
+    const auto put_rows = [&] {
+        const place remote = target(KIB), local = pinned(KIB);
+        fail("cuModuleLoadData");
+        return e->put_sgl({remote, remote + 100, remote + 200, remote + 300},
+                          {local, local, local, local}, {50, 50, 50, 50});
+    };
+
+    open({{"KERNEL", "try"}});
+    UCS_CHECK(put_rows());
+    finish();
+    EXPECT_EQ(0u, e->counter("kernels"));
+
+    open({{"KERNEL", "y"}});
+    EXPECT_EQ(UCS_ERR_UNSUPPORTED, put_rows());
+    expect_log("UCX_REPLAY_COPY_KERNEL=y");
+}
+
+TEST_P(faults, staging_ring_that_cannot_be_pinned_still_copies)
+{
+    const place remote = target(MIB), local = pageable(MIB);
+
+    fail("cuMemHostRegister_v2");
+    for (size_t at = 0; at < MIB; at += 4 * KIB) {
+        UCS_CHECK(e->put(remote + at, local + at, 3 * KIB));
+    }
+
+    finish();
+    expect_log("is not pinned, so its copies are slower");
+}
+
+ENGINE_SUITE(faults, double_engines);

@@ -1,0 +1,243 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Registered memory is pinned while it is registered, and never served stale */
+
+#include "fixture.h"
+
+#include <ucm/api/ucm.h>
+
+#include <atomic>
+#include <cstring>
+#include <sys/mman.h>
+#include <thread>
+
+static constexpr size_t SIZE = MIB;
+
+class pins : public engine_test {
+protected:
+    void SetUp() override
+    {
+        engine_test::SetUp();
+        host   = pageable(SIZE);
+        device = target(SIZE);
+    }
+
+    registration register_part(size_t begin, size_t end)
+    {
+        return e->register_range(host.memory->at(begin), end - begin);
+    }
+
+    bool is_pinned_at(size_t offset) const
+    {
+        return is_pinned(host.memory->at(offset));
+    }
+
+    /* Both ways, in one piece and in rows that straddle whatever edges there are */
+    void copy_every_way()
+    {
+        for (const size_t piece : {SIZE, size_t(100000), size_t(1720)}) {
+            for (const bool is_get : {false, true}) {
+                (is_get ? device : host).memory->refill();
+                for (size_t at = 0; (at + piece) <= SIZE; at += piece + (at % 2)) {
+                    UCS_CHECK(is_get ? e->get(host + at, device + at, piece) :
+                                       e->put(device + at, host + at, piece));
+                }
+                finish();
+            }
+        }
+    }
+
+    /* Frees a part of the host buffer, and gets new pages at the same address */
+    void remap(size_t begin, size_t end)
+    {
+        void *address = host.memory->at(begin);
+
+        ASSERT_EQ(address, mmap(address, end - begin, PROT_READ | PROT_WRITE,
+                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
+        if (has_double()) {
+            cuda.cuda_double_remap(address, end - begin);
+        }
+    }
+
+    place host{};
+    place device{};
+};
+
+TEST_P(pins, last_exactly_as_long_as_the_registration)
+{
+    const registration keys = register_part(100, 5000);
+
+    EXPECT_TRUE(is_pinned_at(100) && is_pinned_at(4999));
+    copy_every_way();
+    EXPECT_OK(e->deregister(keys));
+    EXPECT_FALSE(is_pinned_at(100));
+    copy_every_way();
+}
+
+TEST_P(pins, same_range_twice)
+{
+    const registration first  = register_part(0, SIZE);
+    const registration second = register_part(0, SIZE);
+
+    EXPECT_OK(e->deregister(first));
+    EXPECT_TRUE(is_pinned_at(0));
+    copy_every_way();
+    EXPECT_OK(e->deregister(second));
+    EXPECT_FALSE(is_pinned_at(0));
+}
+
+TEST_P(pins, overlapping_ranges_each_keep_only_their_own)
+{
+    const registration low = register_part(0, 600001);
+
+    register_part(300003, SIZE);
+    EXPECT_TRUE(is_pinned_at(0) && is_pinned_at(600001) && is_pinned_at(SIZE - 1));
+    copy_every_way();
+
+    EXPECT_OK(e->deregister(low));
+    EXPECT_FALSE(is_pinned_at(300002));
+    remap(0, 256 * KIB);
+    copy_every_way();
+    EXPECT_TRUE(is_pinned_at(300003));
+    EXPECT_FALSE(is_pinned_at(0));
+}
+
+TEST_P(pins, pin_of_the_program_is_used_and_never_removed)
+{
+    for (const auto &[begin, end] : {std::pair<size_t, size_t>{0, SIZE}, {0, 7777}, {500001, 500100},
+                                     {SIZE - 7777, SIZE}}) {
+        CUDA_CHECK(uct_replay_cu.cuMemHostRegister_v2(host.memory->at(begin), end - begin, 0));
+        const registration keys = register_part(0, SIZE);
+
+        EXPECT_TRUE(is_pinned_at(0) && is_pinned_at(400000) && is_pinned_at(SIZE - 1));
+        copy_every_way();
+        EXPECT_OK(e->deregister(keys));
+        EXPECT_EQ((end - begin) == SIZE, is_pinned_at(400000));
+        copy_every_way();
+        CUDA_CHECK(uct_replay_cu.cuMemHostUnregister(host.memory->at(begin)));
+    }
+}
+
+TEST_P(pins, program_may_remove_its_own_pin_under_a_registration)
+{
+    CUDA_CHECK(uct_replay_cu.cuMemHostRegister_v2(host.pointer(), SIZE, 0));
+    host.keys = register_part(0, SIZE);
+    copy_every_way();
+    CUDA_CHECK(uct_replay_cu.cuMemHostUnregister(host.pointer()));
+    copy_every_way();
+}
+
+TEST_P(pins, read_only_pin_is_not_written_by_the_device)
+{
+    constexpr unsigned READ_ONLY = 8;
+
+    SKIP_UNLESS(uct_replay_cu.cuMemHostRegister_v2(host.pointer(), SIZE, READ_ONLY) == 0,
+                "this GPU has no read-only pins");
+    copy_every_way();
+    CUDA_CHECK(uct_replay_cu.cuMemHostUnregister(host.pointer()));
+}
+
+TEST_P(pins, address_reused_after_deregistration)
+{
+    for (int round = 0; round < 2; ++round) {
+        const registration keys = register_part(0, SIZE);
+        copy_every_way();
+        EXPECT_OK(e->deregister(keys));
+        remap(0, SIZE);
+    }
+}
+
+TEST_P(pins, address_reused_before_deregistration)
+{
+    SKIP_UNLESS(ucm_global_opts.enable_events, "UCX's memory events are off");
+
+    const registration old = register_part(0, SIZE);
+    copy_every_way();
+    remap(256 * KIB, 512 * KIB);
+    copy_every_way();
+
+    register_part(0, SIZE);
+    remap(0, SIZE);
+    register_part(0, SIZE);
+    EXPECT_OK(e->deregister(old));
+    EXPECT_TRUE(is_pinned_at(0));
+    copy_every_way();
+}
+
+TEST_P(pins, deregistering_under_rows_in_flight_loses_none)
+{
+    const registration keys = register_part(0, SIZE);
+
+    if (has_double()) {
+        cuda.cuda_double_set_pace(CUDA_DOUBLE_HELD);
+    }
+
+    for (size_t at = 0; at < (SIZE - 1000); at += 1000) {
+        UCS_CHECK(e->put(device + at, host + at, 868));
+        if (at == 500000) {
+            e->progress();
+        }
+    }
+
+    EXPECT_OK(e->deregister(keys));
+    if (has_double()) {
+        cuda.cuda_double_set_pace(CUDA_DOUBLE_FREE);
+    }
+    finish();
+}
+
+TEST_P(pins, another_thread_may_register_and_deregister_meanwhile)
+{
+    std::atomic<bool> is_done{false};
+    std::thread other([&] {
+        entity self;
+        while (!is_done) {
+            const registration keys = self.register_range(host.memory->at(5000), SIZE / 2);
+            std::this_thread::sleep_for(std::chrono::microseconds(300));
+            EXPECT_OK(self.deregister(keys));
+        }
+    });
+
+    for (int round = 0; round < 3; ++round) {
+        copy_every_way();
+    }
+
+    is_done = true;
+    other.join();
+}
+
+TEST_P(pins, failed_pin_is_an_error_and_the_memory_still_copies)
+{
+    registration keys;
+
+    ASSERT_EQ(0, mprotect(host.pointer(), SIZE, PROT_READ));
+    EXPECT_EQ(UCS_ERR_IO_ERROR, e->try_register(host.pointer(), SIZE, keys));
+    expect_log("cannot pin");
+    EXPECT_FALSE(is_pinned_at(0));
+
+    UCS_CHECK(e->put(device, host, SIZE));
+    finish();
+}
+
+TEST_P(pins, nonblocking_registration_pins_at_the_first_copy)
+{
+    e->register_range(host.pointer(), SIZE, UCT_MD_MEM_FLAG_NONBLOCK);
+    EXPECT_FALSE(is_pinned_at(0));
+    UCS_CHECK(e->put(device, host, SIZE));
+    finish();
+    EXPECT_TRUE(is_pinned_at(0));
+    EXPECT_EQ(0u, e->counter("staged_bytes"));
+}
+
+TEST_P(pins, closing_the_memory_domain_unpins_what_was_left)
+{
+    uct_mem_h memh;
+
+    EXPECT_OK(uct_md_mem_reg(entity().md, host.pointer(), SIZE, UCT_MD_MEM_ACCESS_ALL, &memh));
+    EXPECT_FALSE(is_pinned_at(0));
+}
+
+ENGINE_SUITE(pins, cuda_engines);

@@ -1,0 +1,101 @@
+"""Stock ucx_perftest, ucx_replay_info and ucx_replay_bench."""
+
+import json
+
+import pytest
+
+SMALL = "--table-size 8M --rows 300 --sweep-max 64 --operations 2000"
+CASES = ["rows-put", "rows-sgl", "bulk-pinned", "bulk-pageable", "latency"]
+UCT = "-x replay_copy -d replay"
+PERFTESTS = [
+    f"{UCT} -t put_bw",
+    f"{UCT} -t put_bw -D zcopy -s 1720",
+    f"{UCT} -t put_bw -D zcopy -s 100,200,3000",
+    f"{UCT} -t put_lat",
+    f"{UCT} -t put_lat -D zcopy",
+    f"{UCT} -t get",
+    f"{UCT} -t get -D zcopy -s 1000000",
+    "-t tag_bw",
+    "-t tag_bw -s 1000000",
+    "-t ucp_put_bw",
+    "-t ucp_put_bw -s 1000000",
+]
+
+
+def check_perftest(run, arguments):
+    output = run(f"ucx_perftest -l -n 200 -w 10 {arguments}", UCX_TLS="replay_copy")
+    assert "Final:" in output
+    assert "ERROR" not in output
+
+
+@pytest.mark.parametrize("arguments", [*PERFTESTS, f"{UCT} -t am_lat", "-t ucp_am_bw"])
+def test_perftest(run, arguments):
+    check_perftest(run, arguments)
+
+
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize("arguments", PERFTESTS)
+def test_perftest_to_the_gpu(run, arguments):
+    check_perftest(run, f"{arguments} -m host,cuda")
+
+
+def test_info_lists_engines_and_devices(run, on_double):
+    output = run("ucx_replay_info", UCX_TLS="replay_copy", **on_double)
+    for line in ["UCX: 1.22", "offered, as replay_co", "Engine host: available", "GPU 1: Driver"]:
+        assert line in output
+
+
+@pytest.mark.parametrize(
+    ("variables", "status", "remedy"),
+    [
+        ({}, 0, "name replay_copy in UCX_TLS"),
+        ({"CUDA_VISIBLE_DEVICES": ""}, 0, "CUDA_ERROR_NO_DEVICE; check nvidia-smi"),
+        ({"UCX_REPLAY_COPY_KERNEL": "n"}, 0, "unset UCX_REPLAY_COPY_KERNEL"),
+        ({"UCX_REPLAY_COPY_COPY_THREADS": "0"}, 0, "allow the process more cores"),
+        ({"UCX_REPLAY_COPY_MAX_POLL": "0"}, 1, "Invalid value for MAX_POLL"),
+        ({"UCX_PLUGIN_PATH": "/nowhere"}, 1, "set UCX_PLUGIN_PATH"),
+    ],
+    ids=str,
+)
+def test_info_gives_the_remedy(run, on_double, variables, status, remedy):
+    assert remedy in run("ucx_replay_info", status, **on_double, **variables)
+
+
+@pytest.mark.parametrize("uses_double", [False, True])
+def test_bench_prints_json(run, on_double, uses_double):
+    output = run(f"ucx_replay_bench --json {SMALL}", **(on_double if uses_double else {}))
+    results = {result["case"]: result for result in json.loads(output)}
+    for case in [*CASES, "sweep/get/pageable/single/64"]:
+        assert set(results[case]) == {"case", "ours", "peer", "limit", "device"}
+        assert results[case]["ours"] > 0
+        assert results[case]["limit"] > 0
+    assert results["rows-sgl"]["peer"] is None
+    assert results["memory"]["operations"] >= 2000
+    assert (results["latency"]["device"] == 'Driver "double" 0') == uses_double
+
+
+def test_bench_prints_a_table(run):
+    output = run(f"ucx_replay_bench --host {SMALL} ROWS-PUT")
+    assert "stock UCX, self" in output
+    assert "\nrows-put " in output
+    assert "bulk" not in output
+
+
+def test_bench_catches_a_wrong_byte(run, on_double):
+    output = run(f"ucx_replay_bench {SMALL} bulk-pinned", 1, CUDA_DOUBLE_CORRUPTS="1", **on_double)
+    assert "WRONG BYTES" in output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "cause"),
+    [
+        ("rows", 2, "there is no case 'rows'"),
+        ("--rows 0", 2, "--rows is '0'"),
+        ("--repeats 3", 2, "from 7 to"),
+        ("--table-size lots", 2, "--table-size is 'lots'"),
+        ("--frobnicate", 2, "unrecognized option"),
+        ("--table-size 1M", 1, "--table-size must hold a batch"),
+    ],
+)
+def test_bench_refuses_bad_arguments(run, arguments, status, cause):
+    assert cause in run(f"ucx_replay_bench {arguments}", status)
