@@ -28,6 +28,7 @@ src_libuct_replay_la_SOURCES = \
     src/uct/cuda_copy/cuda_engine.h \
     src/uct/cuda_copy/cuda_kernel.c \
     src/uct/cuda_copy/cuda_memory.c \
+    src/uct/cuda_copy/cuda_signal.c \
     src/uct/cuda_copy/cuda_stream.c \
     src/uct/cuda_copy/driver.c \
     src/uct/cuda_copy/driver.h \

@@ -375,3 +375,18 @@ int cuLaunchKernel(void *function, unsigned blocks, unsigned, unsigned, unsigned
         run_kernel(ctx, reinterpret_cast<lane_function>(function), list, count);
     }});
 }
+
+int cuStreamWriteValue32_v2(void *handle, uint64_t address, uint32_t value, unsigned)
+{
+    DOUBLE_CALL
+    const context *ctx = current_context();
+
+    return enqueue(handle, {{}, [=] {
+        auto *word = reinterpret_cast<uint32_t*>(kernel_side(ctx, address, sizeof(value), true));
+        if (word == nullptr) {
+            driver().violation("a stream wrote where the device cannot reach");
+        } else {
+            __atomic_store_n(word, value, __ATOMIC_RELEASE);
+        }
+    }});
+}

@@ -148,6 +148,7 @@ TEST_P(faults, nothing_behind_a_fence_vouches_for_a_failed_put)
     const bytes unset = flag.memory->model;
     completion comp;
 
+    cuda.cuda_double_set_pace(CUDA_DOUBLE_HELD);
     UCS_CHECK(e->put(data, local, 64));
     EXPECT_OK(uct_ep_fence(e->ep, 0));
     UCS_CHECK(e->put(flag, local, 8, &comp));
@@ -185,6 +186,8 @@ TEST_P(faults, staging_ring_that_cannot_be_pinned_still_copies)
 {
     const place remote = target(MIB), local = pageable(MIB);
 
+    UCS_CHECK(e->put(remote, local, 1));
+    finish();
     fail("cuMemHostRegister_v2");
     for (size_t at = 0; at < MIB; at += 4 * KIB) {
         UCS_CHECK(e->put(remote + at, local + at, 3 * KIB));

@@ -238,7 +238,6 @@ TEST_P(rma, copy_over_4_gib)
     SKIP_UNLESS(!IS_SANITIZED, "too large for a sanitizer");
     SKIP_UNLESS(size_t(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) > (3 * SIZE),
                 "needs 13 GiB of memory");
-    SKIP_UNLESS(getenv("UCX_REPLAY_TEST_QUICK") == nullptr, "UCX_REPLAY_TEST_QUICK is set");
 
     buffer host(kind::HOST, SIZE, false);
     buffer device(target_kind(), SIZE, false);

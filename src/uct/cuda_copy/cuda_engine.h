@@ -13,6 +13,8 @@
 #include "uct/engine/engine.h"
 #include "uct/engine/util.h"
 
+#include <stdatomic.h>
+
 #define UCT_REPLAY_CUDA_ANY_DEVICE (-1)
 
 typedef struct {
@@ -31,6 +33,14 @@ typedef struct {
     int is_relaxed;
     int is_pushed;
 } uct_replay_cuda_visit_t;
+
+typedef struct {
+    _Atomic uint32_t *word;
+    uint64_t         device_address; /* zero if the signal cannot be used */
+    uint32_t         value;
+    unsigned         num_polls;
+    int              is_awaited; /* it stands for the stream's newest work */
+} uct_replay_cuda_signal_t;
 
 extern const uct_replay_engine_t uct_replay_cuda_engine;
 extern const uct_replay_gpu_ops_t uct_replay_cuda_gpu_ops;
@@ -97,9 +107,25 @@ ucs_status_t uct_replay_cuda_kernel_launch(uct_replay_cuda_device_t *device,
                                            void *stream,
                                            const uct_replay_work_t *work);
 
+/* cuda_signal.c: a signal starts zeroed, and stays unused if anything fails */
+
+void uct_replay_cuda_signal_init(uct_replay_cuda_signal_t *signal,
+                                 uct_replay_device_t *device);
+
+void uct_replay_cuda_signal_cleanup(uct_replay_cuda_signal_t *signal,
+                                    uct_replay_device_t *device);
+
+void uct_replay_cuda_signal_send(uct_replay_cuda_signal_t *signal, void *stream);
+
+/**
+ * @return UCS_OK, UCS_INPROGRESS, or UCS_ERR_NO_ELEM for "ask the driver".
+ */
+ucs_status_t uct_replay_cuda_signal_poll(uct_replay_cuda_signal_t *signal);
+
 /* cuda_stream.c */
 
 ucs_status_t uct_replay_cuda_stream_create(uct_replay_device_t *device,
+                                           uct_replay_direction_t direction,
                                            uct_replay_stream_t **stream_p);
 
 void uct_replay_cuda_stream_destroy(uct_replay_stream_t *stream);

@@ -14,15 +14,19 @@
 #include <pthread.h>
 #include <sys/eventfd.h>
 
+/* Above this, half a microsecond no longer shows */
+#define UCT_REPLAY_CUDA_SIGNAL_MAX (512 * UCS_KBYTE)
+
 typedef struct {
     uct_replay_stream_t super;
     ucs_list_link_t     link;
     void                *handle;
     /* Runs the wake-up callbacks, which would stall the copies behind them */
     void                *notifier;
-    /* The newest work's event. Recording one delays a small copy by a tenth,
-     * so until other work follows, the stream itself is asked in its place. */
+    /* The newest work's event. Until other work follows, the signal or the
+     * stream itself is asked in its place, which saves a call to the driver. */
     void                *unrecorded;
+    uct_replay_cuda_signal_t signal;
 } uct_replay_cuda_stream_t;
 
 typedef struct {
@@ -72,9 +76,8 @@ void uct_replay_cuda_stream_wait_all(void)
     pthread_mutex_unlock(&uct_replay_cuda_streams_lock);
 }
 
-/* At the highest priority, a copy kernel need not queue behind the learner's */
 static ucs_status_t
-uct_replay_cuda_stream_open(uct_replay_device_t *device, void **handle_p)
+uct_replay_cuda_stream_open(uct_replay_device_t *device, int is_urgent, void **handle_p)
 {
     uct_replay_cuda_visit_t visit;
     int lowest, highest;
@@ -88,7 +91,7 @@ uct_replay_cuda_stream_open(uct_replay_device_t *device, void **handle_p)
     status = UCT_REPLAY_CU(cuCtxGetStreamPriorityRange, &lowest, &highest);
     if (status == UCS_OK) {
         status = UCT_REPLAY_CU(cuStreamCreateWithPriority, handle_p,
-                               UCT_CU_STREAM_NON_BLOCKING, highest);
+                               UCT_CU_STREAM_NON_BLOCKING, is_urgent ? highest : lowest);
     }
 
     uct_replay_cuda_leave(&visit);
@@ -105,7 +108,7 @@ static void uct_replay_cuda_stream_close(uct_replay_device_t *device,
     }
 }
 
-ucs_status_t uct_replay_cuda_stream_create(uct_replay_device_t *device,
+ucs_status_t uct_replay_cuda_stream_create(uct_replay_device_t *device, uct_replay_direction_t direction,
                                            uct_replay_stream_t **stream_p)
 {
     uct_replay_cuda_stream_t *stream = uct_replay_calloc(sizeof(*stream),
@@ -116,13 +119,17 @@ ucs_status_t uct_replay_cuda_stream_create(uct_replay_device_t *device,
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = uct_replay_cuda_stream_open(device, &stream->handle);
+    /* A kernel that feeds the learner should not queue behind the learner's. To
+     * pageable memory, though, a high priority slows a copy by a microsecond. */
+    status = uct_replay_cuda_stream_open(device, direction != UCT_REPLAY_DEVICE_TO_HOST,
+                                         &stream->handle);
     if (status != UCS_OK) {
         free(stream);
         return status;
     }
 
     stream->super.device = device;
+    uct_replay_cuda_signal_init(&stream->signal, device);
     pthread_mutex_lock(&uct_replay_cuda_streams_lock);
     ucs_list_add_tail(&uct_replay_cuda_streams, &stream->link);
     pthread_mutex_unlock(&uct_replay_cuda_streams_lock);
@@ -141,6 +148,7 @@ void uct_replay_cuda_stream_destroy(uct_replay_stream_t *base)
 
     uct_replay_cuda_stream_close(base->device, stream->notifier);
     uct_replay_cuda_stream_close(base->device, stream->handle);
+    uct_replay_cuda_signal_cleanup(&stream->signal, base->device);
     free(stream);
 }
 
@@ -193,10 +201,19 @@ static ucs_status_t uct_replay_cuda_stream_record(uct_replay_cuda_stream_t *stre
     }
 
     if (status == UCS_OK) {
-        stream->unrecorded = NULL;
+        stream->unrecorded        = NULL;
+        stream->signal.is_awaited = 0;
     }
 
     return status;
+}
+
+/* Behind a copy to pageable memory, the signal comes later than an event */
+static int uct_replay_cuda_work_wants_signal(const uct_replay_work_t *work)
+{
+    return (work->num_dmas == 1) && (work->list_length == 0) &&
+           (work->dmas->length <= UCT_REPLAY_CUDA_SIGNAL_MAX) &&
+           !(work->is_pageable && (work->direction == UCT_REPLAY_DEVICE_TO_HOST));
 }
 
 ucs_status_t uct_replay_cuda_launch(uct_replay_stream_t *base,
@@ -205,6 +222,7 @@ ucs_status_t uct_replay_cuda_launch(uct_replay_stream_t *base,
 {
     uct_replay_cuda_device_t *device = uct_replay_cuda_device(base->device);
     uct_replay_cuda_stream_t *stream = uct_replay_cuda_stream(base);
+    const int was_idle = (stream->unrecorded == NULL);
     uct_replay_cuda_visit_t visit;
     ucs_status_t status;
     unsigned i;
@@ -224,6 +242,10 @@ ucs_status_t uct_replay_cuda_launch(uct_replay_stream_t *base,
         status = uct_replay_cuda_kernel_launch(device, stream->handle, work);
     }
 
+    if ((status == UCS_OK) && was_idle && uct_replay_cuda_work_wants_signal(work)) {
+        uct_replay_cuda_signal_send(&stream->signal, stream->handle);
+    }
+
     uct_replay_cuda_leave(&visit);
 
     if (status != UCS_OK) {
@@ -236,36 +258,54 @@ ucs_status_t uct_replay_cuda_launch(uct_replay_stream_t *base,
     return UCS_INPROGRESS;
 }
 
-ucs_status_t uct_replay_cuda_event_query(uct_replay_stream_t *base,
-                                         uct_replay_event_t *event)
+/* Asks about an event, or about the whole stream if that is NULL */
+static ucs_status_t uct_replay_cuda_stream_query(uct_replay_cuda_stream_t *stream,
+                                                 void *event)
 {
-    uct_replay_cuda_stream_t *stream = uct_replay_cuda_stream(base);
-    void *handle                     = uct_replay_cuda_event_handle(event);
-    const int is_newest              = (handle == stream->unrecorded);
     uct_replay_cuda_visit_t visit;
     ucs_status_t status;
     int result;
 
-    status = uct_replay_cuda_enter(uct_replay_cuda_context(base->device), &visit);
+    status = uct_replay_cuda_enter(uct_replay_cuda_context(stream->super.device), &visit);
     if (status == UCS_OK) {
-        result = is_newest ? uct_replay_cu.cuStreamQuery(stream->handle) :
-                             uct_replay_cu.cuEventQuery(handle);
+        result = (event == NULL) ? uct_replay_cu.cuStreamQuery(stream->handle) :
+                                   uct_replay_cu.cuEventQuery(event);
         uct_replay_cuda_leave(&visit);
         if (result == UCT_CUDA_ERROR_NOT_READY) {
             return UCS_INPROGRESS;
         }
 
         status = uct_replay_cu_status(UCS_LOG_LEVEL_ERROR,
-                                      is_newest ? "cuStreamQuery" : "cuEventQuery",
+                                      (event == NULL) ? "cuStreamQuery" : "cuEventQuery",
                                       result);
     }
 
     if (status != UCS_OK) {
-        uct_replay_cuda_stream_wait(base->device, stream->handle);
+        uct_replay_cuda_stream_wait(stream->super.device, stream->handle);
     }
 
-    if (is_newest) {
-        stream->unrecorded = NULL;
+    return status;
+}
+
+ucs_status_t uct_replay_cuda_event_query(uct_replay_stream_t *base,
+                                         uct_replay_event_t *event)
+{
+    uct_replay_cuda_stream_t *stream = uct_replay_cuda_stream(base);
+    void *handle                     = uct_replay_cuda_event_handle(event);
+    ucs_status_t status;
+
+    if (handle != stream->unrecorded) {
+        return uct_replay_cuda_stream_query(stream, handle);
+    }
+
+    status = uct_replay_cuda_signal_poll(&stream->signal);
+    if (status == UCS_ERR_NO_ELEM) {
+        status = uct_replay_cuda_stream_query(stream, NULL);
+    }
+
+    if (status != UCS_INPROGRESS) {
+        stream->unrecorded        = NULL;
+        stream->signal.is_awaited = 0;
     }
 
     return status;
@@ -284,7 +324,7 @@ ucs_status_t uct_replay_cuda_event_notify(uct_replay_stream_t *base,
     ucs_status_t status;
 
     if (stream->notifier == NULL) {
-        status = uct_replay_cuda_stream_open(base->device, &stream->notifier);
+        status = uct_replay_cuda_stream_open(base->device, 0, &stream->notifier);
         if (status != UCS_OK) {
             return status;
         }

@@ -89,6 +89,7 @@ typedef void (*uct_replay_cu_callback_t)(void *stream, int result, void *arg);
     _each(cuStreamQuery, void*) \
     _each(cuStreamSynchronize, void*) \
     _each(cuStreamWaitEvent, void*, void*, unsigned) \
+    _each(cuStreamWriteValue32_v2, void*, uint64_t, uint32_t, unsigned) \
     _each(cuStreamAddCallback, void*, uct_replay_cu_callback_t, void*, \
           unsigned) \
     _each(cuEventCreate, void**, unsigned) \

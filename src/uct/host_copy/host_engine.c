@@ -314,7 +314,7 @@ static void uct_replay_host_event_destroy(uct_replay_event_t *event)
     free(event);
 }
 
-static ucs_status_t uct_replay_host_stream_create(uct_replay_device_t *device,
+static ucs_status_t uct_replay_host_stream_create(uct_replay_device_t *device, uct_replay_direction_t direction,
                                                   uct_replay_stream_t **stream_p)
 {
     uct_replay_stream_t *stream = uct_replay_calloc(sizeof(*stream),

@@ -160,14 +160,14 @@ static ucs_status_t uct_replay_queue_create(uct_replay_mover_t *mover,
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = key->context.engine->stream_create(executor->device, &queue->stream);
+    queue->direction = uct_replay_direction(key->src_type, key->dst_type);
+    status = key->context.engine->stream_create(executor->device, queue->direction, &queue->stream);
     if (status != UCS_OK) {
         free(queue);
         return status;
     }
 
     queue->key       = *key;
-    queue->direction = uct_replay_direction(key->src_type, key->dst_type);
     queue->mover     = mover;
     queue->executor  = executor;
     ucs_list_head_init(&queue->batches);
@@ -228,7 +228,7 @@ ucs_status_t uct_replay_mover_init(uct_replay_mover_t *mover,
         goto err_cleanup_flush_pool;
     }
 
-    status = host->context.engine->stream_create(host->device,
+    status = host->context.engine->stream_create(host->device, UCT_REPLAY_HOST_TO_HOST,
                                                  &mover->staging_stream);
     if (status != UCS_OK) {
         goto err_close_host;

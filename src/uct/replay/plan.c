@@ -172,6 +172,16 @@ static int uct_replay_planner_is_in_place(const uct_replay_planner_t *planner,
             uct_replay_planner_is_alone(planner));
 }
 
+/* Alone, a short pageable copy is over before the copy threads wake. But the
+ * driver is slow to copy a few KiB to the host, and blocks for them. */
+static int uct_replay_planner_suits_driver(const uct_replay_planner_t *planner)
+{
+    return uct_replay_planner_is_alone(planner) &&
+           (planner->copy.length < planner->queue->mover->settings.staging_thresh) &&
+           (!uct_replay_planner_is_to_host(planner) ||
+            (planner->copy.length >= UCT_REPLAY_SMALL_PIECE));
+}
+
 /* The host range in which the piece can go without staging, or UCS_ERR_NO_ELEM */
 static ucs_status_t uct_replay_planner_reach(uct_replay_planner_t *planner,
                                              uct_replay_mapping_t *reach)
@@ -193,9 +203,9 @@ static ucs_status_t uct_replay_planner_reach(uct_replay_planner_t *planner,
                                                                   UCS_ERR_NO_ELEM;
     }
 
-    if ((status == UCS_ERR_NO_ELEM) && uct_replay_planner_is_alone(planner) &&
-        (planner->copy.length < queue->mover->settings.staging_thresh)) {
+    if ((status == UCS_ERR_NO_ELEM) && uct_replay_planner_suits_driver(planner)) {
         planner->plan->is_dma_only = 1;
+        planner->plan->is_pageable = 1;
         return UCS_OK;
     }
 
@@ -364,6 +374,7 @@ ucs_status_t uct_replay_plan_make(uct_replay_queue_t *queue,
     plan->end         = queue->issued;
     plan->length      = 0;
     plan->is_staged   = 0;
+    plan->is_pageable = 0;
     plan->is_dma_only = queue->key.is_foreign ||
                         !queue->executor->device->runs_lists;
     plan->runs[UCT_REPLAY_LEG_QUEUE].count   = 0;

@@ -217,6 +217,7 @@ ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,
     batch->leg          = (plan->is_staged && !is_to_host) ?
                                   UCT_REPLAY_LEG_STAGING :
                                   UCT_REPLAY_LEG_QUEUE;
+    batch->work[UCT_REPLAY_LEG_QUEUE].is_pageable = plan->is_pageable;
     batch->has_next_leg = plan->is_staged;
     batch->staged_bytes = plan->is_staged ? plan->length : 0;
     uct_replay_plan_count_paths(queue, batch);

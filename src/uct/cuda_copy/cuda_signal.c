@@ -1,0 +1,87 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * A word of host memory that a stream writes behind a small copy. The CPU sees
+ * it about half a microsecond before the driver admits that the copy is done.
+ * It is only ever a short cut: nothing waits for it, and errors bypass it.
+ */
+
+#include "config.h"
+
+#include "cuda_engine.h"
+
+#include <sys/mman.h>
+
+/* Polls of the word for each time that the driver is asked, in case of errors */
+#define UCT_REPLAY_CUDA_SIGNAL_POLLS 256
+
+void uct_replay_cuda_signal_init(uct_replay_cuda_signal_t *signal,
+                                 uct_replay_device_t *device)
+{
+    const uct_replay_gpu_ops_t *gpu     = &uct_replay_cuda_gpu_ops;
+    const uct_replay_context_t *context = &uct_replay_cuda_device(device)->context;
+    /* Not the driver's memory, which a device reset would unmap under a poll */
+    void *word = mmap(NULL, sizeof(*signal->word), PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uct_replay_mapping_t mapping;
+
+    if (word == MAP_FAILED) {
+        return;
+    }
+
+    if (gpu->pin(context, (uintptr_t)word, sizeof(*signal->word),
+                 UCS_LOG_LEVEL_DIAG) != UCS_OK) {
+        munmap(word, sizeof(*signal->word));
+        return;
+    }
+
+    signal->word = word;
+    if ((gpu->map(device, (uintptr_t)word, &mapping) == UCS_OK) &&
+        mapping.is_writable) {
+        signal->device_address = (uintptr_t)word + mapping.alias;
+    }
+}
+
+void uct_replay_cuda_signal_cleanup(uct_replay_cuda_signal_t *signal,
+                                    uct_replay_device_t *device)
+{
+    if (signal->word != NULL) {
+        uct_replay_cuda_gpu_ops.unpin(&uct_replay_cuda_device(device)->context,
+                                      (uintptr_t)signal->word);
+        munmap((void*)signal->word, sizeof(*signal->word));
+    }
+}
+
+void uct_replay_cuda_signal_send(uct_replay_cuda_signal_t *signal, void *stream)
+{
+    if (signal->device_address == 0) {
+        return;
+    }
+
+    signal->is_awaited = UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuStreamWriteValue32_v2,
+                                           stream, signal->device_address,
+                                           ++signal->value, 0) == UCS_OK;
+    signal->num_polls  = 0;
+    if (!signal->is_awaited) {
+        /* Some virtual GPUs cannot do this */
+        signal->device_address = 0;
+    }
+}
+
+ucs_status_t uct_replay_cuda_signal_poll(uct_replay_cuda_signal_t *signal)
+{
+    if (!signal->is_awaited) {
+        return UCS_ERR_NO_ELEM;
+    }
+
+    /* The stream puts a system-wide barrier before its write */
+    if (atomic_load_explicit(signal->word, memory_order_acquire) == signal->value) {
+        return UCS_OK;
+    }
+
+    return ((++signal->num_polls % UCT_REPLAY_CUDA_SIGNAL_POLLS) == 0) ? UCS_ERR_NO_ELEM :
+                                                                        UCS_INPROGRESS;
+}
