@@ -11,7 +11,8 @@
 
 #include <type_traits>
 
-/* An opaque handle stands for any pointer; any other must lead to as many bytes */
+/* An opaque handle stands for any pointer; any other must lead to as many bytes
+ */
 template<typename Ours, typename Theirs> constexpr bool is_alike()
 {
     if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {
@@ -36,7 +37,8 @@ constexpr bool is_same_call(int (*)(Ours...), CUresult (*)(Theirs...))
 #define CHECK_CONSTANT(_name, _value) static_assert((_name) == (_value));
 #define CHECK_FUNCTION(_name, ...) \
     static_assert(is_same_call(static_cast<int (*)(__VA_ARGS__)>(nullptr), \
-                               decltype(&_name)(nullptr)), #_name);
+                               decltype (&_name)(nullptr)), \
+                  #_name);
 
 UCT_REPLAY_CU_CONSTANTS(CHECK_CONSTANT)
 UCT_REPLAY_CU_FUNCTIONS(CHECK_FUNCTION)

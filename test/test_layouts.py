@@ -114,5 +114,3 @@ def test_constant(theirs, ours, name):
     if name not in theirs:
         pytest.skip("libuct's DWARF does not have it")
     assert attribute(ours[name], "const_value") == attribute(theirs[name], "const_value")
-
-

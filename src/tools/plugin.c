@@ -25,6 +25,7 @@ void *plugin_load(int *is_found_p)
 
     plugin      = dlopen(PLUGIN_SONAME, RTLD_LAZY | RTLD_NOLOAD);
     *is_found_p = (plugin != NULL);
-    return *is_found_p ? plugin :
-                         dlopen(UCX_REPLAY_PLUGIN_DIR "/" PLUGIN_SONAME, RTLD_LAZY);
+    return *is_found_p ?
+                   plugin :
+                   dlopen(UCX_REPLAY_PLUGIN_DIR "/" PLUGIN_SONAME, RTLD_LAZY);
 }

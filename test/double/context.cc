@@ -10,7 +10,7 @@
 #include <cstdio>
 #include <unistd.h>
 
-static thread_local std::vector<context*> context_stack;
+static thread_local std::vector<context *> context_stack;
 static thread_local int capture_mode;
 
 driver_state &driver()
@@ -54,7 +54,8 @@ context *current_context()
 
 void disturb_capture()
 {
-    if (driver().is_capturing && (capture_mode != UCT_CU_STREAM_CAPTURE_MODE_RELAXED)) {
+    if (driver().is_capturing &&
+        (capture_mode != UCT_CU_STREAM_CAPTURE_MODE_RELAXED)) {
         driver().is_capture_broken = true;
     }
 }
@@ -63,7 +64,8 @@ template<typename Map, typename Owner>
 static void erase_owned(Map &objects, const context *owner, Owner owner_of)
 {
     for (auto it = objects.begin(); it != objects.end();) {
-        it = (owner_of(it->second) == owner) ? objects.erase(it) : std::next(it);
+        it = (owner_of(it->second) == owner) ? objects.erase(it) :
+                                               std::next(it);
     }
 }
 
@@ -71,8 +73,10 @@ static void destroy_context(context *ctx)
 {
     drain_streams(ctx);
     release_memories(ctx);
-    erase_owned(driver().streams, ctx, [](auto &object) { return object->owner; });
-    erase_owned(driver().events, ctx, [](auto &object) { return object->owner; });
+    erase_owned(driver().streams, ctx,
+                [](auto &object) { return object->owner; });
+    erase_owned(driver().events, ctx,
+                [](auto &object) { return object->owner; });
     erase_owned(driver().modules, ctx, [](context *owner) { return owner; });
     ctx->id = 0;
 }
@@ -125,14 +129,17 @@ int cuInit(unsigned)
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
 
     driver().pid = getpid();
-    return ((visible != nullptr) && (*visible == '\0')) ? UCT_CUDA_ERROR_NO_DEVICE : 0;
+    return ((visible != nullptr) && (*visible == '\0')) ?
+                   UCT_CUDA_ERROR_NO_DEVICE :
+                   0;
 }
 
 int cuGetErrorName(int result, const char **name)
 {
-    *name = (result == UCT_CUDA_ERROR_NO_DEVICE)     ? "CUDA_ERROR_NO_DEVICE" :
-            (result == UCT_CUDA_ERROR_OUT_OF_MEMORY) ? "CUDA_ERROR_OUT_OF_MEMORY" :
-                                                       "CUDA_ERROR_OF_THE_DOUBLE";
+    *name = (result == UCT_CUDA_ERROR_NO_DEVICE) ? "CUDA_ERROR_NO_DEVICE" :
+            (result == UCT_CUDA_ERROR_OUT_OF_MEMORY) ?
+                                                   "CUDA_ERROR_OUT_OF_MEMORY" :
+                                                   "CUDA_ERROR_OF_THE_DOUBLE";
     return 0;
 }
 
@@ -160,7 +167,9 @@ int cuDeviceGetName(char *name, int max, int ordinal)
 int cuDeviceGetAttribute(int *value, int attribute, int ordinal)
 {
     DOUBLE_CALL
-    *value = (attribute == UCT_CU_DEVICE_ATTRIBUTE_PCI_BUS_ID) ? (0xd0 + ordinal) : 4;
+    *value = (attribute == UCT_CU_DEVICE_ATTRIBUTE_PCI_BUS_ID) ?
+                     (0xd0 + ordinal) :
+                     4;
     return 0;
 }
 
@@ -222,7 +231,7 @@ int cuCtxCreate_v2(void **handle, unsigned, int ordinal)
 int cuCtxDestroy_v2(void *handle)
 {
     DOUBLE_CALL
-    destroy_context(static_cast<context*>(handle));
+    destroy_context(static_cast<context *>(handle));
     if (!context_stack.empty() && (context_stack.back() == handle)) {
         context_stack.pop_back();
     }
@@ -245,7 +254,7 @@ int cuCtxSetCurrent(void *handle)
     }
 
     if (handle != nullptr) {
-        context_stack.push_back(static_cast<context*>(handle));
+        context_stack.push_back(static_cast<context *>(handle));
     }
 
     return 0;
@@ -265,7 +274,7 @@ int cuCtxGetDevice(int *ordinal)
 int cuCtxGetId(void *handle, unsigned long long *id)
 {
     DOUBLE_CALL
-    *id = static_cast<context*>(handle)->id;
+    *id = static_cast<context *>(handle)->id;
     return (*id != 0) ? 0 : UCT_CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
@@ -280,7 +289,7 @@ int cuCtxGetStreamPriorityRange(int *lowest, int *highest)
 int cuCtxPushCurrent_v2(void *handle)
 {
     DOUBLE_CALL
-    context_stack.push_back(static_cast<context*>(handle));
+    context_stack.push_back(static_cast<context *>(handle));
     return 0;
 }
 
@@ -307,7 +316,7 @@ int cuThreadExchangeStreamCaptureMode(int *mode)
     return outcome;
 }
 
-int cuStreamBeginCapture_v2(void*, int)
+int cuStreamBeginCapture_v2(void *, int)
 {
     DOUBLE_CALL
     driver().is_capturing      = true;
@@ -315,7 +324,7 @@ int cuStreamBeginCapture_v2(void*, int)
     return 0;
 }
 
-int cuStreamEndCapture(void*, void **graph)
+int cuStreamEndCapture(void *, void **graph)
 {
     DOUBLE_CALL
     driver().is_capturing = false;
@@ -323,7 +332,7 @@ int cuStreamEndCapture(void*, void **graph)
     return driver().is_capture_broken ? ERROR_CAPTURE_BROKEN : 0;
 }
 
-int cuGraphDestroy(void*)
+int cuGraphDestroy(void *)
 {
     return 0;
 }

@@ -15,17 +15,17 @@
 
 /* CUmemAllocationProp and CUmemAccessDesc, for memory on a device */
 struct cuda_vmm_properties {
-    int      pinned_type = 1;
-    int      handle_types = 0;
-    int      location_type = 1;
-    int      ordinal = 0;
+    int pinned_type      = 1;
+    int handle_types     = 0;
+    int location_type    = 1;
+    int ordinal          = 0;
     uint64_t reserved[2] = {};
 };
 
 struct cuda_vmm_access {
     int location_type = 1;
-    int ordinal = 0;
-    int read_write = 3;
+    int ordinal       = 0;
+    int read_write    = 3;
 };
 
 /* clang-format off */

@@ -56,69 +56,77 @@ enum {
 };
 
 struct context {
-    int      ordinal   = 0;
+    int ordinal        = 0;
     uint64_t id        = 0; /* zero once destroyed */
     unsigned num_holds = 0;
 };
 
-enum class memory_kind { DEVICE, MANAGED, POOL, VMM, PINNED, HOST_ALLOC };
+enum class memory_kind {
+    DEVICE,
+    MANAGED,
+    POOL,
+    VMM,
+    PINNED,
+    HOST_ALLOC
+};
 
 struct memory {
     memory_kind kind;
-    size_t      size;
-    char        *backing;
-    context     *owner; /* null for pool and VMM memory */
-    int         ordinal;
-    bool        is_read_only = false;
-    bool        is_stale     = false;
+    size_t size;
+    char *backing;
+    context *owner; /* null for pool and VMM memory */
+    int ordinal;
+    bool is_read_only = false;
+    bool is_stale     = false;
 
     bool is_host() const
     {
-        return (kind == memory_kind::PINNED) || (kind == memory_kind::HOST_ALLOC);
+        return (kind == memory_kind::PINNED) ||
+               (kind == memory_kind::HOST_ALLOC);
     }
 };
 
 struct task {
     std::function<bool()> is_ready; /* may be empty */
     std::function<void()> run;
-    bool                  survives_fault = false;
+    bool survives_fault = false;
 };
 
 struct stream {
-    context          *owner;
+    context *owner;
     std::deque<task> tasks;
-    bool             was_polled = false;
+    bool was_polled = false;
 };
 
 struct event {
-    context               *owner;
-    stream                *recorded_on = nullptr;
-    std::shared_ptr<bool> is_done      = std::make_shared<bool>(true);
+    context *owner;
+    stream *recorded_on           = nullptr;
+    std::shared_ptr<bool> is_done = std::make_shared<bool>(true);
 };
 
 struct driver_state {
-    std::mutex              lock;
+    std::mutex lock;
     std::condition_variable has_work;
 
-    context                      primary[NUM_DEVICES];
-    std::deque<context>          created;
-    uint64_t                     last_context_id = 0;
-    std::map<uint64_t, memory>   memories;
-    std::map<uint64_t, size_t>   reservations;
-    std::map<void*, std::unique_ptr<stream>> streams;
-    std::map<void*, std::unique_ptr<event>>  events;
-    std::map<void*, context*>    modules;
-    std::deque<std::string>      violations;
+    context primary[NUM_DEVICES];
+    std::deque<context> created;
+    uint64_t last_context_id = 0;
+    std::map<uint64_t, memory> memories;
+    std::map<uint64_t, size_t> reservations;
+    std::map<void *, std::unique_ptr<stream>> streams;
+    std::map<void *, std::unique_ptr<event>> events;
+    std::map<void *, context *> modules;
+    std::deque<std::string> violations;
 
-    int         pid  = 0; /* that initialized the driver */
-    int         pace = CUDA_DOUBLE_FREE;
+    int pid  = 0; /* that initialized the driver */
+    int pace = CUDA_DOUBLE_FREE;
     std::string failing_function;
-    unsigned    calls_to_failure  = 0;
-    bool        is_failure_sticky = false;
-    bool        has_failed        = false;
-    bool        is_broken         = false;
-    bool        is_capturing      = false;
-    bool        is_capture_broken = false;
+    unsigned calls_to_failure = 0;
+    bool is_failure_sticky    = false;
+    bool has_failed           = false;
+    bool is_broken            = false;
+    bool is_capturing         = false;
+    bool is_capture_broken    = false;
 
     int inject(const char *function);
     int violation(const std::string &text, int result = ERROR_INVALID_HANDLE);

@@ -11,17 +11,19 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static constexpr size_t DEVICE_CAPACITY = size_t(16) << 30;
+static constexpr size_t DEVICE_CAPACITY      = size_t(16) << 30;
 static constexpr unsigned REGISTER_READ_ONLY = 8;
 
 static char *map(size_t size, int protection)
 {
-    return static_cast<char*>(mmap(nullptr, size, protection,
-                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+    return static_cast<char *>(mmap(nullptr, size, protection,
+                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
+                                    -1, 0));
 }
 
 template<typename Map, typename Size>
-static auto find_range(Map &ranges, uint64_t address, Size size_of) -> decltype(&*ranges.begin())
+static auto find_range(Map &ranges, uint64_t address, Size size_of)
+        -> decltype(&*ranges.begin())
 {
     auto it = ranges.upper_bound(address);
 
@@ -35,7 +37,8 @@ static auto find_range(Map &ranges, uint64_t address, Size size_of) -> decltype(
 
 memory_entry *find_memory(uint64_t address)
 {
-    return find_range(driver().memories, address, [](const memory &m) { return m.size; });
+    return find_range(driver().memories, address,
+                      [](const memory &m) { return m.size; });
 }
 
 uint64_t host_alias(int ordinal)
@@ -48,7 +51,8 @@ char *find_backing(uint64_t address, size_t length)
 {
     const memory_entry *entry = find_memory(address);
 
-    if ((entry == nullptr) || (length > (entry->first + entry->second.size - address))) {
+    if ((entry == nullptr) ||
+        (length > (entry->first + entry->second.size - address))) {
         return nullptr;
     }
 
@@ -62,7 +66,8 @@ char *find_backing(uint64_t address, size_t length)
 static int allocate(uint64_t *address, size_t size, memory_kind kind)
 {
     context *ctx          = current_context();
-    const bool is_visible = (kind == memory_kind::MANAGED) || (kind == memory_kind::HOST_ALLOC);
+    const bool is_visible = (kind == memory_kind::MANAGED) ||
+                            (kind == memory_kind::HOST_ALLOC);
 
     if (ctx == nullptr) {
         return driver().violation("allocated with no context");
@@ -74,9 +79,10 @@ static int allocate(uint64_t *address, size_t size, memory_kind kind)
 
     char *backing = map(size, PROT_READ | PROT_WRITE);
     madvise(backing, size, MADV_HUGEPAGE);
-    *address      = uint64_t(is_visible ? backing : map(size, PROT_NONE));
+    *address = uint64_t(is_visible ? backing : map(size, PROT_NONE));
     driver().memories[*address] = {kind, size, backing,
-                                   (kind == memory_kind::POOL) ? nullptr : ctx, ctx->ordinal};
+                                   (kind == memory_kind::POOL) ? nullptr : ctx,
+                                   ctx->ordinal};
     return 0;
 }
 
@@ -89,8 +95,9 @@ static void release(uint64_t address)
         munmap(gone.backing, gone.size);
     }
 
-    if ((gone.kind == memory_kind::DEVICE) || (gone.kind == memory_kind::POOL)) {
-        munmap(reinterpret_cast<void*>(address), gone.size);
+    if ((gone.kind == memory_kind::DEVICE) ||
+        (gone.kind == memory_kind::POOL)) {
+        munmap(reinterpret_cast<void *>(address), gone.size);
     }
 }
 
@@ -126,7 +133,7 @@ int cuMemAllocManaged(uint64_t *address, size_t size, unsigned)
     return allocate(address, size, memory_kind::MANAGED);
 }
 
-int cuMemAllocAsync(uint64_t *address, size_t size, void*)
+int cuMemAllocAsync(uint64_t *address, size_t size, void *)
 {
     DOUBLE_CALL
     return allocate(address, size, memory_kind::POOL);
@@ -135,7 +142,8 @@ int cuMemAllocAsync(uint64_t *address, size_t size, void*)
 int cuMemHostAlloc(void **address, size_t size, unsigned)
 {
     DOUBLE_CALL
-    return allocate(reinterpret_cast<uint64_t*>(address), size, memory_kind::HOST_ALLOC);
+    return allocate(reinterpret_cast<uint64_t *>(address), size,
+                    memory_kind::HOST_ALLOC);
 }
 
 int cuMemFree_v2(uint64_t address)
@@ -152,7 +160,8 @@ int cuMemFreeHost(void *address)
     return free_allocation(uint64_t(address));
 }
 
-int cuMemAddressReserve(uint64_t *address, size_t size, size_t, uint64_t, uint64_t)
+int cuMemAddressReserve(uint64_t *address, size_t size, size_t, uint64_t,
+                        uint64_t)
 {
     DOUBLE_CALL
     *address                        = uint64_t(map(size, PROT_NONE));
@@ -164,10 +173,11 @@ int cuMemAddressFree(uint64_t address, size_t size)
 {
     DOUBLE_CALL
     driver().reservations.erase(address);
-    return munmap(reinterpret_cast<void*>(address), size);
+    return munmap(reinterpret_cast<void *>(address), size);
 }
 
-int cuMemCreate(uint64_t *handle, size_t, const cuda_vmm_properties *properties, uint64_t)
+int cuMemCreate(uint64_t *handle, size_t, const cuda_vmm_properties *properties,
+                uint64_t)
 {
     *handle = properties->ordinal;
     return 0;
@@ -184,11 +194,13 @@ int cuMemMap(uint64_t, size_t, size_t, uint64_t, uint64_t)
 }
 
 /* The mappings of one call become one range, since a copy may cross them */
-int cuMemSetAccess(uint64_t address, size_t size, const cuda_vmm_access *access, size_t)
+int cuMemSetAccess(uint64_t address, size_t size, const cuda_vmm_access *access,
+                   size_t)
 {
     DOUBLE_CALL
-    driver().memories[address] = {memory_kind::VMM, size, map(size, PROT_READ | PROT_WRITE),
-                                  nullptr, access->ordinal};
+    driver().memories[address] = {memory_kind::VMM, size,
+                                  map(size, PROT_READ | PROT_WRITE), nullptr,
+                                  access->ordinal};
     return 0;
 }
 
@@ -197,7 +209,6 @@ int cuMemUnmap(uint64_t address, size_t)
     DOUBLE_CALL
     return free_allocation(address);
 }
-
 
 static bool is_writable(void *address)
 {
@@ -231,7 +242,8 @@ int cuMemHostRegister_v2(void *pointer, size_t size, unsigned flags)
 
     disturb_capture();
     if ((find_memory(address) != nullptr) ||
-        ((next != driver().memories.end()) && (next->first < (address + size)))) {
+        ((next != driver().memories.end()) &&
+         (next->first < (address + size)))) {
         return UCT_CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
     }
 
@@ -239,8 +251,12 @@ int cuMemHostRegister_v2(void *pointer, size_t size, unsigned flags)
         return UCT_CUDA_ERROR_INVALID_VALUE;
     }
 
-    driver().memories[address] = {memory_kind::PINNED, size, static_cast<char*>(pointer), ctx,
-                                  ctx->ordinal, (flags & REGISTER_READ_ONLY) != 0};
+    driver().memories[address] = {memory_kind::PINNED,
+                                  size,
+                                  static_cast<char *>(pointer),
+                                  ctx,
+                                  ctx->ordinal,
+                                  (flags & REGISTER_READ_ONLY) != 0};
     return 0;
 }
 
@@ -250,8 +266,10 @@ int cuMemHostUnregister(void *pointer)
     DOUBLE_FINAL_CALL;
     const auto it = driver().memories.find(uint64_t(pointer));
 
-    if ((it == driver().memories.end()) || (it->second.kind != memory_kind::PINNED)) {
-        return driver().violation("unpinned what is no pin", ERROR_NOT_REGISTERED);
+    if ((it == driver().memories.end()) ||
+        (it->second.kind != memory_kind::PINNED)) {
+        return driver().violation("unpinned what is no pin",
+                                  ERROR_NOT_REGISTERED);
     }
 
     release(it->first);
@@ -275,7 +293,8 @@ template<typename T> static void set(void *value, T to)
     memcpy(value, &to, sizeof(to));
 }
 
-static void get_attribute(int attribute, void *value, uint64_t address, const memory &mem)
+static void
+get_attribute(int attribute, void *value, uint64_t address, const memory &mem)
 {
     const context *ctx = current_context();
 
@@ -283,19 +302,26 @@ static void get_attribute(int attribute, void *value, uint64_t address, const me
     case UCT_CU_POINTER_ATTRIBUTE_CONTEXT:
         return set(value, mem.owner);
     case UCT_CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-        return set<int>(value, mem.is_host() ? UCT_CU_MEMORYTYPE_HOST : UCT_CU_MEMORYTYPE_DEVICE);
+        return set<int>(value, mem.is_host() ? UCT_CU_MEMORYTYPE_HOST :
+                                               UCT_CU_MEMORYTYPE_DEVICE);
     case UCT_CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
-        return set(value, (ctx == nullptr) ? 0 :
-                          address + (mem.is_host() ? host_alias(ctx->ordinal) : 0));
+        return set(value,
+                   (ctx == nullptr) ?
+                           0 :
+                           address + (mem.is_host() ? host_alias(ctx->ordinal) :
+                                                      0));
     case UCT_CU_POINTER_ATTRIBUTE_IS_MANAGED:
         return set<int>(value, mem.kind == memory_kind::MANAGED);
     case UCT_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
         return set(value, mem.ordinal);
     case UCT_CU_POINTER_ATTRIBUTE_ACCESS_FLAGS:
-        return set<int>(value, mem.is_read_only ? UCT_CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ :
-                                                  UCT_CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE);
+        return set<int>(value,
+                        mem.is_read_only ?
+                                UCT_CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ :
+                                UCT_CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE);
     case UCT_CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
-        return set(value, (mem.kind == memory_kind::POOL) ? &driver() : nullptr);
+        return set(value,
+                   (mem.kind == memory_kind::POOL) ? &driver() : nullptr);
     default:
         driver().violation("asked for an attribute that the double lacks");
     }
@@ -303,17 +329,22 @@ static void get_attribute(int attribute, void *value, uint64_t address, const me
 
 /* Leaves the values of an unknown address alone. The range of VMM memory is its
  * reservation, mapped or not. */
-int cuPointerGetAttributes(unsigned count, int *attributes, void **values, uint64_t address)
+int cuPointerGetAttributes(unsigned count, int *attributes, void **values,
+                           uint64_t address)
 {
     DOUBLE_CALL
     const memory_entry *entry = find_memory(address);
-    const auto *reserved = find_range(driver().reservations, address, [](size_t size) { return size; });
+    const auto *reserved      = find_range(driver().reservations, address,
+                                           [](size_t size) { return size; });
 
-    for (unsigned i = 0; (i < count) && ((entry != nullptr) || (reserved != nullptr)); ++i) {
+    for (unsigned i = 0;
+         (i < count) && ((entry != nullptr) || (reserved != nullptr)); ++i) {
         if (attributes[i] == UCT_CU_POINTER_ATTRIBUTE_RANGE_START_ADDR) {
-            set(values[i], (reserved != nullptr) ? reserved->first : entry->first);
+            set(values[i],
+                (reserved != nullptr) ? reserved->first : entry->first);
         } else if (attributes[i] == UCT_CU_POINTER_ATTRIBUTE_RANGE_SIZE) {
-            set(values[i], (reserved != nullptr) ? reserved->second : entry->second.size);
+            set(values[i],
+                (reserved != nullptr) ? reserved->second : entry->second.size);
         } else if (entry != nullptr) {
             get_attribute(attributes[i], values[i], address, entry->second);
         }

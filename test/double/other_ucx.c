@@ -3,7 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Preloaded, it makes UCX 1.22 look like a later release, or a statistics build */
+/* Preloaded, it makes UCX 1.22 look like a later release, or a statistics build
+ */
 
 #include "config.h"
 
@@ -17,6 +18,6 @@ void uct_md_mem_elem_release(void)
 static void UCS_F_CTOR other_ucx_init(void)
 {
     /* As the pointer to its statistics does */
-    UCS_CLASS_NAME(uct_base_iface_t).size += sizeof(void*);
+    UCS_CLASS_NAME(uct_base_iface_t).size += sizeof(void *);
 }
 #endif

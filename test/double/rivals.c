@@ -16,13 +16,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define STUB(_type, _function) ((_type)(void (*)(void))ucs_empty_function##_function)
+#define STUB(_type, _function) \
+    ((_type)(void (*)(void))ucs_empty_function##_function)
 
 typedef struct {
     uct_component_t component;
-    uct_tl_t        tl;
-    uint64_t        operations;
-    double          latency;
+    uct_tl_t tl;
+    uint64_t operations;
+    double latency;
 } rival_t;
 
 static rival_t *rival_of(uct_md_h md)
@@ -33,28 +34,33 @@ static rival_t *rival_of(uct_md_h md)
 static ucs_status_t rival_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
 {
     uct_md_base_md_query(attr);
-    attr->access_mem_types = UCS_BIT(UCS_MEMORY_TYPE_HOST) | UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+    attr->access_mem_types = UCS_BIT(UCS_MEMORY_TYPE_HOST) |
+                             UCS_BIT(UCS_MEMORY_TYPE_CUDA);
     return UCS_OK;
 }
 
 static ucs_status_t rival_md_open(uct_component_t *component, const char *name,
                                   const uct_md_config_t *config, uct_md_h *md_p)
 {
-    static uct_md_ops_t ops = {.close = (void (*)(uct_md_h))free, .query = rival_md_query};
+    static uct_md_ops_t ops = {.close = (void (*)(uct_md_h))free,
+                               .query = rival_md_query};
 
     *md_p  = malloc(sizeof(**md_p));
     **md_p = (struct uct_md){&ops, component};
     return UCS_OK;
 }
 
-static ucs_status_t rival_query_devices(uct_md_h md, uct_tl_device_resource_t **devices_p,
+static ucs_status_t rival_query_devices(uct_md_h md,
+                                        uct_tl_device_resource_t **devices_p,
                                         unsigned *count_p)
 {
     return uct_single_device_resource(md, "cuda", UCT_DEVICE_TYPE_ACC,
-                                      UCS_SYS_DEVICE_ID_UNKNOWN, devices_p, count_p);
+                                      UCS_SYS_DEVICE_ID_UNKNOWN, devices_p,
+                                      count_p);
 }
 
-static ucs_status_t rival_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
+static ucs_status_t
+rival_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
 {
     uct_base_iface_t *iface = ucs_derived_of(tl_iface, uct_base_iface_t);
 
@@ -69,71 +75,82 @@ static ucs_status_t rival_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *at
     return UCS_OK;
 }
 
-static ucs_status_t rival_ep_create(const uct_ep_params_t *params, uct_ep_h *ep_p)
+static ucs_status_t
+rival_ep_create(const uct_ep_params_t *params, uct_ep_h *ep_p)
 {
     *ep_p          = malloc(sizeof(**ep_p));
     (*ep_p)->iface = params->iface;
     return UCS_OK;
 }
 
-ucs_status_t uct_base_iface_estimate_perf(uct_iface_h iface, uct_perf_attr_t *attr);
+ucs_status_t
+uct_base_iface_estimate_perf(uct_iface_h iface, uct_perf_attr_t *attr);
 
 static ucs_status_t rival_iface_open(uct_md_h md, uct_worker_h worker,
                                      const uct_iface_params_t *params,
-                                     const uct_iface_config_t *config, uct_iface_h *iface_p)
+                                     const uct_iface_config_t *config,
+                                     uct_iface_h *iface_p)
 {
     static uct_iface_ops_t ops = {
-        .ep_pending_purge         = STUB(uct_ep_pending_purge_func_t, ),
-        .ep_flush                 = STUB(uct_ep_flush_func_t, _return_success),
-        .ep_fence                 = STUB(uct_ep_fence_func_t, _return_success),
-        .ep_create                = rival_ep_create,
-        .ep_destroy               = (uct_ep_destroy_func_t)free,
-        .iface_flush              = STUB(uct_iface_flush_func_t, _return_success),
-        .iface_fence              = STUB(uct_iface_fence_func_t, _return_success),
-        .iface_progress_enable    = STUB(uct_iface_progress_enable_func_t, ),
-        .iface_progress_disable   = STUB(uct_iface_progress_disable_func_t, ),
-        .iface_progress           = STUB(uct_iface_progress_func_t, _return_zero),
-        .iface_close              = (uct_iface_close_func_t)ucs_class_free,
-        .iface_query              = rival_iface_query,
-        .iface_get_device_address = STUB(uct_iface_get_device_address_func_t, _return_success),
-        .iface_get_address        = STUB(uct_iface_get_address_func_t, _return_success),
-        .iface_is_reachable       = STUB(uct_iface_is_reachable_func_t, _return_one_int)
-    };
+        .ep_pending_purge       = STUB(uct_ep_pending_purge_func_t, ),
+        .ep_flush               = STUB(uct_ep_flush_func_t, _return_success),
+        .ep_fence               = STUB(uct_ep_fence_func_t, _return_success),
+        .ep_create              = rival_ep_create,
+        .ep_destroy             = (uct_ep_destroy_func_t)free,
+        .iface_flush            = STUB(uct_iface_flush_func_t, _return_success),
+        .iface_fence            = STUB(uct_iface_fence_func_t, _return_success),
+        .iface_progress_enable  = STUB(uct_iface_progress_enable_func_t, ),
+        .iface_progress_disable = STUB(uct_iface_progress_disable_func_t, ),
+        .iface_progress         = STUB(uct_iface_progress_func_t, _return_zero),
+        .iface_close            = (uct_iface_close_func_t)ucs_class_free,
+        .iface_query            = rival_iface_query,
+        .iface_get_device_address = STUB(uct_iface_get_device_address_func_t,
+                                         _return_success),
+        .iface_get_address        = STUB(uct_iface_get_address_func_t,
+                                         _return_success),
+        .iface_is_reachable       = STUB(uct_iface_is_reachable_func_t,
+                                         _return_one_int)};
     static uct_iface_internal_ops_t internal_ops = {
-        .iface_query_v2        = uct_iface_base_query_v2,
-        .iface_estimate_perf   = uct_base_iface_estimate_perf,
-        .iface_vfs_refresh     = STUB(__typeof__(internal_ops.iface_vfs_refresh), ),
-        .ep_query              = ucs_empty_function_return_unsupported,
-        .ep_invalidate         = ucs_empty_function_return_unsupported,
-        .iface_is_reachable_v2 = STUB(__typeof__(internal_ops.iface_is_reachable_v2), _return_one_int)
-    };
+        .iface_query_v2      = uct_iface_base_query_v2,
+        .iface_estimate_perf = uct_base_iface_estimate_perf,
+        .iface_vfs_refresh = STUB(__typeof__(internal_ops.iface_vfs_refresh), ),
+        .ep_query          = ucs_empty_function_return_unsupported,
+        .ep_invalidate     = ucs_empty_function_return_unsupported,
+        .iface_is_reachable_v2 =
+                STUB(__typeof__(internal_ops.iface_is_reachable_v2),
+                     _return_one_int)};
 
-    return UCS_CLASS_NEW(uct_base_iface_t, iface_p, &ops, &internal_ops, md, worker, params, config);
+    return UCS_CLASS_NEW(uct_base_iface_t, iface_p, &ops, &internal_ops, md,
+                         worker, params, config);
 }
 
 static ucs_config_field_t rival_md_table[] = {{NULL}};
 
 #define RIVAL(_component_name, _tl_name, _operations, _latency) \
-    { \
-        .component = {.name               = _component_name, \
-                      .query_md_resources = uct_md_query_single_md_resource, \
-                      .md_open            = rival_md_open, \
-                      .md_config = {.name = "", .prefix = "RIVAL_", .table = rival_md_table}, \
-                      .cm_config          = UCS_CONFIG_EMPTY_GLOBAL_LIST_ENTRY, \
-                      .md_vfs_init        = STUB(void (*)(uct_md_h), )}, \
-        .tl = {.name          = _tl_name, \
-               .query_devices = rival_query_devices, \
-               .iface_open    = rival_iface_open, \
-               .config = {.name = "", .prefix = "RIVAL_", .table = uct_iface_config_table, \
-                          .size = sizeof(uct_iface_config_t)}}, \
-        .operations = UCT_IFACE_FLAG_PUT_SHORT | UCT_IFACE_FLAG_GET_SHORT | (_operations), \
-        .latency    = (_latency) \
-    }
+    {.component  = {.name               = _component_name, \
+                    .query_md_resources = uct_md_query_single_md_resource, \
+                    .md_open            = rival_md_open, \
+                    .md_config          = {.name   = "", \
+                                           .prefix = "RIVAL_", \
+                                           .table  = rival_md_table}, \
+                    .cm_config          = UCS_CONFIG_EMPTY_GLOBAL_LIST_ENTRY, \
+                    .md_vfs_init        = STUB(void (*)(uct_md_h), )}, \
+     .tl         = {.name          = _tl_name, \
+                    .query_devices = rival_query_devices, \
+                    .iface_open    = rival_iface_open, \
+                    .config        = {.name   = "", \
+                                      .prefix = "RIVAL_", \
+                                      .table  = uct_iface_config_table, \
+                                      .size   = sizeof(uct_iface_config_t)}}, \
+     .operations = UCT_IFACE_FLAG_PUT_SHORT | UCT_IFACE_FLAG_GET_SHORT | \
+                   (_operations), \
+     .latency = (_latency)}
 
-static rival_t rivals[] = {
-    RIVAL("cuda_cpy", "cuda_copy", UCT_IFACE_FLAG_PUT_ZCOPY | UCT_IFACE_FLAG_GET_ZCOPY, 8e-6),
-    RIVAL("gdr_copy", "gdr_copy", 0, 1e-6)
-};
+static rival_t rivals[] = {RIVAL("cuda_cpy", "cuda_copy",
+                                 UCT_IFACE_FLAG_PUT_ZCOPY |
+                                         UCT_IFACE_FLAG_GET_ZCOPY,
+                                 8e-6),
+                           RIVAL("gdr_copy", "gdr_copy", 0, 1e-6)};
 
 static void UCS_F_CTOR rivals_init(void)
 {

@@ -17,7 +17,7 @@
 #include <random>
 #include <thread>
 
-using lane_function = void (*)(const uct_replay_copy_t&, int, int);
+using lane_function = void (*)(const uct_replay_copy_t &, int, int);
 
 static bool run_task(stream &queue)
 {
@@ -39,7 +39,8 @@ void drain_streams(const context *owner)
     for (bool has_run = true; has_run;) {
         has_run = false;
         for (auto &[handle, queue] : driver().streams) {
-            has_run |= ((owner == nullptr) || (queue->owner == owner)) && run_task(*queue);
+            has_run |= ((owner == nullptr) || (queue->owner == owner)) &&
+                       run_task(*queue);
         }
     }
 }
@@ -50,14 +51,15 @@ static void run_streams()
     std::minstd_rand random;
 
     for (;;) {
-        std::vector<stream*> order;
+        std::vector<stream *> order;
         for (auto &[handle, queue] : driver().streams) {
             order.push_back(queue.get());
         }
         std::shuffle(order.begin(), order.end(), random);
 
         if ((driver().pace == CUDA_DOUBLE_FREE) &&
-            std::any_of(order.begin(), order.end(), [](stream *queue) { return run_task(*queue); })) {
+            std::any_of(order.begin(), order.end(),
+                        [](stream *queue) { return run_task(*queue); })) {
             guard.unlock();
             std::this_thread::yield();
             guard.lock();
@@ -72,7 +74,7 @@ static void *new_handle()
 {
     static uintptr_t last;
 
-    return reinterpret_cast<void*>(last += 16);
+    return reinterpret_cast<void *>(last += 16);
 }
 
 static stream *find_stream(void *handle)
@@ -142,12 +144,15 @@ int cuda_double_set_pace(int pace)
 int cuStreamCreateWithPriority(void **handle, unsigned flags, int)
 {
     DOUBLE_CALL
-    if ((current_context() == nullptr) || !(flags & UCT_CU_STREAM_NON_BLOCKING)) {
-        return driver().violation("created a stream with no context, or a blocking one");
+    if ((current_context() == nullptr) ||
+        !(flags & UCT_CU_STREAM_NON_BLOCKING)) {
+        return driver().violation(
+                "created a stream with no context, or a blocking one");
     }
 
     *handle                   = new_handle();
-    driver().streams[*handle] = std::make_unique<stream>(stream{current_context(), {}});
+    driver().streams[*handle] = std::make_unique<stream>(
+            stream{current_context(), {}});
     return 0;
 }
 
@@ -171,8 +176,9 @@ int cuStreamQuery(void *handle)
     DOUBLE_CALL
     stream *queue = find_stream(handle);
 
-    return (queue == nullptr) ? ERROR_INVALID_HANDLE :
-                                poll(queue, [=] { return queue->tasks.empty(); });
+    return (queue == nullptr) ?
+                   ERROR_INVALID_HANDLE :
+                   poll(queue, [=] { return queue->tasks.empty(); });
 }
 
 int cuStreamDestroy_v2(void *handle)
@@ -195,10 +201,13 @@ int cuStreamWaitEvent(void *handle, void *event_handle, unsigned)
 
     return (awaited == nullptr) ?
                    ERROR_INVALID_HANDLE :
-                   enqueue(handle, {[is_done = awaited->is_done] { return *is_done; }, [] {}});
+                   enqueue(handle,
+                           {[is_done = awaited->is_done] { return *is_done; },
+                            [] {}});
 }
 
-int cuStreamAddCallback(void *handle, uct_replay_cu_callback_t callback, void *arg, unsigned)
+int cuStreamAddCallback(void *handle, uct_replay_cu_callback_t callback,
+                        void *arg, unsigned)
 {
     DOUBLE_CALL
     return enqueue(handle, {{}, [=] { callback(handle, 0, arg); }, true});
@@ -212,7 +221,8 @@ int cuEventCreate(void **handle, unsigned)
     }
 
     *handle                  = new_handle();
-    driver().events[*handle] = std::make_unique<event>(event{current_context()});
+    driver().events[*handle] = std::make_unique<event>(
+            event{current_context()});
     return 0;
 }
 
@@ -235,7 +245,10 @@ int cuEventRecord(void *handle, void *stream_handle)
 
     marker->recorded_on = find_stream(stream_handle);
     marker->is_done     = std::make_shared<bool>(false);
-    return enqueue(stream_handle, {{}, [is_done = marker->is_done] { *is_done = true; }, true});
+    return enqueue(stream_handle,
+                   {{},
+                    [is_done = marker->is_done] { *is_done = true; },
+                    true});
 }
 
 int cuEventQuery(void *handle)
@@ -243,15 +256,17 @@ int cuEventQuery(void *handle)
     DOUBLE_CALL
     const event *marker = find_event(handle);
 
-    return (marker == nullptr) ? ERROR_INVALID_HANDLE :
-                                 poll(marker->recorded_on, [=] { return *marker->is_done; });
+    return (marker == nullptr) ?
+                   ERROR_INVALID_HANDLE :
+                   poll(marker->recorded_on, [=] { return *marker->is_done; });
 }
 
 /* A copy that starts in pageable memory may run on into anything */
 static char *dma_side(uint64_t address, size_t length)
 {
-    return (find_memory(address) != nullptr) ? find_backing(address, length) :
-                                               reinterpret_cast<char*>(address);
+    return (find_memory(address) != nullptr) ?
+                   find_backing(address, length) :
+                   reinterpret_cast<char *>(address);
 }
 
 int cuMemcpyAsync(uint64_t dst, uint64_t src, size_t length, void *handle)
@@ -267,17 +282,23 @@ int cuMemcpyAsync(uint64_t dst, uint64_t src, size_t length, void *handle)
                                   UCT_CUDA_ERROR_INVALID_VALUE);
     }
 
-    return enqueue(handle, {{}, [=] {
-        if (((to != dma_side(dst, length)) || (from != dma_side(src, length))) ||
-            ((target != nullptr) && (find_memory(dst) == nullptr))) {
-            driver().violation("freed or unpinned memory under a copy");
-        } else {
-            memcpy(to, from, length);
-            /* Lets a test see that a checker would notice */
-            to[length / 2] ^= char(getenv("CUDA_DOUBLE_CORRUPTS") != nullptr && target != nullptr &&
-                                   !target->second.is_host());
-        }
-    }});
+    return enqueue(handle,
+                   {{}, [=] {
+                        if (((to != dma_side(dst, length)) ||
+                             (from != dma_side(src, length))) ||
+                            ((target != nullptr) &&
+                             (find_memory(dst) == nullptr))) {
+                            driver().violation(
+                                    "freed or unpinned memory under a copy");
+                        } else {
+                            memcpy(to, from, length);
+                            /* Lets a test see that a checker would notice */
+                            to[length / 2] ^= char(
+                                    getenv("CUDA_DOUBLE_CORRUPTS") != nullptr &&
+                                    target != nullptr &&
+                                    !target->second.is_host());
+                        }
+                    }});
 }
 
 int cuModuleLoadData(void **handle, const void *image)
@@ -285,8 +306,10 @@ int cuModuleLoadData(void **handle, const void *image)
     DOUBLE_CALL
     const uint32_t fatbin_magic = 0xba55ed50;
 
-    if ((current_context() == nullptr) || (memcmp(image, &fatbin_magic, sizeof(fatbin_magic)) != 0)) {
-        return driver().violation("loaded what is no fatbin, or with no context");
+    if ((current_context() == nullptr) ||
+        (memcmp(image, &fatbin_magic, sizeof(fatbin_magic)) != 0)) {
+        return driver().violation(
+                "loaded what is no fatbin, or with no context");
     }
 
     *handle                   = new_handle();
@@ -302,31 +325,36 @@ int cuModuleUnload(void *handle)
                    outcome;
 }
 
-int cuModuleGetFunction(void **function, void*, const char *name)
+int cuModuleGetFunction(void **function, void *, const char *name)
 {
     DOUBLE_CALL
     static const std::map<std::string, lane_function> kernels = {
-        {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_DEVICE), uct_replay_lane_copy<false>},
-        {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_HOST), uct_replay_lane_copy<true>}};
+        {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_DEVICE),
+         uct_replay_lane_copy<false>},
+        {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_HOST),
+         uct_replay_lane_copy<true>}};
 
     if (kernels.count(name) == 0) {
         return ERROR_NOT_FOUND;
     }
 
-    *function = reinterpret_cast<void*>(kernels.at(name));
+    *function = reinterpret_cast<void *>(kernels.at(name));
     return 0;
 }
 
 /* A kernel reaches its own context's memory, and pinned memory by its alias */
-static uint64_t kernel_side(const context *ctx, uint64_t address, size_t length, bool writes)
+static uint64_t
+kernel_side(const context *ctx, uint64_t address, size_t length, bool writes)
 {
-    const memory_entry *pinned = find_memory(address - host_alias(ctx->ordinal));
+    const memory_entry *pinned = find_memory(address -
+                                             host_alias(ctx->ordinal));
     const memory_entry *entry  = find_memory(address);
 
     if ((pinned != nullptr) && pinned->second.is_host()) {
         return (writes && pinned->second.is_read_only) ?
                        0 :
-                       uint64_t(find_backing(address - host_alias(ctx->ordinal), length));
+                       uint64_t(find_backing(address - host_alias(ctx->ordinal),
+                                             length));
     }
 
     if ((entry == nullptr) || entry->second.is_host() ||
@@ -338,18 +366,21 @@ static uint64_t kernel_side(const context *ctx, uint64_t address, size_t length,
     return uint64_t(find_backing(address, length));
 }
 
-static void run_kernel(const context *ctx, lane_function lane_copy, uint64_t list, unsigned count)
+static void run_kernel(const context *ctx, lane_function lane_copy,
+                       uint64_t list, unsigned count)
 {
-    const auto *copies = reinterpret_cast<const uct_replay_copy_t*>(
+    const auto *copies = reinterpret_cast<const uct_replay_copy_t *>(
             kernel_side(ctx, list, count * sizeof(uct_replay_copy_t), false));
 
     for (unsigned i = 0; i < count; ++i) {
-        uct_replay_copy_t copy = (copies != nullptr) ? copies[i] : uct_replay_copy_t{};
+        uct_replay_copy_t copy = (copies != nullptr) ? copies[i] :
+                                                       uct_replay_copy_t{};
 
         copy.dst = kernel_side(ctx, copy.dst, copy.length, true);
         copy.src = kernel_side(ctx, copy.src, copy.length, false);
         if ((copy.dst == 0) || (copy.src == 0)) {
-            driver().violation("a kernel touched memory that the device cannot reach");
+            driver().violation(
+                    "a kernel touched memory that the device cannot reach");
             return;
         }
 
@@ -359,34 +390,43 @@ static void run_kernel(const context *ctx, lane_function lane_copy, uint64_t lis
     }
 }
 
-int cuLaunchKernel(void *function, unsigned blocks, unsigned, unsigned, unsigned threads,
-                   unsigned, unsigned, unsigned, void *handle, void **arguments, void**)
+int cuLaunchKernel(void *function, unsigned blocks, unsigned, unsigned,
+                   unsigned threads, unsigned, unsigned, unsigned, void *handle,
+                   void **arguments, void **)
 {
     DOUBLE_CALL
-    const uint64_t list  = *static_cast<uint64_t*>(arguments[0]);
-    const unsigned count = *static_cast<unsigned*>(arguments[1]);
+    const uint64_t list  = *static_cast<uint64_t *>(arguments[0]);
+    const unsigned count = *static_cast<unsigned *>(arguments[1]);
     const context *ctx   = current_context();
 
     if ((blocks == 0) || (threads != UCT_REPLAY_KERNEL_BLOCK_SIZE)) {
         return driver().violation("launched a kernel in the wrong shape");
     }
 
-    return enqueue(handle, {{}, [=] {
-        run_kernel(ctx, reinterpret_cast<lane_function>(function), list, count);
-    }});
+    return enqueue(handle,
+                   {{}, [=] {
+                        run_kernel(ctx,
+                                   reinterpret_cast<lane_function>(function),
+                                   list, count);
+                    }});
 }
 
-int cuStreamWriteValue32_v2(void *handle, uint64_t address, uint32_t value, unsigned)
+int cuStreamWriteValue32_v2(void *handle, uint64_t address, uint32_t value,
+                            unsigned)
 {
     DOUBLE_CALL
     const context *ctx = current_context();
 
-    return enqueue(handle, {{}, [=] {
-        auto *word = reinterpret_cast<uint32_t*>(kernel_side(ctx, address, sizeof(value), true));
-        if (word == nullptr) {
-            driver().violation("a stream wrote where the device cannot reach");
-        } else {
-            __atomic_store_n(word, value, __ATOMIC_RELEASE);
-        }
-    }});
+    return enqueue(
+            handle,
+            {{}, [=] {
+                 auto *word = reinterpret_cast<uint32_t *>(
+                         kernel_side(ctx, address, sizeof(value), true));
+                 if (word == nullptr) {
+                     driver().violation(
+                             "a stream wrote where the device cannot reach");
+                 } else {
+                     __atomic_store_n(word, value, __ATOMIC_RELEASE);
+                 }
+             }});
 }

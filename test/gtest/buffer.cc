@@ -34,40 +34,48 @@ bytes random_bytes(size_t length)
     return result;
 }
 
-::testing::AssertionResult same_bytes(const bytes &expected, const bytes &actual)
+::testing::AssertionResult
+same_bytes(const bytes &expected, const bytes &actual)
 {
     if (expected == actual) {
         return ::testing::AssertionSuccess();
     }
 
-    const auto wrong = std::mismatch(expected.begin(), expected.end(), actual.begin(), actual.end());
-    return ::testing::AssertionFailure() << "the first wrong byte is at "
-                                         << (wrong.first - expected.begin()) << " of "
-                                         << expected.size();
+    const auto wrong = std::mismatch(expected.begin(), expected.end(),
+                                     actual.begin(), actual.end());
+    return ::testing::AssertionFailure()
+           << "the first wrong byte is at " << (wrong.first - expected.begin())
+           << " of " << expected.size();
 }
 
 buffer::buffer(kind type, size_t size, bool is_modelled) :
-    m_kind(type), m_size(size), m_context((type == kind::HOST) ? nullptr : current_context())
+    m_kind(type), m_size(size),
+    m_context((type == kind::HOST) ? nullptr : current_context())
 {
-    auto *address = reinterpret_cast<uint64_t*>(&m_data);
+    auto *address = reinterpret_cast<uint64_t *>(&m_data);
 
     switch (type) {
     case kind::HOST:
-        m_data = static_cast<uint8_t*>(mmap(nullptr, size, PROT_READ | PROT_WRITE,
-                                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+        m_data = static_cast<uint8_t *>(
+                mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
         madvise(m_data, size, MADV_HUGEPAGE);
         break;
     case kind::HOST_ALLOC:
-        CUDA_CHECK(cuda.cuMemHostAlloc(reinterpret_cast<void**>(&m_data), size, 0));
+        CUDA_CHECK(cuda.cuMemHostAlloc(reinterpret_cast<void **>(&m_data), size,
+                                       0));
         break;
     case kind::DEVICE:
         CUDA_CHECK(uct_replay_cu.cuMemAlloc_v2(address, size));
         break;
     case kind::MANAGED:
-        CUDA_CHECK(uct_replay_cu.cuMemAllocManaged(address, size, UCT_CU_MEM_ATTACH_GLOBAL));
+        CUDA_CHECK(uct_replay_cu.cuMemAllocManaged(address, size,
+                                                   UCT_CU_MEM_ATTACH_GLOBAL));
         break;
     case kind::POOL:
-        with_stream([=](void *stream) { CUDA_CHECK(cuda.cuMemAllocAsync(address, size, stream)); });
+        with_stream([=](void *stream) {
+            CUDA_CHECK(cuda.cuMemAllocAsync(address, size, stream));
+        });
         break;
     case kind::VMM:
         allocate_vmm();
@@ -96,7 +104,7 @@ void buffer::allocate_vmm()
 
     access.ordinal = properties.ordinal;
     CUDA_CHECK(cuda.cuMemSetAccess(start, 2 * half, &access, 1));
-    m_data = reinterpret_cast<uint8_t*>(start);
+    m_data = reinterpret_cast<uint8_t *>(start);
 }
 
 void buffer::release()
@@ -147,12 +155,14 @@ void buffer::refill()
     }
 }
 
-void buffer::expect_copy(size_t offset, const buffer &src, size_t src_offset, size_t length)
+void buffer::expect_copy(size_t offset, const buffer &src, size_t src_offset,
+                         size_t length)
 {
     memcpy(model.data() + offset, src.model.data() + src_offset, length);
 }
 
 ::testing::AssertionResult buffer::is_right() const
 {
-    return m_is_gone ? ::testing::AssertionSuccess() : same_bytes(model, read());
+    return m_is_gone ? ::testing::AssertionSuccess() :
+                       same_bytes(model, read());
 }

@@ -30,9 +30,11 @@ enum class kind {
 
 bytes random_bytes(size_t length);
 
-::testing::AssertionResult same_bytes(const bytes &expected, const bytes &actual);
+::testing::AssertionResult
+same_bytes(const bytes &expected, const bytes &actual);
 
-#define EXPECT_BYTES(_expected, _actual) EXPECT_TRUE(same_bytes(_expected, _actual))
+#define EXPECT_BYTES(_expected, _actual) \
+    EXPECT_TRUE(same_bytes(_expected, _actual))
 
 /*
  * A buffer starts random, and keeps a model of what it should hold. A test does
@@ -44,7 +46,7 @@ public:
     /* Device memory goes in the current context */
     buffer(kind type, size_t size, bool is_modelled = true);
     ~buffer();
-    buffer(const buffer&) = delete;
+    buffer(const buffer &) = delete;
 
     uint8_t *at(size_t offset = 0) const
     {
@@ -63,7 +65,8 @@ public:
 
     bytes read() const;
     void refill();
-    void expect_copy(size_t offset, const buffer &src, size_t src_offset, size_t length);
+    void expect_copy(size_t offset, const buffer &src, size_t src_offset,
+                     size_t length);
     ::testing::AssertionResult is_right() const;
 
     /* Its context was destroyed, and took it along */
@@ -78,11 +81,11 @@ private:
     void allocate_vmm();
     void release();
 
-    kind    m_kind;
-    size_t  m_size;
-    void    *m_context;
+    kind m_kind;
+    size_t m_size;
+    void *m_context;
     uint8_t *m_data = nullptr;
-    bool    m_is_gone = false;
+    bool m_is_gone  = false;
 };
 
 #endif

@@ -15,11 +15,13 @@ static constexpr std::chrono::seconds PATIENCE(60);
 void ucs_check(ucs_status_t status, const char *call)
 {
     if (UCS_STATUS_IS_ERR(status)) {
-        throw std::runtime_error(std::string(call) + ": " + ucs_status_string(status));
+        throw std::runtime_error(std::string(call) + ": " +
+                                 ucs_status_string(status));
     }
 }
 
-void spin_until(const std::function<bool()> &is_done, const std::function<void()> &step)
+void spin_until(const std::function<bool()> &is_done,
+                const std::function<void()> &step)
 {
     const auto deadline = std::chrono::steady_clock::now() + PATIENCE;
 
@@ -33,7 +35,7 @@ void spin_until(const std::function<bool()> &is_done, const std::function<void()
 
 static void complete(uct_completion_t *base)
 {
-    auto *self = static_cast<completion*>(base);
+    auto *self = static_cast<completion *>(base);
 
     ++self->num_calls;
     if (self->on_done) {
@@ -41,7 +43,8 @@ static void complete(uct_completion_t *base)
     }
 }
 
-completion::completion(int expected) : uct_completion_t{complete, expected, UCS_OK}
+completion::completion(int expected) :
+    uct_completion_t{complete, expected, UCS_OK}
 {
 }
 
@@ -63,7 +66,8 @@ uct_component_h replay_component()
 
     uct_release_component_list(components);
     if (found == nullptr) {
-        throw std::runtime_error("UCX did not load the plugin; set UCX_PLUGIN_PATH");
+        throw std::runtime_error(
+                "UCX did not load the plugin; set UCX_PLUGIN_PATH");
     }
 
     return found;
@@ -71,8 +75,9 @@ uct_component_h replay_component()
 
 static ucs_status_t receive(void *arg, void *data, size_t length, unsigned)
 {
-    auto *self = static_cast<entity*>(arg);
-    const bytes message(static_cast<uint8_t*>(data), static_cast<uint8_t*>(data) + length);
+    auto *self = static_cast<entity *>(arg);
+    const bytes message(static_cast<uint8_t *>(data),
+                        static_cast<uint8_t *>(data) + length);
 
     self->messages.push_back(message);
     if (self->on_message) {
@@ -88,19 +93,25 @@ entity::entity(const settings &config)
     uct_iface_config_t *iface_config;
     uct_md_config_t *md_config;
 
-    UCS_CHECK(uct_md_config_read(replay_component(), nullptr, nullptr, &md_config));
+    UCS_CHECK(uct_md_config_read(replay_component(), nullptr, nullptr,
+                                 &md_config));
     UCS_CHECK(uct_md_open(replay_component(), "replay_copy", md_config, &md));
     uct_config_release(md_config);
 
-    UCS_CHECK(uct_md_iface_config_read(md, "replay_co", nullptr, nullptr, &iface_config));
+    UCS_CHECK(uct_md_iface_config_read(md, "replay_co", nullptr, nullptr,
+                                       &iface_config));
     for (const auto &[name, value] : config) {
-        UCS_CHECK(uct_config_modify(iface_config, ("REPLAY_COPY_" + name).c_str(), value.c_str()));
+        UCS_CHECK(uct_config_modify(iface_config,
+                                    ("REPLAY_COPY_" + name).c_str(),
+                                    value.c_str()));
     }
 
-    params.field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE | UCT_IFACE_PARAM_FIELD_DEVICE;
-    params.open_mode  = UCT_IFACE_OPEN_MODE_DEVICE;
+    params.field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE |
+                        UCT_IFACE_PARAM_FIELD_DEVICE;
+    params.open_mode   = UCT_IFACE_OPEN_MODE_DEVICE;
     params.mode.device = {"replay_co", "replay"};
-    UCS_CHECK(ucs_async_context_create(UCS_ASYNC_MODE_THREAD_SPINLOCK, &m_async));
+    UCS_CHECK(
+            ucs_async_context_create(UCS_ASYNC_MODE_THREAD_SPINLOCK, &m_async));
     UCS_CHECK(uct_worker_create(m_async, UCS_THREAD_MODE_SINGLE, &worker));
     UCS_CHECK(uct_iface_open(md, worker, &params, iface_config, &iface));
     uct_config_release(iface_config);
@@ -139,7 +150,8 @@ bytes entity::address() const
 
     UCS_CHECK(uct_iface_query(iface, &attr));
     bytes result(attr.iface_addr_len);
-    UCS_CHECK(uct_iface_get_address(iface, reinterpret_cast<uct_iface_addr_t*>(result.data())));
+    UCS_CHECK(uct_iface_get_address(iface, reinterpret_cast<uct_iface_addr_t *>(
+                                                   result.data())));
     return result;
 }
 
@@ -152,15 +164,18 @@ uct_ep_h entity::connect(const entity &peer) const
     params.field_mask = UCT_EP_PARAM_FIELD_IFACE | UCT_EP_PARAM_FIELD_DEV_ADDR |
                         UCT_EP_PARAM_FIELD_IFACE_ADDR;
     params.iface      = iface;
-    params.iface_addr = reinterpret_cast<const uct_iface_addr_t*>(peer_address.data());
+    params.iface_addr = reinterpret_cast<const uct_iface_addr_t *>(
+            peer_address.data());
     UCS_CHECK(uct_ep_create(&params, &result));
     return result;
 }
 
-ucs_status_t entity::try_register(void *address, size_t length, registration &keys, unsigned flags)
+ucs_status_t entity::try_register(void *address, size_t length,
+                                  registration &keys, unsigned flags)
 {
     const ucs_status_t status = uct_md_mem_reg(md, address, length,
-                                               UCT_MD_MEM_ACCESS_ALL | flags, &keys.memh);
+                                               UCT_MD_MEM_ACCESS_ALL | flags,
+                                               &keys.memh);
     uct_rkey_bundle_t bundle;
     uint8_t packed[256];
 
@@ -174,7 +189,8 @@ ucs_status_t entity::try_register(void *address, size_t length, registration &ke
     return status;
 }
 
-registration entity::register_range(void *address, size_t length, unsigned flags)
+registration
+entity::register_range(void *address, size_t length, unsigned flags)
 {
     registration keys;
 
@@ -193,7 +209,8 @@ ucs_status_t entity::deregister(const registration &keys)
     return uct_md_mem_dereg(md, keys.memh);
 }
 
-static ucs_status_t modelled(ucs_status_t status, const place &dst, const place &src, size_t length)
+static ucs_status_t
+modelled(ucs_status_t status, const place &dst, const place &src, size_t length)
 {
     if (!UCS_STATUS_IS_ERR(status)) {
         dst.expect(src, length);
@@ -207,7 +224,8 @@ ucs_status_t entity::put(const place &remote, const place &local, size_t length,
 {
     const uct_iov_t iov = local.iov(length);
 
-    return modelled(uct_ep_put_zcopy(ep, &iov, 1, remote.address(), remote.keys.rkey, comp),
+    return modelled(uct_ep_put_zcopy(ep, &iov, 1, remote.address(),
+                                     remote.keys.rkey, comp),
                     remote, local, length);
 }
 
@@ -216,26 +234,33 @@ ucs_status_t entity::get(const place &local, const place &remote, size_t length,
 {
     const uct_iov_t iov = local.iov(length);
 
-    return modelled(uct_ep_get_zcopy(ep, &iov, 1, remote.address(), remote.keys.rkey, comp),
+    return modelled(uct_ep_get_zcopy(ep, &iov, 1, remote.address(),
+                                     remote.keys.rkey, comp),
                     local, remote, length);
 }
 
-ucs_status_t entity::put_short(const place &remote, const place &local, size_t length) const
+ucs_status_t
+entity::put_short(const place &remote, const place &local, size_t length) const
 {
-    return modelled(uct_ep_put_short(ep, local.pointer(), length, remote.address(), remote.keys.rkey),
+    return modelled(uct_ep_put_short(ep, local.pointer(), length,
+                                     remote.address(), remote.keys.rkey),
                     remote, local, length);
 }
 
-ucs_status_t entity::get_short(const place &local, const place &remote, size_t length) const
+ucs_status_t
+entity::get_short(const place &local, const place &remote, size_t length) const
 {
-    return modelled(uct_ep_get_short(ep, local.pointer(), length, remote.address(), remote.keys.rkey),
+    return modelled(uct_ep_get_short(ep, local.pointer(), length,
+                                     remote.address(), remote.keys.rkey),
                     local, remote, length);
 }
 
-ucs_status_t entity::put_sgl(const std::vector<place> &remotes, const std::vector<place> &locals,
-                             const std::vector<size_t> &lengths, uct_completion_t *comp) const
+ucs_status_t entity::put_sgl(const std::vector<place> &remotes,
+                             const std::vector<place> &locals,
+                             const std::vector<size_t> &lengths,
+                             uct_completion_t *comp) const
 {
-    std::vector<void*> pointers;
+    std::vector<void *> pointers;
     std::vector<uct_mem_h> handles;
     std::vector<uint64_t> addresses;
     std::vector<uct_rkey_t> keys;
@@ -247,9 +272,10 @@ ucs_status_t entity::put_sgl(const std::vector<place> &remotes, const std::vecto
         keys.push_back(remotes[i].keys.rkey);
     }
 
-    const ucs_status_t status = uct_ep_put_sgl_zcopy(ep, pointers.data(), lengths.data(),
-                                                     handles.data(), addresses.data(), keys.data(),
-                                                     nullptr, nullptr, lengths.size(), comp);
+    const ucs_status_t status =
+            uct_ep_put_sgl_zcopy(ep, pointers.data(), lengths.data(),
+                                 handles.data(), addresses.data(), keys.data(),
+                                 nullptr, nullptr, lengths.size(), comp);
     for (size_t i = 0; i < lengths.size(); ++i) {
         modelled(status, remotes[i], locals[i], lengths[i]);
     }
@@ -284,7 +310,8 @@ ucs_status_t entity::retry(const std::function<ucs_status_t()> &operation) const
 ucs_status_t entity::flush() const
 {
     completion comp;
-    const ucs_status_t status = retry([&] { return uct_ep_flush(ep, 0, &comp); });
+    const ucs_status_t status = retry(
+            [&] { return uct_ep_flush(ep, 0, &comp); });
 
     return (status == UCS_INPROGRESS) ? wait(comp) : status;
 }
@@ -295,12 +322,14 @@ unsigned long entity::counter(const std::string &name) const
     char path[128];
 
     snprintf(path, sizeof(path), "/uct/worker/%p/iface/%p/counters/%s",
-             static_cast<void*>(worker), static_cast<void*>(iface), name.c_str());
+             static_cast<void *>(worker), static_cast<void *>(iface),
+             name.c_str());
     ucs_string_buffer_init(&text);
 
     /* A look at the interface makes UCX fill its folder */
     ucs_vfs_path_info_t info;
-    ucs_vfs_path_get_info(std::string(path, strstr(path, "/counters")).c_str(), &info);
+    ucs_vfs_path_get_info(std::string(path, strstr(path, "/counters")).c_str(),
+                          &info);
     UCS_CHECK(ucs_vfs_path_read_file(path, &text));
 
     const unsigned long value = std::stoul(ucs_string_buffer_cstr(&text));

@@ -20,30 +20,31 @@ using settings = std::map<std::string, std::string>;
 
 void ucs_check(ucs_status_t status, const char *call);
 
-#define UCS_CHECK(_call)  ucs_check(_call, #_call)
-#define EXPECT_OK(_call)  EXPECT_EQ(UCS_OK, _call)
+#define UCS_CHECK(_call) ucs_check(_call, #_call)
+#define EXPECT_OK(_call) EXPECT_EQ(UCS_OK, _call)
 
 /* Throws if that takes longer than any test should */
-void spin_until(const std::function<bool()> &is_done, const std::function<void()> &step);
+void spin_until(const std::function<bool()> &is_done,
+                const std::function<void()> &step);
 
 struct completion : uct_completion_t {
     explicit completion(int expected = 1);
-    completion(const completion&) = delete;
+    completion(const completion &) = delete;
 
-    unsigned              num_calls = 0;
+    unsigned num_calls = 0;
     std::function<void()> on_done;
 };
 
 struct registration {
-    uct_mem_h  memh = UCT_MEM_HANDLE_NULL;
+    uct_mem_h memh  = UCT_MEM_HANDLE_NULL;
     uct_rkey_t rkey = UCT_INVALID_RKEY;
 };
 
 /* A place in a buffer, with or without a registration */
 struct place {
-    buffer       *memory;
-    size_t       offset = 0;
-    registration keys   = {};
+    buffer *memory;
+    size_t offset     = 0;
+    registration keys = {};
 
     place operator+(size_t distance) const
     {
@@ -81,7 +82,7 @@ public:
 
     explicit entity(const settings &config = {});
     ~entity();
-    entity(const entity&) = delete;
+    entity(const entity &) = delete;
 
     bytes address() const;
     uct_ep_h connect(const entity &peer) const;
@@ -89,7 +90,8 @@ public:
 
     ucs_status_t try_register(void *address, size_t length, registration &keys,
                               unsigned flags = 0);
-    registration register_range(void *address, size_t length, unsigned flags = 0);
+    registration
+    register_range(void *address, size_t length, unsigned flags = 0);
     place register_buffer(buffer &memory);
     ucs_status_t deregister(const registration &keys);
 
@@ -98,9 +100,12 @@ public:
                      uct_completion_t *comp = nullptr) const;
     ucs_status_t get(const place &local, const place &remote, size_t length,
                      uct_completion_t *comp = nullptr) const;
-    ucs_status_t put_short(const place &remote, const place &local, size_t length) const;
-    ucs_status_t get_short(const place &local, const place &remote, size_t length) const;
-    ucs_status_t put_sgl(const std::vector<place> &remotes, const std::vector<place> &locals,
+    ucs_status_t
+    put_short(const place &remote, const place &local, size_t length) const;
+    ucs_status_t
+    get_short(const place &local, const place &remote, size_t length) const;
+    ucs_status_t put_sgl(const std::vector<place> &remotes,
+                         const std::vector<place> &locals,
                          const std::vector<size_t> &lengths,
                          uct_completion_t *comp = nullptr) const;
 
@@ -112,16 +117,16 @@ public:
     ucs_status_t flush() const;
     unsigned long counter(const std::string &name) const;
 
-    uct_md_h     md     = nullptr;
+    uct_md_h md         = nullptr;
     uct_worker_h worker = nullptr;
-    uct_iface_h  iface  = nullptr;
-    uct_ep_h     ep     = nullptr;
+    uct_iface_h iface   = nullptr;
+    uct_ep_h ep         = nullptr;
 
-    std::vector<bytes>                messages;
-    std::function<void(const bytes&)> on_message;
+    std::vector<bytes> messages;
+    std::function<void(const bytes &)> on_message;
 
 private:
-    ucs_async_context_t  *m_async = nullptr;
+    ucs_async_context_t *m_async = nullptr;
     std::list<uct_mem_h> m_handles;
 };
 

@@ -12,9 +12,10 @@
 static std::mutex log_lock;
 static std::string log_text;
 
-static ucs_log_func_rc_t capture_log(const char*, unsigned, const char*, ucs_log_level_t level,
-                                     const ucs_log_component_config_t*, const char *format,
-                                     va_list arguments)
+static ucs_log_func_rc_t capture_log(const char *, unsigned, const char *,
+                                     ucs_log_level_t level,
+                                     const ucs_log_component_config_t *,
+                                     const char *format, va_list arguments)
 {
     char line[1024];
 
@@ -30,7 +31,8 @@ static ucs_log_func_rc_t capture_log(const char*, unsigned, const char*, ucs_log
 
 std::vector<engine> cuda_engines()
 {
-    return has_gpu() ? std::vector<engine>{engine::CUDA, engine::CUDA_DMA} : std::vector<engine>{};
+    return has_gpu() ? std::vector<engine>{engine::CUDA, engine::CUDA_DMA} :
+                       std::vector<engine>{};
 }
 
 std::vector<engine> double_engines()
@@ -48,7 +50,9 @@ std::vector<engine> all_engines()
 
 std::string engine_name(const ::testing::TestParamInfo<engine> &info)
 {
-    return (info.param == engine::HOST) ? "host" : (info.param == engine::CUDA) ? "cuda" : "cuda_dma";
+    return (info.param == engine::HOST) ? "host" :
+           (info.param == engine::CUDA) ? "cuda" :
+                                          "cuda_dma";
 }
 
 void engine_test::SetUp()
@@ -78,8 +82,11 @@ void engine_test::TearDown()
     clear();
     EXPECT_EQ(m_context, current_context());
     if (has_double()) {
-        EXPECT_FALSE(cuda.cuda_double_take_violation(violation, sizeof(violation))) << violation;
-        EXPECT_EQ(m_num_objects, cuda.cuda_double_count_objects()) << "leaked in the driver";
+        EXPECT_FALSE(
+                cuda.cuda_double_take_violation(violation, sizeof(violation)))
+                << violation;
+        EXPECT_EQ(m_num_objects, cuda.cuda_double_count_objects())
+                << "leaked in the driver";
     }
 
     ucs_log_pop_handler();
@@ -103,7 +110,9 @@ kind engine_test::target_kind()
 
 settings engine_test::engine_settings(settings config)
 {
-    config.emplace("KERNEL", has_kernel() ? "y" : (GetParam() == engine::CUDA) ? "try" : "n");
+    config.emplace("KERNEL", has_kernel()                 ? "y" :
+                             (GetParam() == engine::CUDA) ? "try" :
+                                                            "n");
     config.emplace("COPY_THREADS", "2");
     return config;
 }
@@ -180,5 +189,6 @@ void engine_test::expect_log(const std::string &text)
 {
     const std::string log = take_log();
 
-    EXPECT_NE(std::string::npos, log.find(text)) << "'" << text << "' is not in: " << log;
+    EXPECT_NE(std::string::npos, log.find(text))
+            << "'" << text << "' is not in: " << log;
 }

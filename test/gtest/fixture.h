@@ -37,7 +37,8 @@ std::string engine_name(const ::testing::TestParamInfo<engine> &info);
 /* A suite runs once for each of its engines that this process has */
 #define ENGINE_SUITE(_name, _engines) \
     GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(_name); \
-    INSTANTIATE_TEST_SUITE_P(, _name, ::testing::ValuesIn(_engines()), engine_name)
+    INSTANTIATE_TEST_SUITE_P(, _name, ::testing::ValuesIn(_engines()), \
+                             engine_name)
 
 /*
  * A test fails if it logs an error or a warning that it does not take, if it
@@ -77,8 +78,8 @@ protected:
 
 private:
     std::deque<buffer> m_buffers;
-    void               *m_context    = nullptr;
-    int                m_num_objects = 0;
+    void *m_context   = nullptr;
+    int m_num_objects = 0;
 };
 
 #endif

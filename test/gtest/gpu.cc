@@ -17,7 +17,8 @@ cuda_test_api cuda;
 void cuda_check(int result, const char *call)
 {
     if (result != UCT_CUDA_SUCCESS) {
-        throw std::runtime_error(std::string(call) + ": " + uct_replay_cu_error_name(result));
+        throw std::runtime_error(std::string(call) + ": " +
+                                 uct_replay_cu_error_name(result));
     }
 }
 
@@ -70,7 +71,8 @@ bool has_primary_context(int ordinal)
     unsigned flags;
     int is_active;
 
-    CUDA_CHECK(uct_replay_cu.cuDevicePrimaryCtxGetState(ordinal, &flags, &is_active));
+    CUDA_CHECK(uct_replay_cu.cuDevicePrimaryCtxGetState(ordinal, &flags,
+                                                        &is_active));
     return is_active != 0;
 }
 
@@ -80,15 +82,17 @@ bool is_pinned(const void *address)
     unsigned type = 0;
     void *value   = &type;
 
-    CUDA_CHECK(uct_replay_cu.cuPointerGetAttributes(1, &attribute, &value, uint64_t(address)));
+    CUDA_CHECK(uct_replay_cu.cuPointerGetAttributes(1, &attribute, &value,
+                                                    uint64_t(address)));
     return type == UCT_CU_MEMORYTYPE_HOST;
 }
 
-void with_stream(const std::function<void(void*)> &work)
+void with_stream(const std::function<void(void *)> &work)
 {
     void *stream;
 
-    CUDA_CHECK(uct_replay_cu.cuStreamCreateWithPriority(&stream, UCT_CU_STREAM_NON_BLOCKING, 0));
+    CUDA_CHECK(uct_replay_cu.cuStreamCreateWithPriority(
+            &stream, UCT_CU_STREAM_NON_BLOCKING, 0));
     work(stream);
     CUDA_CHECK(uct_replay_cu.cuStreamSynchronize(stream));
     CUDA_CHECK(uct_replay_cu.cuStreamDestroy_v2(stream));
@@ -97,7 +101,8 @@ void with_stream(const std::function<void(void*)> &work)
 void gpu_copy(void *dst, const void *src, size_t length)
 {
     with_stream([=](void *stream) {
-        CUDA_CHECK(uct_replay_cu.cuMemcpyAsync(uint64_t(dst), uint64_t(src), length, stream));
+        CUDA_CHECK(uct_replay_cu.cuMemcpyAsync(uint64_t(dst), uint64_t(src),
+                                               length, stream));
     });
 }
 

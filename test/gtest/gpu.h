@@ -34,13 +34,13 @@ bool is_pinned(const void *address);
 void gpu_copy(void *dst, const void *src, size_t length);
 
 /* Runs work on a stream of its own, and waits for it */
-void with_stream(const std::function<void(void*)> &work);
+void with_stream(const std::function<void(void *)> &work);
 
 class scoped_context {
 public:
     explicit scoped_context(void *context);
     ~scoped_context();
-    scoped_context(const scoped_context&) = delete;
+    scoped_context(const scoped_context &) = delete;
 
 private:
     void *m_context;

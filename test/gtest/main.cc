@@ -20,6 +20,8 @@ int main(int argc, char **argv)
     std::string self = std::filesystem::read_symlink("/proc/self/exe");
     argv[0]          = self.data();
     ::testing::InitGoogleTest(&argc, argv);
-    printf("CUDA driver: %s\n", has_double() ? "the double" : has_gpu() ? "real" : "none");
+    printf("CUDA driver: %s\n", has_double() ? "the double" :
+                                has_gpu()    ? "real" :
+                                               "none");
     return RUN_ALL_TESTS();
 }

@@ -30,8 +30,10 @@ protected:
 
             UCS_CHECK(is_get ? e->get(local + MIB, remote + MIB, 2 * MIB) :
                                e->put(remote + MIB, local + MIB, 2 * MIB));
-            EXPECT_OK(is_get ? e->get_short(local + (512 * KIB), remote + (512 * KIB), 100) :
-                               e->put_short(remote + (512 * KIB), local + (512 * KIB), 100));
+            EXPECT_OK(is_get ? e->get_short(local + (512 * KIB),
+                                            remote + (512 * KIB), 100) :
+                               e->put_short(remote + (512 * KIB),
+                                            local + (512 * KIB), 100));
             EXPECT_OK(e->flush());
             EXPECT_TRUE((is_get ? local : remote).memory->is_right());
         }
@@ -56,12 +58,16 @@ TEST_P(guest, every_kind_of_device_memory)
 {
     const place plain = target(SIZE);
 
-    for (const kind type : {kind::DEVICE, kind::MANAGED, kind::POOL, kind::VMM}) {
+    for (const kind type :
+         {kind::DEVICE, kind::MANAGED, kind::POOL, kind::VMM}) {
         const place remote = registered(type, SIZE);
         ucs_memory_type_t detected;
 
-        EXPECT_OK(uct_md_detect_memory_type(e->md, remote.pointer(), SIZE, &detected));
-        EXPECT_EQ((type == kind::MANAGED) ? UCS_MEMORY_TYPE_CUDA_MANAGED : UCS_MEMORY_TYPE_CUDA, detected);
+        EXPECT_OK(uct_md_detect_memory_type(e->md, remote.pointer(), SIZE,
+                                            &detected));
+        EXPECT_EQ((type == kind::MANAGED) ? UCS_MEMORY_TYPE_CUDA_MANAGED :
+                                            UCS_MEMORY_TYPE_CUDA,
+                  detected);
         copy_with_host(remote);
         copy_with_host({remote.memory});
         copy_every_way(plain, {remote.memory});
@@ -72,13 +78,15 @@ TEST_P(guest, copy_past_the_end_of_device_memory_is_refused)
 {
     const place local = pinned(6 * MIB);
 
-    for (const kind type : {kind::DEVICE, kind::MANAGED, kind::POOL, kind::VMM}) {
+    for (const kind type :
+         {kind::DEVICE, kind::MANAGED, kind::POOL, kind::VMM}) {
         const place remote = unregistered(type, 4 * MIB - 2);
 
         EXPECT_EQ(UCS_ERR_OUT_OF_RANGE, e->put(remote, local, (4 * MIB) + 1));
         expect_log("runs past the end");
         if (type == kind::VMM) {
-            EXPECT_EQ(UCS_ERR_INVALID_ADDR, e->put(remote + (5 * MIB), local, 1));
+            EXPECT_EQ(UCS_ERR_INVALID_ADDR,
+                      e->put(remote + (5 * MIB), local, 1));
             expect_log("not mapped");
         }
     }
@@ -137,8 +145,8 @@ TEST_P(guest, context_that_the_program_created_and_then_destroys)
 TEST_P(guest, several_devices)
 {
     SKIP_UNLESS(uct_replay_cu_num_devices() > 1, "needs two GPUs");
-    const place first = target(SIZE);
-    const place local = pinned(SIZE);
+    const place first  = target(SIZE);
+    const place local  = pinned(SIZE);
     const place second = [&] {
         const scoped_context context(primary_context(1));
         return target(SIZE);

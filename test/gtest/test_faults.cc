@@ -3,15 +3,16 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A driver that fails: each operation gives its bytes or an error, never less */
+/* A driver that fails: each operation gives its bytes or an error, never less
+ */
 
 #include "fixture.h"
 
 class faults : public engine_test {
 protected:
     struct attempt {
-        place        dst;
-        completion   comp;
+        place dst;
+        completion comp;
         ucs_status_t status = UCS_OK;
     };
 
@@ -20,34 +21,44 @@ protected:
         cuda.cuda_double_fail(function, nth, false);
     }
 
-    /* Takes every path, with the given call failing. Returns whether it came. */
+    /* Takes every path, with the given call failing. Returns whether it came.
+     */
     bool run_with_failure(unsigned nth, bool is_sticky)
     {
         constexpr size_t ROWS = 8 * KIB, BULK = 200 * KIB;
 
         clear();
-        open({{"COPY_THREADS", "0"}, {"STAGING_SIZE", "1M"}, {"STAGING_THRESH", "1K"},
+        open({{"COPY_THREADS", "0"},
+              {"STAGING_SIZE", "1M"},
+              {"STAGING_THRESH", "1K"},
               {"KERNEL", (GetParam() == engine::CUDA) ? "try" : "n"}});
         place table = pageable(BULK), source = unregistered(kind::POOL, BULK);
         const place cold = pageable(BULK);
         std::deque<attempt> attempts;
-        for (const kind type : {kind::DEVICE, kind::DEVICE, kind::VMM, kind::HOST, kind::DEVICE}) {
+        for (const kind type : {kind::DEVICE, kind::DEVICE, kind::VMM,
+                                kind::HOST, kind::DEVICE}) {
             attempts.emplace_back().dst = unregistered(type, BULK);
         }
         const auto scatter = [&](attempt &op, const place &src) {
-            op.status = e->put_sgl({op.dst, op.dst + ROWS, op.dst + (2 * ROWS)}, {src + 1, src, src + 5},
-                                   {868, 868, 868}, &op.comp);
+            op.status = e->put_sgl({op.dst, op.dst + ROWS, op.dst + (2 * ROWS)},
+                                   {src + 1, src, src + 5}, {868, 868, 868},
+                                   &op.comp);
         };
 
         CUDA_CHECK(cuda.cuCtxSetCurrent(nullptr));
         cuda.cuda_double_fail(nullptr, nth, is_sticky);
-        bool has_error = e->try_register(table.pointer(), BULK, table.keys) != UCS_OK;
-        has_error     |= e->try_register(source.pointer(), BULK, source.keys) != UCS_OK;
+        bool has_error = e->try_register(table.pointer(), BULK, table.keys) !=
+                         UCS_OK;
+        has_error |= e->try_register(source.pointer(), BULK, source.keys) !=
+                     UCS_OK;
 
-        attempts[0].status = e->put(attempts[0].dst, table, BULK, &attempts[0].comp);
+        attempts[0].status = e->put(attempts[0].dst, table, BULK,
+                                    &attempts[0].comp);
         scatter(attempts[1], table);
-        attempts[2].status = e->put(attempts[2].dst, cold, BULK, &attempts[2].comp);
-        attempts[3].status = e->get(attempts[3].dst, source, BULK, &attempts[3].comp);
+        attempts[2].status = e->put(attempts[2].dst, cold, BULK,
+                                    &attempts[2].comp);
+        attempts[3].status = e->get(attempts[3].dst, source, BULK,
+                                    &attempts[3].comp);
         uct_iface_event_arm(e->iface, UCT_EVENT_SEND_COMP);
         attempts[4].status = e->put_short(attempts[4].dst, cold, 100);
 
@@ -59,7 +70,8 @@ protected:
 
         has_error |= check(attempts, flushed);
         EXPECT_TRUE(has_failed || !has_error);
-        EXPECT_TRUE(!take_log().empty() || !has_error) << "an error came with no message";
+        EXPECT_TRUE(!take_log().empty() || !has_error)
+                << "an error came with no message";
         return has_failed;
     }
 
@@ -69,8 +81,9 @@ protected:
         bool has_error = false, has_late_error = false;
 
         for (const attempt &op : attempts) {
-            const bool was_started = (op.status == UCS_INPROGRESS);
-            const ucs_status_t status = was_started ? op.comp.status : op.status;
+            const bool was_started    = (op.status == UCS_INPROGRESS);
+            const ucs_status_t status = was_started ? op.comp.status :
+                                                      op.status;
 
             EXPECT_EQ(was_started ? 1u : 0u, op.comp.num_calls);
             EXPECT_TRUE(op.dst.memory->is_right() || (status != UCS_OK));
@@ -89,7 +102,8 @@ protected:
 
         cuda.cuda_double_set_pace(CUDA_DOUBLE_STEPPED);
         while (run_with_failure(nth, is_sticky)) {
-            ASSERT_FALSE(cuda.cuda_double_take_violation(violation, sizeof(violation)))
+            ASSERT_FALSE(cuda.cuda_double_take_violation(violation,
+                                                         sizeof(violation)))
                     << violation << " after call " << nth << " failed";
             ASSERT_FALSE(HasFailure()) << "after call " << nth << " failed";
             ++nth;
@@ -130,7 +144,8 @@ TEST_P(faults, failure_with_no_completion_reaches_the_next_flush_once)
 
     for (const bool is_iface : {false, true}) {
         const auto flush = [&] {
-            return is_iface ? uct_iface_flush(e->iface, 0, nullptr) : uct_ep_flush(e->ep, 0, nullptr);
+            return is_iface ? uct_iface_flush(e->iface, 0, nullptr) :
+                              uct_ep_flush(e->ep, 0, nullptr);
         };
 
         fail("cuMemcpyAsync");
@@ -154,7 +169,8 @@ TEST_P(faults, nothing_behind_a_fence_vouches_for_a_failed_put)
     UCS_CHECK(e->put(flag, local, 8, &comp));
     fail("cuStreamQuery");
     EXPECT_EQ(UCS_ERR_IO_ERROR, e->wait(comp));
-    EXPECT_EQ(UCS_ERR_IO_ERROR, uct_ep_am_short(e->ep, entity::AM_ID, 0, nullptr, 0));
+    EXPECT_EQ(UCS_ERR_IO_ERROR,
+              uct_ep_am_short(e->ep, entity::AM_ID, 0, nullptr, 0));
     EXPECT_EQ(UCS_ERR_IO_ERROR, e->put_short(flag, local, 8));
     EXPECT_BYTES(unset, flag.memory->read());
     expect_log("cuStreamQuery failed");

@@ -17,7 +17,7 @@ struct request : uct_pending_req_t {
 
     static ucs_status_t resume(uct_pending_req_t *self)
     {
-        const ucs_status_t status = static_cast<request*>(self)->run();
+        const ucs_status_t status = static_cast<request *>(self)->run();
 
         return (status == UCS_INPROGRESS) ? UCS_OK : status;
     }
@@ -41,7 +41,9 @@ protected:
     void add_pending(const std::function<ucs_status_t()> &operation)
     {
         ASSERT_EQ(UCS_ERR_NO_RESOURCE, operation());
-        ASSERT_EQ(UCS_OK, uct_ep_pending_add(e->ep, &requests.emplace_back(operation), 0));
+        ASSERT_EQ(UCS_OK,
+                  uct_ep_pending_add(e->ep, &requests.emplace_back(operation),
+                                     0));
     }
 
     /* Lands all work but completes none, as a short put behind a fence does */
@@ -51,8 +53,8 @@ protected:
         EXPECT_OK(uct_ep_put_short(e->ep, nullptr, 0, 0, UCT_INVALID_RKEY));
     }
 
-    place               remote{};
-    place               local{};
+    place remote{};
+    place local{};
     std::deque<request> requests;
 };
 
@@ -61,7 +63,8 @@ TEST_P(flow, exhausted_event_pool_refuses_and_recovers)
     exhaust_events();
     EXPECT_EQ(UCS_ERR_NO_RESOURCE, e->put(remote, local, 8));
     EXPECT_EQ(UCS_ERR_NO_RESOURCE, e->put_sgl({remote}, {local}, {8}));
-    EXPECT_EQ(UCS_INPROGRESS, e->retry([&] { return e->put(remote, local, 8); }));
+    EXPECT_EQ(UCS_INPROGRESS,
+              e->retry([&] { return e->put(remote, local, 8); }));
     finish();
 }
 
@@ -89,7 +92,8 @@ TEST_P(flow, pending_requests_resume_in_order_and_are_not_overtaken)
     exhaust_events();
     for (size_t i = 0; i < (MIB / PART); ++i) {
         add_pending([&, i] {
-            const ucs_status_t status = e->put(remote + (i * PART), local + (i * PART), PART);
+            const ucs_status_t status = e->put(remote + (i * PART),
+                                               local + (i * PART), PART);
             if (status == UCS_INPROGRESS) {
                 started.push_back(i);
             }
@@ -97,7 +101,9 @@ TEST_P(flow, pending_requests_resume_in_order_and_are_not_overtaken)
         });
     }
 
-    EXPECT_OK(e->retry([&] { return uct_ep_am_short(e->ep, entity::AM_ID, 0, nullptr, 0); }));
+    EXPECT_OK(e->retry([&] {
+        return uct_ep_am_short(e->ep, entity::AM_ID, 0, nullptr, 0);
+    }));
     EXPECT_EQ(requests.size(), started.size());
     EXPECT_TRUE(std::is_sorted(started.begin(), started.end()));
     finish();
@@ -123,19 +129,23 @@ TEST_P(flow, fence_stands_behind_pending_requests)
     EXPECT_OK(uct_ep_fence(e->ep, 0));
     add_pending([&] { return e->put_short(remote + (MIB - 8), last, 8); });
     finish();
-    EXPECT_BYTES(last.memory->model, bytes(remote.memory->model.end() - 8, remote.memory->model.end()));
+    EXPECT_BYTES(last.memory->model, bytes(remote.memory->model.end() - 8,
+                                           remote.memory->model.end()));
 }
 
 TEST_P(flow, purge_hands_requests_back_unrun)
 {
-    std::vector<uct_pending_req_t*> purged;
+    std::vector<uct_pending_req_t *> purged;
 
     exhaust_events();
     add_pending([&] { return e->put(remote, local, 8); });
     add_pending([&] { return e->put(remote, local, 9); });
-    uct_ep_pending_purge(e->ep, [](uct_pending_req_t *req, void *arg) {
-        static_cast<decltype(purged)*>(arg)->push_back(req);
-    }, &purged);
+    uct_ep_pending_purge(
+            e->ep,
+            [](uct_pending_req_t *req, void *arg) {
+                static_cast<decltype(purged) *>(arg)->push_back(req);
+            },
+            &purged);
 
     EXPECT_EQ((decltype(purged){&requests[0], &requests[1]}), purged);
     const bytes before = remote.memory->model;
@@ -152,7 +162,8 @@ TEST_P(flow, pending_request_may_destroy_its_endpoint)
         uct_ep_destroy(std::exchange(e->ep, e->connect(*e)));
         has_run = true;
         return UCS_OK;
-    }), 0));
+    }),
+                                 0));
     e->wait([&] { return has_run; });
     finish();
 }

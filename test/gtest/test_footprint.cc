@@ -69,7 +69,10 @@ protected:
     static void wait_for_threads(const std::string &states)
     {
         spin_until([&] { return copy_threads() == states; },
-                   [] { std::this_thread::sleep_for(std::chrono::milliseconds(1)); });
+                   [] {
+                       std::this_thread::sleep_for(
+                               std::chrono::milliseconds(1));
+                   });
     }
 
     void put_pageable()
@@ -92,12 +95,17 @@ TEST_P(footprint, warm_operations_do_not_allocate)
         is_counting     = true;
         for (int round = 0; round < num_rounds; ++round) {
             for (size_t at = 0; at < (100 * KIB); at += KIB) {
-                UCS_CHECK(e->retry([&] { return e->put(remote + at, table + at, 868); }));
+                UCS_CHECK(e->retry(
+                        [&] { return e->put(remote + at, table + at, 868); }));
             }
-            UCS_CHECK(e->retry([&] { return e->get(cold, remote + (MIB / 2), MIB / 2); }));
-            UCS_CHECK(e->retry([&] { return e->put(remote + (MIB / 8), cold + (MIB / 2), MIB / 4); }));
+            UCS_CHECK(e->retry(
+                    [&] { return e->get(cold, remote + (MIB / 2), MIB / 2); }));
+            UCS_CHECK(e->retry([&] {
+                return e->put(remote + (MIB / 8), cold + (MIB / 2), MIB / 4);
+            }));
             EXPECT_OK(e->put_short(remote + (400 * KIB), table, 8));
-            EXPECT_OK(uct_ep_am_short(e->ep, entity::AM_ID, 0, table.pointer(), 4096));
+            EXPECT_OK(uct_ep_am_short(e->ep, entity::AM_ID, 0, table.pointer(),
+                                      4096));
             EXPECT_OK(e->flush());
         }
         is_counting = false;
@@ -108,7 +116,8 @@ TEST_P(footprint, warm_operations_do_not_allocate)
     EXPECT_EQ(0u, count_allocations(200));
 }
 
-TEST_P(footprint, copy_threads_start_on_first_use_sleep_when_idle_and_end_on_close)
+TEST_P(footprint,
+       copy_threads_start_on_first_use_sleep_when_idle_and_end_on_close)
 {
     open({{"COPY_THREADS", "3"}});
     wait_for_threads("");

@@ -15,17 +15,20 @@ protected:
             return {UCS_MEMORY_TYPE_HOST};
         }
 
-        return {UCS_MEMORY_TYPE_HOST, UCS_MEMORY_TYPE_CUDA, UCS_MEMORY_TYPE_CUDA_MANAGED};
+        return {UCS_MEMORY_TYPE_HOST, UCS_MEMORY_TYPE_CUDA,
+                UCS_MEMORY_TYPE_CUDA_MANAGED};
     }
 
-    ucs_status_t alloc(ucs_memory_type_t type, size_t length, uct_allocated_memory_t &memory)
+    ucs_status_t
+    alloc(ucs_memory_type_t type, size_t length, uct_allocated_memory_t &memory)
     {
         const uct_alloc_method_t method = UCT_ALLOC_METHOD_MD;
         uct_mem_alloc_params_t params   = {};
 
-        params.field_mask = UCT_MEM_ALLOC_PARAM_FIELD_MEM_TYPE | UCT_MEM_ALLOC_PARAM_FIELD_MDS;
-        params.mem_type   = type;
-        params.mds        = {&e->md, 1};
+        params.field_mask = UCT_MEM_ALLOC_PARAM_FIELD_MEM_TYPE |
+                            UCT_MEM_ALLOC_PARAM_FIELD_MDS;
+        params.mem_type = type;
+        params.mds      = {&e->md, 1};
         return uct_mem_alloc(length, &method, 1, &params, &memory);
     }
 
@@ -37,19 +40,21 @@ protected:
         return type;
     }
 
-    ucs_status_t estimate(uct_ep_operation_t op, ucs_memory_type_t local, ucs_memory_type_t remote,
-                          double &bandwidth)
+    ucs_status_t estimate(uct_ep_operation_t op, ucs_memory_type_t local,
+                          ucs_memory_type_t remote, double &bandwidth)
     {
         uct_perf_attr_t attr = {};
 
-        attr.field_mask = UCT_PERF_ATTR_FIELD_OPERATION | UCT_PERF_ATTR_FIELD_LOCAL_MEMORY_TYPE |
-                          UCT_PERF_ATTR_FIELD_REMOTE_MEMORY_TYPE | UCT_PERF_ATTR_FIELD_BANDWIDTH;
+        attr.field_mask = UCT_PERF_ATTR_FIELD_OPERATION |
+                          UCT_PERF_ATTR_FIELD_LOCAL_MEMORY_TYPE |
+                          UCT_PERF_ATTR_FIELD_REMOTE_MEMORY_TYPE |
+                          UCT_PERF_ATTR_FIELD_BANDWIDTH;
         attr.operation          = op;
         attr.local_memory_type  = local;
         attr.remote_memory_type = remote;
 
         const ucs_status_t status = uct_iface_estimate_perf(e->iface, &attr);
-        bandwidth                 = attr.bandwidth.dedicated + attr.bandwidth.shared;
+        bandwidth = attr.bandwidth.dedicated + attr.bandwidth.shared;
         return status;
     }
 };
@@ -64,11 +69,14 @@ TEST_P(md, allocates_detects_and_copies_each_type)
         src.memory->refill();
         ASSERT_EQ(UCS_OK, alloc(type, MIB, memory));
         EXPECT_EQ(type, detect(memory.address));
-        EXPECT_TRUE(!is_gpu() || (is_pinned(memory.address) == (type == UCS_MEMORY_TYPE_HOST)));
+        EXPECT_TRUE(!is_gpu() || (is_pinned(memory.address) ==
+                                  (type == UCS_MEMORY_TYPE_HOST)));
 
         const auto address = uint64_t(memory.address);
-        EXPECT_OK(uct_ep_put_short(e->ep, src.pointer(), MIB, address, UCT_INVALID_RKEY));
-        EXPECT_OK(uct_ep_get_short(e->ep, dst.pointer(), MIB, address, UCT_INVALID_RKEY));
+        EXPECT_OK(uct_ep_put_short(e->ep, src.pointer(), MIB, address,
+                                   UCT_INVALID_RKEY));
+        EXPECT_OK(uct_ep_get_short(e->ep, dst.pointer(), MIB, address,
+                                   UCT_INVALID_RKEY));
         EXPECT_BYTES(src.memory->model, dst.memory->read());
         EXPECT_OK(uct_mem_free(&memory));
     }
@@ -86,17 +94,21 @@ TEST_P(md, allocation_that_is_too_large_fails_cleanly)
 
 TEST_P(md, bandwidth_setting_is_what_estimates_use)
 {
-    const ucs_memory_type_t host = UCS_MEMORY_TYPE_HOST, device = UCS_MEMORY_TYPE_CUDA;
+    const ucs_memory_type_t host   = UCS_MEMORY_TYPE_HOST,
+                            device = UCS_MEMORY_TYPE_CUDA;
     double bandwidth;
 
     open({{"BW", "1MBs, h2d:2MBs, d2h:3MBs, d2d:4MBs"}});
-    const auto megabytes = [&](uct_ep_operation_t op, ucs_memory_type_t local, ucs_memory_type_t remote) {
+    const auto megabytes = [&](uct_ep_operation_t op, ucs_memory_type_t local,
+                               ucs_memory_type_t remote) {
         UCS_CHECK(estimate(op, local, remote, bandwidth));
         return bandwidth / MIB;
     };
 
     EXPECT_EQ(1, megabytes(UCT_EP_OP_PUT_ZCOPY, host, host));
-    EXPECT_EQ(UCS_ERR_UNSUPPORTED, estimate(UCT_EP_OP_PUT_ZCOPY, host, UCS_MEMORY_TYPE_ZE_DEVICE, bandwidth));
+    EXPECT_EQ(UCS_ERR_UNSUPPORTED,
+              estimate(UCT_EP_OP_PUT_ZCOPY, host, UCS_MEMORY_TYPE_ZE_DEVICE,
+                       bandwidth));
     if (is_gpu()) {
         EXPECT_EQ(2, megabytes(UCT_EP_OP_PUT_ZCOPY, host, device));
         EXPECT_EQ(3, megabytes(UCT_EP_OP_GET_ZCOPY, host, device));

@@ -17,7 +17,8 @@ namespace {
 
 class sleeper {
 public:
-    explicit sleeper(const entity &owner) : m_owner(owner), m_epoll(epoll_create1(0))
+    explicit sleeper(const entity &owner) :
+        m_owner(owner), m_epoll(epoll_create1(0))
     {
         epoll_event event = {EPOLLIN, {}};
         int fd;
@@ -33,7 +34,8 @@ public:
 
     ucs_status_t arm() const
     {
-        return uct_iface_event_arm(m_owner.iface, UCT_EVENT_SEND_COMP | UCT_EVENT_RECV);
+        return uct_iface_event_arm(m_owner.iface,
+                                   UCT_EVENT_SEND_COMP | UCT_EVENT_RECV);
     }
 
     bool is_woken(int milliseconds) const
@@ -56,7 +58,7 @@ public:
 
 private:
     const entity &m_owner;
-    int          m_epoll;
+    int m_epoll;
 };
 
 ucs_status_t send_number(uct_ep_h ep, uint64_t number)
@@ -79,26 +81,32 @@ class messages : public engine_test {};
 TEST_P(messages, every_form_arrives_whole_and_in_order)
 {
     bytes data             = random_bytes(8256);
-    const uct_iov_t iovs[] = {{data.data(), 3, nullptr, 0, 1}, {&data[3], 2, nullptr, 0, 1}};
+    const uct_iov_t iovs[] = {{data.data(), 3, nullptr, 0, 1},
+                              {&data[3], 2, nullptr, 0, 1}};
     const auto pack        = [](void *dst, void *arg) {
         memcpy(dst, arg, 8256);
         return size_t(8256);
     };
 
-    EXPECT_OK(uct_ep_am_short(e->ep, entity::AM_ID, number_in(data), &data[8], 8248));
+    EXPECT_OK(uct_ep_am_short(e->ep, entity::AM_ID, number_in(data), &data[8],
+                              8248));
     EXPECT_OK(uct_ep_am_short_iov(e->ep, entity::AM_ID, iovs, 2));
-    EXPECT_EQ(8256, uct_ep_am_bcopy(e->ep, entity::AM_ID, pack, data.data(), 0));
+    EXPECT_EQ(8256,
+              uct_ep_am_bcopy(e->ep, entity::AM_ID, pack, data.data(), 0));
     EXPECT_TRUE(e->messages.empty());
 
     e->wait([&] { return e->messages.size() == 3; });
-    EXPECT_EQ((std::vector<bytes>{data, {data.begin(), data.begin() + 5}, data}), e->messages);
+    EXPECT_EQ(
+            (std::vector<bytes>{data, {data.begin(), data.begin() + 5}, data}),
+            e->messages);
 }
 
 TEST_P(messages, only_this_process_and_version_is_reachable)
 {
     const auto is_reachable = [&](const bytes &address) {
-        return uct_iface_is_reachable(e->iface, reinterpret_cast<const uct_device_addr_t*>(""),
-                                      reinterpret_cast<const uct_iface_addr_t*>(address.data()));
+        return uct_iface_is_reachable(
+                e->iface, reinterpret_cast<const uct_device_addr_t *>(""),
+                reinterpret_cast<const uct_iface_addr_t *>(address.data()));
     };
 
     EXPECT_TRUE(is_reachable(entity().address()));
@@ -129,7 +137,8 @@ TEST_P(messages, sleeping_threads_exchange_many)
     uint64_t next[NUM_SENDERS] = {};
 
     e->on_message = [&](const bytes &message) {
-        EXPECT_EQ(next[number_in(message) / COUNT]++, number_in(message) % COUNT);
+        EXPECT_EQ(next[number_in(message) / COUNT]++,
+                  number_in(message) % COUNT);
     };
 
     for (uint64_t sender = 0; sender < NUM_SENDERS; ++sender) {
@@ -138,12 +147,14 @@ TEST_P(messages, sleeping_threads_exchange_many)
             const sleeper sleep(self);
             uct_ep_h ep = self.connect(*e);
 
-            for (uint64_t number = sender * COUNT; number < ((sender + 1) * COUNT);) {
+            for (uint64_t number = sender * COUNT;
+                 number < ((sender + 1) * COUNT);) {
                 static thread_local bool is_resumed;
-                uct_pending_req_t req = {[](uct_pending_req_t*) {
-                    is_resumed = true;
-                    return UCS_OK;
-                }, {}};
+                uct_pending_req_t req = {[](uct_pending_req_t *) {
+                                             is_resumed = true;
+                                             return UCS_OK;
+                                         },
+                                         {}};
 
                 is_resumed = false;
                 if (send_number(ep, number) == UCS_OK) {
@@ -156,7 +167,8 @@ TEST_P(messages, sleeping_threads_exchange_many)
         });
     }
 
-    sleeper(*e).sleep_until([&] { return e->messages.size() == (NUM_SENDERS * COUNT); });
+    sleeper(*e).sleep_until(
+            [&] { return e->messages.size() == (NUM_SENDERS * COUNT); });
     for (std::thread &sender : senders) {
         sender.join();
     }
@@ -190,7 +202,8 @@ TEST_P(messages, descriptor_drives_staged_and_fenced_copies_to_the_end)
         UCS_CHECK(e->put(remote, pageable(6 * MIB), 6 * MIB, &comp));
         EXPECT_OK(uct_ep_fence(e->ep, 0));
         for (size_t i = 0; i < 100; ++i) {
-            UCS_CHECK(e->put(remote + (i * 900), rows + (i * 1000), 868, &comp));
+            UCS_CHECK(
+                    e->put(remote + (i * 900), rows + (i * 1000), 868, &comp));
         }
         EXPECT_OK(uct_ep_fence(e->ep, 0));
         UCS_CHECK(e->get(pageable(6 * MIB), remote, 6 * MIB, &comp));

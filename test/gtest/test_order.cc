@@ -28,7 +28,8 @@ TEST_P(order, flush_without_a_completion_is_in_progress_until_the_bytes_land)
 {
     for (const bool is_iface : {false, true}) {
         const auto flush = [&] {
-            return is_iface ? uct_iface_flush(e->iface, 0, nullptr) : uct_ep_flush(e->ep, 0, nullptr);
+            return is_iface ? uct_iface_flush(e->iface, 0, nullptr) :
+                              uct_ep_flush(e->ep, 0, nullptr);
         };
 
         EXPECT_OK(flush());
@@ -72,7 +73,8 @@ TEST_P(order, fence_holds_across_queues)
 
     for (const bool is_iface : {false, true}) {
         const auto fence = [&] {
-            EXPECT_OK(is_iface ? uct_iface_fence(e->iface, 0) : uct_ep_fence(e->ep, 0));
+            EXPECT_OK(is_iface ? uct_iface_fence(e->iface, 0) :
+                                 uct_ep_fence(e->ep, 0));
         };
 
         UCS_CHECK(e->put(first, pageable(LARGE), LARGE));
@@ -100,9 +102,13 @@ TEST_P(order, short_operation_waits_for_a_fence)
 
 TEST_P(order, fence_holds_a_message_back_until_the_puts_have_landed)
 {
-    const auto send = [&] { return uct_ep_am_short(e->ep, entity::AM_ID, 0, nullptr, 0); };
+    const auto send = [&] {
+        return uct_ep_am_short(e->ep, entity::AM_ID, 0, nullptr, 0);
+    };
 
-    e->on_message = [&](const bytes&) { EXPECT_TRUE(all_buffers_are_right()); };
+    e->on_message = [&](const bytes &) {
+        EXPECT_TRUE(all_buffers_are_right());
+    };
     UCS_CHECK(e->put(target(LARGE), pageable(LARGE), LARGE));
     EXPECT_OK(uct_ep_fence(e->ep, 0));
     EXPECT_EQ(UCS_ERR_NO_RESOURCE, send());
@@ -117,7 +123,8 @@ TEST_P(order, callback_may_start_operations_and_call_progress)
 
     for (size_t i = 0; (i + 1) < comps.size(); ++i) {
         comps[i].on_done = [&, i] {
-            UCS_CHECK(e->put(remote + (8 * (i + 1)), local + (8 * (i + 1)), 8, &comps[i + 1]));
+            UCS_CHECK(e->put(remote + (8 * (i + 1)), local + (8 * (i + 1)), 8,
+                             &comps[i + 1]));
             uct_iface_progress(e->iface);
         };
     }
@@ -132,9 +139,12 @@ TEST_P(order, callback_may_destroy_its_endpoint)
     const place local = pageable(LARGE), remote = target(LARGE);
     completion first, rest(3);
 
-    first.on_done = [&] { uct_ep_destroy(std::exchange(e->ep, e->connect(*e))); };
+    first.on_done = [&] {
+        uct_ep_destroy(std::exchange(e->ep, e->connect(*e)));
+    };
     for (size_t i = 0; i < 4; ++i) {
-        UCS_CHECK(e->put(remote + (i * MIB), local + (i * MIB), MIB, (i == 0) ? &first : &rest));
+        UCS_CHECK(e->put(remote + (i * MIB), local + (i * MIB), MIB,
+                         (i == 0) ? &first : &rest));
     }
 
     EXPECT_OK(e->wait(first));

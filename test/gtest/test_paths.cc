@@ -22,11 +22,11 @@ protected:
     }
 };
 
-TEST_P(paths, first_or_large_operation_starts_at_once_and_others_by_the_next_call)
+TEST_P(paths,
+       first_or_large_operation_starts_at_once_and_others_by_the_next_call)
 {
     const std::function<void()> calls[] = {
-        [&] { e->progress(); },
-        [&] { uct_ep_fence(e->ep, 0); },
+        [&] { e->progress(); }, [&] { uct_ep_fence(e->ep, 0); },
         [&] { uct_ep_flush(e->ep, 0, nullptr); },
         [&] { uct_iface_event_arm(e->iface, UCT_EVENT_SEND_COMP); }};
     const place remote = target(3 * MIB), local = pinned(3 * MIB);

@@ -35,13 +35,15 @@ protected:
         return is_pinned(host.memory->at(offset));
     }
 
-    /* Both ways, in one piece and in rows that straddle whatever edges there are */
+    /* Both ways, in one piece and in rows that straddle whatever edges there
+     * are */
     void copy_every_way()
     {
         for (const size_t piece : {SIZE, size_t(100000), size_t(1720)}) {
             for (const bool is_get : {false, true}) {
                 (is_get ? device : host).memory->refill();
-                for (size_t at = 0; (at + piece) <= SIZE; at += piece + (at % 2)) {
+                for (size_t at  = 0; (at + piece) <= SIZE;
+                     at        += piece + (at % 2)) {
                     UCS_CHECK(is_get ? e->get(host + at, device + at, piece) :
                                        e->put(device + at, host + at, piece));
                 }
@@ -50,13 +52,15 @@ protected:
         }
     }
 
-    /* Frees a part of the host buffer, and gets new pages at the same address */
+    /* Frees a part of the host buffer, and gets new pages at the same address
+     */
     void remap(size_t begin, size_t end)
     {
         void *address = host.memory->at(begin);
 
-        ASSERT_EQ(address, mmap(address, end - begin, PROT_READ | PROT_WRITE,
-                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
+        ASSERT_EQ(address,
+                  mmap(address, end - begin, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
         if (has_double()) {
             cuda.cuda_double_remap(address, end - begin);
         }
@@ -94,7 +98,8 @@ TEST_P(pins, overlapping_ranges_each_keep_only_their_own)
     const registration low = register_part(0, 600001);
 
     register_part(300003, SIZE);
-    EXPECT_TRUE(is_pinned_at(0) && is_pinned_at(600001) && is_pinned_at(SIZE - 1));
+    EXPECT_TRUE(is_pinned_at(0) && is_pinned_at(600001) &&
+                is_pinned_at(SIZE - 1));
     copy_every_way();
 
     EXPECT_OK(e->deregister(low));
@@ -107,12 +112,16 @@ TEST_P(pins, overlapping_ranges_each_keep_only_their_own)
 
 TEST_P(pins, pin_of_the_program_is_used_and_never_removed)
 {
-    for (const auto &[begin, end] : {std::pair<size_t, size_t>{0, SIZE}, {0, 7777}, {500001, 500100},
+    for (const auto &[begin, end] : {std::pair<size_t, size_t>{0, SIZE},
+                                     {0, 7777},
+                                     {500001, 500100},
                                      {SIZE - 7777, SIZE}}) {
-        CUDA_CHECK(uct_replay_cu.cuMemHostRegister_v2(host.memory->at(begin), end - begin, 0));
+        CUDA_CHECK(uct_replay_cu.cuMemHostRegister_v2(host.memory->at(begin),
+                                                      end - begin, 0));
         const registration keys = register_part(0, SIZE);
 
-        EXPECT_TRUE(is_pinned_at(0) && is_pinned_at(400000) && is_pinned_at(SIZE - 1));
+        EXPECT_TRUE(is_pinned_at(0) && is_pinned_at(400000) &&
+                    is_pinned_at(SIZE - 1));
         copy_every_way();
         EXPECT_OK(e->deregister(keys));
         EXPECT_EQ((end - begin) == SIZE, is_pinned_at(400000));
@@ -134,7 +143,8 @@ TEST_P(pins, read_only_pin_is_not_written_by_the_device)
 {
     constexpr unsigned READ_ONLY = 8;
 
-    SKIP_UNLESS(uct_replay_cu.cuMemHostRegister_v2(host.pointer(), SIZE, READ_ONLY) == 0,
+    SKIP_UNLESS(uct_replay_cu.cuMemHostRegister_v2(host.pointer(), SIZE,
+                                                   READ_ONLY) == 0,
                 "this GPU has no read-only pins");
     copy_every_way();
     CUDA_CHECK(uct_replay_cu.cuMemHostUnregister(host.pointer()));
@@ -195,7 +205,8 @@ TEST_P(pins, another_thread_may_register_and_deregister_meanwhile)
     std::thread other([&] {
         entity self;
         while (!is_done) {
-            const registration keys = self.register_range(host.memory->at(5000), SIZE / 2);
+            const registration keys = self.register_range(host.memory->at(5000),
+                                                          SIZE / 2);
             std::this_thread::sleep_for(std::chrono::microseconds(300));
             EXPECT_OK(self.deregister(keys));
         }
@@ -236,7 +247,8 @@ TEST_P(pins, closing_the_memory_domain_unpins_what_was_left)
 {
     uct_mem_h memh;
 
-    EXPECT_OK(uct_md_mem_reg(entity().md, host.pointer(), SIZE, UCT_MD_MEM_ACCESS_ALL, &memh));
+    EXPECT_OK(uct_md_mem_reg(entity().md, host.pointer(), SIZE,
+                             UCT_MD_MEM_ACCESS_ALL, &memh));
     EXPECT_FALSE(is_pinned_at(0));
 }
 

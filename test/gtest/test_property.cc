@@ -19,13 +19,14 @@ static constexpr unsigned NUM_STEPS = 400;
 class property : public engine_test {
 protected:
     struct access {
-        place  where;
+        place where;
         size_t length;
-        bool   is_write;
+        bool is_write;
 
         bool conflicts(const access &other) const
         {
-            return (is_write || other.is_write) && (where.address() < (other.where.address() + other.length)) &&
+            return (is_write || other.is_write) &&
+                   (where.address() < (other.where.address() + other.length)) &&
                    (other.where.address() < (where.address() + length));
         }
     };
@@ -57,7 +58,8 @@ protected:
 
     void fence()
     {
-        EXPECT_OK((below(2) == 0) ? uct_ep_fence(e->ep, 0) : uct_iface_fence(e->iface, 0));
+        EXPECT_OK((below(2) == 0) ? uct_ep_fence(e->ep, 0) :
+                                    uct_iface_fence(e->iface, 0));
         m_unfenced.clear();
     }
 
@@ -65,7 +67,9 @@ protected:
     {
         const auto conflicts = [&](const access &earlier) {
             return std::any_of(accesses.begin(), accesses.end(),
-                               [&](const access &later) { return later.conflicts(earlier); });
+                               [&](const access &later) {
+                                   return later.conflicts(earlier);
+                               });
         };
 
         if (std::any_of(m_unfenced.begin(), m_unfenced.end(), conflicts)) {
@@ -74,7 +78,7 @@ protected:
         m_unfenced.insert(m_unfenced.end(), accesses.begin(), accesses.end());
     }
 
-    void post(const std::function<ucs_status_t(uct_completion_t*)> &operation)
+    void post(const std::function<ucs_status_t(uct_completion_t *)> &operation)
     {
         completion *comp = (below(3) == 0) ? nullptr : &m_comps.emplace_back();
         const ucs_status_t status = e->retry([&] { return operation(comp); });
@@ -88,8 +92,9 @@ protected:
     void post_copy(const place &to, const place &from)
     {
         const size_t length = random_length(SIZE);
-        const place dst = random_place(to, length), src = random_place(from, length);
-        const size_t form = below(8);
+        const place dst     = random_place(to, length),
+                    src     = random_place(from, length);
+        const size_t form   = below(8);
 
         order_after_conflicts({{dst, length, true}, {src, length, false}});
         post([&](uct_completion_t *comp) {
@@ -103,10 +108,11 @@ protected:
     /* Rows that are neighbours on either side, on both or on neither */
     void post_list(const place &to, const place &from)
     {
-        const size_t count = 1 + below(60);
-        const size_t most  = random_length(SIZE / count / 2);
+        const size_t count   = 1 + below(60);
+        const size_t most    = random_length(SIZE / count / 2);
         const bool is_packed = below(2) == 0;
-        place dst = random_place(to, 2 * count * most), src = random_place(from, 2 * count * most);
+        place dst            = random_place(to, 2 * count * most),
+              src            = random_place(from, 2 * count * most);
         std::vector<place> dsts, srcs;
         std::vector<size_t> lengths;
         std::vector<access> accesses;
@@ -122,19 +128,22 @@ protected:
         }
 
         order_after_conflicts(accesses);
-        post([&](uct_completion_t *comp) { return e->put_sgl(dsts, srcs, lengths, comp); });
+        post([&](uct_completion_t *comp) {
+            return e->put_sgl(dsts, srcs, lengths, comp);
+        });
     }
 
     std::vector<place> make_memories()
     {
-        std::vector<place> memories = {target(SIZE), target(SIZE), pinned(SIZE), pageable(SIZE),
-                                       pageable(SIZE)};
+        std::vector<place> memories = {target(SIZE), target(SIZE), pinned(SIZE),
+                                       pageable(SIZE), pageable(SIZE)};
 
         /* The last has two pins that touch, with pageable memory around them */
         e->register_range(memories.back().memory->at(300001), 500000);
         e->register_range(memories.back().memory->at(800001), 400000);
         if (is_gpu()) {
-            memories.push_back(registered(pick<kind>({kind::MANAGED, kind::POOL, kind::VMM}), SIZE));
+            memories.push_back(registered(
+                    pick<kind>({kind::MANAGED, kind::POOL, kind::VMM}), SIZE));
         }
 
         return memories;
@@ -143,7 +152,8 @@ protected:
     void step(const std::vector<place> &memories)
     {
         const size_t to   = below(memories.size());
-        const size_t from = (to + 1 + below(memories.size() - 1)) % memories.size();
+        const size_t from = (to + 1 + below(memories.size() - 1)) %
+                            memories.size();
         const size_t what = below(100);
 
         if (what < 55) {
@@ -187,15 +197,17 @@ protected:
     }
 
 private:
-    std::mt19937_64        m_random;
-    std::vector<access>    m_unfenced;
+    std::mt19937_64 m_random;
+    std::vector<access> m_unfenced;
     std::deque<completion> m_comps;
 };
 
 TEST_P(property, random_operations_match_the_model)
 {
-    const char *wanted     = getenv("UCX_REPLAY_TEST_SEEDS");
-    const unsigned long last = (wanted != nullptr) ? std::stoul(wanted) : IS_SANITIZED ? 4 : 16;
+    const char *wanted       = getenv("UCX_REPLAY_TEST_SEEDS");
+    const unsigned long last = (wanted != nullptr) ? std::stoul(wanted) :
+                               IS_SANITIZED        ? 4 :
+                                                     16;
 
     for (unsigned seed = 1; (seed <= last) && !HasFailure(); ++seed) {
         SCOPED_TRACE("seed " + std::to_string(seed));

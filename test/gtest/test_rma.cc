@@ -11,7 +11,8 @@
 #include <random>
 #include <unistd.h>
 
-static constexpr size_t SIZES[] = {1, 15, 16, 17, 868, 4097, 70001, 300007, 5 * MIB + 3};
+static constexpr size_t SIZES[] = {1,    15,    16,     17,         868,
+                                   4097, 70001, 300007, 5 * MIB + 3};
 static constexpr size_t ROOM    = 5 * MIB + 64;
 
 class rma : public engine_test {
@@ -29,7 +30,8 @@ protected:
         return result;
     }
 
-    using transfer = std::function<void(const place &local, const place &remote, size_t length)>;
+    using transfer = std::function<void(const place &local, const place &remote,
+                                        size_t length)>;
 
     void for_each_size(const transfer &run, bool changes_local)
     {
@@ -38,7 +40,8 @@ protected:
         for (const place &local : locals(ROOM)) {
             for (const size_t length : SIZES) {
                 run(local + (length % 13), remote + (length % 7), length);
-                ASSERT_TRUE((changes_local ? local : remote).memory->is_right()) << length;
+                ASSERT_TRUE((changes_local ? local : remote).memory->is_right())
+                        << length;
             }
         }
 
@@ -48,34 +51,42 @@ protected:
 
 TEST_P(rma, put_zcopy)
 {
-    for_each_size([&](const place &local, const place &remote, size_t length) {
-        completion comp;
-        ASSERT_EQ(UCS_INPROGRESS, e->put(remote, local, length, &comp));
-        EXPECT_OK(e->wait(comp));
-    }, false);
+    for_each_size(
+            [&](const place &local, const place &remote, size_t length) {
+                completion comp;
+                ASSERT_EQ(UCS_INPROGRESS, e->put(remote, local, length, &comp));
+                EXPECT_OK(e->wait(comp));
+            },
+            false);
 }
 
 TEST_P(rma, get_zcopy)
 {
-    for_each_size([&](const place &local, const place &remote, size_t length) {
-        completion comp;
-        ASSERT_EQ(UCS_INPROGRESS, e->get(local, remote, length, &comp));
-        EXPECT_OK(e->wait(comp));
-    }, true);
+    for_each_size(
+            [&](const place &local, const place &remote, size_t length) {
+                completion comp;
+                ASSERT_EQ(UCS_INPROGRESS, e->get(local, remote, length, &comp));
+                EXPECT_OK(e->wait(comp));
+            },
+            true);
 }
 
 TEST_P(rma, put_short_lands_before_it_returns)
 {
-    for_each_size([&](const place &local, const place &remote, size_t length) {
-        EXPECT_OK(e->put_short(remote, local, length));
-    }, false);
+    for_each_size(
+            [&](const place &local, const place &remote, size_t length) {
+                EXPECT_OK(e->put_short(remote, local, length));
+            },
+            false);
 }
 
 TEST_P(rma, get_short_lands_before_it_returns)
 {
-    for_each_size([&](const place &local, const place &remote, size_t length) {
-        EXPECT_OK(e->get_short(local, remote, length));
-    }, true);
+    for_each_size(
+            [&](const place &local, const place &remote, size_t length) {
+                EXPECT_OK(e->get_short(local, remote, length));
+            },
+            true);
 }
 
 TEST_P(rma, bcopy)
@@ -85,29 +96,33 @@ TEST_P(rma, bcopy)
     bytes fetched;
 
     const auto pack = [](void *dst, void *arg) {
-        const bytes &src = *static_cast<bytes*>(arg);
+        const bytes &src = *static_cast<bytes *>(arg);
         memcpy(dst, src.data(), src.size());
         return src.size();
     };
     const auto unpack = [](void *arg, const void *src, size_t length) {
-        static_cast<bytes*>(arg)->assign(static_cast<const uint8_t*>(src),
-                                         static_cast<const uint8_t*>(src) + length);
+        static_cast<bytes *>(arg)->assign(static_cast<const uint8_t *>(src),
+                                          static_cast<const uint8_t *>(src) +
+                                                  length);
     };
 
-    EXPECT_EQ(ssize_t(data.size()), uct_ep_put_bcopy(e->ep, pack, &data, remote.address(), remote.keys.rkey));
+    EXPECT_EQ(ssize_t(data.size()),
+              uct_ep_put_bcopy(e->ep, pack, &data, remote.address(),
+                               remote.keys.rkey));
     EXPECT_BYTES(data, remote.memory->read());
-    EXPECT_OK(uct_ep_get_bcopy(e->ep, unpack, &fetched, data.size(), remote.address(),
-                               remote.keys.rkey, nullptr));
+    EXPECT_OK(uct_ep_get_bcopy(e->ep, unpack, &fetched, data.size(),
+                               remote.address(), remote.keys.rkey, nullptr));
     EXPECT_BYTES(data, fetched);
 
-    EXPECT_EQ(UCS_ERR_INVALID_PARAM, uct_ep_get_bcopy(e->ep, unpack, &fetched, data.size() + 1,
-                                                      remote.address(), remote.keys.rkey, nullptr));
+    EXPECT_EQ(UCS_ERR_INVALID_PARAM,
+              uct_ep_get_bcopy(e->ep, unpack, &fetched, data.size() + 1,
+                               remote.address(), remote.keys.rkey, nullptr));
     expect_log("exceeds the limit of 8192");
 }
 
 TEST_P(rma, every_pair_of_alignments)
 {
-    constexpr size_t SLOT = 384;
+    constexpr size_t SLOT  = 384;
     const size_t lengths[] = {1, 2, 15, 16, 17, 31, 33, 127, 129, 300};
     const size_t room      = 17 * 17 * std::size(lengths) * SLOT;
     const place remote     = target(room);
@@ -119,7 +134,8 @@ TEST_P(rma, every_pair_of_alignments)
                 for (const size_t length : lengths) {
                     const place near = local + slot + (i % 17);
                     const place far  = remote + slot + (i / 17);
-                    UCS_CHECK(is_get ? e->get(near, far, length) : e->put(far, near, length));
+                    UCS_CHECK(is_get ? e->get(near, far, length) :
+                                       e->put(far, near, length));
                     slot += SLOT;
                 }
             }
@@ -147,15 +163,19 @@ TEST_P(rma, most_iovs_of_mixed_memory_complete_once)
 
         remote.memory->refill();
         for (size_t i = 0; i < count; ++i) {
-            const place local   = sources[(i / 5) % sources.size()] + (i * SLOT);
+            const place local = sources[(i / 5) % sources.size()] + (i * SLOT);
             const size_t length = (i * 7) % SLOT;
             iovs.push_back(local.iov(length));
-            is_get ? local.expect(remote + offset, length) : (remote + offset).expect(local, length);
+            is_get ? local.expect(remote + offset, length) :
+                     (remote + offset).expect(local, length);
             offset += length;
         }
 
-        ASSERT_EQ(UCS_INPROGRESS, (is_get ? uct_ep_get_zcopy : uct_ep_put_zcopy)(
-                e->ep, iovs.data(), count, remote.address(), remote.keys.rkey, &comp));
+        ASSERT_EQ(UCS_INPROGRESS,
+                  (is_get ? uct_ep_get_zcopy :
+                            uct_ep_put_zcopy)(e->ep, iovs.data(), count,
+                                              remote.address(),
+                                              remote.keys.rkey, &comp));
         EXPECT_OK(e->wait(comp));
         EXPECT_TRUE(all_buffers_are_right());
         finish();
@@ -171,10 +191,12 @@ TEST_P(rma, strided_iov)
     const uct_iov_t iov = {local.pointer(), 33, local.keys.memh, 500, 100};
 
     for (size_t i = 0; i < iov.count; ++i) {
-        (remote + (i * iov.length)).expect(local + (i * iov.stride), iov.length);
+        (remote + (i * iov.length))
+                .expect(local + (i * iov.stride), iov.length);
     }
 
-    UCS_CHECK(uct_ep_put_zcopy(e->ep, &iov, 1, remote.address(), remote.keys.rkey, nullptr));
+    UCS_CHECK(uct_ep_put_zcopy(e->ep, &iov, 1, remote.address(),
+                               remote.keys.rkey, nullptr));
     finish();
 }
 
@@ -182,14 +204,15 @@ TEST_P(rma, scatter_gather_of_random_rows_from_several_tables)
 {
     constexpr size_t ROW = 1720, NUM_ROWS = 3000;
     const std::vector<place> tables = locals(1000 * ROW);
-    const place batches[]           = {target(NUM_ROWS * ROW), target(NUM_ROWS * ROW)};
+    const place batches[] = {target(NUM_ROWS * ROW), target(NUM_ROWS * ROW)};
     std::vector<place> dsts, srcs;
     std::vector<size_t> lengths;
     std::mt19937 random(1);
     completion comp;
 
     for (size_t i = 0; i < NUM_ROWS; ++i) {
-        srcs.push_back(tables[(i / 100) % tables.size()] + ((random() % 1000) * ROW));
+        srcs.push_back(tables[(i / 100) % tables.size()] +
+                       ((random() % 1000) * ROW));
         dsts.push_back(batches[(i / 70) % 2] + (i * ROW));
         lengths.push_back(((i % 500) == 7) ? 0 : ROW);
     }
@@ -208,7 +231,9 @@ TEST_P(rma, more_operations_than_the_queues_hold)
     completion comp(COUNT);
 
     for (size_t i = 0; i < COUNT; ++i) {
-        const auto put = [&] { return e->put(remote + (i * 3), local + (i * 4), 3, &comp); };
+        const auto put = [&] {
+            return e->put(remote + (i * 3), local + (i * 4), 3, &comp);
+        };
         if (put() == UCS_ERR_NO_RESOURCE) {
             was_refused = true;
             UCS_CHECK(e->retry(put));
@@ -236,27 +261,34 @@ TEST_P(rma, copy_over_4_gib)
     constexpr size_t SIZE = (size_t(4) << 30) + (3 * MIB) + 8;
 
     SKIP_UNLESS(!IS_SANITIZED, "too large for a sanitizer");
-    SKIP_UNLESS(size_t(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) > (3 * SIZE),
+    SKIP_UNLESS(size_t(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) >
+                        (3 * SIZE),
                 "needs 13 GiB of memory");
 
     buffer host(kind::HOST, SIZE, false);
     buffer device(target_kind(), SIZE, false);
-    auto *words         = reinterpret_cast<uint64_t*>(host.at());
+    auto *words         = reinterpret_cast<uint64_t *>(host.at());
     const place remote  = e->register_buffer(device);
     const uct_iov_t iov = {host.at(), SIZE, UCT_MEM_HANDLE_NULL, 0, 1};
-    const auto word     = [](size_t index) { return (index + 1) * 0x9e3779b97f4a7c15; };
+    const auto word     = [](size_t index) {
+        return (index + 1) * 0x9e3779b97f4a7c15;
+    };
 
     for (size_t i = 0; i < (SIZE / 8); ++i) {
         words[i] = word(i);
     }
 
-    /* One way in place and the other staged, and the reverse without the kernel */
+    /* One way in place and the other staged, and the reverse without the kernel
+     */
     for (const bool is_get : {false, true}) {
         const bool is_pinned    = (is_get == (GetParam() == engine::CUDA));
-        const registration keys = is_pinned ? e->register_range(host.at(), SIZE) : registration{};
+        const registration keys = is_pinned ?
+                                          e->register_range(host.at(), SIZE) :
+                                          registration{};
 
-        UCS_CHECK((is_get ? uct_ep_get_zcopy : uct_ep_put_zcopy)(e->ep, &iov, 1, remote.address(),
-                                                                 remote.keys.rkey, nullptr));
+        UCS_CHECK((is_get ? uct_ep_get_zcopy :
+                            uct_ep_put_zcopy)(e->ep, &iov, 1, remote.address(),
+                                              remote.keys.rkey, nullptr));
         EXPECT_OK(e->flush());
         if (is_pinned) {
             EXPECT_OK(e->deregister(keys));

@@ -41,14 +41,16 @@ protected:
         stop();
         UCS_CHECK(ucp_config_read(nullptr, nullptr, &config));
         for (const auto &[name, value] : engine_settings({})) {
-            UCS_CHECK(ucp_config_modify(config, ("REPLAY_COPY_" + name).c_str(), value.c_str()));
+            UCS_CHECK(ucp_config_modify(config, ("REPLAY_COPY_" + name).c_str(),
+                                        value.c_str()));
         }
         for (const auto &[name, value] : extra) {
             UCS_CHECK(ucp_config_modify(config, name.c_str(), value.c_str()));
         }
 
         params.field_mask = UCP_PARAM_FIELD_FEATURES;
-        params.features   = UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP;
+        params.features   = UCP_FEATURE_TAG | UCP_FEATURE_RMA |
+                          UCP_FEATURE_WAKEUP;
         UCS_CHECK(ucp_init(&params, config, &context));
         ucp_config_release(config);
         UCS_CHECK(ucp_worker_create(context, &worker_params, &sender));
@@ -85,7 +87,8 @@ protected:
     {
         pollfd fds[] = {{-1, POLLIN, 0}, {-1, POLLIN, 0}};
 
-        if (sleeps && (ucp_worker_arm(sender) == UCS_OK) && (ucp_worker_arm(receiver) == UCS_OK)) {
+        if (sleeps && (ucp_worker_arm(sender) == UCS_OK) &&
+            (ucp_worker_arm(receiver) == UCS_OK)) {
             UCS_CHECK(ucp_worker_get_efd(sender, &fds[0].fd));
             UCS_CHECK(ucp_worker_get_efd(receiver, &fds[1].fd));
             if (poll(fds, 2, 20000) < 1) {
@@ -93,7 +96,8 @@ protected:
             }
         }
 
-        while ((ucp_worker_progress(sender) + ucp_worker_progress(receiver)) > 0) {
+        while ((ucp_worker_progress(sender) + ucp_worker_progress(receiver)) >
+               0) {
         }
     }
 
@@ -103,10 +107,15 @@ protected:
             return UCS_PTR_STATUS(request);
         }
 
-        while ((ucp_worker_progress(sender) + ucp_worker_progress(receiver)) > 0) {
+        while ((ucp_worker_progress(sender) + ucp_worker_progress(receiver)) >
+               0) {
         }
 
-        spin_until([=] { return ucp_request_check_status(request) != UCS_INPROGRESS; }, [this] { step(); });
+        spin_until(
+                [=] {
+                    return ucp_request_check_status(request) != UCS_INPROGRESS;
+                },
+                [this] { step(); });
         const ucs_status_t status = ucp_request_check_status(request);
         ucp_request_free(request);
         return status;
@@ -129,9 +138,10 @@ protected:
     {
         ucp_mem_map_params_t params = {};
 
-        params.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH;
-        params.address    = where.pointer();
-        params.length     = where.memory->size();
+        params.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+                            UCP_MEM_MAP_PARAM_FIELD_LENGTH;
+        params.address = where.pointer();
+        params.length  = where.memory->size();
         UCS_CHECK(ucp_mem_map(context, &params, &m_handles.emplace_back()));
         return m_handles.back();
     }
@@ -152,12 +162,14 @@ protected:
         for (const size_t length : SIZES) {
             for (const bool is_expected : {true, false}) {
                 const auto receive = [&] {
-                    return ucp_tag_recv_nbx(receiver, dst.pointer(), length, 7, ~0ul, &plain);
+                    return ucp_tag_recv_nbx(receiver, dst.pointer(), length, 7,
+                                            ~0ul, &plain);
                 };
 
                 src.memory->refill();
                 void *received = is_expected ? receive() : nullptr;
-                void *sent     = ucp_tag_send_nbx(ep, src.pointer(), length, 7, &plain);
+                void *sent     = ucp_tag_send_nbx(ep, src.pointer(), length, 7,
+                                                  &plain);
                 ucp_worker_progress(receiver);
                 EXPECT_OK(wait(is_expected ? received : receive()));
                 dst.expect(src, length);
@@ -169,24 +181,27 @@ protected:
 
     void send_every_way()
     {
-        const place host = pageable(ROOM), device = unregistered(target_kind(), ROOM);
+        const place host   = pageable(ROOM),
+                    device = unregistered(target_kind(), ROOM);
 
         send_every_size(device, host);
         send_every_size(host, device);
-        send_every_size(unregistered(is_gpu() ? kind::MANAGED : kind::HOST, ROOM), device);
+        send_every_size(unregistered(is_gpu() ? kind::MANAGED : kind::HOST,
+                                     ROOM),
+                        device);
         EXPECT_FALSE(is_gpu() && is_pinned(host.pointer()));
     }
 
     const ucp_request_param_t plain = {};
 
-    ucp_context_h context  = nullptr;
-    ucp_worker_h  sender   = nullptr;
-    ucp_worker_h  receiver = nullptr;
-    ucp_ep_h      ep       = nullptr;
-    bool          sleeps   = false;
+    ucp_context_h context = nullptr;
+    ucp_worker_h sender   = nullptr;
+    ucp_worker_h receiver = nullptr;
+    ucp_ep_h ep           = nullptr;
+    bool sleeps           = false;
 
 private:
-    std::vector<ucp_mem_h>  m_handles;
+    std::vector<ucp_mem_h> m_handles;
     std::vector<ucp_rkey_h> m_keys;
 };
 
@@ -197,9 +212,12 @@ TEST_P(ucp, tagged_messages)
 
 TEST_P(ucp, tagged_messages_by_each_rendezvous_scheme_with_one_event)
 {
-    for (const char *scheme : {"put_zcopy", "get_zcopy", "put_ppln", "get_ppln", "am"}) {
+    for (const char *scheme :
+         {"put_zcopy", "get_zcopy", "put_ppln", "get_ppln", "am"}) {
         SCOPED_TRACE(scheme);
-        start({{"RNDV_SCHEME", scheme}, {"RNDV_THRESH", "4096"}, {"REPLAY_COPY_MAX_EVENTS", "1"},
+        start({{"RNDV_SCHEME", scheme},
+               {"RNDV_THRESH", "4096"},
+               {"REPLAY_COPY_MAX_EVENTS", "1"},
                {"RNDV_FRAG_ALLOC_COUNT", "host:8,cuda:2"}});
         send_every_way();
     }
@@ -219,9 +237,11 @@ TEST_P(ucp, put_fence_and_get)
 
     for (const size_t length : SIZES) {
         src.memory->refill();
-        post(ucp_put_nbx(ep, src.pointer(), length, remote.address(), key, &plain));
+        post(ucp_put_nbx(ep, src.pointer(), length, remote.address(), key,
+                         &plain));
         EXPECT_OK(ucp_worker_fence(sender));
-        EXPECT_OK(wait(ucp_get_nbx(ep, dst.pointer(), length, remote.address(), key, &plain)));
+        EXPECT_OK(wait(ucp_get_nbx(ep, dst.pointer(), length, remote.address(),
+                                   key, &plain)));
         remote.expect(src, length);
         dst.expect(src, length);
         flush();
@@ -232,10 +252,11 @@ TEST_P(ucp, put_fence_and_get)
 TEST_P(ucp, put_for_each_row_and_one_scatter_gather_put)
 {
     constexpr size_t ROW = 100, COUNT = 40000;
-    const place table = pageable(COUNT * ROW), batch = unregistered(target_kind(), COUNT * ROW);
+    const place table = pageable(COUNT * ROW),
+                batch = unregistered(target_kind(), COUNT * ROW);
     const std::vector<ucp_rkey_h> keys(COUNT, key_of(batch));
     const std::vector<size_t> lengths(COUNT, ROW);
-    std::vector<void*> rows;
+    std::vector<void *> rows;
     std::vector<uint64_t> addresses;
     std::mt19937 random(1);
 
@@ -251,21 +272,29 @@ TEST_P(ucp, put_for_each_row_and_one_scatter_gather_put)
     flush();
     EXPECT_TRUE(all_buffers_are_right());
 
-    const bytes expected = batch.memory->model;
-    const ucp_dt_local_sgl_t local = {UCP_DT_LOCAL_SGL_FIELD_BUFFERS | UCP_DT_LOCAL_SGL_FIELD_LENGTHS,
-                                      rows.data(), lengths.data(), nullptr, nullptr, nullptr};
-    const ucp_dt_remote_sgl_t remote = {UCP_DT_REMOTE_SGL_FIELD_REMOTE_ADDRS | UCP_DT_REMOTE_SGL_FIELD_LENGTHS |
-                                        UCP_DT_REMOTE_SGL_FIELD_RKEYS,
-                                        addresses.data(), lengths.data(), keys.data()};
+    const bytes expected             = batch.memory->model;
+    const ucp_dt_local_sgl_t local   = {UCP_DT_LOCAL_SGL_FIELD_BUFFERS |
+                                                UCP_DT_LOCAL_SGL_FIELD_LENGTHS,
+                                        rows.data(),
+                                        lengths.data(),
+                                        nullptr,
+                                        nullptr,
+                                        nullptr};
+    const ucp_dt_remote_sgl_t remote = {
+        UCP_DT_REMOTE_SGL_FIELD_REMOTE_ADDRS | UCP_DT_REMOTE_SGL_FIELD_LENGTHS |
+                UCP_DT_REMOTE_SGL_FIELD_RKEYS,
+        addresses.data(), lengths.data(), keys.data()};
     ucp_request_param_t param = {};
     param.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REMOTE |
-                         UCP_OP_ATTR_FIELD_REMOTE_DATATYPE | UCP_OP_ATTR_FIELD_REMOTE_COUNT;
+                         UCP_OP_ATTR_FIELD_REMOTE_DATATYPE |
+                         UCP_OP_ATTR_FIELD_REMOTE_COUNT;
     param.datatype = param.remote_datatype = ucp_dt_make_sgl();
-    param.remote       = &remote;
-    param.remote_count = COUNT;
+    param.remote                           = &remote;
+    param.remote_count                     = COUNT;
 
     batch.memory->refill();
-    EXPECT_OK(wait(ucp_put_nbx(ep, &local, COUNT, UCP_REMOTE_ADDR_INVALID, UCP_RKEY_INVALID, &param)));
+    EXPECT_OK(wait(ucp_put_nbx(ep, &local, COUNT, UCP_REMOTE_ADDR_INVALID,
+                               UCP_RKEY_INVALID, &param)));
     flush();
     EXPECT_BYTES(expected, batch.memory->read());
 

@@ -25,14 +25,14 @@
 #define BENCH_MIN_BATCH UCS_MBYTE
 
 typedef struct {
-    size_t   table_size;
-    size_t   row_size;
-    size_t   num_rows;
-    size_t   sweep_max;
-    size_t   num_soak_ops;
+    size_t table_size;
+    size_t row_size;
+    size_t num_rows;
+    size_t sweep_max;
+    size_t num_soak_ops;
     unsigned repeats;
-    int      use_host;
-    int      is_json;
+    int use_host;
+    int is_json;
 } bench_options_t;
 
 /* One endpoint of a UCT transport, connected to itself */
@@ -41,15 +41,15 @@ typedef struct lane lane_t;
 typedef struct {
     bench_options_t options;
     /* Random bytes in host memory, registered or not as a case needs */
-    char            *table;
-    int             is_pinned;
+    char *table;
+    int is_pinned;
     /* On the device */
-    char            *batch;
-    size_t          batch_size;
+    char *batch;
+    size_t batch_size;
     /* Pinned host memory of the batch's size, for checking and for the limit */
-    char            *mirror;
-    lane_t          *ours;
-    lane_t          *peer; /* NULL if stock UCX has none */
+    char *mirror;
+    lane_t *ours;
+    lane_t *peer; /* NULL if stock UCX has none */
 } bench_t;
 
 /* Equal pieces, scattered in the table and packed in the batch */
@@ -57,13 +57,13 @@ typedef struct {
     size_t size;
     size_t count;
     size_t window; /* most in flight */
-    int    is_get;
+    int is_get;
     size_t *offsets; /* in the table */
 } job_t;
 
 /* Rates are in GB/s, and zero where there is none */
 typedef struct {
-    char   name[64];
+    char name[64];
     double ours;
     double peer;
     double limit;
@@ -110,7 +110,8 @@ void lane_run(lane_t *lane, const job_t *job, char *table);
 typedef void (*job_runner_t)(bench_t *bench, const job_t *job, void *arg);
 
 void bench_pin_table(bench_t *bench, int is_pinned);
-/* With no runner, the job goes through both lanes; with one, there is no peer */
+/* With no runner, the job goes through both lanes; with one, there is no peer
+ */
 void bench_measure(bench_t *bench, job_t job, job_runner_t runner, void *arg,
                    result_t *result);
 /* Runs the job once through our lane, and checks it */

@@ -65,9 +65,12 @@ static void sweep(bench_t *bench, int is_pinned, int is_get, size_t window)
     result_t result = {.target_peer = 0.95};
     job_t job       = {.window = window, .is_get = is_get};
 
-    for (job.size = SWEEP_MIN; job.size <= bench->options.sweep_max; job.size *= 2) {
-        job.count = ucs_max(1, ucs_min(SWEEP_COUNT, ucs_min(SWEEP_BYTES,
-                                                   bench->options.sweep_max) / job.size));
+    for (job.size  = SWEEP_MIN; job.size <= bench->options.sweep_max;
+         job.size *= 2) {
+        job.count = ucs_max(1, ucs_min(SWEEP_COUNT,
+                                       ucs_min(SWEEP_BYTES,
+                                               bench->options.sweep_max) /
+                                               job.size));
         if ((window > 1) && (job.count == 1)) {
             return;
         }

@@ -26,7 +26,8 @@ void device_open(int use_host)
         return;
     }
 
-    BENCH_CHECK(UCT_REPLAY_CU(cuDeviceGetName, device.name, sizeof(device.name), 0));
+    BENCH_CHECK(UCT_REPLAY_CU(cuDeviceGetName, device.name, sizeof(device.name),
+                              0));
     BENCH_CHECK(UCT_REPLAY_CU(cuDevicePrimaryCtxRetain, &context, 0));
     BENCH_CHECK(UCT_REPLAY_CU(cuCtxPushCurrent_v2, context));
     BENCH_CHECK(UCT_REPLAY_CU(cuStreamCreateWithPriority, &device.stream,
@@ -52,7 +53,7 @@ char *device_alloc(size_t size)
     }
 
     BENCH_CHECK(UCT_REPLAY_CU(cuMemAlloc_v2, &address, size));
-    return (char*)address;
+    return (char *)address;
 }
 
 void device_free(char *buffer)
@@ -92,7 +93,7 @@ void device_copy(void *dst, const void *src, size_t size)
         return;
     }
 
-    BENCH_CHECK(UCT_REPLAY_CU(cuMemcpyAsync, (uintptr_t)dst, (uintptr_t)src, size,
-                              device.stream));
+    BENCH_CHECK(UCT_REPLAY_CU(cuMemcpyAsync, (uintptr_t)dst, (uintptr_t)src,
+                              size, device.stream));
     BENCH_CHECK(UCT_REPLAY_CU(cuStreamSynchronize, device.stream));
 }

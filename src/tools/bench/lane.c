@@ -15,27 +15,26 @@
 #include <string.h>
 
 struct lane {
-    const char          *name;
-    uct_component_h     component;
-    uct_md_h            md;
-    uct_md_attr_t       md_attr;
+    const char *name;
+    uct_component_h component;
+    uct_md_h md;
+    uct_md_attr_t md_attr;
     ucs_async_context_t *async;
-    uct_worker_h        worker;
-    uct_iface_h         iface;
-    uct_iface_attr_t    attr;
-    uct_ep_h            ep;
-    char                *batch;
-    uct_mem_h           batch_memh;
-    uct_rkey_bundle_t   key;
-    uct_mem_h           table_memh;
+    uct_worker_h worker;
+    uct_iface_h iface;
+    uct_iface_attr_t attr;
+    uct_ep_h ep;
+    char *batch;
+    uct_mem_h batch_memh;
+    uct_rkey_bundle_t key;
+    uct_mem_h table_memh;
 };
 
 static int lane_find_component(lane_t *lane, const char *name)
 {
     uct_component_attr_t attr = {
         .field_mask = UCT_COMPONENT_ATTR_FIELD_NAME |
-                      UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT
-    };
+                      UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
     uct_component_h *components;
     unsigned count, i;
 
@@ -53,10 +52,9 @@ static int lane_find_component(lane_t *lane, const char *name)
 
 static void lane_open_iface(lane_t *lane)
 {
-    uct_iface_params_t params = {
-        .field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE | UCT_IFACE_PARAM_FIELD_DEVICE,
-        .open_mode  = UCT_IFACE_OPEN_MODE_DEVICE
-    };
+    uct_iface_params_t params = {.field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE |
+                                               UCT_IFACE_PARAM_FIELD_DEVICE,
+                                 .open_mode = UCT_IFACE_OPEN_MODE_DEVICE};
     uct_tl_resource_desc_t *resources;
     uct_iface_config_t *config;
     unsigned count;
@@ -68,18 +66,22 @@ static void lane_open_iface(lane_t *lane)
 
     params.mode.device.tl_name  = resources->tl_name;
     params.mode.device.dev_name = resources->dev_name;
-    BENCH_CHECK(ucs_async_context_create(UCS_ASYNC_MODE_THREAD_SPINLOCK, &lane->async));
-    BENCH_CHECK(uct_worker_create(lane->async, UCS_THREAD_MODE_SINGLE, &lane->worker));
-    BENCH_CHECK(uct_md_iface_config_read(lane->md, resources->tl_name, NULL, NULL,
-                                         &config));
+    BENCH_CHECK(ucs_async_context_create(UCS_ASYNC_MODE_THREAD_SPINLOCK,
+                                         &lane->async));
+    BENCH_CHECK(uct_worker_create(lane->async, UCS_THREAD_MODE_SINGLE,
+                                  &lane->worker));
+    BENCH_CHECK(uct_md_iface_config_read(lane->md, resources->tl_name, NULL,
+                                         NULL, &config));
     if (!strcmp(lane->name, "cuda_copy")) {
         /* Its default of 16 would have it poll less than its window */
         BENCH_CHECK(uct_config_modify(config, "CUDA_COPY_MAX_POLL",
                                       UCS_PP_MAKE_STRING(BENCH_ROWS_WINDOW)));
     }
-    BENCH_CHECK(uct_iface_open(lane->md, lane->worker, &params, config, &lane->iface));
+    BENCH_CHECK(uct_iface_open(lane->md, lane->worker, &params, config,
+                               &lane->iface));
     BENCH_CHECK(uct_iface_query(lane->iface, &lane->attr));
-    uct_iface_progress_enable(lane->iface, UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
+    uct_iface_progress_enable(lane->iface,
+                              UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
     uct_config_release(config);
     uct_release_tl_resource_list(resources);
 }
@@ -89,13 +91,12 @@ static void lane_connect(lane_t *lane)
     void *device_addr = bench_alloc(lane->attr.device_addr_len + 1);
     void *iface_addr  = bench_alloc(lane->attr.iface_addr_len + 1);
     void *packed_key  = bench_alloc(lane->md_attr.rkey_packed_size + 1);
-    const uct_ep_params_t params = {
-        .field_mask = UCT_EP_PARAM_FIELD_IFACE | UCT_EP_PARAM_FIELD_DEV_ADDR |
-                      UCT_EP_PARAM_FIELD_IFACE_ADDR,
-        .iface      = lane->iface,
-        .dev_addr   = device_addr,
-        .iface_addr = iface_addr
-    };
+    const uct_ep_params_t params = {.field_mask = UCT_EP_PARAM_FIELD_IFACE |
+                                                  UCT_EP_PARAM_FIELD_DEV_ADDR |
+                                                  UCT_EP_PARAM_FIELD_IFACE_ADDR,
+                                    .iface      = lane->iface,
+                                    .dev_addr   = device_addr,
+                                    .iface_addr = iface_addr};
 
     BENCH_CHECK(uct_iface_get_device_address(lane->iface, device_addr));
     BENCH_CHECK(uct_iface_get_address(lane->iface, iface_addr));
@@ -120,11 +121,12 @@ lane_t *lane_open(const char *component_name, const char *name, char *batch,
     }
 
     BENCH_CHECK(uct_md_config_read(lane->component, NULL, NULL, &config));
-    BENCH_CHECK(uct_md_open(lane->component, component_name, config, &lane->md));
+    BENCH_CHECK(
+            uct_md_open(lane->component, component_name, config, &lane->md));
     uct_config_release(config);
     BENCH_CHECK(uct_md_query(lane->md, &lane->md_attr));
-    BENCH_CHECK(uct_md_mem_reg(lane->md, batch, batch_size, UCT_MD_MEM_ACCESS_ALL,
-                               &lane->batch_memh));
+    BENCH_CHECK(uct_md_mem_reg(lane->md, batch, batch_size,
+                               UCT_MD_MEM_ACCESS_ALL, &lane->batch_memh));
     lane_open_iface(lane);
     lane_connect(lane);
     return lane;
@@ -171,13 +173,15 @@ static ucs_status_t lane_post(lane_t *lane, const job_t *job, char *local,
     const uct_rkey_t key = lane->key.rkey;
 
     if (lane->attr.cap.flags & UCT_IFACE_FLAG_PUT_ZCOPY) {
-        return job->is_get ? uct_ep_get_zcopy(lane->ep, &iov, 1, remote, key, comp) :
-                             uct_ep_put_zcopy(lane->ep, &iov, 1, remote, key, comp);
+        return job->is_get ?
+                       uct_ep_get_zcopy(lane->ep, &iov, 1, remote, key, comp) :
+                       uct_ep_put_zcopy(lane->ep, &iov, 1, remote, key, comp);
     }
 
-    return job->is_get ? uct_ep_get_bcopy(lane->ep, lane_unpack, local, job->size,
-                                          remote, key, comp) :
-                         uct_ep_put_short(lane->ep, local, job->size, remote, key);
+    return job->is_get ?
+                   uct_ep_get_bcopy(lane->ep, lane_unpack, local, job->size,
+                                    remote, key, comp) :
+                   uct_ep_put_short(lane->ep, local, job->size, remote, key);
 }
 
 void lane_run(lane_t *lane, const job_t *job, char *table)
@@ -191,7 +195,8 @@ void lane_run(lane_t *lane, const job_t *job, char *table)
         status = UCS_ERR_NO_RESOURCE;
         if ((posted < job->count) && ((size_t)comp.count <= job->window)) {
             status = lane_post(lane, job, table + job->offsets[posted],
-                               (uintptr_t)lane->batch + (posted * job->size), &comp);
+                               (uintptr_t)lane->batch + (posted * job->size),
+                               &comp);
         }
 
         if (status == UCS_ERR_NO_RESOURCE) {

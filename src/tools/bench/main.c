@@ -21,20 +21,21 @@
 
 typedef struct {
     const char *name;
-    void       (*run)(bench_t *bench);
+    void (*run)(bench_t *bench);
     const char *help;
 } bench_case_t;
 
 static const bench_case_t cases[] = {
-    {"rows-put", case_rows_put, "a put for each random row of a registered table"},
-    {"rows-sgl", case_rows_sgl, "the same rows in one scatter-gather ucp_put_nbx"},
+    {"rows-put", case_rows_put,
+     "a put for each random row of a registered table"},
+    {"rows-sgl", case_rows_sgl,
+     "the same rows in one scatter-gather ucp_put_nbx"},
     {"bulk-pinned", case_bulk_pinned, "a contiguous registered batch"},
     {"bulk-pageable", case_bulk_pageable, "a contiguous batch from malloc"},
     {"latency", case_latency, "1 KiB puts, one at a time"},
     {"sweep", case_sweep, "sizes from 64 B: put and get, pinned and pageable"},
     {"memory", case_memory, "resident memory over many operations"},
-    {NULL}
-};
+    {NULL}};
 
 static void usage(FILE *stream, int exit_code)
 {
@@ -78,7 +79,9 @@ static size_t parse_value(const struct option *option, uct_replay_range_t range)
 
 static size_t parse_size(const struct option *option, size_t min, size_t max)
 {
-    return parse_value(option, (uct_replay_range_t){.min = min, .max = max, .is_bytes = 1});
+    return parse_value(option, (uct_replay_range_t){.min      = min,
+                                                    .max      = max,
+                                                    .is_bytes = 1});
 }
 
 static size_t parse_count(const struct option *option, size_t min, size_t max)
@@ -98,8 +101,7 @@ static void parse_options(int argc, char **argv, bench_options_t *options)
         {"sweep-max", required_argument, NULL, 'm'},
         {"operations", required_argument, NULL, 'o'},
         {"help", no_argument, NULL, 'h'},
-        {NULL}
-    };
+        {NULL}};
     int letter, index;
 
     while ((letter = getopt_long(argc, argv, "h", known, &index)) != -1) {
@@ -111,7 +113,8 @@ static void parse_options(int argc, char **argv, bench_options_t *options)
             options->use_host = 1;
             break;
         case 't':
-            options->table_size = parse_size(&known[index], BENCH_MIN_BATCH, UCS_TBYTE);
+            options->table_size = parse_size(&known[index], BENCH_MIN_BATCH,
+                                             UCS_TBYTE);
             break;
         case 's':
             options->row_size = parse_size(&known[index], 1, UCS_GBYTE);
@@ -120,7 +123,8 @@ static void parse_options(int argc, char **argv, bench_options_t *options)
             options->num_rows = parse_count(&known[index], 1, 1 << 28);
             break;
         case 'r':
-            options->repeats = parse_count(&known[index], BENCH_MIN_REPEATS, BENCH_MAX_REPEATS);
+            options->repeats = parse_count(&known[index], BENCH_MIN_REPEATS,
+                                           BENCH_MAX_REPEATS);
             break;
         case 'm':
             options->sweep_max = parse_size(&known[index], 64, 2 * UCS_GBYTE);
@@ -129,7 +133,8 @@ static void parse_options(int argc, char **argv, bench_options_t *options)
             options->num_soak_ops = parse_count(&known[index], 1, 1ul << 40);
             break;
         default:
-            usage((letter == 'h') ? stdout : stderr, (letter == 'h') ? EXIT_SUCCESS : EXIT_USAGE);
+            usage((letter == 'h') ? stdout : stderr,
+                  (letter == 'h') ? EXIT_SUCCESS : EXIT_USAGE);
         }
     }
 }
@@ -141,11 +146,14 @@ static unsigned parse_cases(char **names)
     unsigned i;
 
     for (; *names != NULL; ++names) {
-        for (i = 0; (cases[i].name != NULL) && (strcasecmp(cases[i].name, *names) != 0); ++i) {
+        for (i = 0; (cases[i].name != NULL) &&
+                    (strcasecmp(cases[i].name, *names) != 0);
+             ++i) {
         }
 
         if (cases[i].name == NULL) {
-            fprintf(stderr, "ucx_replay_bench: there is no case '%s'\n", *names);
+            fprintf(stderr, "ucx_replay_bench: there is no case '%s'\n",
+                    *names);
             usage(stderr, EXIT_USAGE);
         }
         chosen |= UCS_BIT(i);
@@ -160,7 +168,8 @@ static void bench_size_buffers(bench_t *bench, unsigned chosen)
     const size_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     unsigned i;
 
-    bench->batch_size = ucs_max(options->row_size * options->num_rows, BENCH_MIN_BATCH);
+    bench->batch_size = ucs_max(options->row_size * options->num_rows,
+                                BENCH_MIN_BATCH);
     for (i = 0; cases[i].name != NULL; ++i) {
         if ((chosen & UCS_BIT(i)) && (cases[i].run == case_sweep)) {
             bench->batch_size = ucs_max(bench->batch_size, options->sweep_max);
@@ -168,8 +177,10 @@ static void bench_size_buffers(bench_t *bench, unsigned chosen)
     }
 
     if (bench->batch_size > options->table_size) {
-        bench_die("--table-size must hold a batch, and the sweep's largest size: "
-                  "%zu bytes", bench->batch_size);
+        bench_die(
+                "--table-size must hold a batch, and the sweep's largest size: "
+                "%zu bytes",
+                bench->batch_size);
     }
 
     if ((options->table_size + (2 * bench->batch_size)) > memory) {
@@ -190,14 +201,15 @@ static void bench_open(bench_t *bench)
 
     device_open(bench->options.use_host);
     bench->batch = device_alloc(bench->batch_size);
-    bench->ours  = lane_open(UCT_REPLAY_NAME, UCT_REPLAY_NAME, bench->batch, bench->batch_size);
+    bench->ours  = lane_open(UCT_REPLAY_NAME, UCT_REPLAY_NAME, bench->batch,
+                             bench->batch_size);
     if (bench->ours == NULL) {
         bench_die("UCX does not offer replay_copy; ucx_replay_info says why");
     }
 
     bench->peer = lane_open(device_is_gpu() ? "cuda_cpy" : "self",
-                            device_is_gpu() ? "cuda_copy" : "self", bench->batch,
-                            bench->batch_size);
+                            device_is_gpu() ? "cuda_copy" : "self",
+                            bench->batch, bench->batch_size);
     output_begin(bench);
 
     bench->mirror = device_alloc_pinned(bench->batch_size);
@@ -205,7 +217,8 @@ static void bench_open(bench_t *bench)
     for (done = 0; done < bench->options.table_size; done += BENCH_MIN_BATCH) {
         output_progress("filling the table: %llu MiB", done / UCS_MBYTE);
         bench_fill_random(bench->table + done,
-                          ucs_min(BENCH_MIN_BATCH, bench->options.table_size - done));
+                          ucs_min(BENCH_MIN_BATCH,
+                                  bench->options.table_size - done));
     }
 }
 
@@ -225,14 +238,12 @@ static void bench_close(bench_t *bench)
 
 int main(int argc, char **argv)
 {
-    bench_t bench = {
-        .options = {.table_size   = 4 * UCS_GBYTE,
-                    .row_size     = 1720,
-                    .num_rows     = 32768,
-                    .sweep_max    = 256 * UCS_MBYTE,
-                    .num_soak_ops = 10000000,
-                    .repeats      = BENCH_MIN_REPEATS}
-    };
+    bench_t bench = {.options = {.table_size   = 4 * UCS_GBYTE,
+                                 .row_size     = 1720,
+                                 .num_rows     = 32768,
+                                 .sweep_max    = 256 * UCS_MBYTE,
+                                 .num_soak_ops = 10000000,
+                                 .repeats      = BENCH_MIN_REPEATS}};
     unsigned chosen, i;
 
     parse_options(argc, argv, &bench.options);

@@ -41,7 +41,8 @@ void bench_pin_table(bench_t *bench, int is_pinned)
     bench->is_pinned = is_pinned;
 }
 
-/* A get's destinations must differ, so it draws one from each stretch of rows */
+/* A get's destinations must differ, so it draws one from each stretch of rows
+ */
 static void job_draw_offsets(const bench_t *bench, const job_t *job)
 {
     const size_t num_rows = bench->options.table_size / job->size;
@@ -85,8 +86,8 @@ static void job_verify(bench_t *bench, const job_t *job, const char *who)
     for (i = 0; i < job->count; ++i) {
         if (memcmp(bench->mirror + (i * job->size),
                    bench->table + job->offsets[i], job->size) != 0) {
-            bench_die("WRONG BYTES: %s, in piece %zu of %zu, of %zu bytes", who, i,
-                      job->count, job->size);
+            bench_die("WRONG BYTES: %s, in piece %zu of %zu, of %zu bytes", who,
+                      i, job->count, job->size);
         }
     }
 }
@@ -141,8 +142,8 @@ void bench_run_checked(bench_t *bench, const job_t *job)
 
 static int compare_seconds(const void *a, const void *b)
 {
-    return (*(const double*)a > *(const double*)b) -
-           (*(const double*)a < *(const double*)b);
+    return (*(const double *)a > *(const double *)b) -
+           (*(const double *)a < *(const double *)b);
 }
 
 static double job_median_rate(const job_t *job, double *seconds, unsigned count)
@@ -164,18 +165,25 @@ void bench_measure(bench_t *bench, job_t job, job_runner_t runner, void *arg,
                 ((i < BENCH_MAX_REPEATS) && (bench_now() < deadline));
          ++i) {
         output_progress("%s: repeat %u", result->name, i + 1);
-        seconds[CONTENDER_OURS][i] = job_time(bench, &job, bench->ours, runner, arg);
+        seconds[CONTENDER_OURS][i] = job_time(bench, &job, bench->ours, runner,
+                                              arg);
         if (has_peer) {
-            seconds[CONTENDER_PEER][i] = job_time(bench, &job, bench->peer, NULL, NULL);
+            seconds[CONTENDER_PEER][i] = job_time(bench, &job, bench->peer,
+                                                  NULL, NULL);
         }
         seconds[CONTENDER_LIMIT][i] = job_time_limit(bench, &job);
     }
 
-    i            -= MEASURE_WARMUPS;
-    result->ours  = job_median_rate(&job, seconds[CONTENDER_OURS] + MEASURE_WARMUPS, i);
-    result->limit = job_median_rate(&job, seconds[CONTENDER_LIMIT] + MEASURE_WARMUPS, i);
+    i -= MEASURE_WARMUPS;
+    result->ours =
+            job_median_rate(&job, seconds[CONTENDER_OURS] + MEASURE_WARMUPS, i);
+    result->limit = job_median_rate(&job,
+                                    seconds[CONTENDER_LIMIT] + MEASURE_WARMUPS,
+                                    i);
     if (has_peer) {
-        result->peer = job_median_rate(&job, seconds[CONTENDER_PEER] + MEASURE_WARMUPS, i);
+        result->peer =
+                job_median_rate(&job, seconds[CONTENDER_PEER] + MEASURE_WARMUPS,
+                                i);
     }
 
     free(job.offsets);

@@ -20,10 +20,10 @@
 #define OUTPUT_NAME_WIDTH 36
 
 static struct {
-    int      is_json;
-    int      is_terminal;
+    int is_json;
+    int is_terminal;
     unsigned count;
-    double   last_progress;
+    double last_progress;
 } output;
 
 static void output_erase_progress(void)
@@ -64,13 +64,17 @@ void output_begin(const bench_t *bench)
 
     printf("Device: %s\n", device_name());
     printf("Batch:  %zu rows of %zu bytes, from a table of %llu MiB\n",
-           options->num_rows, options->row_size, options->table_size / UCS_MBYTE);
-    printf("Peer:   %s%s\n", (bench->peer != NULL) ? "stock UCX, " : "none in this UCX",
+           options->num_rows, options->row_size,
+           options->table_size / UCS_MBYTE);
+    printf("Peer:   %s%s\n",
+           (bench->peer != NULL) ? "stock UCX, " : "none in this UCX",
            (bench->peer != NULL) ? lane_name(bench->peer) : "");
-    printf("Limit:  %s\n\n", device_is_gpu() ? "one raw copy from pinned memory" :
-                                               "one memcpy on one thread");
-    printf("%-*s %8s %8s %8s %8s %8s%s\n", OUTPUT_NAME_WIDTH, "case (GB/s)", "ours",
-           "peer", "limit", "x peer", "x limit", device_is_gpu() ? "  target" : "");
+    printf("Limit:  %s\n\n", device_is_gpu() ?
+                                     "one raw copy from pinned memory" :
+                                     "one memcpy on one thread");
+    printf("%-*s %8s %8s %8s %8s %8s%s\n", OUTPUT_NAME_WIDTH, "case (GB/s)",
+           "ours", "peer", "limit", "x peer", "x limit",
+           device_is_gpu() ? "  target" : "");
     fflush(stdout);
 }
 
@@ -117,7 +121,8 @@ static void output_column(double value)
 static void output_target(const result_t *result)
 {
     const int is_of_peer = (result->target_peer > 0);
-    const double factor  = is_of_peer ? result->target_peer : result->target_limit;
+    const double factor  = is_of_peer ? result->target_peer :
+                                        result->target_limit;
     const double base    = is_of_peer ? result->peer : result->limit;
 
     if (device_is_gpu() && (base > 0)) {

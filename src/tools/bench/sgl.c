@@ -16,16 +16,16 @@
 
 typedef struct {
     ucp_context_h context;
-    ucp_worker_h  worker;
-    ucp_ep_h      ep;
-    ucp_mem_h     table_memh;
-    ucp_mem_h     batch_memh;
-    ucp_rkey_h    key;
-    void          **buffers;
-    size_t        *lengths;
-    ucp_mem_h     *memhs;
-    uint64_t      *remote_addrs;
-    ucp_rkey_h    *keys;
+    ucp_worker_h worker;
+    ucp_ep_h ep;
+    ucp_mem_h table_memh;
+    ucp_mem_h batch_memh;
+    ucp_rkey_h key;
+    void **buffers;
+    size_t *lengths;
+    ucp_mem_h *memhs;
+    uint64_t *remote_addrs;
+    ucp_rkey_h *keys;
 } sgl_t;
 
 static void sgl_wait(sgl_t *sgl, ucs_status_ptr_t request, const char *what)
@@ -51,7 +51,8 @@ static void sgl_connect(sgl_t *sgl)
                                  .features   = UCP_FEATURE_RMA};
     const ucp_worker_params_t worker_params = {0};
     ucp_worker_attr_t attr    = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
-    ucp_ep_params_t ep_params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS};
+    ucp_ep_params_t ep_params = {
+        .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS};
     ucp_config_t *config;
 
     BENCH_CHECK(ucp_config_read(NULL, NULL, &config));
@@ -69,10 +70,10 @@ static void sgl_connect(sgl_t *sgl)
 static ucp_mem_h sgl_map(sgl_t *sgl, void *address, size_t length)
 {
     const ucp_mem_map_params_t params = {
-        .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
-        .address    = address,
-        .length     = length
-    };
+        .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+                      UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+        .address = address,
+        .length  = length};
     ucp_mem_h memh;
 
     BENCH_CHECK(ucp_mem_map(sgl->context, &params, &memh));
@@ -87,11 +88,12 @@ static void sgl_open(sgl_t *sgl, const bench_t *bench, const job_t *job)
     sgl_connect(sgl);
     sgl->table_memh = sgl_map(sgl, bench->table, bench->options.table_size);
     sgl->batch_memh = sgl_map(sgl, bench->batch, bench->batch_size);
-    BENCH_CHECK(ucp_rkey_pack(sgl->context, sgl->batch_memh, &packed, &packed_size));
+    BENCH_CHECK(ucp_rkey_pack(sgl->context, sgl->batch_memh, &packed,
+                              &packed_size));
     BENCH_CHECK(ucp_ep_rkey_unpack(sgl->ep, packed, &sgl->key));
     ucp_rkey_buffer_release(packed);
 
-    sgl->buffers      = bench_alloc(job->count * sizeof(void*));
+    sgl->buffers      = bench_alloc(job->count * sizeof(void *));
     sgl->lengths      = bench_alloc(job->count * sizeof(size_t));
     sgl->memhs        = bench_alloc(job->count * sizeof(ucp_mem_h));
     sgl->remote_addrs = bench_alloc(job->count * sizeof(uint64_t));
@@ -124,30 +126,29 @@ static void sgl_close(sgl_t *sgl)
 /* The time includes turning indices into addresses, and the flush */
 static void sgl_run(bench_t *bench, const job_t *job, void *arg)
 {
-    sgl_t *sgl                     = arg;
-    const ucp_dt_local_sgl_t local = {
-        .field_mask = UCP_DT_LOCAL_SGL_FIELD_BUFFERS | UCP_DT_LOCAL_SGL_FIELD_LENGTHS |
-                      UCP_DT_LOCAL_SGL_FIELD_MEMHS,
-        .buffers    = sgl->buffers,
-        .lengths    = sgl->lengths,
-        .memhs      = sgl->memhs
-    };
+    sgl_t *sgl                       = arg;
+    const ucp_dt_local_sgl_t local   = {.field_mask =
+                                                UCP_DT_LOCAL_SGL_FIELD_BUFFERS |
+                                                UCP_DT_LOCAL_SGL_FIELD_LENGTHS |
+                                                UCP_DT_LOCAL_SGL_FIELD_MEMHS,
+                                        .buffers = sgl->buffers,
+                                        .lengths = sgl->lengths,
+                                        .memhs   = sgl->memhs};
     const ucp_dt_remote_sgl_t remote = {
-        .field_mask   = UCP_DT_REMOTE_SGL_FIELD_REMOTE_ADDRS |
-                        UCP_DT_REMOTE_SGL_FIELD_LENGTHS | UCP_DT_REMOTE_SGL_FIELD_RKEYS,
+        .field_mask = UCP_DT_REMOTE_SGL_FIELD_REMOTE_ADDRS |
+                      UCP_DT_REMOTE_SGL_FIELD_LENGTHS |
+                      UCP_DT_REMOTE_SGL_FIELD_RKEYS,
         .remote_addrs = sgl->remote_addrs,
         .lengths      = sgl->lengths,
-        .rkeys        = sgl->keys
-    };
+        .rkeys        = sgl->keys};
     const ucp_request_param_t param = {
-        .op_attr_mask    = UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REMOTE |
-                           UCP_OP_ATTR_FIELD_REMOTE_DATATYPE |
-                           UCP_OP_ATTR_FIELD_REMOTE_COUNT,
+        .op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REMOTE |
+                        UCP_OP_ATTR_FIELD_REMOTE_DATATYPE |
+                        UCP_OP_ATTR_FIELD_REMOTE_COUNT,
         .datatype        = ucp_dt_make_sgl(),
         .remote          = &remote,
         .remote_datatype = ucp_dt_make_sgl(),
-        .remote_count    = job->count
-    };
+        .remote_count    = job->count};
     const ucp_request_param_t flush_param = {0};
     size_t i;
 
@@ -155,8 +156,9 @@ static void sgl_run(bench_t *bench, const job_t *job, void *arg)
         sgl->buffers[i] = bench->table + job->offsets[i];
     }
 
-    sgl_wait(sgl, ucp_put_nbx(sgl->ep, &local, job->count, UCP_REMOTE_ADDR_INVALID,
-                              UCP_RKEY_INVALID, &param),
+    sgl_wait(sgl,
+             ucp_put_nbx(sgl->ep, &local, job->count, UCP_REMOTE_ADDR_INVALID,
+                         UCP_RKEY_INVALID, &param),
              "the scatter-gather put");
     sgl_wait(sgl, ucp_ep_flush_nbx(sgl->ep, &flush_param), "the flush");
 }

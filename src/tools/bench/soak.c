@@ -51,7 +51,8 @@ static size_t soak(bench_t *bench, job_t *rows, size_t num_ops)
 
     for (is_pinned = 1; is_pinned >= 0; --is_pinned) {
         bench_pin_table(bench, is_pinned);
-        for (round = 0; (round < 2) || (done < (is_pinned ? (num_ops / 2) : num_ops));
+        for (round = 0;
+             (round < 2) || (done < (is_pinned ? (num_ops / 2) : num_ops));
              ++round) {
             output_progress("memory: %zu of %zu operations", done, num_ops);
             done += soak_round(bench, rows, round);

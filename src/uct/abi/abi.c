@@ -13,7 +13,8 @@
 _Static_assert((UCT_VERNO_MAJOR == 1) && (UCT_VERNO_MINOR == 22),
                "uct_private.h describes UCX 1.22");
 
-typedef void (*uct_replay_get_version_func_t)(unsigned*, unsigned*, unsigned*);
+typedef void (*uct_replay_get_version_func_t)(unsigned *, unsigned *,
+                                              unsigned *);
 
 static int uct_replay_abi_has_symbol(const char *name)
 {

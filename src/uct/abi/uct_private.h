@@ -42,9 +42,9 @@ struct uct_component {
                                  int *result);
     ucs_config_global_list_entry_t md_config;
     ucs_config_global_list_entry_t cm_config;
-    ucs_list_link_t                tl_list;
-    ucs_list_link_t                list;
-    uint64_t                       flags;
+    ucs_list_link_t tl_list;
+    ucs_list_link_t list;
+    uint64_t flags;
     void (*md_vfs_init)(uct_md_h md);
 };
 
@@ -76,7 +76,7 @@ struct uct_md_ops {
 };
 
 struct uct_md {
-    uct_md_ops_t    *ops;
+    uct_md_ops_t *ops;
     uct_component_t *component;
 };
 
@@ -92,7 +92,7 @@ typedef struct uct_tl {
                                const uct_iface_config_t *config,
                                uct_iface_h *iface_p);
     ucs_config_global_list_entry_t config;
-    ucs_list_link_t                list;
+    ucs_list_link_t list;
 } uct_tl_t;
 
 struct uct_iface_config {
@@ -113,39 +113,36 @@ typedef struct uct_iface_internal_ops {
     int (*ep_is_connected)(uct_ep_h ep,
                            const uct_ep_is_connected_params_t *params);
     uct_replay_unused_func_t ep_get_device_ep;
-    ucs_status_t (*ep_put_sgl_zcopy)(uct_ep_h ep, void *const *buffers,
-                                     const size_t *lengths,
-                                     uct_mem_h const *memhs,
-                                     const uint64_t *remote_addrs,
-                                     uct_rkey_t const *rkeys,
-                                     const size_t *counts,
-                                     const size_t *strides, size_t count,
-                                     uct_completion_t *comp);
+    ucs_status_t (*ep_put_sgl_zcopy)(
+            uct_ep_h ep, void *const *buffers, const size_t *lengths,
+            uct_mem_h const *memhs, const uint64_t *remote_addrs,
+            uct_rkey_t const *rkeys, const size_t *counts,
+            const size_t *strides, size_t count, uct_completion_t *comp);
 } uct_iface_internal_ops_t;
 
 typedef struct uct_am_handler {
     uct_am_callback_t cb;
-    void              *arg;
-    uint32_t          flags;
+    void *arg;
+    uint32_t flags;
 } uct_am_handler_t;
 
 typedef struct uct_base_iface {
-    uct_iface_t              super;
+    uct_iface_t super;
     uct_iface_internal_ops_t *internal_ops;
-    uct_md_h                 md;
-    void                     *worker;
-    uct_am_handler_t         am[UCT_AM_ID_MAX];
-    uint64_t                 opaque[11];
+    uct_md_h md;
+    void *worker;
+    uct_am_handler_t am[UCT_AM_ID_MAX];
+    uint64_t opaque[11];
 } uct_base_iface_t;
 
 typedef struct uct_base_ep {
     uct_ep_t super;
 } uct_base_ep_t;
 
-UCS_CLASS_DECLARE(uct_base_iface_t, uct_iface_ops_t*, uct_iface_internal_ops_t*,
-                  uct_md_h, uct_worker_h, const uct_iface_params_t*,
-                  const uct_iface_config_t*)
-UCS_CLASS_DECLARE(uct_base_ep_t, uct_base_iface_t*)
+UCS_CLASS_DECLARE(uct_base_iface_t, uct_iface_ops_t *,
+                  uct_iface_internal_ops_t *, uct_md_h, uct_worker_h,
+                  const uct_iface_params_t *, const uct_iface_config_t *)
+UCS_CLASS_DECLARE(uct_base_ep_t, uct_base_iface_t *)
 
 extern ucs_list_link_t uct_components_list;
 extern ucs_config_field_t uct_iface_config_table[];

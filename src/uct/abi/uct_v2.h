@@ -45,20 +45,20 @@ enum uct_perf_attr_field {
 };
 
 typedef struct {
-    uint64_t            field_mask;
-    uct_ep_operation_t  operation;
-    ucs_memory_type_t   local_memory_type;
-    ucs_memory_type_t   remote_memory_type;
-    ucs_sys_device_t    local_sys_device;
-    ucs_sys_device_t    remote_sys_device;
-    double              send_pre_overhead;
-    double              send_post_overhead;
-    double              recv_overhead;
+    uint64_t field_mask;
+    uct_ep_operation_t operation;
+    ucs_memory_type_t local_memory_type;
+    ucs_memory_type_t remote_memory_type;
+    ucs_sys_device_t local_sys_device;
+    ucs_sys_device_t remote_sys_device;
+    double send_pre_overhead;
+    double send_post_overhead;
+    double recv_overhead;
     uct_ppn_bandwidth_t bandwidth;
     uct_ppn_bandwidth_t path_bandwidth;
-    ucs_linear_func_t   latency;
-    size_t              max_inflight_eps;
-    uint64_t            flags;
+    ucs_linear_func_t latency;
+    size_t max_inflight_eps;
+    uint64_t flags;
 } uct_perf_attr_t;
 
 enum {
@@ -66,26 +66,26 @@ enum {
 };
 
 typedef struct {
-    uint64_t          field_mask;
-    uint64_t          max_alloc;
-    size_t            max_reg;
-    uint64_t          flags;
-    uint64_t          reg_mem_types;
-    uint64_t          reg_nonblock_mem_types;
-    uint64_t          cache_mem_types;
-    uint64_t          gva_mem_types;
-    uint64_t          detect_mem_types;
-    uint64_t          alloc_mem_types;
-    uint64_t          access_mem_types;
-    uint64_t          dmabuf_mem_types;
+    uint64_t field_mask;
+    uint64_t max_alloc;
+    size_t max_reg;
+    uint64_t flags;
+    uint64_t reg_mem_types;
+    uint64_t reg_nonblock_mem_types;
+    uint64_t cache_mem_types;
+    uint64_t gva_mem_types;
+    uint64_t detect_mem_types;
+    uint64_t alloc_mem_types;
+    uint64_t access_mem_types;
+    uint64_t dmabuf_mem_types;
     ucs_linear_func_t reg_cost;
-    char              component_name[UCT_COMPONENT_NAME_MAX];
-    size_t            rkey_packed_size;
-    ucs_cpu_set_t     local_cpus;
-    size_t            exported_mkey_packed_size;
-    char              global_id[UCT_MD_GLOBAL_ID_MAX];
-    size_t            reg_alignment;
-    uint8_t           required_mem_flags;
+    char component_name[UCT_COMPONENT_NAME_MAX];
+    size_t rkey_packed_size;
+    ucs_cpu_set_t local_cpus;
+    size_t exported_mkey_packed_size;
+    char global_id[UCT_MD_GLOBAL_ID_MAX];
+    size_t reg_alignment;
+    uint8_t required_mem_flags;
 } uct_md_attr_v2_t;
 
 enum {
@@ -93,10 +93,10 @@ enum {
 };
 
 typedef struct uct_md_mem_reg_params {
-    uint64_t          field_mask;
-    uint64_t          flags;
-    int               dmabuf_fd;
-    size_t            dmabuf_offset;
+    uint64_t field_mask;
+    uint64_t flags;
+    int dmabuf_fd;
+    size_t dmabuf_offset;
     ucs_memory_type_t mem_type;
 } uct_md_mem_reg_params_t;
 
@@ -110,9 +110,9 @@ enum {
 };
 
 typedef struct uct_md_mem_dereg_params {
-    uint64_t         field_mask;
-    unsigned         flags;
-    uct_mem_h        memh;
+    uint64_t field_mask;
+    unsigned flags;
+    uct_mem_h memh;
     uct_completion_t *comp;
 } uct_md_mem_dereg_params_t;
 
@@ -127,14 +127,14 @@ enum {
 };
 
 typedef struct uct_md_mem_attr_v2 {
-    uint64_t          field_mask;
+    uint64_t field_mask;
     ucs_memory_type_t mem_type;
-    ucs_sys_device_t  sys_dev;
-    void              *base_address;
-    size_t            alloc_length;
-    int               dmabuf_fd;
-    size_t            dmabuf_offset;
-    uint8_t           mem_flags;
+    ucs_sys_device_t sys_dev;
+    void *base_address;
+    size_t alloc_length;
+    int dmabuf_fd;
+    size_t dmabuf_offset;
+    uint8_t mem_flags;
 } uct_md_mem_attr_v2_t;
 
 enum {
@@ -146,25 +146,25 @@ enum {
 
 typedef struct {
     uint64_t field_mask;
-    size_t   max_put_sgl_zcopy_count;
+    size_t max_put_sgl_zcopy_count;
     struct {
         uint64_t flags;
     } cap;
-    size_t     tx_token_length;
-    size_t     rx_token_length;
+    size_t tx_token_length;
+    size_t rx_token_length;
     const void *tx_token;
-    void       *rx_token;
+    void *rx_token;
 } uct_iface_attr_v2_t;
 
 typedef struct uct_iface_is_reachable_params {
-    uint64_t                field_mask;
+    uint64_t field_mask;
     const uct_device_addr_t *device_addr;
-    const uct_iface_addr_t  *iface_addr;
-    char                    *info_string;
-    size_t                  info_string_length;
-    unsigned                scope;
-    size_t                  device_addr_length;
-    size_t                  iface_addr_length;
+    const uct_iface_addr_t *iface_addr;
+    char *info_string;
+    size_t info_string_length;
+    unsigned scope;
+    size_t device_addr_length;
+    size_t iface_addr_length;
 } uct_iface_is_reachable_params_t;
 
 enum {
@@ -172,10 +172,10 @@ enum {
 };
 
 typedef struct uct_ep_is_connected_params {
-    uint64_t                field_mask;
+    uint64_t field_mask;
     const uct_device_addr_t *device_addr;
-    const uct_iface_addr_t  *iface_addr;
-    const uct_ep_addr_t     *ep_addr;
+    const uct_iface_addr_t *iface_addr;
+    const uct_ep_addr_t *ep_addr;
 } uct_ep_is_connected_params_t;
 
 typedef struct uct_md_mkey_pack_params uct_md_mkey_pack_params_t;

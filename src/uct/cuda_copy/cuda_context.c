@@ -103,7 +103,8 @@ uct_replay_cuda_context_find_current(int ordinal, uct_replay_context_t *context)
 ucs_status_t
 uct_replay_cuda_context_find(int ordinal, uct_replay_context_t *context)
 {
-    ucs_status_t status = uct_replay_cuda_context_find_current(ordinal, context);
+    ucs_status_t status = uct_replay_cuda_context_find_current(ordinal,
+                                                               context);
     int i;
 
     for (i = 0;
@@ -138,8 +139,10 @@ static ucs_status_t uct_replay_cuda_visit(const uct_replay_context_t *context,
     ucs_status_t status;
 
     /* Otherwise our calls would break a graph capture in any thread */
-    *visit = (uct_replay_cuda_visit_t){.capture_mode = UCT_CU_STREAM_CAPTURE_MODE_RELAXED};
-    status = UCT_REPLAY_CU(cuThreadExchangeStreamCaptureMode, &visit->capture_mode);
+    *visit = (uct_replay_cuda_visit_t){
+        .capture_mode = UCT_CU_STREAM_CAPTURE_MODE_RELAXED};
+    status = UCT_REPLAY_CU(cuThreadExchangeStreamCaptureMode,
+                           &visit->capture_mode);
     if (status != UCS_OK) {
         return status;
     }
@@ -162,8 +165,9 @@ ucs_status_t uct_replay_cuda_enter(const uct_replay_context_t *context,
     ucs_status_t status;
 
     if (ucs_unlikely(!uct_replay_cuda_context_is_alive(context))) {
-        uct_replay_error("the CUDA context was destroyed, by a device reset or at "
-                         "exit, while it was still in use");
+        uct_replay_error(
+                "the CUDA context was destroyed, by a device reset or at "
+                "exit, while it was still in use");
         return UCS_ERR_NO_DEVICE;
     }
 

@@ -142,9 +142,9 @@ static void uct_replay_cuda_report(const uct_replay_device_config_t *config,
 }
 
 const uct_replay_engine_t uct_replay_cuda_engine = {
-    .name           = "cuda",
-    .mem_types      = UCS_BIT(UCS_MEMORY_TYPE_CUDA) |
-                      UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED),
+    .name      = "cuda",
+    .mem_types = UCS_BIT(UCS_MEMORY_TYPE_CUDA) |
+                 UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED),
     .grain          = UCT_REPLAY_CUDA_GRAIN,
     .gpu            = &uct_replay_cuda_gpu_ops,
     .report         = uct_replay_cuda_report,
@@ -156,5 +156,4 @@ const uct_replay_engine_t uct_replay_cuda_engine = {
     .event_destroy  = uct_replay_cuda_event_destroy,
     .launch         = uct_replay_cuda_launch,
     .event_query    = uct_replay_cuda_event_query,
-    .event_notify   = uct_replay_cuda_event_notify
-};
+    .event_notify   = uct_replay_cuda_event_notify};

@@ -18,13 +18,13 @@
 #define UCT_REPLAY_CUDA_ANY_DEVICE (-1)
 
 typedef struct {
-    uct_replay_device_t  super;
+    uct_replay_device_t super;
     uct_replay_context_t context;
-    void                 *module;
-    void                 *to_device_kernel;
-    void                 *to_host_kernel;
-    unsigned             link_blocks;   /* grid of a kernel on the host link */
-    unsigned             device_blocks; /* grid of one within the device */
+    void *module;
+    void *to_device_kernel;
+    void *to_host_kernel;
+    unsigned link_blocks;   /* grid of a kernel on the host link */
+    unsigned device_blocks; /* grid of one within the device */
 } uct_replay_cuda_device_t;
 
 /* What uct_replay_cuda_leave restores */
@@ -36,10 +36,10 @@ typedef struct {
 
 typedef struct {
     _Atomic uint32_t *word;
-    uint64_t         device_address; /* zero if the signal cannot be used */
-    uint32_t         value;
-    unsigned         num_polls;
-    int              is_awaited; /* it stands for the stream's newest work */
+    uint64_t device_address; /* zero if the signal cannot be used */
+    uint32_t value;
+    unsigned num_polls;
+    int is_awaited; /* it stands for the stream's newest work */
 } uct_replay_cuda_signal_t;
 
 extern const uct_replay_engine_t uct_replay_cuda_engine;
@@ -59,8 +59,8 @@ uct_replay_cuda_device(uct_replay_device_t *device)
  */
 int uct_replay_cuda_context_is_alive(const uct_replay_context_t *context);
 
-ucs_status_t
-uct_replay_cuda_context_from_handle(void *handle, uct_replay_context_t *context);
+ucs_status_t uct_replay_cuda_context_from_handle(void *handle,
+                                                 uct_replay_context_t *context);
 
 /**
  * Find a context that the program has on a device, or on any device.
@@ -100,8 +100,9 @@ void uct_replay_cuda_leave(uct_replay_cuda_visit_t *visit);
 /**
  * @return NULL if the kernels are ready, else the reason and the remedy.
  */
-const char *uct_replay_cuda_kernel_load(uct_replay_cuda_device_t *device,
-                                        const uct_replay_device_config_t *config);
+const char *
+uct_replay_cuda_kernel_load(uct_replay_cuda_device_t *device,
+                            const uct_replay_device_config_t *config);
 
 ucs_status_t uct_replay_cuda_kernel_launch(uct_replay_cuda_device_t *device,
                                            void *stream,
@@ -115,7 +116,8 @@ void uct_replay_cuda_signal_init(uct_replay_cuda_signal_t *signal,
 void uct_replay_cuda_signal_cleanup(uct_replay_cuda_signal_t *signal,
                                     uct_replay_device_t *device);
 
-void uct_replay_cuda_signal_send(uct_replay_cuda_signal_t *signal, void *stream);
+void uct_replay_cuda_signal_send(uct_replay_cuda_signal_t *signal,
+                                 void *stream);
 
 /**
  * @return UCS_OK, UCS_INPROGRESS, or UCS_ERR_NO_ELEM for "ask the driver".

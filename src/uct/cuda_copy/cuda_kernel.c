@@ -40,8 +40,9 @@ static int uct_replay_cuda_kernel_get(uct_replay_cuda_device_t *device)
             UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_HOST));
 }
 
-const char *uct_replay_cuda_kernel_load(uct_replay_cuda_device_t *device,
-                                        const uct_replay_device_config_t *config)
+const char *
+uct_replay_cuda_kernel_load(uct_replay_cuda_device_t *device,
+                            const uct_replay_device_config_t *config)
 {
     static _Thread_local char problem[256];
     int ordinal, num_processors, result;
@@ -86,7 +87,7 @@ ucs_status_t uct_replay_cuda_kernel_launch(uct_replay_cuda_device_t *device,
 {
     const uct_replay_copy_t *list = work->list;
     unsigned count                = work->list_length;
-    void *arguments[]             = {(void*)&list, &count};
+    void *arguments[]             = {(void *)&list, &count};
     void *kernel    = (work->direction == UCT_REPLAY_DEVICE_TO_HOST) ?
                               device->to_host_kernel :
                               device->to_device_kernel;

@@ -15,11 +15,11 @@ typedef struct {
     unsigned type;
     unsigned is_managed;
     unsigned access;
-    int      ordinal;
-    void     *context;
-    void     *pool;
+    int ordinal;
+    void *context;
+    void *pool;
     uint64_t start;
-    size_t   size;
+    size_t size;
     uint64_t device_address;
 } uct_replay_cuda_pointer_t;
 
@@ -42,8 +42,9 @@ uct_replay_cuda_pointer_query(uint64_t address, uct_replay_cuda_pointer_t *info)
     int result;
 
     *info  = (uct_replay_cuda_pointer_t){0};
-    result = uct_replay_cu.cuPointerGetAttributes(
-            ucs_static_array_size(attributes), attributes, values, address);
+    result = uct_replay_cu.cuPointerGetAttributes(ucs_static_array_size(
+                                                          attributes),
+                                                  attributes, values, address);
     if (result == UCT_CUDA_ERROR_NOT_INITIALIZED) {
         /* A forked child has no CUDA, and so only host memory */
         return UCS_OK;
@@ -60,11 +61,14 @@ static ucs_sys_device_t uct_replay_cuda_sys_dev_find(int ordinal)
     int domain, bus, slot;
 
     if ((UCT_REPLAY_CU(cuDeviceGetAttribute, &domain,
-                       UCT_CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, ordinal) == UCS_OK) &&
+                       UCT_CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID,
+                       ordinal) == UCS_OK) &&
         (UCT_REPLAY_CU(cuDeviceGetAttribute, &bus,
-                       UCT_CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, ordinal) == UCS_OK) &&
+                       UCT_CU_DEVICE_ATTRIBUTE_PCI_BUS_ID,
+                       ordinal) == UCS_OK) &&
         (UCT_REPLAY_CU(cuDeviceGetAttribute, &slot,
-                       UCT_CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, ordinal) == UCS_OK)) {
+                       UCT_CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID,
+                       ordinal) == UCS_OK)) {
         /* With the ordinal as user value, this is the id that cuda_copy uses */
         bus_id = (ucs_sys_bus_id_t){.domain = domain, .bus = bus, .slot = slot};
         ucs_topo_find_device_by_bus_id_and_user_value(&bus_id, ordinal,
@@ -137,7 +141,7 @@ static ucs_status_t uct_replay_cuda_mem_query(uint64_t address, size_t length,
 
     if (info.type == 0) {
         uct_replay_error("address %p is reserved by CUDA but not mapped",
-                         (void*)address);
+                         (void *)address);
         return UCS_ERR_INVALID_ADDR;
     }
 
@@ -160,7 +164,8 @@ static ucs_status_t uct_replay_cuda_mem_query(uint64_t address, size_t length,
         }
     }
 
-    return uct_replay_cuda_context_get(ucs_max(info.ordinal, UCT_REPLAY_CUDA_ANY_DEVICE),
+    return uct_replay_cuda_context_get(ucs_max(info.ordinal,
+                                               UCT_REPLAY_CUDA_ANY_DEVICE),
                                        &mem->context);
 }
 
@@ -263,7 +268,7 @@ static ucs_status_t uct_replay_cuda_pin(const uct_replay_context_t *context,
     }
 
     result = uct_replay_cu.cuMemHostRegister_v2(
-            (void*)address, length,
+            (void *)address, length,
             UCT_CU_MEMHOSTREGISTER_PORTABLE | UCT_CU_MEMHOSTREGISTER_DEVICEMAP);
     uct_replay_cuda_leave(&visit);
 
@@ -283,7 +288,7 @@ uct_replay_cuda_unpin(const uct_replay_context_t *context, uint64_t address)
     /* A dead context's pin is gone, and one at its address is someone else's */
     if (uct_replay_cuda_enter_to_clean(context, &visit)) {
         uct_replay_cuda_stream_wait_all();
-        status = UCT_REPLAY_CU(cuMemHostUnregister, (void*)address);
+        status = UCT_REPLAY_CU(cuMemHostUnregister, (void *)address);
         uct_replay_cuda_leave(&visit);
     }
 
@@ -299,7 +304,8 @@ static ucs_status_t uct_replay_cuda_map(uct_replay_device_t *device,
     ucs_status_t status;
 
     /* The device address and the access are those of the current context */
-    status = uct_replay_cuda_enter(&uct_replay_cuda_device(device)->context, &visit);
+    status = uct_replay_cuda_enter(&uct_replay_cuda_device(device)->context,
+                                   &visit);
     if (status != UCS_OK) {
         return status;
     }
@@ -335,5 +341,4 @@ const uct_replay_gpu_ops_t uct_replay_cuda_gpu_ops = {
     .context_is_alive = uct_replay_cuda_context_is_alive,
     .pin              = uct_replay_cuda_pin,
     .unpin            = uct_replay_cuda_unpin,
-    .map              = uct_replay_cuda_map
-};
+    .map              = uct_replay_cuda_map};

@@ -15,14 +15,16 @@
 
 #include <sys/mman.h>
 
-/* Polls of the word for each time that the driver is asked, in case of errors */
+/* Polls of the word for each time that the driver is asked, in case of errors
+ */
 #define UCT_REPLAY_CUDA_SIGNAL_POLLS 256
 
 void uct_replay_cuda_signal_init(uct_replay_cuda_signal_t *signal,
                                  uct_replay_device_t *device)
 {
-    const uct_replay_gpu_ops_t *gpu     = &uct_replay_cuda_gpu_ops;
-    const uct_replay_context_t *context = &uct_replay_cuda_device(device)->context;
+    const uct_replay_gpu_ops_t *gpu = &uct_replay_cuda_gpu_ops;
+    const uct_replay_context_t *context =
+            &uct_replay_cuda_device(device)->context;
     /* Not the driver's memory, which a device reset would unmap under a poll */
     void *word = mmap(NULL, sizeof(*signal->word), PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -51,7 +53,7 @@ void uct_replay_cuda_signal_cleanup(uct_replay_cuda_signal_t *signal,
     if (signal->word != NULL) {
         uct_replay_cuda_gpu_ops.unpin(&uct_replay_cuda_device(device)->context,
                                       (uintptr_t)signal->word);
-        munmap((void*)signal->word, sizeof(*signal->word));
+        munmap((void *)signal->word, sizeof(*signal->word));
     }
 }
 
@@ -61,8 +63,9 @@ void uct_replay_cuda_signal_send(uct_replay_cuda_signal_t *signal, void *stream)
         return;
     }
 
-    signal->is_awaited = UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuStreamWriteValue32_v2,
-                                           stream, signal->device_address,
+    signal->is_awaited = UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG,
+                                           cuStreamWriteValue32_v2, stream,
+                                           signal->device_address,
                                            ++signal->value, 0) == UCS_OK;
     signal->num_polls  = 0;
     if (!signal->is_awaited) {
@@ -78,10 +81,12 @@ ucs_status_t uct_replay_cuda_signal_poll(uct_replay_cuda_signal_t *signal)
     }
 
     /* The stream puts a system-wide barrier before its write */
-    if (atomic_load_explicit(signal->word, memory_order_acquire) == signal->value) {
+    if (atomic_load_explicit(signal->word, memory_order_acquire) ==
+        signal->value) {
         return UCS_OK;
     }
 
-    return ((++signal->num_polls % UCT_REPLAY_CUDA_SIGNAL_POLLS) == 0) ? UCS_ERR_NO_ELEM :
-                                                                        UCS_INPROGRESS;
+    return ((++signal->num_polls % UCT_REPLAY_CUDA_SIGNAL_POLLS) == 0) ?
+                   UCS_ERR_NO_ELEM :
+                   UCS_INPROGRESS;
 }

@@ -19,19 +19,19 @@
 
 typedef struct {
     uct_replay_stream_t super;
-    ucs_list_link_t     link;
-    void                *handle;
+    ucs_list_link_t link;
+    void *handle;
     /* Runs the wake-up callbacks, which would stall the copies behind them */
-    void                *notifier;
+    void *notifier;
     /* The newest work's event. Until other work follows, the signal or the
      * stream itself is asked in its place, which saves a call to the driver. */
-    void                *unrecorded;
+    void *unrecorded;
     uct_replay_cuda_signal_t signal;
 } uct_replay_cuda_stream_t;
 
 typedef struct {
     uct_replay_event_t super;
-    void               *handle;
+    void *handle;
 } uct_replay_cuda_event_t;
 
 static pthread_mutex_t uct_replay_cuda_streams_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -54,11 +54,13 @@ uct_replay_cuda_context(uct_replay_device_t *device)
     return &uct_replay_cuda_device(device)->context;
 }
 
-static void uct_replay_cuda_stream_wait(uct_replay_device_t *device, void *handle)
+static void
+uct_replay_cuda_stream_wait(uct_replay_device_t *device, void *handle)
 {
     uct_replay_cuda_visit_t visit;
 
-    if (uct_replay_cuda_enter_to_clean(uct_replay_cuda_context(device), &visit)) {
+    if (uct_replay_cuda_enter_to_clean(uct_replay_cuda_context(device),
+                                       &visit)) {
         /* An error here reaches the user through the work's own event */
         UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DEBUG, cuStreamSynchronize, handle);
         uct_replay_cuda_leave(&visit);
@@ -76,8 +78,8 @@ void uct_replay_cuda_stream_wait_all(void)
     pthread_mutex_unlock(&uct_replay_cuda_streams_lock);
 }
 
-static ucs_status_t
-uct_replay_cuda_stream_open(uct_replay_device_t *device, int is_urgent, void **handle_p)
+static ucs_status_t uct_replay_cuda_stream_open(uct_replay_device_t *device,
+                                                int is_urgent, void **handle_p)
 {
     uct_replay_cuda_visit_t visit;
     int lowest, highest;
@@ -91,15 +93,16 @@ uct_replay_cuda_stream_open(uct_replay_device_t *device, int is_urgent, void **h
     status = UCT_REPLAY_CU(cuCtxGetStreamPriorityRange, &lowest, &highest);
     if (status == UCS_OK) {
         status = UCT_REPLAY_CU(cuStreamCreateWithPriority, handle_p,
-                               UCT_CU_STREAM_NON_BLOCKING, is_urgent ? highest : lowest);
+                               UCT_CU_STREAM_NON_BLOCKING,
+                               is_urgent ? highest : lowest);
     }
 
     uct_replay_cuda_leave(&visit);
     return status;
 }
 
-static void uct_replay_cuda_stream_close(uct_replay_device_t *device,
-                                         void *handle)
+static void
+uct_replay_cuda_stream_close(uct_replay_device_t *device, void *handle)
 {
     if ((handle != NULL) &&
         uct_replay_cuda_context_is_alive(uct_replay_cuda_context(device))) {
@@ -108,7 +111,8 @@ static void uct_replay_cuda_stream_close(uct_replay_device_t *device,
     }
 }
 
-ucs_status_t uct_replay_cuda_stream_create(uct_replay_device_t *device, uct_replay_direction_t direction,
+ucs_status_t uct_replay_cuda_stream_create(uct_replay_device_t *device,
+                                           uct_replay_direction_t direction,
                                            uct_replay_stream_t **stream_p)
 {
     uct_replay_cuda_stream_t *stream = uct_replay_calloc(sizeof(*stream),
@@ -120,8 +124,10 @@ ucs_status_t uct_replay_cuda_stream_create(uct_replay_device_t *device, uct_repl
     }
 
     /* A kernel that feeds the learner should not queue behind the learner's. To
-     * pageable memory, though, a high priority slows a copy by a microsecond. */
-    status = uct_replay_cuda_stream_open(device, direction != UCT_REPLAY_DEVICE_TO_HOST,
+     * pageable memory, though, a high priority slows a copy by a microsecond.
+     */
+    status = uct_replay_cuda_stream_open(device,
+                                         direction != UCT_REPLAY_DEVICE_TO_HOST,
                                          &stream->handle);
     if (status != UCS_OK) {
         free(stream);
@@ -192,12 +198,14 @@ void uct_replay_cuda_event_destroy(uct_replay_event_t *event)
     free(event);
 }
 
-static ucs_status_t uct_replay_cuda_stream_record(uct_replay_cuda_stream_t *stream)
+static ucs_status_t
+uct_replay_cuda_stream_record(uct_replay_cuda_stream_t *stream)
 {
     ucs_status_t status = UCS_OK;
 
     if (stream->unrecorded != NULL) {
-        status = UCT_REPLAY_CU(cuEventRecord, stream->unrecorded, stream->handle);
+        status = UCT_REPLAY_CU(cuEventRecord, stream->unrecorded,
+                               stream->handle);
     }
 
     if (status == UCS_OK) {
@@ -213,7 +221,8 @@ static int uct_replay_cuda_work_wants_signal(const uct_replay_work_t *work)
 {
     return (work->num_dmas == 1) && (work->list_length == 0) &&
            (work->dmas->length <= UCT_REPLAY_CUDA_SIGNAL_MAX) &&
-           !(work->is_pageable && (work->direction == UCT_REPLAY_DEVICE_TO_HOST));
+           !(work->is_pageable &&
+             (work->direction == UCT_REPLAY_DEVICE_TO_HOST));
 }
 
 ucs_status_t uct_replay_cuda_launch(uct_replay_stream_t *base,
@@ -222,7 +231,7 @@ ucs_status_t uct_replay_cuda_launch(uct_replay_stream_t *base,
 {
     uct_replay_cuda_device_t *device = uct_replay_cuda_device(base->device);
     uct_replay_cuda_stream_t *stream = uct_replay_cuda_stream(base);
-    const int was_idle = (stream->unrecorded == NULL);
+    const int was_idle               = (stream->unrecorded == NULL);
     uct_replay_cuda_visit_t visit;
     ucs_status_t status;
     unsigned i;
@@ -235,14 +244,16 @@ ucs_status_t uct_replay_cuda_launch(uct_replay_stream_t *base,
     status = uct_replay_cuda_stream_record(stream);
     for (i = 0; (i < work->num_dmas) && (status == UCS_OK); ++i) {
         status = UCT_REPLAY_CU(cuMemcpyAsync, work->dmas[i].dst,
-                               work->dmas[i].src, work->dmas[i].length, stream->handle);
+                               work->dmas[i].src, work->dmas[i].length,
+                               stream->handle);
     }
 
     if ((status == UCS_OK) && (work->list_length > 0)) {
         status = uct_replay_cuda_kernel_launch(device, stream->handle, work);
     }
 
-    if ((status == UCS_OK) && was_idle && uct_replay_cuda_work_wants_signal(work)) {
+    if ((status == UCS_OK) && was_idle &&
+        uct_replay_cuda_work_wants_signal(work)) {
         uct_replay_cuda_signal_send(&stream->signal, stream->handle);
     }
 
@@ -259,14 +270,16 @@ ucs_status_t uct_replay_cuda_launch(uct_replay_stream_t *base,
 }
 
 /* Asks about an event, or about the whole stream if that is NULL */
-static ucs_status_t uct_replay_cuda_stream_query(uct_replay_cuda_stream_t *stream,
-                                                 void *event)
+static ucs_status_t
+uct_replay_cuda_stream_query(uct_replay_cuda_stream_t *stream, void *event)
 {
     uct_replay_cuda_visit_t visit;
     ucs_status_t status;
     int result;
 
-    status = uct_replay_cuda_enter(uct_replay_cuda_context(stream->super.device), &visit);
+    status =
+            uct_replay_cuda_enter(uct_replay_cuda_context(stream->super.device),
+                                  &visit);
     if (status == UCS_OK) {
         result = (event == NULL) ? uct_replay_cu.cuStreamQuery(stream->handle) :
                                    uct_replay_cu.cuEventQuery(event);
@@ -276,7 +289,8 @@ static ucs_status_t uct_replay_cuda_stream_query(uct_replay_cuda_stream_t *strea
         }
 
         status = uct_replay_cu_status(UCS_LOG_LEVEL_ERROR,
-                                      (event == NULL) ? "cuStreamQuery" : "cuEventQuery",
+                                      (event == NULL) ? "cuStreamQuery" :
+                                                        "cuEventQuery",
                                       result);
     }
 
@@ -324,13 +338,15 @@ ucs_status_t uct_replay_cuda_event_notify(uct_replay_stream_t *base,
     ucs_status_t status;
 
     if (stream->notifier == NULL) {
-        status = uct_replay_cuda_stream_open(base->device, 0, &stream->notifier);
+        status = uct_replay_cuda_stream_open(base->device, 0,
+                                             &stream->notifier);
         if (status != UCS_OK) {
             return status;
         }
     }
 
-    status = uct_replay_cuda_enter(uct_replay_cuda_context(base->device), &visit);
+    status = uct_replay_cuda_enter(uct_replay_cuda_context(base->device),
+                                   &visit);
     if (status != UCS_OK) {
         return status;
     }
@@ -344,7 +360,7 @@ ucs_status_t uct_replay_cuda_event_notify(uct_replay_stream_t *base,
     if (status == UCS_OK) {
         /* Unlike cuLaunchHostFunc, this calls back after a device fault too */
         status = UCT_REPLAY_CU(cuStreamAddCallback, stream->notifier,
-                               uct_replay_cuda_wake, (void*)(intptr_t)fd, 0);
+                               uct_replay_cuda_wake, (void *)(intptr_t)fd, 0);
     }
 
     uct_replay_cuda_leave(&visit);

@@ -15,7 +15,8 @@
 
 #define UCT_REPLAY_CU_LIBRARY "libcuda.so.1"
 
-#define UCT_REPLAY_CU_SYMBOL(_name, ...) {#_name, (void**)&uct_replay_cu._name},
+#define UCT_REPLAY_CU_SYMBOL(_name, ...) \
+    {#_name, (void **)&uct_replay_cu._name},
 
 #define uct_replay_cu_set_problem(...) \
     snprintf(uct_replay_cu_problem, sizeof(uct_replay_cu_problem), __VA_ARGS__)
@@ -24,7 +25,7 @@ uct_replay_cu_t uct_replay_cu;
 
 static const struct {
     const char *name;
-    void       **pointer;
+    void **pointer;
 } uct_replay_cu_symbols[] = {UCT_REPLAY_CU_FUNCTIONS(UCT_REPLAY_CU_SYMBOL)};
 
 static char uct_replay_cu_problem[512];
@@ -45,8 +46,8 @@ static void uct_replay_cu_load_once(void)
     }
 
     for (i = 0; i < ucs_static_array_size(uct_replay_cu_symbols); ++i) {
-        *uct_replay_cu_symbols[i].pointer = dlsym(library,
-                                                  uct_replay_cu_symbols[i].name);
+        *uct_replay_cu_symbols[i].pointer =
+                dlsym(library, uct_replay_cu_symbols[i].name);
         if (*uct_replay_cu_symbols[i].pointer == NULL) {
             uct_replay_cu_set_problem("the driver lacks %s; install NVIDIA "
                                       "driver 525 (CUDA 12.0) or later",

@@ -27,36 +27,39 @@ uct_replay_block_copy(const uct_replay_copy_t *copies, unsigned count)
     const unsigned share = (count + gridDim.x - 1) / gridDim.x;
     const unsigned end   = min(count, (blockIdx.x + 1) * share);
 
-    for (unsigned first = blockIdx.x * share; first < end;
-         first += UCT_REPLAY_TILE_COPIES) {
+    for (unsigned first  = blockIdx.x * share; first < end;
+         first          += UCT_REPLAY_TILE_COPIES) {
         const unsigned used = min(end - first, UCT_REPLAY_TILE_COPIES);
 
-        for (unsigned i = threadIdx.x; i < (used * UCT_REPLAY_COPY_FIELDS);
-             i += UCT_REPLAY_KERNEL_BLOCK_SIZE) {
-            reinterpret_cast<uint64_t*>(tile)[i] =
-                    reinterpret_cast<const uint64_t*>(copies + first)[i];
+        for (unsigned i  = threadIdx.x; i < (used * UCT_REPLAY_COPY_FIELDS);
+             i          += UCT_REPLAY_KERNEL_BLOCK_SIZE) {
+            reinterpret_cast<uint64_t *>(tile)[i] =
+                    reinterpret_cast<const uint64_t *>(copies + first)[i];
         }
         __syncthreads();
 
-        for (unsigned i = threadIdx.x / UCT_REPLAY_KERNEL_GROUP_SIZE; i < used;
-             i += UCT_REPLAY_KERNEL_GROUPS) {
+        for (unsigned i  = threadIdx.x / UCT_REPLAY_KERNEL_GROUP_SIZE; i < used;
+             i          += UCT_REPLAY_KERNEL_GROUPS) {
             const uct_replay_copy_t copy = tile[i];
-            uct_replay_lane_copy<wide_dst>(
-                    copy, threadIdx.x % UCT_REPLAY_KERNEL_GROUP_SIZE,
-                    UCT_REPLAY_KERNEL_GROUP_SIZE);
+            uct_replay_lane_copy<wide_dst>(copy,
+                                           threadIdx.x %
+                                                   UCT_REPLAY_KERNEL_GROUP_SIZE,
+                                           UCT_REPLAY_KERNEL_GROUP_SIZE);
         }
         __syncthreads();
     }
 }
 
 extern "C" __global__ void __launch_bounds__(UCT_REPLAY_KERNEL_BLOCK_SIZE)
-UCT_REPLAY_KERNEL_TO_DEVICE(const uct_replay_copy_t *copies, unsigned count)
+        UCT_REPLAY_KERNEL_TO_DEVICE(const uct_replay_copy_t *copies,
+                                    unsigned count)
 {
     uct_replay_block_copy<false>(copies, count);
 }
 
 extern "C" __global__ void __launch_bounds__(UCT_REPLAY_KERNEL_BLOCK_SIZE)
-UCT_REPLAY_KERNEL_TO_HOST(const uct_replay_copy_t *copies, unsigned count)
+        UCT_REPLAY_KERNEL_TO_HOST(const uct_replay_copy_t *copies,
+                                  unsigned count)
 {
     uct_replay_block_copy<true>(copies, count);
 }

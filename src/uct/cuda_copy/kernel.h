@@ -17,7 +17,7 @@ enum {
     /* Lanes that share one copy */
     UCT_REPLAY_KERNEL_GROUP_SIZE = 32,
     UCT_REPLAY_KERNEL_GROUPS     = UCT_REPLAY_KERNEL_BLOCK_SIZE /
-                                   UCT_REPLAY_KERNEL_GROUP_SIZE
+                               UCT_REPLAY_KERNEL_GROUP_SIZE
 };
 
 #endif

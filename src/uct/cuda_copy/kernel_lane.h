@@ -39,7 +39,7 @@ struct alignas(UCT_REPLAY_WORD_SIZE) uct_replay_word_t {
 
 template<typename T> UCT_REPLAY_LANE_FUNC T &uct_replay_at(uint64_t address)
 {
-    return *reinterpret_cast<T*>(address);
+    return *reinterpret_cast<T *>(address);
 }
 
 template<typename T>
@@ -104,8 +104,8 @@ uct_replay_lane_copy_words(const uct_replay_copy_t &copy, int begin, int end,
     const int line      = begin - int((wide + begin) % UCT_REPLAY_LINE_SIZE);
     const int stride    = num_lanes * UCT_REPLAY_WORD_SIZE;
 
-    for (int first = line + (lane * UCT_REPLAY_WORD_SIZE); first < end;
-         first += stride * UCT_REPLAY_WORDS_IN_FLIGHT) {
+    for (int first  = line + (lane * UCT_REPLAY_WORD_SIZE); first < end;
+         first     += stride * UCT_REPLAY_WORDS_IN_FLIGHT) {
         uct_replay_word_t words[UCT_REPLAY_WORDS_IN_FLIGHT] = {};
 
         UCT_REPLAY_UNROLL
@@ -113,8 +113,8 @@ uct_replay_lane_copy_words(const uct_replay_copy_t &copy, int begin, int end,
             const int offset = first + (i * stride);
             if ((offset >= begin) && (offset < end)) {
                 const uint64_t src = copy.src + offset;
-                words[i] = wide_dst ? uct_replay_load(src) :
-                                      uct_replay_at<uct_replay_word_t>(src);
+                words[i]           = wide_dst ? uct_replay_load(src) :
+                                                uct_replay_at<uct_replay_word_t>(src);
             }
         }
 

@@ -15,12 +15,10 @@ extern const uct_replay_engine_t uct_replay_cuda_engine;
 extern const uct_replay_engine_t uct_replay_host_engine;
 
 static const uct_replay_engine_t *const uct_replay_engines[] = {
-    &uct_replay_cuda_engine, &uct_replay_host_engine, NULL
-};
+    &uct_replay_cuda_engine, &uct_replay_host_engine, NULL};
 
 const uct_replay_context_t uct_replay_host_context = {
-    .engine = &uct_replay_host_engine
-};
+    .engine = &uct_replay_host_engine};
 
 static const uct_replay_engine_t *uct_replay_gpu_engine;
 
@@ -63,14 +61,12 @@ uint64_t uct_replay_engine_mem_types(void)
 
 uct_replay_mem_t uct_replay_host_mem(uint64_t start, uint64_t end)
 {
-    return (uct_replay_mem_t){
-        .start         = start,
-        .end           = end,
-        .type          = UCS_MEMORY_TYPE_HOST,
-        .sys_dev       = UCS_SYS_DEVICE_ID_UNKNOWN,
-        .is_exportable = 1,
-        .context       = uct_replay_host_context
-    };
+    return (uct_replay_mem_t){.start         = start,
+                              .end           = end,
+                              .type          = UCS_MEMORY_TYPE_HOST,
+                              .sys_dev       = UCS_SYS_DEVICE_ID_UNKNOWN,
+                              .is_exportable = 1,
+                              .context       = uct_replay_host_context};
 }
 
 ucs_status_t uct_replay_engine_mem_query(uint64_t address, size_t length,

@@ -29,7 +29,7 @@ typedef struct uct_replay_engine uct_replay_engine_t;
 /* An engine derives its own types from these three */
 typedef struct {
     const uct_replay_engine_t *engine;
-    int                       runs_lists; /* see uct_replay_work_t.list */
+    int runs_lists; /* see uct_replay_work_t.list */
 } uct_replay_device_t;
 
 typedef struct {
@@ -43,18 +43,18 @@ typedef struct {
 /* An address space of an engine. The program may destroy it at any time. */
 typedef struct {
     const uct_replay_engine_t *engine;
-    void                      *handle;
-    uint64_t                  id; /* unlike the handle, never used again */
+    void *handle;
+    uint64_t id; /* unlike the handle, never used again */
 } uct_replay_context_t;
 
 /* A range of one kind of memory, which one driver call can copy */
 typedef struct {
-    uint64_t             start;
-    uint64_t             end;
-    ucs_memory_type_t    type;
-    ucs_sys_device_t     sys_dev;
-    int                  is_pinned;     /* host memory, and the range is the pin */
-    int                  is_exportable; /* a network card may register it */
+    uint64_t start;
+    uint64_t end;
+    ucs_memory_type_t type;
+    ucs_sys_device_t sys_dev;
+    int is_pinned;     /* host memory, and the range is the pin */
+    int is_exportable; /* a network card may register it */
     uct_replay_context_t context;
 } uct_replay_mem_t;
 
@@ -63,8 +63,8 @@ typedef struct {
     uint64_t start;
     uint64_t end;
     uint64_t alias; /* add it to a host address to get the device's address */
-    int      is_readable;
-    int      is_writable;
+    int is_readable;
+    int is_writable;
 } uct_replay_mapping_t;
 
 typedef enum {
@@ -77,20 +77,20 @@ typedef enum {
 
 /* Copies that may run in any order. The arrays outlive the work. */
 typedef struct {
-    uct_replay_direction_t  direction; /* of the whole way, staging aside */
+    uct_replay_direction_t direction; /* of the whole way, staging aside */
     /* Started one by one. Only a GPU engine takes these. */
     const uct_replay_copy_t *dmas;
-    unsigned                num_dmas;
-    int                     is_pageable; /* their host side, for the driver to stage */
+    unsigned num_dmas;
+    int is_pageable; /* their host side, for the driver to stage */
     /* Run all at once, by a kernel or by threads. The array and the ranges in
      * it are given as the device sees them. None exceeds the engine's grain. */
     const uct_replay_copy_t *list;
-    unsigned                list_length;
+    unsigned list_length;
 } uct_replay_work_t;
 
 typedef struct {
-    unsigned                 copy_threads;
-    unsigned                 kernel_blocks;
+    unsigned copy_threads;
+    unsigned kernel_blocks;
     ucs_ternary_auto_value_t use_kernel;
 } uct_replay_device_config_t;
 
@@ -125,9 +125,9 @@ typedef struct {
 } uct_replay_gpu_ops_t;
 
 struct uct_replay_engine {
-    const char                 *name;
-    uint64_t                   mem_types;
-    size_t                     grain;
+    const char *name;
+    uint64_t mem_types;
+    size_t grain;
     const uct_replay_gpu_ops_t *gpu; /* NULL for the host engine */
 
     /* Append a line for each device */

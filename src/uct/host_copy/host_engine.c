@@ -39,25 +39,26 @@
 
 typedef struct {
     uct_replay_device_t super;
-    pthread_mutex_t     lock; /* guards the pool and its launched jobs */
-    pthread_cond_t      wakeup;
-    ucs_list_link_t     jobs;     /* those with copies that nobody has taken */
-    atomic_int          has_jobs; /* a hint for threads that spin unlocked */
-    int                 is_closing;
-    unsigned            num_sleeping;
-    unsigned            num_threads;
-    unsigned            max_threads;
-    pthread_t           threads[];
+    pthread_mutex_t lock; /* guards the pool and its launched jobs */
+    pthread_cond_t wakeup;
+    ucs_list_link_t jobs; /* those with copies that nobody has taken */
+    atomic_int has_jobs;  /* a hint for threads that spin unlocked */
+    int is_closing;
+    unsigned num_sleeping;
+    unsigned num_threads;
+    unsigned max_threads;
+    pthread_t threads[];
 } uct_replay_host_pool_t;
 
 typedef struct {
-    uct_replay_event_t      super;
-    ucs_list_link_t         link;
+    uct_replay_event_t super;
+    ucs_list_link_t link;
     const uct_replay_copy_t *next;
     const uct_replay_copy_t *end;
-    atomic_uint             num_unfinished;
-    int                     notify_fd;
-    int                     is_streaming;
+    atomic_uint num_unfinished;
+    int notify_fd;
+    int is_streaming;
+    size_t share; /* what a thread takes at a time */
 } uct_replay_host_job_t;
 
 static uct_replay_host_pool_t *uct_replay_host_pool(uct_replay_stream_t *stream)
@@ -65,20 +66,20 @@ static uct_replay_host_pool_t *uct_replay_host_pool(uct_replay_stream_t *stream)
     return ucs_derived_of(stream->device, uct_replay_host_pool_t);
 }
 
-static void
-uct_replay_host_copy(const uct_replay_copy_t *copy, const uct_replay_copy_t *end,
-                     int is_streaming)
+static void uct_replay_host_copy(const uct_replay_copy_t *copy,
+                                 const uct_replay_copy_t *end, int is_streaming)
 {
     for (; copy < end; ++copy) {
         if ((copy + 1) < end) {
             /* Scattered rows are cold, and no hardware prefetcher sees them */
-            __builtin_prefetch((const void*)copy[1].src);
+            __builtin_prefetch((const void *)copy[1].src);
         }
 
         if (is_streaming) {
-            uct_replay_streaming_copy((void*)copy->dst, (const void*)copy->src, copy->length);
+            uct_replay_streaming_copy((void *)copy->dst,
+                                      (const void *)copy->src, copy->length);
         } else {
-            memcpy((void*)copy->dst, (const void*)copy->src, copy->length);
+            memcpy((void *)copy->dst, (const void *)copy->src, copy->length);
         }
     }
 }
@@ -86,15 +87,15 @@ uct_replay_host_copy(const uct_replay_copy_t *copy, const uct_replay_copy_t *end
 /* Called and returns with the lock held, and drops it while it copies */
 static void uct_replay_host_pool_run_grain(uct_replay_host_pool_t *pool)
 {
-    uct_replay_host_job_t *job = ucs_list_head(&pool->jobs,
-                                               uct_replay_host_job_t, link);
+    uct_replay_host_job_t *job     = ucs_list_head(&pool->jobs,
+                                                   uct_replay_host_job_t, link);
     const uct_replay_copy_t *first = job->next;
     const uct_replay_copy_t *end   = first;
     size_t length                  = 0;
     unsigned count;
     int notify_fd;
 
-    while ((end < job->end) && (length < UCT_REPLAY_HOST_GRAIN)) {
+    while ((end < job->end) && (length < job->share)) {
         length += (end++)->length;
     }
 
@@ -122,7 +123,8 @@ static void uct_replay_host_pool_run_grain(uct_replay_host_pool_t *pool)
 
 static int uct_replay_host_job_is_done(uct_replay_host_job_t *job)
 {
-    return atomic_load_explicit(&job->num_unfinished, memory_order_acquire) == 0;
+    return atomic_load_explicit(&job->num_unfinished, memory_order_acquire) ==
+           0;
 }
 
 static int uct_replay_host_pool_has_jobs(uct_replay_host_pool_t *pool)
@@ -141,7 +143,8 @@ static uint64_t uct_replay_host_nsec(void)
 /* Called and returns with the lock held */
 static void uct_replay_host_pool_wait(uct_replay_host_pool_t *pool)
 {
-    const uint64_t deadline = uct_replay_host_nsec() + UCT_REPLAY_HOST_SPIN_NSEC;
+    const uint64_t deadline = uct_replay_host_nsec() +
+                              UCT_REPLAY_HOST_SPIN_NSEC;
     int has_jobs;
 
     pthread_mutex_unlock(&pool->lock);
@@ -247,15 +250,19 @@ static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
         uct_replay_host_pool_start(pool);
     }
 
-    job->next      = work->list;
-    job->end       = work->list + work->list_length;
-    job->notify_fd = -1;
+    job->next         = work->list;
+    job->end          = work->list + work->list_length;
+    job->notify_fd    = -1;
     job->is_streaming = (work->direction == UCT_REPLAY_HOST_TO_DEVICE) ||
                         (length > UCT_REPLAY_HOST_CACHED_MAX);
+    /* A longer run keeps the prefetcher going, if all threads still get one */
+    job->share = UCT_REPLAY_HOST_GRAIN *
+                 ((length > (2 * UCT_REPLAY_HOST_GRAIN * pool->num_threads)) ?
+                          2 :
+                          1);
     atomic_store_explicit(&job->num_unfinished, work->list_length,
                           memory_order_relaxed);
-    uct_replay_host_pool_add(pool, job,
-                             ucs_div_round_up(length, UCT_REPLAY_HOST_GRAIN));
+    uct_replay_host_pool_add(pool, job, ucs_div_round_up(length, job->share));
     return UCS_INPROGRESS;
 }
 
@@ -314,8 +321,10 @@ static void uct_replay_host_event_destroy(uct_replay_event_t *event)
     free(event);
 }
 
-static ucs_status_t uct_replay_host_stream_create(uct_replay_device_t *device, uct_replay_direction_t direction,
-                                                  uct_replay_stream_t **stream_p)
+static ucs_status_t
+uct_replay_host_stream_create(uct_replay_device_t *device,
+                              uct_replay_direction_t direction,
+                              uct_replay_stream_t **stream_p)
 {
     uct_replay_stream_t *stream = uct_replay_calloc(sizeof(*stream),
                                                     "a stream");
@@ -386,12 +395,12 @@ static void uct_replay_host_device_close(uct_replay_device_t *device)
 static void uct_replay_host_report(const uct_replay_device_config_t *config,
                                    ucs_string_buffer_t *text)
 {
-    ucs_string_buffer_appendf(text, "  CPU: copy threads: %u%s\n",
-                              config->copy_threads,
-                              (config->copy_threads > 0) ?
-                                      "" :
-                                      "; for some, allow the process more cores "
-                                      "or set UCX_REPLAY_COPY_COPY_THREADS");
+    ucs_string_buffer_appendf(
+            text, "  CPU: copy threads: %u%s\n", config->copy_threads,
+            (config->copy_threads > 0) ?
+                    "" :
+                    "; for some, allow the process more cores "
+                    "or set UCX_REPLAY_COPY_COPY_THREADS");
 }
 
 const uct_replay_engine_t uct_replay_host_engine = {
@@ -407,5 +416,4 @@ const uct_replay_engine_t uct_replay_host_engine = {
     .event_destroy  = uct_replay_host_event_destroy,
     .launch         = uct_replay_host_launch,
     .event_query    = uct_replay_host_event_query,
-    .event_notify   = uct_replay_host_event_notify
-};
+    .event_notify   = uct_replay_host_event_notify};

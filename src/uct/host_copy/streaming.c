@@ -30,18 +30,21 @@ uct_replay_stream_lines_avx512(char *dst, const char *src, size_t length)
 
     for (offset = 0; offset < length; offset += UCT_REPLAY_LINE) {
         _mm_prefetch(src + offset + UCT_REPLAY_PREFETCH_AHEAD, _MM_HINT_T1);
-        _mm512_stream_si512((void*)(dst + offset), _mm512_loadu_si512(src + offset));
+        _mm512_stream_si512((void *)(dst + offset),
+                            _mm512_loadu_si512(src + offset));
     }
 }
 
-static void uct_replay_stream_lines_sse2(char *dst, const char *src, size_t length)
+static void
+uct_replay_stream_lines_sse2(char *dst, const char *src, size_t length)
 {
     size_t offset, i;
 
     for (offset = 0; offset < length; offset += UCT_REPLAY_LINE) {
         _mm_prefetch(src + offset + UCT_REPLAY_PREFETCH_AHEAD, _MM_HINT_T1);
         for (i = offset; i < (offset + UCT_REPLAY_LINE); i += sizeof(__m128i)) {
-            _mm_stream_si128((void*)(dst + i), _mm_loadu_si128((const void*)(src + i)));
+            _mm_stream_si128((void *)(dst + i),
+                             _mm_loadu_si128((const void *)(src + i)));
         }
     }
 }

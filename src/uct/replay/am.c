@@ -71,7 +71,8 @@ ucs_status_t uct_replay_ep_am_short_iov(uct_ep_h tl_ep, uint8_t id,
     message->length = 0;
     for (i = 0; i < iovcnt; ++i) {
         if (iov[i].length > 0) {
-            memcpy(message->data + message->length, iov[i].buffer, iov[i].length);
+            memcpy(message->data + message->length, iov[i].buffer,
+                   iov[i].length);
             message->length += iov[i].length;
         }
     }
@@ -85,8 +86,7 @@ ucs_status_t uct_replay_ep_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
 {
     const uct_iov_t iov[] = {
         {.buffer = &header, .length = sizeof(header), .count = 1},
-        {.buffer = (void*)payload, .length = length, .count = 1}
-    };
+        {.buffer = (void *)payload, .length = length, .count = 1}};
 
     return uct_replay_ep_am_short_iov(ep, id, iov, ucs_static_array_size(iov));
 }

@@ -45,12 +45,12 @@ ucs_status_t uct_replay_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
     attr->cap.event_flags = UCT_IFACE_FLAG_EVENT_SEND_COMP |
                             UCT_IFACE_FLAG_EVENT_RECV | UCT_IFACE_FLAG_EVENT_FD;
 
-    attr->cap.put.max_short       = attr->cap.get.max_short = INT_MAX;
-    attr->cap.put.max_bcopy       = attr->cap.get.max_bcopy = UCT_REPLAY_BCOPY_MAX;
-    attr->cap.put.max_zcopy       = attr->cap.get.max_zcopy = UCT_REPLAY_MAX_LENGTH;
-    attr->cap.put.max_iov         = attr->cap.get.max_iov = UCT_REPLAY_MAX_OP_PIECES;
+    attr->cap.put.max_short = attr->cap.get.max_short = INT_MAX;
+    attr->cap.put.max_bcopy = attr->cap.get.max_bcopy = UCT_REPLAY_BCOPY_MAX;
+    attr->cap.put.max_zcopy = attr->cap.get.max_zcopy = UCT_REPLAY_MAX_LENGTH;
+    attr->cap.put.max_iov = attr->cap.get.max_iov = UCT_REPLAY_MAX_OP_PIECES;
     attr->cap.put.opt_zcopy_align = attr->cap.get.opt_zcopy_align = 1;
-    attr->cap.put.align_mtu       = attr->cap.get.align_mtu = 1;
+    attr->cap.put.align_mtu = attr->cap.get.align_mtu = 1;
 
     attr->cap.am.max_short       = UCT_REPLAY_MESSAGE_MAX;
     attr->cap.am.max_bcopy       = UCT_REPLAY_MESSAGE_MAX;
@@ -59,14 +59,14 @@ ucs_status_t uct_replay_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
     attr->cap.am.align_mtu       = 1;
 
     /* UCP ranks lanes by these, so they are those of the main job */
-    attr->overhead  = UCT_REPLAY_OVERHEAD;
-    attr->latency   = ucs_linear_func_make(has_gpu ? UCT_REPLAY_GPU_LATENCY :
-                                                     UCT_REPLAY_HOST_LATENCY,
-                                           0);
-    attr->bandwidth = uct_replay_iface_bandwidth(iface,
-                                                 has_gpu ?
-                                                         UCT_REPLAY_HOST_TO_DEVICE :
-                                                         UCT_REPLAY_HOST_TO_HOST);
+    attr->overhead = UCT_REPLAY_OVERHEAD;
+    attr->latency  = ucs_linear_func_make(has_gpu ? UCT_REPLAY_GPU_LATENCY :
+                                                    UCT_REPLAY_HOST_LATENCY,
+                                         0);
+    attr->bandwidth =
+            uct_replay_iface_bandwidth(iface,
+                                       has_gpu ? UCT_REPLAY_HOST_TO_DEVICE :
+                                                 UCT_REPLAY_HOST_TO_HOST);
     return UCS_OK;
 }
 
@@ -95,24 +95,24 @@ static ucs_memory_type_t uct_replay_perf_mem_type(const uct_perf_attr_t *attr,
                    UCS_MEMORY_TYPE_HOST;
 }
 
-static uct_perf_attr_t uct_replay_perf_estimate(uct_iface_h iface,
-                                                uct_ep_operation_t op,
-                                                ucs_memory_type_t local,
-                                                ucs_memory_type_t remote)
+static uct_perf_attr_t
+uct_replay_perf_estimate(uct_iface_h iface, uct_ep_operation_t op,
+                         ucs_memory_type_t local, ucs_memory_type_t remote)
 {
     const int is_am  = (op == UCT_EP_OP_AM_SHORT) || (op == UCT_EP_OP_AM_BCOPY);
-    const int is_get = (op >= UCT_EP_OP_GET_SHORT) && (op <= UCT_EP_OP_GET_ZCOPY);
-    const int blocks = (op >= UCT_EP_OP_PUT_SHORT) && (op < UCT_EP_OP_GET_ZCOPY) &&
+    const int is_get = (op >= UCT_EP_OP_GET_SHORT) &&
+                       (op <= UCT_EP_OP_GET_ZCOPY);
+    const int blocks = (op >= UCT_EP_OP_PUT_SHORT) &&
+                       (op < UCT_EP_OP_GET_ZCOPY) &&
                        (op != UCT_EP_OP_PUT_ZCOPY);
     const uct_replay_direction_t direction =
             is_am  ? UCT_REPLAY_HOST_TO_HOST :
             is_get ? uct_replay_direction(remote, local) :
                      uct_replay_direction(local, remote);
-    uct_perf_attr_t perf = {
-        .send_pre_overhead = UCT_REPLAY_OVERHEAD,
-        .recv_overhead     = is_am ? UCT_REPLAY_OVERHEAD : 0,
-        .bandwidth         = uct_replay_iface_bandwidth(iface, direction)
-    };
+    uct_perf_attr_t perf = {.send_pre_overhead = UCT_REPLAY_OVERHEAD,
+                            .recv_overhead = is_am ? UCT_REPLAY_OVERHEAD : 0,
+                            .bandwidth     = uct_replay_iface_bandwidth(iface,
+                                                                        direction)};
 
     if (direction == UCT_REPLAY_HOST_TO_HOST) {
         perf.latency.c = blocks ? 0 : UCT_REPLAY_HOST_LATENCY;
@@ -136,11 +136,15 @@ static uct_perf_attr_t uct_replay_perf_estimate(uct_iface_h iface,
 ucs_status_t
 uct_replay_iface_estimate_perf(uct_iface_h iface, uct_perf_attr_t *attr)
 {
-    const uint64_t mask           = attr->field_mask;
-    const ucs_memory_type_t local = uct_replay_perf_mem_type(
-            attr, UCT_PERF_ATTR_FIELD_LOCAL_MEMORY_TYPE, &attr->local_memory_type);
-    const ucs_memory_type_t remote = uct_replay_perf_mem_type(
-            attr, UCT_PERF_ATTR_FIELD_REMOTE_MEMORY_TYPE, &attr->remote_memory_type);
+    const uint64_t mask = attr->field_mask;
+    const ucs_memory_type_t local =
+            uct_replay_perf_mem_type(attr,
+                                     UCT_PERF_ATTR_FIELD_LOCAL_MEMORY_TYPE,
+                                     &attr->local_memory_type);
+    const ucs_memory_type_t remote =
+            uct_replay_perf_mem_type(attr,
+                                     UCT_PERF_ATTR_FIELD_REMOTE_MEMORY_TYPE,
+                                     &attr->remote_memory_type);
     uct_perf_attr_t perf;
 
     if (!ucs_test_all_flags(uct_replay_engine_mem_types(),

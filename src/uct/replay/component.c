@@ -55,29 +55,23 @@ static uct_component_t uct_replay_component = {
     .rkey_ptr           = ucs_empty_function_return_unsupported,
     .rkey_release       = uct_replay_rkey_release,
     .rkey_compare       = uct_base_rkey_compare,
-    .md_config          = {
-        .name   = UCT_REPLAY_NAME " memory domain",
-        .prefix = UCT_REPLAY_CONFIG_PREFIX,
-        .table  = uct_replay_md_config_table,
-        .size   = sizeof(uct_replay_md_config_t)
-    },
+    .md_config          = {.name   = UCT_REPLAY_NAME " memory domain",
+                           .prefix = UCT_REPLAY_CONFIG_PREFIX,
+                           .table  = uct_replay_md_config_table,
+                           .size   = sizeof(uct_replay_md_config_t)},
     .cm_config          = UCS_CONFIG_EMPTY_GLOBAL_LIST_ENTRY,
     .tl_list            = UCS_LIST_INITIALIZER(&uct_replay_component.tl_list,
                                                &uct_replay_component.tl_list),
-    .md_vfs_init        = (void (*)(uct_md_h))ucs_empty_function
-};
+    .md_vfs_init        = (void (*)(uct_md_h))ucs_empty_function};
 
 static uct_tl_t uct_replay_tl = {
     .name          = UCT_REPLAY_TL_NAME,
     .query_devices = uct_replay_query_devices,
     .iface_open    = uct_replay_iface_open,
-    .config        = {
-        .name   = UCT_REPLAY_NAME " transport",
-        .prefix = UCT_REPLAY_CONFIG_PREFIX,
-        .table  = uct_replay_iface_config_table,
-        .size   = sizeof(uct_replay_iface_config_t)
-    }
-};
+    .config        = {.name   = UCT_REPLAY_NAME " transport",
+                      .prefix = UCT_REPLAY_CONFIG_PREFIX,
+                      .table  = uct_replay_iface_config_table,
+                      .size   = sizeof(uct_replay_iface_config_t)}};
 
 int uct_replay_report(FILE *stream)
 {
@@ -105,7 +99,8 @@ int uct_replay_report(FILE *stream)
     reason = uct_replay_gate_check(&uct_replay_component);
     uct_replay_engine_report(&device_config, &text);
     fprintf(stream, "%s%s\n%s",
-            (reason == NULL) ? "offered, as " UCT_REPLAY_TL_NAME : "not offered: ",
+            (reason == NULL) ? "offered, as " UCT_REPLAY_TL_NAME :
+                               "not offered: ",
             (reason == NULL) ? "" : reason, ucs_string_buffer_cstr(&text));
     ucs_string_buffer_cleanup(&text);
     return 1;

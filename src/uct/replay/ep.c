@@ -14,7 +14,7 @@ static UCS_CLASS_INIT_FUNC(uct_replay_ep_t, const uct_ep_params_t *params)
     uct_replay_iface_t *iface = uct_replay_iface(params->iface);
     const uct_replay_iface_addr_t *addr =
             (params->field_mask & UCT_EP_PARAM_FIELD_IFACE_ADDR) ?
-                    (const void*)params->iface_addr :
+                    (const void *)params->iface_addr :
                     NULL;
     const char *problem = uct_replay_iface_addr_problem(addr);
 
@@ -38,7 +38,8 @@ static UCS_CLASS_INIT_FUNC(uct_replay_ep_t, const uct_ep_params_t *params)
 
 static void uct_replay_ep_drop_request(uct_pending_req_t *req, void *ep)
 {
-    uct_replay_warn("endpoint %p is destroyed with pending request %p", ep, req);
+    uct_replay_warn("endpoint %p is destroyed with pending request %p", ep,
+                    req);
 }
 
 static UCS_CLASS_CLEANUP_FUNC(uct_replay_ep_t)
@@ -59,14 +60,14 @@ static UCS_CLASS_CLEANUP_FUNC(uct_replay_ep_t)
 
 UCS_CLASS_DEFINE(uct_replay_ep_t, uct_base_ep_t)
 UCS_CLASS_DEFINE_NAMED_NEW_FUNC(uct_replay_ep_create, uct_replay_ep_t, uct_ep_t,
-                                const uct_ep_params_t*)
+                                const uct_ep_params_t *)
 UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_replay_ep_destroy, uct_replay_ep_t,
                                    uct_ep_t)
 
 int uct_replay_ep_is_connected(uct_ep_h ep,
                                const uct_ep_is_connected_params_t *params)
 {
-    const uct_replay_iface_addr_t *addr = (const void*)params->iface_addr;
+    const uct_replay_iface_addr_t *addr = (const void *)params->iface_addr;
 
     return (params->field_mask & UCT_EP_IS_CONNECTED_FIELD_IFACE_ADDR) &&
            (uct_replay_iface_addr_problem(addr) == NULL) &&

@@ -9,15 +9,15 @@
 #include "iface.h"
 
 struct uct_replay_ep {
-    uct_base_ep_t        super;
-    uct_replay_origin_t  origin;
+    uct_base_ep_t super;
+    uct_replay_origin_t origin;
     uct_replay_mailbox_t *peer;
-    ucs_list_link_t      link;
-    ucs_list_link_t      waiting_link;
-    ucs_list_link_t      pending;
+    ucs_list_link_t link;
+    ucs_list_link_t waiting_link;
+    ucs_list_link_t pending;
     /* A fence came while requests were pending, so it stands behind them too */
-    int                  has_pending_fence;
-    int                  is_closing;
+    int has_pending_fence;
+    int is_closing;
 };
 
 static inline uct_replay_ep_t *uct_replay_ep(uct_ep_h ep)
@@ -49,8 +49,8 @@ static inline ucs_status_t uct_replay_ep_status(const uct_replay_ep_t *ep)
     }
 
     return uct_replay_origin_fence_status(
-            &ep->origin,
-            uct_replay_mover_fence(&uct_replay_ep_iface(ep)->mover, &ep->origin));
+            &ep->origin, uct_replay_mover_fence(&uct_replay_ep_iface(ep)->mover,
+                                                &ep->origin));
 }
 
 static inline int uct_replay_ep_is_fenced(const uct_replay_ep_t *ep)
@@ -58,12 +58,14 @@ static inline int uct_replay_ep_is_fenced(const uct_replay_ep_t *ep)
     uct_replay_mover_t *mover = &uct_replay_ep_iface(ep)->mover;
 
     return !uct_replay_mover_has_landed(mover,
-                                        uct_replay_mover_fence(mover, &ep->origin));
+                                        uct_replay_mover_fence(mover,
+                                                               &ep->origin));
 }
 
 /* ep.c */
 
-ucs_status_t uct_replay_ep_create(const uct_ep_params_t *params, uct_ep_h *ep_p);
+ucs_status_t
+uct_replay_ep_create(const uct_ep_params_t *params, uct_ep_h *ep_p);
 
 void uct_replay_ep_destroy(uct_ep_h ep);
 
@@ -102,8 +104,9 @@ ucs_status_t uct_replay_ep_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
 ucs_status_t uct_replay_ep_am_short_iov(uct_ep_h ep, uint8_t id,
                                         const uct_iov_t *iov, size_t iovcnt);
 
-ssize_t uct_replay_ep_am_bcopy(uct_ep_h ep, uint8_t id, uct_pack_callback_t pack,
-                               void *arg, unsigned flags);
+ssize_t uct_replay_ep_am_bcopy(uct_ep_h ep, uint8_t id,
+                               uct_pack_callback_t pack, void *arg,
+                               unsigned flags);
 
 /**
  * Deliver up to @a budget active messages, and return their number.
@@ -119,8 +122,9 @@ ucs_status_t uct_replay_ep_put_short(uct_ep_h ep, const void *buffer,
 ucs_status_t uct_replay_ep_get_short(uct_ep_h ep, void *buffer, unsigned length,
                                      uint64_t remote_addr, uct_rkey_t rkey);
 
-ssize_t uct_replay_ep_put_bcopy(uct_ep_h ep, uct_pack_callback_t pack, void *arg,
-                                uint64_t remote_addr, uct_rkey_t rkey);
+ssize_t uct_replay_ep_put_bcopy(uct_ep_h ep, uct_pack_callback_t pack,
+                                void *arg, uint64_t remote_addr,
+                                uct_rkey_t rkey);
 
 ucs_status_t uct_replay_ep_get_bcopy(uct_ep_h ep, uct_unpack_callback_t unpack,
                                      void *arg, size_t length,
@@ -138,8 +142,9 @@ ucs_status_t uct_replay_ep_get_zcopy(uct_ep_h ep, const uct_iov_t *iov,
 ucs_status_t
 uct_replay_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers,
                             const size_t *lengths, uct_mem_h const *memhs,
-                            const uint64_t *remote_addrs, uct_rkey_t const *rkeys,
-                            const size_t *counts, const size_t *strides,
-                            size_t count, uct_completion_t *comp);
+                            const uint64_t *remote_addrs,
+                            uct_rkey_t const *rkeys, const size_t *counts,
+                            const size_t *strides, size_t count,
+                            uct_completion_t *comp);
 
 #endif

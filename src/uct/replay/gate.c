@@ -25,20 +25,19 @@ typedef struct {
     int admits_rivals;
 } uct_replay_gate_t;
 
-static ucs_config_field_t uct_replay_tls_table[] = {
-    {"TLS", "all", "", 0, UCS_CONFIG_TYPE_STRING},
-    {NULL}
-};
+static ucs_config_field_t uct_replay_tls_table[] = {{"TLS", "all", "", 0,
+                                                     UCS_CONFIG_TYPE_STRING},
+                                                    {NULL}};
 
-UCS_CONFIG_DECLARE_TABLE(uct_replay_tls_table, "transport list", NULL, char*)
+UCS_CONFIG_DECLARE_TABLE(uct_replay_tls_table, "transport list", NULL, char *)
 
 static int uct_replay_tls_names(const char *tls, const char *name)
 {
     size_t length;
 
     for (; *tls != '\0'; tls += length) {
-        tls   += strspn(tls, "^,\\");
-        length = strcspn(tls, ",");
+        tls    += strspn(tls, "^,\\");
+        length  = strcspn(tls, ",");
         if ((length == strlen(name)) && !strncmp(tls, name, length)) {
             return 1;
         }
@@ -91,14 +90,14 @@ static ucs_status_t uct_replay_gate_add_lists(uct_replay_gate_t *gate)
     char **variable;
     char *tls;
 
-    status = ucs_config_parser_fill_opts((void*)&tls, &entry,
+    status = ucs_config_parser_fill_opts((void *)&tls, &entry,
                                          UCS_DEFAULT_ENV_PREFIX, 0);
     if (status != UCS_OK) {
         return status;
     }
 
     uct_replay_gate_add_list(gate, tls);
-    ucs_config_parser_release_opts((void*)&tls, entry.table);
+    ucs_config_parser_release_opts((void *)&tls, entry.table);
 
     for (variable = environ; *variable != NULL; ++variable) {
         value = uct_replay_tls_env_value(*variable);
@@ -113,8 +112,7 @@ static ucs_status_t uct_replay_gate_add_lists(uct_replay_gate_t *gate)
 static int uct_replay_gate_has_component(const char *name)
 {
     uct_component_attr_t attr = {
-        .field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT
-    };
+        .field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
     uct_component_t *component;
 
     ucs_list_for_each(component, &uct_components_list, list) {
@@ -138,7 +136,7 @@ const char *uct_replay_gate_check(uct_component_t *component)
         return "UCX_REPLAY_COPY_ENABLE is neither y nor n";
     }
 
-    gate.enable = ((uct_replay_md_config_t*)config)->enable;
+    gate.enable = ((uct_replay_md_config_t *)config)->enable;
     uct_config_release(config);
 
     if ((uct_replay_gate_add_lists(&gate) != UCS_OK) || !gate.is_wanted) {

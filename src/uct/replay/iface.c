@@ -29,11 +29,10 @@ uct_replay_iface_get_device_address(uct_iface_h iface, uct_device_addr_t *addr)
 static ucs_status_t
 uct_replay_iface_get_address(uct_iface_h iface, uct_iface_addr_t *addr)
 {
-    *(uct_replay_iface_addr_t*)addr = (uct_replay_iface_addr_t){
+    *(uct_replay_iface_addr_t *)addr = (uct_replay_iface_addr_t){
         .version    = UCT_REPLAY_WIRE_VERSION,
         .process_id = uct_replay_process_id(),
-        .mailbox_id = uct_replay_iface(iface)->mailbox->id
-    };
+        .mailbox_id = uct_replay_iface(iface)->mailbox->id};
     return UCS_OK;
 }
 
@@ -63,7 +62,7 @@ uct_replay_iface_is_reachable(uct_iface_h iface,
         return 0;
     }
 
-    problem = uct_replay_iface_addr_problem((const void*)params->iface_addr);
+    problem = uct_replay_iface_addr_problem((const void *)params->iface_addr);
     if (problem != NULL) {
         uct_iface_fill_info_str_buf(params, "%s", problem);
         return 0;
@@ -72,8 +71,8 @@ uct_replay_iface_is_reachable(uct_iface_h iface,
     return 1;
 }
 
-static ucs_status_t
-uct_replay_iface_flush(uct_iface_h tl_iface, unsigned flags, uct_completion_t *comp)
+static ucs_status_t uct_replay_iface_flush(uct_iface_h tl_iface, unsigned flags,
+                                           uct_completion_t *comp)
 {
     uct_replay_iface_t *iface = uct_replay_iface(tl_iface);
 
@@ -111,8 +110,7 @@ static void uct_replay_iface_vfs_refresh(uct_iface_h iface)
         [UCT_REPLAY_COUNTER_BATCHES]      = "batches",
         [UCT_REPLAY_COUNTER_DMAS]         = "dmas",
         [UCT_REPLAY_COUNTER_KERNELS]      = "kernels",
-        [UCT_REPLAY_COUNTER_STAGED_BYTES] = "staged_bytes"
-    };
+        [UCT_REPLAY_COUNTER_STAGED_BYTES] = "staged_bytes"};
     unsigned i;
 
     for (i = 0; i < UCT_REPLAY_NUM_COUNTERS; ++i) {
@@ -151,8 +149,7 @@ static uct_iface_ops_t uct_replay_iface_ops = {
     .iface_query              = uct_replay_iface_query,
     .iface_get_device_address = uct_replay_iface_get_device_address,
     .iface_get_address        = uct_replay_iface_get_address,
-    .iface_is_reachable       = uct_base_iface_is_reachable
-};
+    .iface_is_reachable       = uct_base_iface_is_reachable};
 
 static uct_iface_internal_ops_t uct_replay_iface_internal_ops = {
     .iface_query_v2        = uct_replay_iface_query_v2,
@@ -164,8 +161,7 @@ static uct_iface_internal_ops_t uct_replay_iface_internal_ops = {
     .iface_is_reachable_v2 = uct_replay_iface_is_reachable,
     .ep_is_connected       = uct_replay_ep_is_connected,
     .ep_get_device_ep      = ucs_empty_function_return_unsupported,
-    .ep_put_sgl_zcopy      = uct_replay_ep_put_sgl_zcopy
-};
+    .ep_put_sgl_zcopy      = uct_replay_ep_put_sgl_zcopy};
 
 static UCS_CLASS_INIT_FUNC(uct_replay_iface_t, uct_md_h md, uct_worker_h worker,
                            const uct_iface_params_t *params,
@@ -182,8 +178,8 @@ static UCS_CLASS_INIT_FUNC(uct_replay_iface_t, uct_md_h md, uct_worker_h worker,
     }
 
     UCS_CLASS_CALL_SUPER_INIT(uct_base_iface_t, &uct_replay_iface_ops,
-                              &uct_replay_iface_internal_ops, md, worker, params,
-                              config);
+                              &uct_replay_iface_internal_ops, md, worker,
+                              params, config);
 
     self->known          = (uct_replay_known_t){0};
     self->resumed_ep     = NULL;
@@ -199,7 +195,8 @@ static UCS_CLASS_INIT_FUNC(uct_replay_iface_t, uct_md_h md, uct_worker_h worker,
     }
 
     status = uct_replay_mover_init(
-            &self->mover, &((const uct_replay_iface_config_t*)config)->settings);
+            &self->mover,
+            &((const uct_replay_iface_config_t *)config)->settings);
     if (status != UCS_OK) {
         uct_replay_mailbox_close(self->mailbox);
     }
@@ -224,7 +221,7 @@ static UCS_CLASS_CLEANUP_FUNC(uct_replay_iface_t)
 UCS_CLASS_DEFINE(uct_replay_iface_t, uct_base_iface_t)
 UCS_CLASS_DEFINE_NAMED_NEW_FUNC(uct_replay_iface_open, uct_replay_iface_t,
                                 uct_iface_t, uct_md_h, uct_worker_h,
-                                const uct_iface_params_t*,
-                                const uct_iface_config_t*)
+                                const uct_iface_params_t *,
+                                const uct_iface_config_t *)
 static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_replay_iface_close,
                                           uct_replay_iface_t, uct_iface_t)

@@ -20,7 +20,7 @@
 #define UCT_REPLAY_WIRE_VERSION 1
 
 typedef struct {
-    uint8_t  version;
+    uint8_t version;
     uint64_t process_id;
     uint64_t mailbox_id;
 } UCS_S_PACKED uct_replay_iface_addr_t;
@@ -28,17 +28,17 @@ typedef struct {
 typedef struct uct_replay_ep uct_replay_ep_t;
 
 typedef struct {
-    uct_base_iface_t     super;
-    uct_replay_mover_t   mover;
-    uct_replay_known_t   known;
+    uct_base_iface_t super;
+    uct_replay_mover_t mover;
+    uct_replay_known_t known;
     uct_replay_mailbox_t *mailbox;
-    ucs_list_link_t      eps;
-    ucs_list_link_t      waiting_eps; /* those with pending requests */
+    ucs_list_link_t eps;
+    ucs_list_link_t waiting_eps; /* those with pending requests */
     /* Whose pending request is running. NULL if that destroyed the endpoint. */
-    uct_replay_ep_t      *resumed_ep;
-    int                  is_resuming;
-    int                  is_receiving;
-    int                  receives_first;
+    uct_replay_ep_t *resumed_ep;
+    int is_resuming;
+    int is_receiving;
+    int receives_first;
 } uct_replay_iface_t;
 
 static inline uct_replay_iface_t *uct_replay_iface(uct_iface_h iface)

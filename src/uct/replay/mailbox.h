@@ -31,21 +31,21 @@ enum {
 
 typedef struct {
     _Alignas(64) char data[UCT_REPLAY_MESSAGE_MAX];
-    unsigned          length;
-    uint8_t           id;
-    atomic_int        is_posted;
+    unsigned length;
+    uint8_t id;
+    atomic_int is_posted;
 } uct_replay_message_t;
 
 typedef struct {
-    ucs_list_link_t      link;
-    uint64_t             id;
-    unsigned             refcount;
-    int                  fd;
-    atomic_int           is_closed;
-    atomic_uint          wake_reasons;
-    atomic_int           has_waiters; /* a sender sleeps until there is room */
-    _Atomic uint64_t     head;
-    _Atomic uint64_t     tail;
+    ucs_list_link_t link;
+    uint64_t id;
+    unsigned refcount;
+    int fd;
+    atomic_int is_closed;
+    atomic_uint wake_reasons;
+    atomic_int has_waiters; /* a sender sleeps until there is room */
+    _Atomic uint64_t head;
+    _Atomic uint64_t tail;
     uct_replay_message_t slots[UCT_REPLAY_MAILBOX_SLOTS];
 } uct_replay_mailbox_t;
 

@@ -47,14 +47,14 @@ static ucs_status_t uct_replay_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
     attr->access_mem_types       = types;
     attr->detect_mem_types       = types & ~UCS_BIT(UCS_MEMORY_TYPE_HOST);
     /* A cached registration would keep its pin after ucp_mem_unmap */
-    attr->cache_mem_types        = 0;
-    attr->reg_cost               = ucs_linear_func_make(UCT_REPLAY_REG_COST_SEC, 0);
-    attr->rkey_packed_size       = sizeof(uct_replay_packed_key_t);
+    attr->cache_mem_types  = 0;
+    attr->reg_cost         = ucs_linear_func_make(UCT_REPLAY_REG_COST_SEC, 0);
+    attr->rkey_packed_size = sizeof(uct_replay_packed_key_t);
     return UCS_OK;
 }
 
-static ucs_status_t uct_replay_md_pin(uct_replay_region_t *region,
-                                      uint64_t flags)
+static ucs_status_t
+uct_replay_md_pin(uct_replay_region_t *region, uint64_t flags)
 {
     const uct_replay_engine_t *engine = uct_replay_engine_gpu();
     const ucs_log_level_t log_level   = uct_replay_md_log_level(flags);
@@ -76,12 +76,13 @@ static ucs_status_t uct_replay_md_pin(uct_replay_region_t *region,
     }
 
     status = uct_replay_pin_add(&region->pin, region->start, region->end,
-                                (status == UCS_OK) ? &context : NULL, log_level);
+                                (status == UCS_OK) ? &context : NULL,
+                                log_level);
     if (status != UCS_OK) {
         uct_replay_log(log_level,
                        "cannot pin %p..%p, which must be mapped, writable and "
                        "not a file on disk; copies work without registration",
-                       (void*)region->start, (void*)region->end);
+                       (void *)region->start, (void *)region->end);
         return status;
     }
 
@@ -89,11 +90,10 @@ static ucs_status_t uct_replay_md_pin(uct_replay_region_t *region,
     return UCS_OK;
 }
 
-static ucs_status_t uct_replay_md_add_region(uct_md_h md, uint64_t start,
-                                             size_t length,
-                                             const uct_replay_mem_t *mem,
-                                             uint64_t flags,
-                                             uct_replay_region_t **region_p)
+static ucs_status_t
+uct_replay_md_add_region(uct_md_h md, uint64_t start, size_t length,
+                         const uct_replay_mem_t *mem, uint64_t flags,
+                         uct_replay_region_t **region_p)
 {
     uct_replay_region_t *region;
     ucs_status_t status;
@@ -119,10 +119,9 @@ static ucs_status_t uct_replay_md_add_region(uct_md_h md, uint64_t start,
     return UCS_OK;
 }
 
-static ucs_status_t uct_replay_md_mem_reg(uct_md_h md, void *address,
-                                          size_t length,
-                                          const uct_md_mem_reg_params_t *params,
-                                          uct_mem_h *memh_p)
+static ucs_status_t
+uct_replay_md_mem_reg(uct_md_h md, void *address, size_t length,
+                      const uct_md_mem_reg_params_t *params, uct_mem_h *memh_p)
 {
     const uint64_t flags = (params->field_mask & UCT_MD_MEM_REG_FIELD_FLAGS) ?
                                    params->flags :
@@ -143,7 +142,7 @@ static ucs_status_t uct_replay_md_mem_reg(uct_md_h md, void *address,
     }
 
     return uct_replay_md_add_region(md, (uintptr_t)address, length, &mem, flags,
-                                    (uct_replay_region_t**)memh_p);
+                                    (uct_replay_region_t **)memh_p);
 }
 
 static ucs_status_t uct_replay_md_alloc(ucs_memory_type_t type,
@@ -159,7 +158,7 @@ static ucs_status_t uct_replay_md_alloc(ucs_memory_type_t type,
                                                          log_level, mem);
         if (status == UCS_OK) {
             /* UCP takes what this cache lacks for host memory */
-            ucs_memtype_cache_update((void*)mem->start, length, mem->type,
+            ucs_memtype_cache_update((void *)mem->start, length, mem->type,
                                      mem->sys_dev, UCS_MEM_FLAG_REGISTRABLE);
         }
         return status;
@@ -180,12 +179,12 @@ static ucs_status_t uct_replay_md_alloc(ucs_memory_type_t type,
 static ucs_status_t uct_replay_md_free(const uct_replay_mem_t *mem)
 {
     if (mem->type == UCS_MEMORY_TYPE_HOST) {
-        munmap((void*)mem->start, mem->end - mem->start);
+        munmap((void *)mem->start, mem->end - mem->start);
         return UCS_OK;
     }
 
     if (ucs_memtype_cache_global_instance != NULL) {
-        ucs_memtype_cache_remove((void*)mem->start, mem->end - mem->start);
+        ucs_memtype_cache_remove((void *)mem->start, mem->end - mem->start);
     }
 
     return mem->context.engine->gpu->mem_free(mem);
@@ -218,7 +217,7 @@ uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
     }
 
     region->is_allocated = 1;
-    *address_p           = (void*)mem.start;
+    *address_p           = (void *)mem.start;
     *memh_p              = region;
     return UCS_OK;
 }
@@ -268,10 +267,9 @@ static ucs_status_t uct_replay_md_mem_free(uct_md_h md, uct_mem_h memh)
 static ucs_status_t
 uct_replay_md_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params)
 {
-    uct_replay_region_t *region = (params->field_mask &
-                                   UCT_MD_MEM_DEREG_FIELD_MEMH) ?
-                                          params->memh :
-                                          NULL;
+    uct_replay_region_t *region =
+            (params->field_mask & UCT_MD_MEM_DEREG_FIELD_MEMH) ? params->memh :
+                                                                 NULL;
     ucs_status_t status;
 
     if ((params->field_mask & UCT_MD_MEM_DEREG_FIELD_FLAGS) &&
@@ -287,10 +285,8 @@ static ucs_status_t uct_replay_md_mem_query(uct_md_h md, const void *address,
                                             size_t length,
                                             uct_md_mem_attr_v2_t *attr)
 {
-    uct_md_mem_attr_v2_t all = {
-        .field_mask = attr->field_mask,
-        .dmabuf_fd  = UCT_DMABUF_FD_INVALID
-    };
+    uct_md_mem_attr_v2_t all = {.field_mask = attr->field_mask,
+                                .dmabuf_fd  = UCT_DMABUF_FD_INVALID};
     uct_replay_mem_t mem;
     ucs_status_t status;
 
@@ -306,7 +302,7 @@ static ucs_status_t uct_replay_md_mem_query(uct_md_h md, const void *address,
 
     all.mem_type     = mem.type;
     all.sys_dev      = mem.sys_dev;
-    all.base_address = (void*)mem.start;
+    all.base_address = (void *)mem.start;
     all.alloc_length = mem.end - mem.start;
     all.mem_flags    = mem.is_exportable ? UCS_MEM_FLAG_REGISTRABLE : 0;
     ucs_memtype_cache_update(all.base_address, all.alloc_length, all.mem_type,
@@ -316,7 +312,8 @@ static ucs_status_t uct_replay_md_mem_query(uct_md_h md, const void *address,
 }
 
 static ucs_status_t uct_replay_md_detect(uct_md_h md, const void *address,
-                                         size_t length, ucs_memory_type_t *type_p)
+                                         size_t length,
+                                         ucs_memory_type_t *type_p)
 {
     uct_replay_mem_t mem;
     ucs_status_t status;
@@ -373,7 +370,8 @@ ucs_status_t uct_replay_rkey_release(uct_component_t *component,
 static void uct_replay_md_close(uct_md_h md)
 {
     /* Their memory may be in use still, but their pins must not outlive them */
-    unsigned count = uct_replay_region_for_each(md, uct_replay_md_remove_region);
+    unsigned count = uct_replay_region_for_each(md,
+                                                uct_replay_md_remove_region);
 
     if (count > 0) {
         uct_replay_log(UCS_LOG_LEVEL_DIAG,
@@ -396,8 +394,7 @@ static uct_md_ops_t uct_replay_md_ops = {
     .mkey_pack          = uct_replay_md_mkey_pack,
     .mem_attach         = ucs_empty_function_return_unsupported,
     .detect_memory_type = uct_replay_md_detect,
-    .mem_elem_pack      = ucs_empty_function_return_unsupported
-};
+    .mem_elem_pack      = ucs_empty_function_return_unsupported};
 
 ucs_status_t uct_replay_md_open(uct_component_t *component, const char *name,
                                 const uct_md_config_t *config, uct_md_h *md_p)

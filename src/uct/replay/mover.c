@@ -13,7 +13,7 @@
 
 static void uct_replay_batch_init(ucs_mpool_t *pool, void *object, void *chunk)
 {
-    *(uct_replay_batch_t*)object = (uct_replay_batch_t){0};
+    *(uct_replay_batch_t *)object = (uct_replay_batch_t){0};
 }
 
 static void uct_replay_batch_cleanup(ucs_mpool_t *pool, void *object)
@@ -32,12 +32,12 @@ static const ucs_mpool_ops_t uct_replay_batch_pool_ops = {
     .chunk_alloc   = ucs_mpool_chunk_malloc,
     .chunk_release = ucs_mpool_chunk_free,
     .obj_init      = uct_replay_batch_init,
-    .obj_cleanup   = uct_replay_batch_cleanup
-};
+    .obj_cleanup   = uct_replay_batch_cleanup};
 
-static ucs_status_t uct_replay_executor_open(uct_replay_mover_t *mover,
-                                             const uct_replay_context_t *context,
-                                             uct_replay_executor_t **executor_p)
+static ucs_status_t
+uct_replay_executor_open(uct_replay_mover_t *mover,
+                         const uct_replay_context_t *context,
+                         uct_replay_executor_t **executor_p)
 {
     uct_replay_executor_t *executor = uct_replay_calloc(sizeof(*executor),
                                                         "an executor");
@@ -161,15 +161,17 @@ static ucs_status_t uct_replay_queue_create(uct_replay_mover_t *mover,
     }
 
     queue->direction = uct_replay_direction(key->src_type, key->dst_type);
-    status = key->context.engine->stream_create(executor->device, queue->direction, &queue->stream);
+    status           = key->context.engine->stream_create(executor->device,
+                                                          queue->direction,
+                                                          &queue->stream);
     if (status != UCS_OK) {
         free(queue);
         return status;
     }
 
-    queue->key       = *key;
-    queue->mover     = mover;
-    queue->executor  = executor;
+    queue->key      = *key;
+    queue->mover    = mover;
+    queue->executor = executor;
     ucs_list_head_init(&queue->batches);
     ucs_list_head_init(&queue->legs[UCT_REPLAY_LEG_QUEUE]);
     ucs_list_head_init(&queue->legs[UCT_REPLAY_LEG_STAGING]);
@@ -204,8 +206,7 @@ ucs_status_t uct_replay_mover_init(uct_replay_mover_t *mover,
 
     *mover = (uct_replay_mover_t){
         .settings      = *settings,
-        .device_config = uct_replay_settings_device_config(settings)
-    };
+        .device_config = uct_replay_settings_device_config(settings)};
     ucs_list_head_init(&mover->executors);
     ucs_list_head_init(&mover->issue_turns);
     ucs_list_head_init(&mover->retire_turns);
@@ -228,7 +229,8 @@ ucs_status_t uct_replay_mover_init(uct_replay_mover_t *mover,
         goto err_cleanup_flush_pool;
     }
 
-    status = host->context.engine->stream_create(host->device, UCT_REPLAY_HOST_TO_HOST,
+    status = host->context.engine->stream_create(host->device,
+                                                 UCT_REPLAY_HOST_TO_HOST,
                                                  &mover->staging_stream);
     if (status != UCS_OK) {
         goto err_close_host;
@@ -247,16 +249,17 @@ err_free_plan:
 
 void uct_replay_mover_cleanup(uct_replay_mover_t *mover)
 {
-    /* Entries that were completed out of turn, and flushes of the whole worker */
+    /* Entries that were completed out of turn, and flushes of the whole worker
+     */
     uct_replay_mover_retire(mover, UINT_MAX);
 
     uct_replay_host_context.engine->stream_destroy(mover->staging_stream);
 
     /* The host's goes last: the others' staged batches hold its events */
     while (!ucs_list_is_empty(&mover->executors)) {
-        uct_replay_executor_close(mover, ucs_list_tail(&mover->executors,
-                                                       uct_replay_executor_t,
-                                                       link));
+        uct_replay_executor_close(mover,
+                                  ucs_list_tail(&mover->executors,
+                                                uct_replay_executor_t, link));
     }
 
     uct_replay_staging_cleanup(&mover->staging);

@@ -20,7 +20,8 @@
 
 #include <ucs/datastruct/mpool.h>
 
-/* A worker's operations that are not complete, and its pieces not yet started */
+/* A worker's operations that are not complete, and its pieces not yet started
+ */
 #define UCT_REPLAY_MAX_OPS    16384
 #define UCT_REPLAY_MAX_PIECES 32768
 
@@ -35,14 +36,14 @@ typedef struct uct_replay_plan uct_replay_plan_t;
 
 /* Where operations come from: an endpoint */
 typedef struct {
-    uint64_t     last_sn;
-    uint64_t     fence_sn;
-    unsigned     num_ops; /* not yet retired, counted once on each queue */
+    uint64_t last_sn;
+    uint64_t fence_sn;
+    unsigned num_ops; /* not yet retired, counted once on each queue */
     /* A failure that no flush has reported, and the operations that it hit */
     ucs_status_t error;
     ucs_list_link_t error_link;
-    uint64_t     first_error_sn;
-    uint64_t     last_error_sn;
+    uint64_t first_error_sn;
+    uint64_t last_error_sn;
 } uct_replay_origin_t;
 
 typedef enum {
@@ -54,7 +55,7 @@ typedef enum {
 } uct_replay_counter_t;
 
 typedef struct {
-    uct_replay_settings_t      settings;
+    uct_replay_settings_t settings;
     uct_replay_device_config_t device_config;
 
     uint64_t last_sn;
@@ -66,29 +67,30 @@ typedef struct {
     unsigned num_flushes;
     unsigned retire_depth;
 
-    ucs_list_link_t    executors; /* the host's is first */
+    ucs_list_link_t executors; /* the host's is first */
     /* The same queues twice, each list in the order of their next turns */
-    ucs_list_link_t    issue_turns;
-    ucs_list_link_t    retire_turns;
+    ucs_list_link_t issue_turns;
+    ucs_list_link_t retire_turns;
     uct_replay_queue_t *last_queue;
 
     ucs_list_link_t failed_origins;
     ucs_list_link_t flushes; /* oldest first */
-    ucs_mpool_t     flush_pool;
+    ucs_mpool_t flush_pool;
 
     uct_replay_staging_t staging;
-    uct_replay_stream_t  *staging_stream;
-    uct_replay_plan_t    *plan; /* scratch space */
+    uct_replay_stream_t *staging_stream;
+    uct_replay_plan_t *plan; /* scratch space */
 
     unsigned long counters[UCT_REPLAY_NUM_COUNTERS];
 } uct_replay_mover_t;
 
-/* An operation being put together. Nothing of it runs before it is committed. */
+/* An operation being put together. Nothing of it runs before it is committed.
+ */
 typedef struct {
-    uct_replay_mover_t  *mover;
+    uct_replay_mover_t *mover;
     uct_replay_origin_t *origin;
-    uct_completion_t    *comp;
-    uct_replay_queue_t  *queues; /* those that hold its pieces */
+    uct_completion_t *comp;
+    uct_replay_queue_t *queues; /* those that hold its pieces */
 } uct_replay_op_t;
 
 /* mover.c */
@@ -132,8 +134,8 @@ uct_replay_origin_fence_status(const uct_replay_origin_t *origin,
 /* submit.c */
 
 /**
- * Add copies of at least one byte each, all from within @a src to within @a dst.
- * The caller has checked that there is room.
+ * Add copies of at least one byte each, all from within @a src to within @a
+ * dst. The caller has checked that there is room.
  */
 ucs_status_t uct_replay_op_add(uct_replay_op_t *op, const uint64_t *dst_addrs,
                                const uint64_t *src_addrs, const size_t *lengths,

@@ -73,11 +73,11 @@ int uct_replay_parser_read_range(const char *text, void *dest, const void *arg)
 
     if (range->has_auto) {
         if (!strcmp(value, UCS_VALUE_AUTO_STR)) {
-            *(size_t*)dest = UCS_ULUNITS_AUTO;
+            *(size_t *)dest = UCS_ULUNITS_AUTO;
             return 1;
         }
     } else if (!strcmp(value, UCS_NUMERIC_INF_STR)) {
-        *(size_t*)dest = range->max;
+        *(size_t *)dest = range->max;
         return 1;
     }
 
@@ -89,14 +89,14 @@ int uct_replay_parser_read_range(const char *text, void *dest, const void *arg)
         return 0;
     }
 
-    *(size_t*)dest = number * unit;
+    *(size_t *)dest = number * unit;
     return 1;
 }
 
 int uct_replay_parser_write_range(char *text, size_t max, const void *src,
                                   const void *arg)
 {
-    return ((const uct_replay_range_t*)arg)->is_bytes ?
+    return ((const uct_replay_range_t *)arg)->is_bytes ?
                    ucs_config_sprintf_memunits(text, max, src, NULL) :
                    ucs_config_sprintf_ulunits(text, max, src, NULL);
 }
@@ -127,7 +127,8 @@ int uct_replay_parser_read_bool(const char *text, void *dest, const void *arg)
                                   dest, arg);
 }
 
-int uct_replay_parser_read_ternary(const char *text, void *dest, const void *arg)
+int uct_replay_parser_read_ternary(const char *text, void *dest,
+                                   const void *arg)
 {
     char value[UCT_REPLAY_VALUE_MAX];
 
@@ -158,7 +159,7 @@ int uct_replay_parser_read_bandwidths(const char *text, void *dest,
     }
 
     for (key = param->keys; key->name != NULL; ++key) {
-        bandwidth = *(double*)UCS_PTR_BYTE_OFFSET(dest, key->offset);
+        bandwidth = *(double *)UCS_PTR_BYTE_OFFSET(dest, key->offset);
         if (!isfinite(bandwidth) || (bandwidth < 1)) {
             return 0;
         }

@@ -16,8 +16,8 @@
 typedef struct {
     size_t min;
     size_t max;
-    int    is_bytes;
-    int    has_auto;
+    int is_bytes;
+    int has_auto;
 } uct_replay_range_t;
 
 #define UCT_REPLAY_CONFIG_TYPE(_read, _write, _clone, _help, _arg) \
@@ -28,13 +28,14 @@ typedef struct {
 #define UCT_REPLAY_CONFIG_TYPE_RANGE(...) \
     UCT_REPLAY_CONFIG_TYPE(uct_replay_parser_read_range, \
                            uct_replay_parser_write_range, \
-                           ucs_config_clone_ulong, uct_replay_parser_help_range, \
+                           ucs_config_clone_ulong, \
+                           uct_replay_parser_help_range, \
                            (&(const uct_replay_range_t){__VA_ARGS__}))
 
 #define UCT_REPLAY_CONFIG_TYPE_BOOL \
-    UCT_REPLAY_CONFIG_TYPE(uct_replay_parser_read_bool, ucs_config_sprintf_bool, \
-                           ucs_config_clone_int, ucs_config_help_generic, \
-                           "<y|n>")
+    UCT_REPLAY_CONFIG_TYPE(uct_replay_parser_read_bool, \
+                           ucs_config_sprintf_bool, ucs_config_clone_int, \
+                           ucs_config_help_generic, "<y|n>")
 
 #define UCT_REPLAY_CONFIG_TYPE_TERNARY \
     UCT_REPLAY_CONFIG_TYPE(uct_replay_parser_read_ternary, \

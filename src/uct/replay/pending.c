@@ -14,10 +14,11 @@ _Static_assert(sizeof(ucs_list_link_t) <= UCT_PENDING_REQ_PRIV_LEN,
 
 static ucs_list_link_t *uct_replay_pending_link(uct_pending_req_t *req)
 {
-    return (ucs_list_link_t*)req->priv;
+    return (ucs_list_link_t *)req->priv;
 }
 
-static void uct_replay_pending_insert(uct_replay_ep_t *ep, ucs_list_link_t *after,
+static void uct_replay_pending_insert(uct_replay_ep_t *ep,
+                                      ucs_list_link_t *after,
                                       uct_pending_req_t *req)
 {
     if (ucs_list_is_empty(&ep->pending)) {
@@ -46,11 +47,12 @@ int uct_replay_ep_has_resources(const uct_replay_ep_t *ep)
 
     return uct_replay_mover_has_room(mover, UCT_REPLAY_MAX_OP_PIECES) &&
            (mover->num_flushes < UCT_REPLAY_MAX_FLUSHES) &&
-           uct_replay_mailbox_has_room(ep->peer) && !uct_replay_ep_is_fenced(ep);
+           uct_replay_mailbox_has_room(ep->peer) &&
+           !uct_replay_ep_is_fenced(ep);
 }
 
-ucs_status_t
-uct_replay_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req, unsigned flags)
+ucs_status_t uct_replay_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req,
+                                       unsigned flags)
 {
     uct_replay_ep_t *ep = uct_replay_ep(tl_ep);
 
@@ -64,8 +66,8 @@ uct_replay_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req, unsigned flags
     return UCS_OK;
 }
 
-void uct_replay_ep_pending_purge(uct_ep_h tl_ep, uct_pending_purge_callback_t cb,
-                                 void *arg)
+void uct_replay_ep_pending_purge(uct_ep_h tl_ep,
+                                 uct_pending_purge_callback_t cb, void *arg)
 {
     uct_replay_ep_t *ep = uct_replay_ep(tl_ep);
     uct_pending_req_t *req;
@@ -80,7 +82,8 @@ void uct_replay_ep_pending_purge(uct_ep_h tl_ep, uct_pending_purge_callback_t cb
 }
 
 /* Returns zero if the request did not get on */
-static int uct_replay_ep_resume_one(uct_replay_iface_t *iface, uct_replay_ep_t *ep)
+static int
+uct_replay_ep_resume_one(uct_replay_iface_t *iface, uct_replay_ep_t *ep)
 {
     uct_pending_req_t *req = uct_replay_pending_pull(ep);
     ucs_status_t status;

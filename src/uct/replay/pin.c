@@ -20,35 +20,34 @@
 #define UCT_REPLAY_PIN_UCM_PRIORITY 1000
 
 typedef struct {
-    ucs_list_link_t      link;
-    uint64_t             start;
-    uint64_t             end;
+    ucs_list_link_t link;
+    uint64_t start;
+    uint64_t end;
     uct_replay_context_t context;
 } uct_replay_pin_t;
 
-KHASH_MAP_INIT_INT64(uct_replay_pins, uct_replay_pin_t*)
+KHASH_MAP_INIT_INT64(uct_replay_pins, uct_replay_pin_t *)
 
 static struct {
     /* Taken first, by whoever changes a range or its pins */
-    pthread_mutex_t  lock;
+    pthread_mutex_t lock;
     /* Read for each launch, written for each unpin */
     pthread_rwlock_t use_lock;
     /* Lets the unmap hook walk the ranges. The hook runs inside free and the
      * driver, so neither may be called under this. */
-    pthread_mutex_t  list_lock;
-    ucs_list_link_t  ranges;
+    pthread_mutex_t list_lock;
+    ucs_list_link_t ranges;
     khash_t(uct_replay_pins) by_start;
     _Atomic uint64_t generation;
     /* The pins are up to date when these two are equal */
     _Atomic uint64_t num_changes;
     _Atomic uint64_t num_settled;
-} uct_replay_pins = {
-    .lock      = PTHREAD_MUTEX_INITIALIZER,
-    .use_lock  = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
-    .list_lock = PTHREAD_MUTEX_INITIALIZER,
-    .ranges    = UCS_LIST_INITIALIZER(&uct_replay_pins.ranges,
-                                      &uct_replay_pins.ranges)
-};
+} uct_replay_pins = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                     .use_lock =
+                             PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+                     .list_lock = PTHREAD_MUTEX_INITIALIZER,
+                     .ranges    = UCS_LIST_INITIALIZER(&uct_replay_pins.ranges,
+                                                       &uct_replay_pins.ranges)};
 
 static void uct_replay_pin_lock_list(void)
 {
@@ -104,7 +103,8 @@ static void uct_replay_pin_install_hook(void)
 {
     pthread_atfork(uct_replay_pin_lock_list, uct_replay_pin_unlock_list,
                    uct_replay_pin_unlock_list);
-    if (ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, UCT_REPLAY_PIN_UCM_PRIORITY,
+    if (ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED,
+                              UCT_REPLAY_PIN_UCM_PRIORITY,
                               uct_replay_pin_unmap_hook, NULL) != UCS_OK) {
         uct_replay_log(UCS_LOG_LEVEL_DIAG,
                        "UCX's memory events are off, so memory that is freed "
@@ -112,10 +112,10 @@ static void uct_replay_pin_install_hook(void)
     }
 }
 
-static ucs_status_t
-uct_replay_pin_create(uct_replay_pin_range_t *range, uint64_t start,
-                      uint64_t end, const uct_replay_context_t *context,
-                      ucs_log_level_t log_level)
+static ucs_status_t uct_replay_pin_create(uct_replay_pin_range_t *range,
+                                          uint64_t start, uint64_t end,
+                                          const uct_replay_context_t *context,
+                                          ucs_log_level_t log_level)
 {
     uct_replay_pin_t *pin = uct_replay_calloc(sizeof(*pin), "a pin");
     ucs_status_t status;
@@ -147,11 +147,12 @@ uct_replay_pin_create(uct_replay_pin_range_t *range, uint64_t start,
 }
 
 /* Pins what is pageable in [start, end). The driver names a pinned range only
- * when asked about an address in it, so those in the middle are bisected for. */
-static ucs_status_t
-uct_replay_pin_gaps(uct_replay_pin_range_t *range, uint64_t start, uint64_t end,
-                    const uct_replay_context_t *context,
-                    ucs_log_level_t log_level)
+ * when asked about an address in it, so those in the middle are bisected for.
+ */
+static ucs_status_t uct_replay_pin_gaps(uct_replay_pin_range_t *range,
+                                        uint64_t start, uint64_t end,
+                                        const uct_replay_context_t *context,
+                                        ucs_log_level_t log_level)
 {
     const uct_replay_gpu_ops_t *gpu = context->engine->gpu;
     ucs_status_t status;
@@ -190,7 +191,8 @@ uct_replay_pin_gaps(uct_replay_pin_range_t *range, uint64_t start, uint64_t end,
 
 static ucs_status_t uct_replay_pin_destroy(uct_replay_pin_t *pin)
 {
-    const khiter_t slot = kh_get(uct_replay_pins, &uct_replay_pins.by_start, pin->start);
+    const khiter_t slot = kh_get(uct_replay_pins, &uct_replay_pins.by_start,
+                                 pin->start);
     uct_replay_pin_range_t *range;
     ucs_status_t status;
 
@@ -276,7 +278,7 @@ static void uct_replay_pin_settle(const uct_replay_context_t *context)
             (uct_replay_pin_gaps(range, range->start, range->end, context,
                                  UCS_LOG_LEVEL_WARN) != UCS_OK)) {
             uct_replay_warn("%p..%p is not pinned, so its copies are slower",
-                            (void*)range->start, (void*)range->end);
+                            (void *)range->start, (void *)range->end);
         }
         range->wants_pins = 0;
     }
@@ -295,7 +297,8 @@ static ucs_status_t uct_replay_pin_unlink(uct_replay_pin_range_t *range)
 }
 
 ucs_status_t uct_replay_pin_add(uct_replay_pin_range_t *range, uint64_t start,
-                                uint64_t end, const uct_replay_context_t *context,
+                                uint64_t end,
+                                const uct_replay_context_t *context,
                                 ucs_log_level_t log_level)
 {
     static pthread_once_t hook_once = PTHREAD_ONCE_INIT;
@@ -386,8 +389,10 @@ int uct_replay_pin_is_ours(uint64_t start, uint64_t end,
         pin = kh_val(&uct_replay_pins.by_start, slot);
     }
 
-    is_ours = (pin != NULL) && (pin->end == end) && uct_replay_pin_is_settled() &&
-              ((context == NULL) || uct_replay_context_is_equal(&pin->context, context));
+    is_ours = (pin != NULL) && (pin->end == end) &&
+              uct_replay_pin_is_settled() &&
+              ((context == NULL) ||
+               uct_replay_context_is_equal(&pin->context, context));
     pthread_mutex_unlock(&uct_replay_pins.lock);
     return is_ours;
 }

@@ -25,10 +25,10 @@
 typedef struct {
     ucs_list_link_t link;
     ucs_list_link_t pins; /* the parts of it that this registration pinned */
-    uint64_t        start;
-    uint64_t        end;
-    int             wants_pins;
-    atomic_int      is_unmapped;
+    uint64_t start;
+    uint64_t end;
+    int wants_pins;
+    atomic_int is_unmapped;
 } uct_replay_pin_range_t;
 
 /**
@@ -38,7 +38,8 @@ typedef struct {
  * @param context  Where to pin now, or NULL to pin at the next GPU transfer.
  */
 ucs_status_t uct_replay_pin_add(uct_replay_pin_range_t *range, uint64_t start,
-                                uint64_t end, const uct_replay_context_t *context,
+                                uint64_t end,
+                                const uct_replay_context_t *context,
                                 ucs_log_level_t log_level);
 
 ucs_status_t uct_replay_pin_remove(uct_replay_pin_range_t *range);
@@ -63,8 +64,8 @@ uint64_t uct_replay_pin_generation(void);
 
 /**
  * Whether a pinned range that the driver named is surely a pin of ours, and
- * made in @a context unless that is NULL. Only then may it be remembered, for as
- * long as the generation, read before the driver was asked, stays the same.
+ * made in @a context unless that is NULL. Only then may it be remembered, for
+ * as long as the generation, read before the driver was asked, stays the same.
  */
 int uct_replay_pin_is_ours(uint64_t start, uint64_t end,
                            const uct_replay_context_t *context);

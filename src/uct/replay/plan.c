@@ -9,21 +9,23 @@
 
 #include "plan.h"
 
-/* A staged batch grows from one size to the other as the pipeline fills, and
- * shrinks as it drains: the link starts early and ends soon after the threads */
-#define UCT_REPLAY_STAGED_MIN (128 * UCS_KBYTE)
-#define UCT_REPLAY_STAGED_MAX (4 * UCS_MBYTE)
+/* A staged transfer goes in about this many batches, within these sizes: enough
+ * for the link and the threads to overlap, and few enough for an efficient DMA
+ */
+#define UCT_REPLAY_STAGED_STEPS 8
+#define UCT_REPLAY_STAGED_MIN   (128 * UCS_KBYTE)
+#define UCT_REPLAY_STAGED_MAX   (2 * UCS_MBYTE)
 
 /* Under this size, staging a piece beats a DMA of its own, and costs little
  * more than asking the driver whether it is pinned */
 #define UCT_REPLAY_SMALL_PIECE (32 * UCS_KBYTE)
 
 typedef struct {
-    uct_replay_queue_t   *queue;
-    uct_replay_plan_t    *plan;
+    uct_replay_queue_t *queue;
+    uct_replay_plan_t *plan;
     /* The rest of the piece at the plan's end */
-    uct_replay_copy_t    copy;
-    unsigned             flags;
+    uct_replay_copy_t copy;
+    unsigned flags;
     /* Of pins that may be gone by the next batch */
     uct_replay_mappings_t mappings;
 } uct_replay_planner_t;
@@ -33,7 +35,8 @@ static int uct_replay_planner_is_to_host(const uct_replay_planner_t *planner)
     return planner->queue->direction == UCT_REPLAY_DEVICE_TO_HOST;
 }
 
-static uint64_t uct_replay_planner_host_side(const uct_replay_planner_t *planner)
+static uint64_t
+uct_replay_planner_host_side(const uct_replay_planner_t *planner)
 {
     return uct_replay_planner_is_to_host(planner) ? planner->copy.dst :
                                                     planner->copy.src;
@@ -42,10 +45,12 @@ static uint64_t uct_replay_planner_host_side(const uct_replay_planner_t *planner
 /* The end of the pieces that one plan may take */
 static uint64_t uct_replay_queue_plan_end(const uct_replay_queue_t *queue)
 {
-    return ucs_min(queue->pieces_tail, queue->issued.piece + UCT_REPLAY_PLAN_MAX_RUNS);
+    return ucs_min(queue->pieces_tail,
+                   queue->issued.piece + UCT_REPLAY_PLAN_MAX_RUNS);
 }
 
-/* Loads the next piece, unless a fence holds it or what came before that failed */
+/* Loads the next piece, unless a fence holds it or what came before that failed
+ */
 static int uct_replay_planner_peek(uct_replay_planner_t *planner)
 {
     const uct_replay_cursor_t *at   = &planner->plan->end;
@@ -62,21 +67,24 @@ static int uct_replay_planner_peek(uct_replay_planner_t *planner)
                                          piece->copy.length - at->offset};
     planner->flags = piece->flags;
     return uct_replay_mover_has_landed(queue->mover, entry->fence_sn) &&
-           (uct_replay_origin_fence_status(entry->origin, entry->fence_sn) == UCS_OK);
+           (uct_replay_origin_fence_status(entry->origin, entry->fence_sn) ==
+            UCS_OK);
 }
 
-static void uct_replay_planner_take(uct_replay_planner_t *planner, size_t length)
+static void
+uct_replay_planner_take(uct_replay_planner_t *planner, size_t length)
 {
     uct_replay_plan_t *plan = planner->plan;
     uct_replay_cursor_t *at = &plan->end;
 
-    plan->length    += length;
-    plan->last_entry = at->entry;
-    at->offset      += length;
+    plan->length     += length;
+    plan->last_entry  = at->entry;
+    at->offset       += length;
     if (length == planner->copy.length) {
         at->offset = 0;
-        at->entry += (++at->piece ==
-                      uct_replay_queue_entry(planner->queue, at->entry)->pieces_end);
+        at->entry +=
+                (++at->piece ==
+                 uct_replay_queue_entry(planner->queue, at->entry)->pieces_end);
     }
 }
 
@@ -99,7 +107,8 @@ static void uct_replay_runs_add(uct_replay_runs_t *runs, uct_replay_copy_t copy,
 }
 
 static const uct_replay_mapping_t *
-uct_replay_mappings_find(const uct_replay_mappings_t *mappings, uint64_t address)
+uct_replay_mappings_find(const uct_replay_mappings_t *mappings,
+                         uint64_t address)
 {
     const uct_replay_mapping_t *mapping;
 
@@ -114,8 +123,9 @@ uct_replay_mappings_find(const uct_replay_mappings_t *mappings, uint64_t address
 }
 
 /* UCS_ERR_NO_ELEM if the host side of the piece is pageable */
-static ucs_status_t uct_replay_planner_map(uct_replay_planner_t *planner,
-                                           const uct_replay_mapping_t **mapping_p)
+static ucs_status_t
+uct_replay_planner_map(uct_replay_planner_t *planner,
+                       const uct_replay_mapping_t **mapping_p)
 {
     const uint64_t address          = uct_replay_planner_host_side(planner);
     const uint64_t generation       = uct_replay_pin_generation();
@@ -138,7 +148,8 @@ static ucs_status_t uct_replay_planner_map(uct_replay_planner_t *planner,
         return UCS_OK;
     }
 
-    status = executor->context.engine->gpu->map(executor->device, address, &found);
+    status = executor->context.engine->gpu->map(executor->device, address,
+                                                &found);
     if (status != UCS_OK) {
         return status;
     }
@@ -177,12 +188,14 @@ static int uct_replay_planner_is_in_place(const uct_replay_planner_t *planner,
 static int uct_replay_planner_suits_driver(const uct_replay_planner_t *planner)
 {
     return uct_replay_planner_is_alone(planner) &&
-           (planner->copy.length < planner->queue->mover->settings.staging_thresh) &&
+           (planner->copy.length <
+            planner->queue->mover->settings.staging_thresh) &&
            (!uct_replay_planner_is_to_host(planner) ||
             (planner->copy.length >= UCT_REPLAY_SMALL_PIECE));
 }
 
-/* The host range in which the piece can go without staging, or UCS_ERR_NO_ELEM */
+/* The host range in which the piece can go without staging, or UCS_ERR_NO_ELEM
+ */
 static ucs_status_t uct_replay_planner_reach(uct_replay_planner_t *planner,
                                              uct_replay_mapping_t *reach)
 {
@@ -199,11 +212,13 @@ static ucs_status_t uct_replay_planner_reach(uct_replay_planner_t *planner,
     status = uct_replay_planner_map(planner, &mapping);
     if (status == UCS_OK) {
         *reach = *mapping;
-        return uct_replay_planner_is_in_place(planner, mapping) ? UCS_OK :
-                                                                  UCS_ERR_NO_ELEM;
+        return uct_replay_planner_is_in_place(planner, mapping) ?
+                       UCS_OK :
+                       UCS_ERR_NO_ELEM;
     }
 
-    if ((status == UCS_ERR_NO_ELEM) && uct_replay_planner_suits_driver(planner)) {
+    if ((status == UCS_ERR_NO_ELEM) &&
+        uct_replay_planner_suits_driver(planner)) {
         planner->plan->is_dma_only = 1;
         planner->plan->is_pageable = 1;
         return UCS_OK;
@@ -212,12 +227,13 @@ static ucs_status_t uct_replay_planner_reach(uct_replay_planner_t *planner,
     return status;
 }
 
-/* The driver refuses a copy that runs from one allocation or pin into the next */
+/* The driver refuses a copy that runs from one allocation or pin into the next
+ */
 static int uct_replay_may_merge(unsigned flags, uint64_t host,
                                 const uct_replay_mapping_t *reach)
 {
     return ucs_test_all_flags(flags, UCT_REPLAY_PIECE_DST_INTERIOR |
-                                     UCT_REPLAY_PIECE_SRC_INTERIOR) &&
+                                             UCT_REPLAY_PIECE_SRC_INTERIOR) &&
            (host > reach->start);
 }
 
@@ -227,14 +243,16 @@ static int uct_replay_may_merge(unsigned flags, uint64_t host,
  * its state out of memory.
  */
 static void uct_replay_plan_take_alike(uct_replay_planner_t *planner,
-                                       uct_replay_mapping_t reach, size_t budget)
+                                       uct_replay_mapping_t reach,
+                                       size_t budget)
 {
     uct_replay_queue_t *queue     = planner->queue;
     uct_replay_plan_t *plan       = planner->plan;
     uct_replay_runs_t *runs       = &plan->runs[UCT_REPLAY_LEG_QUEUE];
     const int is_to_host          = uct_replay_planner_is_to_host(planner);
     const uint64_t stop           = uct_replay_queue_plan_end(queue);
-    const uct_replay_entry_t like = *uct_replay_queue_entry(queue, plan->last_entry);
+    const uct_replay_entry_t like = *uct_replay_queue_entry(queue,
+                                                            plan->last_entry);
     uct_replay_cursor_t at        = plan->end;
     uint64_t last_entry           = plan->last_entry;
     uct_replay_run_t *run         = &runs->items[runs->count - 1];
@@ -248,8 +266,9 @@ static void uct_replay_plan_take_alike(uct_replay_planner_t *planner,
         entry = uct_replay_queue_entry(queue, at.entry);
         piece = uct_replay_queue_piece(queue, at.piece);
         host  = is_to_host ? piece->copy.dst : piece->copy.src;
-        if ((entry->origin != like.origin) || (entry->fence_sn != like.fence_sn) ||
-            (host < reach.start) || ((host + piece->copy.length) > reach.end) ||
+        if ((entry->origin != like.origin) ||
+            (entry->fence_sn != like.fence_sn) || (host < reach.start) ||
+            ((host + piece->copy.length) > reach.end) ||
             ((length + piece->copy.length) > budget)) {
             break;
         }
@@ -262,8 +281,8 @@ static void uct_replay_plan_take_alike(uct_replay_planner_t *planner,
             ++run;
         }
 
-        length    += piece->copy.length;
-        last_entry = at.entry;
+        length     += piece->copy.length;
+        last_entry  = at.entry;
         if (++at.piece == entry->pieces_end) {
             ++at.entry;
         }
@@ -304,7 +323,8 @@ static ucs_status_t uct_replay_plan_direct(uct_replay_planner_t *planner)
             copy.length = ucs_min(copy.length, budget - plan->length);
         }
 
-        uct_replay_runs_add(&plan->runs[UCT_REPLAY_LEG_QUEUE], copy, reach.alias,
+        uct_replay_runs_add(&plan->runs[UCT_REPLAY_LEG_QUEUE], copy,
+                            reach.alias,
                             uct_replay_may_merge(planner->flags, host, &reach));
         uct_replay_planner_take(planner, copy.length);
         if ((plan->end.offset == 0) && !plan->is_dma_only) {
@@ -319,9 +339,12 @@ static size_t uct_replay_plan_staged_budget(const uct_replay_queue_t *queue)
 {
     const size_t most = ucs_min(UCT_REPLAY_STAGED_MAX,
                                 queue->mover->staging.size / 4);
-    const size_t even = ucs_min(queue->staged_bytes / 2, queue->open_bytes / 3);
+    const size_t even = (queue->staged_bytes + queue->open_bytes) /
+                        UCT_REPLAY_STAGED_STEPS;
 
-    return ucs_max(UCT_REPLAY_STAGED_MIN, ucs_min(even, most));
+    /* A round size keeps the batches of one piece as aligned as it is */
+    return ucs_max(ucs_min(even, most) / UCT_REPLAY_STAGED_MIN, 1) *
+           UCT_REPLAY_STAGED_MIN;
 }
 
 static int uct_replay_planner_is_large_and_pinned(uct_replay_planner_t *planner)
@@ -352,7 +375,8 @@ static void uct_replay_plan_staged(uct_replay_planner_t *planner)
         out    = (uct_replay_copy_t){planner->copy.dst, plan->length, length};
 
         uct_replay_runs_add(&plan->runs[UCT_REPLAY_LEG_QUEUE],
-                            is_to_host ? in : out, 0, planner->flags & interior);
+                            is_to_host ? in : out, 0,
+                            planner->flags & interior);
         uct_replay_runs_add(&plan->runs[UCT_REPLAY_LEG_STAGING],
                             is_to_host ? out : in, 0, 1);
         uct_replay_planner_take(planner, length);
@@ -361,14 +385,14 @@ static void uct_replay_plan_staged(uct_replay_planner_t *planner)
     plan->is_staged = 1;
 }
 
-ucs_status_t uct_replay_plan_make(uct_replay_queue_t *queue,
-                                  uct_replay_plan_t *plan)
+ucs_status_t
+uct_replay_plan_make(uct_replay_queue_t *queue, uct_replay_plan_t *plan)
 {
     uct_replay_planner_t planner;
     ucs_status_t status;
 
-    planner.queue        = queue;
-    planner.plan         = plan;
+    planner.queue          = queue;
+    planner.plan           = plan;
     planner.mappings.count = 0;
 
     plan->end         = queue->issued;

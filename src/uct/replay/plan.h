@@ -15,30 +15,30 @@
 /* Neighbouring pieces, merged */
 typedef struct {
     uct_replay_copy_t copy;
-    uint64_t          alias; /* of its host side */
+    uint64_t alias; /* of its host side */
 } uct_replay_run_t;
 
 typedef struct {
-    unsigned         count;
+    unsigned count;
     uct_replay_run_t items[UCT_REPLAY_PLAN_MAX_RUNS];
 } uct_replay_runs_t;
 
 /* In the runs of a staged batch, the ring's side is an offset into its chunk */
 struct uct_replay_plan {
     uct_replay_cursor_t end;
-    uint64_t            last_entry;
-    size_t              length;
-    int                 is_staged;
-    int                 is_dma_only;
-    int                 is_pageable; /* one copy, left to the driver */
-    uct_replay_runs_t   runs[UCT_REPLAY_NUM_LEGS];
+    uint64_t last_entry;
+    size_t length;
+    int is_staged;
+    int is_dma_only;
+    int is_pageable; /* one copy, left to the driver */
+    uct_replay_runs_t runs[UCT_REPLAY_NUM_LEGS];
 };
 
 /**
  * Plan the next batch of a queue whose first open piece may start.
  */
-ucs_status_t uct_replay_plan_make(uct_replay_queue_t *queue,
-                                  uct_replay_plan_t *plan);
+ucs_status_t
+uct_replay_plan_make(uct_replay_queue_t *queue, uct_replay_plan_t *plan);
 
 /**
  * Give a batch the lists, and the room in the ring, that a plan calls for.

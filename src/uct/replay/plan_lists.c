@@ -15,16 +15,16 @@
 /* How the runs of one leg are written */
 typedef struct {
     const uct_replay_runs_t *runs;
-    uct_replay_direction_t  direction;
-    size_t                  grain;
-    size_t                  dma_thresh;
-    unsigned                num_dmas;
-    unsigned                list_length;
+    uct_replay_direction_t direction;
+    size_t grain;
+    size_t dma_thresh;
+    unsigned num_dmas;
+    unsigned list_length;
     /* Added to each run, to turn an offset in the chunk into an address */
-    uint64_t                dst_base;
-    uint64_t                src_base;
-    uint64_t                chunk_alias;
-    uint64_t                list_alias;
+    uint64_t dst_base;
+    uint64_t src_base;
+    uint64_t chunk_alias;
+    uint64_t list_alias;
 } uct_replay_layout_t;
 
 static void uct_replay_layout_count(uct_replay_layout_t *layout)
@@ -63,12 +63,10 @@ static void uct_replay_layout_init(uct_replay_layout_t *layout,
                                                 queue->key.context.engine :
                                                 uct_replay_host_context.engine;
 
-    *layout = (uct_replay_layout_t){
-        .runs       = &plan->runs[leg],
-        .direction  = queue->direction,
-        .grain      = engine->grain,
-        .dma_thresh = SIZE_MAX
-    };
+    *layout = (uct_replay_layout_t){.runs       = &plan->runs[leg],
+                                    .direction  = queue->direction,
+                                    .grain      = engine->grain,
+                                    .dma_thresh = SIZE_MAX};
 
     if (engine->gpu == NULL) {
         uct_replay_layout_count(layout);
@@ -77,8 +75,8 @@ static void uct_replay_layout_init(uct_replay_layout_t *layout,
 
     layout->dma_thresh = queue->mover->settings.dma_thresh;
     uct_replay_layout_count(layout);
-    if (plan->is_dma_only ||
-        ((layout->runs->count - layout->num_dmas) < UCT_REPLAY_KERNEL_MIN_RUNS)) {
+    if (plan->is_dma_only || ((layout->runs->count - layout->num_dmas) <
+                              UCT_REPLAY_KERNEL_MIN_RUNS)) {
         uct_replay_layout_use_dma(layout);
     }
 }
@@ -111,20 +109,20 @@ static void uct_replay_layout_map_ring(uct_replay_layout_t *layout,
 
 static uct_replay_copy_t *
 uct_replay_layout_write(const uct_replay_layout_t *layout,
-                        uct_replay_copy_t *restrict copies, uct_replay_work_t *work)
+                        uct_replay_copy_t *restrict copies,
+                        uct_replay_work_t *work)
 {
     uct_replay_copy_t *dma  = copies;
     uct_replay_copy_t *list = copies + layout->num_dmas;
     const uct_replay_run_t *run;
     uct_replay_copy_t copy;
 
-    *work = (uct_replay_work_t){
-        .direction   = layout->direction,
-        .dmas        = dma,
-        .num_dmas    = layout->num_dmas,
-        .list        = (void*)((uintptr_t)list + layout->list_alias),
-        .list_length = layout->list_length
-    };
+    *work = (uct_replay_work_t){.direction   = layout->direction,
+                                .dmas        = dma,
+                                .num_dmas    = layout->num_dmas,
+                                .list        = (void *)((uintptr_t)list +
+                                                 layout->list_alias),
+                                .list_length = layout->list_length};
 
     ucs_carray_for_each(run, layout->runs->items, layout->runs->count) {
         copy = (uct_replay_copy_t){run->copy.dst + layout->dst_base,
@@ -142,9 +140,9 @@ uct_replay_layout_write(const uct_replay_layout_t *layout,
         }
 
         while (copy.length > layout->grain) {
-            *(list++)    = (uct_replay_copy_t){copy.dst, copy.src, layout->grain};
-            copy.dst    += layout->grain;
-            copy.src    += layout->grain;
+            *(list++)  = (uct_replay_copy_t){copy.dst, copy.src, layout->grain};
+            copy.dst  += layout->grain;
+            copy.src  += layout->grain;
             copy.length -= layout->grain;
         }
         *(list++) = copy;
@@ -162,8 +160,9 @@ static void uct_replay_plan_count_paths(const uct_replay_queue_t *queue,
     counters[UCT_REPLAY_COUNTER_BATCHES]      += 1;
     counters[UCT_REPLAY_COUNTER_DMAS]         += work->num_dmas;
     counters[UCT_REPLAY_COUNTER_STAGED_BYTES] += batch->staged_bytes;
-    counters[UCT_REPLAY_COUNTER_KERNELS]      +=
-            (work->direction != UCT_REPLAY_HOST_TO_HOST) && (work->list_length > 0);
+    counters[UCT_REPLAY_COUNTER_KERNELS]      += (work->direction !=
+                                             UCT_REPLAY_HOST_TO_HOST) &&
+                                            (work->list_length > 0);
 }
 
 ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,
@@ -171,10 +170,10 @@ ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,
                                         uct_replay_batch_t *batch)
 {
     uct_replay_staging_t *staging = &queue->mover->staging;
-    const int is_to_host   = (queue->direction == UCT_REPLAY_DEVICE_TO_HOST);
-    const size_t data_size = plan->is_staged ?
-                                     uct_replay_staging_align(plan->length) :
-                                     0;
+    const int is_to_host      = (queue->direction == UCT_REPLAY_DEVICE_TO_HOST);
+    const size_t data_size    = plan->is_staged ?
+                                        uct_replay_staging_align(plan->length) :
+                                        0;
     uct_replay_copy_t *copies = batch->copies;
     uct_replay_layout_t own, host;
     size_t num_copies;
@@ -193,7 +192,8 @@ ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,
         }
 
         if (!uct_replay_staging_alloc(staging,
-                                      data_size + (num_copies * sizeof(*copies)),
+                                      data_size +
+                                              (num_copies * sizeof(*copies)),
                                       &batch->chunk)) {
             return UCS_ERR_NO_RESOURCE;
         }
@@ -212,13 +212,13 @@ ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,
 
     copies = uct_replay_layout_write(&own, copies,
                                      &batch->work[UCT_REPLAY_LEG_QUEUE]);
-    uct_replay_layout_write(&host, copies, &batch->work[UCT_REPLAY_LEG_STAGING]);
+    uct_replay_layout_write(&host, copies,
+                            &batch->work[UCT_REPLAY_LEG_STAGING]);
 
-    batch->leg          = (plan->is_staged && !is_to_host) ?
-                                  UCT_REPLAY_LEG_STAGING :
-                                  UCT_REPLAY_LEG_QUEUE;
+    batch->leg = (plan->is_staged && !is_to_host) ? UCT_REPLAY_LEG_STAGING :
+                                                    UCT_REPLAY_LEG_QUEUE;
     batch->work[UCT_REPLAY_LEG_QUEUE].is_pageable = plan->is_pageable;
-    batch->has_next_leg = plan->is_staged;
+    batch->has_next_leg                           = plan->is_staged;
     batch->staged_bytes = plan->is_staged ? plan->length : 0;
     uct_replay_plan_count_paths(queue, batch);
     return UCS_OK;

@@ -62,8 +62,7 @@ ucs_status_t uct_replay_iface_event_arm(uct_iface_h tl_iface, unsigned events)
 {
     uct_replay_iface_t *iface     = uct_replay_iface(tl_iface);
     uct_replay_mailbox_t *mailbox = iface->mailbox;
-    const int wants_messages      = events &
-                                    (UCT_EVENT_RECV | UCT_EVENT_RECV_SIG);
+    const int wants_messages = events & (UCT_EVENT_RECV | UCT_EVENT_RECV_SIG);
     eventfd_t signals;
 
     /* Whatever caused a signal so far is found by the checks below */

@@ -21,7 +21,8 @@ uct_replay_queue_leg_head(uct_replay_queue_t *queue, uct_replay_leg_t leg)
 {
     return ucs_list_is_empty(&queue->legs[leg]) ?
                    NULL :
-                   ucs_list_head(&queue->legs[leg], uct_replay_batch_t, leg_link);
+                   ucs_list_head(&queue->legs[leg], uct_replay_batch_t,
+                                 leg_link);
 }
 
 static ucs_status_t
@@ -72,14 +73,16 @@ static void uct_replay_batch_advance(uct_replay_queue_t *queue,
     ucs_mpool_put(batch);
 }
 
-static void uct_replay_queue_poll(uct_replay_queue_t *queue, uct_replay_leg_t leg)
+static void
+uct_replay_queue_poll(uct_replay_queue_t *queue, uct_replay_leg_t leg)
 {
     uct_replay_stream_t *stream = uct_replay_queue_stream(queue, leg);
     uct_replay_batch_t *batch;
     ucs_status_t status;
 
     while ((batch = uct_replay_queue_leg_head(queue, leg)) != NULL) {
-        status = stream->device->engine->event_query(stream, batch->events[leg]);
+        status = stream->device->engine->event_query(stream,
+                                                     batch->events[leg]);
         if (status == UCS_INPROGRESS) {
             return;
         }
@@ -96,7 +99,7 @@ static void uct_replay_queue_move_on(uct_replay_queue_t *queue,
     queue->mover->num_open_pieces -= to.piece - queue->issued.piece;
     queue->open_bytes             -= length;
     if (to.piece == queue->pieces_tail) {
-        to.piece           = uct_replay_ring_restart(to.piece, UCT_REPLAY_MAX_PIECES);
+        to.piece = uct_replay_ring_restart(to.piece, UCT_REPLAY_MAX_PIECES);
         queue->pieces_tail = to.piece;
     }
 
@@ -104,7 +107,8 @@ static void uct_replay_queue_move_on(uct_replay_queue_t *queue,
 }
 
 /* Fails what is left of the first open entry */
-static void uct_replay_queue_skip(uct_replay_queue_t *queue, ucs_status_t status)
+static void
+uct_replay_queue_skip(uct_replay_queue_t *queue, ucs_status_t status)
 {
     const uct_replay_cursor_t from = queue->issued;
     const uint64_t end = uct_replay_queue_entry(queue, from.entry)->pieces_end;
@@ -116,7 +120,8 @@ static void uct_replay_queue_skip(uct_replay_queue_t *queue, ucs_status_t status
     }
 
     uct_replay_queue_fail(queue, from.entry, from.entry + 1, status);
-    uct_replay_queue_move_on(queue, (uct_replay_cursor_t){from.entry + 1, end, 0},
+    uct_replay_queue_move_on(queue,
+                             (uct_replay_cursor_t){from.entry + 1, end, 0},
                              length - from.offset);
 }
 
@@ -138,8 +143,8 @@ uct_replay_batch_start(uct_replay_queue_t *queue, uct_replay_batch_t *batch)
     }
 
     if (status == UCS_OK) {
-        batch->first         = queue->issued.entry;
-        batch->end           = plan->last_entry + 1;
+        batch->first = queue->issued.entry;
+        batch->end   = plan->last_entry + 1;
         uct_replay_queue_move_on(queue, plan->end, plan->length);
         queue->staged_bytes += batch->staged_bytes;
         ++queue->mover->num_batches;
@@ -197,7 +202,8 @@ static int uct_replay_queue_issue_one(uct_replay_queue_t *queue)
     }
 
     if (status == UCS_ERR_NOT_CONNECTED) {
-        status = uct_replay_staging_prepare(&mover->staging, &queue->key.context);
+        status = uct_replay_staging_prepare(&mover->staging,
+                                            &queue->key.context);
         if (status == UCS_OK) {
             return 1;
         }
@@ -225,7 +231,8 @@ void uct_replay_mover_issue(uct_replay_mover_t *mover)
         ucs_list_for_each(queue, &mover->issue_turns, issue_link) {
             has_issued = uct_replay_queue_issue_one(queue);
             if (has_issued) {
-                uct_replay_queue_end_turn(&mover->issue_turns, &queue->issue_link);
+                uct_replay_queue_end_turn(&mover->issue_turns,
+                                          &queue->issue_link);
                 break;
             }
         }
@@ -257,8 +264,9 @@ int uct_replay_mover_has_landed(uct_replay_mover_t *mover, uint64_t sn)
     ucs_list_for_each(queue, &mover->issue_turns, issue_link) {
         index = uct_replay_queue_landed(queue);
         if (index != queue->tail) {
-            mover->landed_sn = ucs_min(mover->landed_sn,
-                                       uct_replay_queue_entry(queue, index)->sn - 1);
+            mover->landed_sn =
+                    ucs_min(mover->landed_sn,
+                            uct_replay_queue_entry(queue, index)->sn - 1);
         }
     }
 

@@ -24,37 +24,38 @@ enum {
 /* Kept only until it is in a batch */
 typedef struct {
     uct_replay_copy_t copy;
-    uint64_t          flags;
+    uint64_t flags;
 } uct_replay_piece_t;
 
 /* An operation's share of one queue. Kept until it is complete. */
 typedef struct {
-    uct_completion_t    *comp;
+    uct_completion_t *comp;
     uct_replay_origin_t *origin; /* NULL if it was completed out of turn */
-    uint64_t            sn;
-    uint64_t            fence_sn;
-    uint64_t            pieces_end;
+    uint64_t sn;
+    uint64_t fence_sn;
+    uint64_t pieces_end;
 } uct_replay_entry_t;
 
 #define UCT_REPLAY_KNOWN_MAPPINGS 8
 
 typedef struct {
-    unsigned             count;
+    unsigned count;
     uct_replay_mapping_t items[UCT_REPLAY_KNOWN_MAPPINGS];
 } uct_replay_mappings_t;
 
 /* An engine's device, opened for one context, with its pool of events */
 struct uct_replay_executor {
-    ucs_list_link_t      link;
+    ucs_list_link_t link;
     uct_replay_context_t context;
-    uct_replay_device_t  *device;
-    ucs_mpool_t          batch_pool;
+    uct_replay_device_t *device;
+    ucs_mpool_t batch_pool;
     /* Of our own pins in this context, as of a generation of the pin table */
-    uint64_t              pin_generation;
+    uint64_t pin_generation;
     uct_replay_mappings_t pins;
 };
 
-/* A staged batch has two legs, one on each; any other has one, on its queue's */
+/* A staged batch has two legs, one on each; any other has one, on its queue's
+ */
 typedef enum {
     UCT_REPLAY_LEG_QUEUE,
     UCT_REPLAY_LEG_STAGING,
@@ -64,65 +65,65 @@ typedef enum {
 typedef struct {
     /* Created on first use, and kept while the batch is in the pool */
     uct_replay_event_t *events[UCT_REPLAY_NUM_LEGS];
-    uct_replay_work_t  work[UCT_REPLAY_NUM_LEGS];
-    ucs_list_link_t    link;
-    ucs_list_link_t    leg_link;
-    uct_replay_leg_t   leg;
-    int                has_next_leg;
-    int                is_notified;
+    uct_replay_work_t work[UCT_REPLAY_NUM_LEGS];
+    ucs_list_link_t link;
+    ucs_list_link_t leg_link;
+    uct_replay_leg_t leg;
+    int has_next_leg;
+    int is_notified;
     /* The entries that it copies, wholly or in part */
-    uint64_t           first;
-    uint64_t           end;
-    size_t             staged_bytes;
+    uint64_t first;
+    uint64_t end;
+    size_t staged_bytes;
     uct_replay_chunk_t chunk;
-    uct_replay_copy_t  copies[UCT_REPLAY_BATCH_INLINE_COPIES];
+    uct_replay_copy_t copies[UCT_REPLAY_BATCH_INLINE_COPIES];
 } uct_replay_batch_t;
 
 /* Two queues with equal keys are one */
 typedef struct {
     uct_replay_context_t context;
-    ucs_memory_type_t    dst_type;
-    ucs_memory_type_t    src_type;
-    int                  is_foreign; /* the source is in another context */
-    int                  is_short;   /* must not wait behind long copies */
+    ucs_memory_type_t dst_type;
+    ucs_memory_type_t src_type;
+    int is_foreign; /* the source is in another context */
+    int is_short;   /* must not wait behind long copies */
 } uct_replay_queue_key_t;
 
 /* A place in a queue, which may be inside a piece */
 typedef struct {
     uint64_t entry;
     uint64_t piece;
-    size_t   offset;
+    size_t offset;
 } uct_replay_cursor_t;
 
 /*
- * The entries from head to tail are in three runs: landed ones, those in flight,
- * and from the issued cursor on, the open batch. Indices only rise, and each
- * ring skips to its start when it is empty, to stay in the cache.
+ * The entries from head to tail are in three runs: landed ones, those in
+ * flight, and from the issued cursor on, the open batch. Indices only rise, and
+ * each ring skips to its start when it is empty, to stay in the cache.
  */
 struct uct_replay_queue {
     uct_replay_queue_key_t key;
     uct_replay_direction_t direction;
-    uct_replay_mover_t     *mover;
-    uct_replay_executor_t  *executor;
-    uct_replay_stream_t    *stream;
-    ucs_list_link_t        issue_link;
-    ucs_list_link_t        retire_link;
+    uct_replay_mover_t *mover;
+    uct_replay_executor_t *executor;
+    uct_replay_stream_t *stream;
+    ucs_list_link_t issue_link;
+    ucs_list_link_t retire_link;
 
-    uint64_t            head;
+    uint64_t head;
     uct_replay_cursor_t issued;
-    uint64_t            tail;
-    uint64_t            pieces_tail;
-    size_t              open_bytes;
-    size_t              staged_bytes; /* in flight */
-    uint64_t            retry_at;     /* staging.num_frees worth a new try */
+    uint64_t tail;
+    uint64_t pieces_tail;
+    size_t open_bytes;
+    size_t staged_bytes; /* in flight */
+    uint64_t retry_at;   /* staging.num_frees worth a new try */
 
     /* Pieces beyond their tail, of the operation being put together */
-    unsigned           num_reserved;
-    size_t             reserved_bytes;
+    unsigned num_reserved;
+    size_t reserved_bytes;
     uct_replay_queue_t *next_reserved;
 
-    ucs_list_link_t    batches; /* in the order of their pieces */
-    ucs_list_link_t    legs[UCT_REPLAY_NUM_LEGS]; /* in the order of launch */
+    ucs_list_link_t batches; /* in the order of their pieces */
+    ucs_list_link_t legs[UCT_REPLAY_NUM_LEGS]; /* in the order of launch */
     uct_replay_entry_t entries[UCT_REPLAY_MAX_OPS];
     uct_replay_piece_t pieces[UCT_REPLAY_MAX_PIECES];
 };
@@ -149,17 +150,20 @@ static inline uint64_t uct_replay_queue_landed(uct_replay_queue_t *queue)
 {
     return ucs_list_is_empty(&queue->batches) ?
                    queue->issued.entry :
-                   ucs_list_head(&queue->batches, uct_replay_batch_t, link)->first;
+                   ucs_list_head(&queue->batches, uct_replay_batch_t, link)
+                           ->first;
 }
 
-/* Takes the first entry, which has landed. It is good until the next is added. */
-static inline uct_replay_entry_t *uct_replay_queue_pull(uct_replay_queue_t *queue)
+/* Takes the first entry, which has landed. It is good until the next is added.
+ */
+static inline uct_replay_entry_t *
+uct_replay_queue_pull(uct_replay_queue_t *queue)
 {
     uct_replay_entry_t *entry = uct_replay_queue_entry(queue, queue->head++);
 
     --queue->mover->num_ops;
     if (queue->head == queue->tail) {
-        queue->head         = uct_replay_ring_restart(queue->head, UCT_REPLAY_MAX_OPS);
+        queue->head = uct_replay_ring_restart(queue->head, UCT_REPLAY_MAX_OPS);
         queue->issued.entry = queue->head;
         queue->tail         = queue->head;
     }
@@ -196,7 +200,8 @@ void uct_replay_queue_issue(uct_replay_queue_t *queue);
 /* retire.c */
 
 /**
- * Record the failure of the entries from @a first to @a end, wherever it is due.
+ * Record the failure of the entries from @a first to @a end, wherever it is
+ * due.
  */
 void uct_replay_queue_fail(uct_replay_queue_t *queue, uint64_t first,
                            uint64_t end, ucs_status_t status);

@@ -17,8 +17,8 @@
 
 #define UCT_REPLAY_KEY_GENERATION UCS_BIT(32)
 
-uct_replay_region_t *_Atomic
-        uct_replay_region_chunks[UCT_REPLAY_REGION_MAX_CHUNKS];
+uct_replay_region_t
+        *_Atomic uct_replay_region_chunks[UCT_REPLAY_REGION_MAX_CHUNKS];
 
 static pthread_mutex_t uct_replay_region_lock = PTHREAD_MUTEX_INITIALIZER;
 static uct_replay_region_t *uct_replay_free_regions;
@@ -44,7 +44,8 @@ static ucs_status_t uct_replay_region_grow(void)
 
     for (i = 0; i < UCT_REPLAY_REGION_CHUNK_SIZE; ++i) {
         chunk[i].next_key = UCT_REPLAY_KEY_GENERATION +
-                            ((uint64_t)index * UCT_REPLAY_REGION_CHUNK_SIZE) + i;
+                            ((uint64_t)index * UCT_REPLAY_REGION_CHUNK_SIZE) +
+                            i;
         chunk[i].next_free      = uct_replay_free_regions;
         uct_replay_free_regions = &chunk[i];
     }
@@ -93,7 +94,7 @@ void uct_replay_region_put(uct_replay_region_t *region)
 }
 
 unsigned uct_replay_region_for_each(uct_md_h md,
-                                    ucs_status_t (*func)(uct_replay_region_t*))
+                                    ucs_status_t (*func)(uct_replay_region_t *))
 {
     unsigned count = 0;
     uct_replay_region_t *chunk;

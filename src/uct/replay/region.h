@@ -19,22 +19,22 @@
 #define UCT_REPLAY_REGION_MAX_CHUNKS 16384
 
 typedef struct uct_replay_region {
-    _Atomic uint64_t         key; /* zero while the slot is free */
-    uint64_t                 start;
-    uint64_t                 end;
+    _Atomic uint64_t key; /* zero while the slot is free */
+    uint64_t start;
+    uint64_t end;
     /* What is at start. UCP rounds ranges up, so this may end sooner. */
-    uct_replay_mem_t         mem;
-    _Atomic uct_md_h         md;
-    int                      is_pinned;
-    int                      is_allocated;
-    uct_replay_pin_range_t   pin;
-    uint64_t                 next_key;
+    uct_replay_mem_t mem;
+    _Atomic uct_md_h md;
+    int is_pinned;
+    int is_allocated;
+    uct_replay_pin_range_t pin;
+    uint64_t next_key;
     struct uct_replay_region *next_free;
 } uct_replay_region_t;
 
 /* A chunk never moves or goes, so that look-ups need no lock */
-extern uct_replay_region_t *_Atomic
-        uct_replay_region_chunks[UCT_REPLAY_REGION_MAX_CHUNKS];
+extern uct_replay_region_t
+        *_Atomic uct_replay_region_chunks[UCT_REPLAY_REGION_MAX_CHUNKS];
 
 /**
  * Take a region with a new key, for the caller to fill in.
@@ -48,8 +48,9 @@ void uct_replay_region_put(uct_replay_region_t *region);
  *
  * @return Their number.
  */
-unsigned uct_replay_region_for_each(uct_md_h md,
-                                    ucs_status_t (*func)(uct_replay_region_t*));
+unsigned
+uct_replay_region_for_each(uct_md_h md,
+                           ucs_status_t (*func)(uct_replay_region_t *));
 
 /**
  * @return The region that has this key now, or NULL.
@@ -59,8 +60,8 @@ static inline uct_replay_region_t *uct_replay_region_find(uint64_t key)
     const uint32_t slot = (uint32_t)key;
     uct_replay_region_t *chunk, *region;
 
-    if ((key == 0) ||
-        ((slot / UCT_REPLAY_REGION_CHUNK_SIZE) >= UCT_REPLAY_REGION_MAX_CHUNKS)) {
+    if ((key == 0) || ((slot / UCT_REPLAY_REGION_CHUNK_SIZE) >=
+                       UCT_REPLAY_REGION_MAX_CHUNKS)) {
         return NULL;
     }
 

@@ -14,8 +14,9 @@ static ucs_status_t uct_replay_side_check(const uct_replay_side_t *side,
                                           uint64_t address, size_t length)
 {
     if (!uct_replay_range_is_valid(address, length)) {
-        uct_replay_error("the %s buffer of %zu bytes at %p is no possible range",
-                         side->name, length, (void*)address);
+        uct_replay_error(
+                "the %s buffer of %zu bytes at %p is no possible range",
+                side->name, length, (void *)address);
         return UCS_ERR_INVALID_PARAM;
     }
 
@@ -26,11 +27,12 @@ static ucs_status_t uct_replay_side_check(const uct_replay_side_t *side,
     }
 
     if ((region != NULL) &&
-        !uct_replay_range_contains(region->start, region->end, address, length)) {
+        !uct_replay_range_contains(region->start, region->end, address,
+                                   length)) {
         uct_replay_error("the %s buffer of %zu bytes at %p is outside its "
                          "registration %p..%p",
-                         side->name, length, (void*)address,
-                         (void*)region->start, (void*)region->end);
+                         side->name, length, (void *)address,
+                         (void *)region->start, (void *)region->end);
         return UCS_ERR_OUT_OF_RANGE;
     }
 
@@ -90,10 +92,11 @@ ucs_status_t uct_replay_side_resolve_slow(uct_replay_side_t *side,
     }
 
     if (!uct_replay_mem_contains(&side->mem, address, length)) {
-        uct_replay_error("the %s buffer of %zu bytes at %p runs past the end of "
-                         "its %s allocation",
-                         side->name, length, (void*)address,
-                         ucs_memory_type_names[side->mem.type]);
+        uct_replay_error(
+                "the %s buffer of %zu bytes at %p runs past the end of "
+                "its %s allocation",
+                side->name, length, (void *)address,
+                ucs_memory_type_names[side->mem.type]);
         return UCS_ERR_OUT_OF_RANGE;
     }
 

@@ -19,20 +19,21 @@
  * has met, for as long as the pin table vouches for them.
  */
 typedef struct {
-    uint64_t         generation;
-    unsigned         count;
+    uint64_t generation;
+    unsigned count;
     uct_replay_mem_t ranges[UCT_REPLAY_KNOWN_RANGES];
 } uct_replay_known_t;
 
 /* One side, local or remote, of one call */
 typedef struct {
-    const char         *name;
+    const char *name;
     uct_replay_known_t *known;
     /* The last answer, good until the call returns */
-    uct_replay_mem_t   mem;
+    uct_replay_mem_t mem;
 } uct_replay_side_t;
 
-static inline void uct_replay_side_init(uct_replay_side_t *side, const char *name,
+static inline void uct_replay_side_init(uct_replay_side_t *side,
+                                        const char *name,
                                         uct_replay_known_t *known)
 {
     side->name      = name;
@@ -44,7 +45,8 @@ static inline void uct_replay_side_init(uct_replay_side_t *side, const char *nam
 static inline int uct_replay_range_contains(uint64_t start, uint64_t end,
                                             uint64_t address, size_t length)
 {
-    return (address >= start) && (address <= end) && (length <= (end - address));
+    return (address >= start) && (address <= end) &&
+           (length <= (end - address));
 }
 
 static inline int uct_replay_mem_contains(const uct_replay_mem_t *mem,
@@ -63,9 +65,9 @@ ucs_status_t uct_replay_side_resolve_slow(uct_replay_side_t *side,
  * @param length  At least 1.
  */
 static inline ucs_status_t
-uct_replay_side_resolve(uct_replay_side_t *side, const uct_replay_region_t *region,
-                        uint64_t address, size_t length,
-                        const uct_replay_mem_t **mem_p)
+uct_replay_side_resolve(uct_replay_side_t *side,
+                        const uct_replay_region_t *region, uint64_t address,
+                        size_t length, const uct_replay_mem_t **mem_p)
 {
     if (region == NULL) {
         *mem_p = &side->mem;
@@ -74,7 +76,8 @@ uct_replay_side_resolve(uct_replay_side_t *side, const uct_replay_region_t *regi
                                                     address, length))) {
         *mem_p = &region->mem;
     } else {
-        return uct_replay_side_resolve_slow(side, region, address, length, mem_p);
+        return uct_replay_side_resolve_slow(side, region, address, length,
+                                            mem_p);
     }
 
     return ucs_likely(uct_replay_mem_contains(*mem_p, address, length)) ?

@@ -14,16 +14,15 @@
 #include "queue.h"
 
 typedef struct {
-    ucs_list_link_t     link;
-    uct_completion_t    *comp;
+    ucs_list_link_t link;
+    uct_completion_t *comp;
     uct_replay_origin_t *origin; /* NULL for all */
-    uint64_t            sn;
+    uint64_t sn;
 } uct_replay_flush_t;
 
 static const ucs_mpool_ops_t uct_replay_flush_pool_ops = {
     .chunk_alloc   = ucs_mpool_chunk_malloc,
-    .chunk_release = ucs_mpool_chunk_free
-};
+    .chunk_release = ucs_mpool_chunk_free};
 
 ucs_status_t uct_replay_flush_pool_init(uct_replay_mover_t *mover)
 {
@@ -66,7 +65,8 @@ static void uct_replay_origin_fail(uct_replay_mover_t *mover,
     origin->last_error_sn  = ucs_max(origin->last_error_sn, sn);
 
     ucs_list_for_each(flush, &mover->flushes, link) {
-        if ((flush->sn >= sn) && uct_replay_flush_covers(flush->origin, origin)) {
+        if ((flush->sn >= sn) &&
+            uct_replay_flush_covers(flush->origin, origin)) {
             uct_completion_update_status(flush->comp, status);
         }
     }
@@ -85,7 +85,8 @@ void uct_replay_queue_fail(uct_replay_queue_t *queue, uint64_t first,
 
         /* A short copy returns its status to the caller */
         if (!queue->key.is_short) {
-            uct_replay_origin_fail(queue->mover, entry->origin, entry->sn, status);
+            uct_replay_origin_fail(queue->mover, entry->origin, entry->sn,
+                                   status);
         }
     }
 }
@@ -142,12 +143,13 @@ ucs_status_t uct_replay_mover_flush(uct_replay_mover_t *mover,
     flush->sn     = (origin != NULL) ? origin->last_sn : mover->last_sn;
     ucs_list_add_tail(&mover->flushes, &flush->link);
     ++mover->num_flushes;
-    uct_completion_update_status(comp, uct_replay_flush_errors(mover, origin, 0));
+    uct_completion_update_status(comp,
+                                 uct_replay_flush_errors(mover, origin, 0));
     return UCS_INPROGRESS;
 }
 
-static void uct_replay_flush_complete(uct_replay_mover_t *mover,
-                                      uct_replay_flush_t *flush)
+static void
+uct_replay_flush_complete(uct_replay_mover_t *mover, uct_replay_flush_t *flush)
 {
     uct_completion_t *comp = flush->comp;
 
@@ -193,11 +195,13 @@ static void uct_replay_entry_complete(uct_replay_entry_t *entry)
     }
 }
 
-static unsigned uct_replay_queue_retire(uct_replay_queue_t *queue, unsigned budget)
+static unsigned
+uct_replay_queue_retire(uct_replay_queue_t *queue, unsigned budget)
 {
     unsigned count;
 
-    for (count = 0; (count < budget) && uct_replay_queue_can_retire(queue); ++count) {
+    for (count = 0; (count < budget) && uct_replay_queue_can_retire(queue);
+         ++count) {
         uct_replay_entry_complete(uct_replay_queue_pull(queue));
     }
 
@@ -279,7 +283,8 @@ static void uct_replay_queue_detach(uct_replay_queue_t *queue,
 }
 
 static uct_replay_flush_t *
-uct_replay_flush_find(uct_replay_mover_t *mover, const uct_replay_origin_t *origin)
+uct_replay_flush_find(uct_replay_mover_t *mover,
+                      const uct_replay_origin_t *origin)
 {
     uct_replay_flush_t *flush;
 

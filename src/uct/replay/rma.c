@@ -15,10 +15,10 @@ typedef enum {
 } uct_replay_verb_t;
 
 typedef struct {
-    uct_replay_ep_t   *ep;
+    uct_replay_ep_t *ep;
     uct_replay_verb_t verb;
-    int               is_blocking;
-    uct_replay_op_t   op;
+    int is_blocking;
+    uct_replay_op_t op;
     uct_replay_side_t local;
     uct_replay_side_t remote;
     /* Where the last part was. NULL if it needed no copy. */
@@ -28,28 +28,28 @@ typedef struct {
 
 /* One contiguous part of a call */
 typedef struct {
-    uint64_t   local_addr;
-    uct_mem_h  memh;
-    uint64_t   remote_addr;
+    uint64_t local_addr;
+    uct_mem_h memh;
+    uint64_t remote_addr;
     uct_rkey_t rkey;
-    size_t     length;
+    size_t length;
 } uct_replay_part_t;
 
 /* A scatter-gather list, as arrays of the members of its parts */
 typedef struct {
-    const uint64_t   *local_addrs;
-    const uct_mem_h  *memhs; /* may be NULL */
-    const uint64_t   *remote_addrs;
+    const uint64_t *local_addrs;
+    const uct_mem_h *memhs; /* may be NULL */
+    const uint64_t *remote_addrs;
     const uct_rkey_t *rkeys;
-    const size_t     *lengths;
-    size_t           count;
+    const size_t *lengths;
+    size_t count;
 } uct_replay_sgl_t;
 
-_Static_assert(sizeof(void*) == sizeof(uint64_t), "an address has 64 bits");
+_Static_assert(sizeof(void *) == sizeof(uint64_t), "an address has 64 bits");
 
 static UCS_F_ALWAYS_INLINE void
-uct_replay_rma_init(uct_replay_rma_t *rma, uct_ep_h tl_ep, uct_replay_verb_t verb,
-                    uct_completion_t *comp)
+uct_replay_rma_init(uct_replay_rma_t *rma, uct_ep_h tl_ep,
+                    uct_replay_verb_t verb, uct_completion_t *comp)
 {
     uct_replay_iface_t *iface = uct_replay_iface(tl_ep->iface);
 
@@ -70,7 +70,8 @@ static ucs_status_t uct_replay_rma_begin_blocking(uct_replay_rma_t *rma)
 
     rma->is_blocking = 1;
     uct_replay_mover_wait(rma->op.mover,
-                          uct_replay_mover_fence(rma->op.mover, rma->op.origin));
+                          uct_replay_mover_fence(rma->op.mover,
+                                                 rma->op.origin));
     return uct_replay_ep_status(rma->ep);
 }
 
@@ -88,7 +89,8 @@ uct_replay_rma_begin(uct_replay_rma_t *rma, size_t num_parts, int has_key)
         return uct_replay_ep_status(rma->ep);
     }
 
-    /* UCP's staging copies carry no key, and it takes a refusal for a failure */
+    /* UCP's staging copies carry no key, and it takes a refusal for a failure
+     */
     return has_key ? UCS_ERR_NO_RESOURCE : uct_replay_rma_begin_blocking(rma);
 }
 
@@ -120,7 +122,8 @@ uct_replay_rma_add(uct_replay_rma_t *rma, const uct_replay_part_t *part)
                                      part->length, &remote);
     if (ucs_likely(status == UCS_OK)) {
         status = uct_replay_side_resolve(&rma->local, part->memh,
-                                         part->local_addr, part->length, &local);
+                                         part->local_addr, part->length,
+                                         &local);
     }
 
     if (ucs_unlikely((status != UCS_OK) ||
@@ -135,16 +138,17 @@ uct_replay_rma_add(uct_replay_rma_t *rma, const uct_replay_part_t *part)
                      (copy.src < (copy.dst + copy.length)))) {
         uct_replay_error("the source %p and the destination %p of %zu bytes "
                          "overlap",
-                         (void*)copy.src, (void*)copy.dst, part->length);
+                         (void *)copy.src, (void *)copy.dst, part->length);
         return UCS_ERR_INVALID_PARAM;
     }
 
     rma->dst = is_put ? remote : local;
     rma->src = is_put ? local : remote;
     return rma->is_blocking ?
-                   uct_replay_mover_copy_now(rma->op.mover, &copy, rma->dst, rma->src) :
-                   uct_replay_op_add(&rma->op, &copy.dst, &copy.src, &copy.length, 1,
-                                     rma->dst, rma->src);
+                   uct_replay_mover_copy_now(rma->op.mover, &copy, rma->dst,
+                                             rma->src) :
+                   uct_replay_op_add(&rma->op, &copy.dst, &copy.src,
+                                     &copy.length, 1, rma->dst, rma->src);
 }
 
 static UCS_F_ALWAYS_INLINE ucs_status_t
@@ -179,19 +183,20 @@ ucs_status_t uct_replay_ep_put_short(uct_ep_h ep, const void *buffer,
                                      unsigned length, uint64_t remote_addr,
                                      uct_rkey_t rkey)
 {
-    return uct_replay_rma_short(ep, UCT_REPLAY_PUT, (uintptr_t)buffer, length, remote_addr,
-                                rkey);
+    return uct_replay_rma_short(ep, UCT_REPLAY_PUT, (uintptr_t)buffer, length,
+                                remote_addr, rkey);
 }
 
 ucs_status_t uct_replay_ep_get_short(uct_ep_h ep, void *buffer, unsigned length,
                                      uint64_t remote_addr, uct_rkey_t rkey)
 {
-    return uct_replay_rma_short(ep, UCT_REPLAY_GET, (uintptr_t)buffer, length, remote_addr,
-                                rkey);
+    return uct_replay_rma_short(ep, UCT_REPLAY_GET, (uintptr_t)buffer, length,
+                                remote_addr, rkey);
 }
 
-ssize_t uct_replay_ep_put_bcopy(uct_ep_h ep, uct_pack_callback_t pack, void *arg,
-                                uint64_t remote_addr, uct_rkey_t rkey)
+ssize_t uct_replay_ep_put_bcopy(uct_ep_h ep, uct_pack_callback_t pack,
+                                void *arg, uint64_t remote_addr,
+                                uct_rkey_t rkey)
 {
     _Alignas(max_align_t) char bounce[UCT_REPLAY_BCOPY_MAX];
     ucs_status_t status;
@@ -233,12 +238,12 @@ ucs_status_t uct_replay_ep_get_bcopy(uct_ep_h ep, uct_unpack_callback_t unpack,
 /* As in UCX's own transports, a stride of zero means no gaps */
 static size_t uct_replay_iov_num_parts(const uct_iov_t *iov)
 {
-    return ((iov->stride == 0) || (iov->stride == iov->length)) ? 1 : iov->count;
+    return ((iov->stride == 0) || (iov->stride == iov->length)) ? 1 :
+                                                                  iov->count;
 }
 
-static UCS_F_ALWAYS_INLINE ucs_status_t
-uct_replay_rma_add_iov(uct_replay_rma_t *rma, const uct_iov_t *iov,
-                       uct_replay_part_t *part)
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_replay_rma_add_iov(
+        uct_replay_rma_t *rma, const uct_iov_t *iov, uct_replay_part_t *part)
 {
     size_t num_parts    = uct_replay_iov_num_parts(iov);
     ucs_status_t status = UCS_OK;
@@ -334,17 +339,20 @@ static size_t uct_replay_sgl_run_end(const uct_replay_rma_t *rma,
     }
 
     while ((i < sgl->count) && (sgl->rkeys[i] == rkey) &&
-           ((sgl->memhs == NULL) || (sgl->memhs[i] == memh)) && (sgl->lengths[i] > 0) &&
-           uct_replay_mem_contains(&dst, sgl->remote_addrs[i], sgl->lengths[i]) &&
-           uct_replay_mem_contains(&src, sgl->local_addrs[i], sgl->lengths[i])) {
+           ((sgl->memhs == NULL) || (sgl->memhs[i] == memh)) &&
+           (sgl->lengths[i] > 0) &&
+           uct_replay_mem_contains(&dst, sgl->remote_addrs[i],
+                                   sgl->lengths[i]) &&
+           uct_replay_mem_contains(&src, sgl->local_addrs[i],
+                                   sgl->lengths[i])) {
         ++i;
     }
 
     return i;
 }
 
-static ucs_status_t uct_replay_rma_add_sgl(uct_replay_rma_t *rma,
-                                           const uct_replay_sgl_t *sgl)
+static ucs_status_t
+uct_replay_rma_add_sgl(uct_replay_rma_t *rma, const uct_replay_sgl_t *sgl)
 {
     ucs_status_t status = UCS_OK;
     uct_replay_part_t part;
@@ -352,8 +360,9 @@ static ucs_status_t uct_replay_rma_add_sgl(uct_replay_rma_t *rma,
 
     for (i = 0; (i < sgl->count) && (status == UCS_OK); i = end) {
         part   = (uct_replay_part_t){sgl->local_addrs[i],
-                                     (sgl->memhs != NULL) ? sgl->memhs[i] : NULL,
-                                     sgl->remote_addrs[i], sgl->rkeys[i], sgl->lengths[i]};
+                                   (sgl->memhs != NULL) ? sgl->memhs[i] : NULL,
+                                     sgl->remote_addrs[i], sgl->rkeys[i],
+                                     sgl->lengths[i]};
         status = uct_replay_rma_add(rma, &part);
         if (status != UCS_OK) {
             break;
@@ -361,8 +370,9 @@ static ucs_status_t uct_replay_rma_add_sgl(uct_replay_rma_t *rma,
 
         end = uct_replay_sgl_run_end(rma, sgl, i++);
         if (end > i) {
-            status = uct_replay_op_add(&rma->op, &sgl->remote_addrs[i], &sgl->local_addrs[i],
-                                       &sgl->lengths[i], end - i, rma->dst, rma->src);
+            status = uct_replay_op_add(&rma->op, &sgl->remote_addrs[i],
+                                       &sgl->local_addrs[i], &sgl->lengths[i],
+                                       end - i, rma->dst, rma->src);
         }
     }
 
@@ -372,12 +382,13 @@ static ucs_status_t uct_replay_rma_add_sgl(uct_replay_rma_t *rma,
 ucs_status_t
 uct_replay_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers,
                             const size_t *lengths, uct_mem_h const *memhs,
-                            const uint64_t *remote_addrs, uct_rkey_t const *rkeys,
-                            const size_t *counts, const size_t *strides,
-                            size_t count, uct_completion_t *comp)
+                            const uint64_t *remote_addrs,
+                            uct_rkey_t const *rkeys, const size_t *counts,
+                            const size_t *strides, size_t count,
+                            uct_completion_t *comp)
 {
-    const uct_replay_sgl_t sgl = {(const uint64_t*)buffers, memhs, remote_addrs, rkeys,
-                                  lengths, count};
+    const uct_replay_sgl_t sgl = {
+        (const uint64_t *)buffers, memhs, remote_addrs, rkeys, lengths, count};
     uct_replay_rma_t rma;
     ucs_status_t status;
 

@@ -86,7 +86,7 @@ ucs_config_field_t uct_replay_iface_config_table[] = {
      UCT_REPLAY_SETTING(batch_size),
      UCT_REPLAY_CONFIG_TYPE_RANGE(.min = 1, .max = UCS_GBYTE, .is_bytes = 1)},
 
-    {"DMA_THRESH", "1M",
+    {"DMA_THRESH", "512K",
      "A contiguous run of at least this size goes by DMA and not by the kernel.",
      UCT_REPLAY_SETTING(dma_thresh),
      UCT_REPLAY_CONFIG_TYPE_RANGE(.max = 1024 * UCS_GBYTE, .is_bytes = 1)},
@@ -141,6 +141,5 @@ uct_replay_settings_device_config(const uct_replay_settings_t *settings)
                                  uct_replay_settings_auto_threads() :
                                  settings->copy_threads,
         .kernel_blocks = settings->kernel_blocks,
-        .use_kernel    = settings->kernel
-    };
+        .use_kernel    = settings->kernel};
 }

@@ -25,12 +25,12 @@ typedef struct {
     size_t staging_size;
     size_t staging_thresh;
     size_t kernel_blocks;
-    int    kernel;
+    int kernel;
     double bandwidth[UCT_REPLAY_NUM_DIRECTIONS];
 } uct_replay_settings_t;
 
 typedef struct {
-    uct_iface_config_t    super;
+    uct_iface_config_t super;
     uct_replay_settings_t settings;
 } uct_replay_iface_config_t;
 

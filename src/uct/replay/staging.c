@@ -61,16 +61,17 @@ ucs_status_t uct_replay_staging_prepare(uct_replay_staging_t *staging,
     return status;
 }
 
-static char *uct_replay_staging_find_room(uct_replay_staging_t *staging,
-                                          size_t size)
+static char *
+uct_replay_staging_find_room(uct_replay_staging_t *staging, size_t size)
 {
     char *const end = staging->memory + staging->size;
     char *oldest    = end;
     char *next      = end;
 
     if (!ucs_list_is_empty(&staging->chunks)) {
-        oldest = ucs_list_head(&staging->chunks, uct_replay_chunk_t, link)->start;
-        next   = ucs_list_tail(&staging->chunks, uct_replay_chunk_t, link)->end;
+        oldest = ucs_list_head(&staging->chunks, uct_replay_chunk_t, link)
+                         ->start;
+        next = ucs_list_tail(&staging->chunks, uct_replay_chunk_t, link)->end;
         if (next <= oldest) {
             return ((size_t)(oldest - next) >= size) ? next : NULL;
         }
@@ -80,7 +81,8 @@ static char *uct_replay_staging_find_room(uct_replay_staging_t *staging,
         return next;
     }
 
-    return ((size_t)(oldest - staging->memory) >= size) ? staging->memory : NULL;
+    return ((size_t)(oldest - staging->memory) >= size) ? staging->memory :
+                                                          NULL;
 }
 
 int uct_replay_staging_alloc(uct_replay_staging_t *staging, size_t size,

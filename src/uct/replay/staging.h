@@ -17,16 +17,16 @@
 
 typedef struct {
     ucs_list_link_t link;
-    char            *start; /* NULL if none is held */
-    char            *end;
+    char *start; /* NULL if none is held */
+    char *end;
 } uct_replay_chunk_t;
 
 typedef struct {
-    char                   *memory; /* NULL until first use */
-    size_t                 size;
-    ucs_list_link_t        chunks; /* oldest first */
-    uint64_t               num_frees;
-    int                    is_registered;
+    char *memory; /* NULL until first use */
+    size_t size;
+    ucs_list_link_t chunks; /* oldest first */
+    uint64_t num_frees;
+    int is_registered;
     uct_replay_pin_range_t pin;
 } uct_replay_staging_t;
 

@@ -11,9 +11,8 @@
 
 #include <string.h>
 
-static UCS_F_ALWAYS_INLINE uct_replay_queue_key_t
-uct_replay_queue_key(const uct_replay_mem_t *dst, const uct_replay_mem_t *src,
-                     int is_short)
+static UCS_F_ALWAYS_INLINE uct_replay_queue_key_t uct_replay_queue_key(
+        const uct_replay_mem_t *dst, const uct_replay_mem_t *src, int is_short)
 {
     const int is_to_host = (dst->type == UCS_MEMORY_TYPE_HOST);
 
@@ -22,9 +21,9 @@ uct_replay_queue_key(const uct_replay_mem_t *dst, const uct_replay_mem_t *src,
         .dst_type   = dst->type,
         .src_type   = src->type,
         .is_foreign = !is_to_host && (src->type != UCS_MEMORY_TYPE_HOST) &&
-                      !uct_replay_context_is_equal(&src->context, &dst->context),
-        .is_short   = is_short
-    };
+                      !uct_replay_context_is_equal(&src->context,
+                                                   &dst->context),
+        .is_short = is_short};
 }
 
 static UCS_F_NOINLINE ucs_status_t
@@ -43,23 +42,23 @@ uct_replay_select_queue(uct_replay_mover_t *mover, const uct_replay_mem_t *dst,
 {
     const uct_replay_queue_key_t key = uct_replay_queue_key(dst, src, is_short);
 
-    if (ucs_likely((mover->last_queue != NULL) &&
-                   uct_replay_queue_key_is_equal(&mover->last_queue->key, &key))) {
+    if (ucs_likely(
+                (mover->last_queue != NULL) &&
+                uct_replay_queue_key_is_equal(&mover->last_queue->key, &key))) {
         return UCS_OK;
     }
 
     return uct_replay_switch_queue(mover, dst, src, is_short);
 }
 
-static UCS_F_ALWAYS_INLINE ucs_status_t
-uct_replay_op_reserve(uct_replay_op_t *op, const uint64_t *dst_addrs,
-                      const uint64_t *src_addrs, const size_t *lengths, size_t count,
-                      const uct_replay_mem_t *dst, const uct_replay_mem_t *src,
-                      int is_short)
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_replay_op_reserve(
+        uct_replay_op_t *op, const uint64_t *dst_addrs,
+        const uint64_t *src_addrs, const size_t *lengths, size_t count,
+        const uct_replay_mem_t *dst, const uct_replay_mem_t *src, int is_short)
 {
     const uint64_t dst_start = dst->start;
     const uint64_t src_start = src->start;
-    size_t length = 0;
+    size_t length            = 0;
     uct_replay_queue_t *queue;
     uct_replay_copy_t copy;
     uint64_t first;
@@ -82,8 +81,10 @@ uct_replay_op_reserve(uct_replay_op_t *op, const uint64_t *dst_addrs,
         copy    = (uct_replay_copy_t){dst_addrs[i], src_addrs[i], lengths[i]};
         length += copy.length;
         *uct_replay_queue_piece(queue, first + i) = (uct_replay_piece_t){
-            copy, ((copy.dst > dst_start) ? UCT_REPLAY_PIECE_DST_INTERIOR : 0) |
-                  ((copy.src > src_start) ? UCT_REPLAY_PIECE_SRC_INTERIOR : 0)};
+            copy,
+            ((copy.dst > dst_start) ? UCT_REPLAY_PIECE_DST_INTERIOR : 0) |
+                    ((copy.src > src_start) ? UCT_REPLAY_PIECE_SRC_INTERIOR :
+                                              0)};
     }
 
     queue->num_reserved   += count;
@@ -96,7 +97,8 @@ ucs_status_t uct_replay_op_add(uct_replay_op_t *op, const uint64_t *dst_addrs,
                                size_t count, const uct_replay_mem_t *dst,
                                const uct_replay_mem_t *src)
 {
-    return uct_replay_op_reserve(op, dst_addrs, src_addrs, lengths, count, dst, src, 0);
+    return uct_replay_op_reserve(op, dst_addrs, src_addrs, lengths, count, dst,
+                                 src, 0);
 }
 
 void uct_replay_op_abort(uct_replay_op_t *op)
@@ -110,13 +112,15 @@ void uct_replay_op_abort(uct_replay_op_t *op)
 }
 
 static void uct_replay_queue_commit(uct_replay_queue_t *queue,
-                                    const uct_replay_op_t *op, uint64_t fence_sn)
+                                    const uct_replay_op_t *op,
+                                    uint64_t fence_sn)
 {
     uct_replay_mover_t *mover = op->mover;
     const uint64_t pieces_end = queue->pieces_tail + queue->num_reserved;
 
-    *uct_replay_queue_entry(queue, queue->tail++) = (uct_replay_entry_t){
-        op->comp, op->origin, mover->last_sn, fence_sn, pieces_end};
+    *uct_replay_queue_entry(queue, queue->tail++) =
+            (uct_replay_entry_t){op->comp, op->origin, mover->last_sn, fence_sn,
+                                 pieces_end};
     ++mover->num_ops;
     ++op->origin->num_ops;
     mover->num_open_pieces += queue->num_reserved;
@@ -131,7 +135,8 @@ static int uct_replay_queue_is_due(const uct_replay_queue_t *queue)
 {
     return ((queue->head + 1) == queue->tail) ||
            (queue->open_bytes >= queue->mover->settings.batch_size) ||
-           ((queue->pieces_tail - queue->issued.piece) >= UCT_REPLAY_MAX_OP_PIECES);
+           ((queue->pieces_tail - queue->issued.piece) >=
+            UCT_REPLAY_MAX_OP_PIECES);
 }
 
 ucs_status_t uct_replay_op_commit(uct_replay_op_t *op)
@@ -174,11 +179,12 @@ ucs_status_t uct_replay_mover_copy_now(uct_replay_mover_t *mover,
     ucs_status_t status;
 
     if (uct_replay_direction(src->type, dst->type) == UCT_REPLAY_HOST_TO_HOST) {
-        memcpy((void*)copy->dst, (const void*)copy->src, copy->length);
+        memcpy((void *)copy->dst, (const void *)copy->src, copy->length);
         return UCS_OK;
     }
 
-    status = uct_replay_op_reserve(&op, &copy->dst, &copy->src, &copy->length, 1, dst, src, 1);
+    status = uct_replay_op_reserve(&op, &copy->dst, &copy->src, &copy->length,
+                                   1, dst, src, 1);
     if (status != UCS_OK) {
         return status;
     }
