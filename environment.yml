@@ -25,6 +25,7 @@ dependencies:
   - python=3.12
   - pytest=9
   - pyelftools=0.32
+  - clang-21=21.1.8 # for its headers, which clang-tidy needs
   - clang-format=21.1.8
   - clang-tools=21.1.8
   - mypy=1.20

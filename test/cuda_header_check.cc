@@ -11,8 +11,7 @@
 
 #include <type_traits>
 
-/* An opaque handle stands for any pointer; any other must lead to as many bytes
- */
+/* A handle stands for any pointer; others must lead to as many bytes */
 template<typename Ours, typename Theirs> constexpr bool is_alike()
 {
     if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {

@@ -27,9 +27,11 @@ int driver_state::inject(const char *function)
         return UCT_CUDA_ERROR_NOT_INITIALIZED;
     }
 
-    if ((calls_to_failure > 0) &&
-        (failing_function.empty() || (failing_function == function)) &&
-        (--calls_to_failure == 0)) {
+    const bool counts = (calls_to_failure > 0) &&
+                        (failing_function.empty() ||
+                         (failing_function == function));
+    calls_to_failure -= counts;
+    if (counts && (calls_to_failure == 0)) {
         has_failed = true;
         is_broken  = is_failure_sticky;
         has_work.notify_all();

@@ -290,7 +290,7 @@ int cuda_double_remap(void *address, size_t length)
 
 template<typename T> static void set(void *value, T to)
 {
-    memcpy(value, &to, sizeof(to));
+    *static_cast<T *>(value) = to;
 }
 
 static void

@@ -3,8 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Preloaded, it makes UCX 1.22 look like a later release, or a statistics build
- */
+/* Preloaded, it makes UCX look like a later release or a statistics build */
 
 #include "config.h"
 

@@ -282,23 +282,22 @@ int cuMemcpyAsync(uint64_t dst, uint64_t src, size_t length, void *handle)
                                   UCT_CUDA_ERROR_INVALID_VALUE);
     }
 
-    return enqueue(handle,
-                   {{}, [=] {
-                        if (((to != dma_side(dst, length)) ||
-                             (from != dma_side(src, length))) ||
-                            ((target != nullptr) &&
-                             (find_memory(dst) == nullptr))) {
-                            driver().violation(
-                                    "freed or unpinned memory under a copy");
-                        } else {
-                            memcpy(to, from, length);
-                            /* Lets a test see that a checker would notice */
-                            to[length / 2] ^= char(
-                                    getenv("CUDA_DOUBLE_CORRUPTS") != nullptr &&
-                                    target != nullptr &&
-                                    !target->second.is_host());
-                        }
-                    }});
+    const bool knows_dst = (target != nullptr);
+    const bool knows_src = (find_memory(src) != nullptr);
+    /* Lets a test see that a checker would notice */
+    const bool corrupts = knows_dst && !target->second.is_host() &&
+                          (getenv("CUDA_DOUBLE_CORRUPTS") != nullptr);
+    const auto copy = [=] {
+        if ((knows_dst && (to != find_backing(dst, length))) ||
+            (knows_src && (from != find_backing(src, length)))) {
+            driver().violation("freed or unpinned memory under a copy");
+        } else {
+            memcpy(to, from, length);
+            to[length / 2] ^= char(corrupts);
+        }
+    };
+
+    return enqueue(handle, {{}, copy});
 }
 
 int cuModuleLoadData(void **handle, const void *image)

@@ -3,8 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A driver that fails: each operation gives its bytes or an error, never less
- */
+/* A driver that fails: each operation gives its bytes or an error */
 
 #include "fixture.h"
 
@@ -21,8 +20,7 @@ protected:
         cuda.cuda_double_fail(function, nth, false);
     }
 
-    /* Takes every path, with the given call failing. Returns whether it came.
-     */
+    /* Takes every path with one call failing. Returns whether it came. */
     bool run_with_failure(unsigned nth, bool is_sticky)
     {
         constexpr size_t ROWS = 8 * KIB, BULK = 200 * KIB;

@@ -141,6 +141,7 @@ TEST_P(messages, sleeping_threads_exchange_many)
                   number_in(message) % COUNT);
     };
 
+    senders.reserve(NUM_SENDERS);
     for (uint64_t sender = 0; sender < NUM_SENDERS; ++sender) {
         senders.emplace_back([&, sender] {
             const entity self;

@@ -52,8 +52,7 @@ protected:
         }
     }
 
-    /* Frees a part of the host buffer, and gets new pages at the same address
-     */
+    /* Replaces a part of the host buffer with new pages */
     void remap(size_t begin, size_t end)
     {
         void *address = host.memory->at(begin);

@@ -124,13 +124,13 @@ TEST_P(rma, every_pair_of_alignments)
 {
     constexpr size_t SLOT  = 384;
     const size_t lengths[] = {1, 2, 15, 16, 17, 31, 33, 127, 129, 300};
-    const size_t room      = 17 * 17 * std::size(lengths) * SLOT;
+    const size_t room      = size_t(17 * 17) * std::size(lengths) * SLOT;
     const place remote     = target(room);
 
     for (const place &local : locals(room)) {
         for (const bool is_get : {false, true}) {
             size_t slot = 0;
-            for (size_t i = 0; i < (17 * 17); ++i) {
+            for (size_t i = 0; i < size_t(17 * 17); ++i) {
                 for (const size_t length : lengths) {
                     const place near = local + slot + (i % 17);
                     const place far  = remote + slot + (i / 17);
@@ -278,8 +278,7 @@ TEST_P(rma, copy_over_4_gib)
         words[i] = word(i);
     }
 
-    /* One way in place and the other staged, and the reverse without the kernel
-     */
+    /* One way in place and the other staged; the engines differ in which */
     for (const bool is_get : {false, true}) {
         const bool is_pinned    = (is_get == (GetParam() == engine::CUDA));
         const registration keys = is_pinned ?

@@ -110,8 +110,7 @@ void lane_run(lane_t *lane, const job_t *job, char *table);
 typedef void (*job_runner_t)(bench_t *bench, const job_t *job, void *arg);
 
 void bench_pin_table(bench_t *bench, int is_pinned);
-/* With no runner, the job goes through both lanes; with one, there is no peer
- */
+/* Without a runner the job takes both lanes; with one it has no peer */
 void bench_measure(bench_t *bench, job_t job, job_runner_t runner, void *arg,
                    result_t *result);
 /* Runs the job once through our lane, and checks it */

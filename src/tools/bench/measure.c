@@ -18,12 +18,12 @@
 /* Quick jobs are noisy, so they are repeated until this much time has gone */
 #define MEASURE_MIN_SECONDS 0.25
 
-typedef enum {
-    CONTENDER_OURS,
-    CONTENDER_PEER,
-    CONTENDER_LIMIT,
-    NUM_CONTENDERS
-} contender_t;
+/* In seconds */
+typedef struct {
+    double ours[BENCH_MAX_REPEATS];
+    double peer[BENCH_MAX_REPEATS];
+    double limit[BENCH_MAX_REPEATS];
+} times_t;
 
 void bench_pin_table(bench_t *bench, int is_pinned)
 {
@@ -41,8 +41,7 @@ void bench_pin_table(bench_t *bench, int is_pinned)
     bench->is_pinned = is_pinned;
 }
 
-/* A get's destinations must differ, so it draws one from each stretch of rows
- */
+/* A get's destinations must differ, so each has its own stretch of rows */
 static void job_draw_offsets(const bench_t *bench, const job_t *job)
 {
     const size_t num_rows = bench->options.table_size / job->size;
@@ -122,8 +121,9 @@ static double job_time_limit(bench_t *bench, const job_t *job)
     size_t offset;
 
     if (uses_table) {
+        job_draw_offsets(bench, job);
         host = bench->table +
-               (total * (bench_random() % (bench->options.table_size / total)));
+               ucs_min(job->offsets[0], bench->options.table_size - total);
     }
 
     seconds = -bench_now();
@@ -152,38 +152,41 @@ static double job_median_rate(const job_t *job, double *seconds, unsigned count)
     return (double)(job->size * job->count) / seconds[count / 2] / 1e9;
 }
 
+/* Times each contender once */
+static void job_time_all(bench_t *bench, const job_t *job, job_runner_t runner,
+                         void *arg, times_t *times, unsigned index)
+{
+    times->ours[index] = job_time(bench, job, bench->ours, runner, arg);
+    if ((runner == NULL) && (bench->peer != NULL)) {
+        times->peer[index] = job_time(bench, job, bench->peer, NULL, NULL);
+    }
+    times->limit[index] = job_time_limit(bench, job);
+}
+
 void bench_measure(bench_t *bench, job_t job, job_runner_t runner, void *arg,
                    result_t *result)
 {
-    static double seconds[NUM_CONTENDERS][MEASURE_WARMUPS + BENCH_MAX_REPEATS];
-    const int has_peer    = (runner == NULL) && (bench->peer != NULL);
     const double deadline = bench_now() + MEASURE_MIN_SECONDS;
-    unsigned i;
+    times_t times         = {0};
+    unsigned count;
 
     job.offsets = bench_alloc(job.count * sizeof(*job.offsets));
-    for (i = 0; (i < (MEASURE_WARMUPS + bench->options.repeats)) ||
-                ((i < BENCH_MAX_REPEATS) && (bench_now() < deadline));
-         ++i) {
-        output_progress("%s: repeat %u", result->name, i + 1);
-        seconds[CONTENDER_OURS][i] = job_time(bench, &job, bench->ours, runner,
-                                              arg);
-        if (has_peer) {
-            seconds[CONTENDER_PEER][i] = job_time(bench, &job, bench->peer,
-                                                  NULL, NULL);
-        }
-        seconds[CONTENDER_LIMIT][i] = job_time_limit(bench, &job);
+    for (count = 0; count < MEASURE_WARMUPS; ++count) {
+        job_time_all(bench, &job, runner, arg, &times, 0);
     }
 
-    i -= MEASURE_WARMUPS;
-    result->ours =
-            job_median_rate(&job, seconds[CONTENDER_OURS] + MEASURE_WARMUPS, i);
-    result->limit = job_median_rate(&job,
-                                    seconds[CONTENDER_LIMIT] + MEASURE_WARMUPS,
-                                    i);
-    if (has_peer) {
-        result->peer =
-                job_median_rate(&job, seconds[CONTENDER_PEER] + MEASURE_WARMUPS,
-                                i);
+    for (count = 0;
+         (count < BENCH_MAX_REPEATS) &&
+         ((count < bench->options.repeats) || (bench_now() < deadline));
+         ++count) {
+        output_progress("%s: repeat %u", result->name, count + 1);
+        job_time_all(bench, &job, runner, arg, &times, count);
+    }
+
+    result->ours  = job_median_rate(&job, times.ours, count);
+    result->limit = job_median_rate(&job, times.limit, count);
+    if (times.peer[0] > 0) {
+        result->peer = job_median_rate(&job, times.peer, count);
     }
 
     free(job.offsets);

@@ -15,8 +15,7 @@
 
 #include <sys/mman.h>
 
-/* Polls of the word for each time that the driver is asked, in case of errors
- */
+/* Every so many polls, the driver is asked too, in case of errors */
 #define UCT_REPLAY_CUDA_SIGNAL_POLLS 256
 
 void uct_replay_cuda_signal_init(uct_replay_cuda_signal_t *signal,

@@ -8,8 +8,7 @@
 
 #include <stdint.h>
 
-/* One contiguous copy. Kernels read arrays of these, so it holds no UCX type.
- */
+/* One contiguous copy. Kernels read these, so it holds no UCX type. */
 typedef struct {
     uint64_t dst;
     uint64_t src;

@@ -9,22 +9,34 @@
 
 #include "ep.h"
 
+/* Returns NULL, or why there is none */
+static const char *uct_replay_ep_find_peer(uct_replay_ep_t *ep,
+                                           const uct_replay_iface_addr_t *addr)
+{
+    const char *problem = uct_replay_iface_addr_problem(addr);
+
+    if (problem != NULL) {
+        return problem;
+    }
+
+    ep->peer = uct_replay_mailbox_get(addr->mailbox_id);
+    return (ep->peer == NULL) ? "the peer has closed" : NULL;
+}
+
 static UCS_CLASS_INIT_FUNC(uct_replay_ep_t, const uct_ep_params_t *params)
 {
     uct_replay_iface_t *iface = uct_replay_iface(params->iface);
-    const uct_replay_iface_addr_t *addr =
-            (params->field_mask & UCT_EP_PARAM_FIELD_IFACE_ADDR) ?
-                    (const void *)params->iface_addr :
-                    NULL;
-    const char *problem = uct_replay_iface_addr_problem(addr);
+    const char *problem;
 
     UCS_CLASS_CALL_SUPER_INIT(uct_base_ep_t, &iface->super);
 
-    self->peer = (problem == NULL) ? uct_replay_mailbox_get(addr->mailbox_id) :
-                                     NULL;
-    if (self->peer == NULL) {
-        uct_replay_error("cannot connect: %s",
-                         (problem != NULL) ? problem : "the peer has closed");
+    problem =
+            (params->field_mask & UCT_EP_PARAM_FIELD_IFACE_ADDR) ?
+                    uct_replay_ep_find_peer(self,
+                                            (const void *)params->iface_addr) :
+                    "the peer's interface address was not given";
+    if (problem != NULL) {
+        uct_replay_error("cannot connect: %s", problem);
         return UCS_ERR_UNREACHABLE;
     }
 

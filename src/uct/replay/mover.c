@@ -67,7 +67,7 @@ uct_replay_executor_open(uct_replay_mover_t *mover,
     }
 
     executor->context = *context;
-    ucs_list_add_tail(&mover->executors, &executor->link);
+    ucs_list_add_head(&mover->executors, &executor->link);
     *executor_p = executor;
     return UCS_OK;
 
@@ -249,17 +249,15 @@ err_free_plan:
 
 void uct_replay_mover_cleanup(uct_replay_mover_t *mover)
 {
-    /* Entries that were completed out of turn, and flushes of the whole worker
-     */
+    uct_replay_executor_t *executor, *next;
+
+    /* Entries completed out of turn, and flushes of the whole worker */
     uct_replay_mover_retire(mover, UINT_MAX);
 
     uct_replay_host_context.engine->stream_destroy(mover->staging_stream);
 
-    /* The host's goes last: the others' staged batches hold its events */
-    while (!ucs_list_is_empty(&mover->executors)) {
-        uct_replay_executor_close(mover,
-                                  ucs_list_tail(&mover->executors,
-                                                uct_replay_executor_t, link));
+    ucs_list_for_each_safe(executor, next, &mover->executors, link) {
+        uct_replay_executor_close(mover, executor);
     }
 
     uct_replay_staging_cleanup(&mover->staging);

@@ -20,8 +20,7 @@
 
 #include <ucs/datastruct/mpool.h>
 
-/* A worker's operations that are not complete, and its pieces not yet started
- */
+/* A worker's incomplete operations, and its pieces not yet started */
 #define UCT_REPLAY_MAX_OPS    16384
 #define UCT_REPLAY_MAX_PIECES 32768
 
@@ -67,7 +66,8 @@ typedef struct {
     unsigned num_flushes;
     unsigned retire_depth;
 
-    ucs_list_link_t executors; /* the host's is first */
+    /* The host's is last, as the others' staged batches hold its events */
+    ucs_list_link_t executors;
     /* The same queues twice, each list in the order of their next turns */
     ucs_list_link_t issue_turns;
     ucs_list_link_t retire_turns;
@@ -84,8 +84,7 @@ typedef struct {
     unsigned long counters[UCT_REPLAY_NUM_COUNTERS];
 } uct_replay_mover_t;
 
-/* An operation being put together. Nothing of it runs before it is committed.
- */
+/* An operation being put together. None of it runs until it is committed. */
 typedef struct {
     uct_replay_mover_t *mover;
     uct_replay_origin_t *origin;

@@ -31,7 +31,7 @@ KHASH_MAP_INIT_INT64(uct_replay_pins, uct_replay_pin_t *)
 static struct {
     /* Taken first, by whoever changes a range or its pins */
     pthread_mutex_t lock;
-    /* Read for each launch, written for each unpin */
+    /* Read for each launch, written for each pin and unpin */
     pthread_rwlock_t use_lock;
     /* Lets the unmap hook walk the ranges. The hook runs inside free and the
      * driver, so neither may be called under this. */
@@ -126,7 +126,10 @@ static ucs_status_t uct_replay_pin_create(uct_replay_pin_range_t *range,
         return UCS_ERR_NO_MEMORY;
     }
 
+    /* A copy planned as pageable would be refused if it began in the new pin */
+    pthread_rwlock_wrlock(&uct_replay_pins.use_lock);
     status = context->engine->gpu->pin(context, start, end - start, log_level);
+    pthread_rwlock_unlock(&uct_replay_pins.use_lock);
     if (status != UCS_OK) {
         free(pin);
         return status;

@@ -50,7 +50,7 @@ ucs_status_t uct_replay_pin_remove(uct_replay_pin_range_t *range);
 void uct_replay_pin_recheck(void);
 
 /**
- * Bring the pins up to date, and remove none until uct_replay_pin_release. In
+ * Bring the pins up to date, and change none until uct_replay_pin_release. In
  * between, the caller looks up mappings and launches the work that uses them.
  */
 void uct_replay_pin_hold(const uct_replay_context_t *context);

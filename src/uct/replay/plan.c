@@ -49,8 +49,7 @@ static uint64_t uct_replay_queue_plan_end(const uct_replay_queue_t *queue)
                    queue->issued.piece + UCT_REPLAY_PLAN_MAX_RUNS);
 }
 
-/* Loads the next piece, unless a fence holds it or what came before that failed
- */
+/* Loads the next piece, unless it is behind a fence that holds or failed */
 static int uct_replay_planner_peek(uct_replay_planner_t *planner)
 {
     const uct_replay_cursor_t *at   = &planner->plan->end;
@@ -194,8 +193,7 @@ static int uct_replay_planner_suits_driver(const uct_replay_planner_t *planner)
             (planner->copy.length >= UCT_REPLAY_SMALL_PIECE));
 }
 
-/* The host range in which the piece can go without staging, or UCS_ERR_NO_ELEM
- */
+/* The host range where the piece needs no staging, or UCS_ERR_NO_ELEM */
 static ucs_status_t uct_replay_planner_reach(uct_replay_planner_t *planner,
                                              uct_replay_mapping_t *reach)
 {
@@ -227,8 +225,7 @@ static ucs_status_t uct_replay_planner_reach(uct_replay_planner_t *planner,
     return status;
 }
 
-/* The driver refuses a copy that runs from one allocation or pin into the next
- */
+/* The driver refuses a copy that leaves its allocation or pin */
 static int uct_replay_may_merge(unsigned flags, uint64_t host,
                                 const uct_replay_mapping_t *reach)
 {

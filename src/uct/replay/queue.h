@@ -54,8 +54,7 @@ struct uct_replay_executor {
     uct_replay_mappings_t pins;
 };
 
-/* A staged batch has two legs, one on each; any other has one, on its queue's
- */
+/* A staged batch has both legs; any other, only its queue's */
 typedef enum {
     UCT_REPLAY_LEG_QUEUE,
     UCT_REPLAY_LEG_STAGING,
@@ -154,8 +153,7 @@ static inline uint64_t uct_replay_queue_landed(uct_replay_queue_t *queue)
                            ->first;
 }
 
-/* Takes the first entry, which has landed. It is good until the next is added.
- */
+/* Takes the first entry, which has landed. The next submit may reuse it. */
 static inline uct_replay_entry_t *
 uct_replay_queue_pull(uct_replay_queue_t *queue)
 {

@@ -89,8 +89,7 @@ uct_replay_rma_begin(uct_replay_rma_t *rma, size_t num_parts, int has_key)
         return uct_replay_ep_status(rma->ep);
     }
 
-    /* UCP's staging copies carry no key, and it takes a refusal for a failure
-     */
+    /* UCP's staging copies carry no key, and a refusal would fail them */
     return has_key ? UCS_ERR_NO_RESOURCE : uct_replay_rma_begin_blocking(rma);
 }
 
@@ -103,7 +102,7 @@ uct_replay_rma_add(uct_replay_rma_t *rma, const uct_replay_part_t *part)
     uct_replay_copy_t copy;
     ucs_status_t status;
 
-    rma->dst = NULL;
+    rma->dst = rma->src = NULL;
     if (part->length == 0) {
         return UCS_OK;
     }

@@ -189,7 +189,7 @@ ucs_status_t uct_replay_mover_copy_now(uct_replay_mover_t *mover,
         return status;
     }
 
-    queue = op.queues;
+    queue = mover->last_queue;
     ++mover->last_sn;
     uct_replay_queue_commit(queue, &op, 0);
     uct_replay_queue_issue(queue);

@@ -1,0 +1,200 @@
+#!/usr/bin/env python3
+"""Makes the figures in docs/performance.md, and its plot, from docs/performance.json.
+
+With --check it changes nothing, and fails if they are out of date.
+"""
+
+import json
+import math
+import re
+import sys
+from pathlib import Path
+from typing import NotRequired, TypedDict
+from xml.sax.saxutils import escape
+
+DOCS = Path(__file__).resolve().parent.parent / "docs"
+GENERATED = re.compile(r"(<!-- generated -->\n).*?(<!-- end -->\n)", re.DOTALL)
+MIB = 1 << 20
+
+TARGETS = {
+    "rows-put": (40, "peer"),
+    "rows-sgl": (0.65, "limit"),
+    "bulk-pinned": (0.97, "limit"),
+    "bulk-pageable": (0.8, "limit"),
+    "latency": (0.95, "peer"),
+}
+SWEEP_TARGET = 0.95
+
+PANEL_WIDTH, PANEL_HEIGHT, MARGIN = 340, 200, 60
+SIZE_RANGE = (6, 28)  # powers of two
+RATE_RANGE = (-2.5, 2)  # powers of ten
+COLOURS = {"ours": "#0b6fb8", "peer": "#d1620a"}
+DASHES = {"stream": "none", "single": "5 3"}
+
+
+class Result(TypedDict):
+    case: str
+    ours: float | None
+    peer: float | None
+    limit: float | None
+    device: str
+    operations: NotRequired[int]
+    worker_bytes: NotRequired[int]
+    growth_bytes: NotRequired[int]
+
+
+Series = dict[int, Result]
+
+
+def rate(result: Result, who: str) -> float:
+    """Zero if there is none."""
+    return {"ours": result["ours"], "peer": result["peer"], "limit": result["limit"]}[who] or 0
+
+
+def size_name(size: int) -> str:
+    for unit, scale in [("MiB", MIB), ("KiB", 1 << 10)]:
+        if size >= scale:
+            return f"{size // scale} {unit}"
+    return f"{size} B"
+
+
+def verdict(ratio: float, target: float) -> str:
+    return "met" if ratio >= target else "**missed**"
+
+
+def read_sweeps(results: list[Result]) -> dict[tuple[str, str, str], Series]:
+    sweeps: dict[tuple[str, str, str], Series] = {}
+    for result in results:
+        if result["case"].startswith("sweep/"):
+            _, verb, memory, mode, size = result["case"].split("/")
+            sweeps.setdefault((verb, memory, mode), {})[int(size)] = result
+    return sweeps
+
+
+def case_table(results: list[Result]) -> list[str]:
+    lines = ["| Case | Ours | Peer | Limit | Result | Target | |", "|---|--:|--:|--:|--:|--:|---|"]
+    for result in results:
+        if result["case"] in TARGETS:
+            target, base = TARGETS[result["case"]]
+            ratio = rate(result, "ours") / rate(result, base)
+            rates = " | ".join(
+                f"{rate(result, who):.3g}" if rate(result, who) else "cannot"
+                for who in ["ours", "peer", "limit"]
+            )
+            lines.append(
+                f"| `{result['case']}` | {rates} | {ratio:.3g} × {base} | {target} × {base} "
+                f"| {verdict(ratio, target)} |"
+            )
+    return lines
+
+
+def sweep_table(results: list[Result]) -> list[str]:
+    lines = [
+        f"| Sweep | Lowest × peer | Highest × peer | {SWEEP_TARGET} × peer |",
+        "|---|--:|--:|---|",
+    ]
+    for key, series in read_sweeps(results).items():
+        ratios = sorted((rate(r, "ours") / rate(r, "peer"), size) for size, r in series.items())
+        ends = " | ".join(f"{x:.3g} at {size_name(size)}" for x, size in [ratios[0], ratios[-1]])
+        lines.append(f"| {', '.join(key)} | {ends} | {verdict(ratios[0][0], SWEEP_TARGET)} |")
+    return lines
+
+
+def figures(results: list[Result]) -> str:
+    (memory,) = [result for result in results if result["case"] == "memory"]
+    lines = [
+        f"In GB/s, on one {results[0]['device']}:",
+        "",
+        *case_table(results),
+        "",
+        "![Speed by size, beside cuda_copy](performance.svg)",
+        "",
+        *sweep_table(results),
+        "",
+        f"A warm worker held {memory['worker_bytes'] / MIB:.1f} MiB, and "
+        f"{memory['growth_bytes'] / MIB:+.1f} MiB after {memory['operations']:,} more operations.",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def point(size: float, speed: float) -> tuple[float, float]:
+    across = (math.log2(size) - SIZE_RANGE[0]) / (SIZE_RANGE[1] - SIZE_RANGE[0])
+    up = (math.log10(speed) - RATE_RANGE[0]) / (RATE_RANGE[1] - RATE_RANGE[0])
+    return round(across * PANEL_WIDTH, 1), round((1 - up) * PANEL_HEIGHT, 1)
+
+
+def label(x: float, y: float, text: str, anchor: str = "middle") -> str:
+    return f'<text x="{x}" y="{y}" text-anchor="{anchor}">{escape(text)}</text>'
+
+
+def line(points: list[tuple[float, float]], colour: str, dashes: str = "none") -> str:
+    path = " ".join(f"{x},{y}" for x, y in points)
+    return f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-dasharray="{dashes}"/>'
+
+
+def axes(title: str) -> list[str]:
+    parts = [label(PANEL_WIDTH / 2, -10, title)]
+    for power in range(SIZE_RANGE[0], SIZE_RANGE[1] + 1, 5):
+        x, _ = point(1 << power, 1)
+        parts += [line([(x, 0), (x, PANEL_HEIGHT)], "#eee")]
+        parts += [label(x, PANEL_HEIGHT + 16, size_name(1 << power))]
+    for speed in [0.01, 0.1, 1, 10, 50]:
+        _, y = point(1, speed)
+        parts += [line([(0, y), (PANEL_WIDTH, y)], "#eee"), label(-6, y + 4, str(speed), "end")]
+    return parts
+
+
+def plot(results: list[Result]) -> str:
+    sweeps = read_sweeps(results)
+    width, height = 2 * (PANEL_WIDTH + MARGIN) + 20, 2 * (PANEL_HEIGHT + MARGIN) + 50
+    parts = ['<rect width="100%" height="100%" fill="white"/>']
+
+    for row, verb in enumerate(["put", "get"]):
+        for column, memory in enumerate(["pinned", "pageable"]):
+            x, y = MARGIN + column * (PANEL_WIDTH + MARGIN), 30 + row * (PANEL_HEIGHT + MARGIN)
+            way = "to" if verb == "put" else "from"
+            parts += [f'<g transform="translate({x} {y})">']
+            parts += axes(f"{memory.capitalize()} memory {way} the GPU, GB/s")
+            for mode, dashes in DASHES.items():
+                for who, colour in COLOURS.items():
+                    series = sweeps[verb, memory, mode].items()
+                    parts += [line([point(s, rate(r, who)) for s, r in series], colour, dashes)]
+            parts += ["</g>"]
+
+    legend = [(who, mode) for who in COLOURS for mode in DASHES]
+    for index, (who, mode) in enumerate(legend):
+        x, y = MARGIN + 190 * index, height - 20
+        name = "replay_copy" if who == "ours" else "cuda_copy"
+        parts += [line([(x, y), (x + 26, y)], COLOURS[who], DASHES[mode])]
+        parts += [label(x + 32, y + 4, f"{name}, {mode}", "start")]
+
+    header = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        'font-family="sans-serif" font-size="12" stroke-width="1.8">'
+    )
+    return "\n".join([header, *parts, "</svg>"]) + "\n"
+
+
+def main(arguments: list[str]) -> int:
+    if arguments not in ([], ["--check"]):
+        print(__doc__, file=sys.stderr)
+        return 2
+
+    results: list[Result] = json.loads((DOCS / "performance.json").read_text(encoding="utf-8"))
+    page = (DOCS / "performance.md").read_text(encoding="utf-8")
+    wanted = {
+        DOCS / "performance.md": GENERATED.sub(lambda m: m[1] + figures(results) + m[2], page),
+        DOCS / "performance.svg": plot(results),
+    }
+
+    for path, text in wanted.items():
+        if not arguments:
+            path.write_text(text, encoding="utf-8")
+        elif path.read_text(encoding="utf-8") != text:
+            print(f"{path.name} is out of date; run contrib/plot_performance.py", file=sys.stderr)
+            return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
