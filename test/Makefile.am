@@ -72,7 +72,9 @@ test_ucx_replay_test_SOURCES  = \
     test/gtest/test_pins.cc \
     test/gtest/test_property.cc \
     test/gtest/test_rma.cc \
-    test/gtest/test_ucp.cc
+    test/gtest/test_ucp.cc \
+    test/gtest/test_ucp_faults.cc \
+    test/gtest/ucp_fixture.h
 
 check-programs: all $(check_LTLIBRARIES) $(check_PROGRAMS) $(check_DATA)
 

@@ -168,6 +168,50 @@ TEST_P(flow, pending_request_may_destroy_its_endpoint)
     finish();
 }
 
+TEST_P(flow, progress_that_only_resumes_a_request_says_so)
+{
+    const entity peer;
+    const auto send = [&] {
+        return uct_ep_am_short(e->ep, entity::AM_ID, 0, nullptr, 0);
+    };
+
+    uct_ep_destroy(std::exchange(e->ep, e->connect(peer)));
+    while (send() == UCS_OK) {
+    }
+
+    add_pending(send);
+    EXPECT_EQ(0u, e->progress());
+    peer.progress();
+    EXPECT_EQ(1u, e->progress());
+}
+
+TEST_P(flow, closing_endpoint_takes_no_more_work_or_requests)
+{
+    request req([] { return UCS_OK; });
+    completion comp;
+
+    exhaust_events();
+    uct_ep_h closing    = e->connect(*e);
+    const uct_iov_t iov = local.iov(8);
+    const auto put      = [&](uct_completion_t *done) {
+        return uct_ep_put_zcopy(closing, &iov, 1, remote.address(),
+                                     remote.keys.rkey, done);
+    };
+
+    comp.on_done = [&] {
+        UCS_CHECK(e->put(remote, local, MIB));
+        EXPECT_EQ(UCS_ERR_CANCELED, put(nullptr));
+        EXPECT_EQ(UCS_ERR_CANCELED,
+                  uct_ep_am_short(closing, entity::AM_ID, 0, nullptr, 0));
+        EXPECT_EQ(UCS_ERR_BUSY, uct_ep_pending_add(closing, &req, 0));
+    };
+
+    UCS_CHECK(e->retry([&] { return put(&comp); }));
+    uct_ep_destroy(closing);
+    EXPECT_EQ(1u, comp.num_calls);
+    finish();
+}
+
 TEST_P(flow, max_poll_is_a_bound_shared_evenly_between_queues)
 {
     constexpr unsigned COUNT = 60, MAX_POLL = 5;

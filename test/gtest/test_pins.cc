@@ -10,8 +10,9 @@
 #include <ucm/api/ucm.h>
 
 #include <atomic>
-#include <cstring>
+#include <malloc.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <thread>
 
 static constexpr size_t SIZE = MIB;
@@ -78,6 +79,52 @@ TEST_P(pins, last_exactly_as_long_as_the_registration)
     EXPECT_OK(e->deregister(keys));
     EXPECT_FALSE(is_pinned_at(100));
     copy_every_way();
+}
+
+TEST_P(pins, longest_list_of_rows_that_all_cross_from_pin_to_pin)
+{
+    constexpr size_t COUNT = 4096, ROW = 100;
+    std::vector<place> dsts;
+
+    register_part(0, 5000);
+    register_part(5000, 5050);
+    register_part(5050, SIZE);
+    dsts.reserve(COUNT);
+    for (size_t i = 0; i < COUNT; ++i) {
+        dsts.push_back(device + (2 * i * ROW));
+    }
+
+    UCS_CHECK(e->put_sgl(dsts, std::vector<place>(COUNT, host + 4990),
+                         std::vector<size_t>(COUNT, ROW)));
+    finish();
+}
+
+TEST_P(pins, forking_while_another_thread_frees_memory)
+{
+    SKIP_UNLESS(!IS_SANITIZED, "it needs glibc's allocator");
+    std::atomic<bool> is_done{false};
+
+    register_part(0, SIZE);
+    mallopt(M_TRIM_THRESHOLD, 128 * KIB);
+    std::thread other([&] {
+        while (!is_done) {
+            const std::vector<bytes> blocks(8, bytes(100000));
+        }
+    });
+
+    /* A deadlock here ends at the suite's time limit */
+    for (int round = 0; round < 200; ++round) {
+        int status        = -1;
+        const pid_t child = fork();
+        if (child == 0) {
+            _exit(0);
+        }
+        waitpid(child, &status, 0);
+        EXPECT_EQ(0, status);
+    }
+
+    is_done = true;
+    other.join();
 }
 
 TEST_P(pins, same_range_twice)

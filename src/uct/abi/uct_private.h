@@ -173,6 +173,8 @@ ucs_status_t uct_single_device_resource(uct_md_h md, const char *name,
 void uct_base_iface_query(uct_base_iface_t *iface, uct_iface_attr_t *attr);
 ucs_status_t
 uct_iface_base_query_v2(uct_iface_h iface, uct_iface_attr_v2_t *attr);
+ucs_status_t
+uct_iface_handle_ep_err(uct_iface_h iface, uct_ep_h ep, ucs_status_t status);
 void uct_base_iface_progress_enable(uct_iface_h iface, unsigned flags);
 void uct_base_iface_progress_disable(uct_iface_h iface, unsigned flags);
 int uct_base_iface_is_reachable(uct_iface_h iface,

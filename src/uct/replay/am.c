@@ -23,7 +23,8 @@ static ucs_status_t uct_replay_am_reserve(uct_replay_ep_t *ep, uint8_t id,
         return UCS_ERR_INVALID_PARAM;
     }
 
-    if (uct_replay_ep_must_queue(ep) || uct_replay_ep_is_fenced(ep)) {
+    if (!ep->is_closing &&
+        (uct_replay_ep_must_queue(ep) || uct_replay_ep_is_fenced(ep))) {
         return UCS_ERR_NO_RESOURCE;
     }
 

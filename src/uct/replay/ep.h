@@ -93,8 +93,10 @@ void uct_replay_ep_pending_purge(uct_ep_h ep, uct_pending_purge_callback_t cb,
 
 /**
  * Resume pending requests, the endpoints taking turns, while resources last.
+ *
+ * @return How many got on.
  */
-void uct_replay_iface_resume(uct_replay_iface_t *iface);
+unsigned uct_replay_iface_resume(uct_replay_iface_t *iface);
 
 /* am.c */
 

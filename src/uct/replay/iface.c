@@ -181,11 +181,14 @@ static UCS_CLASS_INIT_FUNC(uct_replay_iface_t, uct_md_h md, uct_worker_h worker,
                               &uct_replay_iface_internal_ops, md, worker,
                               params, config);
 
-    self->known          = (uct_replay_known_t){0};
-    self->resumed_ep     = NULL;
-    self->is_resuming    = 0;
-    self->is_receiving   = 0;
-    self->receives_first = 0;
+    self->known             = (uct_replay_known_t){0};
+    self->resumed_ep        = NULL;
+    self->is_resuming       = 0;
+    self->is_receiving      = 0;
+    self->receives_first    = 0;
+    self->has_error_handler = (params->field_mask &
+                               UCT_IFACE_PARAM_FIELD_ERR_HANDLER) &&
+                              (params->err_handler != NULL);
     ucs_list_head_init(&self->eps);
     ucs_list_head_init(&self->waiting_eps);
 

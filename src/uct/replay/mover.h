@@ -43,6 +43,8 @@ typedef struct {
     ucs_list_link_t error_link;
     uint64_t first_error_sn;
     uint64_t last_error_sn;
+    /* The same, until the error handler has been told */
+    ucs_status_t new_failure;
 } uct_replay_origin_t;
 
 typedef enum {
@@ -65,6 +67,7 @@ typedef struct {
     unsigned num_batches;
     unsigned num_flushes;
     unsigned retire_depth;
+    int has_new_failures;
 
     /* The host's is last, as the others' staged batches hold its events */
     ucs_list_link_t executors;
@@ -90,6 +93,7 @@ typedef struct {
     uct_replay_origin_t *origin;
     uct_completion_t *comp;
     uct_replay_queue_t *queues; /* those that hold its pieces */
+    int is_ucp_staging;
 } uct_replay_op_t;
 
 /* mover.c */
@@ -197,6 +201,12 @@ int uct_replay_mover_can_retire(uct_replay_mover_t *mover);
 ucs_status_t uct_replay_mover_flush(uct_replay_mover_t *mover,
                                     uct_replay_origin_t *origin,
                                     uct_completion_t *comp);
+
+/**
+ * End the program if one of UCP's staging copies has failed. UCP ignores their
+ * status and would deliver the wrong bytes; it aborts for a short one itself.
+ */
+void uct_replay_ucp_staging_check(ucs_status_t status);
 
 /**
  * Wait for the operations of @a origin, and complete them and its flushes.

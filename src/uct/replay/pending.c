@@ -56,7 +56,9 @@ ucs_status_t uct_replay_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req,
 {
     uct_replay_ep_t *ep = uct_replay_ep(tl_ep);
 
-    if (!uct_replay_ep_must_queue(ep) && uct_replay_ep_has_resources(ep)) {
+    /* On a closing endpoint, the retry fails for good */
+    if (ep->is_closing ||
+        (!uct_replay_ep_must_queue(ep) && uct_replay_ep_has_resources(ep))) {
         return UCS_ERR_BUSY;
     }
 
@@ -110,13 +112,14 @@ uct_replay_ep_resume_one(uct_replay_iface_t *iface, uct_replay_ep_t *ep)
     return !UCS_STATUS_IS_ERR(status);
 }
 
-void uct_replay_iface_resume(uct_replay_iface_t *iface)
+unsigned uct_replay_iface_resume(uct_replay_iface_t *iface)
 {
+    unsigned count = 0;
     uct_replay_ep_t *ep;
     int has_resumed;
 
     if (iface->is_resuming) {
-        return;
+        return 0;
     }
 
     iface->is_resuming = 1;
@@ -128,6 +131,9 @@ void uct_replay_iface_resume(uct_replay_iface_t *iface)
                 break;
             }
         }
+        count += has_resumed;
     } while (has_resumed);
     iface->is_resuming = 0;
+
+    return count;
 }

@@ -49,16 +49,6 @@ static struct {
                      .ranges    = UCS_LIST_INITIALIZER(&uct_replay_pins.ranges,
                                                        &uct_replay_pins.ranges)};
 
-static void uct_replay_pin_lock_list(void)
-{
-    pthread_mutex_lock(&uct_replay_pins.list_lock);
-}
-
-static void uct_replay_pin_unlock_list(void)
-{
-    pthread_mutex_unlock(&uct_replay_pins.list_lock);
-}
-
 static int uct_replay_pin_overlaps(const uct_replay_pin_range_t *range,
                                    uint64_t start, uint64_t end)
 {
@@ -87,7 +77,7 @@ uct_replay_pin_unmap_hook(ucm_event_type_t type, ucm_event_t *event, void *arg)
     const uint64_t start = (uintptr_t)event->vm_unmapped.address;
     uct_replay_pin_range_t *range;
 
-    uct_replay_pin_lock_list();
+    pthread_mutex_lock(&uct_replay_pins.list_lock);
     ucs_list_for_each(range, &uct_replay_pins.ranges, link) {
         if (uct_replay_pin_overlaps(range, start,
                                     start + event->vm_unmapped.size)) {
@@ -96,13 +86,34 @@ uct_replay_pin_unmap_hook(ucm_event_type_t type, ucm_event_t *event, void *arg)
             ++uct_replay_pins.generation;
         }
     }
-    uct_replay_pin_unlock_list();
+    pthread_mutex_unlock(&uct_replay_pins.list_lock);
+}
+
+/* Not the list's lock: fork goes on to take malloc's, whose holder may be in
+ * the hook */
+static void uct_replay_pin_before_fork(void)
+{
+    pthread_mutex_lock(&uct_replay_pins.lock);
+}
+
+static void uct_replay_pin_after_fork(void)
+{
+    pthread_mutex_unlock(&uct_replay_pins.lock);
+}
+
+/* The threads that held these were only reading, and are not in the child */
+static void uct_replay_pin_in_child(void)
+{
+    uct_replay_pins.list_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    uct_replay_pins.use_lock =
+            (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    uct_replay_pin_after_fork();
 }
 
 static void uct_replay_pin_install_hook(void)
 {
-    pthread_atfork(uct_replay_pin_lock_list, uct_replay_pin_unlock_list,
-                   uct_replay_pin_unlock_list);
+    pthread_atfork(uct_replay_pin_before_fork, uct_replay_pin_after_fork,
+                   uct_replay_pin_in_child);
     if (ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED,
                               UCT_REPLAY_PIN_UCM_PRIORITY,
                               uct_replay_pin_unmap_hook, NULL) != UCS_OK) {
@@ -292,9 +303,9 @@ static void uct_replay_pin_settle(const uct_replay_context_t *context)
 /* Called with the lock held */
 static ucs_status_t uct_replay_pin_unlink(uct_replay_pin_range_t *range)
 {
-    uct_replay_pin_lock_list();
+    pthread_mutex_lock(&uct_replay_pins.list_lock);
     ucs_list_del(&range->link);
-    uct_replay_pin_unlock_list();
+    pthread_mutex_unlock(&uct_replay_pins.list_lock);
 
     return uct_replay_pin_give_up(range);
 }
@@ -322,9 +333,9 @@ ucs_status_t uct_replay_pin_add(uct_replay_pin_range_t *range, uint64_t start,
         uct_replay_pin_drop_stale();
     }
 
-    uct_replay_pin_lock_list();
+    pthread_mutex_lock(&uct_replay_pins.list_lock);
     ucs_list_add_head(&uct_replay_pins.ranges, &range->link);
-    uct_replay_pin_unlock_list();
+    pthread_mutex_unlock(&uct_replay_pins.list_lock);
 
     if (context == NULL) {
         ++uct_replay_pins.num_changes;

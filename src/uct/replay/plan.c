@@ -42,11 +42,13 @@ uct_replay_planner_host_side(const uct_replay_planner_t *planner)
                                                     planner->copy.src;
 }
 
-/* The end of the pieces that one plan may take */
-static uint64_t uct_replay_queue_plan_end(const uct_replay_queue_t *queue)
+/* Each piece, or each part of one that crosses pins, may need a run of its own
+ */
+static unsigned uct_replay_plan_room(const uct_replay_plan_t *plan)
 {
-    return ucs_min(queue->pieces_tail,
-                   queue->issued.piece + UCT_REPLAY_PLAN_MAX_RUNS);
+    return UCT_REPLAY_PLAN_MAX_RUNS -
+           ucs_max(plan->runs[UCT_REPLAY_LEG_QUEUE].count,
+                   plan->runs[UCT_REPLAY_LEG_STAGING].count);
 }
 
 /* Loads the next piece, unless it is behind a fence that holds or failed */
@@ -57,7 +59,8 @@ static int uct_replay_planner_peek(uct_replay_planner_t *planner)
     const uct_replay_entry_t *entry = uct_replay_queue_entry(queue, at->entry);
     const uct_replay_piece_t *piece = uct_replay_queue_piece(queue, at->piece);
 
-    if (at->piece == uct_replay_queue_plan_end(queue)) {
+    if ((at->piece == queue->pieces_tail) ||
+        (uct_replay_plan_room(planner->plan) == 0)) {
         return 0;
     }
 
@@ -247,7 +250,8 @@ static void uct_replay_plan_take_alike(uct_replay_planner_t *planner,
     uct_replay_plan_t *plan       = planner->plan;
     uct_replay_runs_t *runs       = &plan->runs[UCT_REPLAY_LEG_QUEUE];
     const int is_to_host          = uct_replay_planner_is_to_host(planner);
-    const uint64_t stop           = uct_replay_queue_plan_end(queue);
+    const uint64_t stop           = ucs_min(queue->pieces_tail,
+                                            plan->end.piece + uct_replay_plan_room(plan));
     const uct_replay_entry_t like = *uct_replay_queue_entry(queue,
                                                             plan->last_entry);
     uct_replay_cursor_t at        = plan->end;

@@ -11,6 +11,27 @@
 
 #include <sys/eventfd.h>
 
+/* The handler may destroy any endpoint, so each call starts the search anew */
+static void uct_replay_iface_announce_failures(uct_replay_iface_t *iface)
+{
+    uct_replay_ep_t *ep;
+    ucs_status_t status;
+
+    while (iface->mover.has_new_failures) {
+        iface->mover.has_new_failures = 0;
+        ucs_list_for_each(ep, &iface->eps, link) {
+            status = ep->origin.new_failure;
+            if (status != UCS_OK) {
+                ep->origin.new_failure        = UCS_OK;
+                iface->mover.has_new_failures = 1;
+                uct_iface_handle_ep_err(&iface->super.super, &ep->super.super,
+                                        status);
+                break;
+            }
+        }
+    }
+}
+
 unsigned uct_replay_iface_progress(uct_iface_h tl_iface)
 {
     uct_replay_iface_t *iface = uct_replay_iface(tl_iface);
@@ -20,6 +41,9 @@ unsigned uct_replay_iface_progress(uct_iface_h tl_iface)
 
     if ((mover->num_ops > 0) || (mover->num_flushes > 0)) {
         uct_replay_mover_pump(mover);
+        if (ucs_unlikely(mover->has_new_failures)) {
+            uct_replay_iface_announce_failures(iface);
+        }
 
         /* Messages and completions take turns at being first to the budget */
         iface->receives_first = !iface->receives_first;
@@ -33,11 +57,12 @@ unsigned uct_replay_iface_progress(uct_iface_h tl_iface)
     count += uct_replay_iface_receive(iface, budget - count);
 
     if (!ucs_list_is_empty(&iface->waiting_eps)) {
-        uct_replay_iface_resume(iface);
+        /* A request may have ended, so the caller must not go to sleep */
+        count += uct_replay_iface_resume(iface);
         uct_replay_mover_issue(mover);
     }
 
-    return count;
+    return ucs_min(count, budget);
 }
 
 static int uct_replay_iface_can_resume(uct_replay_iface_t *iface)

@@ -34,6 +34,7 @@ typedef struct {
     uint64_t sn;
     uint64_t fence_sn;
     uint64_t pieces_end;
+    int is_ucp_staging;
 } uct_replay_entry_t;
 
 #define UCT_REPLAY_KNOWN_MAPPINGS 8

@@ -55,9 +55,11 @@ static void uct_replay_origin_fail(uct_replay_mover_t *mover,
     uct_replay_flush_t *flush;
 
     if (origin->error == UCS_OK) {
-        origin->error          = status;
-        origin->first_error_sn = sn;
-        origin->last_error_sn  = sn;
+        origin->error           = status;
+        origin->new_failure     = status;
+        mover->has_new_failures = 1;
+        origin->first_error_sn  = sn;
+        origin->last_error_sn   = sn;
         ucs_list_add_tail(&mover->failed_origins, &origin->error_link);
     }
 
@@ -72,6 +74,17 @@ static void uct_replay_origin_fail(uct_replay_mover_t *mover,
     }
 }
 
+void uct_replay_ucp_staging_check(ucs_status_t status)
+{
+    if (UCS_STATUS_IS_ERR(status)) {
+        ucs_log_fatal_error(
+                "replay_copy: aborting: a staging copy of UCP failed (%s), and "
+                "UCP would deliver its message regardless",
+                ucs_status_string(status));
+        abort();
+    }
+}
+
 void uct_replay_queue_fail(uct_replay_queue_t *queue, uint64_t first,
                            uint64_t end, ucs_status_t status)
 {
@@ -79,6 +92,10 @@ void uct_replay_queue_fail(uct_replay_queue_t *queue, uint64_t first,
 
     for (; first < end; ++first) {
         entry = uct_replay_queue_entry(queue, first);
+        if (entry->is_ucp_staging) {
+            uct_replay_ucp_staging_check(status);
+        }
+
         if (entry->comp != NULL) {
             uct_completion_update_status(entry->comp, status);
         }
@@ -277,6 +294,11 @@ static void uct_replay_queue_detach(uct_replay_queue_t *queue,
          index = ucs_max(index + 1, queue->head)) {
         entry = uct_replay_queue_entry(queue, index);
         if (entry->origin == origin) {
+            /* UCP has freed the endpoints that this callback would send on */
+            if (entry->is_ucp_staging) {
+                entry->comp = NULL;
+            }
+
             uct_replay_entry_complete(entry);
         }
     }

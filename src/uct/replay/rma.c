@@ -56,7 +56,7 @@ uct_replay_rma_init(uct_replay_rma_t *rma, uct_ep_h tl_ep,
     rma->ep          = uct_replay_ep(tl_ep);
     rma->verb        = verb;
     rma->is_blocking = 0;
-    rma->op = (uct_replay_op_t){&iface->mover, &rma->ep->origin, comp, NULL};
+    rma->op = (uct_replay_op_t){&iface->mover, &rma->ep->origin, comp, NULL, 0};
     uct_replay_side_init(&rma->local, "local", &iface->known);
     uct_replay_side_init(&rma->remote, "remote", &iface->known);
 }
@@ -87,6 +87,10 @@ uct_replay_rma_begin(uct_replay_rma_t *rma, size_t num_parts, int has_key)
     if (ucs_likely(!uct_replay_ep_must_queue(rma->ep) &&
                    uct_replay_mover_has_room(rma->op.mover, num_parts))) {
         return uct_replay_ep_status(rma->ep);
+    }
+
+    if (ucs_unlikely(rma->ep->is_closing)) {
+        return UCS_ERR_CANCELED;
     }
 
     /* UCP's staging copies carry no key, and a refusal would fail them */
@@ -154,6 +158,10 @@ static UCS_F_ALWAYS_INLINE ucs_status_t
 uct_replay_rma_end(uct_replay_rma_t *rma, ucs_status_t status)
 {
     if (ucs_unlikely(status != UCS_OK)) {
+        if (rma->op.is_ucp_staging) {
+            uct_replay_ucp_staging_check(status);
+        }
+
         uct_replay_op_abort(&rma->op);
         return status;
     }
@@ -279,6 +287,8 @@ uct_replay_rma_zcopy(uct_ep_h ep, uct_replay_verb_t verb, const uct_iov_t *iov,
     }
 
     uct_replay_rma_init(&rma, ep, verb, comp);
+    rma.op.is_ucp_staging = (rkey == UCT_INVALID_RKEY) &&
+                            uct_replay_iface(ep->iface)->has_error_handler;
     status = uct_replay_rma_begin(&rma, num_parts, rkey != UCT_INVALID_RKEY);
     for (i = 0; (i < iovcnt) && (status == UCS_OK); ++i) {
         status = uct_replay_rma_add_iov(&rma, &iov[i], &part);

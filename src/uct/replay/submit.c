@@ -119,8 +119,8 @@ static void uct_replay_queue_commit(uct_replay_queue_t *queue,
     const uint64_t pieces_end = queue->pieces_tail + queue->num_reserved;
 
     *uct_replay_queue_entry(queue, queue->tail++) =
-            (uct_replay_entry_t){op->comp, op->origin, mover->last_sn, fence_sn,
-                                 pieces_end};
+            (uct_replay_entry_t){op->comp, op->origin, mover->last_sn,
+                                 fence_sn, pieces_end, op->is_ucp_staging};
     ++mover->num_ops;
     ++op->origin->num_ops;
     mover->num_open_pieces += queue->num_reserved;

@@ -1,0 +1,91 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* What a UCP program sees of a failing driver */
+
+#include "ucp_fixture.h"
+
+#include <thread>
+
+static constexpr size_t SIZE = 100000;
+
+class ucp_faults : public ucp_test {
+protected:
+    void start_rendezvous(const char *scheme)
+    {
+        start({{"RNDV_SCHEME", scheme},
+               {"RNDV_THRESH", "4096"},
+               {"RNDV_FRAG_ALLOC_COUNT", "host:8,cuda:2"}});
+        src = unregistered(kind::DEVICE, SIZE);
+        dst = unregistered(kind::DEVICE, SIZE);
+    }
+
+    void *receive() const
+    {
+        return ucp_tag_recv_nbx(receiver, dst.pointer(), SIZE, 7, ~0ul, &plain);
+    }
+
+    void *send() const
+    {
+        return ucp_tag_send_nbx(ep, src.pointer(), SIZE, 7, &plain);
+    }
+
+    place src{};
+    place dst{};
+};
+
+TEST_P(ucp_faults,
+       failed_put_fails_the_endpoint_although_a_worker_flush_hides_it)
+{
+    const place local  = pageable(SIZE),
+                remote = unregistered(kind::DEVICE, SIZE);
+    ucp_rkey_h key     = key_of(remote);
+    const auto put     = [&] {
+        return ucp_put_nbx(ep, local.pointer(), SIZE, remote.address(), key,
+                               &plain);
+    };
+
+    post(put());
+    flush();
+    cuda.cuda_double_fail("cuMemcpyAsync", 1, false);
+    post(put());
+    wait(ucp_worker_flush_nbx(sender, &plain));
+    EXPECT_EQ(UCS_ERR_IO_ERROR, ep_error);
+    EXPECT_NE(UCS_OK, wait(put()));
+    stop();
+    expect_log("cuMemcpyAsync failed");
+}
+
+TEST_P(ucp_faults, failed_rendezvous_is_never_received)
+{
+    start_rendezvous("put_zcopy");
+    cuda.cuda_double_fail("cuMemcpyAsync", 1, false);
+
+    void *received = receive();
+    EXPECT_NE(UCS_OK, wait(send()));
+    EXPECT_EQ(UCS_ERR_IO_ERROR, ep_error);
+    step();
+    EXPECT_NE(UCS_OK, ucp_request_check_status(received));
+    ucp_request_free(received);
+    stop();
+    expect_log("cuMemcpyAsync failed");
+}
+
+TEST_P(ucp_faults,
+       failed_staging_copy_ends_the_program_before_wrong_bytes_arrive)
+{
+    for (const char *scheme : {"put_ppln", "get_ppln"}) {
+        start_rendezvous(scheme);
+        EXPECT_DEATH(
+                {
+                    cuda.cuda_double_fail("cuMemcpyAsync", 1, true);
+                    post(send());
+                    wait(receive());
+                },
+                "a staging copy of UCP failed");
+    }
+}
+
+ENGINE_SUITE(ucp_faults, double_engines);

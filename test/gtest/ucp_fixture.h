@@ -1,0 +1,184 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef TEST_UCP_FIXTURE_H_
+#define TEST_UCP_FIXTURE_H_
+
+#include "fixture.h"
+
+#include <ucp/api/ucp.h>
+
+#include <poll.h>
+
+/* A sender and a receiver, each with a worker of its own */
+class ucp_test : public engine_test {
+protected:
+    void SetUp() override
+    {
+        engine_test::SetUp();
+        start();
+    }
+
+    void TearDown() override
+    {
+        stop();
+        engine_test::TearDown();
+    }
+
+    void start(const settings &extra = {})
+    {
+        ucp_worker_params_t worker_params = {};
+        ucp_worker_attr_t attr            = {};
+        ucp_ep_params_t ep_params         = {};
+        ucp_params_t params               = {};
+        ucp_config_t *config;
+
+        stop();
+        UCS_CHECK(ucp_config_read(nullptr, nullptr, &config));
+        for (const auto &[name, value] : engine_settings({})) {
+            UCS_CHECK(ucp_config_modify(config, ("REPLAY_COPY_" + name).c_str(),
+                                        value.c_str()));
+        }
+        for (const auto &[name, value] : extra) {
+            UCS_CHECK(ucp_config_modify(config, name.c_str(), value.c_str()));
+        }
+
+        params.field_mask = UCP_PARAM_FIELD_FEATURES;
+        params.features   = UCP_FEATURE_TAG | UCP_FEATURE_RMA |
+                          UCP_FEATURE_WAKEUP;
+        UCS_CHECK(ucp_init(&params, config, &context));
+        ucp_config_release(config);
+        worker_params.field_mask  = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
+        worker_params.thread_mode = thread_mode;
+        UCS_CHECK(ucp_worker_create(context, &worker_params, &sender));
+        UCS_CHECK(ucp_worker_create(context, &worker_params, &receiver));
+
+        attr.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS;
+        UCS_CHECK(ucp_worker_query(receiver, &attr));
+        ep_params.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
+                               UCP_EP_PARAM_FIELD_ERR_HANDLER;
+        ep_params.err_handler = {[](void *arg, ucp_ep_h, ucs_status_t status) {
+                                     *static_cast<ucs_status_t *>(arg) = status;
+                                 },
+                                 &ep_error};
+        ep_params.address     = attr.address;
+        UCS_CHECK(ucp_ep_create(sender, &ep_params, &ep));
+        ucp_worker_release_address(receiver, attr.address);
+    }
+
+    void stop()
+    {
+        if (context == nullptr) {
+            return;
+        }
+
+        std::for_each(m_keys.begin(), m_keys.end(), ucp_rkey_destroy);
+        if (ep != nullptr) {
+            const ucs_status_t status = wait(ucp_ep_close_nbx(ep, &plain));
+            EXPECT_TRUE((status == UCS_OK) || (ep_error != UCS_OK));
+        }
+
+        for (ucp_mem_h memh : m_handles) {
+            EXPECT_OK(ucp_mem_unmap(context, memh));
+        }
+
+        ucp_worker_destroy(sender);
+        ucp_worker_destroy(receiver);
+        ucp_cleanup(std::exchange(context, nullptr));
+        m_keys.clear();
+        m_handles.clear();
+    }
+
+    void step() const
+    {
+        pollfd fds[] = {{-1, POLLIN, 0}, {-1, POLLIN, 0}};
+
+        if (sleeps && (ucp_worker_arm(sender) == UCS_OK) &&
+            (ucp_worker_arm(receiver) == UCS_OK)) {
+            UCS_CHECK(ucp_worker_get_efd(sender, &fds[0].fd));
+            UCS_CHECK(ucp_worker_get_efd(receiver, &fds[1].fd));
+            if (poll(fds, 2, 20000) < 1) {
+                throw std::runtime_error("never woken");
+            }
+        }
+
+        while ((ucp_worker_progress(sender) + ucp_worker_progress(receiver)) >
+               0) {
+        }
+    }
+
+    ucs_status_t wait(ucs_status_ptr_t request) const
+    {
+        if (!UCS_PTR_IS_PTR(request)) {
+            return UCS_PTR_STATUS(request);
+        }
+
+        while ((ucp_worker_progress(sender) + ucp_worker_progress(receiver)) >
+               0) {
+        }
+
+        spin_until(
+                [=] {
+                    return ucp_request_check_status(request) != UCS_INPROGRESS;
+                },
+                [this] { step(); });
+        const ucs_status_t status = ucp_request_check_status(request);
+        ucp_request_free(request);
+        return status;
+    }
+
+    void post(ucs_status_ptr_t request) const
+    {
+        UCS_CHECK(UCS_PTR_IS_PTR(request) ? UCS_OK : UCS_PTR_STATUS(request));
+        if (request != nullptr) {
+            ucp_request_free(request);
+        }
+    }
+
+    void flush() const
+    {
+        EXPECT_OK(wait(ucp_worker_flush_nbx(sender, &plain)));
+    }
+
+    ucp_mem_h map(const place &where)
+    {
+        ucp_mem_map_params_t params = {};
+
+        params.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+                            UCP_MEM_MAP_PARAM_FIELD_LENGTH;
+        params.address = where.pointer();
+        params.length  = where.memory->size();
+        UCS_CHECK(ucp_mem_map(context, &params, &m_handles.emplace_back()));
+        return m_handles.back();
+    }
+
+    ucp_rkey_h key_of(const place &where)
+    {
+        size_t size;
+        void *packed;
+
+        UCS_CHECK(ucp_rkey_pack(context, map(where), &packed, &size));
+        UCS_CHECK(ucp_ep_rkey_unpack(ep, packed, &m_keys.emplace_back()));
+        ucp_rkey_buffer_release(packed);
+        return m_keys.back();
+    }
+
+    const ucp_request_param_t plain = {};
+
+    ucp_context_h context         = nullptr;
+    ucp_worker_h sender           = nullptr;
+    ucp_worker_h receiver         = nullptr;
+    ucp_ep_h ep                   = nullptr;
+    bool sleeps                   = false;
+    ucs_thread_mode_t thread_mode = UCS_THREAD_MODE_SINGLE;
+    /* What the endpoint's error callback was given */
+    ucs_status_t ep_error = UCS_OK;
+
+private:
+    std::vector<ucp_mem_h> m_handles;
+    std::vector<ucp_rkey_h> m_keys;
+};
+
+#endif
