@@ -95,5 +95,4 @@ EXTRA_DIST += \
     test/test_layouts.py \
     test/test_selection.py \
     test/test_settings.py \
-    test/test_tools.py \
-    test/thread.supp
+    test/test_tools.py

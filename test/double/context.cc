@@ -7,10 +7,36 @@
 
 #include "double.h"
 
+#include <array>
 #include <cstdio>
 #include <unistd.h>
 
-static thread_local std::vector<context *> context_stack;
+namespace {
+/* Needs no destructor, so that it still works in exit handlers */
+struct context_stack_t {
+    std::array<context *, 64> entries;
+    size_t depth;
+
+    bool empty() const
+    {
+        return depth == 0;
+    }
+    context *back() const
+    {
+        return entries.at(depth - 1);
+    }
+    void push_back(context *entry)
+    {
+        entries.at(depth++) = entry;
+    }
+    void pop_back()
+    {
+        depth--;
+    }
+};
+} // namespace
+
+static thread_local context_stack_t context_stack;
 static thread_local int capture_mode;
 
 driver_state &driver()

@@ -7,8 +7,6 @@
 
 #include "ucp_fixture.h"
 
-#include <thread>
-
 static constexpr size_t SIZE = 100000;
 
 class ucp_faults : public ucp_test {
@@ -85,6 +83,30 @@ TEST_P(ucp_faults,
                     wait(receive());
                 },
                 "a staging copy of UCP failed");
+    }
+}
+
+TEST_P(ucp_faults, destroying_a_worker_with_a_rendezvous_in_flight)
+{
+    /* Not the pipelines: UCP crashes while it reports their leaked requests */
+    for (const char *scheme : {"put_zcopy", "get_zcopy"}) {
+        start_rendezvous(scheme);
+        post(send());
+        EXPECT_OK(wait(receive()));
+
+        EXPECT_EXIT(
+                {
+                    cuda.cuda_double_set_pace(CUDA_DOUBLE_HELD);
+                    post(receive());
+                    post(send());
+                    step();
+                    cuda.cuda_double_set_pace(CUDA_DOUBLE_FREE);
+                    ucp_worker_destroy(sender);
+                    ucp_worker_destroy(receiver);
+                    _exit(0);
+                },
+                ::testing::ExitedWithCode(0), "")
+                << scheme;
     }
 }
 
