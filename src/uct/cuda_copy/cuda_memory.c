@@ -295,6 +295,21 @@ uct_replay_cuda_unpin(const uct_replay_context_t *context, uint64_t address)
     return status;
 }
 
+/* A quicker answer than the full query's, which shows in a small copy */
+static ucs_status_t uct_replay_cuda_check_pinned(uint64_t address)
+{
+    int attribute = UCT_CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    unsigned type = 0;
+    void *value   = &type;
+    ucs_status_t status;
+
+    status = UCT_REPLAY_CU(cuPointerGetAttributes, 1, &attribute, &value,
+                           address);
+    return ((status == UCS_OK) && (type != UCT_CU_MEMORYTYPE_HOST)) ?
+                   UCS_ERR_NO_ELEM :
+                   status;
+}
+
 static ucs_status_t uct_replay_cuda_map(uct_replay_device_t *device,
                                         uint64_t address,
                                         uct_replay_mapping_t *mapping)
@@ -302,6 +317,11 @@ static ucs_status_t uct_replay_cuda_map(uct_replay_device_t *device,
     uct_replay_cuda_pointer_t info;
     uct_replay_cuda_visit_t visit;
     ucs_status_t status;
+
+    status = uct_replay_cuda_check_pinned(address);
+    if (status != UCS_OK) {
+        return status;
+    }
 
     /* The device address and the access are those of the current context */
     status = uct_replay_cuda_enter(&uct_replay_cuda_device(device)->context,

@@ -111,7 +111,7 @@ ucs_config_field_t uct_replay_iface_config_table[] = {
      UCT_REPLAY_CONFIG_TYPE_RANGE(.min = UCS_MBYTE, .max = 4 * UCS_GBYTE,
                                   .is_bytes = 1)},
 
-    {"STAGING_THRESH", "256K",
+    {"STAGING_THRESH", "128K",
      "A pageable copy that is smaller than this, and alone on its queue, is left\n"
      "to the driver and not staged.",
      UCT_REPLAY_SETTING(staging_thresh),
