@@ -53,12 +53,12 @@ def test_info_lists_engines_and_devices(run, on_double):
         ({"UCX_REPLAY_COPY_KERNEL": "n"}, 0, "unset UCX_REPLAY_COPY_KERNEL"),
         ({"UCX_REPLAY_COPY_COPY_THREADS": "0"}, 0, "allow the process more cores"),
         ({"UCX_REPLAY_COPY_MAX_POLL": "0"}, 1, "Invalid value for MAX_POLL"),
-        ({"UCX_PLUGIN_PATH": "/nowhere"}, 1, "set UCX_PLUGIN_PATH"),
+        ({"UCX_MODULES": "^cuda,replay"}, 1, "set UCX_PLUGIN_PATH"),
     ],
     ids=str,
 )
 def test_info_gives_the_remedy(run, on_double, variables, status, remedy):
-    assert remedy in run("ucx_replay_info", status, **on_double, **variables)
+    assert remedy in run("ucx_replay_info", status, **(on_double | variables))
 
 
 @pytest.mark.parametrize("uses_double", [False, True])
