@@ -13,8 +13,9 @@ AS_CASE([$with_cuda],
 cuda_kernels="none, so small pieces are slower; pass --with-cuda=DIR"
 AS_IF([test -n "$NVCC"], [
     AC_MSG_CHECKING([which GPUs $NVCC builds for])
-    NVCC_FLAGS="-ccbin $(echo $CXX | awk '{print (/^[[^ ]]*ccache /) ? $[]2 : $[]1}')"
-    NVCC_FLAGS="$NVCC_FLAGS -std=c++17 -Wno-deprecated-gpu-targets"
+    # By its full path, as nvcc looks for a bare name in its own folder first.
+    cuda_cxx=$(echo $CXX | awk '{print (/^[[^ ]]*ccache /) ? $[]2 : $[]1}')
+    NVCC_FLAGS="-ccbin $(command -v "$cuda_cxx") -std=c++17 -Wno-deprecated-gpu-targets"
     cuda_archs=
     cuda_ptx=
     for arch in 60 70 75 80 86 89 90 100 120; do
