@@ -87,6 +87,12 @@ static ucs_status_t receive(void *arg, void *data, size_t length, unsigned)
     return UCS_OK;
 }
 
+static ucs_status_t note_failure(void *arg, uct_ep_h, ucs_status_t status)
+{
+    static_cast<entity *>(arg)->failures.push_back(status);
+    return UCS_OK;
+}
+
 entity::entity(const settings &config)
 {
     uct_iface_params_t params = {};
@@ -107,9 +113,13 @@ entity::entity(const settings &config)
     }
 
     params.field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE |
-                        UCT_IFACE_PARAM_FIELD_DEVICE;
-    params.open_mode   = UCT_IFACE_OPEN_MODE_DEVICE;
-    params.mode.device = {"replay_co", "replay"};
+                        UCT_IFACE_PARAM_FIELD_DEVICE |
+                        UCT_IFACE_PARAM_FIELD_ERR_HANDLER |
+                        UCT_IFACE_PARAM_FIELD_ERR_HANDLER_ARG;
+    params.err_handler     = note_failure;
+    params.err_handler_arg = this;
+    params.open_mode       = UCT_IFACE_OPEN_MODE_DEVICE;
+    params.mode.device     = {"replay_co", "replay"};
     UCS_CHECK(
             ucs_async_context_create(UCS_ASYNC_MODE_THREAD_SPINLOCK, &m_async));
     UCS_CHECK(uct_worker_create(m_async, UCS_THREAD_MODE_SINGLE, &worker));

@@ -122,6 +122,7 @@ public:
     uct_iface_h iface   = nullptr;
     uct_ep_h ep         = nullptr;
 
+    std::vector<ucs_status_t> failures; /* as told to the error handler */
     std::vector<bytes> messages;
     std::function<void(const bytes &)> on_message;
 

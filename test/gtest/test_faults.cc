@@ -136,6 +136,23 @@ TEST_P(faults, failed_event_creation_fails_one_operation)
     EXPECT_TRUE(all_buffers_are_right());
 }
 
+/* UCP's staging copies look the same, and their failure ends the program */
+TEST_P(faults, failed_copy_with_no_key_reaches_the_error_handler_once)
+{
+    const place remote = unregistered(kind::DEVICE, 64), local = pinned(64);
+    completion failed;
+
+    fail("cuMemcpyAsync");
+    UCS_CHECK(e->put(remote, local, 64, &failed));
+    EXPECT_EQ(UCS_ERR_IO_ERROR, e->wait(failed));
+    EXPECT_EQ(UCS_ERR_IO_ERROR, e->flush());
+    expect_log("cuMemcpyAsync failed");
+
+    UCS_CHECK(e->put(remote, local, 64));
+    finish();
+    EXPECT_EQ(std::vector<ucs_status_t>{UCS_ERR_IO_ERROR}, e->failures);
+}
+
 TEST_P(faults, failure_with_no_completion_reaches_the_next_flush_once)
 {
     const place remote = target(64), local = pinned(64);

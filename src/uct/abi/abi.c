@@ -63,3 +63,23 @@ const char *uct_replay_abi_mismatch(void)
 
     return NULL;
 }
+
+int uct_replay_abi_is_in_ucp(const void *function)
+{
+    Dl_info owner, ucp;
+    void *library;
+    int is_in_ucp;
+
+    library = dladdr(function, &owner) ?
+                      dlopen(owner.dli_fname, RTLD_LAZY | RTLD_NOLOAD) :
+                      NULL;
+    if (library == NULL) {
+        return 0;
+    }
+
+    /* dlsym also searches what the library links with */
+    is_in_ucp = dladdr(dlsym(library, "ucp_get_version"), &ucp) &&
+                (ucp.dli_fbase == owner.dli_fbase);
+    dlclose(library);
+    return is_in_ucp;
+}

@@ -14,4 +14,9 @@
  */
 const char *uct_replay_abi_mismatch(void);
 
+/**
+ * Whether a function is part of UCP, under whatever name that was loaded.
+ */
+int uct_replay_abi_is_in_ucp(const void *function);
+
 #endif

@@ -8,6 +8,7 @@
 #include "config.h"
 
 #include "ep.h"
+#include "uct/abi/abi.h"
 
 #include <ucs/vfs/base/vfs_cb.h>
 #include <ucs/vfs/base/vfs_obj.h>
@@ -163,6 +164,13 @@ static uct_iface_internal_ops_t uct_replay_iface_internal_ops = {
     .ep_get_device_ep      = ucs_empty_function_return_unsupported,
     .ep_put_sgl_zcopy      = uct_replay_ep_put_sgl_zcopy};
 
+/* UCP gives every interface an error handler of its own */
+static int uct_replay_iface_params_are_ucps(const uct_iface_params_t *params)
+{
+    return (params->field_mask & UCT_IFACE_PARAM_FIELD_ERR_HANDLER) &&
+           uct_replay_abi_is_in_ucp(params->err_handler);
+}
+
 static UCS_CLASS_INIT_FUNC(uct_replay_iface_t, uct_md_h md, uct_worker_h worker,
                            const uct_iface_params_t *params,
                            const uct_iface_config_t *config)
@@ -181,14 +189,12 @@ static UCS_CLASS_INIT_FUNC(uct_replay_iface_t, uct_md_h md, uct_worker_h worker,
                               &uct_replay_iface_internal_ops, md, worker,
                               params, config);
 
-    self->known             = (uct_replay_known_t){0};
-    self->resumed_ep        = NULL;
-    self->is_resuming       = 0;
-    self->is_receiving      = 0;
-    self->receives_first    = 0;
-    self->has_error_handler = (params->field_mask &
-                               UCT_IFACE_PARAM_FIELD_ERR_HANDLER) &&
-                              (params->err_handler != NULL);
+    self->known            = (uct_replay_known_t){0};
+    self->resumed_ep       = NULL;
+    self->is_resuming      = 0;
+    self->is_receiving     = 0;
+    self->receives_first   = 0;
+    self->is_opened_by_ucp = uct_replay_iface_params_are_ucps(params);
     ucs_list_head_init(&self->eps);
     ucs_list_head_init(&self->waiting_eps);
 

@@ -39,8 +39,8 @@ typedef struct {
     int is_resuming;
     int is_receiving;
     int receives_first;
-    /* UCP always sets one. With that and no key, a copy is taken for UCP's. */
-    int has_error_handler;
+    /* Then a copy with no key is one of UCP's staging copies */
+    int is_opened_by_ucp;
 } uct_replay_iface_t;
 
 static inline uct_replay_iface_t *uct_replay_iface(uct_iface_h iface)

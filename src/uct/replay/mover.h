@@ -47,13 +47,13 @@ typedef struct {
     ucs_status_t new_failure;
 } uct_replay_origin_t;
 
-typedef enum {
+enum {
     UCT_REPLAY_COUNTER_BATCHES,
     UCT_REPLAY_COUNTER_DMAS,
     UCT_REPLAY_COUNTER_KERNELS,
     UCT_REPLAY_COUNTER_STAGED_BYTES,
     UCT_REPLAY_NUM_COUNTERS
-} uct_replay_counter_t;
+};
 
 typedef struct {
     uct_replay_settings_t settings;

@@ -288,7 +288,7 @@ uct_replay_rma_zcopy(uct_ep_h ep, uct_replay_verb_t verb, const uct_iov_t *iov,
 
     uct_replay_rma_init(&rma, ep, verb, comp);
     rma.op.is_ucp_staging = (rkey == UCT_INVALID_RKEY) &&
-                            uct_replay_iface(ep->iface)->has_error_handler;
+                            uct_replay_iface(ep->iface)->is_opened_by_ucp;
     status = uct_replay_rma_begin(&rma, num_parts, rkey != UCT_INVALID_RKEY);
     for (i = 0; (i < iovcnt) && (status == UCS_OK); ++i) {
         status = uct_replay_rma_add_iov(&rma, &iov[i], &part);
