@@ -119,6 +119,7 @@ ucx_replay_bench_SOURCES  = \
     src/tools/bench/output.c \
     src/tools/bench/sgl.c \
     src/tools/bench/soak.c \
+    src/tools/bench/sweep.c \
     src/tools/bench/util.c
 
 CLEANFILES += $(kernel_image)

@@ -74,11 +74,40 @@ def test_bench_prints_json(run, on_double, uses_double):
     assert (results["latency"]["device"] == 'Driver "double" 0') == uses_double
 
 
+def test_bench_keeps_the_log_of_ucx_out_of_the_json(run, tmp_path):
+    path = tmp_path / "results.json"
+    command = f'ucx_replay_bench --host --json {SMALL} rows-put rows-sgl >"$0"'
+    log = run(["sh", "-c", command, path], UCX_TYPO="1", UCX_WARN_UNUSED_ENV_VARS="y")
+    assert "UCX_TYPO" in log
+    assert [result["case"] for result in json.loads(path.read_text())] == CASES[:2]
+
+
+def test_bench_fails_if_its_results_are_lost(run):
+    command = f"ucx_replay_bench --host {SMALL} latency >/dev/full"
+    assert "could not write" in run(["sh", "-c", command], 1)
+
+
 def test_bench_prints_a_table(run):
     output = run(f"ucx_replay_bench --host {SMALL} ROWS-PUT")
     assert "stock UCX, self" in output
     assert "\nrows-put " in output
     assert "bulk" not in output
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("Sweep/GET/pageable/single", ["get/pageable/single/64", "get/pageable/single/128"]),
+        ("sweep/*/pinned/stream", ["put/pinned/stream/64", "get/pinned/stream/64"]),
+        (
+            "sweep/put/pinned/single/128 sweep/put/pinned/stream",
+            ["put/pinned/single/128", "put/pinned/stream/64"],
+        ),
+    ],
+)
+def test_bench_runs_part_of_the_sweep(run, names, expected):
+    output = run(f"ucx_replay_bench --host --json {SMALL} --sweep-max 128 {names}")
+    assert [result["case"] for result in json.loads(output)] == [f"sweep/{end}" for end in expected]
 
 
 def test_bench_catches_a_wrong_byte(run, on_double):
@@ -90,6 +119,8 @@ def test_bench_catches_a_wrong_byte(run, on_double):
     ("arguments", "status", "cause"),
     [
         ("rows", 2, "there is no case 'rows'"),
+        ("sweep/put/pin", 2, "there is no case 'sweep/put/pin'"),
+        ("--sweep-max 1K sweep/put/pinned/single/2048", 2, "there is no case"),
         ("--rows 0", 2, "--rows is '0'"),
         ("--repeats 3", 2, "from 7 to"),
         ("--table-size lots", 2, "--table-size is 'lots'"),

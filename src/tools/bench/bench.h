@@ -33,6 +33,7 @@ typedef struct {
     unsigned repeats;
     int use_host;
     int is_json;
+    char **case_names; /* up to a NULL; none means all */
 } bench_options_t;
 
 /* One endpoint of a UCT transport, connected to itself */
@@ -116,7 +117,7 @@ void bench_measure(bench_t *bench, job_t job, job_runner_t runner, void *arg,
 /* Runs the job once through our lane, and checks it */
 void bench_run_checked(bench_t *bench, const job_t *job);
 
-/* cases.c, sgl.c and soak.c */
+/* cases.c, sgl.c, soak.c and sweep.c */
 
 void case_rows_put(bench_t *bench);
 void case_rows_sgl(bench_t *bench);
@@ -126,8 +127,12 @@ void case_latency(bench_t *bench);
 void case_sweep(bench_t *bench);
 void case_memory(bench_t *bench);
 
+/* Whether the pattern matches the leading parts of any name in the sweep */
+int sweep_has_part(const bench_options_t *options, const char *pattern);
+
 /* output.c */
 
+void output_open(void);
 void output_begin(const bench_t *bench);
 void output_progress(const char *format, ...) UCS_F_PRINTF(1, 2);
 void output_result(const result_t *result);

@@ -59,6 +59,9 @@ static void usage(FILE *stream, int exit_code)
         fprintf(stream, "  %-18s %s\n", entry->name, entry->help);
     }
 
+    fprintf(stream,
+            "\nTo run part of the sweep, give the start of its name, with * for any part:\n"
+            "  sweep/{put,get}/{pinned,pageable}/{single,stream}/BYTES\n");
     exit(exit_code);
 }
 
@@ -137,23 +140,33 @@ static void parse_options(int argc, char **argv, bench_options_t *options)
                   (letter == 'h') ? EXIT_SUCCESS : EXIT_USAGE);
         }
     }
+
+    options->case_names = argv + optind;
+}
+
+static int case_has_name(const bench_case_t *entry,
+                         const bench_options_t *options, const char *name)
+{
+    return (strcasecmp(entry->name, name) == 0) ||
+           ((entry->run == case_sweep) && (strchr(name, '/') != NULL) &&
+            sweep_has_part(options, name));
 }
 
 /* Returns a bit for each case that is named, or for all if none is */
-static unsigned parse_cases(char **names)
+static unsigned parse_cases(const bench_options_t *options)
 {
     unsigned chosen = 0;
+    char **name;
     unsigned i;
 
-    for (; *names != NULL; ++names) {
+    for (name = options->case_names; *name != NULL; ++name) {
         for (i = 0; (cases[i].name != NULL) &&
-                    (strcasecmp(cases[i].name, *names) != 0);
+                    !case_has_name(&cases[i], options, *name);
              ++i) {
         }
 
         if (cases[i].name == NULL) {
-            fprintf(stderr, "ucx_replay_bench: there is no case '%s'\n",
-                    *names);
+            fprintf(stderr, "ucx_replay_bench: there is no case '%s'\n", *name);
             usage(stderr, EXIT_USAGE);
         }
         chosen |= UCS_BIT(i);
@@ -247,9 +260,10 @@ int main(int argc, char **argv)
     unsigned chosen, i;
 
     parse_options(argc, argv, &bench.options);
-    chosen = parse_cases(argv + optind);
+    chosen = parse_cases(&bench.options);
     bench_size_buffers(&bench, chosen);
 
+    output_open();
     bench_open(&bench);
     for (i = 0; cases[i].name != NULL; ++i) {
         if (chosen & UCS_BIT(i)) {

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The table or the JSON list on standard output, and progress on the other */
+/* The table or the JSON list on standard output, and all else on the other */
 
 #include "config.h"
 
@@ -20,11 +20,23 @@
 #define OUTPUT_NAME_WIDTH 36
 
 static struct {
+    FILE *results;
     int is_json;
     int is_terminal;
     unsigned count;
     double last_progress;
 } output;
+
+/* UCX logs to standard output, where a warning would break the JSON */
+void output_open(void)
+{
+    output.results = fdopen(dup(STDOUT_FILENO), "w");
+    if ((output.results == NULL) || (dup2(STDERR_FILENO, STDOUT_FILENO) < 0)) {
+        bench_die("cannot use standard output: %m");
+    }
+
+    setlinebuf(stdout);
+}
 
 static void output_erase_progress(void)
 {
@@ -58,63 +70,66 @@ void output_begin(const bench_t *bench)
     output.is_terminal   = isatty(STDERR_FILENO);
     output.last_progress = bench_now();
     if (output.is_json) {
-        printf("[");
+        fprintf(output.results, "[");
         return;
     }
 
-    printf("Device: %s\n", device_name());
-    printf("Batch:  %zu rows of %zu bytes, from a table of %llu MiB\n",
-           options->num_rows, options->row_size,
-           options->table_size / UCS_MBYTE);
-    printf("Peer:   %s%s\n",
-           (bench->peer != NULL) ? "stock UCX, " : "none in this UCX",
-           (bench->peer != NULL) ? lane_name(bench->peer) : "");
-    printf("Limit:  %s\n\n", device_is_gpu() ?
-                                     "one raw copy from pinned memory" :
-                                     "one memcpy on one thread");
-    printf("%-*s %8s %8s %8s %8s %8s%s\n", OUTPUT_NAME_WIDTH, "case (GB/s)",
-           "ours", "peer", "limit", "x peer", "x limit",
-           device_is_gpu() ? "  target" : "");
-    fflush(stdout);
+    fprintf(output.results, "Device: %s\n", device_name());
+    fprintf(output.results,
+            "Batch:  %zu rows of %zu bytes, from a table of %llu MiB\n",
+            options->num_rows, options->row_size,
+            options->table_size / UCS_MBYTE);
+    fprintf(output.results, "Peer:   %s%s\n",
+            (bench->peer != NULL) ? "stock UCX, " : "none in this UCX",
+            (bench->peer != NULL) ? lane_name(bench->peer) : "");
+    fprintf(output.results, "Limit:  %s\n\n",
+            device_is_gpu() ? "one raw copy from pinned memory" :
+                              "one memcpy on one thread");
+    fprintf(output.results, "%-*s %8s %8s %8s %8s %8s%s\n", OUTPUT_NAME_WIDTH,
+            "case (GB/s)", "ours", "peer", "limit", "x peer", "x limit",
+            device_is_gpu() ? "  target" : "");
+    fflush(output.results);
 }
 
 static void output_json_string(const char *text)
 {
-    putchar('"');
+    fputc('"', output.results);
     for (; *text != '\0'; ++text) {
         if ((*text == '"') || (*text == '\\') || ((unsigned char)*text < ' ') ||
             ((unsigned char)*text > '~')) {
-            printf("\\u%04x", (unsigned char)*text);
+            fprintf(output.results, "\\u%04x", (unsigned char)*text);
         } else {
-            putchar(*text);
+            fputc(*text, output.results);
         }
     }
-    putchar('"');
+    fputc('"', output.results);
 }
 
 static void output_json_rate(const char *key, double rate)
 {
-    printf((rate > 0) ? ", \"%s\": %.4g" : ", \"%s\": null", key, rate);
+    fprintf(output.results, (rate > 0) ? ", \"%s\": %.4g" : ", \"%s\": null",
+            key, rate);
 }
 
 /* Leaves the object open for more keys */
 static void output_json_object(const result_t *result)
 {
-    printf("%s\n {\"case\": ", (output.count++ > 0) ? "," : "");
+    fprintf(output.results,
+            "%s\n {\"case\": ", (output.count++ > 0) ? "," : "");
     output_json_string(result->name);
     output_json_rate("ours", result->ours);
     output_json_rate("peer", result->peer);
     output_json_rate("limit", result->limit);
-    printf(", \"device\": ");
+    fprintf(output.results, ", \"device\": ");
     output_json_string(device_name());
 }
 
 static void output_column(double value)
 {
     if (value > 0) {
-        printf(" %8.*f", (value < 1) ? 3 : 2, value);
+        fprintf(output.results, " %8.*f", (value < 1) ? 3 : 2, value);
     } else {
-        printf(" %8s", "-");
+        fprintf(output.results, " %8s", "-");
     }
 }
 
@@ -126,8 +141,9 @@ static void output_target(const result_t *result)
     const double base    = is_of_peer ? result->peer : result->limit;
 
     if (device_is_gpu() && (base > 0)) {
-        printf("  %g x %s: %s", factor, is_of_peer ? "peer" : "limit",
-               (result->ours >= (factor * base)) ? "met" : "MISSED");
+        fprintf(output.results, "  %g x %s: %s", factor,
+                is_of_peer ? "peer" : "limit",
+                (result->ours >= (factor * base)) ? "met" : "MISSED");
     }
 }
 
@@ -136,18 +152,18 @@ void output_result(const result_t *result)
     output_erase_progress();
     if (output.is_json) {
         output_json_object(result);
-        printf("}");
+        fprintf(output.results, "}");
     } else {
-        printf("%-*s", OUTPUT_NAME_WIDTH, result->name);
+        fprintf(output.results, "%-*s", OUTPUT_NAME_WIDTH, result->name);
         output_column(result->ours);
         output_column(result->peer);
         output_column(result->limit);
         output_column((result->peer > 0) ? (result->ours / result->peer) : 0);
         output_column(result->ours / result->limit);
         output_target(result);
-        printf("\n");
+        fprintf(output.results, "\n");
     }
-    fflush(stdout);
+    fflush(output.results);
 }
 
 void output_memory(size_t num_ops, long taken, long growth)
@@ -155,17 +171,23 @@ void output_memory(size_t num_ops, long taken, long growth)
     output_erase_progress();
     if (output.is_json) {
         output_json_object(&(result_t){.name = "memory"});
-        printf(", \"operations\": %zu, \"worker_bytes\": %ld, \"growth_bytes\": %ld}",
-               num_ops, taken, growth);
+        fprintf(output.results,
+                ", \"operations\": %zu, \"worker_bytes\": %ld, \"growth_bytes\": %ld}",
+                num_ops, taken, growth);
     } else {
-        printf("memory: a warm worker holds %.1f MiB, and %+.1f MiB after %zu more "
-               "operations\n",
-               (double)taken / UCS_MBYTE, (double)growth / UCS_MBYTE, num_ops);
+        fprintf(output.results,
+                "memory: a warm worker holds %.1f MiB, and %+.1f MiB after %zu more "
+                "operations\n",
+                (double)taken / UCS_MBYTE, (double)growth / UCS_MBYTE, num_ops);
     }
-    fflush(stdout);
+    fflush(output.results);
 }
 
 void output_end(void)
 {
-    puts(output.is_json ? "\n]" : "\nEvery byte was checked and is right.");
+    fputs(output.is_json ? "\n]\n" : "\nEvery byte was checked and is right.\n",
+          output.results);
+    if (ferror(output.results) || (fclose(output.results) != 0)) {
+        bench_die("could not write all of the results");
+    }
 }
