@@ -30,7 +30,9 @@ static struct {
 /* UCX logs to standard output, where a warning would break the JSON */
 void output_open(void)
 {
-    output.results = fdopen(dup(STDOUT_FILENO), "w");
+    const int fd = dup(STDOUT_FILENO);
+
+    output.results = (fd < 0) ? NULL : fdopen(fd, "w");
     if ((output.results == NULL) || (dup2(STDERR_FILENO, STDOUT_FILENO) < 0)) {
         bench_die("cannot use standard output: %m");
     }
