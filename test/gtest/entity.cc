@@ -326,6 +326,12 @@ ucs_status_t entity::flush() const
     return (status == UCS_INPROGRESS) ? wait(comp) : status;
 }
 
+ucs_status_t entity::poll_flush(bool is_iface) const
+{
+    return is_iface ? uct_iface_flush(iface, 0, nullptr) :
+                      uct_ep_flush(ep, 0, nullptr);
+}
+
 unsigned long entity::counter(const std::string &name) const
 {
     ucs_string_buffer_t text;
@@ -345,4 +351,9 @@ unsigned long entity::counter(const std::string &name) const
     const unsigned long value = std::stoul(ucs_string_buffer_cstr(&text));
     ucs_string_buffer_cleanup(&text);
     return value;
+}
+
+ucs_status_t send_number(uct_ep_h ep, uint64_t number)
+{
+    return uct_ep_am_short(ep, entity::AM_ID, number, nullptr, 0);
 }

@@ -115,6 +115,8 @@ public:
     /* Progresses for as long as the operation gets UCS_ERR_NO_RESOURCE */
     ucs_status_t retry(const std::function<ucs_status_t()> &operation) const;
     ucs_status_t flush() const;
+    /* One flush with no completion, of the interface or of the endpoint */
+    ucs_status_t poll_flush(bool is_iface) const;
     unsigned long counter(const std::string &name) const;
 
     uct_md_h md         = nullptr;
@@ -130,5 +132,8 @@ private:
     ucs_async_context_t *m_async = nullptr;
     std::list<uct_mem_h> m_handles;
 };
+
+/* An active message that holds only this number */
+ucs_status_t send_number(uct_ep_h ep, uint64_t number);
 
 #endif

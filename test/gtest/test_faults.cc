@@ -158,16 +158,11 @@ TEST_P(faults, failure_with_no_completion_reaches_the_next_flush_once)
     const place remote = target(64), local = pinned(64);
 
     for (const bool is_iface : {false, true}) {
-        const auto flush = [&] {
-            return is_iface ? uct_iface_flush(e->iface, 0, nullptr) :
-                              uct_ep_flush(e->ep, 0, nullptr);
-        };
-
         fail("cuMemcpyAsync");
         UCS_CHECK(e->put(remote, local, 64));
         e->progress();
-        EXPECT_EQ(UCS_ERR_IO_ERROR, flush());
-        EXPECT_OK(flush());
+        EXPECT_EQ(UCS_ERR_IO_ERROR, e->poll_flush(is_iface));
+        EXPECT_OK(e->poll_flush(is_iface));
         expect_log("cuMemcpyAsync failed");
     }
 }
@@ -184,14 +179,13 @@ TEST_P(faults, nothing_behind_a_fence_vouches_for_a_failed_put)
     UCS_CHECK(e->put(flag, local, 8, &comp));
     fail("cuStreamQuery");
     EXPECT_EQ(UCS_ERR_IO_ERROR, e->wait(comp));
-    EXPECT_EQ(UCS_ERR_IO_ERROR,
-              uct_ep_am_short(e->ep, entity::AM_ID, 0, nullptr, 0));
+    EXPECT_EQ(UCS_ERR_IO_ERROR, send_number(e->ep, 0));
     EXPECT_EQ(UCS_ERR_IO_ERROR, e->put_short(flag, local, 8));
     EXPECT_BYTES(unset, flag.memory->read());
     expect_log("cuStreamQuery failed");
 
     EXPECT_EQ(UCS_ERR_IO_ERROR, e->flush());
-    EXPECT_OK(uct_ep_am_short(e->ep, entity::AM_ID, 0, nullptr, 0));
+    EXPECT_OK(send_number(e->ep, 0));
 }
 
 TEST_P(faults, kernel_that_cannot_load_leaves_dma_unless_it_is_required)

@@ -101,9 +101,7 @@ TEST_P(flow, pending_requests_resume_in_order_and_are_not_overtaken)
         });
     }
 
-    EXPECT_OK(e->retry([&] {
-        return uct_ep_am_short(e->ep, entity::AM_ID, 0, nullptr, 0);
-    }));
+    EXPECT_OK(e->retry([&] { return send_number(e->ep, 0); }));
     EXPECT_EQ(requests.size(), started.size());
     EXPECT_TRUE(std::is_sorted(started.begin(), started.end()));
     finish();
@@ -171,9 +169,7 @@ TEST_P(flow, pending_request_may_destroy_its_endpoint)
 TEST_P(flow, progress_that_only_resumes_a_request_says_so)
 {
     const entity peer;
-    const auto send = [&] {
-        return uct_ep_am_short(e->ep, entity::AM_ID, 0, nullptr, 0);
-    };
+    const auto send = [&] { return send_number(e->ep, 0); };
 
     uct_ep_destroy(std::exchange(e->ep, e->connect(peer)));
     while (send() == UCS_OK) {
@@ -201,8 +197,7 @@ TEST_P(flow, closing_endpoint_takes_no_more_work_or_requests)
     comp.on_done = [&] {
         UCS_CHECK(e->put(remote, local, MIB));
         EXPECT_EQ(UCS_ERR_CANCELED, put(nullptr));
-        EXPECT_EQ(UCS_ERR_CANCELED,
-                  uct_ep_am_short(closing, entity::AM_ID, 0, nullptr, 0));
+        EXPECT_EQ(UCS_ERR_CANCELED, send_number(closing, 0));
         EXPECT_EQ(UCS_ERR_BUSY, uct_ep_pending_add(closing, &req, 0));
     };
 
@@ -241,7 +236,7 @@ TEST_P(flow, messages_and_completions_share_the_budget)
     completion puts(10);
 
     for (int i = 0; i < 10; ++i) {
-        EXPECT_OK(uct_ep_am_short(e->ep, entity::AM_ID, i, nullptr, 0));
+        EXPECT_OK(send_number(e->ep, i));
         UCS_CHECK(e->put(device + i, host, 1, &puts));
     }
     land_everything();

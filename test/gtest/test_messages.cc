@@ -61,11 +61,6 @@ private:
     int m_epoll;
 };
 
-ucs_status_t send_number(uct_ep_h ep, uint64_t number)
-{
-    return uct_ep_am_short(ep, entity::AM_ID, number, nullptr, 0);
-}
-
 uint64_t number_in(const bytes &message)
 {
     uint64_t number;

@@ -27,15 +27,10 @@ TEST_P(order, completion_fires_once_and_only_in_progress)
 TEST_P(order, flush_without_a_completion_is_in_progress_until_the_bytes_land)
 {
     for (const bool is_iface : {false, true}) {
-        const auto flush = [&] {
-            return is_iface ? uct_iface_flush(e->iface, 0, nullptr) :
-                              uct_ep_flush(e->ep, 0, nullptr);
-        };
-
-        EXPECT_OK(flush());
+        EXPECT_OK(e->poll_flush(is_iface));
         UCS_CHECK(e->put(target(LARGE), pageable(LARGE), LARGE));
-        EXPECT_EQ(UCS_INPROGRESS, flush());
-        e->wait([&] { return flush() == UCS_OK; });
+        EXPECT_EQ(UCS_INPROGRESS, e->poll_flush(is_iface));
+        e->wait([&] { return e->poll_flush(is_iface) == UCS_OK; });
         EXPECT_TRUE(all_buffers_are_right());
     }
 }
@@ -102,9 +97,7 @@ TEST_P(order, short_operation_waits_for_a_fence)
 
 TEST_P(order, fence_holds_a_message_back_until_the_puts_have_landed)
 {
-    const auto send = [&] {
-        return uct_ep_am_short(e->ep, entity::AM_ID, 0, nullptr, 0);
-    };
+    const auto send = [&] { return send_number(e->ep, 0); };
 
     e->on_message = [&](const bytes &) {
         EXPECT_TRUE(all_buffers_are_right());

@@ -91,6 +91,13 @@ protected:
         m_handles.clear();
     }
 
+    void drain() const
+    {
+        while ((ucp_worker_progress(sender) + ucp_worker_progress(receiver)) >
+               0) {
+        }
+    }
+
     void step() const
     {
         pollfd fds[] = {{-1, POLLIN, 0}, {-1, POLLIN, 0}};
@@ -104,9 +111,7 @@ protected:
             }
         }
 
-        while ((ucp_worker_progress(sender) + ucp_worker_progress(receiver)) >
-               0) {
-        }
+        drain();
     }
 
     ucs_status_t wait(ucs_status_ptr_t request) const
@@ -115,9 +120,7 @@ protected:
             return UCS_PTR_STATUS(request);
         }
 
-        while ((ucp_worker_progress(sender) + ucp_worker_progress(receiver)) >
-               0) {
-        }
+        drain();
 
         spin_until(
                 [=] {
