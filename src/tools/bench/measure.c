@@ -152,14 +152,21 @@ static double job_median_rate(const job_t *job, double *seconds, unsigned count)
     return (double)(job->size * job->count) / seconds[count / 2] / 1e9;
 }
 
-/* Times each contender once */
+/* Times each contender once. They swap places, as the first finds the link and
+ * the caches in another state than the second. */
 static void job_time_all(bench_t *bench, const job_t *job, job_runner_t runner,
                          void *arg, times_t *times, unsigned index)
 {
-    times->ours[index] = job_time(bench, job, bench->ours, runner, arg);
-    if ((runner == NULL) && (bench->peer != NULL)) {
-        times->peer[index] = job_time(bench, job, bench->peer, NULL, NULL);
+    unsigned turn;
+
+    for (turn = index; turn < (index + 2); ++turn) {
+        if ((turn % 2) == 0) {
+            times->ours[index] = job_time(bench, job, bench->ours, runner, arg);
+        } else if ((runner == NULL) && (bench->peer != NULL)) {
+            times->peer[index] = job_time(bench, job, bench->peer, NULL, NULL);
+        }
     }
+
     times->limit[index] = job_time_limit(bench, job);
 }
 
