@@ -127,7 +127,6 @@ ucs_status_t uct_replay_cuda_signal_poll(uct_replay_cuda_signal_t *signal);
 /* cuda_stream.c */
 
 ucs_status_t uct_replay_cuda_stream_create(uct_replay_device_t *device,
-                                           uct_replay_direction_t direction,
                                            uct_replay_stream_t **stream_p);
 
 void uct_replay_cuda_stream_destroy(uct_replay_stream_t *stream);

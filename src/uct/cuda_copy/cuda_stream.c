@@ -78,8 +78,8 @@ void uct_replay_cuda_stream_wait_all(void)
     pthread_mutex_unlock(&uct_replay_cuda_streams_lock);
 }
 
-static ucs_status_t uct_replay_cuda_stream_open(uct_replay_device_t *device,
-                                                int is_urgent, void **handle_p)
+static ucs_status_t
+uct_replay_cuda_stream_open(uct_replay_device_t *device, void **handle_p)
 {
     uct_replay_cuda_visit_t visit;
     int lowest, highest;
@@ -90,11 +90,11 @@ static ucs_status_t uct_replay_cuda_stream_open(uct_replay_device_t *device,
         return status;
     }
 
+    /* A kernel that feeds the learner should not queue behind the learner's */
     status = UCT_REPLAY_CU(cuCtxGetStreamPriorityRange, &lowest, &highest);
     if (status == UCS_OK) {
         status = UCT_REPLAY_CU(cuStreamCreateWithPriority, handle_p,
-                               UCT_CU_STREAM_NON_BLOCKING,
-                               is_urgent ? highest : lowest);
+                               UCT_CU_STREAM_NON_BLOCKING, highest);
     }
 
     uct_replay_cuda_leave(&visit);
@@ -112,7 +112,6 @@ uct_replay_cuda_stream_close(uct_replay_device_t *device, void *handle)
 }
 
 ucs_status_t uct_replay_cuda_stream_create(uct_replay_device_t *device,
-                                           uct_replay_direction_t direction,
                                            uct_replay_stream_t **stream_p)
 {
     uct_replay_cuda_stream_t *stream = uct_replay_calloc(sizeof(*stream),
@@ -123,12 +122,7 @@ ucs_status_t uct_replay_cuda_stream_create(uct_replay_device_t *device,
         return UCS_ERR_NO_MEMORY;
     }
 
-    /* A kernel that feeds the learner should not queue behind the learner's. To
-     * pageable memory, though, a high priority slows a copy by a microsecond.
-     */
-    status = uct_replay_cuda_stream_open(device,
-                                         direction != UCT_REPLAY_DEVICE_TO_HOST,
-                                         &stream->handle);
+    status = uct_replay_cuda_stream_open(device, &stream->handle);
     if (status != UCS_OK) {
         free(stream);
         return status;
@@ -216,13 +210,10 @@ uct_replay_cuda_stream_record(uct_replay_cuda_stream_t *stream)
     return status;
 }
 
-/* Behind a copy to pageable memory, the signal comes later than an event */
 static int uct_replay_cuda_work_wants_signal(const uct_replay_work_t *work)
 {
     return (work->num_dmas == 1) && (work->list_length == 0) &&
-           (work->dmas->length <= UCT_REPLAY_CUDA_SIGNAL_MAX) &&
-           !(work->is_pageable &&
-             (work->direction == UCT_REPLAY_DEVICE_TO_HOST));
+           (work->dmas->length <= UCT_REPLAY_CUDA_SIGNAL_MAX);
 }
 
 ucs_status_t uct_replay_cuda_launch(uct_replay_stream_t *base,
@@ -338,8 +329,7 @@ ucs_status_t uct_replay_cuda_event_notify(uct_replay_stream_t *base,
     ucs_status_t status;
 
     if (stream->notifier == NULL) {
-        status = uct_replay_cuda_stream_open(base->device, 0,
-                                             &stream->notifier);
+        status = uct_replay_cuda_stream_open(base->device, &stream->notifier);
         if (status != UCS_OK) {
             return status;
         }

@@ -81,7 +81,6 @@ typedef struct {
     /* Started one by one. Only a GPU engine takes these. */
     const uct_replay_copy_t *dmas;
     unsigned num_dmas;
-    int is_pageable; /* their host side, for the driver to stage */
     /* Run all at once, by a kernel or by threads. The array and the ranges in
      * it are given as the device sees them. None exceeds the engine's grain. */
     const uct_replay_copy_t *list;
@@ -140,7 +139,6 @@ struct uct_replay_engine {
     void (*device_close)(uct_replay_device_t *device);
 
     ucs_status_t (*stream_create)(uct_replay_device_t *device,
-                                  uct_replay_direction_t direction,
                                   uct_replay_stream_t **stream_p);
     void (*stream_destroy)(uct_replay_stream_t *stream);
 

@@ -13,6 +13,8 @@
 
 #include <stdlib.h>
 
+#define UCT_REPLAY_CACHE_LINE 64
+
 #define uct_replay_log(_level, ...) ucs_log(_level, "replay_copy: " __VA_ARGS__)
 #define uct_replay_error(...)       uct_replay_log(UCS_LOG_LEVEL_ERROR, __VA_ARGS__)
 #define uct_replay_warn(...)        uct_replay_log(UCS_LOG_LEVEL_WARN, __VA_ARGS__)

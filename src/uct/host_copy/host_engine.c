@@ -28,9 +28,6 @@
 /* About 10 us of copying: long enough to hide the lock */
 #define UCT_REPLAY_HOST_GRAIN (64 * UCS_KBYTE)
 
-/* Less than this is copied sooner than it is handed to a thread */
-#define UCT_REPLAY_HOST_INLINE_MAX (32 * UCS_KBYTE)
-
 /* More than this would push the program's own data out of the cache */
 #define UCT_REPLAY_HOST_CACHED_MAX UCS_MBYTE
 
@@ -241,7 +238,8 @@ static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
         length += work->list[i].length;
     }
 
-    if (length <= UCT_REPLAY_HOST_INLINE_MAX) {
+    /* One grain is copied sooner than it is handed to a thread */
+    if (length <= UCT_REPLAY_HOST_GRAIN) {
         uct_replay_host_copy(work->list, work->list + work->list_length, 0);
         return UCS_OK;
     }
@@ -323,7 +321,6 @@ static void uct_replay_host_event_destroy(uct_replay_event_t *event)
 
 static ucs_status_t
 uct_replay_host_stream_create(uct_replay_device_t *device,
-                              uct_replay_direction_t direction,
                               uct_replay_stream_t **stream_p)
 {
     uct_replay_stream_t *stream = uct_replay_calloc(sizeof(*stream),

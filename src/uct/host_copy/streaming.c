@@ -7,6 +7,8 @@
 
 #include "streaming.h"
 
+#include "uct/engine/util.h"
+
 #include <stdint.h>
 #include <string.h>
 
@@ -14,8 +16,6 @@
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 
 #include <immintrin.h>
-
-#define UCT_REPLAY_LINE 64
 
 /* Shorter copies do not repay the fence */
 #define UCT_REPLAY_STREAMING_MIN 4096
@@ -28,7 +28,7 @@ uct_replay_stream_lines_avx512(char *dst, const char *src, size_t length)
 {
     size_t offset;
 
-    for (offset = 0; offset < length; offset += UCT_REPLAY_LINE) {
+    for (offset = 0; offset < length; offset += UCT_REPLAY_CACHE_LINE) {
         _mm_prefetch(src + offset + UCT_REPLAY_PREFETCH_AHEAD, _MM_HINT_T1);
         _mm512_stream_si512((void *)(dst + offset),
                             _mm512_loadu_si512(src + offset));
@@ -40,9 +40,10 @@ uct_replay_stream_lines_sse2(char *dst, const char *src, size_t length)
 {
     size_t offset, i;
 
-    for (offset = 0; offset < length; offset += UCT_REPLAY_LINE) {
+    for (offset = 0; offset < length; offset += UCT_REPLAY_CACHE_LINE) {
         _mm_prefetch(src + offset + UCT_REPLAY_PREFETCH_AHEAD, _MM_HINT_T1);
-        for (i = offset; i < (offset + UCT_REPLAY_LINE); i += sizeof(__m128i)) {
+        for (i  = offset; i < (offset + UCT_REPLAY_CACHE_LINE);
+             i += sizeof(__m128i)) {
             _mm_stream_si128((void *)(dst + i),
                              _mm_loadu_si128((const void *)(src + i)));
         }
@@ -51,8 +52,8 @@ uct_replay_stream_lines_sse2(char *dst, const char *src, size_t length)
 
 void uct_replay_streaming_copy(void *dst, const void *src, size_t length)
 {
-    const size_t head  = -(uintptr_t)dst % UCT_REPLAY_LINE;
-    const size_t lines = (length - head) & -(size_t)UCT_REPLAY_LINE;
+    const size_t head  = -(uintptr_t)dst % UCT_REPLAY_CACHE_LINE;
+    const size_t lines = (length - head) & -(size_t)UCT_REPLAY_CACHE_LINE;
     char *to           = dst;
     const char *from   = src;
 

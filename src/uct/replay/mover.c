@@ -162,7 +162,6 @@ static ucs_status_t uct_replay_queue_create(uct_replay_mover_t *mover,
 
     queue->direction = uct_replay_direction(key->src_type, key->dst_type);
     status           = key->context.engine->stream_create(executor->device,
-                                                          queue->direction,
                                                           &queue->stream);
     if (status != UCS_OK) {
         free(queue);
@@ -230,7 +229,6 @@ ucs_status_t uct_replay_mover_init(uct_replay_mover_t *mover,
     }
 
     status = host->context.engine->stream_create(host->device,
-                                                 UCT_REPLAY_HOST_TO_HOST,
                                                  &mover->staging_stream);
     if (status != UCS_OK) {
         goto err_close_host;

@@ -185,15 +185,14 @@ static int uct_replay_planner_is_in_place(const uct_replay_planner_t *planner,
             uct_replay_planner_is_alone(planner));
 }
 
-/* Alone, a short pageable copy is over before the copy threads wake. But the
- * driver is slow to copy a few KiB to the host, and blocks for them. */
+/* Alone, a short pageable put is over before the copy threads wake. Towards the
+ * host the driver blocks, and is slower than the ring at any size. */
 static int uct_replay_planner_suits_driver(const uct_replay_planner_t *planner)
 {
     return uct_replay_planner_is_alone(planner) &&
            (planner->copy.length <
             planner->queue->mover->settings.staging_thresh) &&
-           (!uct_replay_planner_is_to_host(planner) ||
-            (planner->copy.length >= UCT_REPLAY_SMALL_PIECE));
+           !uct_replay_planner_is_to_host(planner);
 }
 
 /* The host range where the piece needs no staging, or UCS_ERR_NO_ELEM */
@@ -221,7 +220,6 @@ static ucs_status_t uct_replay_planner_reach(uct_replay_planner_t *planner,
     if ((status == UCS_ERR_NO_ELEM) &&
         uct_replay_planner_suits_driver(planner)) {
         planner->plan->is_dma_only = 1;
-        planner->plan->is_pageable = 1;
         return UCS_OK;
     }
 
@@ -399,7 +397,6 @@ uct_replay_plan_make(uct_replay_queue_t *queue, uct_replay_plan_t *plan)
     plan->end         = queue->issued;
     plan->length      = 0;
     plan->is_staged   = 0;
-    plan->is_pageable = 0;
     plan->is_dma_only = queue->key.is_foreign ||
                         !queue->executor->device->runs_lists;
     plan->runs[UCT_REPLAY_LEG_QUEUE].count   = 0;

@@ -30,7 +30,6 @@ struct uct_replay_plan {
     size_t length;
     int is_staged;
     int is_dma_only;
-    int is_pageable; /* one copy, left to the driver */
     uct_replay_runs_t runs[UCT_REPLAY_NUM_LEGS];
 };
 

@@ -151,6 +151,12 @@ uct_replay_layout_write(const uct_replay_layout_t *layout,
     return list;
 }
 
+static int uct_replay_list_is_kernel(uct_replay_direction_t direction,
+                                     unsigned list_length)
+{
+    return (direction != UCT_REPLAY_HOST_TO_HOST) && (list_length > 0);
+}
+
 static void uct_replay_plan_count_paths(const uct_replay_queue_t *queue,
                                         const uct_replay_batch_t *batch)
 {
@@ -160,9 +166,8 @@ static void uct_replay_plan_count_paths(const uct_replay_queue_t *queue,
     counters[UCT_REPLAY_COUNTER_BATCHES]      += 1;
     counters[UCT_REPLAY_COUNTER_DMAS]         += work->num_dmas;
     counters[UCT_REPLAY_COUNTER_STAGED_BYTES] += batch->staged_bytes;
-    counters[UCT_REPLAY_COUNTER_KERNELS]      += (work->direction !=
-                                             UCT_REPLAY_HOST_TO_HOST) &&
-                                            (work->list_length > 0);
+    counters[UCT_REPLAY_COUNTER_KERNELS] +=
+            uct_replay_list_is_kernel(work->direction, work->list_length);
 }
 
 ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,
@@ -182,8 +187,7 @@ ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,
     uct_replay_layout_init(&own, queue, plan, UCT_REPLAY_LEG_QUEUE);
     uct_replay_layout_init(&host, queue, plan, UCT_REPLAY_LEG_STAGING);
     num_copies = uct_replay_layout_size(&own) + uct_replay_layout_size(&host);
-    has_kernel = (queue->direction != UCT_REPLAY_HOST_TO_HOST) &&
-                 (own.list_length > 0);
+    has_kernel = uct_replay_list_is_kernel(own.direction, own.list_length);
 
     if (plan->is_staged || has_kernel ||
         (num_copies > UCT_REPLAY_BATCH_INLINE_COPIES)) {
@@ -217,8 +221,7 @@ ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,
 
     batch->leg = (plan->is_staged && !is_to_host) ? UCT_REPLAY_LEG_STAGING :
                                                     UCT_REPLAY_LEG_QUEUE;
-    batch->work[UCT_REPLAY_LEG_QUEUE].is_pageable = plan->is_pageable;
-    batch->has_next_leg                           = plan->is_staged;
+    batch->has_next_leg = plan->is_staged;
     batch->staged_bytes = plan->is_staged ? plan->length : 0;
     uct_replay_plan_count_paths(queue, batch);
     return UCS_OK;

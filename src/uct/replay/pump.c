@@ -125,13 +125,36 @@ uct_replay_queue_skip(uct_replay_queue_t *queue, ucs_status_t status)
                              length - from.offset);
 }
 
+/* This thread will copy a lone short get out of the ring itself, and has
+ * nothing better to do meanwhile than to fetch the destination */
+static void uct_replay_batch_prefetch(const uct_replay_queue_t *queue,
+                                      const uct_replay_batch_t *batch)
+{
+    const uct_replay_work_t *work = &batch->work[UCT_REPLAY_LEG_STAGING];
+    const uct_replay_copy_t *copy;
+    size_t offset;
+
+    if ((queue->direction != UCT_REPLAY_DEVICE_TO_HOST) ||
+        (queue->mover->num_batches > 1) ||
+        (batch->staged_bytes > uct_replay_host_context.engine->grain)) {
+        return;
+    }
+
+    ucs_carray_for_each(copy, work->list, work->list_length) {
+        for (offset  = 0; offset < copy->length;
+             offset += UCT_REPLAY_CACHE_LINE) {
+            __builtin_prefetch((const void *)(copy->dst + offset), 1, 2);
+        }
+    }
+}
+
 /* The batch belongs to the queue if this succeeds, even if its launch failed */
 static ucs_status_t
 uct_replay_batch_start(uct_replay_queue_t *queue, uct_replay_batch_t *batch)
 {
     const int is_gpu        = (queue->key.context.engine->gpu != NULL);
     uct_replay_plan_t *plan = queue->mover->plan;
-    ucs_status_t status;
+    ucs_status_t status, launch_status;
 
     if (is_gpu) {
         uct_replay_pin_hold(&queue->key.context);
@@ -149,8 +172,9 @@ uct_replay_batch_start(uct_replay_queue_t *queue, uct_replay_batch_t *batch)
         queue->staged_bytes += batch->staged_bytes;
         ++queue->mover->num_batches;
         ucs_list_add_tail(&queue->batches, &batch->link);
-        uct_replay_batch_advance(queue, batch,
-                                 uct_replay_batch_launch(queue, batch));
+        launch_status = uct_replay_batch_launch(queue, batch);
+        uct_replay_batch_prefetch(queue, batch);
+        uct_replay_batch_advance(queue, batch, launch_status);
     }
 
     if (is_gpu) {

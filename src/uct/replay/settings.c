@@ -112,8 +112,8 @@ ucs_config_field_t uct_replay_iface_config_table[] = {
                                   .is_bytes = 1)},
 
     {"STAGING_THRESH", "128K",
-     "A pageable copy that is smaller than this, and alone on its queue, is left\n"
-     "to the driver and not staged.",
+     "A copy from pageable memory to a GPU that is smaller than this, and alone\n"
+     "on its queue, is left to the driver and not staged.",
      UCT_REPLAY_SETTING(staging_thresh),
      UCT_REPLAY_CONFIG_TYPE_RANGE(.max = UCS_GBYTE, .is_bytes = 1)},
 
