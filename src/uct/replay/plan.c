@@ -15,6 +15,8 @@
 #define UCT_REPLAY_STAGED_STEPS 8
 #define UCT_REPLAY_STAGED_MIN   (128 * UCS_KBYTE)
 #define UCT_REPLAY_STAGED_MAX   (2 * UCS_MBYTE)
+/* The link is idle until the first batch is staged, so they double from this */
+#define UCT_REPLAY_STAGED_FIRST (512 * UCS_KBYTE)
 
 /* Under this size, staging a piece beats a DMA of its own, and costs little
  * more than asking the driver whether it is pinned */
@@ -336,7 +338,8 @@ static ucs_status_t uct_replay_plan_direct(uct_replay_planner_t *planner)
 
 static size_t uct_replay_plan_staged_budget(const uct_replay_queue_t *queue)
 {
-    const size_t most = ucs_min(UCT_REPLAY_STAGED_MAX,
+    const size_t ramp = ucs_max(queue->staged_bytes, UCT_REPLAY_STAGED_FIRST);
+    const size_t most = ucs_min(ucs_min(ramp, UCT_REPLAY_STAGED_MAX),
                                 queue->mover->staging.size / 4);
     const size_t even = (queue->staged_bytes + queue->open_bytes) /
                         UCT_REPLAY_STAGED_STEPS;
