@@ -20,6 +20,9 @@ dependencies:
   - pkg-config=0.29
   - patchelf=0.19
   - xz=5
+  # For the examples, the benchmark between processes, and their tests.
+  - openmpi=5
+  - ucc=1.8
   # Tests and linters.
   - gtest=1.18
   - python=3.12

@@ -39,6 +39,8 @@ src_libuct_replay_la_SOURCES = \
     src/uct/host_copy/host_engine.c \
     src/uct/host_copy/streaming.c \
     src/uct/host_copy/streaming.h \
+    src/uct/replay/address.c \
+    src/uct/replay/address.h \
     src/uct/replay/am.c \
     src/uct/replay/caps.c \
     src/uct/replay/component.c \
@@ -56,6 +58,35 @@ src_libuct_replay_la_SOURCES = \
     src/uct/replay/mover.h \
     src/uct/replay/parser.c \
     src/uct/replay/parser.h \
+    src/uct/replay/peer/client.c \
+    src/uct/replay/peer/client.h \
+    src/uct/replay/peer/client_send.c \
+    src/uct/replay/peer/descriptor.c \
+    src/uct/replay/peer/descriptor.h \
+    src/uct/replay/peer/guard.c \
+    src/uct/replay/peer/guard.h \
+    src/uct/replay/peer/hub.c \
+    src/uct/replay/peer/inbox.c \
+    src/uct/replay/peer/inbox.h \
+    src/uct/replay/peer/inbox_steps.c \
+    src/uct/replay/peer/link.c \
+    src/uct/replay/peer/link.h \
+    src/uct/replay/peer/maps.c \
+    src/uct/replay/peer/maps.h \
+    src/uct/replay/peer/outbox.c \
+    src/uct/replay/peer/outbox.h \
+    src/uct/replay/peer/outbox_bulk.c \
+    src/uct/replay/peer/outbox_share.c \
+    src/uct/replay/peer/segment.c \
+    src/uct/replay/peer/segment.h \
+    src/uct/replay/peer/server.c \
+    src/uct/replay/peer/share.c \
+    src/uct/replay/peer/share.h \
+    src/uct/replay/peer/shrink.c \
+    src/uct/replay/peer/shrink.h \
+    src/uct/replay/peer/socket.c \
+    src/uct/replay/peer/socket.h \
+    src/uct/replay/peer/wire.h \
     src/uct/replay/pending.c \
     src/uct/replay/pin.c \
     src/uct/replay/pin.h \

@@ -62,7 +62,8 @@ typedef struct {
 } uct_perf_attr_t;
 
 enum {
-    UCT_MD_FLAG_MEMTYPE_COPY = UCS_BIT(13)
+    UCT_MD_FLAG_INVALIDATE_RMA = UCS_BIT(11),
+    UCT_MD_FLAG_MEMTYPE_COPY   = UCS_BIT(13)
 };
 
 typedef struct {
@@ -101,8 +102,9 @@ typedef struct uct_md_mem_reg_params {
 } uct_md_mem_reg_params_t;
 
 enum {
-    UCT_MD_MEM_DEREG_FIELD_MEMH  = UCS_BIT(0),
-    UCT_MD_MEM_DEREG_FIELD_FLAGS = UCS_BIT(1)
+    UCT_MD_MEM_DEREG_FIELD_MEMH       = UCS_BIT(0),
+    UCT_MD_MEM_DEREG_FIELD_FLAGS      = UCS_BIT(1),
+    UCT_MD_MEM_DEREG_FIELD_COMPLETION = UCS_BIT(2)
 };
 
 enum {
@@ -155,6 +157,10 @@ typedef struct {
     const void *tx_token;
     void *rx_token;
 } uct_iface_attr_v2_t;
+
+enum {
+    UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR_LENGTH = UCS_BIT(6)
+};
 
 typedef struct uct_iface_is_reachable_params {
     uint64_t field_mask;

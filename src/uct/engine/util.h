@@ -11,9 +11,14 @@
 #include <ucs/debug/log_def.h>
 #include <ucs/sys/math.h>
 
+#include <stdint.h>
 #include <stdlib.h>
+#include <time.h>
 
 #define UCT_REPLAY_CACHE_LINE 64
+
+/* Of our hooks on unmapping */
+#define UCT_REPLAY_UCM_PRIORITY 1000
 
 #define uct_replay_log(_level, ...) ucs_log(_level, "replay_copy: " __VA_ARGS__)
 #define uct_replay_error(...)       uct_replay_log(UCS_LOG_LEVEL_ERROR, __VA_ARGS__)
@@ -28,6 +33,30 @@ static inline void *uct_replay_calloc(size_t size, const char *name)
     }
 
     return object;
+}
+
+/* The alignment is a power of two */
+static inline uint64_t uct_replay_align_up(uint64_t value, uint64_t alignment)
+{
+    return (value + alignment - 1) & -alignment;
+}
+
+static inline uint64_t uct_replay_nsec(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (now.tv_sec * 1000000000ul) + now.tv_nsec;
+}
+
+/* A clock cheap enough for every poll. It runs at roughly 2 to 4 GHz. */
+static inline uint64_t uct_replay_ticks(void)
+{
+#if defined(__x86_64__)
+    return __builtin_ia32_rdtsc();
+#else
+    return 3 * uct_replay_nsec();
+#endif
 }
 
 /* Eases a spin loop for the core's other hardware thread */

@@ -23,7 +23,6 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <time.h>
 
 /* About 10 us of copying: long enough to hide the lock */
 #define UCT_REPLAY_HOST_GRAIN (64 * UCS_KBYTE)
@@ -129,26 +128,17 @@ static int uct_replay_host_pool_has_jobs(uct_replay_host_pool_t *pool)
     return atomic_load_explicit(&pool->has_jobs, memory_order_relaxed);
 }
 
-static uint64_t uct_replay_host_nsec(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (now.tv_sec * 1000000000ul) + now.tv_nsec;
-}
-
 /* Called and returns with the lock held */
 static void uct_replay_host_pool_wait(uct_replay_host_pool_t *pool)
 {
-    const uint64_t deadline = uct_replay_host_nsec() +
-                              UCT_REPLAY_HOST_SPIN_NSEC;
+    const uint64_t deadline = uct_replay_nsec() + UCT_REPLAY_HOST_SPIN_NSEC;
     int has_jobs;
 
     pthread_mutex_unlock(&pool->lock);
     do {
         uct_replay_cpu_relax();
         has_jobs = uct_replay_host_pool_has_jobs(pool);
-    } while (!has_jobs && (uct_replay_host_nsec() < deadline));
+    } while (!has_jobs && (uct_replay_nsec() < deadline));
     pthread_mutex_lock(&pool->lock);
 
     if (!has_jobs && ucs_list_is_empty(&pool->jobs) && !pool->is_closing) {

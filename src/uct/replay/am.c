@@ -3,7 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Active messages between the workers of one process */
+/* Active messages: sending them to any peer, and taking those of this process
+ */
 
 #include "config.h"
 
@@ -11,10 +12,54 @@
 
 #include <string.h>
 
-static ucs_status_t uct_replay_am_reserve(uct_replay_ep_t *ep, uint8_t id,
-                                          uct_replay_message_t **message_p)
+/* A message being written */
+typedef struct {
+    char *data;
+    uct_replay_message_t *slot; /* in a mailbox; NULL for another process */
+} uct_replay_draft_t;
+
+static ucs_status_t
+uct_replay_am_find_room(uct_replay_ep_t *ep, uct_replay_draft_t *draft)
 {
-    uct_replay_message_t *message;
+    ucs_status_t status;
+
+    if (ucs_unlikely(ep->is_closing)) {
+        return UCS_ERR_CANCELED;
+    }
+
+    if (uct_replay_ep_must_queue(ep) ||
+        ((ep->client == NULL) && uct_replay_ep_is_fenced(ep))) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    status = uct_replay_ep_check_peer(ep);
+    if (ucs_unlikely(status != UCS_OK)) {
+        return status;
+    }
+
+    if (ep->client != NULL) {
+        draft->slot = NULL;
+        return uct_replay_client_reserve(ep->client, &draft->data);
+    }
+
+    status = uct_replay_ep_status(ep);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    draft->slot = uct_replay_mailbox_reserve(ep->mailbox);
+    if (draft->slot == NULL) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    draft->data = draft->slot->data;
+    return UCS_OK;
+}
+
+/* If this succeeds, the guard is not left until the message is posted */
+static ucs_status_t uct_replay_am_reserve(uct_replay_ep_t *ep, uint8_t id,
+                                          uct_replay_draft_t *draft)
+{
     ucs_status_t status;
 
     if (id >= UCT_AM_ID_MAX) {
@@ -23,25 +68,28 @@ static ucs_status_t uct_replay_am_reserve(uct_replay_ep_t *ep, uint8_t id,
         return UCS_ERR_INVALID_PARAM;
     }
 
-    if (!ep->is_closing &&
-        (uct_replay_ep_must_queue(ep) || uct_replay_ep_is_fenced(ep))) {
-        return UCS_ERR_NO_RESOURCE;
+    uct_replay_guard_enter(uct_replay_ep_guard(ep));
+    status = uct_replay_am_find_room(ep, draft);
+    if (ucs_unlikely(status != UCS_OK)) {
+        uct_replay_guard_leave(uct_replay_ep_guard(ep));
     }
 
-    status = ep->peer->is_closed ? UCS_ERR_CONNECTION_RESET :
-                                   uct_replay_ep_status(ep);
-    if (status != UCS_OK) {
-        return status;
+    return status;
+}
+
+static void uct_replay_am_post(uct_replay_ep_t *ep,
+                               const uct_replay_draft_t *draft, uint8_t id,
+                               unsigned length)
+{
+    if (draft->slot == NULL) {
+        uct_replay_client_post(ep->client, id, length);
+    } else {
+        draft->slot->id     = id;
+        draft->slot->length = length;
+        uct_replay_mailbox_post(ep->mailbox, draft->slot);
     }
 
-    message = uct_replay_mailbox_reserve(ep->peer);
-    if (message == NULL) {
-        return UCS_ERR_NO_RESOURCE;
-    }
-
-    message->id = id;
-    *message_p  = message;
-    return UCS_OK;
+    uct_replay_guard_leave(uct_replay_ep_guard(ep));
 }
 
 ucs_status_t uct_replay_ep_am_short_iov(uct_ep_h tl_ep, uint8_t id,
@@ -49,7 +97,7 @@ ucs_status_t uct_replay_ep_am_short_iov(uct_ep_h tl_ep, uint8_t id,
 {
     uct_replay_ep_t *ep = uct_replay_ep(tl_ep);
     size_t length       = 0;
-    uct_replay_message_t *message;
+    uct_replay_draft_t draft;
     ucs_status_t status;
     size_t i;
 
@@ -64,21 +112,18 @@ ucs_status_t uct_replay_ep_am_short_iov(uct_ep_h tl_ep, uint8_t id,
         length += iov[i].length;
     }
 
-    status = uct_replay_am_reserve(ep, id, &message);
+    status = uct_replay_am_reserve(ep, id, &draft);
     if (status != UCS_OK) {
         return status;
     }
 
-    message->length = 0;
     for (i = 0; i < iovcnt; ++i) {
         if (iov[i].length > 0) {
-            memcpy(message->data + message->length, iov[i].buffer,
-                   iov[i].length);
-            message->length += iov[i].length;
+            draft.data = mempcpy(draft.data, iov[i].buffer, iov[i].length);
         }
     }
 
-    uct_replay_mailbox_post(ep->peer, message);
+    uct_replay_am_post(ep, &draft, id, length);
     return UCS_OK;
 }
 
@@ -97,18 +142,17 @@ ssize_t uct_replay_ep_am_bcopy(uct_ep_h tl_ep, uint8_t id,
                                unsigned flags)
 {
     uct_replay_ep_t *ep = uct_replay_ep(tl_ep);
-    uct_replay_message_t *message;
+    uct_replay_draft_t draft;
     ucs_status_t status;
     unsigned length;
 
-    status = uct_replay_am_reserve(ep, id, &message);
+    status = uct_replay_am_reserve(ep, id, &draft);
     if (status != UCS_OK) {
         return status;
     }
 
-    length          = pack(message->data, arg);
-    message->length = length;
-    uct_replay_mailbox_post(ep->peer, message);
+    length = pack(draft.data, arg);
+    uct_replay_am_post(ep, &draft, id, length);
     return length;
 }
 

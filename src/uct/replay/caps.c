@@ -41,7 +41,9 @@ ucs_status_t uct_replay_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
                       UCT_IFACE_FLAG_AM_BCOPY | UCT_IFACE_FLAG_PUT_SHORT |
                       UCT_IFACE_FLAG_PUT_BCOPY | UCT_IFACE_FLAG_PUT_ZCOPY |
                       UCT_IFACE_FLAG_GET_SHORT | UCT_IFACE_FLAG_GET_BCOPY |
-                      UCT_IFACE_FLAG_GET_ZCOPY;
+                      UCT_IFACE_FLAG_GET_ZCOPY |
+                      UCT_IFACE_FLAG_ERRHANDLE_PEER_FAILURE |
+                      UCT_IFACE_FLAG_EP_CHECK;
     attr->cap.event_flags = UCT_IFACE_FLAG_EVENT_SEND_COMP |
                             UCT_IFACE_FLAG_EVENT_RECV | UCT_IFACE_FLAG_EVENT_FD;
 
@@ -58,11 +60,9 @@ ucs_status_t uct_replay_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
     attr->cap.am.opt_zcopy_align = 1;
     attr->cap.am.align_mtu       = 1;
 
-    /* UCP ranks lanes by these, so they are those of the main job */
+    /* UCP ranks lanes by these: for messages, and then for the main job */
     attr->overhead = UCT_REPLAY_OVERHEAD;
-    attr->latency  = ucs_linear_func_make(has_gpu ? UCT_REPLAY_GPU_LATENCY :
-                                                    UCT_REPLAY_HOST_LATENCY,
-                                         0);
+    attr->latency  = ucs_linear_func_make(UCT_REPLAY_HOST_LATENCY, 0);
     attr->bandwidth =
             uct_replay_iface_bandwidth(iface,
                                        has_gpu ? UCT_REPLAY_HOST_TO_DEVICE :
@@ -147,8 +147,9 @@ uct_replay_iface_estimate_perf(uct_iface_h iface, uct_perf_attr_t *attr)
                                      &attr->remote_memory_type);
     uct_perf_attr_t perf;
 
-    if (!ucs_test_all_flags(uct_replay_engine_mem_types(),
-                            UCS_BIT(local) | UCS_BIT(remote))) {
+    /* The remote memory is for its own process to copy, which gave a key for it
+     */
+    if (!(uct_replay_engine_mem_types() & UCS_BIT(local))) {
         return UCS_ERR_UNSUPPORTED;
     }
 

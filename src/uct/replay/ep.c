@@ -9,37 +9,56 @@
 
 #include "ep.h"
 
-/* Returns NULL, or why there is none */
-static const char *uct_replay_ep_find_peer(uct_replay_ep_t *ep,
-                                           const uct_replay_iface_addr_t *addr)
+static ucs_status_t
+uct_replay_ep_connect(uct_replay_ep_t *ep, const uct_replay_iface_addr_t *addr)
 {
-    const char *problem = uct_replay_iface_addr_problem(addr);
+    uct_replay_iface_t *iface = uct_replay_ep_iface(ep);
+    const char *problem = uct_replay_address_problem(&iface->address, addr,
+                                                     SIZE_MAX);
+    ucs_status_t status;
 
-    if (problem != NULL) {
-        return problem;
+    ep->mailbox = NULL;
+    ep->client  = NULL;
+    if ((problem == NULL) && (addr->process_id != iface->address.process_id)) {
+        uct_replay_guard_enter(&iface->hub.guard);
+        status = uct_replay_client_create(&iface->hub, addr->process_id,
+                                          addr->iface_id, &ep->origin,
+                                          &iface->known, &ep->client);
+        uct_replay_guard_leave(&iface->hub.guard);
+        return status;
     }
 
-    ep->peer = uct_replay_mailbox_get(addr->mailbox_id);
-    return (ep->peer == NULL) ? "the peer has closed" : NULL;
+    if (problem == NULL) {
+        ep->mailbox = uct_replay_mailbox_get(addr->iface_id);
+    }
+
+    if (ep->mailbox == NULL) {
+        uct_replay_error("cannot connect: %s",
+                         (problem != NULL) ? problem : "the peer has closed");
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    return UCS_OK;
 }
 
 static UCS_CLASS_INIT_FUNC(uct_replay_ep_t, const uct_ep_params_t *params)
 {
+    const uct_replay_iface_addr_t *addr =
+            (params->field_mask & UCT_EP_PARAM_FIELD_IFACE_ADDR) ?
+                    (const void *)params->iface_addr :
+                    NULL;
     uct_replay_iface_t *iface = uct_replay_iface(params->iface);
-    const char *problem;
+    ucs_status_t status;
 
     UCS_CLASS_CALL_SUPER_INIT(uct_base_ep_t, &iface->super);
 
-    problem =
-            (params->field_mask & UCT_EP_PARAM_FIELD_IFACE_ADDR) ?
-                    uct_replay_ep_find_peer(self,
-                                            (const void *)params->iface_addr) :
-                    "the peer's interface address was not given";
-    if (problem != NULL) {
-        uct_replay_error("cannot connect: %s", problem);
-        return UCS_ERR_UNREACHABLE;
+    status = uct_replay_ep_connect(self, addr);
+    if (status != UCS_OK) {
+        return status;
     }
 
+    self->peer_address      = *addr;
+    self->has_lost_mailbox  = 0;
     self->origin            = (uct_replay_origin_t){0};
     self->has_pending_fence = 0;
     self->is_closing        = 0;
@@ -58,12 +77,20 @@ static UCS_CLASS_CLEANUP_FUNC(uct_replay_ep_t)
 {
     uct_replay_iface_t *iface = uct_replay_ep_iface(self);
 
+    uct_replay_guard_enter(&iface->hub.guard);
     self->is_closing = 1;
     ucs_list_del(&self->link);
     uct_replay_ep_pending_purge(&self->super.super, uct_replay_ep_drop_request,
                                 self);
+    if (self->client != NULL) {
+        uct_replay_client_destroy(self->client);
+    }
+
     uct_replay_mover_detach(&iface->mover, &self->origin);
-    uct_replay_mailbox_put(self->peer);
+    if (self->mailbox != NULL) {
+        uct_replay_mailbox_put(self->mailbox);
+    }
+    uct_replay_guard_leave(&iface->hub.guard);
 
     if (iface->resumed_ep == self) {
         iface->resumed_ep = NULL;
@@ -79,33 +106,83 @@ UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_replay_ep_destroy, uct_replay_ep_t,
 int uct_replay_ep_is_connected(uct_ep_h ep,
                                const uct_ep_is_connected_params_t *params)
 {
+    const uct_replay_iface_addr_t *peer = &uct_replay_ep(ep)->peer_address;
     const uct_replay_iface_addr_t *addr = (const void *)params->iface_addr;
 
     return (params->field_mask & UCT_EP_IS_CONNECTED_FIELD_IFACE_ADDR) &&
-           (uct_replay_iface_addr_problem(addr) == NULL) &&
-           (addr->mailbox_id == uct_replay_ep(ep)->peer->id);
+           (uct_replay_address_problem(peer, addr, SIZE_MAX) == NULL) &&
+           (addr->process_id == peer->process_id) &&
+           (addr->iface_id == peer->iface_id);
 }
 
 ucs_status_t
 uct_replay_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
 {
     uct_replay_ep_t *ep = uct_replay_ep(tl_ep);
+    ucs_status_t status;
 
-    /* Cancelling is best effort, and a copy ends soon, so it waits as well */
     if (uct_replay_ep_must_queue(ep) && !(flags & UCT_FLUSH_FLAG_CANCEL)) {
         return UCS_ERR_NO_RESOURCE;
     }
 
-    return uct_replay_mover_flush(&uct_replay_ep_iface(ep)->mover, &ep->origin,
-                                  comp);
+    /* A copy within the process ends soon, so cancelling waits for it as well
+     */
+    uct_replay_guard_enter(uct_replay_ep_guard(ep));
+    status = (ep->client != NULL) ?
+                     uct_replay_client_flush(ep->client, flags, comp) :
+                     uct_replay_mover_flush(&uct_replay_ep_iface(ep)->mover,
+                                            &ep->origin, comp);
+    uct_replay_guard_leave(uct_replay_ep_guard(ep));
+
+    if ((ep->client != NULL) && (status != UCS_OK)) {
+        uct_replay_ep_wake(ep);
+    }
+
+    return status;
 }
 
 ucs_status_t uct_replay_ep_fence(uct_ep_h tl_ep, unsigned flags)
 {
     uct_replay_ep_t *ep = uct_replay_ep(tl_ep);
 
-    ep->origin.fence_sn    = ep->origin.last_sn;
+    uct_replay_guard_enter(uct_replay_ep_guard(ep));
+    uct_replay_ep_set_fence(ep);
     ep->has_pending_fence |= uct_replay_ep_must_queue(ep);
     uct_replay_mover_issue(&uct_replay_ep_iface(ep)->mover);
+    uct_replay_guard_leave(uct_replay_ep_guard(ep));
+    return UCS_OK;
+}
+
+ucs_status_t uct_replay_ep_check_peer(uct_replay_ep_t *ep)
+{
+    ucs_status_t status = UCS_OK;
+
+    if (ep->client != NULL) {
+        status = uct_replay_client_check(ep->client);
+    } else if (ep->mailbox->is_closed) {
+        status = UCS_ERR_CONNECTION_RESET;
+        if (!ep->has_lost_mailbox) {
+            ep->has_lost_mailbox = 1;
+            uct_replay_origin_announce(&uct_replay_ep_iface(ep)->mover,
+                                       &ep->origin, status);
+        }
+    }
+
+    if (ucs_unlikely(status != UCS_OK)) {
+        uct_replay_ep_wake(ep);
+    }
+
+    return status;
+}
+
+/* Progress watches every peer anyway, but keeps quiet about a plain close */
+ucs_status_t
+uct_replay_ep_check(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
+{
+    uct_replay_ep_t *ep = uct_replay_ep(tl_ep);
+
+    uct_replay_guard_enter(uct_replay_ep_guard(ep));
+    uct_replay_ep_check_peer(ep);
+    uct_replay_guard_leave(uct_replay_ep_guard(ep));
     return UCS_OK;
 }

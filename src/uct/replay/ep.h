@@ -11,7 +11,11 @@
 struct uct_replay_ep {
     uct_base_ep_t super;
     uct_replay_origin_t origin;
-    uct_replay_mailbox_t *peer;
+    /* The peer: one of this process, or else of another */
+    uct_replay_mailbox_t *mailbox;
+    uct_replay_client_t *client;
+    uct_replay_iface_addr_t peer_address;
+    int has_lost_mailbox;
     ucs_list_link_t link;
     ucs_list_link_t waiting_link;
     ucs_list_link_t pending;
@@ -28,6 +32,31 @@ static inline uct_replay_ep_t *uct_replay_ep(uct_ep_h ep)
 static inline uct_replay_iface_t *uct_replay_ep_iface(const uct_replay_ep_t *ep)
 {
     return uct_replay_iface(ep->super.super.iface);
+}
+
+static inline uct_replay_guard_t *uct_replay_ep_guard(const uct_replay_ep_t *ep)
+{
+    return &uct_replay_ep_iface(ep)->hub.guard;
+}
+
+/**
+ * UCP polls no interface that it has armed, until the descriptor fires.
+ */
+static inline void uct_replay_ep_wake(const uct_replay_ep_t *ep)
+{
+    uct_replay_mailbox_wake(uct_replay_ep_iface(ep)->mailbox,
+                            UCT_REPLAY_WAKE_ON_WORK);
+}
+
+/**
+ * Put a fence behind the operations that have been accepted.
+ */
+static inline void uct_replay_ep_set_fence(uct_replay_ep_t *ep)
+{
+    ep->origin.fence_sn = ep->origin.last_sn;
+    if (ep->client != NULL) {
+        ep->client->wants_fence = 1;
+    }
 }
 
 /**
@@ -76,6 +105,14 @@ ucs_status_t
 uct_replay_ep_flush(uct_ep_h ep, unsigned flags, uct_completion_t *comp);
 
 ucs_status_t uct_replay_ep_fence(uct_ep_h ep, unsigned flags);
+
+/**
+ * @return UCS_OK, or the peer's failure, which the error handler is then due.
+ */
+ucs_status_t uct_replay_ep_check_peer(uct_replay_ep_t *ep);
+
+ucs_status_t
+uct_replay_ep_check(uct_ep_h ep, unsigned flags, uct_completion_t *comp);
 
 /* pending.c */
 

@@ -30,27 +30,8 @@ uct_replay_iface_get_device_address(uct_iface_h iface, uct_device_addr_t *addr)
 static ucs_status_t
 uct_replay_iface_get_address(uct_iface_h iface, uct_iface_addr_t *addr)
 {
-    *(uct_replay_iface_addr_t *)addr = (uct_replay_iface_addr_t){
-        .version    = UCT_REPLAY_WIRE_VERSION,
-        .process_id = uct_replay_process_id(),
-        .mailbox_id = uct_replay_iface(iface)->mailbox->id};
+    *(uct_replay_iface_addr_t *)addr = uct_replay_iface(iface)->address;
     return UCS_OK;
-}
-
-const char *uct_replay_iface_addr_problem(const uct_replay_iface_addr_t *addr)
-{
-    if (addr == NULL) {
-        return "the peer has no interface address";
-    }
-
-    /* Before all else, as another version's address may be shorter */
-    if (addr->version != UCT_REPLAY_WIRE_VERSION) {
-        return "the peer has another version of replay_copy";
-    }
-
-    return (addr->process_id == uct_replay_process_id()) ?
-                   NULL :
-                   "the peer is in another process";
 }
 
 static int
@@ -63,7 +44,12 @@ uct_replay_iface_is_reachable(uct_iface_h iface,
         return 0;
     }
 
-    problem = uct_replay_iface_addr_problem((const void *)params->iface_addr);
+    problem = uct_replay_address_problem(
+            &uct_replay_iface(iface)->address, (const void *)params->iface_addr,
+            (params->field_mask &
+             UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR_LENGTH) ?
+                    params->iface_addr_length :
+                    SIZE_MAX);
     if (problem != NULL) {
         uct_iface_fill_info_str_buf(params, "%s", problem);
         return 0;
@@ -76,13 +62,18 @@ static ucs_status_t uct_replay_iface_flush(uct_iface_h tl_iface, unsigned flags,
                                            uct_completion_t *comp)
 {
     uct_replay_iface_t *iface = uct_replay_iface(tl_iface);
+    ucs_status_t status;
 
-    if (!ucs_list_is_empty(&iface->waiting_eps)) {
+    uct_replay_guard_enter(&iface->hub.guard);
+    if (ucs_list_is_empty(&iface->waiting_eps)) {
+        status = uct_replay_client_flush_all(&iface->hub, comp);
+    } else {
         uct_replay_mover_issue(&iface->mover);
-        return (comp == NULL) ? UCS_INPROGRESS : UCS_ERR_NO_RESOURCE;
+        status = (comp == NULL) ? UCS_INPROGRESS : UCS_ERR_NO_RESOURCE;
     }
+    uct_replay_guard_leave(&iface->hub.guard);
 
-    return uct_replay_mover_flush(&iface->mover, NULL, comp);
+    return status;
 }
 
 static ucs_status_t uct_replay_iface_fence(uct_iface_h tl_iface, unsigned flags)
@@ -90,19 +81,34 @@ static ucs_status_t uct_replay_iface_fence(uct_iface_h tl_iface, unsigned flags)
     uct_replay_iface_t *iface = uct_replay_iface(tl_iface);
     uct_replay_ep_t *ep;
 
-    ucs_list_for_each(ep, &iface->waiting_eps, waiting_link) {
-        ep->has_pending_fence = 1;
+    uct_replay_guard_enter(&iface->hub.guard);
+    ucs_list_for_each(ep, &iface->eps, link) {
+        ep->has_pending_fence |= !ucs_list_is_empty(&ep->pending);
+        uct_replay_ep_set_fence(ep);
     }
 
     iface->mover.fence_sn = iface->mover.last_sn;
     uct_replay_mover_issue(&iface->mover);
+    uct_replay_guard_leave(&iface->hub.guard);
     return UCS_OK;
 }
 
 static ucs_status_t uct_replay_iface_event_fd_get(uct_iface_h iface, int *fd_p)
 {
-    *fd_p = uct_replay_iface(iface)->mailbox->fd;
+    *fd_p = uct_replay_iface(iface)->hub.poller.fd;
     return UCS_OK;
+}
+
+static void uct_replay_iface_progress_enable(uct_iface_h iface, unsigned flags)
+{
+    uct_replay_iface(iface)->is_polled = 1;
+    uct_base_iface_progress_enable(iface, flags);
+}
+
+static void uct_replay_iface_progress_disable(uct_iface_h iface, unsigned flags)
+{
+    uct_replay_iface(iface)->is_polled = 0;
+    uct_base_iface_progress_disable(iface, flags);
 }
 
 static void uct_replay_iface_vfs_refresh(uct_iface_h iface)
@@ -132,7 +138,7 @@ static uct_iface_ops_t uct_replay_iface_ops = {
     .ep_am_short_iov          = uct_replay_ep_am_short_iov,
     .ep_am_bcopy              = uct_replay_ep_am_bcopy,
     .ep_am_zcopy              = UCT_REPLAY_UNSUPPORTED(uct_ep_am_zcopy_func_t),
-    .ep_check                 = UCT_REPLAY_UNSUPPORTED(uct_ep_check_func_t),
+    .ep_check                 = uct_replay_ep_check,
     .ep_pending_add           = uct_replay_ep_pending_add,
     .ep_pending_purge         = uct_replay_ep_pending_purge,
     .ep_flush                 = uct_replay_ep_flush,
@@ -141,8 +147,8 @@ static uct_iface_ops_t uct_replay_iface_ops = {
     .ep_destroy               = uct_replay_ep_destroy,
     .iface_flush              = uct_replay_iface_flush,
     .iface_fence              = uct_replay_iface_fence,
-    .iface_progress_enable    = uct_base_iface_progress_enable,
-    .iface_progress_disable   = uct_base_iface_progress_disable,
+    .iface_progress_enable    = uct_replay_iface_progress_enable,
+    .iface_progress_disable   = uct_replay_iface_progress_disable,
     .iface_progress           = uct_replay_iface_progress,
     .iface_event_fd_get       = uct_replay_iface_event_fd_get,
     .iface_event_arm          = uct_replay_iface_event_arm,
@@ -193,7 +199,8 @@ static UCS_CLASS_INIT_FUNC(uct_replay_iface_t, uct_md_h md, uct_worker_h worker,
     self->resumed_ep       = NULL;
     self->is_resuming      = 0;
     self->is_receiving     = 0;
-    self->receives_first   = 0;
+    self->first_turn       = 0;
+    self->is_polled        = 0;
     self->is_opened_by_ucp = uct_replay_iface_params_are_ucps(params);
     ucs_list_head_init(&self->eps);
     ucs_list_head_init(&self->waiting_eps);
@@ -207,9 +214,22 @@ static UCS_CLASS_INIT_FUNC(uct_replay_iface_t, uct_md_h md, uct_worker_h worker,
             &self->mover,
             &((const uct_replay_iface_config_t *)config)->settings);
     if (status != UCS_OK) {
-        uct_replay_mailbox_close(self->mailbox);
+        goto err_close_mailbox;
     }
 
+    self->address = uct_replay_address_make(self->mailbox->id);
+    status        = uct_replay_hub_init(&self->hub, &self->super, &self->mover,
+                                        self->mailbox->id, self->mailbox->fd);
+    if (status != UCS_OK) {
+        goto err_cleanup_mover;
+    }
+
+    return UCS_OK;
+
+err_cleanup_mover:
+    uct_replay_mover_cleanup(&self->mover);
+err_close_mailbox:
+    uct_replay_mailbox_close(self->mailbox);
     return status;
 }
 
@@ -223,6 +243,7 @@ static UCS_CLASS_CLEANUP_FUNC(uct_replay_iface_t)
                 &ucs_list_head(&self->eps, uct_replay_ep_t, link)->super.super);
     }
 
+    uct_replay_hub_cleanup(&self->hub);
     uct_replay_mover_cleanup(&self->mover);
     uct_replay_mailbox_close(self->mailbox);
 }

@@ -6,24 +6,13 @@
 #ifndef UCT_REPLAY_IFACE_H_
 #define UCT_REPLAY_IFACE_H_
 
+#include "address.h"
 #include "mailbox.h"
-#include "mover.h"
-#include "resolve.h"
+#include "peer/client.h"
 #include "ucs/tls_name.h"
 #include "uct/engine/util.h"
 
 #define UCT_REPLAY_DEVICE_NAME "replay"
-
-#define UCT_REPLAY_BCOPY_MAX 8192
-
-/* Changes whenever two releases could misread each other */
-#define UCT_REPLAY_WIRE_VERSION 1
-
-typedef struct {
-    uint8_t version;
-    uint64_t process_id;
-    uint64_t mailbox_id;
-} UCS_S_PACKED uct_replay_iface_addr_t;
 
 typedef struct uct_replay_ep uct_replay_ep_t;
 
@@ -32,15 +21,18 @@ typedef struct {
     uct_replay_mover_t mover;
     uct_replay_known_t known;
     uct_replay_mailbox_t *mailbox;
+    uct_replay_iface_addr_t address;
+    uct_replay_hub_t hub;
     ucs_list_link_t eps;
     ucs_list_link_t waiting_eps; /* those with pending requests */
     /* Whose pending request is running. NULL if that destroyed the endpoint. */
     uct_replay_ep_t *resumed_ep;
     int is_resuming;
     int is_receiving;
-    int receives_first;
+    unsigned first_turn;
     /* Then a copy with no key is one of UCP's staging copies */
     int is_opened_by_ucp;
+    int is_polled; /* by its worker's progress */
 } uct_replay_iface_t;
 
 static inline uct_replay_iface_t *uct_replay_iface(uct_iface_h iface)
@@ -54,11 +46,6 @@ ucs_status_t uct_replay_iface_open(uct_md_h md, uct_worker_h worker,
                                    const uct_iface_params_t *params,
                                    const uct_iface_config_t *config,
                                    uct_iface_h *iface_p);
-
-/**
- * @return NULL if the address is of this process and release, else why not.
- */
-const char *uct_replay_iface_addr_problem(const uct_replay_iface_addr_t *addr);
 
 /* caps.c */
 

@@ -12,6 +12,8 @@
 #ifndef UCT_REPLAY_MAILBOX_H_
 #define UCT_REPLAY_MAILBOX_H_
 
+#include "peer/wire.h"
+
 #include <ucs/datastruct/list.h>
 #include <ucs/type/status.h>
 
@@ -19,9 +21,6 @@
 #include <stdint.h>
 
 #define UCT_REPLAY_MAILBOX_SLOTS 64
-
-/* 8 KiB of the user's, and room for UCP's headers */
-#define UCT_REPLAY_MESSAGE_MAX 8256
 
 enum {
     UCT_REPLAY_WAKE_ON_MESSAGE = 1 << 0,

@@ -9,7 +9,8 @@
 
 #include "md.h"
 
-#include "region.h"
+#include "peer/guard.h"
+#include "peer/segment.h"
 #include "uct/engine/util.h"
 
 #include <ucs/memory/memtype_cache.h>
@@ -17,9 +18,14 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 /* Of a registration that UCP makes for itself, which pins nothing */
 #define UCT_REPLAY_REG_COST_SEC 200e-9
+
+/* A shareable allocation holds a descriptor, which a smaller one would not
+ * repay */
+#define UCT_REPLAY_SHAREABLE_MIN (64 * UCS_KBYTE)
 
 typedef struct {
     uint64_t process_id;
@@ -38,6 +44,7 @@ static ucs_status_t uct_replay_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
 
     uct_md_base_md_query(attr);
     attr->flags = UCT_MD_FLAG_REG | UCT_MD_FLAG_ALLOC | UCT_MD_FLAG_NEED_RKEY |
+                  UCT_MD_FLAG_INVALIDATE | UCT_MD_FLAG_INVALIDATE_RMA |
                   UCT_MD_FLAG_MEMTYPE_COPY;
     attr->max_alloc              = UCT_REPLAY_MAX_LENGTH;
     attr->max_reg                = UCT_REPLAY_MAX_LENGTH;
@@ -53,6 +60,14 @@ static ucs_status_t uct_replay_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
     return UCS_OK;
 }
 
+/* UCP hides errors when it registers a message's buffer unasked. It keeps such
+ * a registration for as long as it likes, so that must hold no pin. */
+static int uct_replay_md_is_implicit(uint64_t flags)
+{
+    return (flags & UCT_MD_MEM_FLAG_HIDE_ERRORS) &&
+           !(flags & UCT_MD_MEM_FLAG_LOCK);
+}
+
 static ucs_status_t
 uct_replay_md_pin(uct_replay_region_t *region, uint64_t flags)
 {
@@ -61,10 +76,7 @@ uct_replay_md_pin(uct_replay_region_t *region, uint64_t flags)
     uct_replay_context_t context;
     ucs_status_t status;
 
-    /* UCP hides errors when it registers a message's buffer unasked. It keeps
-     * such a registration for as long as it likes, so that must hold no pin. */
-    if ((engine == NULL) || ((flags & UCT_MD_MEM_FLAG_HIDE_ERRORS) &&
-                             !(flags & UCT_MD_MEM_FLAG_LOCK))) {
+    if (engine == NULL) {
         return UCS_OK;
     }
 
@@ -108,14 +120,25 @@ uct_replay_md_add_region(uct_md_h md, uint64_t start, size_t length,
     region->mem   = *mem;
     if (mem->type == UCS_MEMORY_TYPE_HOST) {
         region->mem = uct_replay_host_mem(region->start, region->end);
-        status      = uct_replay_md_pin(region, flags);
+    }
+
+    if ((mem->type == UCS_MEMORY_TYPE_HOST) &&
+        !uct_replay_md_is_implicit(flags)) {
+        status = uct_replay_md_pin(region, flags);
         if (status != UCS_OK) {
             uct_replay_region_put(region);
             return status;
         }
+
+        uct_replay_share_offer(&region->offer, region->start, region->end);
+        region->is_offered = 1;
     }
 
-    *region_p = region;
+    /* Last, as it lets peers in. To name no access is to name all. */
+    region->peer_access = (flags & UCT_MD_MEM_ACCESS_ALL) ?
+                                  flags :
+                                  UCT_MD_MEM_ACCESS_ALL;
+    *region_p           = region;
     return UCS_OK;
 }
 
@@ -145,14 +168,40 @@ uct_replay_md_mem_reg(uct_md_h md, void *address, size_t length,
                                     (uct_replay_region_t **)memh_p);
 }
 
+/* Returns memory that peers can map in place of the private memory, or else
+ * that */
+static void *uct_replay_md_share(void *private, size_t length, int *file_p)
+{
+    const int file = uct_replay_segment_make_file("replay_copy memory", length);
+    void *shared   = (file < 0) ? MAP_FAILED :
+                                  mmap(NULL, length, PROT_READ | PROT_WRITE,
+                                       MAP_SHARED, file, 0);
+
+    if (shared != MAP_FAILED) {
+        munmap(private, length);
+        *file_p = file;
+        return shared;
+    }
+
+    uct_replay_log(UCS_LOG_LEVEL_DIAG,
+                   "peers cannot map an allocation of %zu bytes: %s", length,
+                   strerror(errno));
+    if (file >= 0) {
+        close(file);
+    }
+
+    return private;
+}
+
 static ucs_status_t uct_replay_md_alloc(ucs_memory_type_t type,
                                         ucs_sys_device_t sys_dev, size_t length,
                                         ucs_log_level_t log_level,
-                                        uct_replay_mem_t *mem)
+                                        uct_replay_mem_t *mem, int *file_p)
 {
     ucs_status_t status;
     void *address;
 
+    *file_p = -1;
     if (type != UCS_MEMORY_TYPE_HOST) {
         status = uct_replay_engine_gpu()->gpu->mem_alloc(type, sys_dev, length,
                                                          log_level, mem);
@@ -164,8 +213,13 @@ static ucs_status_t uct_replay_md_alloc(ucs_memory_type_t type,
         return status;
     }
 
+    /* A file takes any size, until it has filled the machine. This does not. */
     address = mmap(NULL, length, PROT_READ | PROT_WRITE,
                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if ((address != MAP_FAILED) && (length >= UCT_REPLAY_SHAREABLE_MIN)) {
+        address = uct_replay_md_share(address, length, file_p);
+    }
+
     if (address == MAP_FAILED) {
         uct_replay_log(log_level, "failed to map %zu bytes: %s", length,
                        strerror(errno));
@@ -199,12 +253,14 @@ uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
     uct_replay_region_t *region;
     uct_replay_mem_t mem;
     ucs_status_t status;
+    int file;
 
     if (!(uct_replay_engine_mem_types() & UCS_BIT(type))) {
         return UCS_ERR_UNSUPPORTED;
     }
 
-    status = uct_replay_md_alloc(type, sys_dev, *length_p, log_level, &mem);
+    status = uct_replay_md_alloc(type, sys_dev, *length_p, log_level, &mem,
+                                 &file);
     if (status != UCS_OK) {
         return status;
     }
@@ -213,9 +269,13 @@ uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
                                       flags | UCT_MD_MEM_FLAG_LOCK, &region);
     if (status != UCS_OK) {
         uct_replay_md_free(&mem);
+        if (file >= 0) {
+            close(file);
+        }
         return status;
     }
 
+    region->file         = file;
     region->is_allocated = 1;
     *address_p           = (void *)mem.start;
     *memh_p              = region;
@@ -225,6 +285,15 @@ uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
 static ucs_status_t uct_replay_md_remove_region(uct_replay_region_t *region)
 {
     ucs_status_t status = UCS_OK;
+
+    uct_replay_guard_revoke(region);
+    if (region->is_offered) {
+        uct_replay_share_withdraw(&region->offer);
+    }
+
+    if (region->file >= 0) {
+        close(region->file);
+    }
 
     if (region->is_pinned) {
         status = uct_replay_pin_remove(&region->pin);
@@ -272,13 +341,21 @@ uct_replay_md_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params)
                                                                  NULL;
     ucs_status_t status;
 
-    if ((params->field_mask & UCT_MD_MEM_DEREG_FIELD_FLAGS) &&
-        (params->flags & UCT_MD_MEM_DEREG_FLAG_INVALIDATE)) {
-        return UCS_ERR_UNSUPPORTED;
+    status = uct_replay_md_check_memh(region, 0);
+    if (status == UCS_OK) {
+        status = uct_replay_md_remove_region(region);
     }
 
-    status = uct_replay_md_check_memh(region, 0);
-    return (status == UCS_OK) ? uct_replay_md_remove_region(region) : status;
+    /* Every deregistration shuts peers out before it returns */
+    if ((status == UCS_OK) &&
+        ucs_test_all_flags(params->field_mask,
+                           UCT_MD_MEM_DEREG_FIELD_FLAGS |
+                                   UCT_MD_MEM_DEREG_FIELD_COMPLETION) &&
+        (params->flags & UCT_MD_MEM_DEREG_FLAG_INVALIDATE)) {
+        uct_replay_complete(params->comp);
+    }
+
+    return status;
 }
 
 static ucs_status_t uct_replay_md_mem_query(uct_md_h md, const void *address,
@@ -352,11 +429,13 @@ ucs_status_t uct_replay_rkey_unpack(uct_component_t *component,
     uct_replay_packed_key_t packed;
 
     memcpy(&packed, buffer, sizeof(packed));
-    if (packed.process_id != uct_replay_process_id()) {
-        return UCS_ERR_UNREACHABLE;
+    if (!uct_replay_key_is_possible(packed.key)) {
+        uct_replay_error("cannot unpack a key: 0x%lx is none of replay_copy's",
+                         packed.key);
+        return UCS_ERR_INVALID_PARAM;
     }
 
-    *rkey_p   = packed.key;
+    *rkey_p   = packed.key ^ uct_replay_key_mask(packed.process_id);
     *handle_p = NULL;
     return UCS_OK;
 }

@@ -33,8 +33,11 @@ typedef struct uct_replay_queue uct_replay_queue_t;
 typedef struct uct_replay_executor uct_replay_executor_t;
 typedef struct uct_replay_plan uct_replay_plan_t;
 
-/* Where operations come from: an endpoint */
+/* Where operations come from: an endpoint, or the transport itself */
 typedef struct {
+    /* Then no flush waits for it, and its first error stays and goes no further
+     */
+    int is_internal;
     uint64_t last_sn;
     uint64_t fence_sn;
     unsigned num_ops; /* not yet retired, counted once on each queue */
@@ -63,6 +66,7 @@ typedef struct {
     uint64_t fence_sn;
     uint64_t landed_sn; /* all operations up to here are known to have landed */
     unsigned num_ops;   /* not yet retired, counted once on each queue */
+    unsigned num_flushable_ops; /* the same, of origins that are not internal */
     unsigned num_open_pieces;
     unsigned num_batches;
     unsigned num_flushes;
@@ -153,6 +157,15 @@ ucs_status_t uct_replay_op_commit(uct_replay_op_t *op);
 void uct_replay_op_abort(uct_replay_op_t *op);
 
 /**
+ * Queue a copy of an internal origin. The caller has checked that there is
+ * room.
+ */
+ucs_status_t
+uct_replay_mover_copy(uct_replay_mover_t *mover, uct_replay_origin_t *origin,
+                      const uct_replay_copy_t *copy,
+                      const uct_replay_mem_t *dst, const uct_replay_mem_t *src);
+
+/**
  * Copy, and return when the bytes have landed. This needs no room.
  */
 ucs_status_t uct_replay_mover_copy_now(uct_replay_mover_t *mover,
@@ -184,6 +197,31 @@ void uct_replay_mover_wait(uct_replay_mover_t *mover, uint64_t sn);
 ucs_status_t uct_replay_mover_notify(uct_replay_mover_t *mover, int fd);
 
 /* retire.c */
+
+static inline void uct_replay_complete(uct_completion_t *comp)
+{
+    if ((comp != NULL) && (--comp->count == 0)) {
+        comp->func(comp);
+    }
+}
+
+/**
+ * Have the error handler told of a failure, by the next progress.
+ */
+static inline void uct_replay_origin_announce(uct_replay_mover_t *mover,
+                                              uct_replay_origin_t *origin,
+                                              ucs_status_t status)
+{
+    origin->new_failure     = status;
+    mover->has_new_failures = 1;
+}
+
+/**
+ * Record the failure of operation @a sn, for the error handler and for flushes.
+ */
+void uct_replay_origin_fail(uct_replay_mover_t *mover,
+                            uct_replay_origin_t *origin, uint64_t sn,
+                            ucs_status_t status);
 
 /**
  * Complete up to @a budget operations and flushes.

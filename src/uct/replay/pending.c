@@ -45,9 +45,13 @@ int uct_replay_ep_has_resources(const uct_replay_ep_t *ep)
 {
     const uct_replay_mover_t *mover = &uct_replay_ep_iface(ep)->mover;
 
+    if (ep->client != NULL) {
+        return uct_replay_client_has_resources(ep->client);
+    }
+
     return uct_replay_mover_has_room(mover, UCT_REPLAY_MAX_OP_PIECES) &&
            (mover->num_flushes < UCT_REPLAY_MAX_FLUSHES) &&
-           uct_replay_mailbox_has_room(ep->peer) &&
+           uct_replay_mailbox_has_room(ep->mailbox) &&
            !uct_replay_ep_is_fenced(ep);
 }
 
@@ -55,16 +59,23 @@ ucs_status_t uct_replay_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req,
                                        unsigned flags)
 {
     uct_replay_ep_t *ep = uct_replay_ep(tl_ep);
+    int must_retry;
 
     /* On a closing endpoint, the retry fails for good */
-    if (ep->is_closing ||
-        (!uct_replay_ep_must_queue(ep) && uct_replay_ep_has_resources(ep))) {
+    uct_replay_guard_enter(uct_replay_ep_guard(ep));
+    must_retry = ep->is_closing || (!uct_replay_ep_must_queue(ep) &&
+                                    uct_replay_ep_has_resources(ep));
+    uct_replay_guard_leave(uct_replay_ep_guard(ep));
+    if (must_retry) {
         return UCS_ERR_BUSY;
     }
 
     uct_replay_pending_insert(ep, ep->pending.prev, req);
-    uct_replay_mailbox_wake(uct_replay_ep_iface(ep)->mailbox,
-                            UCT_REPLAY_WAKE_ON_WORK);
+    if (ep->client != NULL) {
+        uct_replay_client_await(ep->client);
+    }
+
+    uct_replay_ep_wake(ep);
     return UCS_OK;
 }
 
@@ -100,7 +111,7 @@ uct_replay_ep_resume_one(uct_replay_iface_t *iface, uct_replay_ep_t *ep)
     if (status != UCS_OK) {
         uct_replay_pending_insert(ep, &ep->pending, req);
     } else if (ep->has_pending_fence) {
-        ep->origin.fence_sn   = ep->origin.last_sn;
+        uct_replay_ep_set_fence(ep);
         ep->has_pending_fence = !ucs_list_is_empty(&ep->pending);
     }
 

@@ -17,8 +17,6 @@
 /* Beside someone else's pin, a gap this small is left to the staging ring */
 #define UCT_REPLAY_PIN_MIN_SPLIT 256
 
-#define UCT_REPLAY_PIN_UCM_PRIORITY 1000
-
 typedef struct {
     ucs_list_link_t link;
     uint64_t start;
@@ -114,8 +112,7 @@ static void uct_replay_pin_install_hook(void)
 {
     pthread_atfork(uct_replay_pin_before_fork, uct_replay_pin_after_fork,
                    uct_replay_pin_in_child);
-    if (ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED,
-                              UCT_REPLAY_PIN_UCM_PRIORITY,
+    if (ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, UCT_REPLAY_UCM_PRIORITY,
                               uct_replay_pin_unmap_hook, NULL) != UCS_OK) {
         uct_replay_log(UCS_LOG_LEVEL_DIAG,
                        "UCX's memory events are off, so memory that is freed "

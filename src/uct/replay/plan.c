@@ -9,12 +9,6 @@
 
 #include "plan.h"
 
-/* A staged transfer goes in about this many batches, within these sizes: enough
- * for the link and the threads to overlap, and few enough for an efficient DMA
- */
-#define UCT_REPLAY_STAGED_STEPS 8
-#define UCT_REPLAY_STAGED_MIN   (128 * UCS_KBYTE)
-#define UCT_REPLAY_STAGED_MAX   (2 * UCS_MBYTE)
 /* The link is idle until the first batch is staged, so they double from this */
 #define UCT_REPLAY_STAGED_FIRST (512 * UCS_KBYTE)
 
@@ -341,12 +335,9 @@ static size_t uct_replay_plan_staged_budget(const uct_replay_queue_t *queue)
     const size_t ramp = ucs_max(queue->staged_bytes, UCT_REPLAY_STAGED_FIRST);
     const size_t most = ucs_min(ucs_min(ramp, UCT_REPLAY_STAGED_MAX),
                                 queue->mover->staging.size / 4);
-    const size_t even = (queue->staged_bytes + queue->open_bytes) /
-                        UCT_REPLAY_STAGED_STEPS;
 
-    /* A round size keeps the batches of one piece as aligned as it is */
-    return ucs_max(ucs_min(even, most) / UCT_REPLAY_STAGED_MIN, 1) *
-           UCT_REPLAY_STAGED_MIN;
+    return uct_replay_staged_step(queue->staged_bytes + queue->open_bytes,
+                                  most);
 }
 
 static int uct_replay_planner_is_large_and_pinned(uct_replay_planner_t *planner)

@@ -11,6 +11,11 @@
 
 #include <sys/eventfd.h>
 
+#define UCT_REPLAY_NUM_TURNS 3
+
+/* In ticks, so about 0.3 ms */
+#define UCT_REPLAY_LINGER UCS_BIT(20)
+
 /* The handler may destroy any endpoint, so each call starts the search anew */
 static void uct_replay_iface_announce_failures(uct_replay_iface_t *iface)
 {
@@ -32,37 +37,88 @@ static void uct_replay_iface_announce_failures(uct_replay_iface_t *iface)
     }
 }
 
+static unsigned
+uct_replay_iface_retire(uct_replay_iface_t *iface, unsigned budget)
+{
+    uct_replay_mover_t *mover = &iface->mover;
+
+    if (ucs_unlikely(mover->has_new_failures)) {
+        uct_replay_iface_announce_failures(iface);
+    }
+
+    return ((mover->num_ops > 0) || (mover->num_flushes > 0)) ?
+                   uct_replay_mover_retire(mover, budget) :
+                   0;
+}
+
+static unsigned
+uct_replay_iface_poll_peers(uct_replay_iface_t *iface, unsigned budget)
+{
+    const unsigned count = uct_replay_hub_poll(&iface->hub, budget);
+
+    if (ucs_unlikely(iface->mover.has_new_failures)) {
+        uct_replay_iface_announce_failures(iface);
+    }
+
+    return count;
+}
+
+static UCS_F_ALWAYS_INLINE unsigned
+uct_replay_iface_take_turn(uct_replay_iface_t *iface, unsigned turn, unsigned budget)
+{
+    switch (turn % UCT_REPLAY_NUM_TURNS) {
+    case 0:
+        return uct_replay_iface_retire(iface, budget);
+    case 1:
+        return (uct_replay_mailbox_peek(iface->mailbox) != NULL) ?
+                       uct_replay_iface_receive(iface, budget) :
+                       0;
+    default:
+        return uct_replay_iface_poll_peers(iface, budget);
+    }
+}
+
+/* Of completions, messages and other processes, whichever ends the budget is
+ * the last to get at the next one */
+static unsigned uct_replay_iface_share_budget(uct_replay_iface_t *iface, unsigned budget)
+{
+    const unsigned first = iface->first_turn;
+    unsigned count       = 0;
+    unsigned turn, taken;
+
+    for (turn = first; turn < (first + UCT_REPLAY_NUM_TURNS); ++turn) {
+        taken  = uct_replay_iface_take_turn(iface, turn, budget - count);
+        count += taken;
+        if (ucs_unlikely(count == budget) && (taken > 0)) {
+            iface->first_turn = (turn + 1) % UCT_REPLAY_NUM_TURNS;
+        }
+    }
+
+    return count;
+}
+
 unsigned uct_replay_iface_progress(uct_iface_h tl_iface)
 {
     uct_replay_iface_t *iface = uct_replay_iface(tl_iface);
     uct_replay_mover_t *mover = &iface->mover;
     const unsigned budget     = mover->settings.max_poll;
-    unsigned count            = 0;
+    unsigned count;
 
-    if ((mover->num_ops > 0) || (mover->num_flushes > 0)) {
+    uct_replay_guard_enter(&iface->hub.guard);
+    if (mover->num_ops > 0) {
         uct_replay_mover_pump(mover);
-        if (ucs_unlikely(mover->has_new_failures)) {
-            uct_replay_iface_announce_failures(iface);
-        }
-
-        /* Messages and completions take turns at being first to the budget */
-        iface->receives_first = !iface->receives_first;
-        if (iface->receives_first) {
-            count = uct_replay_iface_receive(iface, budget);
-        }
-
-        count += uct_replay_mover_retire(mover, budget - count);
     }
 
-    count += uct_replay_iface_receive(iface, budget - count);
-
+    count = uct_replay_iface_share_budget(iface, budget);
     if (!ucs_list_is_empty(&iface->waiting_eps)) {
         /* A request may have ended, so the caller must not go to sleep */
         count += uct_replay_iface_resume(iface);
         uct_replay_mover_issue(mover);
     }
+    uct_replay_guard_leave(&iface->hub.guard);
 
-    return ucs_min(count, budget);
+    return (count == 0) ? (unsigned)iface->hub.has_work :
+                          ucs_min(count, budget);
 }
 
 static int uct_replay_iface_can_resume(uct_replay_iface_t *iface)
@@ -70,7 +126,10 @@ static int uct_replay_iface_can_resume(uct_replay_iface_t *iface)
     uct_replay_ep_t *ep;
 
     ucs_list_for_each(ep, &iface->waiting_eps, waiting_link) {
-        ep->peer->has_waiters = 1;
+        if (ep->mailbox != NULL) {
+            ep->mailbox->has_waiters = 1;
+        }
+
         if (uct_replay_ep_has_resources(ep)) {
             return 1;
         }
@@ -83,9 +142,9 @@ static int uct_replay_iface_can_resume(uct_replay_iface_t *iface)
  * Staged copies and fences need progress to go on, so the descriptor fires for
  * the interface's own work whichever events were asked for.
  */
-ucs_status_t uct_replay_iface_event_arm(uct_iface_h tl_iface, unsigned events)
+static ucs_status_t
+uct_replay_iface_arm(uct_replay_iface_t *iface, unsigned events)
 {
-    uct_replay_iface_t *iface     = uct_replay_iface(tl_iface);
     uct_replay_mailbox_t *mailbox = iface->mailbox;
     const int wants_messages = events & (UCT_EVENT_RECV | UCT_EVENT_RECV_SIG);
     eventfd_t signals;
@@ -99,11 +158,31 @@ ucs_status_t uct_replay_iface_event_arm(uct_iface_h tl_iface, unsigned events)
                                      UCT_REPLAY_WAKE_ON_ROOM);
 
     uct_replay_mover_pump(&iface->mover);
-    if (uct_replay_mover_can_retire(&iface->mover) ||
+    if ((uct_replay_hub_arm(&iface->hub) != UCS_OK) ||
+        uct_replay_mover_can_retire(&iface->mover) ||
         (wants_messages && (uct_replay_mailbox_peek(mailbox) != NULL)) ||
         uct_replay_iface_can_resume(iface)) {
         return UCS_ERR_BUSY;
     }
 
     return uct_replay_mover_notify(&iface->mover, mailbox->fd);
+}
+
+ucs_status_t uct_replay_iface_event_arm(uct_iface_h tl_iface, unsigned events)
+{
+    uct_replay_iface_t *iface = uct_replay_iface(tl_iface);
+    ucs_status_t status;
+
+    /* Until a message comes, UCP polls an interface only while it cannot arm
+     * it. A stream of puts would then wait for UCP's event thread at every
+     * pause. */
+    if (iface->is_opened_by_ucp && !iface->is_polled &&
+        ((uct_replay_ticks() - iface->hub.moved_at) < UCT_REPLAY_LINGER)) {
+        return UCS_ERR_BUSY;
+    }
+
+    uct_replay_guard_enter(&iface->hub.guard);
+    status = uct_replay_iface_arm(iface, events);
+    uct_replay_guard_leave(&iface->hub.guard);
+    return status;
 }

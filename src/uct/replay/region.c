@@ -71,7 +71,9 @@ ucs_status_t uct_replay_region_get(uct_md_h md, uct_replay_region_t **region_p)
         region->key             = region->next_key;
         region->md              = md;
         region->is_pinned       = 0;
+        region->is_offered      = 0;
         region->is_allocated    = 0;
+        region->file            = -1;
         *region_p               = region;
     }
     pthread_mutex_unlock(&uct_replay_region_lock);
@@ -113,15 +115,22 @@ unsigned uct_replay_region_for_each(uct_md_h md,
     return count;
 }
 
+uint64_t uct_replay_random(void)
+{
+    uint64_t value;
+
+    if (getrandom(&value, sizeof(value), GRND_NONBLOCK) == sizeof(value)) {
+        return value;
+    }
+
+    return ucs_get_system_id() ^ (uintptr_t)&value ^ (uct_replay_nsec() << 16);
+}
+
 static uint64_t uct_replay_process_seed;
 
 static void uct_replay_process_seed_init(void)
 {
-    if (getrandom(&uct_replay_process_seed, sizeof(uct_replay_process_seed),
-                  GRND_NONBLOCK) != sizeof(uct_replay_process_seed)) {
-        uct_replay_process_seed = ucs_get_system_id() ^
-                                  (uintptr_t)&uct_replay_process_seed;
-    }
+    uct_replay_process_seed = uct_replay_random();
 }
 
 uint64_t uct_replay_process_id(void)

@@ -11,6 +11,7 @@
 #ifndef UCT_REPLAY_REGION_H_
 #define UCT_REPLAY_REGION_H_
 
+#include "peer/share.h"
 #include "pin.h"
 
 #include <uct/api/uct.h>
@@ -25,9 +26,15 @@ typedef struct uct_replay_region {
     /* What is at start. UCP rounds ranges up, so this may end sooner. */
     uct_replay_mem_t mem;
     _Atomic uct_md_h md;
+    /* What other processes may do, and how many of their copies use it */
+    atomic_uint peer_access;
+    atomic_uint num_uses;
     int is_pinned;
+    int is_offered;
     int is_allocated;
+    int file; /* behind an allocation that peers can map, or -1 */
     uct_replay_pin_range_t pin;
+    uct_replay_share_offer_t offer;
     uint64_t next_key;
     struct uct_replay_region *next_free;
 } uct_replay_region_t;
@@ -52,6 +59,12 @@ unsigned
 uct_replay_region_for_each(uct_md_h md,
                            ucs_status_t (*func)(uct_replay_region_t *));
 
+static inline int uct_replay_key_is_possible(uint64_t key)
+{
+    return (key != 0) && (((uint32_t)key / UCT_REPLAY_REGION_CHUNK_SIZE) <
+                          UCT_REPLAY_REGION_MAX_CHUNKS);
+}
+
 /**
  * @return The region that has this key now, or NULL.
  */
@@ -60,8 +73,7 @@ static inline uct_replay_region_t *uct_replay_region_find(uint64_t key)
     const uint32_t slot = (uint32_t)key;
     uct_replay_region_t *chunk, *region;
 
-    if ((key == 0) || ((slot / UCT_REPLAY_REGION_CHUNK_SIZE) >=
-                       UCT_REPLAY_REGION_MAX_CHUNKS)) {
+    if (!uct_replay_key_is_possible(key)) {
         return NULL;
     }
 
@@ -79,5 +91,16 @@ static inline uct_replay_region_t *uct_replay_region_find(uint64_t key)
  *         children included. Keys and addresses carry it.
  */
 uint64_t uct_replay_process_id(void);
+
+/**
+ * An unpacked key is its region's key xor this mask, which is zero for our own.
+ * Used on the wrong process, it then has a generation that finds nothing.
+ */
+static inline uint64_t uct_replay_key_mask(uint64_t process_id)
+{
+    return (process_id ^ uct_replay_process_id()) << 32;
+}
+
+uint64_t uct_replay_random(void);
 
 #endif

@@ -13,6 +13,20 @@
 
 #define UCT_REPLAY_KNOWN_RANGES 8
 
+typedef enum {
+    UCT_REPLAY_PUT,
+    UCT_REPLAY_GET
+} uct_replay_verb_t;
+
+/* One contiguous part of a call */
+typedef struct {
+    uint64_t local_addr;
+    uct_mem_h memh;
+    uint64_t remote_addr;
+    uct_rkey_t rkey;
+    size_t length;
+} uct_replay_part_t;
+
 /*
  * Asking the driver takes longer than moving a row, and UCP passes no handle
  * for a local buffer. So a worker remembers the registered host ranges that it

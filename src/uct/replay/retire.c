@@ -35,32 +35,24 @@ ucs_status_t uct_replay_flush_pool_init(uct_replay_mover_t *mover)
     return ucs_mpool_init(&params, &mover->flush_pool);
 }
 
-static void uct_replay_complete(uct_completion_t *comp)
-{
-    if ((comp != NULL) && (--comp->count == 0)) {
-        comp->func(comp);
-    }
-}
-
 static int uct_replay_flush_covers(const uct_replay_origin_t *flushed,
                                    const uct_replay_origin_t *origin)
 {
     return (flushed == NULL) || (flushed == origin);
 }
 
-static void uct_replay_origin_fail(uct_replay_mover_t *mover,
-                                   uct_replay_origin_t *origin, uint64_t sn,
-                                   ucs_status_t status)
+void uct_replay_origin_fail(uct_replay_mover_t *mover,
+                            uct_replay_origin_t *origin, uint64_t sn,
+                            ucs_status_t status)
 {
     uct_replay_flush_t *flush;
 
     if (origin->error == UCS_OK) {
-        origin->error           = status;
-        origin->new_failure     = status;
-        mover->has_new_failures = 1;
-        origin->first_error_sn  = sn;
-        origin->last_error_sn   = sn;
+        origin->error          = status;
+        origin->first_error_sn = sn;
+        origin->last_error_sn  = sn;
         ucs_list_add_tail(&mover->failed_origins, &origin->error_link);
+        uct_replay_origin_announce(mover, origin, status);
     }
 
     origin->first_error_sn = ucs_min(origin->first_error_sn, sn);
@@ -100,10 +92,11 @@ void uct_replay_queue_fail(uct_replay_queue_t *queue, uint64_t first,
             uct_completion_update_status(entry->comp, status);
         }
 
-        /* A short copy returns its status to the caller */
-        if (!queue->key.is_short) {
+        if (!entry->origin->is_internal) {
             uct_replay_origin_fail(queue->mover, entry->origin, entry->sn,
                                    status);
+        } else if (entry->origin->error == UCS_OK) {
+            entry->origin->error = status;
         }
     }
 }
@@ -137,7 +130,7 @@ ucs_status_t uct_replay_mover_flush(uct_replay_mover_t *mover,
 {
     uct_replay_flush_t *flush;
 
-    if (((origin != NULL) ? origin->num_ops : mover->num_ops) == 0) {
+    if (((origin != NULL) ? origin->num_ops : mover->num_flushable_ops) == 0) {
         return uct_replay_flush_errors(mover, origin, UINT64_MAX);
     }
 
@@ -203,11 +196,13 @@ static int uct_replay_queue_can_retire(uct_replay_queue_t *queue)
     return queue->head != uct_replay_queue_landed(queue);
 }
 
-static void uct_replay_entry_complete(uct_replay_entry_t *entry)
+static void
+uct_replay_entry_complete(uct_replay_mover_t *mover, uct_replay_entry_t *entry)
 {
     if (entry->origin != NULL) {
         --entry->origin->num_ops;
-        entry->origin = NULL;
+        mover->num_flushable_ops -= !entry->origin->is_internal;
+        entry->origin             = NULL;
         uct_replay_complete(entry->comp);
     }
 }
@@ -219,7 +214,7 @@ uct_replay_queue_retire(uct_replay_queue_t *queue, unsigned budget)
 
     for (count = 0; (count < budget) && uct_replay_queue_can_retire(queue);
          ++count) {
-        uct_replay_entry_complete(uct_replay_queue_pull(queue));
+        uct_replay_entry_complete(queue->mover, uct_replay_queue_pull(queue));
     }
 
     return count;
@@ -280,7 +275,8 @@ int uct_replay_mover_can_retire(uct_replay_mover_t *mover)
 {
     unsigned num_ready;
 
-    return (uct_replay_mover_next_turn(mover, &num_ready) != NULL) ||
+    return mover->has_new_failures ||
+           (uct_replay_mover_next_turn(mover, &num_ready) != NULL) ||
            (uct_replay_flush_ready(mover) != NULL);
 }
 
@@ -299,7 +295,7 @@ static void uct_replay_queue_detach(uct_replay_queue_t *queue,
                 entry->comp = NULL;
             }
 
-            uct_replay_entry_complete(entry);
+            uct_replay_entry_complete(queue->mover, entry);
         }
     }
 }

@@ -9,13 +9,9 @@
 
 #include "ep.h"
 
-typedef enum {
-    UCT_REPLAY_PUT,
-    UCT_REPLAY_GET
-} uct_replay_verb_t;
-
 typedef struct {
     uct_replay_ep_t *ep;
+    uct_replay_client_t *client; /* takes the parts, if it has begun */
     uct_replay_verb_t verb;
     int is_blocking;
     uct_replay_op_t op;
@@ -25,15 +21,6 @@ typedef struct {
     const uct_replay_mem_t *dst;
     const uct_replay_mem_t *src;
 } uct_replay_rma_t;
-
-/* One contiguous part of a call */
-typedef struct {
-    uint64_t local_addr;
-    uct_mem_h memh;
-    uint64_t remote_addr;
-    uct_rkey_t rkey;
-    size_t length;
-} uct_replay_part_t;
 
 /* A scatter-gather list, as arrays of the members of its parts */
 typedef struct {
@@ -54,16 +41,37 @@ uct_replay_rma_init(uct_replay_rma_t *rma, uct_ep_h tl_ep,
     uct_replay_iface_t *iface = uct_replay_iface(tl_ep->iface);
 
     rma->ep          = uct_replay_ep(tl_ep);
+    rma->client      = NULL;
     rma->verb        = verb;
     rma->is_blocking = 0;
     rma->op = (uct_replay_op_t){&iface->mover, &rma->ep->origin, comp, NULL, 0};
     uct_replay_side_init(&rma->local, "local", &iface->known);
     uct_replay_side_init(&rma->remote, "remote", &iface->known);
+    uct_replay_guard_enter(&iface->hub.guard);
+}
+
+static ucs_status_t
+uct_replay_rma_begin_client(uct_replay_rma_t *rma, int is_blocking)
+{
+    const ucs_status_t status = rma->ep->is_closing ?
+                                        UCS_ERR_CANCELED :
+                                uct_replay_ep_must_queue(rma->ep) ?
+                                        UCS_ERR_NO_RESOURCE :
+                                        uct_replay_client_begin(rma->ep->client,
+                                                                rma->verb,
+                                                                is_blocking);
+
+    rma->client = (status == UCS_OK) ? rma->ep->client : NULL;
+    return status;
 }
 
 /* Makes each part land before it returns, which needs no resources */
 static ucs_status_t uct_replay_rma_begin_blocking(uct_replay_rma_t *rma)
 {
+    if (rma->ep->client != NULL) {
+        return uct_replay_rma_begin_client(rma, 1);
+    }
+
     if (rma->ep->has_pending_fence && uct_replay_ep_must_queue(rma->ep)) {
         return UCS_ERR_NO_RESOURCE;
     }
@@ -82,6 +90,10 @@ uct_replay_rma_begin(uct_replay_rma_t *rma, size_t num_parts, int has_key)
         uct_replay_error("an operation may have at most %d parts",
                          UCT_REPLAY_MAX_OP_PIECES);
         return UCS_ERR_EXCEEDS_LIMIT;
+    }
+
+    if (rma->ep->client != NULL) {
+        return uct_replay_rma_begin_client(rma, 0);
     }
 
     if (ucs_likely(!uct_replay_ep_must_queue(rma->ep) &&
@@ -109,6 +121,10 @@ uct_replay_rma_add(uct_replay_rma_t *rma, const uct_replay_part_t *part)
     rma->dst = rma->src = NULL;
     if (part->length == 0) {
         return UCS_OK;
+    }
+
+    if (rma->client != NULL) {
+        return uct_replay_client_add(rma->client, part);
     }
 
     if (part->rkey != UCT_INVALID_RKEY) {
@@ -157,19 +173,24 @@ uct_replay_rma_add(uct_replay_rma_t *rma, const uct_replay_part_t *part)
 static UCS_F_ALWAYS_INLINE ucs_status_t
 uct_replay_rma_end(uct_replay_rma_t *rma, ucs_status_t status)
 {
-    if (ucs_unlikely(status != UCS_OK)) {
+    if (rma->client != NULL) {
+        status = uct_replay_client_end(rma->client, status, rma->op.comp);
+    } else if (ucs_likely(status == UCS_OK)) {
+        status = uct_replay_op_commit(&rma->op);
+    } else {
         if (rma->op.is_ucp_staging) {
             uct_replay_ucp_staging_check(status);
         }
 
         uct_replay_op_abort(&rma->op);
-        return status;
     }
 
-    /* UCP polls no interface that it has armed, until the descriptor fires */
-    uct_replay_mailbox_wake(uct_replay_ep_iface(rma->ep)->mailbox,
-                            UCT_REPLAY_WAKE_ON_WORK);
-    return uct_replay_op_commit(&rma->op);
+    uct_replay_guard_leave(uct_replay_ep_guard(rma->ep));
+    if ((status == UCS_INPROGRESS) || (rma->ep->client != NULL)) {
+        uct_replay_ep_wake(rma->ep);
+    }
+
+    return status;
 }
 
 static ucs_status_t uct_replay_rma_short(uct_ep_h ep, uct_replay_verb_t verb,
@@ -183,7 +204,9 @@ static ucs_status_t uct_replay_rma_short(uct_ep_h ep, uct_replay_verb_t verb,
 
     uct_replay_rma_init(&rma, ep, verb, NULL);
     status = uct_replay_rma_begin_blocking(&rma);
-    return (status == UCS_OK) ? uct_replay_rma_add(&rma, &part) : status;
+    return uct_replay_rma_end(&rma, (status == UCS_OK) ?
+                                            uct_replay_rma_add(&rma, &part) :
+                                            status);
 }
 
 ucs_status_t uct_replay_ep_put_short(uct_ep_h ep, const void *buffer,
@@ -226,12 +249,28 @@ ucs_status_t uct_replay_ep_get_bcopy(uct_ep_h ep, uct_unpack_callback_t unpack,
                                      uct_completion_t *comp)
 {
     _Alignas(max_align_t) char bounce[UCT_REPLAY_BCOPY_MAX];
+    uct_replay_rma_t rma;
     ucs_status_t status;
 
     if (length > sizeof(bounce)) {
         uct_replay_error("a buffered get of %zu bytes exceeds the limit of %zu",
                          length, sizeof(bounce));
         return UCS_ERR_INVALID_PARAM;
+    }
+
+    if ((uct_replay_ep(ep)->client != NULL) && (length > 0)) {
+        uct_replay_rma_init(&rma, ep, UCT_REPLAY_GET, comp);
+        status = uct_replay_rma_begin_client(&rma, 0);
+        if (status == UCS_OK) {
+            status = uct_replay_client_add_bounce(
+                    rma.client,
+                    (uct_replay_part_t){.remote_addr = remote_addr,
+                                        .rkey        = rkey,
+                                        .length      = length},
+                    unpack, arg);
+        }
+
+        return uct_replay_rma_end(&rma, status);
     }
 
     status = uct_replay_ep_get_short(ep, bounce, length, remote_addr, rkey);
@@ -288,6 +327,7 @@ uct_replay_rma_zcopy(uct_ep_h ep, uct_replay_verb_t verb, const uct_iov_t *iov,
 
     uct_replay_rma_init(&rma, ep, verb, comp);
     rma.op.is_ucp_staging = (rkey == UCT_INVALID_RKEY) &&
+                            (rma.ep->client == NULL) &&
                             uct_replay_iface(ep->iface)->is_opened_by_ucp;
     status = uct_replay_rma_begin(&rma, num_parts, rkey != UCT_INVALID_RKEY);
     for (i = 0; (i < iovcnt) && (status == UCS_OK); ++i) {

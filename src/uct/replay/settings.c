@@ -65,7 +65,7 @@ ucs_config_field_t uct_replay_iface_config_table[] = {
      UCT_REPLAY_SETTING(max_events),
      UCT_REPLAY_CONFIG_TYPE_RANGE(.min = 1, .max = 1 << 16)},
 
-    {"BW", "25GBs,d2d:500GBs,h2h:12GBs",
+    {"BW", "25GBs,h2h:12GBs",
      "Bandwidth from which UCP chooses protocols and lanes. A value without a\n"
      "key serves each direction that has none of its own.",
      0,
@@ -116,6 +116,12 @@ ucs_config_field_t uct_replay_iface_config_table[] = {
      "on its queue, is left to the driver and not staged.",
      UCT_REPLAY_SETTING(staging_thresh),
      UCT_REPLAY_CONFIG_TYPE_RANGE(.max = UCS_GBYTE, .is_bytes = 1)},
+
+    {"SHARE_MAX", "8G",
+     "Largest shared mapping that a peer maps and pins whole although it is not\n"
+     "registered, as under MPI. Data in a larger one is copied.",
+     UCT_REPLAY_SETTING(share_max),
+     UCT_REPLAY_CONFIG_TYPE_RANGE(.max = 64 * UCS_TBYTE, .is_bytes = 1)},
 
     {NULL}
 };

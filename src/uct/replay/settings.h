@@ -24,6 +24,7 @@ typedef struct {
     size_t dma_thresh;
     size_t staging_size;
     size_t staging_thresh;
+    size_t share_max;
     size_t kernel_blocks;
     int kernel;
     double bandwidth[UCT_REPLAY_NUM_DIRECTIONS];

@@ -13,7 +13,16 @@
 
 #include "pin.h"
 
+#include "uct/engine/util.h"
+
 #define UCT_REPLAY_STAGING_ALIGN 128ul
+
+/* A staged transfer goes in about this many batches, within these sizes: enough
+ * for the link and the threads to overlap, and few enough for an efficient DMA
+ */
+#define UCT_REPLAY_STAGED_STEPS 8
+#define UCT_REPLAY_STAGED_MIN   (128 * UCS_KBYTE)
+#define UCT_REPLAY_STAGED_MAX   (2 * UCS_MBYTE)
 
 typedef struct {
     ucs_list_link_t link;
@@ -60,7 +69,19 @@ void uct_replay_staging_free(uct_replay_staging_t *staging,
 
 static inline size_t uct_replay_staging_align(size_t size)
 {
-    return (size + UCT_REPLAY_STAGING_ALIGN - 1) & -UCT_REPLAY_STAGING_ALIGN;
+    return uct_replay_align_up(size, UCT_REPLAY_STAGING_ALIGN);
+}
+
+/**
+ * @return The size of the batches in which to stage @a length bytes.
+ */
+static inline size_t uct_replay_staged_step(size_t length, size_t most)
+{
+    /* A round size keeps the batches of one piece as aligned as it is */
+    return ucs_max(ucs_min(length / UCT_REPLAY_STAGED_STEPS, most) /
+                           UCT_REPLAY_STAGED_MIN,
+                   1) *
+           UCT_REPLAY_STAGED_MIN;
 }
 
 #endif

@@ -123,11 +123,12 @@ static void uct_replay_queue_commit(uct_replay_queue_t *queue,
                                  fence_sn, pieces_end, op->is_ucp_staging};
     ++mover->num_ops;
     ++op->origin->num_ops;
-    mover->num_open_pieces += queue->num_reserved;
-    queue->open_bytes      += queue->reserved_bytes;
-    queue->pieces_tail      = pieces_end;
-    queue->num_reserved     = 0;
-    queue->reserved_bytes   = 0;
+    mover->num_flushable_ops += !op->origin->is_internal;
+    mover->num_open_pieces   += queue->num_reserved;
+    queue->open_bytes        += queue->reserved_bytes;
+    queue->pieces_tail        = pieces_end;
+    queue->num_reserved       = 0;
+    queue->reserved_bytes     = 0;
 }
 
 /* Waiting for company pays only behind work that keeps the link busy */
@@ -167,14 +168,30 @@ ucs_status_t uct_replay_op_commit(uct_replay_op_t *op)
     return UCS_INPROGRESS;
 }
 
+ucs_status_t
+uct_replay_mover_copy(uct_replay_mover_t *mover, uct_replay_origin_t *origin,
+                      const uct_replay_copy_t *copy,
+                      const uct_replay_mem_t *dst, const uct_replay_mem_t *src)
+{
+    uct_replay_op_t op        = {.mover = mover, .origin = origin};
+    const ucs_status_t status = uct_replay_op_reserve(&op, &copy->dst,
+                                                      &copy->src, &copy->length,
+                                                      1, dst, src, 0);
+
+    if (ucs_likely(status == UCS_OK)) {
+        uct_replay_op_commit(&op);
+    }
+
+    return status;
+}
+
 ucs_status_t uct_replay_mover_copy_now(uct_replay_mover_t *mover,
                                        const uct_replay_copy_t *copy,
                                        const uct_replay_mem_t *dst,
                                        const uct_replay_mem_t *src)
 {
-    uct_replay_origin_t origin = {0};
-    uct_completion_t comp      = {0};
-    uct_replay_op_t op = {.mover = mover, .origin = &origin, .comp = &comp};
+    uct_replay_origin_t origin = {.is_internal = 1};
+    uct_replay_op_t op         = {.mover = mover, .origin = &origin};
     uct_replay_queue_t *queue;
     ucs_status_t status;
 
@@ -198,5 +215,5 @@ ucs_status_t uct_replay_mover_copy_now(uct_replay_mover_t *mover,
     }
 
     uct_replay_queue_pull(queue);
-    return comp.status;
+    return origin.error;
 }

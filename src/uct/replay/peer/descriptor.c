@@ -1,0 +1,91 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "config.h"
+
+#include "descriptor.h"
+
+#include "uct/engine/util.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+#include <unistd.h>
+
+static pthread_mutex_t uct_replay_descriptor_lock = PTHREAD_MUTEX_INITIALIZER;
+static UCS_LIST_HEAD(uct_replay_descriptors);
+
+static void uct_replay_descriptor_lock_all(void)
+{
+    pthread_mutex_lock(&uct_replay_descriptor_lock);
+}
+
+static void uct_replay_descriptor_unlock_all(void)
+{
+    pthread_mutex_unlock(&uct_replay_descriptor_lock);
+}
+
+static void uct_replay_descriptor_in_child(void)
+{
+    uct_replay_descriptor_t *descriptor;
+
+    ucs_list_for_each(descriptor, &uct_replay_descriptors, link) {
+        close(descriptor->fd);
+        descriptor->fd = -1;
+    }
+
+    ucs_list_head_init(&uct_replay_descriptors);
+    uct_replay_descriptor_unlock_all();
+}
+
+static void uct_replay_descriptor_watch_forks(void)
+{
+    pthread_atfork(uct_replay_descriptor_lock_all,
+                   uct_replay_descriptor_unlock_all,
+                   uct_replay_descriptor_in_child);
+}
+
+void uct_replay_descriptor_begin(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, uct_replay_descriptor_watch_forks);
+    uct_replay_descriptor_lock_all();
+}
+
+int uct_replay_descriptor_end(uct_replay_descriptor_t *descriptor, int fd)
+{
+    descriptor->fd = fd;
+    if (fd >= 0) {
+        ucs_list_add_tail(&uct_replay_descriptors, &descriptor->link);
+    }
+
+    uct_replay_descriptor_unlock_all();
+    return fd >= 0;
+}
+
+void uct_replay_descriptor_close(uct_replay_descriptor_t *descriptor)
+{
+    if (descriptor->fd >= 0) {
+        uct_replay_descriptor_lock_all();
+        ucs_list_del(&descriptor->link);
+        close(descriptor->fd);
+        descriptor->fd = -1;
+        uct_replay_descriptor_unlock_all();
+    }
+}
+
+ucs_status_t uct_replay_system_error(const char *action, int error)
+{
+    const int is_limit = (error == EMFILE) || (error == ENFILE);
+
+    uct_replay_error("failed to %s: %s%s", action, strerror(error),
+                     is_limit ? "; raise 'ulimit -n'" : "");
+    if ((error == ENOMEM) || (error == ENOSPC) || (error == ENOBUFS)) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    return is_limit ? UCS_ERR_EXCEEDS_LIMIT : UCS_ERR_IO_ERROR;
+}

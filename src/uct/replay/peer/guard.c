@@ -1,0 +1,79 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "config.h"
+
+#include "guard.h"
+
+#include <sched.h>
+
+static pthread_rwlock_t uct_replay_guards_lock = PTHREAD_RWLOCK_INITIALIZER;
+static UCS_LIST_HEAD(uct_replay_guards);
+
+void uct_replay_guard_init(uct_replay_guard_t *guard, uct_replay_mover_t *mover)
+{
+    *guard = (uct_replay_guard_t){
+        .mover = mover, .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
+
+    pthread_rwlock_wrlock(&uct_replay_guards_lock);
+    ucs_list_add_tail(&uct_replay_guards, &guard->link);
+    pthread_rwlock_unlock(&uct_replay_guards_lock);
+}
+
+void uct_replay_guard_cleanup(uct_replay_guard_t *guard)
+{
+    pthread_rwlock_wrlock(&uct_replay_guards_lock);
+    ucs_list_del(&guard->link);
+    pthread_rwlock_unlock(&uct_replay_guards_lock);
+    pthread_mutex_destroy(&guard->lock);
+}
+
+void uct_replay_guard_use(uct_replay_guard_t *guard,
+                          uct_replay_region_t *region)
+{
+    if (!guard->is_locking) {
+        pthread_mutex_lock(&guard->lock);
+        guard->is_locking = 1;
+    }
+
+    ++guard->num_uses;
+    ++region->num_uses;
+}
+
+/* Gives up on the lock if the worker ends the region's uses by itself */
+static void uct_replay_guard_drain(uct_replay_guard_t *guard,
+                                   const uct_replay_region_t *region)
+{
+    while (region->num_uses > 0) {
+        if (pthread_mutex_trylock(&guard->lock) != 0) {
+            sched_yield();
+            continue;
+        }
+
+        if (guard->is_locking) {
+            uct_replay_mover_wait(guard->mover, guard->mover->last_sn);
+        }
+
+        pthread_mutex_unlock(&guard->lock);
+        return;
+    }
+}
+
+void uct_replay_guard_revoke(uct_replay_region_t *region)
+{
+    uct_replay_guard_t *guard;
+
+    /* A user counts itself and then reads this, all sequentially consistent */
+    region->peer_access = 0;
+    if (ucs_likely(region->num_uses == 0)) {
+        return;
+    }
+
+    pthread_rwlock_rdlock(&uct_replay_guards_lock);
+    ucs_list_for_each(guard, &uct_replay_guards, link) {
+        uct_replay_guard_drain(guard, region);
+    }
+    pthread_rwlock_unlock(&uct_replay_guards_lock);
+}

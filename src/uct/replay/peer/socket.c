@@ -1,0 +1,279 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "config.h"
+
+#include "socket.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define UCT_REPLAY_SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
+
+/* A peer that never stops sending must not keep progress from returning */
+#define UCT_REPLAY_SOCKET_MAX_NOTES 1024
+
+typedef union {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(sizeof(int))];
+} uct_replay_socket_control_t;
+
+static ucs_status_t
+uct_replay_socket_open(uct_replay_descriptor_t *descriptor, uint64_t process_id,
+                       uint64_t iface_id, struct sockaddr_un *name,
+                       socklen_t *length_p)
+{
+    *name     = (struct sockaddr_un){.sun_family = AF_UNIX};
+    *length_p = offsetof(struct sockaddr_un, sun_path) + 1 +
+                snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1,
+                         "replay_copy-%lx-%lx", process_id, iface_id);
+
+    uct_replay_descriptor_begin();
+    return uct_replay_descriptor_end(descriptor,
+                                     socket(AF_UNIX,
+                                            SOCK_SEQPACKET |
+                                                    UCT_REPLAY_SOCKET_FLAGS,
+                                            0)) ?
+                   UCS_OK :
+                   uct_replay_system_error("create a socket", errno);
+}
+
+static int uct_replay_socket_is_same_user(const uct_replay_socket_t *sock)
+{
+    struct ucred peer;
+    socklen_t length = sizeof(peer);
+
+    return (getsockopt(sock->descriptor.fd, SOL_SOCKET, SO_PEERCRED, &peer,
+                       &length) == 0) &&
+           (peer.uid == geteuid());
+}
+
+ucs_status_t uct_replay_socket_listen(uct_replay_descriptor_t *listener,
+                                      uint64_t process_id, uint64_t iface_id)
+{
+    struct sockaddr_un name;
+    ucs_status_t status;
+    socklen_t length;
+
+    status = uct_replay_socket_open(listener, process_id, iface_id, &name,
+                                    &length);
+    if ((status == UCS_OK) &&
+        ((bind(listener->fd, (struct sockaddr *)&name, length) != 0) ||
+         (listen(listener->fd, INT32_MAX) != 0))) {
+        status = uct_replay_system_error("listen for other processes", errno);
+        uct_replay_descriptor_close(listener);
+    }
+
+    return status;
+}
+
+ucs_status_t uct_replay_socket_connect(uct_replay_socket_t *sock,
+                                       uint64_t process_id, uint64_t iface_id)
+{
+    struct sockaddr_un name;
+    const char *problem;
+    ucs_status_t status;
+    socklen_t length;
+
+    *sock  = (uct_replay_socket_t){.end = UCS_INPROGRESS};
+    status = uct_replay_socket_open(&sock->descriptor, process_id, iface_id,
+                                    &name, &length);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (connect(sock->descriptor.fd, (struct sockaddr *)&name, length) != 0) {
+        problem =
+                (errno == ECONNREFUSED) ?
+                        "the peer has closed" :
+                (errno == EAGAIN) ?
+                        "too many wait for the peer to progress; raise net.core.somaxconn" :
+                        strerror(errno);
+    } else if (!uct_replay_socket_is_same_user(sock)) {
+        problem = "the peer is another user's";
+    } else {
+        return UCS_OK;
+    }
+
+    uct_replay_error("cannot connect: %s", problem);
+    uct_replay_descriptor_close(&sock->descriptor);
+    return UCS_ERR_UNREACHABLE;
+}
+
+ucs_status_t uct_replay_socket_accept(uct_replay_socket_t *sock,
+                                      const uct_replay_descriptor_t *listener)
+{
+    *sock = (uct_replay_socket_t){.end = UCS_INPROGRESS};
+
+    uct_replay_descriptor_begin();
+    if (!uct_replay_descriptor_end(&sock->descriptor,
+                                   accept4(listener->fd, NULL, NULL,
+                                           UCT_REPLAY_SOCKET_FLAGS))) {
+        return ((errno == EMFILE) || (errno == ENFILE)) ?
+                       UCS_ERR_EXCEEDS_LIMIT :
+                       UCS_ERR_NO_ELEM;
+    }
+
+    if (!uct_replay_socket_is_same_user(sock)) {
+        uct_replay_log(UCS_LOG_LEVEL_DIAG, "refused another user's process");
+        uct_replay_socket_close(sock, UCS_ERR_REJECTED);
+        return UCS_ERR_REJECTED;
+    }
+
+    return UCS_OK;
+}
+
+void uct_replay_socket_close(uct_replay_socket_t *sock, ucs_status_t status)
+{
+    uct_replay_socket_send(sock,
+                           (uct_replay_note_t){.type   = UCT_REPLAY_NOTE_BYE,
+                                               .status = status},
+                           -1);
+    uct_replay_descriptor_close(&sock->descriptor);
+    while (sock->num_files > 0) {
+        close(sock->files[--sock->num_files]);
+    }
+}
+
+ucs_status_t uct_replay_socket_send(const uct_replay_socket_t *sock,
+                                    uct_replay_note_t note, int fd)
+{
+    uct_replay_socket_control_t control = {
+        .header = {.cmsg_len   = CMSG_LEN(sizeof(fd)),
+                   .cmsg_level = SOL_SOCKET,
+                   .cmsg_type  = SCM_RIGHTS}};
+    struct iovec iov      = {&note, sizeof(note)};
+    struct msghdr message = {.msg_iov = &iov, .msg_iovlen = 1};
+
+    note.version = UCT_REPLAY_WIRE_VERSION;
+    if (fd >= 0) {
+        memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
+        message.msg_control    = &control;
+        message.msg_controllen = sizeof(control);
+    }
+
+    /* Without a descriptor, a failure means that the peer has notes to read */
+    if ((sendmsg(sock->descriptor.fd, &message, MSG_NOSIGNAL) >= 0) ||
+        (fd < 0) || (errno == EPIPE) || (errno == ECONNRESET)) {
+        return UCS_OK;
+    }
+
+    /* The limit on descriptors holds for those in sockets too */
+    return (errno == EAGAIN) ?
+                   UCS_ERR_NO_RESOURCE :
+                   uct_replay_system_error("pass a descriptor to a peer",
+                                           (errno == ETOOMANYREFS) ? EMFILE :
+                                                                     errno);
+}
+
+/* Returns how the connection ended, or UCS_INPROGRESS */
+static ucs_status_t uct_replay_socket_handle(uct_replay_socket_t *sock,
+                                             const uct_replay_note_t *note,
+                                             int *fd_p)
+{
+    const int is_file = (note->type == (sock->has_ring ? UCT_REPLAY_NOTE_FILE :
+                                                         UCT_REPLAY_NOTE_RING));
+
+    if (note->version != UCT_REPLAY_WIRE_VERSION) {
+        uct_replay_error("a peer has another version of replay_copy");
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    if (note->type == UCT_REPLAY_NOTE_KICK) {
+        return UCS_INPROGRESS;
+    }
+
+    if (note->type == UCT_REPLAY_NOTE_BYE) {
+        return ((note->status <= 0) && (note->status > UCS_ERR_LAST)) ?
+                       (ucs_status_t)note->status :
+                       UCS_ERR_IO_ERROR;
+    }
+
+    if (!is_file || (*fd_p < 0) ||
+        (sock->num_files == ucs_static_array_size(sock->files))) {
+        uct_replay_error("a peer sent a note that makes no sense");
+        return UCS_ERR_IO_ERROR;
+    }
+
+    if (!sock->has_ring) {
+        sock->has_ring        = 1;
+        sock->peer_salt       = note->salt;
+        sock->peer_process_id = note->process_id;
+    }
+
+    sock->files[sock->num_files++] = *fd_p;
+    *fd_p                          = -1;
+    return UCS_INPROGRESS;
+}
+
+/* Returns zero if no note was waiting */
+static int uct_replay_socket_receive_one(uct_replay_socket_t *sock)
+{
+    uct_replay_socket_control_t control = {0};
+    uct_replay_note_t note              = {0};
+    struct iovec iov                    = {&note, sizeof(note)};
+    /* With room for one descriptor, so that the kernel closes any others */
+    struct msghdr message = {.msg_iov        = &iov,
+                             .msg_iovlen     = 1,
+                             .msg_control    = &control,
+                             .msg_controllen = CMSG_LEN(sizeof(int))};
+    const ssize_t length  = recvmsg(sock->descriptor.fd, &message,
+                                    MSG_CMSG_CLOEXEC);
+    int fd                = -1;
+
+    if ((length < 0) && ((errno == EAGAIN) || (errno == ECONNRESET))) {
+        /* A reset is reported ahead of the notes that came before it */
+        return errno == ECONNRESET;
+    }
+
+    if (control.header.cmsg_type == SCM_RIGHTS) {
+        memcpy(&fd, CMSG_DATA(&control.header), sizeof(fd));
+    }
+
+    if (length <= 0) {
+        sock->end = UCS_ERR_CONNECTION_RESET;
+    } else if ((message.msg_flags & MSG_CTRUNC) && (fd < 0)) {
+        sock->end = uct_replay_system_error("take a peer's descriptor", EMFILE);
+    } else {
+        sock->end = uct_replay_socket_handle(sock, &note, &fd);
+    }
+
+    if (fd >= 0) {
+        close(fd);
+    }
+
+    return 1;
+}
+
+void uct_replay_socket_receive(uct_replay_socket_t *sock)
+{
+    unsigned count = 0;
+
+    while ((sock->end == UCS_INPROGRESS) &&
+           (count++ < UCT_REPLAY_SOCKET_MAX_NOTES) &&
+           uct_replay_socket_receive_one(sock)) {
+    }
+}
+
+int uct_replay_socket_take_file(uct_replay_socket_t *sock)
+{
+    int fd;
+
+    if (sock->num_files == 0) {
+        uct_replay_socket_receive(sock);
+    }
+
+    if (sock->num_files == 0) {
+        return -1;
+    }
+
+    fd = sock->files[0];
+    memmove(sock->files, sock->files + 1, --sock->num_files * sizeof(fd));
+    return fd;
+}
