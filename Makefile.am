@@ -13,4 +13,5 @@ pkgconfigdir   = $(libdir)/pkgconfig
 pkgconfig_DATA = ucx-replay.pc
 
 include src/Makefile.am
+include examples/Makefile.am
 include test/Makefile.am

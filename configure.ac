@@ -24,6 +24,7 @@ LDFLAGS=$(echo "$LDFLAGS" | sed 's/-z,now/-z,lazy/g')
 
 UCX_REPLAY_CHECK_UCX
 UCX_REPLAY_CHECK_CUDA
+UCX_REPLAY_CHECK_MPI
 
 AC_ARG_ENABLE([werror],
     [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
@@ -54,6 +55,8 @@ ucx-replay $PACKAGE_VERSION
   UCX:          $ucx_version in $UCX_PREFIX
   Engines:      host, cuda (loads the driver at run time)
   CUDA kernels: $cuda_kernels
+  Open MPI:     $have_mpi
+  UCC:          $have_ucc
   Sanitizer:    $with_sanitizer
   gtest suite:  $tests
   Plugin path:  $plugin_path (for UCX_PLUGIN_PATH)"])

@@ -148,9 +148,27 @@ ucx_replay_bench_SOURCES  = \
     src/tools/bench/main.c \
     src/tools/bench/measure.c \
     src/tools/bench/output.c \
+    src/tools/bench/session.c \
+    src/tools/bench/session.h \
     src/tools/bench/sgl.c \
     src/tools/bench/soak.c \
     src/tools/bench/sweep.c \
+    src/tools/bench/util.c \
+    src/tools/bench/xproc.c
+
+if HAVE_MPI
+bin_PROGRAMS += ucx_replay_bench_pair
+endif
+
+ucx_replay_bench_pair_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+ucx_replay_bench_pair_LDADD    = $(MPI_LIBS) -lucp -lucs
+ucx_replay_bench_pair_SOURCES  = \
+    src/uct/cuda_copy/driver.c \
+    src/tools/bench/device.c \
+    src/tools/bench/pair/cases.c \
+    src/tools/bench/pair/main.c \
+    src/tools/bench/pair/pair.h \
+    src/tools/bench/session.c \
     src/tools/bench/util.c
 
 CLEANFILES += $(kernel_image)

@@ -43,9 +43,19 @@ else
 have_kernels = 0
 endif
 
+check_PROGRAMS =
+
 if HAVE_GTEST
-check_PROGRAMS = test/ucx_replay_test
+check_PROGRAMS += test/ucx_replay_test
 endif
+
+if HAVE_MPI
+check_PROGRAMS += test/mpi_collectives
+endif
+
+test_mpi_collectives_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+test_mpi_collectives_LDADD    = $(MPI_LIBS)
+test_mpi_collectives_SOURCES  = examples/replay.c test/mpi/collectives.c
 
 test_ucx_replay_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -DHAVE_CUDA_KERNELS=$(have_kernels)
 test_ucx_replay_test_LDADD    = $(GTEST_LIBS) -lucp -luct -lucs -lucm
@@ -93,6 +103,8 @@ EXTRA_DIST += \
     test/run \
     test/tally.sh \
     test/test_layouts.py \
+    test/test_mpi.py \
+    test/test_processes.py \
     test/test_selection.py \
     test/test_settings.py \
     test/test_tools.py

@@ -1,6 +1,7 @@
 """Runs programs as a user would: in a process of their own, set up by variables."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -32,6 +33,40 @@ def run():
     return run_command
 
 
+@pytest.fixture
+def start():
+    """Starts a program that is killed, if need be, when the test ends."""
+    children = []
+
+    def start_command(command, **variables):
+        children.append(
+            subprocess.Popen(
+                command.split() if isinstance(command, str) else command,
+                env={**os.environ, **variables},
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+            )
+        )
+        return children[-1]
+
+    yield start_command
+    for child in children:
+        child.kill()
+        child.communicate()
+
+
+@pytest.fixture(scope="session")
+def has_gpu(run):
+    return "Engine cuda: available" in run("ucx_replay_info")
+
+
+@pytest.fixture(scope="session")
+def mpi():
+    if not (shutil.which("mpirun") and shutil.which("mpi_collectives")):
+        pytest.skip("the build found no Open MPI")
+
+
 @pytest.fixture(scope="session")
 def on_double(doubles):
     """The variables that put the driver double in the place of a GPU."""
@@ -43,8 +78,8 @@ def on_double(doubles):
 
 
 @pytest.fixture(scope="session")
-def gpu(run):
-    if "Engine cuda: available" not in run("ucx_replay_info"):
+def gpu(has_gpu):
+    if not has_gpu:
         pytest.skip("there is no GPU")
 
 

@@ -63,7 +63,10 @@ def test_info_gives_the_remedy(run, on_double, variables, status, remedy):
 
 @pytest.mark.parametrize("uses_double", [False, True])
 def test_bench_prints_json(run, on_double, uses_double):
-    output = run(f"ucx_replay_bench --json {SMALL}", **(on_double if uses_double else {}))
+    output = run(
+        f"ucx_replay_bench --json {SMALL} {' '.join(CASES)} sweep memory",
+        **(on_double if uses_double else {}),
+    )
     results = {result["case"]: result for result in json.loads(output)}
     for case in [*CASES, "sweep/get/pageable/single/64"]:
         assert set(results[case]) == {"case", "ours", "peer", "limit", "device"}

@@ -137,8 +137,10 @@ TEST_P(bad_input, key_of_another_process)
 
     UCS_CHECK(uct_md_mkey_pack(e->md, remote.keys.memh, packed));
     ++packed[0];
-    EXPECT_EQ(UCS_ERR_UNREACHABLE,
-              uct_rkey_unpack(replay_component(), packed, &bundle));
+    EXPECT_OK(uct_rkey_unpack(replay_component(), packed, &bundle));
+    EXPECT_EQ(UCS_ERR_INVALID_PARAM,
+              put(local.iov(8), remote.address(), bundle.rkey));
+    expect_log("not that of any registered memory");
 }
 
 TEST_P(bad_input, source_and_destination_overlap)

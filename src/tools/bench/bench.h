@@ -19,6 +19,8 @@
 
 #define BENCH_MIN_REPEATS 7
 #define BENCH_MAX_REPEATS 1001
+#define BENCH_WARMUPS     2
+#define BENCH_POISON      0xa5
 #define BENCH_ROWS_WINDOW 4096
 
 /* The least that a batch buffer holds, for the cases of fixed size */
@@ -79,7 +81,10 @@ void bench_check(ucs_status_t status, const char *what);
 void *bench_alloc(size_t size);
 double bench_now(void);
 uint64_t bench_random(void);
+uint64_t bench_random_at(uint64_t index);
 void bench_fill_random(char *buffer, size_t size);
+/* In GB/s. This sorts the times. */
+double bench_median_rate(const job_t *job, double *seconds, unsigned count);
 
 #define BENCH_CHECK(_call) bench_check(_call, #_call)
 
@@ -88,6 +93,8 @@ void bench_fill_random(char *buffer, size_t size);
 void device_open(int use_host);
 const char *device_name(void);
 int device_is_gpu(void);
+int device_has_context(void);
+void device_pin(char *buffer, size_t size);
 char *device_alloc(size_t size);
 void device_free(char *buffer);
 char *device_alloc_pinned(size_t size);
@@ -117,7 +124,7 @@ void bench_measure(bench_t *bench, job_t job, job_runner_t runner, void *arg,
 /* Runs the job once through our lane, and checks it */
 void bench_run_checked(bench_t *bench, const job_t *job);
 
-/* cases.c, sgl.c, soak.c and sweep.c */
+/* cases.c, sgl.c, soak.c, sweep.c and xproc.c */
 
 void case_rows_put(bench_t *bench);
 void case_rows_sgl(bench_t *bench);
@@ -126,6 +133,8 @@ void case_bulk_pageable(bench_t *bench);
 void case_latency(bench_t *bench);
 void case_sweep(bench_t *bench);
 void case_memory(bench_t *bench);
+/* Runs all the chosen cases between processes */
+void case_xproc(bench_t *bench);
 
 /* Whether the pattern matches the leading parts of any name in the sweep */
 int sweep_has_part(const bench_options_t *options, const char *pattern);

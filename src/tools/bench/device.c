@@ -44,6 +44,19 @@ int device_is_gpu(void)
     return device.stream != NULL;
 }
 
+int device_has_context(void)
+{
+    int is_active = 0;
+    unsigned flags;
+
+    if (uct_replay_cu_load() == NULL) {
+        BENCH_CHECK(UCT_REPLAY_CU(cuDevicePrimaryCtxGetState, 0, &flags,
+                                  &is_active));
+    }
+
+    return is_active;
+}
+
 char *device_alloc(size_t size)
 {
     uint64_t address;
@@ -65,15 +78,19 @@ void device_free(char *buffer)
     }
 }
 
+void device_pin(char *buffer, size_t size)
+{
+    if (device_is_gpu()) {
+        BENCH_CHECK(UCT_REPLAY_CU(cuMemHostRegister_v2, buffer, size, 0));
+    }
+}
+
 char *device_alloc_pinned(size_t size)
 {
     char *buffer = bench_alloc(size);
 
     bench_fill_random(buffer, size);
-    if (device_is_gpu()) {
-        BENCH_CHECK(UCT_REPLAY_CU(cuMemHostRegister_v2, buffer, size, 0));
-    }
-
+    device_pin(buffer, size);
     return buffer;
 }
 

@@ -35,6 +35,16 @@ static const bench_case_t cases[] = {
     {"latency", case_latency, "1 KiB puts, one at a time"},
     {"sweep", case_sweep, "sizes from 64 B: put and get, pinned and pageable"},
     {"memory", case_memory, "resident memory over many operations"},
+    {"xproc-shared", case_xproc,
+     "MPI send from shared memory, with no GPU context"},
+    {"xproc-malloc", case_xproc, "the same from malloc"},
+    {"xproc-rows-put", case_xproc,
+     "a ucp_put_nbx for each row, to another process"},
+    {"xproc-rows-mpi", case_xproc, "an MPI_Isend for each row"},
+    {"xproc-host", case_xproc, "8-byte messages to and fro, in host memory"},
+    {"xproc-pinned", case_xproc,
+     "MPI send with a GPU context, beside cuda_ipc"},
+    {"xproc", case_xproc, "all of those"},
     {NULL}};
 
 static void usage(FILE *stream, int exit_code)
@@ -205,7 +215,6 @@ static void bench_size_buffers(bench_t *bench, unsigned chosen)
 static void bench_open(bench_t *bench)
 {
     int is_found;
-    size_t done;
 
     setenv("UCX_TLS", UCT_REPLAY_TL_NAME, 1);
     if (plugin_load(&is_found) == NULL) {
@@ -224,6 +233,11 @@ static void bench_open(bench_t *bench)
                             device_is_gpu() ? "cuda_copy" : "self",
                             bench->batch, bench->batch_size);
     output_begin(bench);
+}
+
+static void bench_make_table(bench_t *bench)
+{
+    size_t done;
 
     bench->mirror = device_alloc_pinned(bench->batch_size);
     bench->table  = bench_alloc(bench->options.table_size);
@@ -243,10 +257,12 @@ static void bench_close(bench_t *bench)
     }
 
     lane_close(bench->ours);
-    free(bench->table);
-    device_free_pinned(bench->mirror);
+    if (bench->table != NULL) {
+        free(bench->table);
+        device_free_pinned(bench->mirror);
+    }
+
     device_free(bench->batch);
-    output_end();
 }
 
 int main(int argc, char **argv)
@@ -265,12 +281,21 @@ int main(int argc, char **argv)
 
     output_open();
     bench_open(&bench);
-    for (i = 0; cases[i].name != NULL; ++i) {
+    for (i = 0; cases[i].run != case_xproc; ++i) {
         if (chosen & UCS_BIT(i)) {
+            if (bench.table == NULL) {
+                bench_make_table(&bench);
+            }
             cases[i].run(&bench);
         }
     }
     bench_close(&bench);
 
+    /* These come last in the list, and have tables of their own */
+    if ((chosen >> i) != 0) {
+        case_xproc(&bench);
+    }
+
+    output_end();
     return EXIT_SUCCESS;
 }

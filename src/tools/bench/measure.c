@@ -12,9 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MEASURE_WARMUPS 2
-#define MEASURE_POISON  0xa5
-
 /* Quick jobs are noisy, so they are repeated until this much time has gone */
 #define MEASURE_MIN_SECONDS 0.25
 
@@ -65,10 +62,10 @@ static void job_prepare(bench_t *bench, const job_t *job)
     if (job->is_get) {
         bench_fill_random(bench->mirror, total);
         for (i = 0; i < job->count; ++i) {
-            memset(bench->table + job->offsets[i], MEASURE_POISON, job->size);
+            memset(bench->table + job->offsets[i], BENCH_POISON, job->size);
         }
     } else {
-        memset(bench->mirror, MEASURE_POISON, total);
+        memset(bench->mirror, BENCH_POISON, total);
     }
 
     device_copy(bench->batch, bench->mirror, total);
@@ -140,18 +137,6 @@ void bench_run_checked(bench_t *bench, const job_t *job)
     job_time(bench, job, bench->ours, NULL, NULL);
 }
 
-static int compare_seconds(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) -
-           (*(const double *)a < *(const double *)b);
-}
-
-static double job_median_rate(const job_t *job, double *seconds, unsigned count)
-{
-    qsort(seconds, count, sizeof(*seconds), compare_seconds);
-    return (double)(job->size * job->count) / seconds[count / 2] / 1e9;
-}
-
 /* Times each contender once. They swap places, as the first finds the link and
  * the caches in another state than the second. */
 static void job_time_all(bench_t *bench, const job_t *job, job_runner_t runner,
@@ -178,7 +163,7 @@ void bench_measure(bench_t *bench, job_t job, job_runner_t runner, void *arg,
     unsigned count;
 
     job.offsets = bench_alloc(job.count * sizeof(*job.offsets));
-    for (count = 0; count < MEASURE_WARMUPS; ++count) {
+    for (count = 0; count < BENCH_WARMUPS; ++count) {
         job_time_all(bench, &job, runner, arg, &times, 0);
     }
 
@@ -190,10 +175,10 @@ void bench_measure(bench_t *bench, job_t job, job_runner_t runner, void *arg,
         job_time_all(bench, &job, runner, arg, &times, count);
     }
 
-    result->ours  = job_median_rate(&job, times.ours, count);
-    result->limit = job_median_rate(&job, times.limit, count);
+    result->ours  = bench_median_rate(&job, times.ours, count);
+    result->limit = bench_median_rate(&job, times.limit, count);
     if (times.peer[0] > 0) {
-        result->peer = job_median_rate(&job, times.peer, count);
+        result->peer = bench_median_rate(&job, times.peer, count);
     }
 
     free(job.offsets);

@@ -142,7 +142,7 @@ static void output_target(const result_t *result)
                                         result->target_limit;
     const double base    = is_of_peer ? result->peer : result->limit;
 
-    if (device_is_gpu() && (base > 0)) {
+    if (device_is_gpu() && (factor > 0) && (base > 0)) {
         fprintf(output.results, "  %g x %s: %s", factor,
                 is_of_peer ? "peer" : "limit",
                 (result->ours >= (factor * base)) ? "met" : "MISSED");
@@ -161,7 +161,7 @@ void output_result(const result_t *result)
         output_column(result->peer);
         output_column(result->limit);
         output_column((result->peer > 0) ? (result->ours / result->peer) : 0);
-        output_column(result->ours / result->limit);
+        output_column((result->limit > 0) ? (result->ours / result->limit) : 0);
         output_target(result);
         fprintf(output.results, "\n");
     }

@@ -8,16 +8,13 @@
 #include "config.h"
 
 #include "bench.h"
+#include "session.h"
 #include "ucs/tls_name.h"
-
-#include <ucp/api/ucp.h>
 
 #include <stdlib.h>
 
 typedef struct {
-    ucp_context_h context;
-    ucp_worker_h worker;
-    ucp_ep_h ep;
+    session_t session;
     ucp_mem_h table_memh;
     ucp_mem_h batch_memh;
     ucp_rkey_h key;
@@ -28,56 +25,14 @@ typedef struct {
     ucp_rkey_h *keys;
 } sgl_t;
 
-static void sgl_wait(sgl_t *sgl, ucs_status_ptr_t request, const char *what)
+static void sgl_connect(session_t *session)
 {
-    ucs_status_t status;
+    ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
 
-    if (!UCS_PTR_IS_PTR(request)) {
-        bench_check(UCS_PTR_STATUS(request), what);
-        return;
-    }
-
-    while ((status = ucp_request_check_status(request)) == UCS_INPROGRESS) {
-        ucp_worker_progress(sgl->worker);
-    }
-
-    ucp_request_free(request);
-    bench_check(status, what);
-}
-
-static void sgl_connect(sgl_t *sgl)
-{
-    const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
-                                 .features   = UCP_FEATURE_RMA};
-    const ucp_worker_params_t worker_params = {0};
-    ucp_worker_attr_t attr    = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
-    ucp_ep_params_t ep_params = {
-        .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS};
-    ucp_config_t *config;
-
-    BENCH_CHECK(ucp_config_read(NULL, NULL, &config));
-    BENCH_CHECK(ucp_config_modify(config, "TLS", UCT_REPLAY_TL_NAME));
-    BENCH_CHECK(ucp_init(&params, config, &sgl->context));
-    ucp_config_release(config);
-
-    BENCH_CHECK(ucp_worker_create(sgl->context, &worker_params, &sgl->worker));
-    BENCH_CHECK(ucp_worker_query(sgl->worker, &attr));
-    ep_params.address = attr.address;
-    BENCH_CHECK(ucp_ep_create(sgl->worker, &ep_params, &sgl->ep));
-    ucp_worker_release_address(sgl->worker, attr.address);
-}
-
-static ucp_mem_h sgl_map(sgl_t *sgl, void *address, size_t length)
-{
-    const ucp_mem_map_params_t params = {
-        .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
-                      UCP_MEM_MAP_PARAM_FIELD_LENGTH,
-        .address = address,
-        .length  = length};
-    ucp_mem_h memh;
-
-    BENCH_CHECK(ucp_mem_map(sgl->context, &params, &memh));
-    return memh;
+    session_open(session, UCP_FEATURE_RMA, UCT_REPLAY_TL_NAME);
+    BENCH_CHECK(ucp_worker_query(session->worker, &attr));
+    session_connect(session, attr.address);
+    ucp_worker_release_address(session->worker, attr.address);
 }
 
 static void sgl_open(sgl_t *sgl, const bench_t *bench, const job_t *job)
@@ -85,12 +40,14 @@ static void sgl_open(sgl_t *sgl, const bench_t *bench, const job_t *job)
     size_t packed_size, i;
     void *packed;
 
-    sgl_connect(sgl);
-    sgl->table_memh = sgl_map(sgl, bench->table, bench->options.table_size);
-    sgl->batch_memh = sgl_map(sgl, bench->batch, bench->batch_size);
-    BENCH_CHECK(ucp_rkey_pack(sgl->context, sgl->batch_memh, &packed,
+    sgl_connect(&sgl->session);
+    sgl->table_memh = session_map(&sgl->session, bench->table,
+                                  bench->options.table_size);
+    sgl->batch_memh = session_map(&sgl->session, bench->batch,
+                                  bench->batch_size);
+    BENCH_CHECK(ucp_rkey_pack(sgl->session.context, sgl->batch_memh, &packed,
                               &packed_size));
-    BENCH_CHECK(ucp_ep_rkey_unpack(sgl->ep, packed, &sgl->key));
+    BENCH_CHECK(ucp_ep_rkey_unpack(sgl->session.ep, packed, &sgl->key));
     ucp_rkey_buffer_release(packed);
 
     sgl->buffers      = bench_alloc(job->count * sizeof(void *));
@@ -108,19 +65,16 @@ static void sgl_open(sgl_t *sgl, const bench_t *bench, const job_t *job)
 
 static void sgl_close(sgl_t *sgl)
 {
-    const ucp_request_param_t param = {0};
-
     free(sgl->keys);
     free(sgl->remote_addrs);
     free(sgl->memhs);
     free(sgl->lengths);
     free(sgl->buffers);
     ucp_rkey_destroy(sgl->key);
-    sgl_wait(sgl, ucp_ep_close_nbx(sgl->ep, &param), "closing the endpoint");
-    BENCH_CHECK(ucp_mem_unmap(sgl->context, sgl->batch_memh));
-    BENCH_CHECK(ucp_mem_unmap(sgl->context, sgl->table_memh));
-    ucp_worker_destroy(sgl->worker);
-    ucp_cleanup(sgl->context);
+    session_disconnect(&sgl->session);
+    BENCH_CHECK(ucp_mem_unmap(sgl->session.context, sgl->batch_memh));
+    BENCH_CHECK(ucp_mem_unmap(sgl->session.context, sgl->table_memh));
+    session_close(&sgl->session);
 }
 
 /* The time includes turning indices into addresses, and the flush */
@@ -149,18 +103,17 @@ static void sgl_run(bench_t *bench, const job_t *job, void *arg)
         .remote          = &remote,
         .remote_datatype = ucp_dt_make_sgl(),
         .remote_count    = job->count};
-    const ucp_request_param_t flush_param = {0};
     size_t i;
 
     for (i = 0; i < job->count; ++i) {
         sgl->buffers[i] = bench->table + job->offsets[i];
     }
 
-    sgl_wait(sgl,
-             ucp_put_nbx(sgl->ep, &local, job->count, UCP_REMOTE_ADDR_INVALID,
-                         UCP_RKEY_INVALID, &param),
-             "the scatter-gather put");
-    sgl_wait(sgl, ucp_ep_flush_nbx(sgl->ep, &flush_param), "the flush");
+    session_wait(&sgl->session,
+                 ucp_put_nbx(sgl->session.ep, &local, job->count,
+                             UCP_REMOTE_ADDR_INVALID, UCP_RKEY_INVALID, &param),
+                 "the scatter-gather put");
+    session_flush(&sgl->session);
 }
 
 void case_rows_sgl(bench_t *bench)

@@ -54,14 +54,20 @@ double bench_now(void)
 }
 
 /* SplitMix64: fast enough to fill a table of gigabytes */
-uint64_t bench_random(void)
+uint64_t bench_random_at(uint64_t index)
 {
-    static uint64_t state;
-    uint64_t value = (state += 0x9e3779b97f4a7c15ul);
+    uint64_t value = (index + 1) * 0x9e3779b97f4a7c15ul;
 
     value = (value ^ (value >> 30)) * 0xbf58476d1ce4e5b9ul;
     value = (value ^ (value >> 27)) * 0x94d049bb133111ebul;
     return value ^ (value >> 31);
+}
+
+uint64_t bench_random(void)
+{
+    static uint64_t count;
+
+    return bench_random_at(count++);
 }
 
 void bench_fill_random(char *buffer, size_t size)
@@ -75,4 +81,16 @@ void bench_fill_random(char *buffer, size_t size)
 
     word = bench_random();
     memcpy(buffer, &word, size);
+}
+
+static int compare_seconds(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) -
+           (*(const double *)a < *(const double *)b);
+}
+
+double bench_median_rate(const job_t *job, double *seconds, unsigned count)
+{
+    qsort(seconds, count, sizeof(*seconds), compare_seconds);
+    return (double)(job->size * job->count) / seconds[count / 2] / 1e9;
 }

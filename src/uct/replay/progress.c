@@ -64,7 +64,8 @@ uct_replay_iface_poll_peers(uct_replay_iface_t *iface, unsigned budget)
 }
 
 static UCS_F_ALWAYS_INLINE unsigned
-uct_replay_iface_take_turn(uct_replay_iface_t *iface, unsigned turn, unsigned budget)
+uct_replay_iface_take_turn(uct_replay_iface_t *iface, unsigned turn,
+                           unsigned budget)
 {
     switch (turn % UCT_REPLAY_NUM_TURNS) {
     case 0:
@@ -80,7 +81,8 @@ uct_replay_iface_take_turn(uct_replay_iface_t *iface, unsigned turn, unsigned bu
 
 /* Of completions, messages and other processes, whichever ends the budget is
  * the last to get at the next one */
-static unsigned uct_replay_iface_share_budget(uct_replay_iface_t *iface, unsigned budget)
+static unsigned
+uct_replay_iface_share_budget(uct_replay_iface_t *iface, unsigned budget)
 {
     const unsigned first = iface->first_turn;
     unsigned count       = 0;

@@ -124,16 +124,6 @@ static uint64_t uct_replay_link_mark(const uct_replay_link_t *link)
            (link->inbox.ring != NULL);
 }
 
-static int uct_replay_link_is_busy(const uct_replay_link_t *link)
-{
-    return link->is_waiting || uct_replay_inbox_has_steps(&link->inbox) ||
-           uct_replay_inbox_has_record(&link->inbox) ||
-           uct_replay_outbox_is_copying(&link->outbox) ||
-           uct_replay_outbox_must_sweep(&link->outbox) ||
-           (!link->is_closed &&
-            ((link->status != UCS_OK) || uct_replay_link_is_hung_up(link)));
-}
-
 void uct_replay_link_ask_kick(uct_replay_link_t *link)
 {
     if (link->inbox.ring != NULL) {

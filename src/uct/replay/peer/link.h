@@ -116,6 +116,19 @@ static inline int uct_replay_link_is_hung_up(const uct_replay_link_t *link)
 }
 
 /**
+ * Whether a poll could have anything to do.
+ */
+static inline int uct_replay_link_is_busy(const uct_replay_link_t *link)
+{
+    return link->is_waiting || uct_replay_inbox_has_steps(&link->inbox) ||
+           uct_replay_inbox_has_record(&link->inbox) ||
+           uct_replay_outbox_is_copying(&link->outbox) ||
+           uct_replay_outbox_must_sweep(&link->outbox) ||
+           (!link->is_closed &&
+            ((link->status != UCS_OK) || uct_replay_link_is_hung_up(link)));
+}
+
+/**
  * Take in what the peer and the mover have done, and read one round of records.
  *
  * @param take  Handles an item. UCS_ERR_NO_RESOURCE ends the round.

@@ -190,6 +190,10 @@ static unsigned uct_replay_server_poll(uct_replay_link_t *link, unsigned budget)
         return 0;
     }
 
+    if ((link->inbox.ring != NULL) && !uct_replay_link_is_busy(link)) {
+        return 0;
+    }
+
     if (link->socket.end != UCS_ERR_CONNECTION_RESET) {
         uct_replay_link_fail(link, link->socket.end);
     }

@@ -1,0 +1,215 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* What the two ranks do while the clock runs */
+
+#include "config.h"
+
+#include "pair.h"
+
+#include <mpi.h>
+#include <stdlib.h>
+
+#define ROWS_IN_FLIGHT 64
+
+static const ucp_request_param_t plain;
+
+static size_t batch_size(const pair_t *pair)
+{
+    return pair->options.row_size * pair->options.num_rows;
+}
+
+static void run_send(pair_t *pair, const job_t *job)
+{
+    if (pair->rank == PAIR_COLLECTOR) {
+        MPI_Send(pair->table + job->offsets[0], job->size, MPI_BYTE,
+                 PAIR_LEARNER, 0, MPI_COMM_WORLD);
+    } else {
+        MPI_Recv(pair->batch, job->size, MPI_BYTE, PAIR_COLLECTOR, 0,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+}
+
+static void run_rows_mpi(pair_t *pair, const job_t *job)
+{
+    MPI_Request requests[ROWS_IN_FLIGHT], *request;
+    size_t i;
+
+    ucs_carray_for_each(request, requests, ROWS_IN_FLIGHT) {
+        *request = MPI_REQUEST_NULL;
+    }
+
+    for (i = 0; i < job->count; ++i) {
+        request = &requests[i % ROWS_IN_FLIGHT];
+        MPI_Wait(request, MPI_STATUS_IGNORE);
+        if (pair->rank == PAIR_COLLECTOR) {
+            MPI_Isend(pair->table + job->offsets[i], job->size, MPI_BYTE,
+                      PAIR_LEARNER, 0, MPI_COMM_WORLD, request);
+        } else {
+            MPI_Irecv(pair->batch + (i * job->size), job->size, MPI_BYTE,
+                      PAIR_COLLECTOR, 0, MPI_COMM_WORLD, request);
+        }
+    }
+
+    MPI_Waitall(ROWS_IN_FLIGHT, requests, MPI_STATUSES_IGNORE);
+}
+
+static void send_number(pair_t *pair, uint64_t number)
+{
+    session_wait(&pair->session,
+                 ucp_tag_send_nbx(pair->session.ep, &number, sizeof(number), 0,
+                                  &plain),
+                 "a send");
+}
+
+static void expect_number(pair_t *pair, uint64_t expected)
+{
+    uint64_t number = ~expected;
+
+    session_wait(&pair->session,
+                 ucp_tag_recv_nbx(pair->session.worker, &number, sizeof(number),
+                                  0, 0, &plain),
+                 "a receive");
+    if (number != expected) {
+        bench_die("WRONG BYTES: in a message of 8 bytes");
+    }
+}
+
+static void run_rows_put(pair_t *pair, const job_t *job)
+{
+    ucs_status_ptr_t request;
+    size_t i;
+
+    if (pair->rank == PAIR_LEARNER) {
+        expect_number(pair, job->count);
+        return;
+    }
+
+    for (i = 0; i < job->count; ++i) {
+        request = ucp_put_nbx(pair->session.ep, pair->table + job->offsets[i],
+                              job->size, pair->batch_address + (i * job->size),
+                              pair->key, &plain);
+        if (UCS_PTR_IS_PTR(request)) {
+            ucp_request_free(request);
+        } else {
+            bench_check(UCS_PTR_STATUS(request), "a put");
+        }
+
+        if ((i % ROWS_IN_FLIGHT) == 0) {
+            ucp_worker_progress(pair->session.worker);
+        }
+    }
+
+    session_flush(&pair->session);
+    send_number(pair, job->count);
+}
+
+static void run_ping_pong(pair_t *pair, const job_t *job)
+{
+    uint64_t number;
+    size_t i;
+
+    for (i = 0; i < job->count; ++i) {
+        number = bench_random();
+        if ((int)(i % 2) == pair->rank) {
+            send_number(pair, number);
+        } else {
+            expect_number(pair, number);
+        }
+    }
+}
+
+const pair_case_t pair_cases[] = {
+    {"xproc-shared", PAIR_TABLE_SHARED, 0, 0, run_send},
+    {"xproc-malloc", PAIR_TABLE_MALLOC, 0, 0, run_send},
+    {"xproc-pinned", PAIR_TABLE_PINNED, 0, 0, run_send},
+    {"xproc-rows-put", PAIR_TABLE_SHARED, 1, 1, run_rows_put},
+    {"xproc-rows-mpi", PAIR_TABLE_MALLOC, 1, 0, run_rows_mpi},
+    {"xproc-host", PAIR_TABLE_NONE, 0, 1, run_ping_pong},
+    {NULL}};
+
+/* Returns the other rank's bytes, for the caller to free */
+static void *swap(const pair_t *pair, const void *bytes, uint64_t length)
+{
+    const int other = !pair->rank;
+    uint64_t other_length;
+    void *other_bytes;
+
+    MPI_Sendrecv(&length, 1, MPI_UINT64_T, other, 1, &other_length, 1,
+                 MPI_UINT64_T, other, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    other_bytes = bench_alloc(other_length + 1);
+    MPI_Sendrecv(bytes, length, MPI_BYTE, other, 1, other_bytes, other_length,
+                 MPI_BYTE, other, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    return other_bytes;
+}
+
+static void swap_keys(pair_t *pair)
+{
+    session_t *session = &pair->session;
+    void *packed       = NULL;
+    size_t length      = 0;
+    void *other;
+
+    if (pair->rank == PAIR_LEARNER) {
+        pair->memh = session_map(session, pair->batch, batch_size(pair));
+        pair->batch_address = (uintptr_t)pair->batch;
+        BENCH_CHECK(
+                ucp_rkey_pack(session->context, pair->memh, &packed, &length));
+    }
+
+    other = swap(pair, packed, length);
+    MPI_Bcast(&pair->batch_address, 1, MPI_UINT64_T, PAIR_LEARNER,
+              MPI_COMM_WORLD);
+    if (pair->rank == PAIR_LEARNER) {
+        ucp_rkey_buffer_release(packed);
+    } else {
+        BENCH_CHECK(ucp_ep_rkey_unpack(session->ep, other, &pair->key));
+        pair->memh = (pair->table == NULL) ?
+                             NULL :
+                             session_map(session, pair->table,
+                                         pair->options.table_size);
+    }
+
+    free(other);
+}
+
+void pair_ucp_open(pair_t *pair)
+{
+    ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
+    session_t *session     = &pair->session;
+    void *other;
+
+    session_open(session, UCP_FEATURE_RMA | UCP_FEATURE_TAG, NULL);
+    BENCH_CHECK(ucp_worker_query(session->worker, &attr));
+    other = swap(pair, attr.address, attr.address_length);
+    session_connect(session, other);
+    ucp_worker_release_address(session->worker, attr.address);
+    free(other);
+    swap_keys(pair);
+}
+
+void pair_ucp_close(pair_t *pair)
+{
+    MPI_Request barrier;
+    int has_ended = 0;
+
+    if (pair->rank == PAIR_COLLECTOR) {
+        ucp_rkey_destroy(pair->key);
+    }
+
+    /* The other's close may need our progress */
+    session_disconnect(&pair->session);
+    MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
+    while (!has_ended) {
+        ucp_worker_progress(pair->session.worker);
+        MPI_Test(&barrier, &has_ended, MPI_STATUS_IGNORE);
+    }
+
+    if (pair->memh != NULL) {
+        BENCH_CHECK(ucp_mem_unmap(pair->session.context, pair->memh));
+    }
+
+    session_close(&pair->session);
+}

@@ -1,0 +1,234 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* The method of measure.c, over two ranks that draw the same random numbers */
+
+#include "config.h"
+
+#include "pair.h"
+
+#include <limits.h>
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define NUM_NUMBERS 5
+
+/* A table is made of a sequence of random words, so the learner needs no copy
+ */
+static void table_read(char *buffer, size_t offset, size_t length)
+{
+    size_t skipped, taken;
+    uint64_t word;
+
+    for (; length > 0; length -= taken, offset += taken, buffer += taken) {
+        word    = bench_random_at(offset / sizeof(word));
+        skipped = offset % sizeof(word);
+        taken   = ucs_min(sizeof(word) - skipped, length);
+        if (taken == sizeof(word)) {
+            memcpy(buffer, &word, sizeof(word));
+        } else {
+            memcpy(buffer, (char *)&word + skipped, taken);
+        }
+    }
+}
+
+/* Its descriptor stays open, which lets a peer map it */
+static char *table_map_shared(size_t size)
+{
+    const int fd = memfd_create("replay table", MFD_CLOEXEC);
+    char *table  = MAP_FAILED;
+
+    if ((fd >= 0) && (ftruncate(fd, size) == 0)) {
+        table = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                     MAP_SHARED | MAP_POPULATE, fd, 0);
+    }
+
+    if (table == MAP_FAILED) {
+        bench_die("cannot make a shared table: %m");
+    }
+
+    return table;
+}
+
+static char *table_get(pair_t *pair, pair_table_t kind)
+{
+    const size_t size = pair->options.table_size;
+    char **table      = &pair->tables[kind];
+
+    if ((pair->rank == PAIR_LEARNER) || (kind == PAIR_TABLE_NONE) ||
+        (*table != NULL)) {
+        return *table;
+    }
+
+    if (kind == PAIR_TABLE_PINNED) {
+        device_open(pair->options.use_host);
+    }
+
+    *table = (kind == PAIR_TABLE_SHARED) ? table_map_shared(size) :
+                                           bench_alloc(size);
+    table_read(*table, 0, size);
+    if (kind == PAIR_TABLE_PINNED) {
+        device_pin(*table, size);
+    }
+
+    return *table;
+}
+
+static void
+verify(const pair_t *pair, const pair_case_t *chosen, const job_t *job)
+{
+    char *expected = bench_alloc(job->size);
+    size_t i;
+
+    device_copy(pair->mirror, pair->batch, job->size * job->count);
+    for (i = 0; i < job->count; ++i) {
+        table_read(expected, job->offsets[i], job->size);
+        if (memcmp(pair->mirror + (i * job->size), expected, job->size) != 0) {
+            bench_die("WRONG BYTES: %s, in piece %zu of %zu", chosen->name, i,
+                      job->count);
+        }
+    }
+
+    free(expected);
+}
+
+static void time_once(pair_t *pair, const pair_case_t *chosen, const job_t *job,
+                      double *seconds_p, double *limit_p)
+{
+    const int has_batch = (pair->rank == PAIR_LEARNER) &&
+                          (chosen->table != PAIR_TABLE_NONE);
+    const size_t total = job->size * job->count;
+    size_t i;
+
+    for (i = 0; i < job->count; ++i) {
+        job->offsets[i] = job->size * (bench_random() %
+                                       (pair->options.table_size / job->size));
+    }
+
+    if (has_batch) {
+        memset(pair->mirror, BENCH_POISON, total);
+        device_copy(pair->batch, pair->mirror, total);
+    }
+
+    /* The collector starts only once the learner's clock runs */
+    MPI_Barrier(MPI_COMM_WORLD);
+    *seconds_p = -bench_now();
+    MPI_Bcast(&i, 1, MPI_BYTE, PAIR_LEARNER, MPI_COMM_WORLD);
+    chosen->run(pair, job);
+    *seconds_p += bench_now();
+
+    if (has_batch) {
+        verify(pair, chosen, job);
+        *limit_p = -bench_now();
+        device_copy(pair->batch, pair->mirror, total);
+        *limit_p += bench_now();
+    }
+}
+
+static job_t make_job(const bench_options_t *options, const pair_case_t *chosen)
+{
+    job_t job = {.size = options->row_size, .count = options->num_rows};
+
+    if (chosen->table == PAIR_TABLE_NONE) {
+        job = (job_t){.size = sizeof(uint64_t), .count = 2ul * PAIR_PINGS};
+    } else if (!chosen->is_rows) {
+        job = (job_t){.size = job.size * job.count, .count = 1};
+    }
+
+    if (job.size > INT_MAX) {
+        bench_die("MPI sends at most 2 GiB; lower --rows or --row-size");
+    }
+
+    job.offsets = bench_alloc(job.count * sizeof(*job.offsets));
+    return job;
+}
+
+static void measure(pair_t *pair, const pair_case_t *chosen)
+{
+    const job_t job = make_job(&pair->options, chosen);
+    double seconds[BENCH_MAX_REPEATS], limits[BENCH_MAX_REPEATS] = {0};
+    const unsigned count = pair->options.repeats;
+    unsigned i;
+
+    pair->table = table_get(pair, chosen->table);
+    if (chosen->uses_ucp) {
+        pair_ucp_open(pair);
+    }
+
+    for (i = 0; i < (BENCH_WARMUPS + count); ++i) {
+        time_once(pair, chosen, &job, &seconds[i % count], &limits[i % count]);
+    }
+
+    if (chosen->uses_ucp) {
+        pair_ucp_close(pair);
+    }
+
+    if (pair->rank == PAIR_LEARNER) {
+        printf("%s %g %g\n", chosen->name,
+               bench_median_rate(&job, seconds, count),
+               (limits[0] > 0) ? bench_median_rate(&job, limits, count) : 0);
+        fflush(stdout);
+    } else if ((pair->tables[PAIR_TABLE_PINNED] == NULL) &&
+               !pair->options.use_host && device_has_context()) {
+        bench_die("%s gave the collector a GPU context", chosen->name);
+    }
+
+    free(job.offsets);
+}
+
+static const pair_case_t *find_case(const char *name)
+{
+    const pair_case_t *entry;
+
+    for (entry = pair_cases; entry->name != NULL; ++entry) {
+        if (strcmp(entry->name, name) == 0) {
+            return entry;
+        }
+    }
+
+    bench_die("there is no case '%s'", name);
+}
+
+int main(int argc, char **argv)
+{
+    const char *rank = getenv("OMPI_COMM_WORLD_RANK");
+    pair_t pair      = {0};
+    size_t size;
+    int i;
+
+    if ((rank == NULL) || (argc <= NUM_NUMBERS)) {
+        bench_die(
+                "this program is a part of 'ucx_replay_bench xproc'; run that");
+    }
+
+    pair.rank    = strtol(rank, NULL, 10);
+    pair.options = (bench_options_t){.use_host   = !strtoul(argv[1], NULL, 10),
+                                     .table_size = strtoul(argv[2], NULL, 10),
+                                     .row_size   = strtoul(argv[3], NULL, 10),
+                                     .num_rows   = strtoul(argv[4], NULL, 10),
+                                     .repeats    = strtoul(argv[5], NULL, 10)};
+    if (pair.rank == PAIR_LEARNER) {
+        device_open(pair.options.use_host);
+    }
+
+    size = pair.options.row_size * pair.options.num_rows;
+    MPI_Init(&argc, &argv);
+    if (pair.rank == PAIR_LEARNER) {
+        pair.batch  = device_alloc(size);
+        pair.mirror = bench_alloc(size);
+        device_pin(pair.mirror, size);
+    }
+
+    for (i = NUM_NUMBERS + 1; i < argc; ++i) {
+        measure(&pair, find_case(argv[i]));
+    }
+
+    MPI_Finalize();
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,311 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * The cases between two processes. UCX and MPI take their settings at start-up,
+ * so each contender is a run of ucx_replay_bench_pair under Open MPI's mpirun.
+ */
+
+#include "config.h"
+
+#include "bench.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define XPROC_MAX_SETTINGS 5
+#define XPROC_MAX_WORDS    32
+
+enum {
+    XPROC_SHARED,
+    XPROC_MALLOC,
+    XPROC_ROWS_PUT,
+    XPROC_ROWS_MPI,
+    XPROC_HOST,
+    XPROC_PINNED,
+    XPROC_NUM_CASES
+};
+
+#define XPROC_UNTUNED \
+    (UCS_BIT(XPROC_SHARED) | UCS_BIT(XPROC_MALLOC) | UCS_BIT(XPROC_ROWS_PUT))
+#define XPROC_BATCHES (XPROC_UNTUNED | UCS_BIT(XPROC_ROWS_MPI))
+
+typedef enum {
+    XPROC_OURS,
+    XPROC_OURS_ON_ONE_CORE,
+    XPROC_PEER
+} xproc_side_t;
+
+typedef struct {
+    xproc_side_t side;
+    unsigned cases;
+    const char *tls;
+    const char *gpu_tls; /* in its place, where there is a GPU */
+    const char *settings[XPROC_MAX_SETTINGS];
+} contender_t;
+
+/* A case of each side, of which the peer's fastest counts */
+typedef struct {
+    result_t all_cores[XPROC_NUM_CASES];
+    result_t one_core[XPROC_NUM_CASES];
+} xproc_results_t;
+
+#define XPROC_ROWS_SETTINGS {"UCX_RNDV_THRESH=512"}
+
+static const contender_t contenders[] = {
+    {XPROC_OURS,
+     XPROC_UNTUNED | UCS_BIT(XPROC_HOST),
+     "replay_copy",
+     NULL,
+     {NULL}},
+    {XPROC_OURS, UCS_BIT(XPROC_ROWS_MPI), "replay_copy", NULL,
+     XPROC_ROWS_SETTINGS},
+    {XPROC_OURS,
+     UCS_BIT(XPROC_PINNED),
+     NULL,
+     "replay_copy,self,sm,cuda_copy,cuda_ipc",
+     {NULL}},
+    {XPROC_OURS_ON_ONE_CORE, XPROC_UNTUNED, "replay_copy", NULL, {NULL}},
+    {XPROC_OURS_ON_ONE_CORE, UCS_BIT(XPROC_ROWS_MPI), "replay_copy", NULL,
+     XPROC_ROWS_SETTINGS},
+    {XPROC_PEER, XPROC_BATCHES, "self,sm", "self,sm,cuda_copy", {NULL}},
+    {XPROC_PEER,
+     XPROC_BATCHES,
+     NULL,
+     "self,sm,cuda_copy",
+     {"UCX_RMA_PPLN_ENABLE=y", "UCX_RNDV_FRAG_SIZE=host:4M,cuda:4M",
+      "UCX_MM_SEG_SIZE=60k"}},
+    {XPROC_PEER, UCS_BIT(XPROC_HOST), "self,posix", NULL, {NULL}},
+    {XPROC_PEER,
+     UCS_BIT(XPROC_PINNED),
+     NULL,
+     "self,sm,cuda_copy,cuda_ipc",
+     {NULL}}};
+
+static const result_t blank_results[XPROC_NUM_CASES] = {
+    [XPROC_SHARED]   = {.name = "xproc-shared", .target_limit = 0.9},
+    [XPROC_MALLOC]   = {.name = "xproc-malloc", .target_peer = 4},
+    [XPROC_ROWS_PUT] = {.name = "xproc-rows-put", .target_peer = 20},
+    [XPROC_ROWS_MPI] = {.name = "xproc-rows-mpi", .target_peer = 4},
+    [XPROC_HOST]     = {.name = "xproc-host", .target_peer = 0.8},
+    [XPROC_PINNED]   = {.name = "xproc-pinned", .target_peer = 0.95}};
+
+static const char *xproc_tls(const contender_t *contender)
+{
+    return (device_is_gpu() && (contender->gpu_tls != NULL)) ?
+                   contender->gpu_tls :
+                   contender->tls;
+}
+
+/* The program is installed beside this one */
+static int xproc_find_pair(char *path)
+{
+    const ssize_t length = readlink("/proc/self/exe", path,
+                                    PATH_MAX - sizeof("_pair"));
+
+    if (length < 0) {
+        return 0;
+    }
+
+    memcpy(path + length, "_pair", sizeof("_pair"));
+    return access(path, X_OK) == 0;
+}
+
+static void xproc_set_environment(const contender_t *contender)
+{
+    const char *const *setting;
+
+    setenv("UCX_TLS", xproc_tls(contender), 1);
+    setenv("OMPI_MCA_pml", "ucx", 1);
+    setenv("OMPI_MCA_pml_ucx_tls", "any", 1);
+    setenv("OMPI_MCA_pml_ucx_devices", "any", 1);
+    setenv("OMPI_MCA_btl", "self", 1);
+    setenv("OMPI_MCA_opal_cuda_support", device_is_gpu() ? "1" : "0", 1);
+    for (setting = contender->settings; *setting != NULL; ++setting) {
+        putenv(strdup(*setting));
+    }
+}
+
+static void xproc_exec(const bench_options_t *options,
+                       const contender_t *contender, unsigned cases,
+                       const char *pair)
+{
+    const size_t numbers[]             = {device_is_gpu(), options->table_size,
+                                          options->row_size, options->num_rows,
+                                          options->repeats};
+    const char *words[XPROC_MAX_WORDS] = {"mpirun",
+                                          "--allow-run-as-root",
+                                          "--oversubscribe",
+                                          "-np",
+                                          "2",
+                                          "--bind-to",
+                                          (contender->side ==
+                                           XPROC_OURS_ON_ONE_CORE) ?
+                                                  "core:overload-allowed" :
+                                                  "none",
+                                          pair};
+    char texts[ucs_static_array_size(numbers)][32];
+    const char **word = words;
+    unsigned i;
+
+    while (*word != NULL) {
+        ++word;
+    }
+
+    for (i = 0; i < ucs_static_array_size(numbers); ++i) {
+        snprintf(texts[i], sizeof(texts[i]), "%zu", numbers[i]);
+        *(word++) = texts[i];
+    }
+
+    for (i = 0; i < XPROC_NUM_CASES; ++i) {
+        if (cases & UCS_BIT(i)) {
+            *(word++) = blank_results[i].name;
+        }
+    }
+
+    xproc_set_environment(contender);
+    execvp(words[0], (char *const *)words);
+    bench_die("cannot run Open MPI's mpirun: %m");
+}
+
+/* Returns zero for a line that is no result */
+static int
+xproc_take_line(xproc_results_t *results, xproc_side_t side, const char *line)
+{
+    const size_t length = strcspn(line, " ");
+    result_t *result;
+    double rate;
+    char *rest;
+
+    ucs_carray_for_each(result,
+                        (side == XPROC_OURS_ON_ONE_CORE) ? results->one_core :
+                                                           results->all_cores,
+                        XPROC_NUM_CASES) {
+        if ((length != strlen(result->name)) ||
+            (strncmp(line, result->name, length) != 0)) {
+            continue;
+        }
+
+        rate = strtod(line + length, &rest);
+        if (side == XPROC_PEER) {
+            result->peer = ucs_max(result->peer, rate);
+        } else {
+            result->ours  = rate;
+            result->limit = strtod(rest, NULL);
+        }
+        return 1;
+    }
+
+    return 0;
+}
+
+static void xproc_run(const bench_options_t *options,
+                      const contender_t *contender, unsigned cases,
+                      const char *pair, xproc_results_t *results)
+{
+    int ends[2], status;
+    char line[1024];
+    FILE *lines;
+    pid_t child;
+
+    output_progress("xproc: UCX_TLS=%s", xproc_tls(contender));
+    if ((pipe(ends) != 0) || ((child = fork()) < 0)) {
+        bench_die("cannot start mpirun: %m");
+    }
+
+    if (child == 0) {
+        dup2(ends[1], STDOUT_FILENO);
+        xproc_exec(options, contender, cases, pair);
+    }
+
+    close(ends[1]);
+    lines = fdopen(ends[0], "r");
+    if (lines == NULL) {
+        bench_die("cannot read from mpirun: %m");
+    }
+
+    while (fgets(line, sizeof(line), lines) != NULL) {
+        if (!xproc_take_line(results, contender->side, line)) {
+            fputs(line, stderr);
+        }
+    }
+
+    fclose(lines);
+    if ((waitpid(child, &status, 0) != child) || (status != 0)) {
+        bench_die("the run with UCX_TLS=%s failed", xproc_tls(contender));
+    }
+}
+
+static unsigned xproc_chosen(char **names)
+{
+    unsigned chosen = (*names == NULL) ? ~0u : 0;
+    unsigned i;
+
+    for (; *names != NULL; ++names) {
+        for (i = 0; i < XPROC_NUM_CASES; ++i) {
+            if (!strcasecmp(*names, "xproc") ||
+                !strcasecmp(*names, blank_results[i].name)) {
+                chosen |= UCS_BIT(i);
+            }
+        }
+    }
+
+    return chosen;
+}
+
+static void xproc_output(xproc_results_t *results)
+{
+    result_t *result;
+    unsigned i;
+
+    ucs_carray_for_each(result, results->all_cores, XPROC_NUM_CASES) {
+        if (result->ours > 0) {
+            output_result(result);
+        }
+    }
+
+    for (i = 0; i < XPROC_NUM_CASES; ++i) {
+        result = &results->one_core[i];
+        if (result->ours > 0) {
+            snprintf(result->name, sizeof(result->name), "%.40s/one-core",
+                     blank_results[i].name);
+            result->target_peer = result->target_limit = 0;
+            output_result(result);
+        }
+    }
+}
+
+void case_xproc(bench_t *bench)
+{
+    const unsigned chosen = xproc_chosen(bench->options.case_names);
+    const contender_t *contender;
+    xproc_results_t results;
+    char pair[PATH_MAX];
+
+    if (!xproc_find_pair(pair)) {
+        fprintf(stderr, "ucx_replay_bench: the xproc cases need a build with "
+                        "Open MPI; configure with --with-mpi\n");
+        if (*bench->options.case_names != NULL) {
+            exit(EXIT_FAILURE);
+        }
+        return;
+    }
+
+    memcpy(results.all_cores, blank_results, sizeof(blank_results));
+    memcpy(results.one_core, blank_results, sizeof(blank_results));
+    ucs_carray_for_each(contender, contenders,
+                        ucs_static_array_size(contenders)) {
+        if ((contender->cases & chosen) && (xproc_tls(contender) != NULL)) {
+            xproc_run(&bench->options, contender, contender->cases & chosen,
+                      pair, &results);
+        }
+    }
+
+    xproc_output(&results);
+}

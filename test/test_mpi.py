@@ -1,0 +1,89 @@
+"""Open MPI and UCC, with this transport alone beneath them."""
+
+import json
+import re
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("mpi")
+
+MPIRUN = (
+    "mpirun --allow-run-as-root --oversubscribe --bind-to none -x UCX_TLS=replay_copy "
+    "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self"
+)
+UCC = "--mca coll_ucc_enable 1 --mca coll_ucc_priority 100 -x UCC_TLS=ucp"
+COLLECTIVES = ["bcast", "scatterv", "allgather"]
+OPERATIONS = ["send", *COLLECTIVES]
+SMALL = "--table-size 8M --rows 700"
+
+
+@pytest.fixture
+def mpirun(run, has_gpu):
+    def run_ranks(ranks, arguments, **variables):
+        cuda = f"--mca opal_cuda_support {int(has_gpu)}"
+        output = run(f"{MPIRUN} {cuda} -np {ranks} {arguments}", **variables)
+        assert not re.search(r"UC[XC] +(ERROR|WARN)", output), output
+        return output
+
+    return run_ranks
+
+
+def check_ranks(output, ranks, operations, has_gpu):
+    for rank in range(ranks):
+        memory = "GPU" if has_gpu and rank > 0 else "host"
+        for operation in operations:
+            assert f"rank {rank}: {operation} is right, in {memory} memory" in output
+
+
+def check_transport(output):
+    """UCX_PROTO_INFO names the transport and the device of each protocol."""
+    assert set(re.findall(r"(\w+)/(?:replay|memory|lo|cuda)\b", output)) == {"replay_co"}
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_mpi(mpirun, has_gpu, ranks):
+    output = mpirun(ranks, f"mpi_collectives {' '.join(OPERATIONS)}", UCX_PROTO_INFO="y")
+    check_ranks(output, ranks, OPERATIONS, has_gpu)
+    check_transport(output)
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_mpi_on_ucc(mpirun, has_gpu, ranks):
+    command = f"{UCC} mpi_collectives {' '.join(OPERATIONS)}"
+    output = mpirun(ranks, command, UCX_PROTO_INFO="y", UCC_COLL_TRACE="info")
+    check_ranks(output, ranks, OPERATIONS, has_gpu)
+    check_transport(output)
+    for name in COLLECTIVES:
+        # Five sizes from two tables, each of which the root traces.
+        traces = re.findall(rf"coll_init: {name}\b.*TL_UCP", output, re.IGNORECASE)
+        assert len(traces) >= 10, name
+
+
+@pytest.mark.parametrize("scheme", ["auto", "put_zcopy"])
+def test_mpi_into_the_double(run, on_double, scheme):
+    """Open MPI's own copies would need a whole driver, so only what it leaves to UCX."""
+    variables = on_double | {"UCX_RNDV_SCHEME": scheme}
+    output = run(f"{MPIRUN} --mca accelerator null -np 2 mpi_collectives send bcast", **variables)
+    check_ranks(output, 2, ["send", "bcast"], has_gpu=True)
+
+
+@pytest.mark.parametrize(
+    "program", ["mpi_replay", f"{UCC} mpi_replay", "-x UCC_TLS=ucp ucc_replay"]
+)
+def test_example(mpirun, has_gpu, program):
+    memory = "GPU" if has_gpu else "host"
+    assert mpirun(3, program).count(f"ticks are right, in {memory} memory") == 2
+
+
+def test_bench_runs_two_processes(run):
+    output = run(f"ucx_replay_bench --host --json {SMALL} xproc")
+    results = {result["case"]: result for result in json.loads(output)}
+    for case in ["shared", "malloc", "rows-put", "rows-mpi"]:
+        assert min(results[f"xproc-{case}"][who] for who in ["ours", "peer", "limit"]) > 0
+        assert results[f"xproc-{case}/one-core"]["ours"] > 0
+    assert results["xproc-host"]["peer"] > 0
+
+
+def test_bench_catches_a_wrong_byte(run, on_double):
+    variables = on_double | {"CUDA_DOUBLE_CORRUPTS": "1", "OMPI_MCA_accelerator": "null"}
+    assert "WRONG BYTES" in run(f"ucx_replay_bench {SMALL} xproc-shared", 1, **variables)

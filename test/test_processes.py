@@ -1,0 +1,157 @@
+"""Stock ucx_perftest and the UCP examples, as two processes."""
+
+import os
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+UCT = "-x replay_copy -d replay"
+GPU_PERFTESTS = [
+    f"{UCT} -t put_bw",
+    f"{UCT} -t put_bw -D zcopy -s 1720",
+    f"{UCT} -t put_lat",
+    f"{UCT} -t get",
+    f"{UCT} -t get -D zcopy -s 1000000",
+    *(
+        f"-t {test} -s {size}"
+        for test in ["tag_bw", "tag_lat", "ucp_put_bw", "ucp_get", "ucp_am_bw", "stream_bw"]
+        for size in [8, 1000000]
+    ),
+]
+# A UCT message is in host memory.
+HOST_PERFTESTS = [f"{UCT} -t am_bw", f"{UCT} -t get -D bcopy", "-t tag_bw -e", *GPU_PERFTESTS]
+NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+
+
+def finish(child):
+    output = child.communicate(timeout=120)[0]
+    assert child.returncode == 0, output
+    assert "ERROR" not in output
+    return output
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for_listener(server, port):
+    while f":{port:04X} 00000000:0000 0A" not in Path("/proc/net/tcp").read_text():
+        assert server.poll() is None, server.communicate()[0]
+        time.sleep(0.01)
+
+
+def check_perftest(start, arguments):
+    port = free_port()
+    command = f"ucx_perftest -p {port} -n 100 -w 10 {arguments}"
+    server = start(command, UCX_TLS="replay_copy")
+    wait_for_listener(server, port)
+    assert "Final:" in finish(start(f"{command} 127.0.0.1", UCX_TLS="replay_copy"))
+    finish(server)
+
+
+@pytest.mark.parametrize("arguments", HOST_PERFTESTS)
+def test_perftest(start, arguments):
+    check_perftest(start, arguments)
+
+
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize("arguments", GPU_PERFTESTS)
+def test_perftest_to_the_gpu(start, arguments):
+    check_perftest(start, f"{arguments} -m host,cuda")
+
+
+@pytest.fixture(params=["real", "double"])
+def learner(request, on_double, has_gpu):
+    """Its variables, and the memory that it should then use."""
+    if request.param == "double":
+        return on_double, "GPU"
+    return {}, "GPU" if has_gpu else "host"
+
+
+def test_collector_with_no_driver_feeds_a_learner(start, tmp_path, learner):
+    variables, memory = learner
+    file = tmp_path / "invitation"
+    child = start(["ucp_learner", file], UCX_TLS="replay_copy", **variables)
+    finish(start(["ucp_collector", file], UCX_TLS="replay_copy", **NO_GPU))
+    assert finish(child).count(f"rows are right, in {memory} memory") == 4
+
+
+def test_plain_run_takes_this_transport_over_tcp(start, tmp_path):
+    file = tmp_path / "invitation"
+    child = start(["ucp_learner", file], UCX_TLS="tcp,replay_copy")
+    output = finish(start(["ucp_collector", file], UCX_TLS="tcp,replay_copy", UCX_PROTO_INFO="y"))
+    finish(child)
+    assert "replay_co/replay" in output
+    assert "tcp/" not in output
+
+
+@pytest.fixture
+def namespaces(start):
+    """Commands that enter two new network namespaces, joined by a cable."""
+    needs = "unshare --net ip link add a type veth peer name b && command -v nsenter"
+    if subprocess.run(needs, shell=True, capture_output=True, check=False).returncode != 0:
+        pytest.skip("making network namespaces needs CAP_SYS_ADMIN, veth, ip and util-linux")
+
+    holders = [start(["unshare", "--net", "sh", "-c", "echo; exec sleep 600"]) for _ in "ab"]
+    for holder in holders:
+        holder.stdout.readline()
+    entries = [["nsenter", f"--net=/proc/{holder.pid}/ns/net"] for holder in holders]
+
+    def ip(side, arguments):
+        subprocess.run([*entries[side], "ip", *arguments.split()], check=True)
+
+    ip(0, f"link add cable type veth peer name cable netns {holders[1].pid}")
+    for side in (0, 1):
+        ip(side, f"address add 192.0.2.{side + 1}/24 dev cable")
+        ip(side, "link set lo up")
+        ip(side, "link set cable up")
+    for entry in entries:
+        show = [*entry, "ip", "link", "show", "cable"]
+        while b"state UP" not in subprocess.check_output(show):
+            time.sleep(0.02)
+    return entries
+
+
+def test_batches_cross_namespaces_over_tcp(start, tmp_path, namespaces, learner):
+    variables, memory = learner
+    file = tmp_path / "invitation"
+    settings = {"UCX_TLS": "tcp,replay_copy", "UCX_NET_DEVICES": "cable"}
+    child = start([*namespaces[0], "ucp_learner", file], **settings, **variables)
+    collector = [*namespaces[1], "ucp_collector", file]
+    output = finish(start(collector, UCX_PROTO_INFO="y", **settings, **NO_GPU))
+    assert finish(child).count(f"rows are right, in {memory} memory") == 4
+    assert "tcp/cable" in output
+    assert "replay_co/replay" not in output
+
+
+def test_peer_in_another_namespace_is_unreachable(start, run, tmp_path, namespaces):
+    file = tmp_path / "invitation"
+    start([*namespaces[0], "ucp_learner", file], UCX_TLS="replay_copy")
+    output = run([*namespaces[1], "ucp_collector", file], 1, UCX_TLS="replay_copy")
+    assert "another network or user namespace" in output
+
+
+def test_no_room_in_dev_shm_is_needed(start, tmp_path):
+    hide = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        'mount -t tmpfs -o ro,size=4k x /dev/shm && exec "$@"',
+        "-",
+    ]
+    if (
+        os.geteuid() != 0
+        or subprocess.run([*hide, "true"], capture_output=True, check=False).returncode
+    ):
+        pytest.skip("replacing /dev/shm needs CAP_SYS_ADMIN")
+
+    file = tmp_path / "invitation"
+    child = start([*hide, "ucp_learner", file], UCX_TLS="replay_copy")
+    finish(start([*hide, "ucp_collector", file], UCX_TLS="replay_copy"))
+    assert finish(child).count("rows are right") == 4
