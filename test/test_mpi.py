@@ -37,7 +37,8 @@ def check_ranks(output, ranks, operations, has_gpu):
 
 def check_transport(output):
     """UCX_PROTO_INFO names the transport and the device of each protocol."""
-    assert set(re.findall(r"(\w+)/(?:replay|memory|lo|cuda)\b", output)) == {"replay_co"}
+    assert "replay_co/replay" in output
+    assert not re.search(r"\w/(memory|lo|cuda)\b", output)
 
 
 @pytest.mark.parametrize("ranks", [2, 3])

@@ -93,14 +93,16 @@ def test_plain_run_takes_this_transport_over_tcp(start, tmp_path):
 @pytest.fixture
 def namespaces(start):
     """Commands that enter two new network namespaces, joined by a cable."""
-    needs = "unshare --net ip link add a type veth peer name b && command -v nsenter"
+    needs = "unshare --net ip link add x0 type veth peer name x1 && command -v nsenter"
     if subprocess.run(needs, shell=True, capture_output=True, check=False).returncode != 0:
         pytest.skip("making network namespaces needs CAP_SYS_ADMIN, veth, ip and util-linux")
 
-    holders = [start(["unshare", "--net", "sh", "-c", "echo; exec sleep 600"]) for _ in "ab"]
-    for holder in holders:
-        holder.stdout.readline()
-    entries = [["nsenter", f"--net=/proc/{holder.pid}/ns/net"] for holder in holders]
+    # UCX lists the devices in /sys, so each namespace gets its own.
+    hold = "mount -t sysfs sysfs /sys && echo && exec sleep 600"
+    holders = [start(["unshare", "--net", "--mount", "sh", "-c", hold]) for _ in range(2)]
+    if any(holder.stdout.readline() != "\n" for holder in holders):
+        pytest.skip("a new network namespace cannot mount /sys here")
+    entries = [["nsenter", "--net", "--mount", f"--target={holder.pid}"] for holder in holders]
 
     def ip(side, arguments):
         subprocess.run([*entries[side], "ip", *arguments.split()], check=True)

@@ -56,7 +56,7 @@ typedef struct {
     result_t one_core[XPROC_NUM_CASES];
 } xproc_results_t;
 
-#define XPROC_ROWS_SETTINGS {"UCX_RNDV_THRESH=512"}
+#define XPROC_ROWS_SETTINGS {"UCX_RNDV_THRESH=512", "UCX_RCACHE_ENABLE=n"}
 
 static const contender_t contenders[] = {
     {XPROC_OURS,
