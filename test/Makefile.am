@@ -58,7 +58,7 @@ test_mpi_collectives_LDADD    = $(MPI_LIBS)
 test_mpi_collectives_SOURCES  = examples/replay.c test/mpi/collectives.c
 
 test_ucx_replay_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -DHAVE_CUDA_KERNELS=$(have_kernels)
-test_ucx_replay_test_LDADD    = $(GTEST_LIBS) -lucp -luct -lucs -lucm
+test_ucx_replay_test_LDADD    = $(GTEST_LIBS) -lucp -luct -lucs -lucm -lrt
 test_ucx_replay_test_SOURCES  = \
     src/uct/cuda_copy/driver.c \
     test/gtest/buffer.cc \
@@ -70,6 +70,11 @@ test_ucx_replay_test_SOURCES  = \
     test/gtest/gpu.cc \
     test/gtest/gpu.h \
     test/gtest/main.cc \
+    test/gtest/partner.cc \
+    test/gtest/partner.h \
+    test/gtest/raw_peer.cc \
+    test/gtest/raw_peer.h \
+    test/gtest/sleeper.h \
     test/gtest/test_bad_input.cc \
     test/gtest/test_cuda.cc \
     test/gtest/test_faults.cc \
@@ -79,11 +84,16 @@ test_ucx_replay_test_SOURCES  = \
     test/gtest/test_messages.cc \
     test/gtest/test_order.cc \
     test/gtest/test_paths.cc \
+    test/gtest/test_peer.cc \
+    test/gtest/test_peer_faults.cc \
+    test/gtest/test_peer_sharing.cc \
     test/gtest/test_pins.cc \
     test/gtest/test_property.cc \
     test/gtest/test_rma.cc \
     test/gtest/test_ucp.cc \
     test/gtest/test_ucp_faults.cc \
+    test/gtest/test_ucp_peer.cc \
+    test/gtest/test_wire.cc \
     test/gtest/ucp_fixture.h
 
 check-programs: all $(check_LTLIBRARIES) $(check_PROGRAMS) $(check_DATA)

@@ -11,6 +11,7 @@
 #include <cstring>
 #include <random>
 #include <sys/mman.h>
+#include <unistd.h>
 
 static constexpr size_t VMM_GRANULE = 2 * MIB;
 
@@ -50,7 +51,7 @@ same_bytes(const bytes &expected, const bytes &actual)
 
 buffer::buffer(kind type, size_t size, bool is_modelled) :
     m_kind(type), m_size(size),
-    m_context((type == kind::HOST) ? nullptr : current_context())
+    m_context(is_mapped() ? nullptr : current_context())
 {
     auto *address = reinterpret_cast<uint64_t *>(&m_data);
 
@@ -61,6 +62,15 @@ buffer::buffer(kind type, size_t size, bool is_modelled) :
                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
         madvise(m_data, size, MADV_HUGEPAGE);
         break;
+    case kind::SHARED:
+        m_file = memfd_create("test buffer", MFD_CLOEXEC);
+        EXPECT_EQ(0, ftruncate(m_file, size));
+        m_data = static_cast<uint8_t *>(mmap(nullptr, size,
+                                             PROT_READ | PROT_WRITE, MAP_SHARED,
+                                             m_file, 0));
+        break;
+    case kind::FOREIGN:
+        throw std::logic_error("a foreign buffer needs its address");
     case kind::HOST_ALLOC:
         CUDA_CHECK(cuda.cuMemHostAlloc(reinterpret_cast<void **>(&m_data), size,
                                        0));
@@ -84,6 +94,18 @@ buffer::buffer(kind type, size_t size, bool is_modelled) :
     if (is_modelled) {
         refill();
     }
+}
+
+buffer::buffer(uint64_t foreign_address, bytes foreign_model) :
+    model(std::move(foreign_model)), m_kind(kind::FOREIGN),
+    m_size(model.size()), m_context(nullptr),
+    m_data(reinterpret_cast<uint8_t *>(foreign_address)), m_is_gone(true)
+{
+}
+
+bool buffer::is_mapped() const
+{
+    return (m_kind == kind::HOST) || (m_kind == kind::SHARED);
 }
 
 void buffer::allocate_vmm()
@@ -111,7 +133,7 @@ void buffer::release()
 {
     const scoped_context context(m_context);
 
-    if (m_kind == kind::HOST) {
+    if (is_mapped()) {
         munmap(m_data, m_size);
     } else if (m_kind == kind::HOST_ALLOC) {
         EXPECT_EQ(0, cuda.cuMemFreeHost(m_data));
@@ -128,11 +150,15 @@ buffer::~buffer()
     if (!m_is_gone) {
         release();
     }
+
+    if (m_file >= 0) {
+        close(m_file);
+    }
 }
 
 bytes buffer::read() const
 {
-    if (m_kind == kind::HOST) {
+    if (is_mapped()) {
         return {at(), at(m_size)};
     }
 
@@ -148,7 +174,7 @@ void buffer::refill()
     const scoped_context context(m_context);
 
     model = random_bytes(m_size);
-    if (m_kind == kind::HOST) {
+    if (is_mapped()) {
         memcpy(m_data, model.data(), m_size);
     } else {
         gpu_copy(m_data, model.data(), m_size);

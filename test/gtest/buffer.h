@@ -21,6 +21,8 @@ using bytes = std::vector<uint8_t>;
 
 enum class kind {
     HOST,       /* mapped, and so pageable until it is registered */
+    SHARED,     /* the same, of a file with no seal */
+    FOREIGN,    /* another process's: only an address and a model */
     HOST_ALLOC, /* pinned by its owner */
     DEVICE,
     MANAGED,
@@ -45,6 +47,7 @@ class buffer {
 public:
     /* Device memory goes in the current context */
     buffer(kind type, size_t size, bool is_modelled = true);
+    buffer(uint64_t foreign_address, bytes foreign_model);
     ~buffer();
     buffer(const buffer &) = delete;
 
@@ -61,6 +64,17 @@ public:
     size_t size() const
     {
         return m_size;
+    }
+
+    bool is_foreign() const
+    {
+        return m_kind == kind::FOREIGN;
+    }
+
+    /* Of shared memory */
+    int file() const
+    {
+        return m_file;
     }
 
     bytes read() const;
@@ -80,11 +94,13 @@ public:
 private:
     void allocate_vmm();
     void release();
+    bool is_mapped() const;
 
     kind m_kind;
     size_t m_size;
     void *m_context;
     uint8_t *m_data = nullptr;
+    int m_file      = -1;
     bool m_is_gone  = false;
 };
 

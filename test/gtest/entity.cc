@@ -10,7 +10,7 @@
 #include <chrono>
 #include <cstring>
 
-static constexpr std::chrono::seconds PATIENCE(60);
+static constexpr std::chrono::seconds PATIENCE(6);
 
 void ucs_check(ucs_status_t status, const char *call)
 {
@@ -165,35 +165,81 @@ bytes entity::address() const
     return result;
 }
 
-uct_ep_h entity::connect(const entity &peer) const
+ucs_status_t
+entity::try_connect(const bytes &peer_address, uct_ep_h &result) const
 {
-    const bytes peer_address = peer.address();
-    uct_ep_params_t params   = {};
-    uct_ep_h result;
+    uct_ep_params_t params = {};
 
     params.field_mask = UCT_EP_PARAM_FIELD_IFACE | UCT_EP_PARAM_FIELD_DEV_ADDR |
                         UCT_EP_PARAM_FIELD_IFACE_ADDR;
     params.iface      = iface;
     params.iface_addr = reinterpret_cast<const uct_iface_addr_t *>(
             peer_address.data());
-    UCS_CHECK(uct_ep_create(&params, &result));
+    return uct_ep_create(&params, &result);
+}
+
+uct_ep_h entity::connect(const entity &peer) const
+{
+    uct_ep_h result;
+
+    UCS_CHECK(try_connect(peer.address(), result));
     return result;
+}
+
+void entity::reconnect(const bytes &peer_address)
+{
+    if (ep != nullptr) {
+        uct_ep_destroy(std::exchange(ep, nullptr));
+    }
+
+    UCS_CHECK(try_connect(peer_address, ep));
+}
+
+bool entity::can_reach(const bytes &peer_address) const
+{
+    uct_iface_is_reachable_params_t params = {};
+
+    params.field_mask = UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR |
+                        UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR |
+                        UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR_LENGTH;
+    params.device_addr = reinterpret_cast<const uct_device_addr_t *>("");
+    params.iface_addr  = reinterpret_cast<const uct_iface_addr_t *>(
+            peer_address.data());
+    params.iface_addr_length = peer_address.size();
+    return uct_iface_is_reachable_v2(iface, &params);
+}
+
+bytes entity::pack_key(const registration &keys) const
+{
+    uct_md_attr_t attr;
+
+    UCS_CHECK(uct_md_query(md, &attr));
+    bytes packed(attr.rkey_packed_size);
+    UCS_CHECK(uct_md_mkey_pack(md, keys.memh, packed.data()));
+    return packed;
+}
+
+uct_rkey_t unpack_key(const bytes &packed)
+{
+    uct_rkey_bundle_t bundle;
+
+    UCS_CHECK(uct_rkey_unpack(replay_component(), packed.data(), &bundle));
+    return bundle.rkey;
 }
 
 ucs_status_t entity::try_register(void *address, size_t length,
                                   registration &keys, unsigned flags)
 {
     const ucs_status_t status = uct_md_mem_reg(md, address, length,
-                                               UCT_MD_MEM_ACCESS_ALL | flags,
+                                               (flags & UCT_MD_MEM_ACCESS_ALL) ?
+                                                       flags :
+                                                       (UCT_MD_MEM_ACCESS_ALL |
+                                                        flags),
                                                &keys.memh);
-    uct_rkey_bundle_t bundle;
-    uint8_t packed[256];
 
     if (status == UCS_OK) {
         m_handles.push_back(keys.memh);
-        UCS_CHECK(uct_md_mkey_pack(md, keys.memh, packed));
-        UCS_CHECK(uct_rkey_unpack(replay_component(), packed, &bundle));
-        keys.rkey = bundle.rkey;
+        keys.rkey = unpack_key(pack_key(keys));
     }
 
     return status;
@@ -211,6 +257,19 @@ entity::register_range(void *address, size_t length, unsigned flags)
 place entity::register_buffer(buffer &memory)
 {
     return {&memory, 0, register_range(memory.at(), memory.size())};
+}
+
+ucs_status_t entity::allocate(ucs_memory_type_t type, size_t length,
+                              uct_allocated_memory_t &memory)
+{
+    const uct_alloc_method_t method = UCT_ALLOC_METHOD_MD;
+    uct_mem_alloc_params_t params   = {};
+
+    params.field_mask = UCT_MEM_ALLOC_PARAM_FIELD_MEM_TYPE |
+                        UCT_MEM_ALLOC_PARAM_FIELD_MDS;
+    params.mem_type = type;
+    params.mds      = {&md, 1};
+    return uct_mem_alloc(length, &method, 1, &params, &memory);
 }
 
 ucs_status_t entity::deregister(const registration &keys)
@@ -356,4 +415,12 @@ unsigned long entity::counter(const std::string &name) const
 ucs_status_t send_number(uct_ep_h ep, uint64_t number)
 {
     return uct_ep_am_short(ep, entity::AM_ID, number, nullptr, 0);
+}
+
+uint64_t number_in(const bytes &message)
+{
+    uint64_t number;
+
+    memcpy(&number, message.data(), sizeof(number));
+    return number;
 }

@@ -86,6 +86,11 @@ public:
 
     bytes address() const;
     uct_ep_h connect(const entity &peer) const;
+    ucs_status_t try_connect(const bytes &peer_address, uct_ep_h &result) const;
+    /* Replaces "ep" */
+    void reconnect(const bytes &peer_address);
+    bool can_reach(const bytes &peer_address) const;
+    bytes pack_key(const registration &keys) const;
     void close_iface();
 
     ucs_status_t try_register(void *address, size_t length, registration &keys,
@@ -93,6 +98,8 @@ public:
     registration
     register_range(void *address, size_t length, unsigned flags = 0);
     place register_buffer(buffer &memory);
+    ucs_status_t allocate(ucs_memory_type_t type, size_t length,
+                          uct_allocated_memory_t &memory);
     ucs_status_t deregister(const registration &keys);
 
     /* These do the copy on the models too, unless it is refused */
@@ -133,7 +140,10 @@ private:
     std::list<uct_mem_h> m_handles;
 };
 
+uct_rkey_t unpack_key(const bytes &packed);
+
 /* An active message that holds only this number */
 ucs_status_t send_number(uct_ep_h ep, uint64_t number);
+uint64_t number_in(const bytes &message);
 
 #endif

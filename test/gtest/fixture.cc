@@ -129,6 +129,11 @@ buffer &engine_test::allocate(kind type, size_t size)
     return m_buffers.emplace_back(type, size);
 }
 
+buffer &engine_test::adopt_foreign(uint64_t address, bytes model)
+{
+    return m_buffers.emplace_back(address, std::move(model));
+}
+
 place engine_test::unregistered(kind type, size_t size)
 {
     return {&allocate(type, size)};

@@ -59,6 +59,7 @@ protected:
     static settings engine_settings(settings config);
 
     buffer &allocate(kind type, size_t size);
+    buffer &adopt_foreign(uint64_t address, bytes model);
     place unregistered(kind type, size_t size);
     place registered(kind type, size_t size);
     place target(size_t size);

@@ -19,19 +19,6 @@ protected:
                 UCS_MEMORY_TYPE_CUDA_MANAGED};
     }
 
-    ucs_status_t
-    alloc(ucs_memory_type_t type, size_t length, uct_allocated_memory_t &memory)
-    {
-        const uct_alloc_method_t method = UCT_ALLOC_METHOD_MD;
-        uct_mem_alloc_params_t params   = {};
-
-        params.field_mask = UCT_MEM_ALLOC_PARAM_FIELD_MEM_TYPE |
-                            UCT_MEM_ALLOC_PARAM_FIELD_MDS;
-        params.mem_type = type;
-        params.mds      = {&e->md, 1};
-        return uct_mem_alloc(length, &method, 1, &params, &memory);
-    }
-
     ucs_memory_type_t detect(const void *address)
     {
         ucs_memory_type_t type;
@@ -67,7 +54,7 @@ TEST_P(md, allocates_detects_and_copies_each_type)
         uct_allocated_memory_t memory;
 
         src.memory->refill();
-        ASSERT_EQ(UCS_OK, alloc(type, MIB, memory));
+        ASSERT_EQ(UCS_OK, e->allocate(type, MIB, memory));
         EXPECT_EQ(type, detect(memory.address));
         EXPECT_TRUE(!is_gpu() || (is_pinned(memory.address) ==
                                   (type == UCS_MEMORY_TYPE_HOST)));
@@ -87,8 +74,9 @@ TEST_P(md, allocation_that_is_too_large_fails_cleanly)
     uct_allocated_memory_t memory;
 
     EXPECT_EQ(UCS_ERR_NO_MEMORY,
-              alloc(is_gpu() ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST,
-                    size_t(1) << (is_gpu() ? 42 : 60), memory));
+              e->allocate(is_gpu() ? UCS_MEMORY_TYPE_CUDA :
+                                     UCS_MEMORY_TYPE_HOST,
+                          size_t(1) << (is_gpu() ? 42 : 60), memory));
     expect_log("failed");
 }
 

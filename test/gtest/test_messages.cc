@@ -3,73 +3,14 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Active messages, reachability and the wake-up descriptor */
+/* Active messages and the wake-up descriptor */
 
 #include "fixture.h"
+#include "sleeper.h"
 
 #include <atomic>
 #include <cstring>
-#include <sys/epoll.h>
 #include <thread>
-#include <unistd.h>
-
-namespace {
-
-class sleeper {
-public:
-    explicit sleeper(const entity &owner) :
-        m_owner(owner), m_epoll(epoll_create1(0))
-    {
-        epoll_event event = {EPOLLIN, {}};
-        int fd;
-
-        UCS_CHECK(uct_iface_event_fd_get(owner.iface, &fd));
-        EXPECT_EQ(0, epoll_ctl(m_epoll, EPOLL_CTL_ADD, fd, &event));
-    }
-
-    ~sleeper()
-    {
-        close(m_epoll);
-    }
-
-    ucs_status_t arm() const
-    {
-        return uct_iface_event_arm(m_owner.iface,
-                                   UCT_EVENT_SEND_COMP | UCT_EVENT_RECV);
-    }
-
-    bool is_woken(int milliseconds) const
-    {
-        epoll_event event;
-
-        return epoll_wait(m_epoll, &event, 1, milliseconds) == 1;
-    }
-
-    /* Progresses only when the descriptor, or arming it, says to */
-    void sleep_until(const std::function<bool()> &is_done) const
-    {
-        spin_until(is_done, [&] {
-            if ((arm() == UCS_OK) && !is_woken(20000)) {
-                throw std::runtime_error("never woken");
-            }
-            m_owner.progress();
-        });
-    }
-
-private:
-    const entity &m_owner;
-    int m_epoll;
-};
-
-uint64_t number_in(const bytes &message)
-{
-    uint64_t number;
-
-    memcpy(&number, message.data(), sizeof(number));
-    return number;
-}
-
-} // namespace
 
 class messages : public engine_test {};
 
@@ -96,22 +37,6 @@ TEST_P(messages, every_form_arrives_whole_and_in_order)
             e->messages);
 }
 
-TEST_P(messages, only_this_process_and_version_is_reachable)
-{
-    const auto is_reachable = [&](const bytes &address) {
-        return uct_iface_is_reachable(
-                e->iface, reinterpret_cast<const uct_device_addr_t *>(""),
-                reinterpret_cast<const uct_iface_addr_t *>(address.data()));
-    };
-
-    EXPECT_TRUE(is_reachable(entity().address()));
-    for (const size_t index : {0, 1}) {
-        bytes address = e->address();
-        ++address[index];
-        EXPECT_FALSE(is_reachable(address));
-    }
-}
-
 TEST_P(messages, sending_to_a_closed_interface_fails)
 {
     auto peer   = std::make_unique<entity>();
@@ -122,6 +47,7 @@ TEST_P(messages, sending_to_a_closed_interface_fails)
 
     peer.reset();
     EXPECT_EQ(UCS_ERR_CONNECTION_RESET, send_number(ep, 0));
+    e->wait([&] { return !e->failures.empty(); });
     uct_ep_destroy(ep);
 }
 

@@ -9,14 +9,14 @@
  * them, so the generator adds one exactly where it must, and at random.
  */
 
-#include "fixture.h"
+#include "partner.h"
 
 #include <random>
 
 static constexpr size_t SIZE        = 2 * MIB;
 static constexpr unsigned NUM_STEPS = 400;
 
-class property : public engine_test {
+class property : public pair_test {
 protected:
     struct access {
         place where;
@@ -50,7 +50,7 @@ protected:
     {
         place result = memory + below(SIZE - length + 1);
 
-        if (below(4) == 0) {
+        if (!memory.memory->is_foreign() && (below(4) == 0)) {
             result.keys = {};
         }
         return result;
@@ -94,14 +94,18 @@ protected:
         const size_t length = random_length(SIZE);
         const place dst     = random_place(to, length),
                     src     = random_place(from, length);
-        const size_t form   = below(8);
+        const bool is_short = below(4) == 0;
+        const bool is_put   = to.memory->is_foreign() ||
+                            (!from.memory->is_foreign() && (below(2) == 0));
 
         order_after_conflicts({{dst, length, true}, {src, length, false}});
         post([&](uct_completion_t *comp) {
-            return (form == 0) ? e->put_short(dst, src, length) :
-                   (form == 1) ? e->get_short(dst, src, length) :
-                   (form < 5)  ? e->put(dst, src, length, comp) :
-                                 e->get(dst, src, length, comp);
+            if (is_short) {
+                return is_put ? e->put_short(dst, src, length) :
+                                e->get_short(dst, src, length);
+            }
+            return is_put ? e->put(dst, src, length, comp) :
+                            e->get(dst, src, length, comp);
         });
     }
 
@@ -149,17 +153,14 @@ protected:
         return memories;
     }
 
-    void step(const std::vector<place> &memories)
+    void step(const place &to, const place &from)
     {
-        const size_t to   = below(memories.size());
-        const size_t from = (to + 1 + below(memories.size() - 1)) %
-                            memories.size();
         const size_t what = below(100);
 
-        if (what < 55) {
-            post_copy(memories[to], memories[from]);
+        if ((what < 55) || ((what < 85) && from.memory->is_foreign())) {
+            post_copy(to, from);
         } else if (what < 85) {
-            post_list(memories[to], memories[from]);
+            post_list(to, from);
         } else if (what < 88) {
             fence();
         } else if (what < 99) {
@@ -170,7 +171,7 @@ protected:
         }
     }
 
-    void run(unsigned seed)
+    void open_at_random(unsigned seed)
     {
         m_random.seed(seed);
         clear();
@@ -181,12 +182,77 @@ protected:
               {"DMA_THRESH", pick<std::string>({"0", "5000", "1M", "inf"})},
               {"STAGING_SIZE", pick<std::string>({"1M", "1500001", "32M"})},
               {"STAGING_THRESH", pick<std::string>({"0", "256K", "inf"})}});
+    }
+
+    void run_alone(unsigned seed)
+    {
+        open_at_random(seed);
 
         const std::vector<place> memories = make_memories();
         for (unsigned i = 0; i < NUM_STEPS; ++i) {
-            step(memories);
+            const size_t to = below(memories.size());
+            step(memories[to], memories[(to + 1 + below(memories.size() - 1)) %
+                                        memories.size()]);
         }
 
+        check_completions();
+    }
+
+    void serve(unsigned seed)
+    {
+        open_at_random(~seed);
+
+        const place owned[] = {target(SIZE), pinned(SIZE),
+                               registered(kind::SHARED, SIZE)};
+        meet();
+        for (const place &memory : owned) {
+            offer(memory);
+        }
+
+        for (const place &memory : owned) {
+            expect_model(memory);
+        }
+        EXPECT_TRUE(all_buffers_are_right());
+    }
+
+    void visit(unsigned seed)
+    {
+        open_at_random(seed);
+
+        std::vector<place> locals = make_memories();
+        locals.push_back(registered(kind::SHARED, SIZE));
+        locals.push_back(unregistered(kind::SHARED, SIZE));
+        meet();
+
+        const std::vector<place> remotes = {accept(), accept(), accept()};
+        for (unsigned i = 0; i < NUM_STEPS; ++i) {
+            const place local = pick(locals), remote = pick(remotes);
+            (below(3) == 0) ? step(local, remote) : step(remote, local);
+        }
+
+        check_completions();
+        for (const place &memory : remotes) {
+            report_model(memory);
+        }
+    }
+
+    /* Runs a side for each seed */
+    static void
+    for_seeds(unsigned usual, const std::function<void(unsigned)> &run)
+    {
+        const char *wanted       = getenv("UCX_REPLAY_TEST_SEEDS");
+        const unsigned long last = (wanted != nullptr) ? std::stoul(wanted) :
+                                   IS_SANITIZED        ? (usual / 4) :
+                                                         usual;
+
+        for (unsigned seed = 1; (seed <= last) && !HasFailure(); ++seed) {
+            SCOPED_TRACE("seed " + std::to_string(seed));
+            run(seed);
+        }
+    }
+
+    void check_completions()
+    {
         finish();
         for (const completion &comp : m_comps) {
             EXPECT_EQ(1u, comp.num_calls);
@@ -204,15 +270,14 @@ private:
 
 TEST_P(property, random_operations_match_the_model)
 {
-    const char *wanted       = getenv("UCX_REPLAY_TEST_SEEDS");
-    const unsigned long last = (wanted != nullptr) ? std::stoul(wanted) :
-                               IS_SANITIZED        ? 4 :
-                                                     16;
+    for_seeds(16, [this](unsigned seed) { run_alone(seed); });
+}
 
-    for (unsigned seed = 1; (seed <= last) && !HasFailure(); ++seed) {
-        SCOPED_TRACE("seed " + std::to_string(seed));
-        run(seed);
-    }
+TEST_P(property, random_operations_on_another_process_match_the_model)
+{
+    split([this] { for_seeds(4, [this](unsigned seed) { serve(seed); }); },
+          [this] { for_seeds(4, [this](unsigned seed) { visit(seed); }); },
+          child_has::THIS_ENGINE);
 }
 
 ENGINE_SUITE(property, all_engines);

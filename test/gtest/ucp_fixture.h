@@ -6,14 +6,14 @@
 #ifndef TEST_UCP_FIXTURE_H_
 #define TEST_UCP_FIXTURE_H_
 
-#include "fixture.h"
+#include "partner.h"
 
 #include <ucp/api/ucp.h>
 
 #include <poll.h>
 
 /* A sender and a receiver, each with a worker of its own */
-class ucp_test : public engine_test {
+class ucp_test : public pair_test {
 protected:
     void SetUp() override
     {
@@ -30,8 +30,6 @@ protected:
     void start(const settings &extra = {})
     {
         ucp_worker_params_t worker_params = {};
-        ucp_worker_attr_t attr            = {};
-        ucp_ep_params_t ep_params         = {};
         ucp_params_t params               = {};
         ucp_config_t *config;
 
@@ -54,18 +52,36 @@ protected:
         worker_params.thread_mode = thread_mode;
         UCS_CHECK(ucp_worker_create(context, &worker_params, &sender));
         UCS_CHECK(ucp_worker_create(context, &worker_params, &receiver));
+        connect(receiver_address(), UCP_ERR_HANDLING_MODE_NONE);
+    }
+
+    bytes receiver_address() const
+    {
+        ucp_worker_attr_t attr = {};
 
         attr.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS;
         UCS_CHECK(ucp_worker_query(receiver, &attr));
-        ep_params.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
-                               UCP_EP_PARAM_FIELD_ERR_HANDLER;
-        ep_params.err_handler = {[](void *arg, ucp_ep_h, ucs_status_t status) {
-                                     *static_cast<ucs_status_t *>(arg) = status;
-                                 },
-                                 &ep_error};
-        ep_params.address     = attr.address;
-        UCS_CHECK(ucp_ep_create(sender, &ep_params, &ep));
+        const auto *first = reinterpret_cast<const uint8_t *>(attr.address);
+        bytes address(first, first + attr.address_length);
         ucp_worker_release_address(receiver, attr.address);
+        return address;
+    }
+
+    void connect(const bytes &address, ucp_err_handling_mode_t mode)
+    {
+        ucp_ep_params_t params = {};
+
+        params.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
+                            UCP_EP_PARAM_FIELD_ERR_HANDLER |
+                            UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE;
+        params.err_handler = {[](void *arg, ucp_ep_h, ucs_status_t status) {
+                                  *static_cast<ucs_status_t *>(arg) = status;
+                              },
+                              &ep_error};
+        params.err_mode    = mode;
+        params.address     = reinterpret_cast<const ucp_address_t *>(
+                address.data());
+        UCS_CHECK(ucp_ep_create(sender, &params, &ep));
     }
 
     void stop()
@@ -157,15 +173,27 @@ protected:
         return m_handles.back();
     }
 
-    ucp_rkey_h key_of(const place &where)
+    bytes packed_key_of(const place &where)
     {
         size_t size;
         void *packed;
 
         UCS_CHECK(ucp_rkey_pack(context, map(where), &packed, &size));
-        UCS_CHECK(ucp_ep_rkey_unpack(ep, packed, &m_keys.emplace_back()));
+        bytes key(static_cast<uint8_t *>(packed),
+                  static_cast<uint8_t *>(packed) + size);
         ucp_rkey_buffer_release(packed);
+        return key;
+    }
+
+    ucp_rkey_h unpack(const bytes &key)
+    {
+        UCS_CHECK(ucp_ep_rkey_unpack(ep, key.data(), &m_keys.emplace_back()));
         return m_keys.back();
+    }
+
+    ucp_rkey_h key_of(const place &where)
+    {
+        return unpack(packed_key_of(where));
     }
 
     const ucp_request_param_t plain = {};

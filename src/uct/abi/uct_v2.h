@@ -159,6 +159,8 @@ typedef struct {
 } uct_iface_attr_v2_t;
 
 enum {
+    UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR       = UCS_BIT(0),
+    UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR        = UCS_BIT(1),
     UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR_LENGTH = UCS_BIT(6)
 };
 
@@ -187,6 +189,9 @@ typedef struct uct_ep_is_connected_params {
 typedef struct uct_md_mkey_pack_params uct_md_mkey_pack_params_t;
 typedef struct uct_rkey_unpack_params uct_rkey_unpack_params_t;
 typedef struct uct_rkey_compare_params uct_rkey_compare_params_t;
+
+int uct_iface_is_reachable_v2(uct_iface_h iface,
+                              const uct_iface_is_reachable_params_t *params);
 
 ucs_status_t uct_iface_estimate_perf(uct_iface_h iface, uct_perf_attr_t *attr);
 

@@ -253,10 +253,18 @@ uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
     uct_replay_region_t *region;
     uct_replay_mem_t mem;
     ucs_status_t status;
+    uct_replay_context_t context;
     int file;
 
     if (!(uct_replay_engine_mem_types() & UCS_BIT(type))) {
         return UCS_ERR_UNSUPPORTED;
+    }
+
+    /* UCP allocates a byte just to plan its protocols, even in a process that
+     * will never use the GPU. That must not start a context. */
+    if ((type != UCS_MEMORY_TYPE_HOST) && uct_replay_md_is_implicit(flags) &&
+        (uct_replay_engine_gpu()->gpu->context_find(&context) != UCS_OK)) {
+        return UCS_ERR_NO_DEVICE;
     }
 
     status = uct_replay_md_alloc(type, sys_dev, *length_p, log_level, &mem,

@@ -98,7 +98,9 @@ uint64_t uct_replay_process_id(void);
  */
 static inline uint64_t uct_replay_key_mask(uint64_t process_id)
 {
-    return (process_id ^ uct_replay_process_id()) << 32;
+    const uint64_t difference = process_id ^ uct_replay_process_id();
+
+    return (difference ^ (difference >> 32)) << 32;
 }
 
 uint64_t uct_replay_random(void);

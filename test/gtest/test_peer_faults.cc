@@ -1,0 +1,531 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* A peer that dies, errs, or cannot be served */
+
+#include "partner.h"
+#include "sleeper.h"
+
+#include <malloc.h>
+#include <random>
+#include <sys/resource.h>
+#include <thread>
+
+class peer_faults : public pair_test {
+protected:
+    /* The status that a new endpoint's one operation ends with */
+    ucs_status_t
+    outcome(const std::function<ucs_status_t(uct_completion_t *)> &operation)
+    {
+        completion comp;
+
+        e->failures.clear();
+        e->reconnect(other_address);
+        UCS_CHECK(operation(&comp));
+
+        const ucs_status_t status = e->flush();
+        EXPECT_EQ(e->failures,
+                  std::vector<ucs_status_t>(status != UCS_OK, status));
+        EXPECT_TRUE((comp.num_calls == 0) || (comp.status == status));
+        take_log();
+        return status;
+    }
+
+    ucs_status_t put_outcome(uint64_t address, uct_rkey_t key,
+                             const place &local, size_t length)
+    {
+        const uct_iov_t iov = local.iov(length);
+
+        return outcome([&](uct_completion_t *comp) {
+            return uct_ep_put_zcopy(e->ep, &iov, 1, address, key, comp);
+        });
+    }
+};
+
+class scoped_limit {
+public:
+    scoped_limit(int resource, rlim_t value) : m_resource(resource)
+    {
+        getrlimit(resource, &m_saved);
+        const rlimit wanted = {value, m_saved.rlim_max};
+        EXPECT_EQ(0, setrlimit(resource, &wanted));
+    }
+
+    ~scoped_limit()
+    {
+        setrlimit(m_resource, &m_saved);
+    }
+
+private:
+    int m_resource;
+    rlimit m_saved = {};
+};
+
+/* A limit that leaves room for this many more descriptors, or fewer */
+static rlim_t descriptor_limit(int room)
+{
+    const int lowest = dup(STDOUT_FILENO);
+
+    close(lowest);
+    return lowest + room;
+}
+
+TEST_P(peer_faults, death_fails_every_operation_although_a_fork_lives_on)
+{
+    split(
+            [this] {
+                const place local  = target(MIB),
+                            shared = registered(kind::SHARED, MIB);
+                completion comps[4];
+                meet();
+                const place remote = accept();
+                other->stop();
+
+                UCS_CHECK(e->put(remote, local, MIB, &comps[0]));
+                UCS_CHECK(e->put(remote, shared, MIB, &comps[1]));
+                UCS_CHECK(e->get(pageable(MIB), remote, MIB, &comps[2]));
+                EXPECT_EQ(UCS_INPROGRESS, uct_ep_flush(e->ep, 0, &comps[3]));
+                other->kill();
+
+                const stopwatch clock;
+                sleeper(*e).sleep_until([&] { return comps[3].num_calls > 0; });
+                EXPECT_LT(clock.seconds(), 2);
+                for (const completion &comp : comps) {
+                    EXPECT_EQ(1u, comp.num_calls);
+                    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, comp.status);
+                }
+                EXPECT_EQ(std::vector<ucs_status_t>{UCS_ERR_CONNECTION_RESET},
+                          e->failures);
+                EXPECT_EQ(UCS_ERR_CONNECTION_RESET, e->put(remote, local, 1));
+                EXPECT_EQ(UCS_ERR_CONNECTION_RESET, e->poll_flush(true));
+                EXPECT_OK(e->poll_flush(true));
+            },
+            [this] {
+                meet();
+                EXPECT_OK(send_number(e->ep, 0));
+                for (const stopwatch clock; clock.seconds() < 0.01;) {
+                    e->progress();
+                }
+
+                if (fork() == 0) {
+                    /* Until the test closes its socket */
+                    while (!other->has_spoken()) {
+                        usleep(10000);
+                    }
+                    _exit(0);
+                }
+                offer(pinned(MIB));
+                hear();
+            });
+}
+
+TEST_P(peer_faults, bad_key_range_or_access_fails_that_endpoint_alone)
+{
+    split(
+            [this] {
+                const place whole  = unregistered(target_kind(), MIB);
+                const auto part_of = [&](unsigned access) {
+                    return place{whole.memory, 0,
+                                 e->register_range(whole.memory->at(KIB),
+                                                   MIB / 2, access)};
+                };
+                const place stale = part_of(0);
+                meet();
+                offer(part_of(0));
+                offer(part_of(UCT_MD_MEM_ACCESS_REMOTE_GET));
+                offer(part_of(UCT_MD_MEM_ACCESS_REMOTE_PUT));
+                offer(stale);
+                EXPECT_OK(e->deregister(stale.keys));
+                sync();
+                e->wait([&] { return e->messages.size() == 1; });
+                EXPECT_TRUE(all_buffers_are_right());
+                expect_log("outside its registration");
+            },
+            [this] {
+                const place local = pinned(MIB);
+                meet();
+                uct_ep_h bystander = std::exchange(e->ep, nullptr);
+                const place good = accept() + KIB, readable = accept(),
+                            writable = accept(), stale = accept();
+                const auto get_outcome = [&](uint64_t address, uct_rkey_t key) {
+                    const uct_iov_t iov = local.iov(8);
+                    return outcome([&](uct_completion_t *comp) {
+                        return uct_ep_get_zcopy(e->ep, &iov, 1, address, key,
+                                                comp);
+                    });
+                };
+                sync();
+
+                for (const uct_rkey_t key :
+                     {stale.keys.rkey, local.keys.rkey, readable.keys.rkey}) {
+                    EXPECT_EQ(UCS_ERR_INVALID_PARAM,
+                              put_outcome(good.address(), key, local, 8));
+                }
+                EXPECT_EQ(UCS_ERR_INVALID_PARAM,
+                          get_outcome(good.address(), writable.keys.rkey));
+                EXPECT_EQ(UCS_ERR_OUT_OF_RANGE,
+                          get_outcome(good.address() - 1, good.keys.rkey));
+                EXPECT_EQ(UCS_ERR_OUT_OF_RANGE,
+                          put_outcome(good.address() - 1, good.keys.rkey, local,
+                                      MIB / 4));
+                EXPECT_EQ(UCS_ERR_OUT_OF_RANGE,
+                          put_outcome(good.address() + (MIB / 2) - 7,
+                                      good.keys.rkey, local, 8));
+                EXPECT_TRUE(all_buffers_are_right());
+                EXPECT_OK(get_outcome(good.address(), readable.keys.rkey));
+
+                EXPECT_EQ(UCS_ERR_INVALID_PARAM,
+                          uct_ep_put_short(e->ep, "", 1, good.address(),
+                                           UCT_INVALID_RKEY));
+                expect_log("need a key");
+                EXPECT_OK(send_number(bystander, 0));
+                uct_ep_destroy(bystander);
+            });
+}
+
+TEST_P(peer_faults, no_byte_lands_after_another_thread_has_deregistered)
+{
+    static constexpr size_t SIZE = 4 * MIB;
+
+    open({{"COPY_THREADS", "0"}});
+    split(
+            [this] {
+                const place batch = target(SIZE);
+                meet();
+                offer(batch);
+                e->wait([&] { return e->counter("batches") > 2; });
+
+                std::thread([&] {
+                    EXPECT_OK(e->deregister(batch.keys));
+                }).join();
+                batch.memory->refill();
+                sync();
+                EXPECT_TRUE(all_buffers_are_right());
+                expect_log("key");
+            },
+            [this] {
+                const place table = registered(kind::SHARED, SIZE);
+                meet();
+                const place batch = accept();
+                while (e->retry([&] { return e->put(batch, table, SIZE); }) ==
+                       UCS_INPROGRESS) {
+                }
+                expect_log("the peer ended the connection");
+                sync();
+            });
+}
+
+TEST_P(peer_faults, get_in_place_fails_if_its_source_is_deregistered_meanwhile)
+{
+    split(
+            [this] {
+                const place batch = target(MIB);
+                completion comp;
+                meet();
+                UCS_CHECK(e->get(batch, accept(), MIB, &comp));
+                other->hear([] {});
+                EXPECT_EQ(UCS_ERR_INVALID_PARAM, e->wait(comp));
+                expect_log("the peer ended the connection");
+                sync();
+            },
+            [this] {
+                const place table = registered(kind::SHARED, MIB);
+                meet();
+                e->wait([] {
+                    return mapped_size("replay_copy") > (512 * KIB);
+                });
+                const size_t before = mapped_size("replay_copy");
+                offer(table);
+                e->wait([&] { return mapped_size("replay_copy") > before; });
+                EXPECT_OK(e->deregister(table.keys));
+                other->tell(bytes());
+                sync();
+            });
+}
+
+TEST_P(peer_faults, file_that_shrinks_under_a_copy_fails_it)
+{
+    static constexpr size_t SIZE = 4 * MIB;
+
+    /* The copy then goes on only when this thread polls */
+    open({{"COPY_THREADS", "0"}});
+    split(
+            [this] {
+                meet();
+                offer(pinned(SIZE));
+                e->wait([&] { return e->counter("batches") > 0; });
+                other->tell(bytes());
+                other->hear([] {});
+                hear();
+                EXPECT_TRUE(e->messages.empty());
+                expect_log("shrank");
+            },
+            [this] {
+                const place table = registered(kind::SHARED, SIZE);
+                completion comp;
+                meet();
+                UCS_CHECK(e->put(accept(), table, SIZE, &comp));
+                EXPECT_OK(uct_ep_fence(e->ep, 0));
+                EXPECT_OK(send_number(e->ep, 0));
+                hear();
+                EXPECT_EQ(0, ftruncate(table.memory->file(), 0));
+                other->tell(bytes());
+                EXPECT_EQ(UCS_ERR_OUT_OF_RANGE, e->wait(comp));
+                expect_log("the peer ended the connection");
+                other->tell(bytes());
+            });
+}
+
+TEST_P(peer_faults, cancelled_put_takes_the_message_behind_it_along)
+{
+    split(
+            [this] {
+                meet();
+                offer(target(MIB));
+                other->hear([] {});
+                e->wait([] {
+                    return mapped_size("replay_copy") < (512 * KIB);
+                });
+                e->wait([&] { return !e->messages.empty(); });
+                sync();
+                ASSERT_EQ(1u, e->messages.size());
+                EXPECT_EQ(1u, number_in(e->messages[0]));
+                EXPECT_TRUE(all_buffers_are_right());
+            },
+            [this] {
+                completion comp, flushed;
+                meet();
+                const place batch = accept();
+                EXPECT_OK(send_number(e->ep, 1));
+                UCS_CHECK(e->put(batch, registered(kind::SHARED, MIB), MIB,
+                                 &comp));
+                EXPECT_OK(uct_ep_fence(e->ep, 0));
+                EXPECT_OK(send_number(e->ep, 2));
+
+                EXPECT_EQ(UCS_INPROGRESS,
+                          uct_ep_flush(e->ep, UCT_FLUSH_FLAG_CANCEL, &flushed));
+                e->wait(flushed);
+                EXPECT_EQ(UCS_ERR_CANCELED, comp.status);
+                EXPECT_TRUE(e->failures.empty());
+                other->tell(bytes());
+                sync();
+            });
+}
+
+TEST_P(peer_faults, lack_of_descriptors_or_memory_is_an_error_at_set_up)
+{
+    split(
+            [this] {
+                const place local = pageable(MIB);
+                uct_ep_h ep;
+                meet();
+                const place remote = accept();
+                for (const int room : {0, 1}) {
+                    const scoped_limit limit(RLIMIT_NOFILE,
+                                             descriptor_limit(room));
+                    EXPECT_EQ(UCS_ERR_EXCEEDS_LIMIT,
+                              e->try_connect(other_address, ep));
+                    expect_log("ulimit -n");
+                }
+                {
+                    /* Nothing else makes the kernel refuse a file its memory on
+                     * demand */
+                    const scoped_limit limit(RLIMIT_FSIZE, MIB);
+                    EXPECT_EQ(UCS_ERR_IO_ERROR, e->put(remote, local, MIB));
+                    expect_log("failed to create shared memory");
+                }
+                EXPECT_OK(put_outcome(remote.address(), remote.keys.rkey, local,
+                                      MIB));
+
+                /* Now the server has none for a socket, and then none for a
+                 * ring */
+                for (int room = 0; room < 2; ++room) {
+                    uct_ep_h kept = std::exchange(e->ep, nullptr);
+                    sync();
+                    sync();
+                    EXPECT_EQ(UCS_ERR_EXCEEDS_LIMIT,
+                              put_outcome(remote.address(), remote.keys.rkey,
+                                          local, 8));
+                    sync();
+                    uct_ep_destroy(std::exchange(e->ep, kept));
+                }
+                EXPECT_OK(put_outcome(remote.address(), remote.keys.rkey, local,
+                                      8));
+                sync();
+            },
+            [this] {
+                meet();
+                offer(pinned(MIB));
+                for (int room = 0; room < 2; ++room) {
+                    sync();
+                    const scoped_limit limit(RLIMIT_NOFILE,
+                                             descriptor_limit(room));
+                    sync();
+                    sync();
+                    expect_log("ulimit -n");
+                }
+                sync();
+            });
+}
+
+ENGINE_SUITE(peer_faults, all_engines);
+
+class peer_driver : public peer_faults {};
+
+TEST_P(peer_driver, error_in_the_owner_reaches_the_sender)
+{
+    split(
+            [this] {
+                meet();
+                offer(target(MIB));
+                cuda.cuda_double_fail("cuMemcpyAsync", 1, false);
+                sync();
+                sync();
+                expect_log("cuMemcpyAsync");
+            },
+            [this] {
+                const place local = pageable(MIB);
+                meet();
+                const place batch = accept();
+                sync();
+                EXPECT_EQ(UCS_ERR_IO_ERROR,
+                          put_outcome(batch.address(), batch.keys.rkey, local,
+                                      MIB));
+                EXPECT_OK(put_outcome(batch.address(), batch.keys.rkey, local,
+                                      MIB));
+                sync();
+            },
+            child_has::THIS_ENGINE);
+}
+
+ENGINE_SUITE(peer_driver, double_engines);
+
+/* Each sender writes its blocks over and over, and says how many were flushed
+ */
+class crowd : public pair_test {
+protected:
+    static constexpr size_t NUM_SENDERS = 64, BLOCK = 20 * KIB, NUM_BLOCKS = 8;
+    static constexpr size_t SHARE = NUM_BLOCKS * BLOCK;
+
+    void send_until_told()
+    {
+        const size_t index = number_in(hear());
+        const place local  = (index % 4 == 0) ? pageable(SHARE) :
+                                                registered(kind::SHARED, SHARE);
+        const size_t piece = (index % 8 < 4) ? BLOCK : (BLOCK / 16);
+        const sleeper sleep(*e);
+
+        e->reconnect(hear());
+        const place batch = accept();
+        other->tell(local.memory->model);
+        for (size_t count = 0; !other->has_spoken(); ++count) {
+            const size_t first = (count % NUM_BLOCKS) * BLOCK;
+            for (size_t at = first; at < (first + BLOCK); at += piece) {
+                UCS_CHECK(e->put(batch + at, local + at, piece));
+            }
+
+            sleep.sleep_until(
+                    [&] { return e->poll_flush(false) != UCS_INPROGRESS; });
+            UCS_CHECK(e->poll_flush(false));
+            if (count < NUM_BLOCKS) {
+                other->tell(count + 1);
+            } else {
+                usleep(20000);
+            }
+        }
+    }
+
+    struct sender {
+        partner process{child_has::NO_DRIVER};
+        place batch = {};
+        bytes data;
+        size_t num_flushed = 0;
+        size_t last_block =
+                0; /* after which it is killed, or else told to end */
+        bool is_gone = false;
+    };
+
+    void introduce(sender &one, size_t index)
+    {
+        other = &one.process;
+        other->tell(index);
+        other->tell(e->address());
+        offer(one.batch);
+        one.data = other->hear([] { usleep(1000); });
+    }
+
+    /* Returns whether it is gone */
+    static bool follow(sender &one)
+    {
+        if (!one.is_gone && (one.num_flushed < one.last_block) &&
+            one.process.has_spoken()) {
+            one.num_flushed = number_in(one.process.hear([] {}));
+        }
+
+        if (!one.is_gone && (one.num_flushed == one.last_block)) {
+            (one.last_block < NUM_BLOCKS) ? one.process.kill() :
+                                            one.process.tell(bytes());
+            one.is_gone = true;
+        }
+
+        return one.is_gone;
+    }
+
+    void receive_from_all(const std::vector<place> &batches)
+    {
+        std::deque<sender> senders(batches.size());
+        std::mt19937 random(batches.size());
+
+        for (size_t i = 0; i < senders.size(); ++i) {
+            senders[i].batch      = batches[i];
+            senders[i].last_block = (random() % 2 == 0) ?
+                                            NUM_BLOCKS :
+                                            (random() % NUM_BLOCKS);
+            introduce(senders[i], i);
+        }
+
+        e->wait([&] {
+            return size_t(std::count_if(senders.begin(), senders.end(),
+                                        follow)) == senders.size();
+        });
+        for (sender &one : senders) {
+            EXPECT_TRUE(one.process.join([this] { step_while_waiting(); }));
+            bytes landed = one.batch.memory->read();
+            landed.resize(one.num_flushed * BLOCK);
+            one.data.resize(landed.size());
+            EXPECT_BYTES(one.data, landed);
+        }
+
+        e->wait([] {
+            return (mapped_size("replay_copy") + mapped_size("test buffer")) ==
+                   0;
+        });
+    }
+};
+
+TEST_P(crowd,
+       senders_that_are_killed_at_random_lose_no_flushed_byte_and_leave_nothing)
+{
+    if (partner::is_child()) {
+        return split([] {}, [this] { send_until_told(); });
+    }
+
+    std::vector<place> batches(IS_SANITIZED ? 12 : NUM_SENDERS);
+    const auto heap = [] { return mallinfo().uordblks + mallinfo().hblkhd; };
+
+    std::generate(batches.begin(), batches.end(),
+                  [this] { return target(SHARE); });
+    /* The worker and the driver keep what their first copies take */
+    receive_from_all({batches.begin(), batches.begin() + 8});
+
+    const size_t num_descriptors = count_descriptors();
+    const int heap_size          = heap();
+    receive_from_all(batches);
+    e->wait([&] { return count_descriptors() == num_descriptors; });
+    /* Less than the state of four peers */
+    EXPECT_LT(heap() - heap_size, int(256 * KIB));
+}
+
+ENGINE_SUITE(crowd, all_engines);

@@ -1,0 +1,189 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Sources that another process reads where they are */
+
+#include "partner.h"
+
+#include <cstring>
+#include <fcntl.h>
+#include <sys/mman.h>
+
+static constexpr size_t SIZE = 2 * MIB;
+
+class sharing : public pair_test {
+protected:
+    /* The parent's target gets one source after another, with none of them
+     * staged */
+    void feed(const part &in_child)
+    {
+        split(
+                [&] {
+                    const place batch = target(SIZE);
+                    meet();
+                    offer(batch);
+                    for (bytes model = hear(); !model.empty(); model = hear()) {
+                        EXPECT_BYTES(model, batch.memory->read());
+                        other->tell(e->counter("staged_bytes"));
+                    }
+                },
+                [&] {
+                    meet();
+                    m_batch = accept();
+                    in_child();
+                    other->tell(bytes());
+                });
+    }
+
+    /* Returns whether the sender's CPU, or the receiver's staging, copied it */
+    bool is_copied(void *source)
+    {
+        const bytes model          = random_bytes(SIZE);
+        const uct_iov_t iov        = {source, SIZE, nullptr, 0, 1};
+        const unsigned long before = e->counter("batches");
+
+        memcpy(source, model.data(), SIZE);
+        UCS_CHECK(uct_ep_put_zcopy(e->ep, &iov, 1, m_batch.address(),
+                                   m_batch.keys.rkey, nullptr));
+        EXPECT_OK(e->flush());
+        other->tell(model);
+        return (number_in(hear()) + (e->counter("batches") - before)) > 0;
+    }
+
+    static bool sees_unmaps()
+    {
+        return getenv("UCX_MEM_EVENTS") == nullptr;
+    }
+
+private:
+    place m_batch = {};
+};
+
+static void *map_file(int fd, void *address = nullptr)
+{
+    EXPECT_EQ(0, ftruncate(fd, SIZE));
+    return mmap(address, SIZE, PROT_READ | PROT_WRITE,
+                MAP_SHARED | ((address != nullptr) ? MAP_FIXED : 0), fd, 0);
+}
+
+TEST_P(sharing, each_kind_of_shareable_memory_needs_no_copy)
+{
+    feed([this] {
+        const std::string name = "/ucx_replay_test." + std::to_string(getpid());
+        const int fd = shm_open(name.c_str(), O_CREAT | O_EXCL | O_RDWR, 0600);
+        void *named  = map_file(fd);
+        uct_allocated_memory_t allocated;
+
+        close(fd);
+        e->register_range(named, SIZE);
+        EXPECT_FALSE(is_copied(named));
+        shm_unlink(name.c_str());
+
+        UCS_CHECK(e->allocate(UCS_MEMORY_TYPE_HOST, SIZE, allocated));
+        EXPECT_FALSE(is_copied(allocated.address));
+        EXPECT_OK(uct_mem_free(&allocated));
+
+        const buffer &whole = allocate(kind::SHARED, 2 * SIZE);
+        e->register_range(whole.at(4097), SIZE);
+        EXPECT_FALSE(is_copied(whole.at(4097)));
+
+        EXPECT_EQ(!sees_unmaps(), is_copied(allocate(kind::SHARED, SIZE).at()));
+        EXPECT_TRUE(is_copied(pinned(SIZE).pointer()));
+    });
+}
+
+TEST_P(sharing,
+       unregistered_mapping_over_the_limit_is_copied_until_it_is_registered)
+{
+    open({{"SHARE_MAX", "3M"}});
+    feed([this] {
+        const buffer &table = allocate(kind::SHARED, 2 * SIZE);
+
+        EXPECT_TRUE(is_copied(table.at()));
+        e->register_range(table.at(), SIZE);
+        EXPECT_FALSE(is_copied(table.at()));
+    });
+}
+
+TEST_P(sharing, reused_address_never_serves_the_old_pages)
+{
+    feed([this] {
+        const int files[] = {memfd_create("one", 0), memfd_create("other", 0)};
+        void *address     = map_file(files[0]);
+
+        EXPECT_EQ(!sees_unmaps(), is_copied(address));
+        map_file(files[1], address);
+        EXPECT_EQ(!sees_unmaps(), is_copied(address));
+        EXPECT_EQ(address,
+                  mmap(address, SIZE, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
+        EXPECT_TRUE(is_copied(address));
+    });
+}
+
+TEST_P(sharing, get_reads_in_place_and_deregistering_takes_the_mapping_back)
+{
+    split(
+            [this] {
+                const place batch = target(SIZE);
+                meet();
+                const place table = accept();
+                for (size_t at = 0; at < (1000 * 1720ul); at += 1720) {
+                    UCS_CHECK(e->retry([&] {
+                        return e->get(batch + at, table + (SIZE - 1720 - at),
+                                      1720);
+                    }));
+                }
+                finish();
+                EXPECT_EQ(SIZE, mapped_size("test buffer"));
+                EXPECT_EQ(0u, mapped_size("replay_copy bulk"));
+                EXPECT_TRUE(!has_kernel() || (e->counter("staged_bytes") == 0));
+
+                sync();
+                e->wait([] { return mapped_size("test buffer") == 0; });
+                sync();
+            },
+            [this] {
+                const place table = registered(kind::SHARED, SIZE);
+                meet();
+                offer(table);
+                sync();
+                EXPECT_OK(e->deregister(table.keys));
+                sync();
+            });
+}
+
+TEST_P(sharing, more_registrations_than_a_peer_maps_at_once)
+{
+    static constexpr size_t COUNT = 270, ROW = 4 * KIB;
+
+    split(
+            [this] {
+                const place batch = target(COUNT * ROW);
+                meet();
+                offer(batch);
+                expect_model(batch);
+                EXPECT_TRUE(all_buffers_are_right());
+                EXPECT_LT(mapped_size("test buffer"), COUNT * ROW);
+                sync();
+            },
+            [this] {
+                const place table = unregistered(kind::SHARED, COUNT * ROW);
+                meet();
+                const place batch = accept();
+                for (size_t at = 0; at < (COUNT * ROW); at += ROW) {
+                    e->register_range((table + at).pointer(), ROW);
+                }
+                UCS_CHECK(e->put(batch, table, COUNT * ROW));
+                finish();
+                UCS_CHECK(e->put(batch, table + 1, 20 * ROW));
+                finish();
+                EXPECT_EQ(0u, e->counter("batches"));
+                report_model(batch);
+                sync();
+            });
+}
+
+ENGINE_SUITE(sharing, all_engines);

@@ -1,0 +1,170 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* UCP between two processes */
+
+#include "ucp_fixture.h"
+
+static constexpr size_t SIZES[] = {8, 1720, 100 * KIB, 3 * MIB};
+static constexpr size_t ROOM    = 3 * MIB;
+
+class ucp_peer : public ucp_test {
+protected:
+    void step_while_waiting() const override
+    {
+        if (context != nullptr) {
+            drain();
+        }
+        sched_yield();
+    }
+
+    /* The sender of each process connects to the receiver of the other */
+    void join_workers(ucp_err_handling_mode_t mode)
+    {
+        EXPECT_OK(wait(ucp_ep_close_nbx(ep, &plain)));
+        other->tell(receiver_address());
+        connect(hear(), mode);
+        flush();
+        sync();
+    }
+
+    void leave()
+    {
+        flush();
+        sync();
+        wait(ucp_ep_close_nbx(std::exchange(ep, nullptr), &plain));
+        sync();
+    }
+};
+
+TEST_P(ucp_peer, collector_gets_no_context_while_both_sleep)
+{
+    sleeps = true;
+    split(
+            [this] {
+                const place batch = unregistered(target_kind(), ROOM);
+                join_workers(UCP_ERR_HANDLING_MODE_PEER);
+                for (const size_t size : SIZES) {
+                    EXPECT_OK(wait(ucp_tag_recv_nbx(receiver, batch.pointer(),
+                                                    size, 0, 0, &plain)));
+                    EXPECT_OK(wait(ucp_tag_send_nbx(ep, batch.pointer(), size,
+                                                    0, &plain)));
+                }
+                leave();
+            },
+            [this] {
+                const place out = pageable(ROOM), back = pageable(ROOM);
+                join_workers(UCP_ERR_HANDLING_MODE_PEER);
+                for (const size_t size : SIZES) {
+                    EXPECT_OK(wait(ucp_tag_send_nbx(ep, out.pointer(), size, 0,
+                                                    &plain)));
+                    EXPECT_OK(wait(ucp_tag_recv_nbx(receiver, back.pointer(),
+                                                    size, 0, 0, &plain)));
+                    back.expect(out, size);
+                    EXPECT_TRUE(all_buffers_are_right());
+                }
+                leave();
+                EXPECT_FALSE(has_gpu() && has_primary_context(0));
+            },
+            child_has::NO_CONTEXT);
+}
+
+TEST_P(ucp_peer, puts_reach_a_worker_that_has_had_no_message)
+{
+    split(
+            [this] {
+                const place batch = unregistered(target_kind(), ROOM);
+                join_workers(UCP_ERR_HANDLING_MODE_NONE);
+                other->tell(batch.address());
+                other->tell(packed_key_of(batch));
+                expect_model(batch);
+                EXPECT_TRUE(all_buffers_are_right());
+                leave();
+            },
+            [this] {
+                const place table = pageable(ROOM);
+                join_workers(UCP_ERR_HANDLING_MODE_NONE);
+                const uint64_t batch = number_in(hear());
+                ucp_rkey_h key       = unpack(hear());
+                for (size_t at = 0; at < ROOM; at += KIB) {
+                    post(ucp_put_nbx(ep, (table + at).pointer(), KIB,
+                                     batch + at, key, &plain));
+                }
+                flush();
+                report_model(table);
+                leave();
+            });
+}
+
+TEST_P(ucp_peer, death_fails_a_send_that_waits_for_its_receiver)
+{
+    split(
+            [this] {
+                join_workers(UCP_ERR_HANDLING_MODE_PEER);
+                ucs_status_ptr_t request = ucp_tag_send_nbx(
+                        ep, unregistered(target_kind(), ROOM).pointer(), ROOM,
+                        0, &plain);
+                sync();
+                other->kill();
+
+                const stopwatch clock;
+                EXPECT_EQ(UCS_ERR_CONNECTION_RESET, wait(request));
+                EXPECT_EQ(UCS_ERR_CONNECTION_RESET, ep_error);
+                EXPECT_LT(clock.seconds(), 2);
+            },
+            [this] {
+                join_workers(UCP_ERR_HANDLING_MODE_PEER);
+                sync();
+                hear();
+            });
+}
+
+TEST_P(ucp_peer, death_fails_a_receive_that_has_begun)
+{
+    split(
+            [this] {
+                const place batch = unregistered(target_kind(), ROOM);
+                join_workers(UCP_ERR_HANDLING_MODE_PEER);
+                hear();
+                other->stop();
+                ucs_status_ptr_t request = ucp_tag_recv_nbx(receiver,
+                                                            batch.pointer(),
+                                                            ROOM, 0, 0, &plain);
+                ucp_tag_recv_info_t info;
+                for (const stopwatch clock; clock.seconds() < 0.02;) {
+                    drain();
+                }
+                EXPECT_EQ(nullptr, ucp_tag_probe_nb(receiver, 0, 0, 0, &info));
+                other->kill();
+                EXPECT_EQ(UCS_ERR_CONNECTION_RESET, wait(request));
+            },
+            [this] {
+                join_workers(UCP_ERR_HANDLING_MODE_PEER);
+                post(ucp_tag_send_nbx(ep, pageable(ROOM).pointer(), ROOM, 0,
+                                      &plain));
+                other->tell(bytes());
+                hear();
+            });
+}
+
+TEST_P(ucp_peer, keepalive_finds_a_worker_that_has_closed)
+{
+    start({{"KEEPALIVE_INTERVAL", "10ms"}});
+    split(
+            [this] {
+                join_workers(UCP_ERR_HANDLING_MODE_PEER);
+                spin_until([this] { return ep_error != UCS_OK; },
+                           [this] { drain(); });
+                other->tell(bytes());
+            },
+            [this] {
+                join_workers(UCP_ERR_HANDLING_MODE_PEER);
+                ep = nullptr;
+                stop();
+                hear();
+            });
+}
+
+ENGINE_SUITE(ucp_peer, all_engines);
