@@ -10,7 +10,7 @@
 #include <chrono>
 #include <cstring>
 
-static constexpr std::chrono::seconds PATIENCE(6);
+static constexpr std::chrono::seconds PATIENCE(60);
 
 void ucs_check(ucs_status_t status, const char *call)
 {

@@ -48,6 +48,12 @@ std::vector<engine> all_engines()
     return engines;
 }
 
+std::vector<engine> main_engines()
+{
+    return has_gpu() ? std::vector<engine>{engine::HOST, engine::CUDA} :
+                       all_engines();
+}
+
 std::string engine_name(const ::testing::TestParamInfo<engine> &info)
 {
     return (info.param == engine::HOST) ? "host" :

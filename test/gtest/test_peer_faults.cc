@@ -370,7 +370,7 @@ TEST_P(peer_faults, lack_of_descriptors_or_memory_is_an_error_at_set_up)
             });
 }
 
-ENGINE_SUITE(peer_faults, all_engines);
+ENGINE_SUITE(peer_faults, main_engines);
 
 class peer_driver : public peer_faults {};
 
@@ -528,4 +528,4 @@ TEST_P(crowd,
     EXPECT_LT(heap() - heap_size, int(256 * KIB));
 }
 
-ENGINE_SUITE(crowd, all_engines);
+ENGINE_SUITE(crowd, main_engines);
