@@ -58,6 +58,9 @@ typedef struct {
 
 #define XPROC_ROWS_SETTINGS {"UCX_RNDV_THRESH=512", "UCX_RCACHE_ENABLE=n"}
 
+/* Only a put takes cuda_ipc from host memory */
+#define XPROC_IPC_SETTINGS {"UCX_RNDV_SCHEME=put_zcopy"}
+
 static const contender_t contenders[] = {
     {XPROC_OURS,
      XPROC_UNTUNED | UCS_BIT(XPROC_HOST),
@@ -66,11 +69,8 @@ static const contender_t contenders[] = {
      {NULL}},
     {XPROC_OURS, UCS_BIT(XPROC_ROWS_MPI), "replay_copy", NULL,
      XPROC_ROWS_SETTINGS},
-    {XPROC_OURS,
-     UCS_BIT(XPROC_PINNED),
-     NULL,
-     "replay_copy,self,sm,cuda_copy,cuda_ipc",
-     {NULL}},
+    {XPROC_OURS, UCS_BIT(XPROC_PINNED), NULL,
+     "replay_copy,self,sm,cuda_copy,cuda_ipc", XPROC_IPC_SETTINGS},
     {XPROC_OURS_ON_ONE_CORE, XPROC_UNTUNED, "replay_copy", NULL, {NULL}},
     {XPROC_OURS_ON_ONE_CORE, UCS_BIT(XPROC_ROWS_MPI), "replay_copy", NULL,
      XPROC_ROWS_SETTINGS},
@@ -82,11 +82,8 @@ static const contender_t contenders[] = {
      {"UCX_RMA_PPLN_ENABLE=y", "UCX_RNDV_FRAG_SIZE=host:4M,cuda:4M",
       "UCX_MM_SEG_SIZE=60k"}},
     {XPROC_PEER, UCS_BIT(XPROC_HOST), "self,posix", NULL, {NULL}},
-    {XPROC_PEER,
-     UCS_BIT(XPROC_PINNED),
-     NULL,
-     "self,sm,cuda_copy,cuda_ipc",
-     {NULL}}};
+    {XPROC_PEER, UCS_BIT(XPROC_PINNED), NULL, "self,sm,cuda_copy,cuda_ipc",
+     XPROC_IPC_SETTINGS}};
 
 static const result_t blank_results[XPROC_NUM_CASES] = {
     [XPROC_SHARED]   = {.name = "xproc-shared", .target_limit = 0.9},

@@ -297,7 +297,7 @@ ucs_status_t uct_replay_client_write(uct_replay_client_t *client)
 
     if (outbox->tail != before) {
         client->rma_end = outbox->tail;
-        uct_replay_outbox_commit(outbox);
+        uct_replay_outbox_commit_soon(outbox);
     }
 
     if ((status == UCS_OK) && (request->ticket != NULL)) {

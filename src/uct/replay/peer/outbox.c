@@ -180,15 +180,28 @@ ucs_status_t uct_replay_outbox_write(uct_replay_outbox_t *outbox,
     return UCS_OK;
 }
 
-void uct_replay_outbox_commit(uct_replay_outbox_t *outbox)
+static void uct_replay_outbox_end_chunk(uct_replay_outbox_t *outbox)
 {
     if (outbox->open_length > 0) {
         uct_replay_outbox_close_chunk(outbox);
         uct_replay_outbox_stamp_chunks(outbox);
     }
+}
+
+void uct_replay_outbox_commit(uct_replay_outbox_t *outbox)
+{
+    uct_replay_outbox_end_chunk(outbox);
+    outbox->owes_commit = 0;
 
     /* This store is the barrier that the kick needs, too */
     outbox->ring->tail = uct_replay_outbox_stamped_end(outbox);
+    uct_replay_socket_kick(outbox->socket, &outbox->ring->reader_sleeps);
+}
+
+void uct_replay_outbox_commit_soon(uct_replay_outbox_t *outbox)
+{
+    uct_replay_outbox_end_chunk(outbox);
+    outbox->owes_commit = 1;
     uct_replay_socket_kick(outbox->socket, &outbox->ring->reader_sleeps);
 }
 
@@ -202,8 +215,7 @@ ucs_status_t uct_replay_outbox_advance(uct_replay_outbox_t *outbox)
         uct_replay_outbox_refresh(outbox);
     }
 
-    if (uct_replay_outbox_is_copying(outbox) &&
-        uct_replay_outbox_stamp_chunks(outbox)) {
+    if (uct_replay_outbox_stamp_chunks(outbox) || outbox->owes_commit) {
         uct_replay_outbox_commit(outbox);
     }
 

@@ -67,6 +67,7 @@ typedef struct {
     uint64_t done;         /* the reader's, as last seen */
     uint64_t borrowed_end; /* of the last record whose data is not in it */
     int is_fenced;         /* the next record is to be */
+    int owes_commit;
     int is_corrupt;
 
     uct_replay_mover_t *mover;
@@ -159,6 +160,13 @@ ucs_status_t uct_replay_outbox_write(uct_replay_outbox_t *outbox,
  * See that the reader gets all that was added.
  */
 void uct_replay_outbox_commit(uct_replay_outbox_t *outbox);
+
+/**
+ * The same, but without the barrier, which waits for the reader's cache. A
+ * reader that falls asleep just now is only woken by the next advance or
+ * commit.
+ */
+void uct_replay_outbox_commit_soon(uct_replay_outbox_t *outbox);
 
 /**
  * Get on with what waited for the mover or the reader.

@@ -15,6 +15,7 @@ typedef struct {
     uct_replay_link_t super;
     uct_replay_known_t known;
     unsigned budget; /* what is left of it in this poll */
+    int was_idle;    /* at the poll before */
     size_t replied;  /* of the get at the head of the ring */
 } uct_replay_server_t;
 
@@ -146,7 +147,12 @@ static ucs_status_t uct_replay_server_deliver(uct_replay_link_t *link,
     handler->cb(handler->arg, item->data, item->record.length, 0);
     link->hub->is_delivering = 0;
     uct_replay_inbox_pop(&link->inbox, item);
-    return link->status;
+
+    /* After a pause it is likely alone, and a look for more would delay the
+     * user */
+    return (server->was_idle || (link->status != UCS_OK)) ?
+                   UCS_ERR_NO_RESOURCE :
+                   UCS_OK;
 }
 
 static ucs_status_t
@@ -191,6 +197,7 @@ static unsigned uct_replay_server_poll(uct_replay_link_t *link, unsigned budget)
     }
 
     if ((link->inbox.ring != NULL) && !uct_replay_link_is_busy(link)) {
+        server->was_idle = 1;
         return 0;
     }
 
@@ -207,6 +214,7 @@ static unsigned uct_replay_server_poll(uct_replay_link_t *link, unsigned budget)
         uct_replay_outbox_commit(&link->outbox);
     }
 
+    server->was_idle = 0;
     link->is_waiting = (link->outbox.ring != NULL) &&
                        uct_replay_inbox_has_steps(&link->inbox) &&
                        (link->outbox.done != link->outbox.tail);

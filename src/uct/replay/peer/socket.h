@@ -68,8 +68,8 @@ void uct_replay_socket_receive(uct_replay_socket_t *sock);
 int uct_replay_socket_take_file(uct_replay_socket_t *sock);
 
 /**
- * Wake the peer if it set this flag. The caller has just made work for it, and
- * has put a full barrier behind that.
+ * Wake the peer if it set this flag. To be sure of that, the caller puts a full
+ * barrier behind the work that it has made.
  */
 static inline void uct_replay_socket_kick(const uct_replay_socket_t *sock,
                                           _Atomic uint32_t *sleeps)
