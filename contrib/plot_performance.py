@@ -22,6 +22,12 @@ TARGETS = {
     "bulk-pinned": (0.97, "limit"),
     "bulk-pageable": (0.8, "limit"),
     "latency": (0.95, "peer"),
+    "xproc-shared": (0.9, "limit"),
+    "xproc-malloc": (4, "peer"),
+    "xproc-rows-put": (20, "peer"),
+    "xproc-rows-mpi": (4, "peer"),
+    "xproc-host": (0.8, "peer"),
+    "xproc-pinned": (0.95, "peer"),
 }
 SWEEP_TARGET = 0.95
 
@@ -78,13 +84,23 @@ def case_table(results: list[Result]) -> list[str]:
             target, base = TARGETS[result["case"]]
             ratio = rate(result, "ours") / rate(result, base)
             rates = " | ".join(
-                f"{rate(result, who):.3g}" if rate(result, who) else "cannot"
+                f"{rate(result, who):.3g}" if rate(result, who) else "none"
                 for who in ["ours", "peer", "limit"]
             )
             lines.append(
                 f"| `{result['case']}` | {rates} | {ratio:.3g} × {base} | {target} × {base} "
                 f"| {verdict(ratio, target)} |"
             )
+    return lines
+
+
+def one_core_table(results: list[Result]) -> list[str]:
+    lines = ["| Each process on one core | Ours | × limit |", "|---|--:|--:|"]
+    for result in results:
+        case, _, variant = result["case"].partition("/")
+        if variant == "one-core":
+            ours = rate(result, "ours")
+            lines.append(f"| `{case}` | {ours:.3g} | {ours / rate(result, 'limit'):.2g} |")
     return lines
 
 
@@ -106,6 +122,8 @@ def figures(results: list[Result]) -> str:
         f"In GB/s, on one {results[0]['device']}:",
         "",
         *case_table(results),
+        "",
+        *one_core_table(results),
         "",
         "![Speed by size, beside cuda_copy](performance.svg)",
         "",

@@ -41,6 +41,8 @@ src_libuct_replay_la_SOURCES = \
     src/uct/host_copy/streaming.h \
     src/uct/replay/address.c \
     src/uct/replay/address.h \
+    src/uct/replay/alloc.c \
+    src/uct/replay/alloc.h \
     src/uct/replay/am.c \
     src/uct/replay/caps.c \
     src/uct/replay/component.c \

@@ -76,6 +76,7 @@ test_ucx_replay_test_SOURCES  = \
     test/gtest/raw_peer.h \
     test/gtest/sleeper.h \
     test/gtest/test_bad_input.cc \
+    test/gtest/test_crowd.cc \
     test/gtest/test_cuda.cc \
     test/gtest/test_faults.cc \
     test/gtest/test_flow.cc \

@@ -9,36 +9,27 @@
 
 #include "ep.h"
 
-static ucs_status_t
-uct_replay_ep_connect(uct_replay_ep_t *ep, const uct_replay_iface_addr_t *addr)
+static ucs_status_t uct_replay_ep_connect(uct_replay_ep_t *ep)
 {
-    uct_replay_iface_t *iface = uct_replay_ep_iface(ep);
-    const char *problem = uct_replay_address_problem(&iface->address, addr,
-                                                     SIZE_MAX);
+    const uct_replay_iface_addr_t *peer = &ep->peer_address;
+    uct_replay_iface_t *iface           = uct_replay_ep_iface(ep);
     ucs_status_t status;
 
     ep->mailbox = NULL;
     ep->client  = NULL;
-    if ((problem == NULL) && (addr->process_id != iface->address.process_id)) {
-        uct_replay_guard_enter(&iface->hub.guard);
-        status = uct_replay_client_create(&iface->hub, addr->process_id,
-                                          addr->iface_id, &ep->origin,
-                                          &iface->known, &ep->client);
-        uct_replay_guard_leave(&iface->hub.guard);
-        return status;
+    if (peer->process_id == iface->address.process_id) {
+        ep->mailbox = uct_replay_mailbox_get(peer->iface_id);
+        return (ep->mailbox != NULL) ?
+                       UCS_OK :
+                       uct_replay_unreachable("the peer has closed");
     }
 
-    if (problem == NULL) {
-        ep->mailbox = uct_replay_mailbox_get(addr->iface_id);
-    }
-
-    if (ep->mailbox == NULL) {
-        uct_replay_error("cannot connect: %s",
-                         (problem != NULL) ? problem : "the peer has closed");
-        return UCS_ERR_UNREACHABLE;
-    }
-
-    return UCS_OK;
+    uct_replay_guard_enter(&iface->hub.guard);
+    status = uct_replay_client_create(&iface->hub, peer->process_id,
+                                      peer->iface_id, &ep->origin,
+                                      &iface->known, &ep->client);
+    uct_replay_guard_leave(&iface->hub.guard);
+    return status;
 }
 
 static UCS_CLASS_INIT_FUNC(uct_replay_ep_t, const uct_ep_params_t *params)
@@ -48,16 +39,22 @@ static UCS_CLASS_INIT_FUNC(uct_replay_ep_t, const uct_ep_params_t *params)
                     (const void *)params->iface_addr :
                     NULL;
     uct_replay_iface_t *iface = uct_replay_iface(params->iface);
+    const char *problem;
     ucs_status_t status;
 
     UCS_CLASS_CALL_SUPER_INIT(uct_base_ep_t, &iface->super);
 
-    status = uct_replay_ep_connect(self, addr);
+    problem = uct_replay_address_problem(&iface->address, addr, SIZE_MAX);
+    if ((addr == NULL) || (problem != NULL)) {
+        return uct_replay_unreachable(problem);
+    }
+
+    self->peer_address = *addr;
+    status             = uct_replay_ep_connect(self);
     if (status != UCS_OK) {
         return status;
     }
 
-    self->peer_address      = *addr;
     self->has_lost_mailbox  = 0;
     self->origin            = (uct_replay_origin_t){0};
     self->has_pending_fence = 0;

@@ -9,23 +9,17 @@
 
 #include "md.h"
 
+#include "alloc.h"
 #include "peer/guard.h"
-#include "peer/segment.h"
 #include "uct/engine/util.h"
 
 #include <ucs/memory/memtype_cache.h>
 
-#include <errno.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 /* Of a registration that UCP makes for itself, which pins nothing */
 #define UCT_REPLAY_REG_COST_SEC 200e-9
-
-/* A shareable allocation holds a descriptor, which a smaller one would not
- * repay */
-#define UCT_REPLAY_SHAREABLE_MIN (64 * UCS_KBYTE)
 
 typedef struct {
     uint64_t process_id;
@@ -168,82 +162,6 @@ uct_replay_md_mem_reg(uct_md_h md, void *address, size_t length,
                                     (uct_replay_region_t **)memh_p);
 }
 
-/* Returns memory that peers can map in place of the private memory, or else
- * that */
-static void *uct_replay_md_share(void *private, size_t length, int *file_p)
-{
-    const int file = uct_replay_segment_make_file("replay_copy memory", length);
-    void *shared   = (file < 0) ? MAP_FAILED :
-                                  mmap(NULL, length, PROT_READ | PROT_WRITE,
-                                       MAP_SHARED, file, 0);
-
-    if (shared != MAP_FAILED) {
-        munmap(private, length);
-        *file_p = file;
-        return shared;
-    }
-
-    uct_replay_log(UCS_LOG_LEVEL_DIAG,
-                   "peers cannot map an allocation of %zu bytes: %s", length,
-                   strerror(errno));
-    if (file >= 0) {
-        close(file);
-    }
-
-    return private;
-}
-
-static ucs_status_t uct_replay_md_alloc(ucs_memory_type_t type,
-                                        ucs_sys_device_t sys_dev, size_t length,
-                                        ucs_log_level_t log_level,
-                                        uct_replay_mem_t *mem, int *file_p)
-{
-    ucs_status_t status;
-    void *address;
-
-    *file_p = -1;
-    if (type != UCS_MEMORY_TYPE_HOST) {
-        status = uct_replay_engine_gpu()->gpu->mem_alloc(type, sys_dev, length,
-                                                         log_level, mem);
-        if (status == UCS_OK) {
-            /* UCP takes what this cache lacks for host memory */
-            ucs_memtype_cache_update((void *)mem->start, length, mem->type,
-                                     mem->sys_dev, UCS_MEM_FLAG_REGISTRABLE);
-        }
-        return status;
-    }
-
-    /* A file takes any size, until it has filled the machine. This does not. */
-    address = mmap(NULL, length, PROT_READ | PROT_WRITE,
-                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if ((address != MAP_FAILED) && (length >= UCT_REPLAY_SHAREABLE_MIN)) {
-        address = uct_replay_md_share(address, length, file_p);
-    }
-
-    if (address == MAP_FAILED) {
-        uct_replay_log(log_level, "failed to map %zu bytes: %s", length,
-                       strerror(errno));
-        return UCS_ERR_NO_MEMORY;
-    }
-
-    *mem = uct_replay_host_mem((uintptr_t)address, (uintptr_t)address + length);
-    return UCS_OK;
-}
-
-static ucs_status_t uct_replay_md_free(const uct_replay_mem_t *mem)
-{
-    if (mem->type == UCS_MEMORY_TYPE_HOST) {
-        munmap((void *)mem->start, mem->end - mem->start);
-        return UCS_OK;
-    }
-
-    if (ucs_memtype_cache_global_instance != NULL) {
-        ucs_memtype_cache_remove((void *)mem->start, mem->end - mem->start);
-    }
-
-    return mem->context.engine->gpu->mem_free(mem);
-}
-
 static ucs_status_t
 uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
                         ucs_memory_type_t type, ucs_sys_device_t sys_dev,
@@ -267,8 +185,7 @@ uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
         return UCS_ERR_NO_DEVICE;
     }
 
-    status = uct_replay_md_alloc(type, sys_dev, *length_p, log_level, &mem,
-                                 &file);
+    status = uct_replay_alloc(type, sys_dev, *length_p, log_level, &mem, &file);
     if (status != UCS_OK) {
         return status;
     }
@@ -276,7 +193,7 @@ uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
     status = uct_replay_md_add_region(md, mem.start, *length_p, &mem,
                                       flags | UCT_MD_MEM_FLAG_LOCK, &region);
     if (status != UCS_OK) {
-        uct_replay_md_free(&mem);
+        uct_replay_free(&mem);
         if (file >= 0) {
             close(file);
         }
@@ -337,7 +254,7 @@ static ucs_status_t uct_replay_md_mem_free(uct_md_h md, uct_mem_h memh)
 
     mem         = region->mem;
     status      = uct_replay_md_remove_region(region);
-    free_status = uct_replay_md_free(&mem);
+    free_status = uct_replay_free(&mem);
     return (status != UCS_OK) ? status : free_status;
 }
 

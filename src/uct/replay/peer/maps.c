@@ -33,7 +33,7 @@ static char *uct_replay_map_parse(char *line, uct_replay_map_t *map)
     map->device    = makedev(major_number, strtoul(line + 1, &line, 16));
     map->inode     = strtoull(line, &line, 10);
 
-    line[strcspn(line, "\n")] = '\0';
+    *strchrnul(line, '\n') = '\0';
     return line + strspn(line, " ");
 }
 

@@ -101,9 +101,8 @@ ucs_status_t uct_replay_socket_connect(uct_replay_socket_t *sock,
         return UCS_OK;
     }
 
-    uct_replay_error("cannot connect: %s", problem);
     uct_replay_descriptor_close(&sock->descriptor);
-    return UCS_ERR_UNREACHABLE;
+    return uct_replay_unreachable(problem);
 }
 
 ucs_status_t uct_replay_socket_accept(uct_replay_socket_t *sock,

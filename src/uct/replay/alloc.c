@@ -1,0 +1,97 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "config.h"
+
+#include "alloc.h"
+
+#include "peer/segment.h"
+#include "uct/engine/util.h"
+
+#include <ucs/memory/memtype_cache.h>
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* A shareable allocation holds a descriptor, which a smaller one would not
+ * repay */
+#define UCT_REPLAY_SHAREABLE_MIN (64 * UCS_KBYTE)
+
+/* Returns memory that peers can map in place of the private memory, or else
+ * that */
+static void *uct_replay_alloc_share(void *private, size_t length, int *file_p)
+{
+    const int file = uct_replay_segment_make_file("replay_copy memory", length);
+    void *shared   = (file < 0) ? MAP_FAILED :
+                                  mmap(NULL, length, PROT_READ | PROT_WRITE,
+                                       MAP_SHARED, file, 0);
+
+    if (shared != MAP_FAILED) {
+        munmap(private, length);
+        *file_p = file;
+        return shared;
+    }
+
+    uct_replay_log(UCS_LOG_LEVEL_DIAG,
+                   "peers cannot map an allocation of %zu bytes: %s", length,
+                   strerror(errno));
+    if (file >= 0) {
+        close(file);
+    }
+
+    return private;
+}
+
+ucs_status_t uct_replay_alloc(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
+                              size_t length, ucs_log_level_t log_level,
+                              uct_replay_mem_t *mem, int *file_p)
+{
+    ucs_status_t status;
+    void *address;
+
+    *file_p = -1;
+    if (type != UCS_MEMORY_TYPE_HOST) {
+        status = uct_replay_engine_gpu()->gpu->mem_alloc(type, sys_dev, length,
+                                                         log_level, mem);
+        if (status == UCS_OK) {
+            /* UCP takes what this cache lacks for host memory */
+            ucs_memtype_cache_update((void *)mem->start, length, mem->type,
+                                     mem->sys_dev, UCS_MEM_FLAG_REGISTRABLE);
+        }
+        return status;
+    }
+
+    /* A file takes any size, until it has filled the machine. This does not. */
+    address = mmap(NULL, length, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if ((address != MAP_FAILED) && (length >= UCT_REPLAY_SHAREABLE_MIN)) {
+        address = uct_replay_alloc_share(address, length, file_p);
+    }
+
+    if (address == MAP_FAILED) {
+        uct_replay_log(log_level, "failed to map %zu bytes: %s", length,
+                       strerror(errno));
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    *mem = uct_replay_host_mem((uintptr_t)address, (uintptr_t)address + length);
+    return UCS_OK;
+}
+
+ucs_status_t uct_replay_free(const uct_replay_mem_t *mem)
+{
+    if (mem->type == UCS_MEMORY_TYPE_HOST) {
+        munmap((void *)mem->start, mem->end - mem->start);
+        return UCS_OK;
+    }
+
+    if (ucs_memtype_cache_global_instance != NULL) {
+        ucs_memtype_cache_remove((void *)mem->start, mem->end - mem->start);
+    }
+
+    return mem->context.engine->gpu->mem_free(mem);
+}

@@ -1,0 +1,23 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Memory for the memory domain to hand out */
+
+#ifndef UCT_REPLAY_ALLOC_H_
+#define UCT_REPLAY_ALLOC_H_
+
+#include "uct/engine/engine.h"
+
+/**
+ * @param file_p  What lets peers map host memory while it is open, or -1. The
+ *                caller closes it.
+ */
+ucs_status_t uct_replay_alloc(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
+                              size_t length, ucs_log_level_t log_level,
+                              uct_replay_mem_t *mem, int *file_p);
+
+ucs_status_t uct_replay_free(const uct_replay_mem_t *mem);
+
+#endif

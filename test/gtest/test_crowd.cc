@@ -1,0 +1,140 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Many senders into one receiver */
+
+#include "partner.h"
+#include "sleeper.h"
+
+#include <malloc.h>
+#include <random>
+
+/* Each sender writes its blocks over and over, and says how many were flushed
+ */
+class crowd : public pair_test {
+protected:
+    static constexpr size_t NUM_SENDERS = 64, BLOCK = 20 * KIB, NUM_BLOCKS = 8;
+    static constexpr size_t SHARE = NUM_BLOCKS * BLOCK;
+
+    void send_until_told()
+    {
+        const size_t index = number_in(hear());
+        const place local  = (index % 4 == 0) ? pageable(SHARE) :
+                                                registered(kind::SHARED, SHARE);
+        const size_t piece = (index % 8 < 4) ? BLOCK : (BLOCK / 16);
+        const sleeper sleep(*e);
+
+        e->reconnect(hear());
+        const place batch = accept();
+        other->tell(local.memory->model);
+        for (size_t count = 0; !other->has_spoken(); ++count) {
+            const size_t first = (count % NUM_BLOCKS) * BLOCK;
+            for (size_t at = first; at < (first + BLOCK); at += piece) {
+                UCS_CHECK(e->put(batch + at, local + at, piece));
+            }
+
+            sleep.sleep_until(
+                    [&] { return e->poll_flush(false) != UCS_INPROGRESS; });
+            UCS_CHECK(e->poll_flush(false));
+            if (count < NUM_BLOCKS) {
+                other->tell(count + 1);
+            } else {
+                usleep(20000);
+            }
+        }
+    }
+
+    struct sender {
+        partner process{child_has::NO_DRIVER};
+        place batch = {};
+        bytes data;
+        size_t num_flushed = 0;
+        size_t last_block =
+                0; /* after which it is killed, or else told to end */
+        bool is_gone = false;
+    };
+
+    void introduce(sender &one, size_t index)
+    {
+        other = &one.process;
+        other->tell(index);
+        other->tell(e->address());
+        offer(one.batch);
+        one.data = other->hear([] { usleep(1000); });
+    }
+
+    /* Returns whether it is gone */
+    static bool follow(sender &one)
+    {
+        if (!one.is_gone && (one.num_flushed < one.last_block) &&
+            one.process.has_spoken()) {
+            one.num_flushed = number_in(one.process.hear([] {}));
+        }
+
+        if (!one.is_gone && (one.num_flushed == one.last_block)) {
+            (one.last_block < NUM_BLOCKS) ? one.process.kill() :
+                                            one.process.tell(bytes());
+            one.is_gone = true;
+        }
+
+        return one.is_gone;
+    }
+
+    void receive_from_all(const std::vector<place> &batches)
+    {
+        std::deque<sender> senders(batches.size());
+        std::mt19937 random(batches.size());
+
+        for (size_t i = 0; i < senders.size(); ++i) {
+            senders[i].batch      = batches[i];
+            senders[i].last_block = (random() % 2 == 0) ?
+                                            NUM_BLOCKS :
+                                            (random() % NUM_BLOCKS);
+            introduce(senders[i], i);
+        }
+
+        e->wait([&] {
+            return size_t(std::count_if(senders.begin(), senders.end(),
+                                        follow)) == senders.size();
+        });
+        for (sender &one : senders) {
+            EXPECT_TRUE(one.process.join([this] { step_while_waiting(); }));
+            bytes landed = one.batch.memory->read();
+            landed.resize(one.num_flushed * BLOCK);
+            one.data.resize(landed.size());
+            EXPECT_BYTES(one.data, landed);
+        }
+
+        e->wait([] {
+            return (mapped_size("replay_copy") + mapped_size("test buffer")) ==
+                   0;
+        });
+    }
+};
+
+TEST_P(crowd,
+       senders_that_are_killed_at_random_lose_no_flushed_byte_and_leave_nothing)
+{
+    if (partner::is_child()) {
+        return split([] {}, [this] { send_until_told(); });
+    }
+
+    std::vector<place> batches(IS_SANITIZED ? 12 : NUM_SENDERS);
+    const auto heap = [] { return mallinfo().uordblks + mallinfo().hblkhd; };
+
+    std::generate(batches.begin(), batches.end(),
+                  [this] { return target(SHARE); });
+    /* The worker and the driver keep what their first copies take */
+    receive_from_all({batches.begin(), batches.begin() + 8});
+
+    const size_t num_descriptors = count_descriptors();
+    const int heap_size          = heap();
+    receive_from_all(batches);
+    e->wait([&] { return count_descriptors() == num_descriptors; });
+    /* Less than the state of four peers */
+    EXPECT_LT(heap() - heap_size, int(256 * KIB));
+}
+
+ENGINE_SUITE(crowd, main_engines);
