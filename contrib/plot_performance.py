@@ -30,6 +30,7 @@ TARGETS = {
     "xproc-pinned": (0.95, "peer"),
 }
 SWEEP_TARGET = 0.95
+MEMORY_CASES = {"memory": "A worker", "xproc-memory": "A collector and a learner"}
 
 PANEL_WIDTH, PANEL_HEIGHT, MARGIN = 340, 200, 60
 SIZE_RANGE = (6, 28)  # powers of two
@@ -116,8 +117,21 @@ def sweep_table(results: list[Result]) -> list[str]:
     return lines
 
 
+def memory_table(results: list[Result]) -> list[str]:
+    lines = [
+        "| Resident memory | Taken when warm | Growth | Over operations |",
+        "|---|--:|--:|--:|",
+    ]
+    for result in results:
+        if result["case"] in MEMORY_CASES:
+            lines.append(
+                f"| {MEMORY_CASES[result['case']]} | {result['worker_bytes'] / MIB:.1f} MiB "
+                f"| {result['growth_bytes'] / MIB:+.1f} MiB | {result['operations']:,} |"
+            )
+    return lines
+
+
 def figures(results: list[Result]) -> str:
-    (memory,) = [result for result in results if result["case"] == "memory"]
     lines = [
         f"In GB/s, on one {results[0]['device']}:",
         "",
@@ -129,8 +143,7 @@ def figures(results: list[Result]) -> str:
         "",
         *sweep_table(results),
         "",
-        f"A warm worker held {memory['worker_bytes'] / MIB:.1f} MiB, and "
-        f"{memory['growth_bytes'] / MIB:+.1f} MiB after {memory['operations']:,} more operations.",
+        *memory_table(results),
     ]
     return "\n".join(lines) + "\n"
 

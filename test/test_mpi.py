@@ -14,7 +14,7 @@ MPIRUN = (
 UCC = "--mca coll_ucc_enable 1 --mca coll_ucc_priority 100 -x UCC_TLS=ucp"
 COLLECTIVES = ["bcast", "scatterv", "allgather"]
 OPERATIONS = ["send", *COLLECTIVES]
-SMALL = "--table-size 8M --rows 700"
+SMALL = "--table-size 8M --rows 700 --operations 2000"
 
 
 @pytest.fixture
@@ -83,6 +83,7 @@ def test_bench_runs_two_processes(run):
         assert min(results[f"xproc-{case}"][who] for who in ["ours", "peer", "limit"]) > 0
         assert results[f"xproc-{case}/one-core"]["ours"] > 0
     assert results["xproc-host"]["peer"] > 0
+    assert results["xproc-memory"]["operations"] >= 2000
 
 
 def test_bench_catches_a_wrong_byte(run, on_double):

@@ -5,7 +5,7 @@
 
 /* What the transport takes from the process: heap, threads and CPU time */
 
-#include "fixture.h"
+#include "partner.h"
 
 #include <dlfcn.h>
 #include <filesystem>
@@ -50,7 +50,7 @@ void *calloc(size_t count, size_t size)
 }
 #endif
 
-class footprint : public engine_test {
+class footprint : public pair_test {
 protected:
     /* The state of each copy thread, as a letter */
     static std::string copy_threads()
@@ -114,6 +114,49 @@ TEST_P(footprint, warm_operations_do_not_allocate)
 
     EXPECT_GT(count_allocations(50), 0u);
     EXPECT_EQ(0u, count_allocations(200));
+}
+
+TEST_P(footprint, warm_operations_between_processes_do_not_allocate)
+{
+    SKIP_UNLESS(!IS_SANITIZED, "the sanitizer has its own allocator");
+
+    const part both = [this] {
+        const place local = pageable(MIB),
+                    table = registered(kind::SHARED, MIB);
+        const auto post =
+                [this](const std::function<ucs_status_t()> &operation) {
+                    UCS_CHECK(e->retry(operation));
+                };
+        meet();
+        offer(target(MIB));
+        const place remote = accept();
+
+        const auto count_allocations = [&] {
+            num_allocations = 0;
+            is_counting     = true;
+            for (int round = 0; round < 20; ++round) {
+                for (const size_t length : {size_t(868), 100 * KIB}) {
+                    post([&] { return e->put(remote, local, length); });
+                    post([&] { return e->put(remote, table, length); });
+                    post([&] {
+                        return e->get(local + (MIB / 2), remote + (MIB / 2),
+                                      length);
+                    });
+                    post([&] { return send_number(e->ep, 0); });
+                }
+                EXPECT_OK(e->flush());
+            }
+            sync();
+            is_counting = false;
+            return num_allocations;
+        };
+
+        EXPECT_GT(count_allocations(), 0u);
+        EXPECT_EQ(0u, count_allocations());
+    };
+
+    open({{"MAX_EVENTS", "1"}});
+    split(both, both);
 }
 
 TEST_P(footprint,

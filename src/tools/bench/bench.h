@@ -83,6 +83,7 @@ double bench_now(void);
 uint64_t bench_random(void);
 uint64_t bench_random_at(uint64_t index);
 void bench_fill_random(char *buffer, size_t size);
+long bench_resident_bytes(int counts_shared);
 /* In GB/s. This sorts the times. */
 double bench_median_rate(const job_t *job, double *seconds, unsigned count);
 
@@ -145,7 +146,7 @@ void output_open(void);
 void output_begin(const bench_t *bench);
 void output_progress(const char *format, ...) UCS_F_PRINTF(1, 2);
 void output_result(const result_t *result);
-void output_memory(size_t num_ops, long taken, long growth);
+void output_memory(const char *name, size_t num_ops, long taken, long growth);
 void output_end(void);
 
 #endif

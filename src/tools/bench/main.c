@@ -44,6 +44,7 @@ static const bench_case_t cases[] = {
     {"xproc-host", case_xproc, "8-byte messages to and fro, in host memory"},
     {"xproc-pinned", case_xproc,
      "MPI send with a GPU context, beside cuda_ipc"},
+    {"xproc-memory", case_xproc, "resident memory of both, over many puts"},
     {"xproc", case_xproc, "all of those"},
     {NULL}};
 

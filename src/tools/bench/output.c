@@ -168,19 +168,22 @@ void output_result(const result_t *result)
     fflush(output.results);
 }
 
-void output_memory(size_t num_ops, long taken, long growth)
+void output_memory(const char *name, size_t num_ops, long taken, long growth)
 {
+    result_t result = {0};
+
+    snprintf(result.name, sizeof(result.name), "%s", name);
     output_erase_progress();
     if (output.is_json) {
-        output_json_object(&(result_t){.name = "memory"});
+        output_json_object(&result);
         fprintf(output.results,
                 ", \"operations\": %zu, \"worker_bytes\": %ld, \"growth_bytes\": %ld}",
                 num_ops, taken, growth);
     } else {
         fprintf(output.results,
-                "memory: a warm worker holds %.1f MiB, and %+.1f MiB after %zu more "
-                "operations\n",
-                (double)taken / UCS_MBYTE, (double)growth / UCS_MBYTE, num_ops);
+                "%s: %.1f MiB when warm, and %+.1f MiB after %zu more operations\n",
+                name, (double)taken / UCS_MBYTE, (double)growth / UCS_MBYTE,
+                num_ops);
     }
     fflush(output.results);
 }

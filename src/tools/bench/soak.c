@@ -10,23 +10,7 @@
 #include "bench.h"
 #include "ucs/tls_name.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
-
-static long resident_bytes(void)
-{
-    FILE *file = fopen("/proc/self/statm", "r");
-    char line[256], *end;
-
-    if ((file == NULL) || (fgets(line, sizeof(line), file) == NULL)) {
-        bench_die("cannot read /proc/self/statm");
-    }
-
-    fclose(file);
-    strtol(line, &end, 10);
-    return strtol(end, NULL, 10) * sysconf(_SC_PAGESIZE);
-}
 
 /* Returns the number of operations, which between them take every path */
 static size_t soak_round(bench_t *bench, job_t *rows, unsigned round)
@@ -76,13 +60,14 @@ void case_memory(bench_t *bench)
     /* The driver keeps what its first use of each path takes */
     soak(bench, &rows, 0);
 
-    at_start    = resident_bytes();
+    at_start    = bench_resident_bytes(1);
     bench->ours = lane_open(UCT_REPLAY_NAME, UCT_REPLAY_NAME, bench->batch,
                             bench->batch_size);
     soak(bench, &rows, bench->options.num_soak_ops / 20);
-    when_warm = resident_bytes();
+    when_warm = bench_resident_bytes(1);
     num_ops   = soak(bench, &rows, bench->options.num_soak_ops);
-    output_memory(num_ops, when_warm - at_start, resident_bytes() - when_warm);
+    output_memory("memory", num_ops, when_warm - at_start,
+                  bench_resident_bytes(1) - when_warm);
 
     lane_close(bench->ours);
     bench->ours = used;

@@ -94,3 +94,20 @@ double bench_median_rate(const job_t *job, double *seconds, unsigned count)
     qsort(seconds, count, sizeof(*seconds), compare_seconds);
     return (double)(job->size * job->count) / seconds[count / 2] / 1e9;
 }
+
+long bench_resident_bytes(int counts_shared)
+{
+    FILE *file = fopen("/proc/self/statm", "r");
+    char line[256], *end;
+    long pages;
+
+    if ((file == NULL) || (fgets(line, sizeof(line), file) == NULL)) {
+        bench_die("cannot read /proc/self/statm");
+    }
+
+    fclose(file);
+    strtol(line, &end, 10);
+    pages = strtol(end, &end, 10);
+    return (pages - (counts_shared ? 0 : strtol(end, NULL, 10))) *
+           sysconf(_SC_PAGESIZE);
+}

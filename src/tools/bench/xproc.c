@@ -29,6 +29,7 @@ enum {
     XPROC_ROWS_MPI,
     XPROC_HOST,
     XPROC_PINNED,
+    XPROC_MEMORY,
     XPROC_NUM_CASES
 };
 
@@ -54,6 +55,9 @@ typedef struct {
 typedef struct {
     result_t all_cores[XPROC_NUM_CASES];
     result_t one_core[XPROC_NUM_CASES];
+    long bytes_taken;
+    long bytes_grown;
+    size_t num_soak_ops;
 } xproc_results_t;
 
 #define XPROC_ROWS_SETTINGS {"UCX_RNDV_THRESH=512", "UCX_RCACHE_ENABLE=n"}
@@ -63,7 +67,7 @@ typedef struct {
 
 static const contender_t contenders[] = {
     {XPROC_OURS,
-     XPROC_UNTUNED | UCS_BIT(XPROC_HOST),
+     XPROC_UNTUNED | UCS_BIT(XPROC_HOST) | UCS_BIT(XPROC_MEMORY),
      "replay_copy",
      NULL,
      {NULL}},
@@ -91,7 +95,8 @@ static const result_t blank_results[XPROC_NUM_CASES] = {
     [XPROC_ROWS_PUT] = {.name = "xproc-rows-put", .target_peer = 20},
     [XPROC_ROWS_MPI] = {.name = "xproc-rows-mpi", .target_peer = 4},
     [XPROC_HOST]     = {.name = "xproc-host", .target_peer = 0.8},
-    [XPROC_PINNED]   = {.name = "xproc-pinned", .target_peer = 0.95}};
+    [XPROC_PINNED]   = {.name = "xproc-pinned", .target_peer = 0.95},
+    [XPROC_MEMORY]   = {.name = "xproc-memory"}};
 
 static const char *xproc_tls(const contender_t *contender)
 {
@@ -133,9 +138,9 @@ static void xproc_exec(const bench_options_t *options,
                        const contender_t *contender, unsigned cases,
                        const char *pair)
 {
-    const size_t numbers[]             = {device_is_gpu(), options->table_size,
-                                          options->row_size, options->num_rows,
-                                          options->repeats};
+    const size_t numbers[] = {device_is_gpu(),   options->table_size,
+                              options->row_size, options->num_rows,
+                              options->repeats,  options->num_soak_ops};
     const char *words[XPROC_MAX_WORDS] = {"mpirun",
                                           "--allow-run-as-root",
                                           "--oversubscribe",
@@ -187,6 +192,13 @@ xproc_take_line(xproc_results_t *results, xproc_side_t side, const char *line)
         if ((length != strlen(result->name)) ||
             (strncmp(line, result->name, length) != 0)) {
             continue;
+        }
+
+        if (result == &results->all_cores[XPROC_MEMORY]) {
+            results->bytes_taken  = strtol(line + length, &rest, 10);
+            results->bytes_grown  = strtol(rest, &rest, 10);
+            results->num_soak_ops = strtoul(rest, NULL, 10);
+            return 1;
         }
 
         rate = strtod(line + length, &rest);
@@ -276,13 +288,18 @@ static void xproc_output(xproc_results_t *results)
             output_result(result);
         }
     }
+
+    if (results->num_soak_ops > 0) {
+        output_memory(blank_results[XPROC_MEMORY].name, results->num_soak_ops,
+                      results->bytes_taken, results->bytes_grown);
+    }
 }
 
 void case_xproc(bench_t *bench)
 {
     const unsigned chosen = xproc_chosen(bench->options.case_names);
     const contender_t *contender;
-    xproc_results_t results;
+    xproc_results_t results = {0};
     char pair[PATH_MAX];
 
     if (!xproc_find_pair(pair)) {

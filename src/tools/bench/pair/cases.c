@@ -122,12 +122,13 @@ static void run_ping_pong(pair_t *pair, const job_t *job)
 }
 
 const pair_case_t pair_cases[] = {
-    {"xproc-shared", PAIR_TABLE_SHARED, 0, 0, run_send},
-    {"xproc-malloc", PAIR_TABLE_MALLOC, 0, 0, run_send},
-    {"xproc-pinned", PAIR_TABLE_PINNED, 0, 0, run_send},
-    {"xproc-rows-put", PAIR_TABLE_SHARED, 1, 1, run_rows_put},
-    {"xproc-rows-mpi", PAIR_TABLE_MALLOC, 1, 0, run_rows_mpi},
-    {"xproc-host", PAIR_TABLE_NONE, 0, 1, run_ping_pong},
+    {"xproc-shared", PAIR_TABLE_SHARED, 0, 0, 0, run_send},
+    {"xproc-malloc", PAIR_TABLE_MALLOC, 0, 0, 0, run_send},
+    {"xproc-pinned", PAIR_TABLE_PINNED, 0, 0, 0, run_send},
+    {"xproc-rows-put", PAIR_TABLE_SHARED, 1, 1, 0, run_rows_put},
+    {"xproc-rows-mpi", PAIR_TABLE_MALLOC, 1, 0, 0, run_rows_mpi},
+    {"xproc-host", PAIR_TABLE_NONE, 0, 1, 0, run_ping_pong},
+    {"xproc-memory", PAIR_TABLE_MALLOC, 1, 1, 1, run_rows_put},
     {NULL}};
 
 /* Returns the other rank's bytes, for the caller to free */

@@ -17,7 +17,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define NUM_NUMBERS 5
+#define NUM_NUMBERS 6
 
 /* A table is made of a sequence of random words, so the learner needs no copy
  */
@@ -149,33 +149,82 @@ static job_t make_job(const bench_options_t *options, const pair_case_t *chosen)
     return job;
 }
 
-static void measure(pair_t *pair, const pair_case_t *chosen)
+static void
+measure_time(pair_t *pair, const pair_case_t *chosen, const job_t *job)
 {
-    const job_t job = make_job(&pair->options, chosen);
     double seconds[BENCH_MAX_REPEATS], limits[BENCH_MAX_REPEATS] = {0};
     const unsigned count = pair->options.repeats;
     unsigned i;
+
+    for (i = 0; i < (BENCH_WARMUPS + count); ++i) {
+        time_once(pair, chosen, job, &seconds[i % count], &limits[i % count]);
+    }
+
+    if (pair->rank == PAIR_LEARNER) {
+        printf("%s %g %g\n", chosen->name,
+               bench_median_rate(job, seconds, count),
+               (limits[0] > 0) ? bench_median_rate(job, limits, count) : 0);
+    }
+}
+
+/* Of both ranks, with what they share counted once */
+static long resident_bytes(const pair_t *pair)
+{
+    long bytes = bench_resident_bytes(pair->rank == PAIR_COLLECTOR);
+
+    MPI_Allreduce(MPI_IN_PLACE, &bytes, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
+    return bytes;
+}
+
+static size_t
+soak(pair_t *pair, const pair_case_t *chosen, const job_t *job, size_t num_ops)
+{
+    double seconds, limit;
+    size_t done;
+
+    for (done = 0; done < num_ops; done += job->count) {
+        time_once(pair, chosen, job, &seconds, &limit);
+    }
+
+    return done;
+}
+
+static void
+measure_memory(pair_t *pair, const pair_case_t *chosen, const job_t *job)
+{
+    const long at_start = resident_bytes(pair);
+    long when_warm, at_end;
+    size_t num_ops;
+
+    soak(pair, chosen, job, ucs_max(pair->options.num_soak_ops / 20, 1));
+    when_warm = resident_bytes(pair);
+    num_ops   = soak(pair, chosen, job, pair->options.num_soak_ops);
+    at_end    = resident_bytes(pair);
+    if (pair->rank == PAIR_LEARNER) {
+        printf("%s %ld %ld %zu\n", chosen->name, when_warm - at_start,
+               at_end - when_warm, num_ops);
+    }
+}
+
+static void measure(pair_t *pair, const pair_case_t *chosen)
+{
+    const job_t job = make_job(&pair->options, chosen);
 
     pair->table = table_get(pair, chosen->table);
     if (chosen->uses_ucp) {
         pair_ucp_open(pair);
     }
 
-    for (i = 0; i < (BENCH_WARMUPS + count); ++i) {
-        time_once(pair, chosen, &job, &seconds[i % count], &limits[i % count]);
-    }
-
+    (chosen->measures_memory ? measure_memory : measure_time)(pair, chosen,
+                                                              &job);
+    fflush(stdout);
     if (chosen->uses_ucp) {
         pair_ucp_close(pair);
     }
 
-    if (pair->rank == PAIR_LEARNER) {
-        printf("%s %g %g\n", chosen->name,
-               bench_median_rate(&job, seconds, count),
-               (limits[0] > 0) ? bench_median_rate(&job, limits, count) : 0);
-        fflush(stdout);
-    } else if ((pair->tables[PAIR_TABLE_PINNED] == NULL) &&
-               !pair->options.use_host && device_has_context()) {
+    if ((pair->rank == PAIR_COLLECTOR) &&
+        (pair->tables[PAIR_TABLE_PINNED] == NULL) && !pair->options.use_host &&
+        device_has_context()) {
         bench_die("%s gave the collector a GPU context", chosen->name);
     }
 
@@ -212,7 +261,9 @@ int main(int argc, char **argv)
                                      .table_size = strtoul(argv[2], NULL, 10),
                                      .row_size   = strtoul(argv[3], NULL, 10),
                                      .num_rows   = strtoul(argv[4], NULL, 10),
-                                     .repeats    = strtoul(argv[5], NULL, 10)};
+                                     .repeats    = strtoul(argv[5], NULL, 10),
+                                     .num_soak_ops = strtoul(argv[6], NULL,
+                                                             10)};
     if (pair.rank == PAIR_LEARNER) {
         device_open(pair.options.use_host);
     }
@@ -222,7 +273,9 @@ int main(int argc, char **argv)
     if (pair.rank == PAIR_LEARNER) {
         pair.batch  = device_alloc(size);
         pair.mirror = bench_alloc(size);
+        memset(pair.mirror, BENCH_POISON, size);
         device_pin(pair.mirror, size);
+        device_copy(pair.batch, pair.mirror, size);
     }
 
     for (i = NUM_NUMBERS + 1; i < argc; ++i) {

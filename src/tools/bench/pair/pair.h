@@ -6,7 +6,9 @@
 /*
  * ucx_replay_bench_pair: a collector, rank 0, feeds a learner, rank 1, through
  * whatever UCX_TLS names. Only ucx_replay_bench runs it. The learner prints a
- * line for each case: its name, its rate and the limit's.
+ * line for each case: its name, its rate and the limit's. For memory, the
+ * numbers are what both ranks took, how that grew, and over how many
+ * operations.
  */
 
 #ifndef UCX_REPLAY_BENCH_PAIR_H_
@@ -49,6 +51,7 @@ typedef struct {
     pair_table_t table;
     int is_rows;
     int uses_ucp;
+    int measures_memory; /* and not time */
     /* Both ranks run it. For the learner it ends when the bytes have landed. */
     void (*run)(pair_t *pair, const job_t *job);
 } pair_case_t;

@@ -83,20 +83,19 @@ uct_replay_map_is_file(const uct_replay_map_t *map, const struct stat *file)
            (file->st_ino == map->inode);
 }
 
-static int uct_replay_map_open_at(const uct_replay_map_t *map, int folder,
-                                  const char *path)
+static int
+uct_replay_map_open_path(const uct_replay_map_t *map, const char *path)
 {
     struct statfs system;
     struct stat file;
     int fd;
 
     /* Look first: opening anything else may have effects, and so may closing */
-    if ((fstatat(folder, path, &file, 0) != 0) ||
-        !uct_replay_map_is_file(map, &file)) {
+    if ((stat(path, &file) != 0) || !uct_replay_map_is_file(map, &file)) {
         return -1;
     }
 
-    fd = openat(folder, path, O_RDWR | O_CLOEXEC);
+    fd = open(path, O_RDWR | O_CLOEXEC);
     if (fd < 0) {
         return -1;
     }
@@ -115,6 +114,7 @@ static int uct_replay_map_open_by_descriptor(const uct_replay_map_t *map)
 {
     DIR *folder = opendir("/proc/self/fd");
     const struct dirent *entry;
+    char path[32];
     int fd = -1;
 
     if (folder == NULL) {
@@ -122,7 +122,8 @@ static int uct_replay_map_open_by_descriptor(const uct_replay_map_t *map)
     }
 
     while ((fd < 0) && ((entry = readdir(folder)) != NULL)) {
-        fd = uct_replay_map_open_at(map, dirfd(folder), entry->d_name);
+        snprintf(path, sizeof(path), "/proc/self/fd/%.16s", entry->d_name);
+        fd = uct_replay_map_open_path(map, path);
     }
 
     closedir(folder);
@@ -137,14 +138,14 @@ static int uct_replay_map_open_by_name(const uct_replay_map_t *map)
 
     path = uct_replay_map_read(map->start, &now, &line);
     if (path != NULL) {
-        fd = uct_replay_map_open_at(map, AT_FDCWD, path);
+        fd = uct_replay_map_open_path(map, path);
     }
 
     if ((path != NULL) && (fd < 0)) {
         /* Only a privileged process may follow this */
         snprintf(link, sizeof(link), "/proc/self/map_files/%lx-%lx", now.start,
                  now.end);
-        fd = uct_replay_map_open_at(map, AT_FDCWD, link);
+        fd = uct_replay_map_open_path(map, link);
     }
 
     free(line);
