@@ -87,9 +87,11 @@ test_ucx_replay_test_SOURCES  = \
     test/gtest/test_paths.cc \
     test/gtest/test_peer.cc \
     test/gtest/test_peer_faults.cc \
+    test/gtest/test_peer_limits.cc \
     test/gtest/test_peer_sharing.cc \
     test/gtest/test_pins.cc \
     test/gtest/test_property.cc \
+    test/gtest/test_revoking.cc \
     test/gtest/test_rma.cc \
     test/gtest/test_ucp.cc \
     test/gtest/test_ucp_faults.cc \

@@ -6,6 +6,7 @@
 #include "partner.h"
 
 #include <csignal>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <poll.h>
@@ -47,7 +48,10 @@ partner::partner(child_has what) :
         variables.push_back(no_driver.data());
     }
     for (char **variable = environ; *variable != nullptr; ++variable) {
-        variables.push_back(*variable);
+        /* The child runs its one test whichever shard that is in */
+        if (strncmp(*variable, "GTEST_", strlen("GTEST_")) != 0) {
+            variables.push_back(*variable);
+        }
     }
     variables.push_back(nullptr);
 
@@ -229,6 +233,32 @@ void pair_test::report_model(const place &memory) const
 void pair_test::expect_model(const place &memory) const
 {
     memory.memory->model = hear();
+}
+
+ucs_status_t pair_test::outcome(
+        const std::function<ucs_status_t(uct_completion_t *)> &operation)
+{
+    completion comp;
+
+    e->failures.clear();
+    e->reconnect(other_address);
+    UCS_CHECK(operation(&comp));
+
+    const ucs_status_t status = e->flush();
+    EXPECT_EQ(e->failures, std::vector<ucs_status_t>(status != UCS_OK, status));
+    EXPECT_TRUE((comp.num_calls == 0) || (comp.status == status));
+    take_log();
+    return status;
+}
+
+ucs_status_t pair_test::put_outcome(uint64_t address, uct_rkey_t key,
+                                    const place &local, size_t length)
+{
+    const uct_iov_t iov = local.iov(length);
+
+    return outcome([&](uct_completion_t *comp) {
+        return uct_ep_put_zcopy(e->ep, &iov, 1, address, key, comp);
+    });
 }
 
 size_t count_descriptors()

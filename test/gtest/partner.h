@@ -72,6 +72,12 @@ protected:
     void report_model(const place &memory) const;
     void expect_model(const place &memory) const;
 
+    /* The status that a new endpoint's one operation ends with */
+    ucs_status_t
+    outcome(const std::function<ucs_status_t(uct_completion_t *)> &operation);
+    ucs_status_t put_outcome(uint64_t address, uct_rkey_t key,
+                             const place &local, size_t length);
+
     partner *other = nullptr;
     bytes other_address;
 };

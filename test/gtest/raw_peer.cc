@@ -85,8 +85,6 @@ int raw_peer::connect_to(const wire_address &address)
 raw_peer::raw_peer(entity &other, bool is_server)
 {
     wire_address address = wire_address::of(other);
-    envelope first;
-    int fd;
 
     if (!is_server) {
         m_socket = connect_to(address);
@@ -100,6 +98,12 @@ raw_peer::raw_peer(entity &other, bool is_server)
     other.reconnect(address.packed());
     m_socket = accept(listener, nullptr, nullptr);
     close(listener);
+}
+
+void raw_peer::take_ring()
+{
+    envelope first;
+    int fd;
 
     EXPECT_EQ(ssize_t(sizeof(wire_note)), recvmsg(m_socket, &first.message, 0));
     memcpy(&fd, CMSG_DATA(first.header()), sizeof(fd));

@@ -84,6 +84,8 @@ public:
     /* This closes the descriptor */
     void send(wire_note note, int fd = -1) const;
     void send_ring();
+    /* As a server, once the client has posted an operation */
+    void take_ring();
     /* Leaves the payload as it is, and does not kick */
     void write(const wire_record &record);
     /* The status with which the other side has ended, if it has */

@@ -128,18 +128,19 @@ TEST_P(footprint, warm_operations_between_processes_do_not_allocate)
                     UCS_CHECK(e->retry(operation));
                 };
         meet();
-        offer(target(MIB));
+        /* Small, as both send its model at once */
+        offer(target(64 * KIB));
         const place remote = accept();
 
         const auto count_allocations = [&] {
             num_allocations = 0;
             is_counting     = true;
             for (int round = 0; round < 20; ++round) {
-                for (const size_t length : {size_t(868), 100 * KIB}) {
+                for (const size_t length : {size_t(868), 32 * KIB}) {
                     post([&] { return e->put(remote, local, length); });
                     post([&] { return e->put(remote, table, length); });
                     post([&] {
-                        return e->get(local + (MIB / 2), remote + (MIB / 2),
+                        return e->get(local + (MIB / 2), remote + (32 * KIB),
                                       length);
                     });
                     post([&] { return send_number(e->ep, 0); });

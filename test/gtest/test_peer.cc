@@ -89,6 +89,22 @@ TEST_P(peer, buffered_and_strided_copies)
     });
 }
 
+TEST_P(peer, unpack_callback_may_destroy_its_endpoint)
+{
+    visit(KIB, [this](const place &batch) {
+        const auto destroy = [](void *owner, const void *, size_t) {
+            uct_ep_destroy(
+                    std::exchange(static_cast<entity *>(owner)->ep, nullptr));
+        };
+        completion comp;
+
+        UCS_CHECK(uct_ep_get_bcopy(e->ep, destroy, e.get(), 8, batch.address(),
+                                   batch.keys.rkey, &comp));
+        EXPECT_OK(e->wait(comp));
+        e->reconnect(other_address);
+    });
+}
+
 TEST_P(peer, worker_flush_waits_for_each_peer_and_for_its_own_copies)
 {
     visit(MIB, [this](const place &batch) {

@@ -8,67 +8,7 @@
 #include "partner.h"
 #include "sleeper.h"
 
-#include <sys/resource.h>
-#include <thread>
-
-class peer_faults : public pair_test {
-protected:
-    /* The status that a new endpoint's one operation ends with */
-    ucs_status_t
-    outcome(const std::function<ucs_status_t(uct_completion_t *)> &operation)
-    {
-        completion comp;
-
-        e->failures.clear();
-        e->reconnect(other_address);
-        UCS_CHECK(operation(&comp));
-
-        const ucs_status_t status = e->flush();
-        EXPECT_EQ(e->failures,
-                  std::vector<ucs_status_t>(status != UCS_OK, status));
-        EXPECT_TRUE((comp.num_calls == 0) || (comp.status == status));
-        take_log();
-        return status;
-    }
-
-    ucs_status_t put_outcome(uint64_t address, uct_rkey_t key,
-                             const place &local, size_t length)
-    {
-        const uct_iov_t iov = local.iov(length);
-
-        return outcome([&](uct_completion_t *comp) {
-            return uct_ep_put_zcopy(e->ep, &iov, 1, address, key, comp);
-        });
-    }
-};
-
-class scoped_limit {
-public:
-    scoped_limit(int resource, rlim_t value) : m_resource(resource)
-    {
-        getrlimit(resource, &m_saved);
-        const rlimit wanted = {value, m_saved.rlim_max};
-        EXPECT_EQ(0, setrlimit(resource, &wanted));
-    }
-
-    ~scoped_limit()
-    {
-        setrlimit(m_resource, &m_saved);
-    }
-
-private:
-    int m_resource;
-    rlimit m_saved = {};
-};
-
-/* A limit that leaves room for this many more descriptors, or fewer */
-static rlim_t descriptor_limit(int room)
-{
-    const int lowest = dup(STDOUT_FILENO);
-
-    close(lowest);
-    return lowest + room;
-}
+class peer_faults : public pair_test {};
 
 TEST_P(peer_faults, death_fails_every_operation_although_a_fork_lives_on)
 {
@@ -116,6 +56,37 @@ TEST_P(peer_faults, death_fails_every_operation_although_a_fork_lives_on)
                 }
                 offer(pinned(MIB));
                 hear();
+            });
+}
+
+TEST_P(peer_faults,
+       worker_flush_reports_a_put_lost_to_a_peer_with_unread_messages)
+{
+    open({{"MAX_POLL", "1"}});
+    split(
+            [this] {
+                ucs_status_t status;
+                meet();
+                const place batch = accept();
+                other->tell(bytes());
+                other->hear([] {});
+                EXPECT_OK(e->put_short(batch, pageable(8), 8));
+                other->kill();
+                e->wait([&] {
+                    return (status = e->poll_flush(true)) != UCS_INPROGRESS;
+                });
+                EXPECT_EQ(UCS_ERR_CONNECTION_RESET, status);
+                EXPECT_EQ(1000u, e->messages.size());
+            },
+            [this] {
+                meet();
+                offer(pinned(8));
+                hear();
+                for (int i = 0; i < 1000; ++i) {
+                    EXPECT_OK(send_number(e->ep, i));
+                }
+                other->tell(bytes());
+                other->hear([] {});
             });
 }
 
@@ -183,66 +154,6 @@ TEST_P(peer_faults, bad_key_range_or_access_fails_that_endpoint_alone)
             });
 }
 
-TEST_P(peer_faults, no_byte_lands_after_another_thread_has_deregistered)
-{
-    static constexpr size_t SIZE = 4 * MIB;
-
-    open({{"COPY_THREADS", "0"}});
-    split(
-            [this] {
-                const place batch = target(SIZE);
-                meet();
-                offer(batch);
-                e->wait([&] { return e->counter("batches") > 2; });
-
-                std::thread([&] {
-                    EXPECT_OK(e->deregister(batch.keys));
-                }).join();
-                batch.memory->refill();
-                sync();
-                EXPECT_TRUE(all_buffers_are_right());
-                expect_log("key");
-            },
-            [this] {
-                const place table = registered(kind::SHARED, SIZE);
-                meet();
-                const place batch = accept();
-                while (e->retry([&] { return e->put(batch, table, SIZE); }) ==
-                       UCS_INPROGRESS) {
-                }
-                expect_log("the peer ended the connection");
-                sync();
-            });
-}
-
-TEST_P(peer_faults, get_in_place_fails_if_its_source_is_deregistered_meanwhile)
-{
-    split(
-            [this] {
-                const place batch = target(MIB);
-                completion comp;
-                meet();
-                UCS_CHECK(e->get(batch, accept(), MIB, &comp));
-                other->hear([] {});
-                EXPECT_EQ(UCS_ERR_INVALID_PARAM, e->wait(comp));
-                expect_log("the peer ended the connection");
-                sync();
-            },
-            [this] {
-                const place table = registered(kind::SHARED, MIB);
-                meet();
-                e->wait([] {
-                    return mapped_size("replay_copy") > (512 * KIB);
-                });
-                const size_t before = mapped_size("replay_copy");
-                offer(table);
-                e->wait([&] { return mapped_size("replay_copy") > before; });
-                EXPECT_OK(e->deregister(table.keys));
-                other->tell(bytes());
-                sync();
-            });
-}
-
 TEST_P(peer_faults, file_that_shrinks_under_a_copy_fails_it)
 {
     static constexpr size_t SIZE = 4 * MIB;
@@ -283,10 +194,8 @@ TEST_P(peer_faults, cancelled_put_takes_the_message_behind_it_along)
                 meet();
                 offer(target(MIB));
                 other->hear([] {});
-                e->wait([] {
-                    return mapped_size("replay_copy") < (512 * KIB);
-                });
                 e->wait([&] { return !e->messages.empty(); });
+                e->wait([] { return mapped_size("replay_copy") == 0; });
                 sync();
                 ASSERT_EQ(1u, e->messages.size());
                 EXPECT_EQ(1u, number_in(e->messages[0]));
@@ -308,62 +217,6 @@ TEST_P(peer_faults, cancelled_put_takes_the_message_behind_it_along)
                 EXPECT_EQ(UCS_ERR_CANCELED, comp.status);
                 EXPECT_TRUE(e->failures.empty());
                 other->tell(bytes());
-                sync();
-            });
-}
-
-TEST_P(peer_faults, lack_of_descriptors_or_memory_is_an_error_at_set_up)
-{
-    split(
-            [this] {
-                const place local = pageable(MIB);
-                uct_ep_h ep;
-                meet();
-                const place remote = accept();
-                for (const int room : {0, 1}) {
-                    const scoped_limit limit(RLIMIT_NOFILE,
-                                             descriptor_limit(room));
-                    EXPECT_EQ(UCS_ERR_EXCEEDS_LIMIT,
-                              e->try_connect(other_address, ep));
-                    expect_log("ulimit -n");
-                }
-                {
-                    /* Nothing else makes the kernel refuse a file its memory on
-                     * demand */
-                    const scoped_limit limit(RLIMIT_FSIZE, MIB);
-                    EXPECT_EQ(UCS_ERR_IO_ERROR, e->put(remote, local, MIB));
-                    expect_log("failed to create shared memory");
-                }
-                EXPECT_OK(put_outcome(remote.address(), remote.keys.rkey, local,
-                                      MIB));
-
-                /* Now the server has none for a socket, and then none for a
-                 * ring */
-                for (int room = 0; room < 2; ++room) {
-                    uct_ep_h kept = std::exchange(e->ep, nullptr);
-                    sync();
-                    sync();
-                    EXPECT_EQ(UCS_ERR_EXCEEDS_LIMIT,
-                              put_outcome(remote.address(), remote.keys.rkey,
-                                          local, 8));
-                    sync();
-                    uct_ep_destroy(std::exchange(e->ep, kept));
-                }
-                EXPECT_OK(put_outcome(remote.address(), remote.keys.rkey, local,
-                                      8));
-                sync();
-            },
-            [this] {
-                meet();
-                offer(pinned(MIB));
-                for (int room = 0; room < 2; ++room) {
-                    sync();
-                    const scoped_limit limit(RLIMIT_NOFILE,
-                                             descriptor_limit(room));
-                    sync();
-                    sync();
-                    expect_log("ulimit -n");
-                }
                 sync();
             });
 }

@@ -107,6 +107,19 @@ TEST_P(sharing,
     });
 }
 
+TEST_P(sharing, locked_file_is_copied_and_keeps_its_lock)
+{
+    feed([this] {
+        const place table = registered(kind::SHARED, SIZE);
+        struct flock lock = {F_WRLCK, SEEK_SET, 0, 0, 0};
+
+        EXPECT_EQ(0, fcntl(table.memory->file(), F_SETLK, &lock));
+        EXPECT_TRUE(is_copied(table.pointer()));
+        EXPECT_EQ(0, fcntl(table.memory->file(), F_OFD_GETLK, &lock));
+        EXPECT_EQ(F_WRLCK, lock.l_type);
+    });
+}
+
 TEST_P(sharing, reused_address_never_serves_the_old_pages)
 {
     feed([this] {
@@ -167,6 +180,7 @@ TEST_P(sharing, more_registrations_than_a_peer_maps_at_once)
                 expect_model(batch);
                 EXPECT_TRUE(all_buffers_are_right());
                 EXPECT_LT(mapped_size("test buffer"), COUNT * ROW);
+                EXPECT_LT(count_descriptors(), COUNT / 2);
                 sync();
             },
             [this] {

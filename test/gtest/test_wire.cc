@@ -198,6 +198,7 @@ TEST_P(wire, fuzzed_replies_touch_nothing_outside_the_get)
         completion comp;
 
         UCS_CHECK(uct_ep_get_zcopy(e->ep, &iov, 1, REMOTE, 1, &comp));
+        raw->take_ring();
         raw->send_ring();
         write_noise(*raw, record_type::MAP, 0, 0);
         for (size_t at = 0; at <= SIZE; at += SIZE / 4) {
@@ -220,10 +221,11 @@ TEST_P(wire, server_that_claims_too_much_fails_the_get)
     const uct_iov_t iov = inside.iov(SIZE);
 
     for (const uint64_t done : {64, 128}) {
-        const raw_peer raw(*e, true);
+        raw_peer raw(*e, true);
         completion comp;
 
         UCS_CHECK(uct_ep_get_zcopy(e->ep, &iov, 1, MIB, 1, &comp));
+        raw.take_ring();
         raw.client_ring->done = done;
         EXPECT_EQ(UCS_ERR_IO_ERROR, e->wait(comp));
         expect_log((done == 64) ? "done before its reply" :

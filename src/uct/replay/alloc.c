@@ -21,11 +21,26 @@
  * repay */
 #define UCT_REPLAY_SHAREABLE_MIN (64 * UCS_KBYTE)
 
+/* Leaves the program half of its descriptors, as the lowest free one is taken
+ */
+static int uct_replay_alloc_file(size_t length)
+{
+    const int file = uct_replay_segment_make_file("replay_copy memory", length);
+
+    if (file >= (sysconf(_SC_OPEN_MAX) / 2)) {
+        close(file);
+        errno = EMFILE;
+        return -1;
+    }
+
+    return file;
+}
+
 /* Returns memory that peers can map in place of the private memory, or else
  * that */
 static void *uct_replay_alloc_share(void *private, size_t length, int *file_p)
 {
-    const int file = uct_replay_segment_make_file("replay_copy memory", length);
+    const int file = uct_replay_alloc_file(length);
     void *shared   = (file < 0) ? MAP_FAILED :
                                   mmap(NULL, length, PROT_READ | PROT_WRITE,
                                        MAP_SHARED, file, 0);
@@ -53,7 +68,6 @@ ucs_status_t uct_replay_alloc(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
     ucs_status_t status;
     void *address;
 
-    *file_p = -1;
     if (type != UCS_MEMORY_TYPE_HOST) {
         status = uct_replay_engine_gpu()->gpu->mem_alloc(type, sys_dev, length,
                                                          log_level, mem);
@@ -68,7 +82,8 @@ ucs_status_t uct_replay_alloc(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
     /* A file takes any size, until it has filled the machine. This does not. */
     address = mmap(NULL, length, PROT_READ | PROT_WRITE,
                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if ((address != MAP_FAILED) && (length >= UCT_REPLAY_SHAREABLE_MIN)) {
+    if ((address != MAP_FAILED) && (file_p != NULL) &&
+        (length >= UCT_REPLAY_SHAREABLE_MIN)) {
         address = uct_replay_alloc_share(address, length, file_p);
     }
 

@@ -11,8 +11,9 @@
 #include "uct/engine/engine.h"
 
 /**
- * @param file_p  What lets peers map host memory while it is open, or -1. The
- *                caller closes it.
+ * @param file_p  NULL for private memory. Else, if peers can map the memory, it
+ *                is set to a descriptor that lets them until the caller closes
+ * it.
  */
 ucs_status_t uct_replay_alloc(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
                               size_t length, ucs_log_level_t log_level,

@@ -133,7 +133,7 @@ const char *uct_replay_gate_check(uct_component_t *component)
     uct_md_config_t *config;
 
     if (uct_md_config_read(component, NULL, NULL, &config) != UCS_OK) {
-        return "UCX_REPLAY_COPY_ENABLE is neither y nor n";
+        return "UCX_REPLAY_COPY_ENABLE or _SHARE_ALLOC is neither y nor n";
     }
 
     gate.enable = ((uct_replay_md_config_t *)config)->enable;

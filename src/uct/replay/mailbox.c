@@ -24,7 +24,8 @@
 
 /* Guards the list of open mailboxes, and every reference count */
 static pthread_mutex_t uct_replay_mailbox_lock = PTHREAD_MUTEX_INITIALIZER;
-static UCS_LIST_HEAD(uct_replay_mailboxes);
+/* Aligned like a mailbox, for which the list's macros take it */
+static _Alignas(uct_replay_mailbox_t) UCS_LIST_HEAD(uct_replay_mailboxes);
 static uint64_t uct_replay_mailbox_last_id;
 
 ucs_status_t uct_replay_mailbox_create(uct_replay_mailbox_t **mailbox_p)

@@ -11,6 +11,7 @@
 
 #include "alloc.h"
 #include "peer/guard.h"
+#include "settings.h"
 #include "uct/engine/util.h"
 
 #include <ucs/memory/memtype_cache.h>
@@ -20,6 +21,11 @@
 
 /* Of a registration that UCP makes for itself, which pins nothing */
 #define UCT_REPLAY_REG_COST_SEC 200e-9
+
+typedef struct {
+    struct uct_md super;
+    int shares_allocations;
+} uct_replay_md_t;
 
 typedef struct {
     uint64_t process_id;
@@ -172,7 +178,7 @@ uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
     uct_replay_mem_t mem;
     ucs_status_t status;
     uct_replay_context_t context;
-    int file;
+    int file = -1;
 
     if (!(uct_replay_engine_mem_types() & UCS_BIT(type))) {
         return UCS_ERR_UNSUPPORTED;
@@ -185,7 +191,10 @@ uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
         return UCS_ERR_NO_DEVICE;
     }
 
-    status = uct_replay_alloc(type, sys_dev, *length_p, log_level, &mem, &file);
+    status = uct_replay_alloc(
+            type, sys_dev, *length_p, log_level, &mem,
+            ucs_derived_of(md, uct_replay_md_t)->shares_allocations ? &file :
+                                                                      NULL);
     if (status != UCS_OK) {
         return status;
     }
@@ -403,14 +412,15 @@ static uct_md_ops_t uct_replay_md_ops = {
 ucs_status_t uct_replay_md_open(uct_component_t *component, const char *name,
                                 const uct_md_config_t *config, uct_md_h *md_p)
 {
-    uct_md_h md = uct_replay_calloc(sizeof(*md), "a memory domain");
+    uct_replay_md_t *md = uct_replay_calloc(sizeof(*md), "a memory domain");
 
     if (md == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    md->ops       = &uct_replay_md_ops;
-    md->component = component;
-    *md_p         = md;
+    md->super = (struct uct_md){&uct_replay_md_ops, component};
+    md->shares_allocations =
+            ((const uct_replay_md_config_t *)config)->share_alloc;
+    *md_p = &md->super;
     return UCS_OK;
 }

@@ -73,6 +73,7 @@ ucs_status_t uct_replay_region_get(uct_md_h md, uct_replay_region_t **region_p)
         region->is_pinned       = 0;
         region->is_offered      = 0;
         region->is_allocated    = 0;
+        region->users           = 0;
         region->file            = -1;
         *region_p               = region;
     }

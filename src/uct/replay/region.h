@@ -29,6 +29,7 @@ typedef struct uct_replay_region {
     /* What other processes may do, and how many of their copies use it */
     atomic_uint peer_access;
     atomic_uint num_uses;
+    _Atomic uint64_t users; /* a bit for the guard of each that ever did */
     int is_pinned;
     int is_offered;
     int is_allocated;

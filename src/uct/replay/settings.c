@@ -46,6 +46,11 @@ ucs_config_field_t uct_replay_md_config_table[] = {
      "Offer the transport although UCX_TLS does not name it.",
      offsetof(uct_replay_md_config_t, enable), UCT_REPLAY_CONFIG_TYPE_BOOL},
 
+    {"SHARE_ALLOC", "y",
+     "Allocate host memory that peers can map. A forked child shares it too, and\n"
+     "gets no copy of its own.",
+     offsetof(uct_replay_md_config_t, share_alloc), UCT_REPLAY_CONFIG_TYPE_BOOL},
+
     {NULL}
 };
 

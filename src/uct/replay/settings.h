@@ -13,6 +13,7 @@
 
 typedef struct {
     int enable;
+    int share_alloc;
 } uct_replay_md_config_t;
 
 /* settings.c says what each means */

@@ -274,6 +274,18 @@ static unsigned uct_replay_client_poll(uct_replay_link_t *link, unsigned budget)
     return count;
 }
 
+static void uct_replay_client_free(uct_replay_link_t *link)
+{
+    uct_replay_client_t *client = uct_replay_client(link);
+
+    free(client->request.more_parts);
+    free(client->bounces);
+    free(client);
+}
+
+static const uct_replay_link_ops_t uct_replay_client_ops = {
+    .poll = uct_replay_client_poll, .free = uct_replay_client_free};
+
 ucs_status_t uct_replay_client_create(uct_replay_hub_t *hub,
                                       uint64_t process_id, uint64_t iface_id,
                                       uct_replay_origin_t *origin,
@@ -295,12 +307,7 @@ ucs_status_t uct_replay_client_create(uct_replay_hub_t *hub,
         return status;
     }
 
-    status = uct_replay_link_init(link, hub, uct_replay_client_poll);
-    if (status == UCS_OK) {
-        status = uct_replay_outbox_open(&link->outbox, &link->socket,
-                                        hub->guard.mover);
-    }
-
+    status = uct_replay_link_init(link, hub, &uct_replay_client_ops);
     if (status != UCS_OK) {
         uct_replay_link_destroy(link);
         return status;
@@ -320,7 +327,10 @@ static void uct_replay_client_cancel(uct_replay_client_t *client)
     uct_replay_link_t *link = &client->link;
 
     if (link->status == UCS_OK) {
-        uct_replay_outbox_refresh(&link->outbox);
+        if (link->outbox.ring != NULL) {
+            uct_replay_outbox_refresh(&link->outbox);
+        }
+
         uct_replay_link_fail(link, uct_replay_client_take_acks(client));
         uct_replay_link_fail(link, UCS_ERR_CANCELED);
     }
@@ -336,8 +346,6 @@ void uct_replay_client_destroy(uct_replay_client_t *client)
     uct_replay_client_cancel(client);
     client->origin = NULL;
     uct_replay_client_retire(client, UINT_MAX);
-    free(client->request.more_parts);
-    free(client->bounces);
     uct_replay_link_destroy(&client->link);
 }
 
@@ -381,8 +389,12 @@ ucs_status_t uct_replay_client_flush(uct_replay_client_t *client,
 /* A busy client is always hot */
 static int uct_replay_link_needs_flush(uct_replay_link_t *link)
 {
-    return !link->is_server &&
-           uct_replay_client_is_busy(uct_replay_client(link));
+    const uct_replay_client_t *client = uct_replay_client(link);
+
+    /* A loss reaches the worker's flush only with its report */
+    return !link->is_server && (uct_replay_client_is_busy(client) ||
+                                (uct_replay_client_has_lost(client) &&
+                                 uct_replay_client_owes_report(client)));
 }
 
 ucs_status_t

@@ -55,6 +55,12 @@ int uct_replay_client_has_resources(uct_replay_client_t *client)
                uct_replay_client_has_ticket(client);
     }
 
+    /* An operation is worth a try once the kernel has taken the ring */
+    if (ucs_unlikely(client->link.outbox.is_held_back) &&
+        (uct_replay_outbox_open(&client->link.outbox) == UCS_ERR_NO_RESOURCE)) {
+        return 0;
+    }
+
     return uct_replay_client_can_write(client) &&
            uct_replay_client_can_track(client);
 }
@@ -62,13 +68,18 @@ int uct_replay_client_has_resources(uct_replay_client_t *client)
 static UCS_F_ALWAYS_INLINE ucs_status_t
 uct_replay_client_admit(uct_replay_client_t *client)
 {
+    ucs_status_t status;
+
     if (ucs_unlikely(client->link.status != UCS_OK)) {
         return uct_replay_client_check(client);
     }
 
-    if (ucs_unlikely(!uct_replay_client_can_write(client))) {
+    status = uct_replay_client_can_write(client) ?
+                     uct_replay_outbox_open(&client->link.outbox) :
+                     UCS_ERR_NO_RESOURCE;
+    if (ucs_unlikely(status != UCS_OK)) {
         uct_replay_client_await(client);
-        return UCS_ERR_NO_RESOURCE;
+        return status;
     }
 
     client->link.outbox.is_fenced |= client->wants_fence;
@@ -329,8 +340,9 @@ uct_replay_client_abandon(uct_replay_client_t *client, uint64_t start)
     }
 
     uct_replay_mover_wait(mover, mover->last_sn);
-    client->request.num_parts = 0;
-    client->abandoned_end     = client->rma_end;
+    client->link.outbox.is_held_back = 0;
+    client->request.num_parts        = 0;
+    client->abandoned_end            = client->rma_end;
     client->patience = ucs_min(2 * client->patience, UCT_REPLAY_PATIENCE_MAX);
 }
 

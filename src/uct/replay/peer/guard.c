@@ -14,10 +14,13 @@ static UCS_LIST_HEAD(uct_replay_guards);
 
 void uct_replay_guard_init(uct_replay_guard_t *guard, uct_replay_mover_t *mover)
 {
-    *guard = (uct_replay_guard_t){
-        .mover = mover, .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
+    static unsigned num_made;
+
+    *guard = (uct_replay_guard_t){.mover = mover,
+                                  .lock  = PTHREAD_MUTEX_INITIALIZER};
 
     pthread_rwlock_wrlock(&uct_replay_guards_lock);
+    guard->bit = UCS_BIT(num_made++ % 64);
     ucs_list_add_tail(&uct_replay_guards, &guard->link);
     pthread_rwlock_unlock(&uct_replay_guards_lock);
 }
@@ -34,8 +37,12 @@ void uct_replay_guard_use(uct_replay_guard_t *guard,
                           uct_replay_region_t *region)
 {
     if (!guard->is_locking) {
-        pthread_mutex_lock(&guard->lock);
+        uct_replay_guard_lock(guard);
         guard->is_locking = 1;
+    }
+
+    if (!(region->users & guard->bit)) {
+        region->users |= guard->bit;
     }
 
     ++guard->num_uses;
@@ -46,7 +53,7 @@ void uct_replay_guard_use(uct_replay_guard_t *guard,
 static void uct_replay_guard_drain(uct_replay_guard_t *guard,
                                    const uct_replay_region_t *region)
 {
-    while (region->num_uses > 0) {
+    while ((region->users & guard->bit) && (region->num_uses > 0)) {
         if (pthread_mutex_trylock(&guard->lock) != 0) {
             sched_yield();
             continue;
@@ -61,6 +68,19 @@ static void uct_replay_guard_drain(uct_replay_guard_t *guard,
     }
 }
 
+/* Applies a lock function to the guards within whose callbacks this thread runs
+ */
+static void uct_replay_guard_for_own(int (*function)(pthread_mutex_t *))
+{
+    uct_replay_guard_t *guard;
+
+    ucs_list_for_each(guard, &uct_replay_guards, link) {
+        if (pthread_equal(guard->holder, pthread_self())) {
+            function(&guard->lock);
+        }
+    }
+}
+
 void uct_replay_guard_revoke(uct_replay_region_t *region)
 {
     uct_replay_guard_t *guard;
@@ -71,9 +91,13 @@ void uct_replay_guard_revoke(uct_replay_region_t *region)
         return;
     }
 
+    /* A mover is settled during a callback, and another thread may be waiting
+     * for ours while we wait for its */
     pthread_rwlock_rdlock(&uct_replay_guards_lock);
+    uct_replay_guard_for_own(pthread_mutex_unlock);
     ucs_list_for_each(guard, &uct_replay_guards, link) {
         uct_replay_guard_drain(guard, region);
     }
+    uct_replay_guard_for_own(pthread_mutex_lock);
     pthread_rwlock_unlock(&uct_replay_guards_lock);
 }

@@ -21,8 +21,10 @@
 typedef struct {
     ucs_list_link_t link;
     uct_replay_mover_t *mover;
-    pthread_mutex_t lock; /* recursive, as a callback may deregister */
-    int is_locking;       /* changes only under the lock */
+    uint64_t bit; /* in a region's users. Guards may share one. */
+    pthread_mutex_t lock;
+    _Atomic pthread_t holder; /* the worker's thread, while that has the lock */
+    int is_locking;           /* changes only under the lock */
     unsigned depth;
     unsigned num_uses;
 } uct_replay_guard_t;
@@ -32,10 +34,16 @@ void uct_replay_guard_init(uct_replay_guard_t *guard,
 
 void uct_replay_guard_cleanup(uct_replay_guard_t *guard);
 
+static inline void uct_replay_guard_lock(uct_replay_guard_t *guard)
+{
+    pthread_mutex_lock(&guard->lock);
+    atomic_store_explicit(&guard->holder, pthread_self(), memory_order_relaxed);
+}
+
 static inline void uct_replay_guard_enter(uct_replay_guard_t *guard)
 {
     if ((guard->depth++ == 0) && ucs_unlikely(guard->is_locking)) {
-        pthread_mutex_lock(&guard->lock);
+        uct_replay_guard_lock(guard);
     }
 }
 
@@ -43,6 +51,7 @@ static inline void uct_replay_guard_leave(uct_replay_guard_t *guard)
 {
     if ((--guard->depth == 0) && ucs_unlikely(guard->is_locking)) {
         guard->is_locking = (guard->num_uses > 0);
+        atomic_store_explicit(&guard->holder, 0, memory_order_relaxed);
         pthread_mutex_unlock(&guard->lock);
     }
 }

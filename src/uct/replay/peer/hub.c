@@ -201,7 +201,7 @@ uct_replay_hub_poll_links(uct_replay_hub_t *hub, unsigned budget, uint64_t now)
     for (turns = hub->num_hot; (turns > 0) && (hub->num_hot > 0); --turns) {
         link = uct_replay_hub_next_turn(hub);
         ++link->refcount;
-        count += link->poll(link, budget - count);
+        count += link->ops->poll(link, budget - count);
         if (link->is_hot) {
             uct_replay_link_tend(link, now);
         }
@@ -264,5 +264,9 @@ ucs_status_t uct_replay_hub_arm(uct_replay_hub_t *hub)
 
     /* With no budget, this finds all the work that came before the flags */
     uct_replay_hub_run(hub, 0, uct_replay_ticks());
+    ucs_list_for_each(link, &hub->hot_links, hot_link) {
+        hub->has_work |= link->outbox.is_held_back;
+    }
+
     return hub->has_work ? UCS_ERR_BUSY : UCS_OK;
 }

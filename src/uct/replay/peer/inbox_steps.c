@@ -216,7 +216,7 @@ ucs_status_t uct_replay_inbox_land(uct_replay_inbox_t *inbox,
                                                       mem);
 
     if (ucs_likely(status == UCS_OK)) {
-        step->sn                 = inbox->origin.last_sn;
+        step->sn                 = ucs_max(step->sn, inbox->origin.last_sn);
         step->length            += item->record.length;
         inbox->length_in_flight += item->record.length;
         uct_replay_inbox_pop(inbox, item);

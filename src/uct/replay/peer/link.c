@@ -14,12 +14,13 @@
 
 ucs_status_t uct_replay_link_init(uct_replay_link_t *link,
                                   uct_replay_hub_t *hub,
-                                  uct_replay_link_poll_func_t poll)
+                                  const uct_replay_link_ops_t *ops)
 {
-    link->poll     = poll;
+    link->ops      = ops;
     link->hub      = hub;
     link->refcount = 1;
     uct_replay_inbox_init(&link->inbox, &link->socket, &hub->guard);
+    uct_replay_outbox_init(&link->outbox, &link->socket, hub->guard.mover);
     ucs_list_add_tail(&hub->links, &link->all_link);
     return uct_replay_hub_watch(hub, link->socket.descriptor.fd, link);
 }
@@ -33,8 +34,10 @@ void uct_replay_link_close(uct_replay_link_t *link)
     link->is_closed     = 1;
     link->hub->has_work = 1;
     link->is_waiting    = 0;
-    uct_replay_inbox_close(&link->inbox);
+
+    /* The outbox's copies read regions that the inbox holds */
     uct_replay_outbox_close(&link->outbox);
+    uct_replay_inbox_close(&link->inbox);
 
     /* A child between its vfork and its exec would keep it in the set */
     epoll_ctl(link->hub->poller.fd, EPOLL_CTL_DEL, link->socket.descriptor.fd,
@@ -64,7 +67,7 @@ static void uct_replay_link_cool(uct_replay_link_t *link)
 void uct_replay_link_put(uct_replay_link_t *link)
 {
     if (--link->refcount == 0) {
-        free(link);
+        link->ops->free(link);
     }
 }
 

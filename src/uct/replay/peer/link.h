@@ -38,18 +38,16 @@ typedef struct {
     int has_work; /* the last poll got on, or left a callback to a later one */
 } uct_replay_hub_t;
 
-/**
- * Get on with a link's work, and call the user up to @a budget times.
- *
- * @return The number of those calls.
- */
-typedef unsigned (*uct_replay_link_poll_func_t)(uct_replay_link_t *link,
-                                                unsigned budget);
+typedef struct {
+    /* Get on with the work, and call the user up to budget times. Returns how
+     * often. */
+    unsigned (*poll)(uct_replay_link_t *link, unsigned budget);
+    /* Once it is destroyed, and no poll is using it */
+    void (*free)(uct_replay_link_t *link);
+} uct_replay_link_ops_t;
 
-/* It starts the memory of its client or server, which goes with its last user
- */
 struct uct_replay_link {
-    uct_replay_link_poll_func_t poll;
+    const uct_replay_link_ops_t *ops;
     uct_replay_hub_t *hub;
     ucs_list_link_t all_link;
     ucs_list_link_t hot_link;
@@ -75,7 +73,7 @@ struct uct_replay_link {
  */
 ucs_status_t uct_replay_link_init(uct_replay_link_t *link,
                                   uct_replay_hub_t *hub,
-                                  uct_replay_link_poll_func_t poll);
+                                  const uct_replay_link_ops_t *ops);
 
 /**
  * Wait for the link's copies, tell the peer its status, and release all but the

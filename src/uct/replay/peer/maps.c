@@ -83,26 +83,36 @@ uct_replay_map_is_file(const uct_replay_map_t *map, const struct stat *file)
            (file->st_ino == map->inode);
 }
 
-static int
-uct_replay_map_open_path(const uct_replay_map_t *map, const char *path)
+/* Closing any descriptor of a file ends all the process's record locks on it */
+static int uct_replay_file_has_locks(int fd)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+
+    return (fcntl(fd, F_OFD_GETLK, &lock) == 0) && (lock.l_type != F_UNLCK);
+}
+
+/* Looks without opening, which may have effects on any other file */
+static int uct_replay_map_is_at(const uct_replay_map_t *map, const char *path)
 {
     struct statfs system;
     struct stat file;
-    int fd;
 
-    /* Look first: opening anything else may have effects, and so may closing */
-    if ((stat(path, &file) != 0) || !uct_replay_map_is_file(map, &file)) {
-        return -1;
-    }
+    return (stat(path, &file) == 0) && uct_replay_map_is_file(map, &file) &&
+           (statfs(path, &system) == 0) && (system.f_type == TMPFS_MAGIC);
+}
 
-    fd = open(path, O_RDWR | O_CLOEXEC);
-    if (fd < 0) {
-        return -1;
-    }
+static int
+uct_replay_map_open_path(const uct_replay_map_t *map, const char *path)
+{
+    const int fd = uct_replay_map_is_at(map, path) ?
+                           open(path, O_RDWR | O_CLOEXEC) :
+                           -1;
+    struct stat file;
 
-    if ((fstat(fd, &file) == 0) && uct_replay_map_is_file(map, &file) &&
-        (fstatfs(fd, &system) == 0) && (system.f_type == TMPFS_MAGIC) &&
-        uct_replay_file_reaches(fd, map->offset + (map->end - map->start))) {
+    if ((fd < 0) ||
+        ((fstat(fd, &file) == 0) && uct_replay_map_is_file(map, &file) &&
+         uct_replay_file_reaches(fd, map->offset + (map->end - map->start)) &&
+         !uct_replay_file_has_locks(fd))) {
         return fd;
     }
 
@@ -110,11 +120,12 @@ uct_replay_map_open_path(const uct_replay_map_t *map, const char *path)
     return -1;
 }
 
-static int uct_replay_map_open_by_descriptor(const uct_replay_map_t *map)
+/* Returns one of the program's own descriptors, and a path to it, or -1 */
+static int uct_replay_map_find_descriptor(const uct_replay_map_t *map,
+                                          char *path, size_t max)
 {
     DIR *folder = opendir("/proc/self/fd");
     const struct dirent *entry;
-    char path[32];
     int fd = -1;
 
     if (folder == NULL) {
@@ -122,8 +133,10 @@ static int uct_replay_map_open_by_descriptor(const uct_replay_map_t *map)
     }
 
     while ((fd < 0) && ((entry = readdir(folder)) != NULL)) {
-        snprintf(path, sizeof(path), "/proc/self/fd/%.16s", entry->d_name);
-        fd = uct_replay_map_open_path(map, path);
+        snprintf(path, max, "/proc/self/fd/%.16s", entry->d_name);
+        if (uct_replay_map_is_at(map, path)) {
+            fd = strtol(entry->d_name, NULL, 10);
+        }
     }
 
     closedir(folder);
@@ -154,7 +167,14 @@ static int uct_replay_map_open_by_name(const uct_replay_map_t *map)
 
 int uct_replay_map_open(const uct_replay_map_t *map)
 {
-    const int fd = uct_replay_map_open_by_descriptor(map);
+    char path[32];
+    const int theirs = uct_replay_map_find_descriptor(map, path, sizeof(path));
 
-    return (fd >= 0) ? fd : uct_replay_map_open_by_name(map);
+    if (theirs < 0) {
+        return uct_replay_map_open_by_name(map);
+    }
+
+    return uct_replay_file_has_locks(theirs) ?
+                   -1 :
+                   uct_replay_map_open_path(map, path);
 }

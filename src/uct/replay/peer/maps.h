@@ -29,7 +29,7 @@ int uct_replay_map_find(uint64_t address, uct_replay_map_t *map);
 
 /**
  * @return A new descriptor for the shared memory behind a mapping, or -1 if it
- *         is a file on disk, or has neither a name nor an open descriptor.
+ *         is on disk, is locked, or has neither a name nor an open descriptor.
  */
 int uct_replay_map_open(const uct_replay_map_t *map);
 

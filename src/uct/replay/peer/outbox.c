@@ -10,50 +10,65 @@
 #include "uct/replay/region.h"
 
 #include <string.h>
-#include <unistd.h>
 
 /* Up to this, a copy costs less than a reader's trip to the source */
 #define UCT_REPLAY_UNSHARED_MAX 256
 
-ucs_status_t uct_replay_outbox_open(uct_replay_outbox_t *outbox,
-                                    const uct_replay_socket_t *sock,
-                                    uct_replay_mover_t *mover)
+void uct_replay_outbox_init(uct_replay_outbox_t *outbox,
+                            const uct_replay_socket_t *sock,
+                            uct_replay_mover_t *mover)
+{
+    outbox->socket             = sock;
+    outbox->mover              = mover;
+    outbox->origin.is_internal = 1;
+}
+
+ucs_status_t uct_replay_outbox_pass(uct_replay_outbox_t *outbox,
+                                    uct_replay_note_t note, int fd)
+{
+    const ucs_status_t status = uct_replay_socket_send(outbox->socket, note,
+                                                       fd);
+
+    outbox->is_held_back = (status == UCS_ERR_NO_RESOURCE);
+    return status;
+}
+
+ucs_status_t uct_replay_outbox_open_slow(uct_replay_outbox_t *outbox)
 {
     /* Odd, so that no stamp is the zero that a new ring holds */
     const uct_replay_note_t note = {.type       = UCT_REPLAY_NOTE_RING,
                                     .salt       = uct_replay_random() | 1,
                                     .process_id = uct_replay_process_id()};
+    uct_replay_segment_t *memory = &outbox->ring_memory;
     ucs_status_t status;
-    int fd;
 
-    status = uct_replay_segment_create(&outbox->ring_memory, "replay_copy ring",
-                                       sizeof(*outbox->ring), &fd);
+    status = uct_replay_segment_create(memory, "replay_copy ring",
+                                       sizeof(*outbox->ring));
     if (status != UCS_OK) {
         return status;
     }
 
-    outbox->ring               = (uct_replay_ring_t *)outbox->ring_memory.start;
-    outbox->ring->cancel_at    = UINT64_MAX;
-    outbox->socket             = sock;
-    outbox->salt               = note.salt;
-    outbox->mover              = mover;
-    outbox->origin.is_internal = 1;
+    ((uct_replay_ring_t *)memory->start)->cancel_at = UINT64_MAX;
+    status = uct_replay_outbox_pass(outbox, note, memory->file);
+    if (status != UCS_OK) {
+        return status;
+    }
 
-    status = uct_replay_socket_send(sock, note, fd);
-    close(fd);
-    return (status == UCS_ERR_NO_RESOURCE) ? UCS_ERR_IO_ERROR : status;
+    uct_replay_segment_close_file(memory);
+    outbox->ring = (uct_replay_ring_t *)memory->start;
+    outbox->salt = note.salt;
+    return UCS_OK;
 }
 
 void uct_replay_outbox_close(uct_replay_outbox_t *outbox)
 {
-    if (outbox->ring != NULL) {
-        uct_replay_mover_detach(outbox->mover, &outbox->origin);
-        uct_replay_segment_close(&outbox->bulk);
-        uct_replay_segment_close(&outbox->ring_memory);
-        outbox->ring            = NULL;
-        outbox->num_stamped     = outbox->num_closed;
-        outbox->last_segment_id = 0;
-    }
+    uct_replay_mover_detach(outbox->mover, &outbox->origin);
+    uct_replay_segment_close(&outbox->bulk);
+    uct_replay_segment_close(&outbox->ring_memory);
+    outbox->ring            = NULL;
+    outbox->is_held_back    = 0;
+    outbox->num_stamped     = outbox->num_closed;
+    outbox->last_segment_id = 0;
 }
 
 /* The end of the records that the reader can get to */
@@ -156,6 +171,7 @@ ucs_status_t uct_replay_outbox_write(uct_replay_outbox_t *outbox,
     uct_replay_record_t record;
     ucs_status_t status;
 
+    outbox->is_held_back = 0;
     while (transfer->length > 0) {
         record = (uct_replay_record_t){
             .type    = UCT_REPLAY_RECORD_SHARED,

@@ -68,6 +68,7 @@ typedef struct {
     uint64_t borrowed_end; /* of the last record whose data is not in it */
     int is_fenced;         /* the next record is to be */
     int owes_commit;
+    int is_held_back; /* by the kernel, which gives no sign when that ends */
     int is_corrupt;
 
     uct_replay_mover_t *mover;
@@ -99,11 +100,31 @@ typedef struct {
 /* outbox.c */
 
 /**
- * Create the ring of a zeroed outbox, and pass it to the peer.
+ * Set up a zeroed outbox. It takes nothing until it is opened.
  */
-ucs_status_t uct_replay_outbox_open(uct_replay_outbox_t *outbox,
-                                    const uct_replay_socket_t *sock,
-                                    uct_replay_mover_t *mover);
+void uct_replay_outbox_init(uct_replay_outbox_t *outbox,
+                            const uct_replay_socket_t *sock,
+                            uct_replay_mover_t *mover);
+
+ucs_status_t uct_replay_outbox_open_slow(uct_replay_outbox_t *outbox);
+
+/**
+ * Create the ring and pass it to the peer, unless that has been done.
+ *
+ * @return UCS_ERR_NO_RESOURCE if it has to be tried again.
+ */
+static inline ucs_status_t uct_replay_outbox_open(uct_replay_outbox_t *outbox)
+{
+    return ucs_likely(outbox->ring != NULL) ?
+                   UCS_OK :
+                   uct_replay_outbox_open_slow(outbox);
+}
+
+/**
+ * As uct_replay_socket_send, with a descriptor.
+ */
+ucs_status_t uct_replay_outbox_pass(uct_replay_outbox_t *outbox,
+                                    uct_replay_note_t note, int fd);
 
 /**
  * Returns when no copy of its own runs. Its positions stay.
@@ -217,7 +238,7 @@ uct_replay_source_t *uct_replay_outbox_find_source(uct_replay_outbox_t *outbox,
 int uct_replay_outbox_can_map(uct_replay_outbox_t *outbox);
 
 /**
- * Have the reader map a file as a segment. This closes the descriptor.
+ * Have the reader map a file as a segment.
  */
 ucs_status_t uct_replay_outbox_map(uct_replay_outbox_t *outbox, unsigned id,
                                    int fd, uint64_t offset, uint64_t length);

@@ -15,21 +15,20 @@
 static ucs_status_t uct_replay_outbox_open_bulk(uct_replay_outbox_t *outbox)
 {
     ucs_status_t status;
-    int fd;
 
     if (!uct_replay_outbox_can_map(outbox)) {
         return UCS_ERR_NO_RESOURCE;
     }
 
     status = uct_replay_segment_create(&outbox->bulk, "replay_copy bulk",
-                                       UCT_REPLAY_BULK_SIZE, &fd);
-    if (status != UCS_OK) {
-        return status;
+                                       UCT_REPLAY_BULK_SIZE);
+    if (status == UCS_OK) {
+        status = uct_replay_outbox_map(outbox, 0, outbox->bulk.file, 0,
+                                       UCT_REPLAY_BULK_SIZE);
     }
 
-    status = uct_replay_outbox_map(outbox, 0, fd, 0, UCT_REPLAY_BULK_SIZE);
-    if (status != UCS_OK) {
-        uct_replay_segment_close(&outbox->bulk);
+    if (status == UCS_OK) {
+        uct_replay_segment_close_file(&outbox->bulk);
     }
 
     return status;
@@ -118,7 +117,8 @@ ucs_status_t uct_replay_outbox_write_bulk(uct_replay_outbox_t *outbox,
     uct_replay_mem_t bulk;
     ucs_status_t status;
 
-    if (ucs_unlikely(outbox->bulk.start == NULL)) {
+    if (ucs_unlikely((outbox->bulk.start == NULL) ||
+                     (outbox->bulk.file >= 0))) {
         status = uct_replay_outbox_open_bulk(outbox);
         if (status != UCS_OK) {
             return status;

@@ -61,11 +61,9 @@ int uct_replay_outbox_can_map(uct_replay_outbox_t *outbox)
 ucs_status_t uct_replay_outbox_map(uct_replay_outbox_t *outbox, unsigned id,
                                    int fd, uint64_t offset, uint64_t length)
 {
-    const ucs_status_t status = uct_replay_socket_send(
-            outbox->socket, (uct_replay_note_t){.type = UCT_REPLAY_NOTE_FILE},
-            fd);
+    const ucs_status_t status = uct_replay_outbox_pass(
+            outbox, (uct_replay_note_t){.type = UCT_REPLAY_NOTE_FILE}, fd);
 
-    close(fd);
     if (status == UCS_OK) {
         uct_replay_outbox_push(
                 outbox,
@@ -178,6 +176,7 @@ static ucs_status_t uct_replay_outbox_export(uct_replay_outbox_t *outbox,
     id     = uct_replay_outbox_free_segment(outbox);
     status = uct_replay_outbox_map(outbox, id, fd, map->offset - slack,
                                    slack + (map->end - map->start));
+    close(fd);
     if (status == UCS_OK) {
         outbox->share_ids[id]    = source->share.id;
         outbox->last_segment_id  = id;

@@ -14,8 +14,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 int uct_replay_segment_make_file(const char *name, size_t length)
@@ -60,17 +62,23 @@ static ucs_status_t uct_replay_segment_map(uct_replay_segment_t *segment,
         return uct_replay_system_error("map shared memory", errno);
     }
 
-    *segment = (uct_replay_segment_t){.start = start, .length = length};
+    *segment = (uct_replay_segment_t){.start  = start,
+                                      .length = length,
+                                      .file   = -1};
     return UCS_OK;
 }
 
 ucs_status_t uct_replay_segment_create(uct_replay_segment_t *segment,
-                                       const char *name, size_t length,
-                                       int *fd_p)
+                                       const char *name, size_t length)
 {
-    const int fd = uct_replay_segment_make_file(name, length);
     ucs_status_t status;
+    int fd;
 
+    if (segment->start != NULL) {
+        return UCS_OK;
+    }
+
+    fd = uct_replay_segment_make_file(name, length);
     if (fd < 0) {
         return uct_replay_system_error("create shared memory", errno);
     }
@@ -81,8 +89,16 @@ ucs_status_t uct_replay_segment_create(uct_replay_segment_t *segment,
         return status;
     }
 
-    *fd_p = fd;
+    segment->file = fd;
     return UCS_OK;
+}
+
+void uct_replay_segment_close_file(uct_replay_segment_t *segment)
+{
+    if (segment->file >= 0) {
+        close(segment->file);
+        segment->file = -1;
+    }
 }
 
 ucs_status_t uct_replay_segment_open(uct_replay_segment_t *segment, int fd,
@@ -92,31 +108,25 @@ ucs_status_t uct_replay_segment_open(uct_replay_segment_t *segment, int fd,
     const int seals     = fcntl(fd, F_GET_SEALS);
     ucs_status_t status = UCS_ERR_OUT_OF_RANGE;
 
-    if ((length > (UINT64_MAX - offset)) ||
-        !uct_replay_file_reaches(fd, offset + length)) {
+    if ((length <= (UINT64_MAX - offset)) &&
+        uct_replay_file_reaches(fd, offset + length)) {
+        status = uct_replay_segment_map(segment, fd, offset, length, 0);
+    } else {
         uct_replay_error("a peer's shared file is shorter than its mapping");
-        goto out_close;
     }
 
-    status = uct_replay_segment_map(segment, fd, offset, length, 0);
+    close(fd);
     if ((status != UCS_OK) || ((seals >= 0) && (seals & F_SEAL_SHRINK))) {
-        goto out_close;
+        return status;
     }
 
     segment->watch = uct_replay_shrink_watch(segment->start, length);
     if (segment->watch == NULL) {
         uct_replay_segment_close(segment);
-        status = UCS_ERR_NO_MEMORY;
-        goto out_close;
+        return UCS_ERR_NO_MEMORY;
     }
 
-    segment->fd       = fd;
-    segment->file_end = offset + length;
     return UCS_OK;
-
-out_close:
-    close(fd);
-    return status;
 }
 
 void uct_replay_segment_close(uct_replay_segment_t *segment)
@@ -131,11 +141,23 @@ void uct_replay_segment_close(uct_replay_segment_t *segment)
 
     if (segment->watch != NULL) {
         uct_replay_shrink_unwatch(segment->watch);
-        close(segment->fd);
     }
 
+    uct_replay_segment_close_file(segment);
     munmap(segment->start, segment->length);
     segment->start = NULL;
+}
+
+/* Has the kernel read the last word, by a call that does nothing else. Unlike
+ * fstat it needs no descriptor, and unlike a load it raises no signal. */
+static int uct_replay_segment_has_last_page(const uct_replay_segment_t *segment)
+{
+    const char *word = segment->start +
+                       ((segment->length - 1) & -sizeof(uint32_t));
+
+    return (syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, NULL, word,
+                    0) >= 0) ||
+           (errno != EFAULT);
 }
 
 int uct_replay_segment_is_whole(uct_replay_segment_t *segment, uint64_t round)
@@ -146,7 +168,7 @@ int uct_replay_segment_is_whole(uct_replay_segment_t *segment, uint64_t round)
 
     if (segment->watch->has_faulted ||
         ((segment->checked_in != round) &&
-         !uct_replay_file_reaches(segment->fd, segment->file_end))) {
+         !uct_replay_segment_has_last_page(segment))) {
         return 0;
     }
 

@@ -17,10 +17,9 @@ typedef struct {
     size_t length;
     int is_pinned;
     uct_replay_pin_range_t pin;
+    int file; /* of one that we made, until it has been passed on; else -1 */
     /* Only for a file that its owner could shrink; else NULL */
     uct_replay_shrink_watch_t *watch;
-    int fd;
-    uint64_t file_end;
     uint64_t checked_in;
 } uct_replay_segment_t;
 
@@ -33,13 +32,12 @@ typedef struct {
 int uct_replay_segment_make_file(const char *name, size_t length);
 
 /**
- * Map a new such file.
- *
- * @param fd_p  For the caller to pass on and close.
+ * Map a new such file, unless the segment is mapped already.
  */
 ucs_status_t uct_replay_segment_create(uct_replay_segment_t *segment,
-                                       const char *name, size_t length,
-                                       int *fd_p);
+                                       const char *name, size_t length);
+
+void uct_replay_segment_close_file(uct_replay_segment_t *segment);
 
 /**
  * Map what a peer sent, trusting none of it. This takes over the descriptor.

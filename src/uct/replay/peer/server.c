@@ -94,6 +94,7 @@ static ucs_status_t uct_replay_server_reply(uct_replay_server_t *server,
     server->replied = (status == UCS_OK) ? 0 : (get->length - transfer.length);
     if (outbox->tail != before) {
         grant->step->reply_end = outbox->tail;
+        grant->step->sn = ucs_max(grant->step->sn, outbox->origin.last_sn);
     }
 
     return status;
@@ -109,12 +110,9 @@ uct_replay_server_get(uct_replay_link_t *link, const uct_replay_item_t *item)
         return UCS_ERR_CANCELED;
     }
 
-    if (ucs_unlikely(link->outbox.ring == NULL)) {
-        status = uct_replay_outbox_open(&link->outbox, &link->socket,
-                                        link->hub->guard.mover);
-        if (status != UCS_OK) {
-            return status;
-        }
+    status = uct_replay_outbox_open(&link->outbox);
+    if (status != UCS_OK) {
+        return status;
     }
 
     status = uct_replay_server_admit(link, item, UCT_MD_MEM_ACCESS_REMOTE_GET,
@@ -225,6 +223,14 @@ static unsigned uct_replay_server_poll(uct_replay_link_t *link, unsigned budget)
     return budget - server->budget;
 }
 
+static void uct_replay_server_free(uct_replay_link_t *link)
+{
+    free(uct_replay_server(link));
+}
+
+static const uct_replay_link_ops_t uct_replay_server_ops = {
+    .poll = uct_replay_server_poll, .free = uct_replay_server_free};
+
 ucs_status_t uct_replay_server_accept(uct_replay_hub_t *hub)
 {
     uct_replay_server_t *server = calloc(1, sizeof(*server));
@@ -243,7 +249,7 @@ ucs_status_t uct_replay_server_accept(uct_replay_hub_t *hub)
 
     link->is_server = 1;
     uct_replay_link_fail(link, uct_replay_link_init(link, hub,
-                                                    uct_replay_server_poll));
+                                                    &uct_replay_server_ops));
     uct_replay_socket_receive(&link->socket);
     uct_replay_link_heat(link);
     hub->has_work = 1;

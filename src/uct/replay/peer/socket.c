@@ -163,12 +163,12 @@ ucs_status_t uct_replay_socket_send(const uct_replay_socket_t *sock,
         return UCS_OK;
     }
 
-    /* The limit on descriptors holds for those in sockets too */
-    return (errno == EAGAIN) ?
+    /* All of a user's descriptors that wait in sockets share one process's
+     * limit */
+    return ((errno == EAGAIN) || (errno == ETOOMANYREFS)) ?
                    UCS_ERR_NO_RESOURCE :
                    uct_replay_system_error("pass a descriptor to a peer",
-                                           (errno == ETOOMANYREFS) ? EMFILE :
-                                                                     errno);
+                                           errno);
 }
 
 /* Returns how the connection ended, or UCS_INPROGRESS */

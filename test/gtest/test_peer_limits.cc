@@ -1,0 +1,173 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Running short of descriptors and memory */
+
+#include "partner.h"
+
+#include <sys/resource.h>
+
+class scoped_limit {
+public:
+    scoped_limit(int resource, rlim_t value) : m_resource(resource)
+    {
+        getrlimit(resource, &m_saved);
+        const rlimit wanted = {value, m_saved.rlim_max};
+        EXPECT_EQ(0, setrlimit(resource, &wanted));
+    }
+
+    ~scoped_limit()
+    {
+        setrlimit(m_resource, &m_saved);
+    }
+
+private:
+    int m_resource;
+    rlimit m_saved = {};
+};
+
+/* A limit that leaves room for this many more descriptors, or fewer */
+static rlim_t descriptor_limit(int room)
+{
+    const int lowest = dup(STDOUT_FILENO);
+
+    close(lowest);
+    return lowest + room;
+}
+
+class peer_limits : public pair_test {};
+
+TEST_P(peer_limits, lack_of_descriptors_or_memory_is_an_error_at_set_up)
+{
+    split(
+            [this] {
+                const place local = pageable(MIB);
+                uct_ep_h ep;
+                meet();
+                const place remote = accept();
+                {
+                    const scoped_limit limit(RLIMIT_NOFILE,
+                                             descriptor_limit(0));
+                    EXPECT_EQ(UCS_ERR_EXCEEDS_LIMIT,
+                              e->try_connect(other_address, ep));
+                    expect_log("ulimit -n");
+                    EXPECT_EQ(UCS_ERR_EXCEEDS_LIMIT, e->put(remote, local, 8));
+                    expect_log("ulimit -n");
+                }
+                {
+                    /* Nothing else makes the kernel refuse a file its memory on
+                     * demand */
+                    const scoped_limit limit(RLIMIT_FSIZE, MIB);
+                    EXPECT_EQ(UCS_ERR_IO_ERROR, e->put(remote, local, MIB));
+                    expect_log("failed to create shared memory");
+                }
+                EXPECT_OK(put_outcome(remote.address(), remote.keys.rkey, local,
+                                      MIB));
+
+                /* Now the server has none for a socket, and then none for a
+                 * ring */
+                for (int room = 0; room < 2; ++room) {
+                    uct_ep_h kept = std::exchange(e->ep, nullptr);
+                    sync();
+                    sync();
+                    EXPECT_EQ(UCS_ERR_EXCEEDS_LIMIT,
+                              put_outcome(remote.address(), remote.keys.rkey,
+                                          local, 8));
+                    sync();
+                    uct_ep_destroy(std::exchange(e->ep, kept));
+                }
+                EXPECT_OK(put_outcome(remote.address(), remote.keys.rkey, local,
+                                      8));
+                sync();
+            },
+            [this] {
+                meet();
+                offer(pinned(MIB));
+                for (int room = 0; room < 2; ++room) {
+                    sync();
+                    const scoped_limit limit(RLIMIT_NOFILE,
+                                             descriptor_limit(room));
+                    sync();
+                    sync();
+                    expect_log("ulimit -n");
+                }
+                sync();
+            });
+}
+
+TEST_P(peer_limits, descriptors_that_wait_in_sockets_give_back_pressure)
+{
+    constexpr size_t LIMIT = 200;
+
+    split(
+            [this] {
+                meet();
+                other->hear([] {});
+                e->wait([&] { return e->messages.size() == (LIMIT + 1); });
+                other->tell(bytes());
+                sync();
+            },
+            [this] {
+                std::vector<uct_ep_h> eps(LIMIT + 1);
+                meet();
+                for (uct_ep_h &ep : eps) {
+                    UCS_CHECK(e->try_connect(other_address, ep));
+                }
+
+                /* One free descriptor under the limit, which does not bind root
+                 */
+                close(STDIN_FILENO);
+                const scoped_limit limit(RLIMIT_NOFILE, LIMIT / 2);
+                EXPECT_EQ(0, (geteuid() == 0) ? seteuid(65534) : 0);
+
+                auto next =
+                        std::find_if(eps.begin(), eps.end(), [](uct_ep_h ep) {
+                            return send_number(ep, 0) != UCS_OK;
+                        });
+                ASSERT_NE(eps.end(), next);
+                EXPECT_EQ(UCS_ERR_NO_RESOURCE, send_number(*next, 0));
+                EXPECT_EQ(UCS_ERR_BUSY,
+                          uct_iface_event_arm(e->iface, UCT_EVENT_SEND_COMP));
+                other->tell(bytes());
+                for (; next != eps.end(); ++next) {
+                    EXPECT_OK(e->retry([&] { return send_number(*next, 0); }));
+                }
+                hear();
+                EXPECT_EQ(0, seteuid(getuid()));
+                sync();
+            });
+}
+
+TEST_P(peer_limits, allocations_leave_the_program_its_descriptors)
+{
+    const scoped_limit limit(RLIMIT_NOFILE, 2 * descriptor_limit(8));
+    std::vector<uct_allocated_memory_t> allocations(200);
+    const size_t before = count_descriptors();
+
+    for (uct_allocated_memory_t &memory : allocations) {
+        UCS_CHECK(e->allocate(UCS_MEMORY_TYPE_HOST, 64 * KIB, memory));
+    }
+
+    EXPECT_GT(count_descriptors(), before);
+    EXPECT_LE(count_descriptors(), before + 8);
+    for (const uct_allocated_memory_t &memory : allocations) {
+        EXPECT_OK(uct_mem_free(&memory));
+    }
+    EXPECT_EQ(before, count_descriptors());
+}
+
+TEST_P(peer_limits, allocations_can_be_kept_private)
+{
+    uct_allocated_memory_t memory;
+
+    setenv("UCX_REPLAY_COPY_SHARE_ALLOC", "n", 1);
+    open();
+    unsetenv("UCX_REPLAY_COPY_SHARE_ALLOC");
+    UCS_CHECK(e->allocate(UCS_MEMORY_TYPE_HOST, MIB, memory));
+    EXPECT_EQ(0u, mapped_size("replay_copy memory"));
+    EXPECT_OK(uct_mem_free(&memory));
+}
+
+ENGINE_SUITE(peer_limits, main_engines);
