@@ -6,7 +6,6 @@
 #include "partner.h"
 
 #include <csignal>
-#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <poll.h>
@@ -48,10 +47,7 @@ partner::partner(child_has what) :
         variables.push_back(no_driver.data());
     }
     for (char **variable = environ; *variable != nullptr; ++variable) {
-        /* The child runs its one test whichever shard that is in */
-        if (strncmp(*variable, "GTEST_", strlen("GTEST_")) != 0) {
-            variables.push_back(*variable);
-        }
+        variables.push_back(*variable);
     }
     variables.push_back(nullptr);
 

@@ -103,7 +103,7 @@ TEST_P(peer_limits, descriptors_that_wait_in_sockets_give_back_pressure)
 
     split(
             [this] {
-                meet();
+                other->tell(e->address());
                 other->hear([] {});
                 e->wait([&] { return e->messages.size() == (LIMIT + 1); });
                 other->tell(bytes());
@@ -111,7 +111,7 @@ TEST_P(peer_limits, descriptors_that_wait_in_sockets_give_back_pressure)
             },
             [this] {
                 std::vector<uct_ep_h> eps(LIMIT + 1);
-                meet();
+                other_address = hear();
                 for (uct_ep_h &ep : eps) {
                     UCS_CHECK(e->try_connect(other_address, ep));
                 }

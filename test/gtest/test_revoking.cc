@@ -35,9 +35,13 @@ TEST_P(revoking, no_byte_lands_after_another_thread_has_deregistered)
             [this] {
                 const place table = registered(kind::SHARED, SIZE);
                 meet();
-                const place batch = accept();
-                while (e->retry([&] { return e->put(batch, table, SIZE); }) ==
-                       UCS_INPROGRESS) {
+                const place batch   = accept();
+                const uct_iov_t iov = table.iov(SIZE);
+                const auto put      = [&] {
+                    return uct_ep_put_zcopy(e->ep, &iov, 1, batch.address(),
+                                                 batch.keys.rkey, nullptr);
+                };
+                while (e->retry(put) == UCS_INPROGRESS) {
                 }
                 expect_log("the peer ended the connection");
                 sync();

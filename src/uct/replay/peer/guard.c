@@ -68,6 +68,17 @@ static void uct_replay_guard_drain(uct_replay_guard_t *guard,
     }
 }
 
+/* Only a thread that drains can have it, and that waits for no lock meanwhile
+ */
+static int uct_replay_guard_take_back(pthread_mutex_t *lock)
+{
+    while (pthread_mutex_trylock(lock) != 0) {
+        sched_yield();
+    }
+
+    return 0;
+}
+
 /* Applies a lock function to the guards within whose callbacks this thread runs
  */
 static void uct_replay_guard_for_own(int (*function)(pthread_mutex_t *))
@@ -98,6 +109,6 @@ void uct_replay_guard_revoke(uct_replay_region_t *region)
     ucs_list_for_each(guard, &uct_replay_guards, link) {
         uct_replay_guard_drain(guard, region);
     }
-    uct_replay_guard_for_own(pthread_mutex_lock);
+    uct_replay_guard_for_own(uct_replay_guard_take_back);
     pthread_rwlock_unlock(&uct_replay_guards_lock);
 }
