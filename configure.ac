@@ -40,6 +40,16 @@ AS_IF([test "$with_sanitizer" != no],
        SANITIZER_FLAGS="$SANITIZER_FLAGS -fno-omit-frame-pointer"])
 AC_SUBST([SANITIZER_FLAGS])
 
+# A short message passes through many small files, and is a tenth faster for this.
+AC_MSG_CHECKING([whether $CC can optimize at link time])
+saved_cflags=$CFLAGS
+CFLAGS="$CFLAGS -flto=auto -Werror"
+AC_LINK_IFELSE([AC_LANG_PROGRAM()], [has_lto=yes], [has_lto=no])
+CFLAGS=$saved_cflags
+AC_MSG_RESULT([$has_lto])
+AS_IF([test "$has_lto" = yes && test "$with_sanitizer" = no], [LTO_FLAGS=-flto=auto])
+AC_SUBST([LTO_FLAGS])
+
 PKG_CHECK_MODULES([GTEST], [gtest >= 1.11], [tests=yes],
                   [tests="no: install GoogleTest 1.11 or later"])
 AM_CONDITIONAL([HAVE_GTEST], [test "$tests" = yes])

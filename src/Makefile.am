@@ -13,7 +13,7 @@ src_libucs_replay_la_SOURCES = \
     src/ucs/tls_name.c \
     src/ucs/tls_name.h
 
-src_libuct_replay_la_CFLAGS  = $(plugin_cflags)
+src_libuct_replay_la_CFLAGS  = $(plugin_cflags) $(LTO_FLAGS)
 src_libuct_replay_la_LDFLAGS = $(AM_LDFLAGS) $(plugin_ldflags) \
     -Wl,--version-script=$(srcdir)/src/uct/libuct_replay.map
 src_libuct_replay_la_LIBADD  = -luct -lucs -lucm

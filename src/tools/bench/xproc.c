@@ -62,8 +62,9 @@ typedef struct {
 
 #define XPROC_ROWS_SETTINGS {"UCX_RNDV_THRESH=512", "UCX_RCACHE_ENABLE=n"}
 
-/* Only a put takes cuda_ipc from host memory */
-#define XPROC_IPC_SETTINGS {"UCX_RNDV_SCHEME=put_zcopy"}
+#define XPROC_PEER_SETTINGS \
+    {"UCX_RMA_PPLN_ENABLE=y", "UCX_RNDV_FRAG_SIZE=host:4M,cuda:4M", \
+     "UCX_MM_SEG_SIZE=60k"}
 
 static const contender_t contenders[] = {
     {XPROC_OURS,
@@ -73,21 +74,19 @@ static const contender_t contenders[] = {
      {NULL}},
     {XPROC_OURS, UCS_BIT(XPROC_ROWS_MPI), "replay_copy", NULL,
      XPROC_ROWS_SETTINGS},
-    {XPROC_OURS, UCS_BIT(XPROC_PINNED), NULL,
-     "replay_copy,self,sm,cuda_copy,cuda_ipc", XPROC_IPC_SETTINGS},
+    {XPROC_OURS,
+     UCS_BIT(XPROC_PINNED),
+     NULL,
+     "replay_copy,self,sm,cuda_copy,cuda_ipc",
+     {NULL}},
     {XPROC_OURS_ON_ONE_CORE, XPROC_UNTUNED, "replay_copy", NULL, {NULL}},
     {XPROC_OURS_ON_ONE_CORE, UCS_BIT(XPROC_ROWS_MPI), "replay_copy", NULL,
      XPROC_ROWS_SETTINGS},
     {XPROC_PEER, XPROC_BATCHES, "self,sm", "self,sm,cuda_copy", {NULL}},
-    {XPROC_PEER,
-     XPROC_BATCHES,
-     NULL,
-     "self,sm,cuda_copy",
-     {"UCX_RMA_PPLN_ENABLE=y", "UCX_RNDV_FRAG_SIZE=host:4M,cuda:4M",
-      "UCX_MM_SEG_SIZE=60k"}},
+    {XPROC_PEER, XPROC_BATCHES, NULL, "self,sm,cuda_copy", XPROC_PEER_SETTINGS},
     {XPROC_PEER, UCS_BIT(XPROC_HOST), "self,posix", NULL, {NULL}},
     {XPROC_PEER, UCS_BIT(XPROC_PINNED), NULL, "self,sm,cuda_copy,cuda_ipc",
-     XPROC_IPC_SETTINGS}};
+     XPROC_PEER_SETTINGS}};
 
 static const result_t blank_results[XPROC_NUM_CASES] = {
     [XPROC_SHARED]   = {.name = "xproc-shared", .target_limit = 0.9},

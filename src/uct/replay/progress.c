@@ -46,9 +46,7 @@ uct_replay_iface_retire(uct_replay_iface_t *iface, unsigned budget)
         uct_replay_iface_announce_failures(iface);
     }
 
-    return ((mover->num_ops > 0) || (mover->num_flushes > 0)) ?
-                   uct_replay_mover_retire(mover, budget) :
-                   0;
+    return uct_replay_mover_retire(mover, budget);
 }
 
 static unsigned
@@ -71,9 +69,7 @@ uct_replay_iface_take_turn(uct_replay_iface_t *iface, unsigned turn,
     case 0:
         return uct_replay_iface_retire(iface, budget);
     case 1:
-        return (uct_replay_mailbox_peek(iface->mailbox) != NULL) ?
-                       uct_replay_iface_receive(iface, budget) :
-                       0;
+        return uct_replay_iface_receive(iface, budget);
     default:
         return uct_replay_iface_poll_peers(iface, budget);
     }
@@ -107,11 +103,14 @@ unsigned uct_replay_iface_progress(uct_iface_h tl_iface)
     unsigned count;
 
     uct_replay_guard_enter(&iface->hub.guard);
-    if (mover->num_ops > 0) {
+    if (((mover->num_ops | mover->num_flushes) == 0) &&
+        (uct_replay_mailbox_peek(iface->mailbox) == NULL)) {
+        count = uct_replay_iface_poll_peers(iface, budget);
+    } else {
         uct_replay_mover_pump(mover);
+        count = uct_replay_iface_share_budget(iface, budget);
     }
 
-    count = uct_replay_iface_share_budget(iface, budget);
     if (!ucs_list_is_empty(&iface->waiting_eps)) {
         /* A request may have ended, so the caller must not go to sleep */
         count += uct_replay_iface_resume(iface);

@@ -13,9 +13,9 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
-/* Ticks between two looks at the sockets, which cost a system call: about 5 us
+/* Ticks between two looks at the sockets, which cost a system call: about 10 us
  * if a kick may come, and 0.3 ms if only a first client can */
-#define UCT_REPLAY_HUB_CHECK       UCS_BIT(14)
+#define UCT_REPLAY_HUB_CHECK       UCS_BIT(15)
 #define UCT_REPLAY_HUB_CHECK_ALONE UCS_BIT(20)
 
 #define UCT_REPLAY_HUB_EVENTS 64
@@ -185,8 +185,11 @@ static uct_replay_link_t *uct_replay_hub_next_turn(uct_replay_hub_t *hub)
     uct_replay_link_t *link = ucs_list_head(&hub->hot_links, uct_replay_link_t,
                                             hot_link);
 
-    ucs_list_del(&link->hot_link);
-    ucs_list_add_tail(&hub->hot_links, &link->hot_link);
+    if (hub->num_hot > 1) {
+        ucs_list_del(&link->hot_link);
+        ucs_list_add_tail(&hub->hot_links, &link->hot_link);
+    }
+
     return link;
 }
 
@@ -200,6 +203,10 @@ uct_replay_hub_poll_links(uct_replay_hub_t *hub, unsigned budget, uint64_t now)
 
     for (turns = hub->num_hot; (turns > 0) && (hub->num_hot > 0); --turns) {
         link = uct_replay_hub_next_turn(hub);
+        if (!uct_replay_link_needs_poll(link, now)) {
+            continue;
+        }
+
         ++link->refcount;
         count += link->ops->poll(link, budget - count);
         if (link->is_hot) {

@@ -9,9 +9,6 @@
 
 #include <sys/epoll.h>
 
-/* In ticks, so about a millisecond. Far longer than a kick takes. */
-#define UCT_REPLAY_LINK_QUIET UCS_BIT(22)
-
 ucs_status_t uct_replay_link_init(uct_replay_link_t *link,
                                   uct_replay_hub_t *hub,
                                   const uct_replay_link_ops_t *ops)
@@ -127,6 +124,16 @@ static uint64_t uct_replay_link_mark(const uct_replay_link_t *link)
            (link->inbox.ring != NULL);
 }
 
+static int uct_replay_link_is_busy(const uct_replay_link_t *link)
+{
+    return link->is_waiting || uct_replay_inbox_has_steps(&link->inbox) ||
+           uct_replay_inbox_has_record(&link->inbox) ||
+           uct_replay_outbox_is_copying(&link->outbox) ||
+           uct_replay_outbox_must_sweep(&link->outbox) ||
+           (!link->is_closed &&
+            ((link->status != UCS_OK) || uct_replay_link_is_hung_up(link)));
+}
+
 void uct_replay_link_ask_kick(uct_replay_link_t *link)
 {
     if (link->inbox.ring != NULL) {
@@ -161,14 +168,15 @@ void uct_replay_link_tend(uct_replay_link_t *link, uint64_t now)
     if (mark != link->mark) {
         link->mark          = mark;
         link->moved_at      = now;
+        link->is_idle       = 0;
         link->has_nudged    = 0;
         link->hub->moved_at = now;
         link->hub->has_work = 1;
         return;
     }
 
-    if (ucs_likely((int64_t)(now - link->moved_at) <
-                   (int64_t)UCT_REPLAY_LINK_QUIET)) {
+    link->is_idle = !uct_replay_link_is_busy(link);
+    if (ucs_likely(!uct_replay_link_is_quiet(link, now))) {
         return;
     }
 

@@ -18,6 +18,9 @@
 #include "inbox.h"
 #include "outbox.h"
 
+/* In ticks, so about a millisecond. Far longer than a kick takes. */
+#define UCT_REPLAY_LINK_QUIET UCS_BIT(22)
+
 typedef struct uct_replay_link uct_replay_link_t;
 
 typedef struct {
@@ -54,6 +57,7 @@ struct uct_replay_link {
     unsigned refcount;
     int is_server;
     int is_hot;
+    int is_idle;    /* until it is heated, only a new record can give it work */
     int is_waiting; /* for the peer to get on with our ring */
     int has_nudged;
     int is_closed;
@@ -89,6 +93,7 @@ void uct_replay_link_heat_slow(uct_replay_link_t *link);
 
 static inline void uct_replay_link_heat(uct_replay_link_t *link)
 {
+    link->is_idle = 0;
     if (ucs_unlikely(!link->is_hot)) {
         uct_replay_link_heat_slow(link);
     }
@@ -113,17 +118,17 @@ static inline int uct_replay_link_is_hung_up(const uct_replay_link_t *link)
     return link->socket.end != UCS_INPROGRESS;
 }
 
-/**
- * Whether a poll could have anything to do.
- */
-static inline int uct_replay_link_is_busy(const uct_replay_link_t *link)
+static inline int
+uct_replay_link_is_quiet(const uct_replay_link_t *link, uint64_t now)
 {
-    return link->is_waiting || uct_replay_inbox_has_steps(&link->inbox) ||
-           uct_replay_inbox_has_record(&link->inbox) ||
-           uct_replay_outbox_is_copying(&link->outbox) ||
-           uct_replay_outbox_must_sweep(&link->outbox) ||
-           (!link->is_closed &&
-            ((link->status != UCS_OK) || uct_replay_link_is_hung_up(link)));
+    return (int64_t)(now - link->moved_at) >= (int64_t)UCT_REPLAY_LINK_QUIET;
+}
+
+static inline int
+uct_replay_link_needs_poll(const uct_replay_link_t *link, uint64_t now)
+{
+    return !link->is_idle || uct_replay_inbox_has_record(&link->inbox) ||
+           uct_replay_link_is_quiet(link, now);
 }
 
 /**

@@ -15,7 +15,6 @@ typedef struct {
     uct_replay_link_t super;
     uct_replay_known_t known;
     unsigned budget; /* what is left of it in this poll */
-    int was_idle;    /* at the poll before */
     size_t replied;  /* of the get at the head of the ring */
 } uct_replay_server_t;
 
@@ -145,12 +144,7 @@ static ucs_status_t uct_replay_server_deliver(uct_replay_link_t *link,
     handler->cb(handler->arg, item->data, item->record.length, 0);
     link->hub->is_delivering = 0;
     uct_replay_inbox_pop(&link->inbox, item);
-
-    /* After a pause it is likely alone, and a look for more would delay the
-     * user */
-    return (server->was_idle || (link->status != UCS_OK)) ?
-                   UCS_ERR_NO_RESOURCE :
-                   UCS_OK;
+    return link->status;
 }
 
 static ucs_status_t
@@ -164,6 +158,19 @@ uct_replay_server_take(uct_replay_link_t *link, const uct_replay_item_t *item)
     default:
         return uct_replay_server_put(link, item);
     }
+}
+
+/* A message that ends a pause is likely alone. A whole round, and its look for
+ * more, would only delay the user's answer. */
+static int uct_replay_server_deliver_lone(uct_replay_link_t *link)
+{
+    uct_replay_item_t item;
+    const ucs_status_t status = uct_replay_inbox_peek(&link->inbox, &item);
+
+    uct_replay_link_fail(link, status);
+    return (status == UCS_OK) &&
+           (item.record.type == UCT_REPLAY_RECORD_MESSAGE) &&
+           (uct_replay_server_deliver(link, &item) == UCS_OK);
 }
 
 /* What a client wrote before it went is still carried out */
@@ -194,16 +201,15 @@ static unsigned uct_replay_server_poll(uct_replay_link_t *link, unsigned budget)
         return 0;
     }
 
-    if ((link->inbox.ring != NULL) && !uct_replay_link_is_busy(link)) {
-        server->was_idle = 1;
-        return 0;
+    server->budget = budget;
+    if (link->is_idle && uct_replay_server_deliver_lone(link)) {
+        return 1;
     }
 
     if (link->socket.end != UCS_ERR_CONNECTION_RESET) {
         uct_replay_link_fail(link, link->socket.end);
     }
 
-    server->budget = budget;
     if (ucs_likely(link->status == UCS_OK)) {
         uct_replay_link_read(link, uct_replay_server_take);
     }
@@ -212,7 +218,6 @@ static unsigned uct_replay_server_poll(uct_replay_link_t *link, unsigned budget)
         uct_replay_outbox_commit(&link->outbox);
     }
 
-    server->was_idle = 0;
     link->is_waiting = (link->outbox.ring != NULL) &&
                        uct_replay_inbox_has_steps(&link->inbox) &&
                        (link->outbox.done != link->outbox.tail);
