@@ -15,7 +15,7 @@
 
 #define ROW_SIZE   1720ul
 #define TABLE_ROWS 16384ul
-#define BATCH_ROWS 4096ul
+#define BATCH_ROWS 1024ul
 #define BATCH_SIZE (BATCH_ROWS * ROW_SIZE)
 #define NUM_TICKS  4
 

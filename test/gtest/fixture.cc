@@ -31,8 +31,15 @@ static ucs_log_func_rc_t capture_log(const char *, unsigned, const char *,
 
 std::vector<engine> cuda_engines()
 {
-    return has_gpu() ? std::vector<engine>{engine::CUDA, engine::CUDA_DMA} :
-                       std::vector<engine>{};
+#ifdef __SANITIZE_THREAD__
+    /* It is slow, and switching the kernel off brings no other threads into
+     * play */
+    const std::vector<engine> engines = {engine::CUDA};
+#else
+    const std::vector<engine> engines = {engine::CUDA, engine::CUDA_DMA};
+#endif
+
+    return has_gpu() ? engines : std::vector<engine>{};
 }
 
 std::vector<engine> double_engines()
