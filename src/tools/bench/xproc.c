@@ -67,8 +67,9 @@ typedef struct {
      "UCX_MM_SEG_SIZE=60k"}
 
 static const contender_t contenders[] = {
+    {XPROC_OURS, UCS_BIT(XPROC_HOST), "replay_copy", NULL, {NULL}},
     {XPROC_OURS,
-     XPROC_UNTUNED | UCS_BIT(XPROC_HOST) | UCS_BIT(XPROC_MEMORY),
+     XPROC_UNTUNED | UCS_BIT(XPROC_MEMORY),
      "replay_copy",
      NULL,
      {NULL}},
@@ -102,6 +103,13 @@ static const char *xproc_tls(const contender_t *contender)
     return (device_is_gpu() && (contender->gpu_tls != NULL)) ?
                    contender->gpu_tls :
                    contender->tls;
+}
+
+/* A message's time depends on the two cores, so both sides get the same ones */
+static int xproc_is_bound(const contender_t *contender)
+{
+    return (contender->side == XPROC_OURS_ON_ONE_CORE) ||
+           (contender->cases == UCS_BIT(XPROC_HOST));
 }
 
 /* The program is installed beside this one */
@@ -146,8 +154,7 @@ static void xproc_exec(const bench_options_t *options,
                                           "-np",
                                           "2",
                                           "--bind-to",
-                                          (contender->side ==
-                                           XPROC_OURS_ON_ONE_CORE) ?
+                                          xproc_is_bound(contender) ?
                                                   "core:overload-allowed" :
                                                   "none",
                                           pair};

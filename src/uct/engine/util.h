@@ -59,6 +59,17 @@ static inline uint64_t uct_replay_ticks(void)
 #endif
 }
 
+/* Takes a line from other cores' caches. Without a flag for it, GCC would only
+ * read. */
+static inline void uct_replay_prefetch_to_write(const void *address)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("prefetchw %0" : : "m"(*(const char *)address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 /* Eases a spin loop for the core's other hardware thread */
 static inline void uct_replay_cpu_relax(void)
 {

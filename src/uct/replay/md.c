@@ -11,6 +11,7 @@
 
 #include "alloc.h"
 #include "peer/guard.h"
+#include "peer/outbox.h"
 #include "settings.h"
 #include "uct/engine/util.h"
 
@@ -344,10 +345,20 @@ uct_replay_md_mkey_pack(uct_md_h md, uct_mem_h memh, void *address,
 {
     const uct_replay_region_t *region = memh;
     uct_replay_packed_key_t packed;
+    size_t offset;
 
     if ((region == NULL) || (region->key == 0)) {
         uct_replay_error("cannot pack a key: %p is no memory handle", memh);
         return UCS_ERR_INVALID_PARAM;
+    }
+
+    /* A short message's key is followed by a get, whose copy need then not wait
+     */
+    if ((region->mem.type == UCS_MEMORY_TYPE_HOST) &&
+        (length <= UCT_REPLAY_INLINE_MAX)) {
+        for (offset = 0; offset < length; offset += UCT_REPLAY_CACHE_LINE) {
+            __builtin_prefetch(UCS_PTR_BYTE_OFFSET(address, offset), 0, 2);
+        }
     }
 
     packed = (uct_replay_packed_key_t){uct_replay_process_id(), region->key};

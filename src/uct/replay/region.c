@@ -13,7 +13,6 @@
 
 #include <pthread.h>
 #include <sys/random.h>
-#include <unistd.h>
 
 #define UCT_REPLAY_KEY_GENERATION UCS_BIT(32)
 
@@ -127,17 +126,23 @@ uint64_t uct_replay_random(void)
     return ucs_get_system_id() ^ (uintptr_t)&value ^ (uct_replay_nsec() << 16);
 }
 
-static uint64_t uct_replay_process_seed;
+static uint64_t uct_replay_own_id;
 
-static void uct_replay_process_seed_init(void)
+static void uct_replay_process_id_draw(void)
 {
-    uct_replay_process_seed = uct_replay_random();
+    uct_replay_own_id = uct_replay_random();
+}
+
+static void uct_replay_process_id_init(void)
+{
+    uct_replay_process_id_draw();
+    pthread_atfork(NULL, NULL, uct_replay_process_id_draw);
 }
 
 uint64_t uct_replay_process_id(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-    pthread_once(&once, uct_replay_process_seed_init);
-    return uct_replay_process_seed + getpid();
+    pthread_once(&once, uct_replay_process_id_init);
+    return uct_replay_own_id;
 }

@@ -60,7 +60,7 @@ typedef struct {
 
 extern const pair_case_t pair_cases[];
 
-#define PAIR_PINGS 1000
+#define PAIR_PINGS 10000
 
 void pair_ucp_open(pair_t *pair);
 void pair_ucp_close(pair_t *pair);

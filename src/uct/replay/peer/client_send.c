@@ -151,17 +151,17 @@ static ucs_status_t uct_replay_client_resolve(uct_replay_client_t *client,
                                               const uct_replay_mem_t **mem_p)
 {
     uct_replay_side_t *local = &client->request.local;
-    const uct_replay_share_t *share;
+    const uct_replay_source_t *source;
 
-    /* This spares a question to the driver for each row of a registered table
-     */
+    /* What is registered, or mapped by the peer, is host memory. That spares a
+     * question to the driver for each row. */
     if ((part->memh == NULL) &&
         !uct_replay_mem_contains(&local->mem, part->local_addr, part->length)) {
-        share = &uct_replay_outbox_find_source(&client->link.outbox,
-                                               part->local_addr, 0)
-                         ->share;
-        if (share->is_registered) {
-            local->mem = uct_replay_host_mem(share->map.start, share->map.end);
+        source = uct_replay_outbox_find_source(&client->link.outbox,
+                                               part->local_addr, 0);
+        if (source->share.is_registered || (source->segment_id != 0)) {
+            local->mem = uct_replay_host_mem(source->share.map.start,
+                                             source->share.map.end);
         }
     }
 

@@ -14,6 +14,11 @@
 /* Up to this, a copy costs less than a reader's trip to the source */
 #define UCT_REPLAY_UNSHARED_MAX 256
 
+/* The reader has each line in its cache from the last lap. A store that waits
+ * for it holds up all behind it, so lines are taken this far ahead of the tail.
+ */
+#define UCT_REPLAY_WRITE_AHEAD (8ul * UCT_REPLAY_CACHE_LINE)
+
 void uct_replay_outbox_init(uct_replay_outbox_t *outbox,
                             const uct_replay_socket_t *sock,
                             uct_replay_mover_t *mover)
@@ -124,6 +129,9 @@ void uct_replay_outbox_push(uct_replay_outbox_t *outbox,
     }
 
     outbox->tail += uct_replay_record_size(record.type, record.length);
+    uct_replay_prefetch_to_write(
+            uct_replay_ring_slot(outbox->ring,
+                                 outbox->tail + UCT_REPLAY_WRITE_AHEAD));
 }
 
 static void
