@@ -17,6 +17,8 @@
 /* The writer gets its memory back a step at a time */
 #define UCT_REPLAY_STEP_LENGTH (512 * UCS_KBYTE)
 
+#define UCT_REPLAY_SHORT_ROUND (64 * UCS_KBYTE)
+
 static uct_replay_step_t *
 uct_replay_inbox_step_at(uct_replay_inbox_t *inbox, uint64_t index)
 {
@@ -117,9 +119,11 @@ uct_replay_inbox_begin_round(uct_replay_inbox_t *inbox, uint64_t reply_done)
     inbox->round_step = inbox->next_step;
 
     /* With one round's copies running and another's ready, a third would not
-     * start sooner. Left in the ring, its rows gather into a larger batch. */
-    inbox->is_holding_back = !uct_replay_mover_has_landed(inbox->guard->mover,
-                                                          inbox->round_sns[0]);
+     * start sooner, and a short one ends before a second would repay its
+     * launch. Left in the ring, rows gather into a larger batch. */
+    inbox->is_holding_back = !uct_replay_mover_has_landed(
+            inbox->guard->mover,
+            inbox->round_sns[inbox->length_in_flight < UCT_REPLAY_SHORT_ROUND]);
     return uct_replay_inbox_has_steps(inbox) ? uct_replay_inbox_settle(inbox) :
                                                UCS_OK;
 }
