@@ -156,6 +156,24 @@ TEST_P(wire, each_broken_rule_ends_that_client_with_its_cause)
     EXPECT_TRUE(all_buffers_are_right());
 }
 
+TEST_P(wire, get_that_shrinks_half_way_is_refused)
+{
+    constexpr uint32_t LARGE = 15 * MIB, SMALL = 1;
+    buffer large(kind::HOST, LARGE, false);
+    const registration keys = e->register_range(large.at(), LARGE);
+
+    expect_refusal("has shrunk", [&](raw_peer &raw) {
+        raw.send_ring();
+        raw.write(
+                {record_type::GET, 0, 0, LARGE, keys.rkey, large.address(), 0});
+        e->wait([] { return mapped_size("replay_copy bulk") > 0; });
+        memcpy(&raw.ring->records[sizeof(uint64_t) +
+                                  offsetof(wire_record, length)],
+               &SMALL, sizeof(SMALL));
+    });
+    EXPECT_OK(e->deregister(keys));
+}
+
 TEST_P(wire, fuzzed_requests_touch_nothing_outside_the_registration)
 {
     size_t num_descriptors = 0, num_refused = 0;

@@ -109,6 +109,11 @@ uct_replay_server_get(uct_replay_link_t *link, const uct_replay_item_t *item)
         return UCS_ERR_CANCELED;
     }
 
+    /* A get that is answered in parts is read again, and may have changed */
+    if (ucs_unlikely(uct_replay_server(link)->replied >= item->record.length)) {
+        return uct_replay_ring_corrupt("a get has shrunk");
+    }
+
     status = uct_replay_outbox_open(&link->outbox);
     if (status != UCS_OK) {
         return status;
