@@ -14,9 +14,9 @@
 #include <sys/eventfd.h>
 
 /* Ticks between two looks at the sockets, which cost a system call: about 10 us
- * if a kick may come, and 0.3 ms if only a first client can */
-#define UCT_REPLAY_HUB_CHECK       UCS_BIT(15)
-#define UCT_REPLAY_HUB_CHECK_ALONE UCS_BIT(20)
+ * if a request may be waiting behind a kick, and else 0.3 ms */
+#define UCT_REPLAY_HUB_CHECK        UCS_BIT(15)
+#define UCT_REPLAY_HUB_CHECK_SELDOM UCS_BIT(20)
 
 #define UCT_REPLAY_HUB_EVENTS 64
 
@@ -246,8 +246,8 @@ unsigned uct_replay_hub_poll(uct_replay_hub_t *hub, unsigned budget)
 
     hub->has_work = 0;
     if (ucs_unlikely((now - hub->checked_at) >=
-                     (ucs_list_is_empty(&hub->links) ?
-                              UCT_REPLAY_HUB_CHECK_ALONE :
+                     ((hub->num_hot_servers == hub->num_servers) ?
+                              UCT_REPLAY_HUB_CHECK_SELDOM :
                               UCT_REPLAY_HUB_CHECK))) {
         hub->checked_at = now;
         uct_replay_hub_check(hub);

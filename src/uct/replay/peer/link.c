@@ -19,6 +19,7 @@ ucs_status_t uct_replay_link_init(uct_replay_link_t *link,
     uct_replay_inbox_init(&link->inbox, &link->socket, &hub->guard);
     uct_replay_outbox_init(&link->outbox, &link->socket, hub->guard.mover);
     ucs_list_add_tail(&hub->links, &link->all_link);
+    hub->num_servers += link->is_server;
     return uct_replay_hub_watch(hub, link->socket.descriptor.fd, link);
 }
 
@@ -50,6 +51,7 @@ void uct_replay_link_heat_slow(uct_replay_link_t *link)
     link->moved_at = uct_replay_ticks();
     ucs_list_add_tail(&link->hub->hot_links, &link->hot_link);
     ++link->hub->num_hot;
+    link->hub->num_hot_servers += link->is_server;
 }
 
 static void uct_replay_link_cool(uct_replay_link_t *link)
@@ -58,6 +60,7 @@ static void uct_replay_link_cool(uct_replay_link_t *link)
         link->is_hot = 0;
         ucs_list_del(&link->hot_link);
         --link->hub->num_hot;
+        link->hub->num_hot_servers -= link->is_server;
     }
 }
 
@@ -73,6 +76,7 @@ void uct_replay_link_destroy(uct_replay_link_t *link)
     uct_replay_link_close(link);
     uct_replay_link_cool(link);
     ucs_list_del(&link->all_link);
+    link->hub->num_servers -= link->is_server;
     uct_replay_link_put(link);
 }
 

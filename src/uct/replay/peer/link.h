@@ -33,6 +33,8 @@ typedef struct {
     ucs_list_link_t links;
     ucs_list_link_t hot_links;
     unsigned num_hot;
+    unsigned num_servers;
+    unsigned num_hot_servers;
     uint64_t swept_generation;
     /* In ticks */
     uint64_t checked_at;
