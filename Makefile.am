@@ -1,6 +1,6 @@
 ACLOCAL_AMFLAGS = -I config/m4
 
-AM_CPPFLAGS = -I$(top_srcdir)/src $(UCX_CPPFLAGS)
+AM_CPPFLAGS = -I$(top_srcdir)/src -I$(top_srcdir)/src/ring/include $(UCX_CPPFLAGS)
 AM_CFLAGS   = -std=gnu11 $(WARNING_FLAGS) $(SANITIZER_FLAGS)
 AM_CXXFLAGS = -std=gnu++17 $(WARNING_FLAGS) $(SANITIZER_FLAGS)
 AM_LDFLAGS  = $(UCX_LDFLAGS)

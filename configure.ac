@@ -54,6 +54,11 @@ PKG_CHECK_MODULES([GTEST], [gtest >= 1.11], [tests=yes],
                   [tests="no: install GoogleTest 1.11 or later"])
 AM_CONDITIONAL([HAVE_GTEST], [test "$tests" = yes])
 
+# A program that is built with pkg-config's flags must run with no LD_LIBRARY_PATH.
+AS_IF([test "$prefix" != /usr], [PC_RPATHS='-Wl,-rpath,${libdir}'])
+AS_IF([test "$UCX_PREFIX" != /usr], [PC_RPATHS="$PC_RPATHS -Wl,-rpath,$ucx_libdir"])
+AC_SUBST([PC_RPATHS])
+
 AC_SUBST([plugindir], ['${libdir}/ucx'])
 AC_CONFIG_FILES([Makefile ucx-replay.pc])
 AC_OUTPUT
@@ -65,6 +70,7 @@ ucx-replay $PACKAGE_VERSION
   UCX:          $ucx_version in $UCX_PREFIX
   Engines:      host, cuda (loads the driver at run time)
   CUDA kernels: $cuda_kernels
+  NVTX ranges:  $nvtx
   Open MPI:     $have_mpi
   UCC:          $have_ucc
   Sanitizer:    $with_sanitizer

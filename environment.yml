@@ -9,6 +9,7 @@ dependencies:
   - cuda-version=12.9
   - cuda-cudart-dev
   - cuda-nvcc-impl
+  - cuda-nvtx-dev
   # An old glibc keeps contrib/bundle portable.
   - sysroot_linux-64=2.28
   - gcc=14

@@ -1,4 +1,5 @@
-noinst_PROGRAMS = examples/ucp_collector examples/ucp_learner
+noinst_PROGRAMS = examples/ring examples/ring_collectors \
+    examples/ucp_collector examples/ucp_learner
 
 if HAVE_MPI
 noinst_PROGRAMS += examples/mpi_replay
@@ -9,6 +10,13 @@ noinst_PROGRAMS += examples/ucc_replay
 endif
 
 example_sources = examples/replay.c examples/replay.h
+
+# -no-install has libtool link real programs, and not scripts that wrap them.
+examples_ring_LDADD   = src/libucx_replay.la -lucs
+examples_ring_LDFLAGS = $(AM_LDFLAGS) -no-install
+
+examples_ring_collectors_LDADD   = src/libucx_replay.la
+examples_ring_collectors_LDFLAGS = $(AM_LDFLAGS) -no-install
 
 examples_ucp_collector_LDADD   = -lucp -lucs
 examples_ucp_collector_SOURCES = $(example_sources) examples/ucp_collector.c examples/ucp_common.h

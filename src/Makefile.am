@@ -1,4 +1,5 @@
 plugin_LTLIBRARIES = src/libuct_replay.la src/libucs_replay.la
+lib_LTLIBRARIES    = src/libucx_replay.la
 bin_PROGRAMS       = ucx_replay_bench ucx_replay_info
 
 # The plugin's threads and hooks forbid unloading it.
@@ -13,7 +14,7 @@ src_libucs_replay_la_SOURCES = \
     src/ucs/tls_name.c \
     src/ucs/tls_name.h
 
-src_libuct_replay_la_CFLAGS  = $(plugin_cflags) $(LTO_FLAGS)
+src_libuct_replay_la_CFLAGS  = $(plugin_cflags) $(LTO_FLAGS) $(NVTX_CPPFLAGS)
 src_libuct_replay_la_LDFLAGS = $(AM_LDFLAGS) $(plugin_ldflags) \
     -Wl,--version-script=$(srcdir)/src/uct/libuct_replay.map
 src_libuct_replay_la_LIBADD  = -luct -lucs -lucm
@@ -28,6 +29,7 @@ src_libuct_replay_la_SOURCES = \
     src/uct/cuda_copy/cuda_engine.h \
     src/uct/cuda_copy/cuda_kernel.c \
     src/uct/cuda_copy/cuda_memory.c \
+    src/uct/cuda_copy/cuda_order.c \
     src/uct/cuda_copy/cuda_signal.c \
     src/uct/cuda_copy/cuda_stream.c \
     src/uct/cuda_copy/driver.c \
@@ -35,6 +37,7 @@ src_libuct_replay_la_SOURCES = \
     src/uct/cuda_copy/kernel_image.S \
     src/uct/engine/engine.c \
     src/uct/engine/engine.h \
+    src/uct/engine/gather.h \
     src/uct/engine/util.h \
     src/uct/host_copy/host_engine.c \
     src/uct/host_copy/streaming.c \
@@ -48,6 +51,7 @@ src_libuct_replay_la_SOURCES = \
     src/uct/replay/component.c \
     src/uct/replay/ep.c \
     src/uct/replay/ep.h \
+    src/uct/replay/extension.h \
     src/uct/replay/gate.c \
     src/uct/replay/gate.h \
     src/uct/replay/iface.c \
@@ -105,6 +109,12 @@ src_libuct_replay_la_SOURCES = \
     src/uct/replay/resolve.h \
     src/uct/replay/retire.c \
     src/uct/replay/rma.c \
+    src/uct/replay/sequence/device_name.c \
+    src/uct/replay/sequence/gather.c \
+    src/uct/replay/sequence/intake.c \
+    src/uct/replay/sequence/launch.c \
+    src/uct/replay/sequence/sequence.c \
+    src/uct/replay/sequence/sequence.h \
     src/uct/replay/settings.c \
     src/uct/replay/settings.h \
     src/uct/replay/staging.c \
@@ -116,7 +126,9 @@ kernel_sources = \
     src/uct/cuda_copy/kernel.cu \
     src/uct/cuda_copy/kernel.h \
     src/uct/cuda_copy/kernel_lane.h \
-    src/uct/engine/copy.h
+    src/uct/cuda_copy/kernel_row.h \
+    src/uct/engine/copy.h \
+    src/uct/engine/gather.h
 
 $(kernel_image): $(kernel_sources) Makefile
 	@$(MKDIR_P) $(@D)
@@ -130,6 +142,32 @@ src/uct/cuda_copy/kernel_image.lo: $(kernel_image)
 
 tool_cppflags = $(AM_CPPFLAGS) -DUCX_REPLAY_PLUGIN_DIR='"$(plugindir)"'
 
+ringincludedir      = $(includedir)/ucx_replay
+ringinclude_HEADERS = src/ring/include/ucx_replay/ring.h
+
+# Its threads forbid unloading it.
+src_libucx_replay_la_CPPFLAGS = $(tool_cppflags)
+src_libucx_replay_la_LDFLAGS  = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete \
+    -Wl,--version-script=$(srcdir)/src/ring/libucx_replay.map
+src_libucx_replay_la_LIBADD   = -luct -lucs
+src_libucx_replay_la_SOURCES  = \
+    src/ring/channel.c \
+    src/ring/check.c \
+    src/ring/client.c \
+    src/ring/internal.h \
+    src/ring/memory.c \
+    src/ring/plugin.c \
+    src/ring/progress.c \
+    src/ring/remote.h \
+    src/ring/ring.c \
+    src/ring/server.c \
+    src/ring/slots.c \
+    src/ring/start.c \
+    src/ring/table.c \
+    src/ring/timeline.c \
+    src/ring/trace.c \
+    src/ring/transfer.c
+
 ucx_replay_info_CPPFLAGS = $(tool_cppflags)
 ucx_replay_info_LDADD    = -lucp -luct -lucs
 ucx_replay_info_SOURCES  = \
@@ -138,7 +176,7 @@ ucx_replay_info_SOURCES  = \
     src/tools/plugin.h
 
 ucx_replay_bench_CPPFLAGS = $(tool_cppflags)
-ucx_replay_bench_LDADD    = -lucp -luct -lucs
+ucx_replay_bench_LDADD    = src/libucx_replay.la -lucp -luct -lucs
 ucx_replay_bench_SOURCES  = \
     src/tools/plugin.c \
     src/uct/cuda_copy/driver.c \
@@ -150,6 +188,9 @@ ucx_replay_bench_SOURCES  = \
     src/tools/bench/main.c \
     src/tools/bench/measure.c \
     src/tools/bench/output.c \
+    src/tools/bench/overlap.c \
+    src/tools/bench/ring.c \
+    src/tools/bench/ring.h \
     src/tools/bench/session.c \
     src/tools/bench/session.h \
     src/tools/bench/sgl.c \
@@ -174,4 +215,5 @@ ucx_replay_bench_pair_SOURCES  = \
     src/tools/bench/util.c
 
 CLEANFILES += $(kernel_image)
-EXTRA_DIST += $(kernel_sources) src/ucs/libucs_replay.map src/uct/libuct_replay.map
+EXTRA_DIST += $(kernel_sources) src/ring/libucx_replay.map \
+    src/ucs/libucs_replay.map src/uct/libuct_replay.map

@@ -13,6 +13,7 @@ test_libcuda_la_SOURCES  = \
     test/double/context.cc \
     test/double/cuda_test_api.h \
     test/double/double.h \
+    test/double/kernels.cc \
     test/double/memory.cc \
     test/double/stream.cc
 

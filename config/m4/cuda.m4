@@ -40,6 +40,14 @@ AS_IF([test -n "$NVCC"], [
 AS_IF([test -z "$NVCC" && test "$with_cuda" != no && test "$with_cuda" != check],
       [AC_MSG_ERROR([--with-cuda=$with_cuda has no working nvcc])])
 
+# NVTX is all in its headers. Those of the kernels' toolkit come last in the search.
+nvtx="no; install the toolkit's NVTX headers"
+for dir in ${NVCC:+"${NVCC%/bin/*}"/include "${NVCC%/bin/*}"/targets/*/include}; do
+    AS_IF([test -f "$dir/nvtx3/nvToolsExt.h"], [nvtx=yes NVTX_CPPFLAGS="-idirafter $dir"])
+done
+AS_IF([test "$nvtx" = yes], [AC_DEFINE([HAVE_NVTX], [1], [Define if NVTX's headers are there.])])
+
+AC_SUBST([NVTX_CPPFLAGS])
 AC_SUBST([NVCC_FLAGS])
 AC_SUBST([NVCC_ARCHS])
 AM_CONDITIONAL([HAVE_NVCC], [test -n "$NVCC"])

@@ -9,6 +9,7 @@
 
 #include <array>
 #include <cstdio>
+#include <cstring>
 #include <unistd.h>
 
 namespace {
@@ -82,7 +83,7 @@ context *current_context()
 
 void disturb_capture()
 {
-    if (driver().is_capturing &&
+    if ((driver().capturing != nullptr) &&
         (capture_mode != UCT_CU_STREAM_CAPTURE_MODE_RELAXED)) {
         driver().is_capture_broken = true;
     }
@@ -189,6 +190,13 @@ int cuDeviceGetName(char *name, int max, int ordinal)
 {
     DOUBLE_CALL
     snprintf(name, max, "Driver \"double\" %d", ordinal);
+    return 0;
+}
+
+int cuDeviceGetUuid_v2(void *uuid, int ordinal)
+{
+    DOUBLE_CALL
+    memset(uuid, 0xa0 + ordinal, 16);
     return 0;
 }
 
@@ -344,19 +352,26 @@ int cuThreadExchangeStreamCaptureMode(int *mode)
     return outcome;
 }
 
-int cuStreamBeginCapture_v2(void *, int)
+int cuStreamBeginCapture_v2(void *handle, int)
 {
     DOUBLE_CALL
-    driver().is_capturing      = true;
+    driver().capturing         = handle;
     driver().is_capture_broken = false;
+    return 0;
+}
+
+int cuStreamIsCapturing(void *handle, int *status)
+{
+    DOUBLE_CALL
+    *status = (handle != nullptr) && (handle == driver().capturing);
     return 0;
 }
 
 int cuStreamEndCapture(void *, void **graph)
 {
     DOUBLE_CALL
-    driver().is_capturing = false;
-    *graph                = nullptr;
+    driver().capturing = nullptr;
+    *graph             = nullptr;
     return driver().is_capture_broken ? ERROR_CAPTURE_BROKEN : 0;
 }
 

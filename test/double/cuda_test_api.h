@@ -44,6 +44,7 @@ struct cuda_vmm_access {
     _each(cuMemMap, uint64_t, size_t, size_t, uint64_t, uint64_t) \
     _each(cuMemUnmap, uint64_t, size_t) \
     _each(cuMemSetAccess, uint64_t, size_t, const cuda_vmm_access*, size_t) \
+    _each(cuStreamWaitValue32_v2, void*, uint64_t, uint32_t, unsigned) \
     _each(cuStreamBeginCapture_v2, void*, int) \
     _each(cuStreamEndCapture, void*, void**) \
     _each(cuGraphDestroy, void*)

@@ -15,6 +15,7 @@
 
 #include "cuda_test_api.h"
 
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -100,8 +101,10 @@ struct stream {
 
 struct event {
     context *owner;
+    bool is_timed;
     stream *recorded_on           = nullptr;
     std::shared_ptr<bool> is_done = std::make_shared<bool>(true);
+    std::shared_ptr<std::chrono::steady_clock::time_point> done_at = nullptr;
 };
 
 struct driver_state {
@@ -125,7 +128,7 @@ struct driver_state {
     bool is_failure_sticky    = false;
     bool has_failed           = false;
     bool is_broken            = false;
-    bool is_capturing         = false;
+    void *capturing           = nullptr; /* the stream */
     bool is_capture_broken    = false;
 
     int inject(const char *function);
@@ -149,6 +152,9 @@ char *find_backing(uint64_t address, size_t length);
 void release_memories(const context *owner);
 
 /* stream.cc */
+int enqueue(void *handle, task work);
 void drain_streams(const context *owner);
+/* Handles are never used twice, so that a dangling one is always caught */
+void *new_handle();
 
 #endif

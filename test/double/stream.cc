@@ -3,21 +3,14 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The double's streams and events, and the copies and kernels that they run */
+/* The double's streams and events, and the copies that they run */
 
 #include "double.h"
-
-#include "uct/cuda_copy/kernel.h"
-#include "uct/cuda_copy/kernel_lane.h"
-
-#include <ucs/sys/preprocessor.h>
 
 #include <algorithm>
 #include <cstring>
 #include <random>
 #include <thread>
-
-using lane_function = void (*)(const uct_replay_copy_t &, int, int);
 
 static bool run_task(stream &queue)
 {
@@ -69,8 +62,7 @@ static void run_streams()
     }
 }
 
-/* Handles are never used twice, so that a dangling one is always caught */
-static void *new_handle()
+void *new_handle()
 {
     static uintptr_t last;
 
@@ -101,7 +93,7 @@ static event *find_event(void *handle)
     return it->second.get();
 }
 
-static int enqueue(void *handle, task work)
+int enqueue(void *handle, task work)
 {
     static std::once_flag once;
     stream *queue = find_stream(handle);
@@ -171,6 +163,19 @@ int cuStreamSynchronize(void *handle)
     return outcome;
 }
 
+int cuStreamGetCtx(void *handle, void **owner)
+{
+    DOUBLE_CALL
+    const stream *queue = find_stream(handle);
+
+    if (queue == nullptr) {
+        return ERROR_INVALID_HANDLE;
+    }
+
+    *owner = queue->owner;
+    return 0;
+}
+
 int cuStreamQuery(void *handle)
 {
     DOUBLE_CALL
@@ -213,7 +218,7 @@ int cuStreamAddCallback(void *handle, uct_replay_cu_callback_t callback,
     return enqueue(handle, {{}, [=] { callback(handle, 0, arg); }, true});
 }
 
-int cuEventCreate(void **handle, unsigned)
+int cuEventCreate(void **handle, unsigned flags)
 {
     DOUBLE_CALL
     if (current_context() == nullptr) {
@@ -222,7 +227,7 @@ int cuEventCreate(void **handle, unsigned)
 
     *handle                  = new_handle();
     driver().events[*handle] = std::make_unique<event>(
-            event{current_context()});
+            event{current_context(), !(flags & UCT_CU_EVENT_DISABLE_TIMING)});
     return 0;
 }
 
@@ -245,9 +250,13 @@ int cuEventRecord(void *handle, void *stream_handle)
 
     marker->recorded_on = find_stream(stream_handle);
     marker->is_done     = std::make_shared<bool>(false);
+    marker->done_at = std::make_shared<std::chrono::steady_clock::time_point>();
     return enqueue(stream_handle,
                    {{},
-                    [is_done = marker->is_done] { *is_done = true; },
+                    [is_done = marker->is_done, done_at = marker->done_at] {
+                        *is_done = true;
+                        *done_at = std::chrono::steady_clock::now();
+                    },
                     true});
 }
 
@@ -259,6 +268,25 @@ int cuEventQuery(void *handle)
     return (marker == nullptr) ?
                    ERROR_INVALID_HANDLE :
                    poll(marker->recorded_on, [=] { return *marker->is_done; });
+}
+
+int cuEventElapsedTime(float *milliseconds, void *from_handle, void *to_handle)
+{
+    DOUBLE_CALL
+    const event *from = find_event(from_handle);
+    const event *to   = find_event(to_handle);
+
+    for (const event *marker : {from, to}) {
+        if ((marker == nullptr) || !marker->is_timed || !marker->done_at ||
+            !*marker->is_done) {
+            return driver().violation("timed an event that has no time");
+        }
+    }
+
+    *milliseconds = std::chrono::duration<float, std::milli>(*to->done_at -
+                                                             *from->done_at)
+                            .count();
+    return 0;
 }
 
 /* A copy that starts in pageable memory may run on into anything */
@@ -298,134 +326,4 @@ int cuMemcpyAsync(uint64_t dst, uint64_t src, size_t length, void *handle)
     };
 
     return enqueue(handle, {{}, copy});
-}
-
-int cuModuleLoadData(void **handle, const void *image)
-{
-    DOUBLE_CALL
-    const uint32_t fatbin_magic = 0xba55ed50;
-
-    if ((current_context() == nullptr) ||
-        (memcmp(image, &fatbin_magic, sizeof(fatbin_magic)) != 0)) {
-        return driver().violation(
-                "loaded what is no fatbin, or with no context");
-    }
-
-    *handle                   = new_handle();
-    driver().modules[*handle] = current_context();
-    return 0;
-}
-
-int cuModuleUnload(void *handle)
-{
-    DOUBLE_FINAL_CALL;
-    return (driver().modules.erase(handle) == 0) ?
-                   driver().violation("unloaded a module that is gone") :
-                   outcome;
-}
-
-int cuModuleGetFunction(void **function, void *, const char *name)
-{
-    DOUBLE_CALL
-    static const std::map<std::string, lane_function> kernels = {
-        {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_DEVICE),
-         uct_replay_lane_copy<false>},
-        {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_HOST),
-         uct_replay_lane_copy<true>}};
-
-    if (kernels.count(name) == 0) {
-        return ERROR_NOT_FOUND;
-    }
-
-    *function = reinterpret_cast<void *>(kernels.at(name));
-    return 0;
-}
-
-/* A kernel reaches its own context's memory, and pinned memory by its alias */
-static uint64_t
-kernel_side(const context *ctx, uint64_t address, size_t length, bool writes)
-{
-    const memory_entry *pinned = find_memory(address -
-                                             host_alias(ctx->ordinal));
-    const memory_entry *entry  = find_memory(address);
-
-    if ((pinned != nullptr) && pinned->second.is_host()) {
-        return (writes && pinned->second.is_read_only) ?
-                       0 :
-                       uint64_t(find_backing(address - host_alias(ctx->ordinal),
-                                             length));
-    }
-
-    if ((entry == nullptr) || entry->second.is_host() ||
-        (entry->second.ordinal != ctx->ordinal) ||
-        ((entry->second.owner != nullptr) && (entry->second.owner != ctx))) {
-        return 0;
-    }
-
-    return uint64_t(find_backing(address, length));
-}
-
-static void run_kernel(const context *ctx, lane_function lane_copy,
-                       uint64_t list, unsigned count)
-{
-    const auto *copies = reinterpret_cast<const uct_replay_copy_t *>(
-            kernel_side(ctx, list, count * sizeof(uct_replay_copy_t), false));
-
-    for (unsigned i = 0; i < count; ++i) {
-        uct_replay_copy_t copy = (copies != nullptr) ? copies[i] :
-                                                       uct_replay_copy_t{};
-
-        copy.dst = kernel_side(ctx, copy.dst, copy.length, true);
-        copy.src = kernel_side(ctx, copy.src, copy.length, false);
-        if ((copy.dst == 0) || (copy.src == 0)) {
-            driver().violation(
-                    "a kernel touched memory that the device cannot reach");
-            return;
-        }
-
-        for (int lane = 0; lane < UCT_REPLAY_KERNEL_GROUP_SIZE; ++lane) {
-            lane_copy(copy, lane, UCT_REPLAY_KERNEL_GROUP_SIZE);
-        }
-    }
-}
-
-int cuLaunchKernel(void *function, unsigned blocks, unsigned, unsigned,
-                   unsigned threads, unsigned, unsigned, unsigned, void *handle,
-                   void **arguments, void **)
-{
-    DOUBLE_CALL
-    const uint64_t list  = *static_cast<uint64_t *>(arguments[0]);
-    const unsigned count = *static_cast<unsigned *>(arguments[1]);
-    const context *ctx   = current_context();
-
-    if ((blocks == 0) || (threads != UCT_REPLAY_KERNEL_BLOCK_SIZE)) {
-        return driver().violation("launched a kernel in the wrong shape");
-    }
-
-    return enqueue(handle,
-                   {{}, [=] {
-                        run_kernel(ctx,
-                                   reinterpret_cast<lane_function>(function),
-                                   list, count);
-                    }});
-}
-
-int cuStreamWriteValue32_v2(void *handle, uint64_t address, uint32_t value,
-                            unsigned)
-{
-    DOUBLE_CALL
-    const context *ctx = current_context();
-
-    return enqueue(
-            handle,
-            {{}, [=] {
-                 auto *word = reinterpret_cast<uint32_t *>(
-                         kernel_side(ctx, address, sizeof(value), true));
-                 if (word == nullptr) {
-                     driver().violation(
-                             "a stream wrote where the device cannot reach");
-                 } else {
-                     __atomic_store_n(word, value, __ATOMIC_RELEASE);
-                 }
-             }});
 }

@@ -116,22 +116,40 @@ void lane_run(lane_t *lane, const job_t *job, char *table);
 
 /* measure.c */
 
-typedef void (*job_runner_t)(bench_t *bench, const job_t *job, void *arg);
+typedef void (*job_step_t)(bench_t *bench, const job_t *job, void *arg);
+
+/* A way to do a job that is not a lane's. Only its run is timed, or needed. */
+typedef struct {
+    job_step_t before;
+    job_step_t run;
+    job_step_t after;
+    void *arg;
+} runner_t;
 
 void bench_pin_table(bench_t *bench, int is_pinned);
+void job_draw_offsets(const bench_t *bench, const job_t *job);
+/* Draws the offsets, and poisons the destination */
+void job_prepare(bench_t *bench, const job_t *job);
+void job_verify(bench_t *bench, const job_t *job, const char *who);
 /* Without a runner the job takes both lanes; with one it has no peer */
-void bench_measure(bench_t *bench, job_t job, job_runner_t runner, void *arg,
+void bench_measure(bench_t *bench, job_t job, const runner_t *runner,
                    result_t *result);
 /* Runs the job once through our lane, and checks it */
 void bench_run_checked(bench_t *bench, const job_t *job);
 
-/* cases.c, sgl.c, soak.c, sweep.c and xproc.c */
+/* cases.c, overlap.c, ring.c, sgl.c, soak.c, sweep.c and xproc.c */
 
 void case_rows_put(bench_t *bench);
 void case_rows_sgl(bench_t *bench);
 void case_bulk_pinned(bench_t *bench);
 void case_bulk_pageable(bench_t *bench);
 void case_latency(bench_t *bench);
+void case_ring_gather(bench_t *bench);
+void case_ring_gather_narrow(bench_t *bench);
+void case_ring_append(bench_t *bench);
+void case_ring_submit(bench_t *bench);
+void case_ring_shapes(bench_t *bench);
+void case_ring_overlap(bench_t *bench);
 void case_sweep(bench_t *bench);
 void case_memory(bench_t *bench);
 /* Runs all the chosen cases between processes */
@@ -147,6 +165,7 @@ void output_begin(const bench_t *bench);
 void output_progress(const char *format, ...) UCS_F_PRINTF(1, 2);
 void output_result(const result_t *result);
 void output_memory(const char *name, size_t num_ops, long taken, long growth);
+void output_slowdown(const char *name, double fraction);
 void output_end(void);
 
 #endif

@@ -15,7 +15,7 @@
 static void measure(bench_t *bench, int is_pinned, job_t job, result_t result)
 {
     bench_pin_table(bench, is_pinned);
-    bench_measure(bench, job, NULL, NULL, &result);
+    bench_measure(bench, job, NULL, &result);
 }
 
 static job_t bulk_job(const bench_t *bench)

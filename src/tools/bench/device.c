@@ -105,7 +105,7 @@ void device_free_pinned(char *buffer)
 
 void device_copy(void *dst, const void *src, size_t size)
 {
-    if (!device_is_gpu()) {
+    if (!device_is_gpu() || (size == 0)) {
         memcpy(dst, src, size);
         return;
     }

@@ -19,6 +19,10 @@
 
 #define EXIT_USAGE 2
 
+/* Holds each of the ring's fixed shapes. With a small table they are cut short.
+ */
+#define RING_BATCH_SIZE (64 * UCS_MBYTE)
+
 typedef struct {
     const char *name;
     void (*run)(bench_t *bench);
@@ -33,6 +37,17 @@ static const bench_case_t cases[] = {
     {"bulk-pinned", case_bulk_pinned, "a contiguous registered batch"},
     {"bulk-pageable", case_bulk_pageable, "a contiguous batch from malloc"},
     {"latency", case_latency, "1 KiB puts, one at a time"},
+    {"ring-gather", case_ring_gather,
+     "a batch by index, through libucx_replay"},
+    {"ring-gather-narrow", case_ring_gather_narrow,
+     "65,536 rows of 868 B by index"},
+    {"ring-append", case_ring_append,
+     "2,048 rows of 3,720 B into a table that wraps"},
+    {"ring-submit", case_ring_submit,
+     "a packed batch; and 1 KiB, timed and not"},
+    {"ring-shapes", case_ring_shapes, "gathers of other real shapes"},
+    {"ring-overlap", case_ring_overlap,
+     "matrix products under a batch every 10 ms"},
     {"sweep", case_sweep, "sizes from 64 B: put and get, pinned and pageable"},
     {"memory", case_memory, "resident memory over many operations"},
     {"xproc-shared", case_xproc,
@@ -197,6 +212,11 @@ static void bench_size_buffers(bench_t *bench, unsigned chosen)
     for (i = 0; cases[i].name != NULL; ++i) {
         if ((chosen & UCS_BIT(i)) && (cases[i].run == case_sweep)) {
             bench->batch_size = ucs_max(bench->batch_size, options->sweep_max);
+        } else if ((chosen & UCS_BIT(i)) &&
+                   !strncmp(cases[i].name, "ring", 4)) {
+            bench->batch_size = ucs_max(bench->batch_size,
+                                        ucs_min(RING_BATCH_SIZE,
+                                                options->table_size / 4));
         }
     }
 

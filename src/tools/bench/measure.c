@@ -39,7 +39,7 @@ void bench_pin_table(bench_t *bench, int is_pinned)
 }
 
 /* A get's destinations must differ, so each has its own stretch of rows */
-static void job_draw_offsets(const bench_t *bench, const job_t *job)
+void job_draw_offsets(const bench_t *bench, const job_t *job)
 {
     const size_t num_rows = bench->options.table_size / job->size;
     const size_t stretch  = job->is_get ? (num_rows / job->count) : num_rows;
@@ -53,7 +53,7 @@ static void job_draw_offsets(const bench_t *bench, const job_t *job)
     }
 }
 
-static void job_prepare(bench_t *bench, const job_t *job)
+void job_prepare(bench_t *bench, const job_t *job)
 {
     const size_t total = job->size * job->count;
     size_t i;
@@ -71,7 +71,7 @@ static void job_prepare(bench_t *bench, const job_t *job)
     device_copy(bench->batch, bench->mirror, total);
 }
 
-static void job_verify(bench_t *bench, const job_t *job, const char *who)
+void job_verify(bench_t *bench, const job_t *job, const char *who)
 {
     size_t i;
 
@@ -88,19 +88,27 @@ static void job_verify(bench_t *bench, const job_t *job, const char *who)
     }
 }
 
-static double job_time(bench_t *bench, const job_t *job, lane_t *lane,
-                       job_runner_t runner, void *arg)
+static double
+job_time(bench_t *bench, const job_t *job, lane_t *lane, const runner_t *runner)
 {
     double seconds;
 
     job_prepare(bench, job);
+    if ((runner != NULL) && (runner->before != NULL)) {
+        runner->before(bench, job, runner->arg);
+    }
+
     seconds = -bench_now();
     if (runner != NULL) {
-        runner(bench, job, arg);
+        runner->run(bench, job, runner->arg);
     } else {
         lane_run(lane, job, bench->table);
     }
     seconds += bench_now();
+
+    if ((runner != NULL) && (runner->after != NULL)) {
+        runner->after(bench, job, runner->arg);
+    }
 
     job_verify(bench, job, lane_name(lane));
     return seconds;
@@ -134,28 +142,28 @@ static double job_time_limit(bench_t *bench, const job_t *job)
 
 void bench_run_checked(bench_t *bench, const job_t *job)
 {
-    job_time(bench, job, bench->ours, NULL, NULL);
+    job_time(bench, job, bench->ours, NULL);
 }
 
 /* Times each contender once. They swap places, as the first finds the link and
  * the caches in another state than the second. */
-static void job_time_all(bench_t *bench, const job_t *job, job_runner_t runner,
-                         void *arg, times_t *times, unsigned index)
+static void job_time_all(bench_t *bench, const job_t *job,
+                         const runner_t *runner, times_t *times, unsigned index)
 {
     unsigned turn;
 
     for (turn = index; turn < (index + 2); ++turn) {
         if ((turn % 2) == 0) {
-            times->ours[index] = job_time(bench, job, bench->ours, runner, arg);
+            times->ours[index] = job_time(bench, job, bench->ours, runner);
         } else if ((runner == NULL) && (bench->peer != NULL)) {
-            times->peer[index] = job_time(bench, job, bench->peer, NULL, NULL);
+            times->peer[index] = job_time(bench, job, bench->peer, NULL);
         }
     }
 
     times->limit[index] = job_time_limit(bench, job);
 }
 
-void bench_measure(bench_t *bench, job_t job, job_runner_t runner, void *arg,
+void bench_measure(bench_t *bench, job_t job, const runner_t *runner,
                    result_t *result)
 {
     const double deadline = bench_now() + MEASURE_MIN_SECONDS;
@@ -164,7 +172,7 @@ void bench_measure(bench_t *bench, job_t job, job_runner_t runner, void *arg,
 
     job.offsets = bench_alloc(job.count * sizeof(*job.offsets));
     for (count = 0; count < BENCH_WARMUPS; ++count) {
-        job_time_all(bench, &job, runner, arg, &times, 0);
+        job_time_all(bench, &job, runner, &times, 0);
     }
 
     for (count = 0;
@@ -172,7 +180,7 @@ void bench_measure(bench_t *bench, job_t job, job_runner_t runner, void *arg,
          ((count < bench->options.repeats) || (bench_now() < deadline));
          ++count) {
         output_progress("%s: repeat %u", result->name, count + 1);
-        job_time_all(bench, &job, runner, arg, &times, count);
+        job_time_all(bench, &job, runner, &times, count);
     }
 
     result->ours  = bench_median_rate(&job, times.ours, count);

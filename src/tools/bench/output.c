@@ -188,6 +188,22 @@ void output_memory(const char *name, size_t num_ops, long taken, long growth)
     fflush(output.results);
 }
 
+void output_slowdown(const char *name, double fraction)
+{
+    result_t result = {0};
+
+    snprintf(result.name, sizeof(result.name), "%s", name);
+    output_erase_progress();
+    if (output.is_json) {
+        output_json_object(&result);
+        fprintf(output.results, ", \"slowdown\": %.4f}", fraction);
+    } else {
+        fprintf(output.results, "%s: matrix products take %+.1f%% longer\n",
+                name, 100 * fraction);
+    }
+    fflush(output.results);
+}
+
 void output_end(void)
 {
     fputs(output.is_json ? "\n]\n" : "\nEvery byte was checked and is right.\n",

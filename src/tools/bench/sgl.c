@@ -127,6 +127,7 @@ void case_rows_sgl(bench_t *bench)
     /* For the limit; UCP registers the table again for itself */
     bench_pin_table(bench, 1);
     sgl_open(&sgl, bench, &job);
-    bench_measure(bench, job, sgl_run, &sgl, &result);
+    bench_measure(bench, job, &(runner_t){.run = sgl_run, .arg = &sgl},
+                  &result);
     sgl_close(&sgl);
 }

@@ -108,7 +108,7 @@ void case_sweep(bench_t *bench)
     ucs_carray_for_each(point, sweep.points, sweep.count) {
         if (sweep_point_is_chosen(point, bench->options.case_names)) {
             bench_pin_table(bench, point->is_pinned);
-            bench_measure(bench, point->job, NULL, NULL, &point->result);
+            bench_measure(bench, point->job, NULL, &point->result);
         }
     }
 }

@@ -93,7 +93,7 @@ uct_replay_cuda_context_find_current(int ordinal, uct_replay_context_t *context)
     if ((uct_replay_cu.cuCtxGetCurrent(&handle) != UCT_CUDA_SUCCESS) ||
         (handle == NULL) ||
         (uct_replay_cu.cuCtxGetDevice(&current) != UCT_CUDA_SUCCESS) ||
-        ((ordinal != UCT_REPLAY_CUDA_ANY_DEVICE) && (ordinal != current))) {
+        ((ordinal != UCT_REPLAY_ANY_DEVICE) && (ordinal != current))) {
         return UCS_ERR_NO_ELEM;
     }
 
@@ -110,7 +110,7 @@ uct_replay_cuda_context_find(int ordinal, uct_replay_context_t *context)
     for (i = 0;
          (status == UCS_ERR_NO_ELEM) && (i < uct_replay_cu_num_devices());
          ++i) {
-        if ((ordinal == UCT_REPLAY_CUDA_ANY_DEVICE) || (ordinal == i)) {
+        if ((ordinal == UCT_REPLAY_ANY_DEVICE) || (ordinal == i)) {
             status = uct_replay_cuda_context_find_primary(i, context);
         }
     }
@@ -129,7 +129,7 @@ uct_replay_cuda_context_get(int ordinal, uct_replay_context_t *context)
 
     /* Never released, as the program may come to hold memory in it */
     return uct_replay_cuda_context_retain(
-            (ordinal == UCT_REPLAY_CUDA_ANY_DEVICE) ? 0 : ordinal, context);
+            (ordinal == UCT_REPLAY_ANY_DEVICE) ? 0 : ordinal, context);
 }
 
 static ucs_status_t uct_replay_cuda_visit(const uct_replay_context_t *context,

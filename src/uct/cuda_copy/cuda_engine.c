@@ -8,9 +8,7 @@
 #include "config.h"
 
 #include "cuda_engine.h"
-
-/* Two rounds of loads for a group of lanes: evens out the groups' shares */
-#define UCT_REPLAY_CUDA_GRAIN (4 * UCS_KBYTE)
+#include "kernel.h"
 
 static void uct_replay_cuda_device_close(uct_replay_device_t *base)
 {
@@ -145,8 +143,10 @@ const uct_replay_engine_t uct_replay_cuda_engine = {
     .name      = "cuda",
     .mem_types = UCS_BIT(UCS_MEMORY_TYPE_CUDA) |
                  UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED),
-    .grain          = UCT_REPLAY_CUDA_GRAIN,
+    .grain          = UCT_REPLAY_KERNEL_GRAIN,
+    .plain_type     = UCS_MEMORY_TYPE_CUDA,
     .gpu            = &uct_replay_cuda_gpu_ops,
+    .order          = &uct_replay_cuda_order_ops,
     .report         = uct_replay_cuda_report,
     .device_open    = uct_replay_cuda_device_open,
     .device_close   = uct_replay_cuda_device_close,

@@ -15,17 +15,21 @@
 
 #include <stdatomic.h>
 
-#define UCT_REPLAY_CUDA_ANY_DEVICE (-1)
-
 typedef struct {
     uct_replay_device_t super;
     uct_replay_context_t context;
     void *module;
     void *to_device_kernel;
     void *to_host_kernel;
+    void *gather_kernel;
     unsigned link_blocks;   /* grid of a kernel on the host link */
     unsigned device_blocks; /* grid of one within the device */
 } uct_replay_cuda_device_t;
+
+typedef struct {
+    uct_replay_event_t super;
+    void *handle;
+} uct_replay_cuda_event_t;
 
 /* What uct_replay_cuda_leave restores */
 typedef struct {
@@ -44,12 +48,36 @@ typedef struct {
 
 extern const uct_replay_engine_t uct_replay_cuda_engine;
 extern const uct_replay_gpu_ops_t uct_replay_cuda_gpu_ops;
+extern const uct_replay_order_ops_t uct_replay_cuda_order_ops;
 
 static inline uct_replay_cuda_device_t *
 uct_replay_cuda_device(uct_replay_device_t *device)
 {
     return ucs_derived_of(device, uct_replay_cuda_device_t);
 }
+
+static inline const uct_replay_context_t *
+uct_replay_cuda_context(uct_replay_device_t *device)
+{
+    return &uct_replay_cuda_device(device)->context;
+}
+
+static inline void *uct_replay_cuda_event_handle(uct_replay_event_t *event)
+{
+    return ucs_derived_of(event, uct_replay_cuda_event_t)->handle;
+}
+
+/* Make one call to the driver, within a context, and give a ucs_status_t */
+#define UCT_REPLAY_CU_IN(_context, _name, ...) \
+    ({ \
+        uct_replay_cuda_visit_t _visit; \
+        ucs_status_t _status = uct_replay_cuda_enter(_context, &_visit); \
+        if (_status == UCS_OK) { \
+            _status = UCT_REPLAY_CU(_name, __VA_ARGS__); \
+            uct_replay_cuda_leave(&_visit); \
+        } \
+        _status; \
+    })
 
 /* cuda_context.c */
 
@@ -95,7 +123,7 @@ int uct_replay_cuda_enter_to_clean(const uct_replay_context_t *context,
 
 void uct_replay_cuda_leave(uct_replay_cuda_visit_t *visit);
 
-/* cuda_kernel.c: the device's context is current for these */
+/* cuda_kernel.c: the device's context is current for the first two */
 
 /**
  * @return NULL if the kernels are ready, else the reason and the remedy.
@@ -107,6 +135,11 @@ uct_replay_cuda_kernel_load(uct_replay_cuda_device_t *device,
 ucs_status_t uct_replay_cuda_kernel_launch(uct_replay_cuda_device_t *device,
                                            void *stream,
                                            const uct_replay_work_t *work);
+
+ucs_status_t uct_replay_cuda_kernel_gather(uct_replay_device_t *device,
+                                           void *stream,
+                                           const uct_replay_gather_t *gather,
+                                           uct_replay_direction_t direction);
 
 /* cuda_signal.c: a signal starts zeroed, and stays unused if anything fails */
 
@@ -136,6 +169,15 @@ void uct_replay_cuda_stream_destroy(uct_replay_stream_t *stream);
  */
 void uct_replay_cuda_stream_wait_all(void);
 
+ucs_status_t
+uct_replay_cuda_stream_handle(uct_replay_stream_t *stream, void **handle_p);
+
+void uct_replay_cuda_stream_drain(uct_replay_stream_t *stream);
+
+ucs_status_t uct_replay_cuda_marker_create(uct_replay_device_t *device,
+                                           int is_timed,
+                                           uct_replay_event_t **marker_p);
+
 ucs_status_t uct_replay_cuda_event_create(uct_replay_device_t *device,
                                           uct_replay_event_t **event_p);
 
@@ -144,6 +186,12 @@ void uct_replay_cuda_event_destroy(uct_replay_event_t *event);
 ucs_status_t uct_replay_cuda_launch(uct_replay_stream_t *stream,
                                     const uct_replay_work_t *work,
                                     uct_replay_event_t *event);
+
+/**
+ * Ask about an event, or about the whole stream if that is NULL.
+ */
+ucs_status_t
+uct_replay_cuda_query(uct_replay_device_t *device, void *stream, void *event);
 
 ucs_status_t uct_replay_cuda_event_query(uct_replay_stream_t *stream,
                                          uct_replay_event_t *event);

@@ -20,24 +20,33 @@ extern const uint64_t uct_replay_cuda_image_size;
 
 static int uct_replay_cuda_kernel_get(uct_replay_cuda_device_t *device)
 {
-    int result = uct_replay_cu.cuModuleLoadData(&device->module,
-                                                uct_replay_cuda_image);
+    const struct {
+        void **function_p;
+        const char *name;
+    } kernels[] = {{&device->to_device_kernel,
+                    UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_DEVICE)},
+                   {&device->to_host_kernel,
+                    UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_HOST)},
+                   {&device->gather_kernel,
+                    UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_GATHER)}};
+    int result  = uct_replay_cu.cuModuleLoadData(&device->module,
+                                                 uct_replay_cuda_image);
+    size_t i;
 
     if (result != UCT_CUDA_SUCCESS) {
         device->module = NULL;
         return result;
     }
 
-    result = uct_replay_cu.cuModuleGetFunction(
-            &device->to_device_kernel, device->module,
-            UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_DEVICE));
-    if (result != UCT_CUDA_SUCCESS) {
-        return result;
+    for (i = 0;
+         (i < ucs_static_array_size(kernels)) && (result == UCT_CUDA_SUCCESS);
+         ++i) {
+        result = uct_replay_cu.cuModuleGetFunction(kernels[i].function_p,
+                                                   device->module,
+                                                   kernels[i].name);
     }
 
-    return uct_replay_cu.cuModuleGetFunction(
-            &device->to_host_kernel, device->module,
-            UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_HOST));
+    return result;
 }
 
 const char *
@@ -81,6 +90,20 @@ uct_replay_cuda_kernel_load(uct_replay_cuda_device_t *device,
     return NULL;
 }
 
+/* Enough blocks for a group of lanes to take one piece, if that many may run */
+static unsigned
+uct_replay_cuda_kernel_blocks(const uct_replay_cuda_device_t *device,
+                              uct_replay_direction_t direction,
+                              size_t num_pieces)
+{
+    const size_t most = (direction == UCT_REPLAY_DEVICE_TO_DEVICE) ?
+                                device->device_blocks :
+                                device->link_blocks;
+
+    return ucs_min(most,
+                   ucs_div_round_up(num_pieces, UCT_REPLAY_KERNEL_GROUPS));
+}
+
 ucs_status_t uct_replay_cuda_kernel_launch(uct_replay_cuda_device_t *device,
                                            void *stream,
                                            const uct_replay_work_t *work)
@@ -88,15 +111,39 @@ ucs_status_t uct_replay_cuda_kernel_launch(uct_replay_cuda_device_t *device,
     const uct_replay_copy_t *list = work->list;
     unsigned count                = work->list_length;
     void *arguments[]             = {(void *)&list, &count};
-    void *kernel    = (work->direction == UCT_REPLAY_DEVICE_TO_HOST) ?
-                              device->to_host_kernel :
-                              device->to_device_kernel;
-    unsigned blocks = (work->direction == UCT_REPLAY_DEVICE_TO_DEVICE) ?
-                              device->device_blocks :
-                              device->link_blocks;
+    void *kernel = (work->direction == UCT_REPLAY_DEVICE_TO_HOST) ?
+                           device->to_host_kernel :
+                           device->to_device_kernel;
 
-    blocks = ucs_min(blocks, ucs_div_round_up(count, UCT_REPLAY_KERNEL_GROUPS));
-    return UCT_REPLAY_CU(cuLaunchKernel, kernel, blocks, 1, 1,
-                         UCT_REPLAY_KERNEL_BLOCK_SIZE, 1, 1, 0, stream,
+    return UCT_REPLAY_CU(cuLaunchKernel, kernel,
+                         uct_replay_cuda_kernel_blocks(device, work->direction,
+                                                       count),
+                         1, 1, UCT_REPLAY_KERNEL_BLOCK_SIZE, 1, 1, 0, stream,
                          arguments, NULL);
+}
+
+ucs_status_t uct_replay_cuda_kernel_gather(uct_replay_device_t *base,
+                                           void *stream,
+                                           const uct_replay_gather_t *gather,
+                                           uct_replay_direction_t direction)
+{
+    uct_replay_cuda_device_t *device = uct_replay_cuda_device(base);
+    void *arguments[]                = {(void *)gather};
+    uint64_t widest                  = 0;
+    const uct_replay_column_t *column;
+    unsigned blocks, across;
+
+    ucs_carray_for_each(column, gather->columns, gather->num_columns) {
+        widest = ucs_max(widest, column->row_size);
+    }
+
+    blocks = uct_replay_cuda_kernel_blocks(
+            device, direction,
+            gather->count * ucs_div_round_up(widest * gather->run_length,
+                                             UCT_REPLAY_KERNEL_GRAIN));
+    across = ucs_min(blocks, gather->count);
+    return UCT_REPLAY_CU_IN(&device->context, cuLaunchKernel,
+                            device->gather_kernel, across, blocks / across, 1,
+                            UCT_REPLAY_KERNEL_BLOCK_SIZE, 1, 1, 0, stream,
+                            arguments, NULL);
 }

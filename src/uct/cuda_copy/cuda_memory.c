@@ -165,7 +165,7 @@ static ucs_status_t uct_replay_cuda_mem_query(uint64_t address, size_t length,
     }
 
     return uct_replay_cuda_context_get(ucs_max(info.ordinal,
-                                               UCT_REPLAY_CUDA_ANY_DEVICE),
+                                               UCT_REPLAY_ANY_DEVICE),
                                        &mem->context);
 }
 
@@ -176,7 +176,7 @@ static ucs_status_t uct_replay_cuda_ordinal(ucs_sys_device_t sys_dev,
     int ordinal;
 
     if (sys_dev == UCS_SYS_DEVICE_ID_UNKNOWN) {
-        *ordinal_p = UCT_REPLAY_CUDA_ANY_DEVICE;
+        *ordinal_p = UCT_REPLAY_ANY_DEVICE;
         return UCS_OK;
     }
 
@@ -192,27 +192,15 @@ static ucs_status_t uct_replay_cuda_ordinal(ucs_sys_device_t sys_dev,
 }
 
 static ucs_status_t
-uct_replay_cuda_mem_alloc(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
-                          size_t length, ucs_log_level_t log_level,
-                          uct_replay_mem_t *mem)
+uct_replay_cuda_mem_alloc_in(const uct_replay_context_t *context,
+                             ucs_memory_type_t type, size_t length,
+                             ucs_log_level_t log_level, uct_replay_mem_t *mem)
 {
     uct_replay_cuda_visit_t visit;
-    uct_replay_context_t context;
     ucs_status_t status;
     uint64_t address;
-    int ordinal;
 
-    status = uct_replay_cuda_ordinal(sys_dev, log_level, &ordinal);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    status = uct_replay_cuda_context_get(ordinal, &context);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    status = uct_replay_cuda_enter(&context, &visit);
+    status = uct_replay_cuda_enter(context, &visit);
     if (status != UCS_OK) {
         return status;
     }
@@ -235,6 +223,28 @@ uct_replay_cuda_mem_alloc(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
     return status;
 }
 
+static ucs_status_t
+uct_replay_cuda_mem_alloc(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
+                          size_t length, ucs_log_level_t log_level,
+                          uct_replay_mem_t *mem)
+{
+    uct_replay_context_t context;
+    ucs_status_t status;
+    int ordinal;
+
+    status = uct_replay_cuda_ordinal(sys_dev, log_level, &ordinal);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_replay_cuda_context_get(ordinal, &context);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    return uct_replay_cuda_mem_alloc_in(&context, type, length, log_level, mem);
+}
+
 static ucs_status_t uct_replay_cuda_mem_free(const uct_replay_mem_t *mem)
 {
     ucs_status_t status = UCS_OK;
@@ -251,7 +261,19 @@ static ucs_status_t uct_replay_cuda_mem_free(const uct_replay_mem_t *mem)
 static ucs_status_t
 uct_replay_cuda_context_find_any(uct_replay_context_t *context)
 {
-    return uct_replay_cuda_context_find(UCT_REPLAY_CUDA_ANY_DEVICE, context);
+    return uct_replay_cuda_context_find(UCT_REPLAY_ANY_DEVICE, context);
+}
+
+static ucs_status_t
+uct_replay_cuda_context_device(const uct_replay_context_t *context,
+                               int *ordinal_p)
+{
+    return UCT_REPLAY_CU_IN(context, cuCtxGetDevice, ordinal_p);
+}
+
+static ucs_status_t uct_replay_cuda_device_uuid(int ordinal, uint8_t *uuid)
+{
+    return UCT_REPLAY_CU(cuDeviceGetUuid_v2, uuid, ordinal);
 }
 
 static ucs_status_t uct_replay_cuda_pin(const uct_replay_context_t *context,
@@ -356,7 +378,13 @@ const uct_replay_gpu_ops_t uct_replay_cuda_gpu_ops = {
     .load             = uct_replay_cu_load,
     .mem_query        = uct_replay_cuda_mem_query,
     .mem_alloc        = uct_replay_cuda_mem_alloc,
+    .mem_alloc_in     = uct_replay_cuda_mem_alloc_in,
     .mem_free         = uct_replay_cuda_mem_free,
+    .num_devices      = uct_replay_cu_num_devices,
+    .device_uuid      = uct_replay_cuda_device_uuid,
+    .device_sys_dev   = uct_replay_cuda_sys_dev,
+    .context_get      = uct_replay_cuda_context_get,
+    .context_device   = uct_replay_cuda_context_device,
     .context_find     = uct_replay_cuda_context_find_any,
     .context_is_alive = uct_replay_cuda_context_is_alive,
     .pin              = uct_replay_cuda_pin,

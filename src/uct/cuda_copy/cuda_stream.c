@@ -29,11 +29,6 @@ typedef struct {
     uct_replay_cuda_signal_t signal;
 } uct_replay_cuda_stream_t;
 
-typedef struct {
-    uct_replay_event_t super;
-    void *handle;
-} uct_replay_cuda_event_t;
-
 static pthread_mutex_t uct_replay_cuda_streams_lock = PTHREAD_MUTEX_INITIALIZER;
 static UCS_LIST_HEAD(uct_replay_cuda_streams);
 
@@ -41,17 +36,6 @@ static uct_replay_cuda_stream_t *
 uct_replay_cuda_stream(uct_replay_stream_t *stream)
 {
     return ucs_derived_of(stream, uct_replay_cuda_stream_t);
-}
-
-static void *uct_replay_cuda_event_handle(uct_replay_event_t *event)
-{
-    return ucs_derived_of(event, uct_replay_cuda_event_t)->handle;
-}
-
-static const uct_replay_context_t *
-uct_replay_cuda_context(uct_replay_device_t *device)
-{
-    return &uct_replay_cuda_device(device)->context;
 }
 
 static void
@@ -67,13 +51,19 @@ uct_replay_cuda_stream_wait(uct_replay_device_t *device, void *handle)
     }
 }
 
+void uct_replay_cuda_stream_drain(uct_replay_stream_t *stream)
+{
+    uct_replay_cuda_stream_wait(stream->device,
+                                uct_replay_cuda_stream(stream)->handle);
+}
+
 void uct_replay_cuda_stream_wait_all(void)
 {
     uct_replay_cuda_stream_t *stream;
 
     pthread_mutex_lock(&uct_replay_cuda_streams_lock);
     ucs_list_for_each(stream, &uct_replay_cuda_streams, link) {
-        uct_replay_cuda_stream_wait(stream->super.device, stream->handle);
+        uct_replay_cuda_stream_drain(&stream->super);
     }
     pthread_mutex_unlock(&uct_replay_cuda_streams_lock);
 }
@@ -152,33 +142,35 @@ void uct_replay_cuda_stream_destroy(uct_replay_stream_t *base)
     free(stream);
 }
 
-ucs_status_t uct_replay_cuda_event_create(uct_replay_device_t *device,
-                                          uct_replay_event_t **event_p)
+ucs_status_t uct_replay_cuda_marker_create(uct_replay_device_t *device,
+                                           int is_timed,
+                                           uct_replay_event_t **marker_p)
 {
     uct_replay_cuda_event_t *event = uct_replay_calloc(sizeof(*event),
                                                        "an event");
-    uct_replay_cuda_visit_t visit;
     ucs_status_t status;
 
     if (event == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = uct_replay_cuda_enter(uct_replay_cuda_context(device), &visit);
-    if (status == UCS_OK) {
-        status = UCT_REPLAY_CU(cuEventCreate, &event->handle,
-                               UCT_CU_EVENT_DISABLE_TIMING);
-        uct_replay_cuda_leave(&visit);
-    }
-
+    status = UCT_REPLAY_CU_IN(uct_replay_cuda_context(device), cuEventCreate,
+                              &event->handle,
+                              is_timed ? 0 : UCT_CU_EVENT_DISABLE_TIMING);
     if (status != UCS_OK) {
         free(event);
         return status;
     }
 
     event->super.device = device;
-    *event_p            = &event->super;
+    *marker_p           = &event->super;
     return UCS_OK;
+}
+
+ucs_status_t uct_replay_cuda_event_create(uct_replay_device_t *device,
+                                          uct_replay_event_t **event_p)
+{
+    return uct_replay_cuda_marker_create(device, 0, event_p);
 }
 
 void uct_replay_cuda_event_destroy(uct_replay_event_t *event)
@@ -205,6 +197,29 @@ uct_replay_cuda_stream_record(uct_replay_cuda_stream_t *stream)
     if (status == UCS_OK) {
         stream->unrecorded        = NULL;
         stream->signal.is_awaited = 0;
+    }
+
+    return status;
+}
+
+/* What the caller adds to the stream must not count as the newest work's */
+ucs_status_t
+uct_replay_cuda_stream_handle(uct_replay_stream_t *base, void **handle_p)
+{
+    uct_replay_cuda_stream_t *stream = uct_replay_cuda_stream(base);
+    uct_replay_cuda_visit_t visit;
+    ucs_status_t status;
+
+    *handle_p = stream->handle;
+    if (stream->unrecorded == NULL) {
+        return UCS_OK;
+    }
+
+    status = uct_replay_cuda_enter(uct_replay_cuda_context(base->device),
+                                   &visit);
+    if (status == UCS_OK) {
+        status = uct_replay_cuda_stream_record(stream);
+        uct_replay_cuda_leave(&visit);
     }
 
     return status;
@@ -252,7 +267,7 @@ ucs_status_t uct_replay_cuda_launch(uct_replay_stream_t *base,
 
     if (status != UCS_OK) {
         /* The part that did start must not outlive the error */
-        uct_replay_cuda_stream_wait(base->device, stream->handle);
+        uct_replay_cuda_stream_drain(base);
         return status;
     }
 
@@ -260,33 +275,37 @@ ucs_status_t uct_replay_cuda_launch(uct_replay_stream_t *base,
     return UCS_INPROGRESS;
 }
 
-/* Asks about an event, or about the whole stream if that is NULL */
-static ucs_status_t
-uct_replay_cuda_stream_query(uct_replay_cuda_stream_t *stream, void *event)
+ucs_status_t
+uct_replay_cuda_query(uct_replay_device_t *device, void *stream, void *event)
 {
     uct_replay_cuda_visit_t visit;
     ucs_status_t status;
     int result;
 
-    status =
-            uct_replay_cuda_enter(uct_replay_cuda_context(stream->super.device),
-                                  &visit);
-    if (status == UCS_OK) {
-        result = (event == NULL) ? uct_replay_cu.cuStreamQuery(stream->handle) :
-                                   uct_replay_cu.cuEventQuery(event);
-        uct_replay_cuda_leave(&visit);
-        if (result == UCT_CUDA_ERROR_NOT_READY) {
-            return UCS_INPROGRESS;
-        }
-
-        status = uct_replay_cu_status(UCS_LOG_LEVEL_ERROR,
-                                      (event == NULL) ? "cuStreamQuery" :
-                                                        "cuEventQuery",
-                                      result);
+    status = uct_replay_cuda_enter(uct_replay_cuda_context(device), &visit);
+    if (status != UCS_OK) {
+        return status;
     }
 
-    if (status != UCS_OK) {
-        uct_replay_cuda_stream_wait(stream->super.device, stream->handle);
+    result = (event == NULL) ? uct_replay_cu.cuStreamQuery(stream) :
+                               uct_replay_cu.cuEventQuery(event);
+    uct_replay_cuda_leave(&visit);
+    return (result == UCT_CUDA_ERROR_NOT_READY) ?
+                   UCS_INPROGRESS :
+                   uct_replay_cu_status(UCS_LOG_LEVEL_ERROR,
+                                        (event == NULL) ? "cuStreamQuery" :
+                                                          "cuEventQuery",
+                                        result);
+}
+
+static ucs_status_t
+uct_replay_cuda_stream_query(uct_replay_cuda_stream_t *stream, void *event)
+{
+    const ucs_status_t status = uct_replay_cuda_query(stream->super.device,
+                                                      stream->handle, event);
+
+    if (UCS_STATUS_IS_ERR(status)) {
+        uct_replay_cuda_stream_drain(&stream->super);
     }
 
     return status;

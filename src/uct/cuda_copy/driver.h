@@ -66,6 +66,7 @@ typedef void (*uct_replay_cu_callback_t)(void *stream, int result, void *arg);
     _each(cuDriverGetVersion, int*) \
     _each(cuDeviceGetCount, int*) \
     _each(cuDeviceGetName, char*, int, int) \
+    _each(cuDeviceGetUuid_v2, void*, int) \
     _each(cuDeviceGetAttribute, int*, int, int) \
     _each(cuDevicePrimaryCtxGetState, int, unsigned*, int*) \
     _each(cuDevicePrimaryCtxRetain, void**, int) \
@@ -86,6 +87,8 @@ typedef void (*uct_replay_cu_callback_t)(void *stream, int result, void *arg);
     _each(cuMemcpyAsync, uint64_t, uint64_t, size_t, void*) \
     _each(cuStreamCreateWithPriority, void**, unsigned, int) \
     _each(cuStreamDestroy_v2, void*) \
+    _each(cuStreamGetCtx, void*, void**) \
+    _each(cuStreamIsCapturing, void*, int*) \
     _each(cuStreamQuery, void*) \
     _each(cuStreamSynchronize, void*) \
     _each(cuStreamWaitEvent, void*, void*, unsigned) \
@@ -96,6 +99,7 @@ typedef void (*uct_replay_cu_callback_t)(void *stream, int result, void *arg);
     _each(cuEventDestroy_v2, void*) \
     _each(cuEventRecord, void*, void*) \
     _each(cuEventQuery, void*) \
+    _each(cuEventElapsedTime, float*, void*, void*) \
     _each(cuModuleLoadData, void**, const void*) \
     _each(cuModuleUnload, void*) \
     _each(cuModuleGetFunction, void**, void*, const char*) \

@@ -12,7 +12,15 @@
 #define UCT_REPLAY_KERNEL_TO_DEVICE uct_replay_copy_to_device
 #define UCT_REPLAY_KERNEL_TO_HOST   uct_replay_copy_to_host
 
+/* Takes (uct_replay_gather_t gather). The grid's x divides the indices, and its
+ * y the pieces of their runs. */
+#define UCT_REPLAY_KERNEL_GATHER uct_replay_gather_rows
+
 enum {
+    /* Two rounds of loads for a group of lanes: evens out the groups' shares */
+    UCT_REPLAY_KERNEL_GRAIN = 4096,
+    /* Half a group loads a run of up to this size in one round */
+    UCT_REPLAY_KERNEL_NARROW     = 896,
     UCT_REPLAY_KERNEL_BLOCK_SIZE = 512,
     /* Lanes that share one copy */
     UCT_REPLAY_KERNEL_GROUP_SIZE = 32,

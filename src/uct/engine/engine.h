@@ -17,12 +17,16 @@
 #define UCT_REPLAY_ENGINE_H_
 
 #include "copy.h"
+#include "gather.h"
 
 #include <ucs/config/types.h>
 #include <ucs/datastruct/string_buffer.h>
 #include <ucs/memory/memory_type.h>
 #include <ucs/sys/topo/base/topo.h>
 #include <ucs/type/status.h>
+
+#define UCT_REPLAY_ANY_DEVICE (-1)
+#define UCT_REPLAY_UUID_SIZE  16
 
 typedef struct uct_replay_engine uct_replay_engine_t;
 
@@ -105,7 +109,21 @@ typedef struct {
     ucs_status_t (*mem_alloc)(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
                               size_t length, ucs_log_level_t log_level,
                               uct_replay_mem_t *mem);
+    ucs_status_t (*mem_alloc_in)(const uct_replay_context_t *context,
+                                 ucs_memory_type_t type, size_t length,
+                                 ucs_log_level_t log_level,
+                                 uct_replay_mem_t *mem);
     ucs_status_t (*mem_free)(const uct_replay_mem_t *mem);
+
+    int (*num_devices)(void);
+    ucs_status_t (*device_uuid)(int ordinal, uint8_t *uuid);
+    ucs_sys_device_t (*device_sys_dev)(int ordinal);
+
+    /* The program's context on a device, or on UCT_REPLAY_ANY_DEVICE. If it has
+     * none, this starts the primary one. */
+    ucs_status_t (*context_get)(int ordinal, uct_replay_context_t *context);
+    ucs_status_t (*context_device)(const uct_replay_context_t *context,
+                                   int *ordinal_p);
 
     /* A context that the program already has, or UCS_ERR_NO_ELEM */
     ucs_status_t (*context_find)(uct_replay_context_t *context);
@@ -123,11 +141,46 @@ typedef struct {
                         uct_replay_mapping_t *mapping);
 } uct_replay_gpu_ops_t;
 
+/*
+ * Ordering with the program's own streams. A handle is a stream as the vendor's
+ * API names it. A marker is an event that stands for no work, but for a point
+ * in a stream; event_destroy frees it.
+ */
+typedef struct {
+    /* Logs why a stream of the program's cannot be ordered with the device's */
+    ucs_status_t (*handle_check)(uct_replay_device_t *device, void *handle);
+    /* To be asked for again after each launch */
+    ucs_status_t (*stream_handle)(uct_replay_stream_t *stream, void **handle_p);
+    void (*stream_drain)(uct_replay_stream_t *stream);
+
+    ucs_status_t (*marker_create)(uct_replay_device_t *device, int is_timed,
+                                  uct_replay_event_t **marker_p);
+    ucs_status_t (*marker_record)(uct_replay_event_t *marker, void *handle);
+    /* The stream's later work waits for the point that is recorded now */
+    ucs_status_t (*marker_await)(uct_replay_event_t *marker, void *handle);
+    ucs_status_t (*marker_query)(uct_replay_event_t *marker);
+    /* Of timed markers that have both been passed */
+    ucs_status_t (*marker_interval)(uct_replay_event_t *from,
+                                    uct_replay_event_t *to, double *seconds_p);
+
+    /* Needs a device that runs lists. Addresses are as it sees them. */
+    ucs_status_t (*gather)(uct_replay_device_t *device, void *handle,
+                           const uct_replay_gather_t *gather,
+                           uct_replay_direction_t direction);
+
+    /* For the vendor's profiler. The name is a constant. */
+    void (*range_push)(const char *name, uint64_t number);
+    void (*range_pop)(void);
+} uct_replay_order_ops_t;
+
 struct uct_replay_engine {
     const char *name;
     uint64_t mem_types;
     size_t grain;
-    const uct_replay_gpu_ops_t *gpu; /* NULL for the host engine */
+    ucs_memory_type_t plain_type; /* of the memory that it is for */
+    /* Both are NULL for the host engine */
+    const uct_replay_gpu_ops_t *gpu;
+    const uct_replay_order_ops_t *order;
 
     /* Append a line for each device */
     void (*report)(const uct_replay_device_config_t *config,

@@ -394,6 +394,7 @@ const uct_replay_engine_t uct_replay_host_engine = {
     .name           = "host",
     .mem_types      = UCS_BIT(UCS_MEMORY_TYPE_HOST),
     .grain          = UCT_REPLAY_HOST_GRAIN,
+    .plain_type     = UCS_MEMORY_TYPE_HOST,
     .report         = uct_replay_host_report,
     .device_open    = uct_replay_host_device_open,
     .device_close   = uct_replay_host_device_close,

@@ -11,6 +11,7 @@
 #include "iface.h"
 #include "md.h"
 #include "report.h"
+#include "sequence/sequence.h"
 #include "uct/abi/abi.h"
 
 #define UCT_REPLAY_MISMATCH_FORMAT \
@@ -73,11 +74,61 @@ static uct_tl_t uct_replay_tl = {
                       .table  = uct_replay_iface_config_table,
                       .size   = sizeof(uct_replay_iface_config_t)}};
 
+static ucs_status_t uct_replay_read_settings(uct_replay_settings_t *settings)
+{
+    uct_replay_iface_config_t config;
+    const ucs_status_t status =
+            ucs_config_parser_fill_opts(&config, &uct_replay_tl.config,
+                                        UCS_DEFAULT_ENV_PREFIX, 0);
+
+    if (status == UCS_OK) {
+        *settings = config.settings;
+        ucs_config_parser_release_opts(&config, uct_replay_tl.config.table);
+    }
+
+    return status;
+}
+
+static ucs_status_t
+uct_replay_open_sequence(const uct_replay_sequence_params_t *params,
+                         uct_replay_sequence_t **sequence_p)
+{
+    uct_replay_settings_t settings;
+    const ucs_status_t status = uct_replay_read_settings(&settings);
+
+    return (status == UCS_OK) ?
+                   uct_replay_sequence_open(params, settings, sequence_p) :
+                   status;
+}
+
+const uct_replay_extension_t *uct_replay_extension(unsigned version)
+{
+    static const uct_replay_extension_t extension = {
+        .component   = &uct_replay_component,
+        .open        = uct_replay_open_sequence,
+        .close       = uct_replay_sequence_close,
+        .device_name = uct_replay_sequence_device_name,
+        .alloc       = uct_replay_sequence_alloc,
+        .free        = uct_replay_sequence_free,
+        .locate      = uct_replay_sequence_locate,
+        .push        = uct_replay_sequence_push,
+        .progress    = uct_replay_sequence_progress,
+        .hold_gate   = uct_replay_sequence_hold_gate,
+        .await       = uct_replay_sequence_await,
+        .range_push  = uct_replay_sequence_range_push,
+        .range_pop   = uct_replay_sequence_range_pop};
+
+    return ((version == UCT_REPLAY_EXTENSION_VERSION) &&
+            (uct_replay_mismatch == NULL)) ?
+                   &extension :
+                   NULL;
+}
+
 int uct_replay_report(FILE *stream)
 {
     ucs_string_buffer_t text = UCS_STRING_BUFFER_INITIALIZER;
     uct_replay_device_config_t device_config;
-    uct_replay_iface_config_t config;
+    uct_replay_settings_t settings;
     const char *reason;
 
     fprintf(stream, "Transport " UCT_REPLAY_NAME ": ");
@@ -87,16 +138,13 @@ int uct_replay_report(FILE *stream)
         return 0;
     }
 
-    if (ucs_config_parser_fill_opts(&config, &uct_replay_tl.config,
-                                    UCS_DEFAULT_ENV_PREFIX, 0) != UCS_OK) {
+    if (uct_replay_read_settings(&settings) != UCS_OK) {
         fprintf(stream, "unavailable: correct the setting that UCX names\n");
         return 0;
     }
 
-    device_config = uct_replay_settings_device_config(&config.settings);
-    ucs_config_parser_release_opts(&config, uct_replay_tl.config.table);
-
-    reason = uct_replay_gate_check(&uct_replay_component);
+    device_config = uct_replay_settings_device_config(&settings);
+    reason        = uct_replay_gate_check(&uct_replay_component);
     uct_replay_engine_report(&device_config, &text);
     fprintf(stream, "%s%s\n%s",
             (reason == NULL) ? "offered, as " UCT_REPLAY_TL_NAME :

@@ -88,9 +88,15 @@ static void uct_replay_executor_close(uct_replay_mover_t *mover,
         if (queue->executor == executor) {
             ucs_list_del(&queue->issue_link);
             ucs_list_del(&queue->retire_link);
-            engine->stream_destroy(queue->stream);
+            if (queue->stream != executor->stream) {
+                engine->stream_destroy(queue->stream);
+            }
             free(queue);
         }
+    }
+
+    if (executor->stream != NULL) {
+        engine->stream_destroy(executor->stream);
     }
 
     mover->last_queue = NULL;
@@ -116,9 +122,9 @@ static int uct_replay_executor_is_obsolete(uct_replay_mover_t *mover,
     return (gpu != NULL) && !gpu->context_is_alive(&executor->context);
 }
 
-static ucs_status_t uct_replay_executor_get(uct_replay_mover_t *mover,
-                                            const uct_replay_context_t *context,
-                                            uct_replay_executor_t **executor_p)
+ucs_status_t uct_replay_executor_get(uct_replay_mover_t *mover,
+                                     const uct_replay_context_t *context,
+                                     uct_replay_executor_t **executor_p)
 {
     uct_replay_executor_t *executor, *next;
 
@@ -161,8 +167,12 @@ static ucs_status_t uct_replay_queue_create(uct_replay_mover_t *mover,
     }
 
     queue->direction = uct_replay_direction(key->src_type, key->dst_type);
-    status           = key->context.engine->stream_create(executor->device,
-                                                          &queue->stream);
+    queue->stream    = executor->stream;
+    if (queue->stream == NULL) {
+        status = key->context.engine->stream_create(executor->device,
+                                                    &queue->stream);
+    }
+
     if (status != UCS_OK) {
         free(queue);
         return status;

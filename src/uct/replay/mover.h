@@ -185,6 +185,11 @@ void uct_replay_mover_issue(uct_replay_mover_t *mover);
  */
 void uct_replay_mover_pump(uct_replay_mover_t *mover);
 
+/**
+ * Whether host engine work is in flight, which polling helps along.
+ */
+int uct_replay_mover_uses_cpu(uct_replay_mover_t *mover);
+
 int uct_replay_mover_has_landed(uct_replay_mover_t *mover, uint64_t sn);
 
 void uct_replay_mover_wait(uct_replay_mover_t *mover, uint64_t sn);

@@ -275,6 +275,21 @@ void uct_replay_mover_pump(uct_replay_mover_t *mover)
     uct_replay_mover_issue(mover);
 }
 
+int uct_replay_mover_uses_cpu(uct_replay_mover_t *mover)
+{
+    uct_replay_queue_t *queue;
+
+    ucs_list_for_each(queue, &mover->issue_turns, issue_link) {
+        if (!ucs_list_is_empty((queue->key.context.engine->gpu == NULL) ?
+                                       &queue->batches :
+                                       &queue->legs[UCT_REPLAY_LEG_STAGING])) {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
 int uct_replay_mover_has_landed(uct_replay_mover_t *mover, uint64_t sn)
 {
     uct_replay_queue_t *queue;

@@ -49,6 +49,7 @@ struct uct_replay_executor {
     ucs_list_link_t link;
     uct_replay_context_t context;
     uct_replay_device_t *device;
+    uct_replay_stream_t *stream; /* if set, all its queues share it */
     ucs_mpool_t batch_pool;
     /* Of our own pins in this context, as of a generation of the pin table */
     uint64_t pin_generation;
@@ -187,6 +188,10 @@ uct_replay_queue_end_turn(ucs_list_link_t *turns, ucs_list_link_t *link)
 }
 
 /* mover.c */
+
+ucs_status_t uct_replay_executor_get(uct_replay_mover_t *mover,
+                                     const uct_replay_context_t *context,
+                                     uct_replay_executor_t **executor_p);
 
 ucs_status_t uct_replay_queue_get(uct_replay_mover_t *mover,
                                   const uct_replay_queue_key_t *key,

@@ -4,8 +4,8 @@
  */
 
 /*
- * The one function that the plugin exports. It serves the tools of the same
- * release, and is no public API.
+ * What the plugin exports for the tools of the same release. It is no public
+ * API.
  */
 
 #ifndef UCT_REPLAY_REPORT_H_

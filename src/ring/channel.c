@@ -1,0 +1,183 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* The transport's interface between an owner and its producers, and its handle
+ */
+
+#include "config.h"
+
+#include "remote.h"
+
+#include <ucs/sys/preprocessor.h>
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define RING_HANDLE_NAME "ucx-replay-"
+#define RING_HANDLE_PREFIX \
+    RING_HANDLE_NAME UCS_PP_MAKE_STRING(RING_WIRE_VERSION) "-"
+#define RING_HANDLE_DIGITS (2ul * RING_ADDRESS_MAX)
+#define RING_SPACES        " \t\r\n"
+
+_Static_assert(sizeof(RING_HANDLE_PREFIX) + RING_HANDLE_DIGITS <=
+                       UCX_REPLAY_HANDLE_SIZE,
+               "a handle fits");
+
+static ucs_status_t
+ring_channel_take(void *arg, void *data, size_t length, unsigned flags)
+{
+    const struct ring_listener *listener = arg;
+
+    if (length == listener->handler.length) {
+        listener->handler.take(listener->ring, data);
+    } else {
+        ucs_warn(
+                "ucx_replay: dropping a message of %zu bytes, which should have %zu",
+                length, listener->handler.length);
+    }
+
+    return UCS_OK;
+}
+
+static ucs_status_t ring_channel_open_iface(ring_channel_t *channel,
+                                            ring_t *ring,
+                                            uct_error_handler_t on_error)
+{
+    const uct_iface_params_t params = {
+        .field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE |
+                      UCT_IFACE_PARAM_FIELD_DEVICE |
+                      UCT_IFACE_PARAM_FIELD_ERR_HANDLER |
+                      UCT_IFACE_PARAM_FIELD_ERR_HANDLER_ARG,
+        .open_mode       = UCT_IFACE_OPEN_MODE_DEVICE,
+        .mode.device     = {.tl_name = UCT_REPLAY_TL_NAME},
+        .err_handler     = on_error,
+        .err_handler_arg = ring};
+    uct_iface_config_t *config;
+    ucs_status_t status;
+
+    status = uct_md_iface_config_read(ring->md, UCT_REPLAY_TL_NAME, NULL, NULL,
+                                      &config);
+    if (status == UCS_OK) {
+        status = uct_iface_open(ring->md, channel->worker, &params, config,
+                                &channel->iface);
+        uct_config_release(config);
+    }
+
+    return status;
+}
+
+ucs_status_t ring_channel_open(ring_channel_t *channel, ring_t *ring,
+                               const ring_handler_t *handlers,
+                               uct_error_handler_t on_error)
+{
+    struct ring_listener *listener;
+    ucs_status_t status;
+
+    status =
+            ucs_async_context_create(UCS_ASYNC_MODE_POLL, &channel->async) ?:
+                    uct_worker_create(channel->async, UCS_THREAD_MODE_SERIALIZED, &channel->worker) ?:
+                    ring_channel_open_iface(channel, ring, on_error) ?:
+                    uct_iface_get_address(channel->iface,
+                                          (void *)&channel->address);
+
+    ucs_carray_for_each(listener, channel->listeners,
+                        ucs_static_array_size(channel->listeners)) {
+        *listener = (struct ring_listener){ring, *(handlers++)};
+        status    = status ?:
+                             uct_iface_set_am_handler(channel->iface,
+                                                      listener->handler.id,
+                                                      ring_channel_take, listener,
+                                                      0);
+    }
+
+    return status;
+}
+
+void ring_channel_close(ring_channel_t *channel)
+{
+    if (channel->iface != NULL) {
+        uct_iface_close(channel->iface);
+    }
+
+    if (channel->worker != NULL) {
+        uct_worker_destroy(channel->worker);
+    }
+
+    if (channel->async != NULL) {
+        ucs_async_context_destroy(channel->async);
+    }
+}
+
+ucs_status_t ring_channel_connect(ring_channel_t *channel,
+                                  const ring_address_t *address, uct_ep_h *ep_p)
+{
+    const uct_ep_params_t params = {.field_mask = UCT_EP_PARAM_FIELD_IFACE |
+                                                  UCT_EP_PARAM_FIELD_IFACE_ADDR,
+                                    .iface      = channel->iface,
+                                    .iface_addr = (const void *)address};
+
+    return uct_ep_create(&params, ep_p);
+}
+
+ucs_status_t ring_channel_send(uct_ep_h ep, ring_message_id_t id,
+                               const void *message, size_t length)
+{
+    const uct_iov_t iov = {.buffer = (void *)message,
+                           .length = length,
+                           .count  = 1};
+
+    return uct_ep_am_short_iov(ep, id, &iov, 1);
+}
+
+ucs_status_t ring_channel_arm(ring_channel_t *channel, int *fd_p)
+{
+    return uct_iface_event_fd_get(channel->iface, fd_p) ?:
+                   uct_iface_event_arm(channel->iface,
+                                       UCT_EVENT_RECV | UCT_EVENT_SEND_COMP);
+}
+
+void ring_handle_write(const ring_address_t *address, char *handle)
+{
+    char *digits = stpcpy(handle, RING_HANDLE_PREFIX);
+    size_t i;
+
+    for (i = 0; i < sizeof(address->bytes); ++i) {
+        snprintf(&digits[2 * i], 3, "%02x", address->bytes[i]);
+    }
+}
+
+ucs_status_t ring_handle_read(const char *handle, ring_address_t *address)
+{
+    const char *text = handle + strspn(handle, RING_SPACES);
+    char pair[3]     = "";
+    size_t i;
+
+    if (strncasecmp(text, RING_HANDLE_PREFIX, strlen(RING_HANDLE_PREFIX)) !=
+        0) {
+        return ring_error(UCS_ERR_INVALID_PARAM, "'%.*s' is %s",
+                          UCX_REPLAY_HANDLE_SIZE, handle,
+                          strncasecmp(text, RING_HANDLE_NAME,
+                                      strlen(RING_HANDLE_NAME)) ?
+                                  "no handle from ucx_replay_ring_share" :
+                                  "a handle of another release");
+    }
+
+    text += strlen(RING_HANDLE_PREFIX);
+    if ((strspn(text, "0123456789abcdefABCDEF") != RING_HANDLE_DIGITS) ||
+        (text[RING_HANDLE_DIGITS +
+              strspn(text + RING_HANDLE_DIGITS, RING_SPACES)] != '\0')) {
+        return ring_error(UCS_ERR_INVALID_PARAM,
+                          "the handle '%.*s' is cut short or damaged",
+                          UCX_REPLAY_HANDLE_SIZE, handle);
+    }
+
+    for (i = 0; i < sizeof(address->bytes); ++i) {
+        address->bytes[i] = strtoul(memcpy(pair, &text[2 * i], 2), NULL, 16);
+    }
+
+    return UCS_OK;
+}

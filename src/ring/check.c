@@ -1,0 +1,68 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Checks of arguments that many calls share */
+
+#include "config.h"
+
+#include "internal.h"
+
+#include <stdlib.h>
+
+/* No address space holds more, and sums of such lengths cannot overflow */
+#define RING_MAX_LENGTH (64 * UCS_TBYTE)
+
+ucs_status_t ring_check_pointer(const void *pointer, const char *name)
+{
+    return (pointer != NULL) ?
+                   UCS_OK :
+                   ring_error(UCS_ERR_INVALID_PARAM, "%s is NULL", name);
+}
+
+ucs_status_t ring_check_bits(uint64_t bits, uint64_t known, const char *name)
+{
+    return ((bits & ~known) == 0) ?
+                   UCS_OK :
+                   ring_error(
+                           UCS_ERR_UNSUPPORTED,
+                           "%s has the bits 0x%lx, which this call does not take",
+                           name, bits & ~known);
+}
+
+ucs_status_t ring_check_timeout(double timeout, const char *name)
+{
+    return (timeout >= 0) ? UCS_OK :
+                            ring_error(UCS_ERR_INVALID_PARAM,
+                                       "%s is %g; give seconds from 0 up, or "
+                                       "UCX_REPLAY_FOREVER",
+                                       name, timeout);
+}
+
+ucs_status_t ring_check_length(size_t length, const char *name)
+{
+    return ((length > 0) && (length <= RING_MAX_LENGTH)) ?
+                   UCS_OK :
+                   ring_error(
+                           UCS_ERR_INVALID_PARAM,
+                           "%s has %zu bytes, and must have from 1 to 64 TiB",
+                           name, length);
+}
+
+ucs_status_t
+ring_check_range(const void *address, size_t length, const char *name)
+{
+    const ucs_status_t status = ring_check_pointer(address, name);
+
+    return (status == UCS_OK) ? ring_check_length(length, name) : status;
+}
+
+void *ring_calloc(size_t count, size_t size, const char *name)
+{
+    void *array = calloc(ucs_max(count, 1ul), size);
+
+    return (array != NULL) ?
+                   array :
+                   ring_error(NULL, "there is no memory for %s", name);
+}

@@ -1,0 +1,333 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* A producer's side: sending its transfers through its window */
+
+#include "config.h"
+
+#include "remote.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    const void *sources[UCX_REPLAY_MAX_TABLES];
+    uint64_t position; /* in the window, counting each lap */
+} ring_parcel_t;
+
+struct ring_client {
+    ring_channel_t channel;
+    uct_ep_h ep;          /* NULL after a failure */
+    ucs_status_t failure; /* for the next progress to act on */
+    int is_welcomed;
+    ring_welcome_t welcome;
+    uct_rkey_bundle_t key;
+    int has_key;
+
+    ucx_replay_ticket_t sent;
+    /* Of the transfer after that one */
+    int is_placed;
+    unsigned num_put;
+    uint64_t end_position;
+    ring_parcel_t parcels[UCX_REPLAY_MAX_IN_FLIGHT];
+};
+
+static ring_parcel_t *
+ring_client_parcel(ring_client_t *client, ucx_replay_ticket_t ticket)
+{
+    return &client->parcels[ticket % UCX_REPLAY_MAX_IN_FLIGHT];
+}
+
+static void ring_client_take_welcome(ring_t *ring, const void *message)
+{
+    if (!ring->client->is_welcomed) {
+        memcpy(&ring->client->welcome, message, sizeof(ring_welcome_t));
+        ring->client->is_welcomed = 1;
+    }
+}
+
+static void ring_client_take_answer(ring_t *ring, const void *message)
+{
+    ring_answer_t answer;
+
+    if (ring->completed >= ring->client->sent) {
+        return;
+    }
+
+    memcpy(&answer, message, sizeof(answer));
+    if (answer.outcome.status != UCS_OK) {
+        ucs_error(
+                "ucx_replay: the owner failed ticket %lu: %s; its log has the cause",
+                ring->completed + 1, ucs_status_string(answer.outcome.status));
+    }
+
+    ring_record(ring, ring->completed + 1)->order.slot = answer.slot;
+    ring_complete(ring, &answer.outcome);
+}
+
+static ucs_status_t
+ring_client_on_error(void *arg, uct_ep_h ep, ucs_status_t status)
+{
+    ((ring_t *)arg)->client->failure = status;
+    return UCS_OK;
+}
+
+/* Finds room for the next transfer, in one piece. Returns zero if there is
+ * none. */
+static int ring_client_place(ring_t *ring, size_t length)
+{
+    ring_client_t *client = ring->client;
+    const size_t window   = client->welcome.window;
+    const size_t to_end   = window - (client->end_position % window);
+    const uint64_t start  = client->end_position +
+                           ((length > to_end) ? to_end : 0);
+
+    if ((ring->completed < client->sent) &&
+        ((start + length -
+          ring_client_parcel(client, ring->completed + 1)->position) >
+         window)) {
+        return 0;
+    }
+
+    ring_client_parcel(client, client->sent + 1)->position = start;
+    client->end_position                                   = start + length;
+    return 1;
+}
+
+/* Returns UCS_ERR_NO_RESOURCE if there is more to do for it */
+static ucs_status_t ring_client_send_next(ring_t *ring)
+{
+    ring_client_t *client       = ring->client;
+    const ring_parcel_t *parcel = ring_client_parcel(client, client->sent + 1);
+    const ring_order_t *order   = &ring_record(ring, client->sent + 1)->order;
+    ucs_status_t status;
+    uint64_t address;
+    uct_iov_t iov;
+    unsigned i;
+
+    if (!client->is_placed &&
+        !ring_client_place(ring, ring_order_bytes(order))) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    client->is_placed = 1;
+    address           = client->welcome.window_address +
+              (parcel->position % client->welcome.window);
+    for (i = 0; i < order->num_parts; address += order->lengths[i++]) {
+        if (i < client->num_put) {
+            continue;
+        }
+
+        iov    = (uct_iov_t){.buffer = (void *)parcel->sources[i],
+                             .length = order->lengths[i],
+                             .count  = 1};
+        status = uct_ep_put_zcopy(client->ep, &iov, 1, address,
+                                  client->key.rkey, NULL);
+        if (UCS_STATUS_IS_ERR(status)) {
+            return status;
+        }
+
+        ++client->num_put;
+    }
+
+    return uct_ep_fence(client->ep, 0) ?:
+                                         ring_channel_send(
+                           client->ep, RING_MESSAGE_REQUEST,
+                           &(ring_request_t){client->welcome.producer_id,
+                                                                   parcel->position %
+                                                                           client->welcome.window,
+                                                                   *order},
+                           sizeof(ring_request_t));
+}
+
+static void ring_client_send(ring_t *ring)
+{
+    ring_client_t *client = ring->client;
+    ucs_status_t status;
+
+    while ((client->sent < ring->issued) && (client->failure == UCS_OK)) {
+        status = ring_client_send_next(ring);
+        if (status == UCS_ERR_NO_RESOURCE) {
+            return;
+        }
+
+        client->failure   = status;
+        client->is_placed = 0;
+        client->num_put   = 0;
+        ++client->sent;
+    }
+}
+
+ucs_status_t ring_client_start(ring_t *ring, ring_transfer_t *transfer)
+{
+    ring_client_t *client     = ring->client;
+    const ring_order_t *order = &transfer->order;
+    const size_t length       = ring_order_bytes(order);
+    ucs_status_t status;
+
+    if (client->failure != UCS_OK) {
+        return ring_error(client->failure, "the link to the owner has failed");
+    }
+
+    if (transfer->stream != UCX_REPLAY_NO_STREAM) {
+        return ring_error(UCS_ERR_UNSUPPORTED,
+                          "a producer's transfer takes no stream");
+    }
+
+    status = (order->verb == RING_SUBMIT) ?
+                     ring_slots_check(ring, order->slot, length) :
+                     UCS_OK;
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (length > client->welcome.window) {
+        return ring_error(
+                UCS_ERR_OUT_OF_RANGE,
+                "a transfer of %zu bytes exceeds the producer's window of %lu; "
+                "attach with a larger one",
+                length, client->welcome.window);
+    }
+
+    if ((ring->issued - ring->completed) == UCX_REPLAY_MAX_IN_FLIGHT) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    transfer->is_remote       = 1;
+    transfer->order.is_timed |= !!(ring->flags & UCX_REPLAY_RING_FLAG_TIMED);
+    ring_issue(ring, transfer);
+    memcpy((void *)ring_client_parcel(client, ring->issued)->sources,
+           (const void *)transfer->sources, sizeof(transfer->sources));
+    ring_client_send(ring);
+    return UCS_OK;
+}
+
+void ring_client_fail(ring_t *ring, ucs_status_t status)
+{
+    const uct_replay_outcome_t outcome = {.status = status};
+    ring_client_t *client              = ring->client;
+
+    /* After this, the owner reads none of the sources */
+    if (client->ep != NULL) {
+        uct_ep_destroy(client->ep);
+    }
+
+    client->ep      = NULL;
+    client->failure = status;
+    client->sent    = ring->issued;
+    while (ring->completed < ring->issued) {
+        ring_complete(ring, &outcome);
+    }
+}
+
+uct_replay_need_t ring_client_progress(ring_t *ring)
+{
+    ring_client_t *client = ring->client;
+
+    if (client->ep != NULL) {
+        /* Or an owner that has closed would go unnoticed */
+        uct_ep_check(client->ep, 0, NULL);
+    }
+
+    /* Its last answers come before the news that it has gone */
+    if (uct_iface_progress(client->channel.iface) > 0) {
+        ring_client_send(ring);
+        return UCT_REPLAY_NEEDS_CPU;
+    }
+
+    ring_client_send(ring);
+    if ((client->failure != UCS_OK) && (client->ep != NULL)) {
+        if (ring->completed < ring->issued) {
+            ucs_error(
+                    "ucx_replay: the link to the owner has failed, and with it %lu transfers: %s",
+                    ring->issued - ring->completed,
+                    ucs_status_string(client->failure));
+        }
+
+        ring_client_fail(ring, client->failure);
+    }
+
+    /* One that waits for its place is woken by the answer that frees it */
+    return ((client->sent < ring->issued) && client->is_placed) ?
+                   UCT_REPLAY_NEEDS_PROGRESS :
+                   UCT_REPLAY_NEEDS_NOTHING;
+}
+
+static ucs_status_t ring_client_greet(ring_t *ring, size_t window)
+{
+    ring_client_t *client    = ring->client;
+    const ring_hello_t hello = {client->channel.address, window};
+    ring_wait_t wait         = ring_wait_begin(ring, ring->patience);
+    ucs_status_t status      = UCS_ERR_NO_RESOURCE;
+
+    while (!client->is_welcomed && (client->failure == UCS_OK)) {
+        if (status == UCS_ERR_NO_RESOURCE) {
+            status = ring_channel_send(client->ep, RING_MESSAGE_HELLO, &hello,
+                                       sizeof(hello));
+            client->failure = (status == UCS_ERR_NO_RESOURCE) ? UCS_OK : status;
+        }
+
+        if (!ring_pause(ring, &wait)) {
+            return ring_error(
+                    UCS_ERR_TIMED_OUT,
+                    "the owner did not answer in %g s; it must call its ring, or "
+                    "give it a thread",
+                    ring->patience);
+        }
+    }
+
+    status = client->is_welcomed ? client->welcome.status : client->failure;
+    if ((status == UCS_OK) && (client->welcome.window == 0)) {
+        status = UCS_ERR_IO_ERROR;
+    }
+
+    return (status == UCS_OK) ?
+                   UCS_OK :
+                   ring_error(
+                           status,
+                           "the owner has gone, or its log says why it refused: %s",
+                           ucs_status_string(status));
+}
+
+ucs_status_t ring_client_create(ring_t *ring, const char *handle, size_t window)
+{
+    static const ring_handler_t handlers[] = {
+        {RING_MESSAGE_WELCOME, sizeof(ring_welcome_t),
+         ring_client_take_welcome},
+        {RING_MESSAGE_ANSWER, sizeof(ring_answer_t), ring_client_take_answer}};
+    ring_client_t *client = ring_calloc(1, sizeof(*client), "a producer");
+    ring_address_t owner;
+    ucs_status_t status;
+
+    if (client == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    ring->client = client;
+    status =
+            ring_handle_read(handle, &owner) ?:
+                    ring_channel_open(&client->channel, ring, handlers, ring_client_on_error) ?:
+                    ring_channel_connect(&client->channel, &owner, &client->ep) ?:
+                    ring_client_greet(ring, window) ?:
+                    uct_rkey_unpack(ring->plugin->component,
+                                    client->welcome.key, &client->key);
+
+    client->has_key = (status == UCS_OK);
+    ring->depth     = client->welcome.depth;
+    ring->slot_size = client->welcome.slot_size;
+    return status;
+}
+
+void ring_client_destroy(ring_t *ring)
+{
+    ring_client_t *client = ring->client;
+
+    ring_channel_close(&client->channel);
+    if (client->has_key) {
+        uct_rkey_release(ring->plugin->component, &client->key);
+    }
+
+    free(client);
+}

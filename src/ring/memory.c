@@ -1,0 +1,213 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Registering and allocating memory, and the calls for host slots */
+
+#include "config.h"
+
+#include "internal.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* No peer is given a key to it */
+#define RING_LOCAL_ACCESS \
+    (UCT_MD_MEM_ACCESS_LOCAL_READ | UCT_MD_MEM_ACCESS_LOCAL_WRITE)
+
+/* Without a GPU nothing is pinned, so nothing else would notice a wrong range
+ */
+static int ring_memory_is_mapped(const ring_memory_t *memory)
+{
+    const size_t lead = (uintptr_t)memory->address % sysconf(_SC_PAGESIZE);
+
+    return msync(memory->address - lead, memory->length + lead, MS_ASYNC) == 0;
+}
+
+ucs_status_t ring_memory_register(ring_t *ring, ring_memory_t *memory)
+{
+    ucs_memory_type_t type;
+    ucs_status_t status;
+
+    status = uct_md_detect_memory_type(ring->md, memory->address,
+                                       memory->length, &type);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if ((type != UCS_MEMORY_TYPE_HOST) || !ring_memory_is_mapped(memory)) {
+        return ring_error(UCS_ERR_INVALID_PARAM,
+                          "the %zu bytes at %p are not all mapped host memory",
+                          memory->length, memory->address);
+    }
+
+    memory->kind = RING_MEMORY_REGISTERED;
+    return uct_md_mem_reg(ring->md, memory->address, memory->length,
+                          RING_LOCAL_ACCESS, &memory->memh);
+}
+
+ucs_status_t
+ring_memory_alloc(ring_t *ring, ring_memory_t *memory, int is_on_device)
+{
+    const uct_alloc_method_t method     = UCT_ALLOC_METHOD_MD;
+    const uct_mem_alloc_params_t params = {
+        .field_mask = UCT_MEM_ALLOC_PARAM_FIELD_FLAGS |
+                      UCT_MEM_ALLOC_PARAM_FIELD_MDS |
+                      UCT_MEM_ALLOC_PARAM_FIELD_NAME,
+        .flags = RING_LOCAL_ACCESS,
+        .mds   = {&ring->md, 1},
+        .name  = "ucx_replay"};
+    ucs_status_t status;
+
+    if (is_on_device) {
+        memory->kind = RING_MEMORY_DEVICE_ALLOC;
+        return ring->plugin->alloc(ring->sequence, memory->length,
+                                   (void **)&memory->address);
+    }
+
+    memory->kind    = RING_MEMORY_HOST_ALLOC;
+    status          = uct_mem_alloc(memory->length, &method, 1, &params,
+                                    &memory->allocation);
+    memory->address = memory->allocation.address;
+    return status;
+}
+
+void ring_memory_destroy(ring_t *ring, ring_memory_t *memory)
+{
+    switch (memory->kind) {
+    case RING_MEMORY_REGISTERED:
+        uct_md_mem_dereg(ring->md, memory->memh);
+        break;
+    case RING_MEMORY_HOST_ALLOC:
+        uct_mem_free(&memory->allocation);
+        break;
+    case RING_MEMORY_DEVICE_ALLOC:
+        ring->plugin->free(ring->sequence, memory->address, memory->length);
+        break;
+    case RING_MEMORY_ADOPTED:
+        break;
+    }
+
+    free(memory);
+}
+
+ucs_status_t
+ring_memory_remove(ring_t *ring, ucs_list_link_t *list, ring_memory_t *memory)
+{
+    ucs_status_t status;
+
+    ucs_list_del(&memory->link);
+    status = ring_drain(ring);
+    if (status == UCS_OK) {
+        ring_memory_destroy(ring, memory);
+    } else {
+        ucs_list_add_tail(list, &memory->link);
+    }
+
+    return status;
+}
+
+ucs_status_t
+ring_memory_check_source(ring_t *ring, const void *source, size_t length)
+{
+    const ring_memory_t *overrun = NULL;
+    const ring_memory_t *memory;
+    size_t offset;
+
+    ucs_list_for_each(memory, &ring->host_slots, link) {
+        offset = (uintptr_t)source - (uintptr_t)memory->address;
+        if (offset >= memory->length) {
+            continue;
+        }
+
+        if (length <= (memory->length - offset)) {
+            return UCS_OK;
+        }
+
+        overrun = memory;
+    }
+
+    return (overrun == NULL) ?
+                   UCS_OK :
+                   ring_error(
+                           UCS_ERR_OUT_OF_RANGE,
+                           "the source of %zu bytes at %p runs past the end of its "
+                           "host slot, of %zu bytes at %p",
+                           length, source, overrun->length, overrun->address);
+}
+
+/* Registers the memory at *address_p, or allocates some if that is NULL */
+static ucs_status_t ring_host_add(ring_t *ring, void **address_p, size_t length)
+{
+    ring_memory_t *memory = ring_calloc(1, sizeof(*memory), "a host slot");
+    ucs_status_t status;
+
+    if (memory == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    memory->address = *address_p;
+    memory->length  = length;
+    status = (memory->address != NULL) ? ring_memory_register(ring, memory) :
+                                         ring_memory_alloc(ring, memory, 0);
+    if (status != UCS_OK) {
+        free(memory);
+        return status;
+    }
+
+    ucs_list_add_head(&ring->host_slots, &memory->link);
+    *address_p = memory->address;
+    return UCS_OK;
+}
+
+ucs_status_t
+ucx_replay_host_register(ucx_replay_ring_h ring, void *address, size_t length)
+{
+    return ring_check_range(address, length, "the host slot") ?:
+                   ring_enter(ring, RING_FOR_ANY, __func__)   ?:
+                   ring_leave(ring, ring_host_add(ring, &address, length));
+}
+
+ucs_status_t
+ucx_replay_host_alloc(ucx_replay_ring_h ring, size_t length, void **address_p)
+{
+    void *address = NULL;
+    const ucs_status_t status =
+            ring_check_pointer(address_p, "address_p")         ?:
+                    ring_check_length(length, "the host slot") ?:
+                    ring_enter(ring, RING_FOR_ANY, __func__)   ?:
+                    ring_leave(ring, ring_host_add(ring, &address, length));
+
+    if (status == UCS_OK) {
+        *address_p = address;
+    }
+
+    return status;
+}
+
+static ucs_status_t ring_host_release(ring_t *ring, const void *address)
+{
+    ring_memory_t *memory;
+    ucs_status_t status;
+
+    ucs_list_for_each(memory, &ring->host_slots, link) {
+        if (memory->address == address) {
+            status = ring_memory_remove(ring, &ring->host_slots, memory);
+
+            /* Its next progress has the owner unmap the memory too */
+            ring_thread_wake(ring);
+            return status;
+        }
+    }
+
+    return ring_error(UCS_ERR_INVALID_PARAM, "%p is the start of no host slot",
+                      address);
+}
+
+ucs_status_t ucx_replay_host_release(ucx_replay_ring_h ring, void *address)
+{
+    return ring_enter(ring, RING_FOR_ANY, __func__) ?:
+                   ring_leave(ring, ring_host_release(ring, address));
+}

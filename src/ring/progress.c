@@ -1,0 +1,278 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* The lock, waiting, and the progress thread */
+
+#include "config.h"
+
+#include "remote.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+/* A wait spins for this long. Then it sleeps for a share of its age, which
+ * bounds how late it can end. */
+#define RING_SPIN_SEC    2e-3
+#define RING_NAP_SHARE   (1.0 / 32)
+#define RING_NAP_MAX_SEC 1e-3
+
+/* The thread spins for this long after work, since more tends to follow */
+#define RING_THREAD_SPIN_SEC 100e-6
+#define RING_THREAD_NAP_SEC  100e-6
+
+static unsigned ring_num_forks;
+
+double ring_now(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + ((double)now.tv_nsec * 1e-9);
+}
+
+static void ring_count_fork(void)
+{
+    ++ring_num_forks;
+}
+
+static void ring_watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, ring_count_fork);
+}
+
+unsigned ring_fork_count(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, ring_watch_forks);
+    return ring_num_forks;
+}
+
+static void ring_lock(ring_t *ring)
+{
+    if (pthread_mutex_trylock(&ring->lock) != 0) {
+        ++ring->num_contenders;
+        pthread_mutex_lock(&ring->lock);
+        --ring->num_contenders;
+        ++ring->num_handovers;
+    }
+}
+
+/* A thread that spins would otherwise take the lock back before another wakes
+ */
+static void ring_step_aside(ring_t *ring, double seconds)
+{
+    const struct timespec nap = {0, (long)(seconds * 1e9)};
+    const unsigned handovers  = ring->num_handovers;
+
+    pthread_mutex_unlock(&ring->lock);
+    if (seconds > 0) {
+        nanosleep(&nap, NULL);
+    }
+
+    while ((ring->num_contenders > 0) && (ring->num_handovers == handovers)) {
+        sched_yield();
+    }
+
+    ring_lock(ring);
+}
+
+ucs_status_t ring_enter(ring_t *ring, ring_access_t access, const char *call)
+{
+    if (ring == NULL) {
+        return ring_error(UCS_ERR_INVALID_PARAM, "%s: the ring is NULL", call);
+    }
+
+    if (ring->fork_count != ring_num_forks) {
+        return ring_error(UCS_ERR_INVALID_PARAM,
+                          "%s: this ring is the parent process's; attach to it",
+                          call);
+    }
+
+    if ((access == RING_FOR_OWNER) && (ring->sequence == NULL)) {
+        return ring_error(UCS_ERR_UNSUPPORTED, "%s is not for a producer",
+                          call);
+    }
+
+    ring_lock(ring);
+    return UCS_OK;
+}
+
+ucs_status_t ring_leave(ring_t *ring, ucs_status_t status)
+{
+    pthread_mutex_unlock(&ring->lock);
+    return status;
+}
+
+static uct_replay_need_t ring_progress_sequence(ring_t *ring)
+{
+    return (ring->sequence != NULL) ? ring->plugin->progress(ring->sequence) :
+                                      UCT_REPLAY_NEEDS_NOTHING;
+}
+
+static uct_replay_need_t ring_progress_all(ring_t *ring)
+{
+    const uct_replay_need_t own    = ring_progress_sequence(ring);
+    const uct_replay_need_t remote = (ring->server != NULL) ?
+                                             ring_server_progress(ring) :
+                                     (ring->client != NULL) ?
+                                             ring_client_progress(ring) :
+                                             UCT_REPLAY_NEEDS_NOTHING;
+
+    return ucs_max(own, remote);
+}
+
+/* With a thread, no other polls the channel: it would take what wakes that one
+ */
+uct_replay_need_t ring_progress(ring_t *ring)
+{
+    return (ring->thread.wake_fd < 0) ? ring_progress_all(ring) :
+                                        ring_progress_sequence(ring);
+}
+
+ucs_status_t ucx_replay_ring_progress(ucx_replay_ring_h ring)
+{
+    const ucs_status_t status = ring_enter(ring, RING_FOR_ANY, __func__);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    ring_progress(ring);
+    return ring_leave(ring, UCS_OK);
+}
+
+ring_wait_t ring_wait_begin(ring_t *ring, double timeout)
+{
+    const double now = ring_now();
+
+    return (ring_wait_t){now + timeout, now, ring_progress(ring)};
+}
+
+int ring_pause(ring_t *ring, ring_wait_t *wait)
+{
+    const double now = ring_now();
+    double nap       = 0;
+
+    if (now >= wait->deadline) {
+        return 0;
+    }
+
+    if (wait->need == UCT_REPLAY_NEEDS_CPU) {
+        wait->idle_since = now;
+    } else if ((now - wait->idle_since) > RING_SPIN_SEC) {
+        nap = ucs_min((now - wait->idle_since) * RING_NAP_SHARE,
+                      RING_NAP_MAX_SEC);
+    }
+
+    ring_step_aside(ring, ucs_min(nap, wait->deadline - now));
+    wait->need = ring_progress(ring);
+    return 1;
+}
+
+/* Until a producer, an owner or a call has work for it */
+static void ring_thread_sleep(ring_t *ring, int must_poll)
+{
+    const struct timespec nap = {0, (long)(RING_THREAD_NAP_SEC * 1e9)};
+    ring_channel_t *channel   = ring_channel(ring);
+    struct pollfd fds[]       = {{.fd = ring->thread.wake_fd, .events = POLLIN},
+                                 {.fd = -1, .events = POLLIN}};
+    eventfd_t wakes;
+
+    if ((channel != NULL) &&
+        (ring_channel_arm(channel, &fds[1].fd) != UCS_OK)) {
+        ring_step_aside(ring, 0);
+        return;
+    }
+
+    ring->thread.is_asleep = 1;
+    pthread_mutex_unlock(&ring->lock);
+    ppoll(fds, ucs_static_array_size(fds), must_poll ? &nap : NULL, NULL);
+    eventfd_read(ring->thread.wake_fd, &wakes);
+    ring_lock(ring);
+    ring->thread.is_asleep = 0;
+}
+
+static void *ring_thread_run(void *arg)
+{
+    ring_t *ring     = arg;
+    double worked_at = 0;
+    uct_replay_need_t need;
+
+    pthread_setname_np(pthread_self(), "ucx_replay");
+    ring_lock(ring);
+    while (!ring->thread.must_stop) {
+        need = ring_progress_all(ring);
+        if (need == UCT_REPLAY_NEEDS_CPU) {
+            worked_at = ring_now();
+        }
+
+        if ((ring_now() - worked_at) < RING_THREAD_SPIN_SEC) {
+            ring_step_aside(ring, 0);
+        } else {
+            ring_thread_sleep(ring, need != UCT_REPLAY_NEEDS_NOTHING);
+        }
+    }
+
+    pthread_mutex_unlock(&ring->lock);
+    return NULL;
+}
+
+ucs_status_t ring_thread_start(ring_t *ring)
+{
+    sigset_t blocked, saved;
+    int error;
+
+    ring->thread.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (ring->thread.wake_fd < 0) {
+        return ring_error(UCS_ERR_IO_ERROR,
+                          "cannot make the thread's eventfd: %s",
+                          strerror(errno));
+    }
+
+    /* The program's signals go to the program's threads */
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &blocked, &saved);
+    error = pthread_create(&ring->thread.id, NULL, ring_thread_run, ring);
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    if (error == 0) {
+        return UCS_OK;
+    }
+
+    close(ring->thread.wake_fd);
+    ring->thread.wake_fd = -1;
+    return ring_error(UCS_ERR_IO_ERROR, "cannot start the progress thread: %s",
+                      strerror(error));
+}
+
+void ring_thread_wake(ring_t *ring)
+{
+    if (ring->thread.is_asleep) {
+        ring->thread.is_asleep = 0;
+        eventfd_write(ring->thread.wake_fd, 1);
+    }
+}
+
+void ring_thread_stop(ring_t *ring)
+{
+    if (ring->thread.wake_fd < 0) {
+        return;
+    }
+
+    ring->thread.must_stop = 1;
+    ring_thread_wake(ring);
+    pthread_mutex_unlock(&ring->lock);
+    pthread_join(ring->thread.id, NULL);
+    pthread_mutex_lock(&ring->lock);
+    close(ring->thread.wake_fd);
+    ring->thread.wake_fd = -1;
+}

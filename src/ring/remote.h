@@ -1,0 +1,158 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * Producers. Each has a window of its own on the owner's device. It puts a
+ * transfer's bytes there, and sends the order behind a fence. The owner starts
+ * that as a transfer of its own, from the window, and answers when it has
+ * ended. The answer frees that part of the window.
+ *
+ * Any change to the messages needs a new RING_WIRE_VERSION.
+ */
+
+#ifndef UCX_REPLAY_RING_REMOTE_H_
+#define UCX_REPLAY_RING_REMOTE_H_
+
+#include "internal.h"
+#include "ucs/tls_name.h"
+
+#include <ucs/async/async_fwd.h>
+
+#define RING_WIRE_VERSION 1
+
+/* Room for the transport's address and key */
+#define RING_ADDRESS_MAX 48
+#define RING_KEY_MAX     32
+
+typedef struct {
+    uint8_t bytes[RING_ADDRESS_MAX];
+} ring_address_t;
+
+typedef enum {
+    RING_MESSAGE_HELLO,
+    RING_MESSAGE_WELCOME,
+    RING_MESSAGE_REQUEST,
+    RING_MESSAGE_ANSWER
+} ring_message_id_t;
+
+typedef struct {
+    ring_address_t producer;
+    uint64_t window; /* 0 for the default */
+} ring_hello_t;
+
+typedef struct {
+    int64_t status;
+    uint64_t producer_id;
+    uint64_t depth;
+    uint64_t slot_size;
+    uint64_t window;
+    uint64_t window_address;
+    uint8_t key[RING_KEY_MAX];
+} ring_welcome_t;
+
+/* Its parts lie back to back in the window */
+typedef struct {
+    uint64_t producer_id;
+    uint64_t offset;
+    ring_order_t order;
+} ring_request_t;
+
+/* One for each request, in order */
+typedef struct {
+    uct_replay_outcome_t outcome;
+    uint32_t slot;
+} ring_answer_t;
+
+typedef struct {
+    ring_message_id_t id;
+    size_t length;
+    void (*take)(ring_t *ring,
+                 const void *message); /* which may be unaligned */
+} ring_handler_t;
+
+/* An interface of the transport, for the two kinds of message that a side takes
+ */
+typedef struct {
+    ucs_async_context_t *async;
+    uct_worker_h worker;
+    uct_iface_h iface;
+    ring_address_t address;
+    struct ring_listener {
+        ring_t *ring;
+        ring_handler_t handler;
+    } listeners[2];
+} ring_channel_t;
+
+/* Both a server and a client begin with their channel */
+static inline ring_channel_t *ring_channel(ring_t *ring)
+{
+    return (ring->server != NULL) ? (void *)ring->server : (void *)ring->client;
+}
+
+/* channel.c */
+
+/**
+ * Set up a zeroed channel, which must be closed even if this fails.
+ *
+ * @param on_error  Is given the ring.
+ */
+ucs_status_t ring_channel_open(ring_channel_t *channel, ring_t *ring,
+                               const ring_handler_t *handlers,
+                               uct_error_handler_t on_error);
+
+void ring_channel_close(ring_channel_t *channel);
+
+ucs_status_t ring_channel_connect(ring_channel_t *channel,
+                                  const ring_address_t *address,
+                                  uct_ep_h *ep_p);
+
+ucs_status_t ring_channel_send(uct_ep_h ep, ring_message_id_t id,
+                               const void *message, size_t length);
+
+/**
+ * @return UCS_OK if it is safe to sleep on the descriptor.
+ */
+ucs_status_t ring_channel_arm(ring_channel_t *channel, int *fd_p);
+
+void ring_handle_write(const ring_address_t *address, char *handle);
+
+ucs_status_t ring_handle_read(const char *handle, ring_address_t *address);
+
+/* server.c */
+
+uct_replay_need_t ring_server_progress(ring_t *ring);
+
+unsigned ring_server_count(const ring_t *ring);
+
+/**
+ * From now on, only answer the requests that have been started.
+ */
+void ring_server_shut(ring_t *ring);
+
+void ring_server_destroy(ring_t *ring);
+
+/* client.c */
+
+/**
+ * If this fails, ring->client may still be there to destroy.
+ */
+ucs_status_t
+ring_client_create(ring_t *ring, const char *handle, size_t window);
+
+/**
+ * As ring_start.
+ */
+ucs_status_t ring_client_start(ring_t *ring, ring_transfer_t *transfer);
+
+uct_replay_need_t ring_client_progress(ring_t *ring);
+
+/**
+ * Drop the link, and fail all tickets that are not complete.
+ */
+void ring_client_fail(ring_t *ring, ucs_status_t status);
+
+void ring_client_destroy(ring_t *ring);
+
+#endif

@@ -1,0 +1,258 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* A ring's lifetime */
+
+#include "config.h"
+
+#include "remote.h"
+
+#include <stdlib.h>
+
+#define RING_DEFAULT_DEPTH    2
+#define RING_DEFAULT_PATIENCE 30.0
+
+#define RING_SHARED_FIELDS \
+    (UCX_REPLAY_RING_FIELD_FLAGS | UCX_REPLAY_RING_FIELD_TRACE_FILE)
+#define RING_PRODUCER_FIELDS \
+    (RING_SHARED_FIELDS | UCX_REPLAY_RING_FIELD_WINDOW | \
+     UCX_REPLAY_RING_FIELD_PATIENCE)
+#define RING_OWNER_FIELDS RING_BITS_TO(UCX_REPLAY_RING_FIELD_SLOTS)
+
+static void ring_destroy_memories(ring_t *ring, ucs_list_link_t *list)
+{
+    ring_memory_t *memory, *next;
+
+    ucs_list_for_each_safe(memory, next, list, link) {
+        ring_memory_destroy(ring, memory);
+    }
+}
+
+/* Takes a ring in any state of construction, with no thread and no job */
+static ucs_status_t ring_destroy(ring_t *ring)
+{
+    ucs_status_t status;
+
+    if (ring->server != NULL) {
+        ring_server_destroy(ring);
+    }
+
+    if (ring->client != NULL) {
+        ring_client_destroy(ring);
+    }
+
+    ring_destroy_memories(ring, &ring->tables);
+    ring_destroy_memories(ring, &ring->host_slots);
+    ring_slots_cleanup(ring);
+    if (ring->sequence != NULL) {
+        ring->plugin->close(ring->sequence);
+    }
+
+    if (ring->md != NULL) {
+        uct_md_close(ring->md);
+    }
+
+    status = ring_trace_close(ring);
+    status = (ring->first_failure != UCS_OK) ? ring->first_failure : status;
+    pthread_mutex_destroy(&ring->lock);
+    free(ring);
+    return status;
+}
+
+static ucs_status_t ring_new(const ucx_replay_ring_params_t *params,
+                             uint64_t known_fields, ring_t **ring_p)
+{
+    const uint64_t flags = RING_PARAM(params, UCX_REPLAY_RING_FIELD_FLAGS,
+                                      flags, 0);
+    ucs_status_t status;
+    ring_t *ring;
+
+    status =
+            ring_check_bits((params != NULL) ? params->field_mask : 0, known_fields, "the ring's field_mask") ?:
+                    ring_check_bits(flags,
+                                    RING_BITS_TO(UCX_REPLAY_RING_FLAG_TIMED),
+                                    "the ring's flags");
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    ring = ring_calloc(1, sizeof(*ring), "a ring");
+    if (ring == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    ring->flags          = flags;
+    ring->patience       = UCX_REPLAY_FOREVER;
+    ring->fork_count     = ring_fork_count();
+    ring->thread.wake_fd = -1;
+    ring->trace.fd       = -1;
+    pthread_mutex_init(&ring->lock, NULL);
+    ucs_list_head_init(&ring->host_slots);
+    ucs_list_head_init(&ring->tables);
+    *ring_p = ring;
+    return UCS_OK;
+}
+
+/* Hands over a ring whose own part of the construction gave this status */
+static ucs_status_t ring_finish(ring_t *ring,
+                                const ucx_replay_ring_params_t *params,
+                                ucs_status_t status, ucx_replay_ring_h *ring_p)
+{
+    const char *trace_file = RING_PARAM(params,
+                                        UCX_REPLAY_RING_FIELD_TRACE_FILE,
+                                        trace_file, NULL);
+
+    if ((status == UCS_OK) && (trace_file != NULL)) {
+        ring->flags |= UCX_REPLAY_RING_FLAG_TIMED;
+        status       = ring_trace_open(ring, trace_file);
+    }
+
+    if ((status == UCS_OK) && (ring->flags & UCX_REPLAY_RING_FLAG_THREAD)) {
+        status = ring_thread_start(ring);
+    }
+
+    if (status != UCS_OK) {
+        ring_destroy(ring);
+        return status;
+    }
+
+    *ring_p = ring;
+    return UCS_OK;
+}
+
+static ucs_status_t
+ring_own(ring_t *ring, const ucx_replay_ring_params_t *params)
+{
+    uct_replay_sequence_params_t sequence = {
+        .device =
+                RING_PARAM(params, UCX_REPLAY_RING_FIELD_DEVICE, device, NULL) ?:
+                        "auto",
+        .on_end = ring_complete,
+        .arg    = ring};
+
+    ring->slot_size = RING_PARAM(params, UCX_REPLAY_RING_FIELD_SLOT_SIZE,
+                                 slot_size, 0);
+    ring->depth     = RING_PARAM(params, UCX_REPLAY_RING_FIELD_DEPTH, depth,
+                             (ring->slot_size > 0) ? RING_DEFAULT_DEPTH : 0);
+    if (ring->depth > UCX_REPLAY_MAX_DEPTH) {
+        return ring_error(UCS_ERR_EXCEEDS_LIMIT,
+                          "the depth is %u, and may be up to %d", ring->depth,
+                          UCX_REPLAY_MAX_DEPTH);
+    }
+
+    sequence.num_gates = ring->depth;
+    return ((ring->depth > 0) ? ring_check_length(ring->slot_size, "a slot") : UCS_OK) ?:
+                   ring_open_plugin(ring)                         ?:
+                   ring->plugin->open(&sequence, &ring->sequence) ?:
+                   ring_slots_init(ring, RING_PARAM(params,
+                                                    UCX_REPLAY_RING_FIELD_SLOTS,
+                                                    slots, NULL));
+}
+
+ucs_status_t ucx_replay_ring_create(const ucx_replay_ring_params_t *params,
+                                    ucx_replay_ring_h *ring_p)
+{
+    ucs_status_t status;
+    ring_t *ring;
+
+    status = ring_check_pointer(ring_p, "ring_p") ?:
+                     ring_new(params, RING_OWNER_FIELDS, &ring);
+    return (status == UCS_OK) ?
+                   ring_finish(ring, params, ring_own(ring, params), ring_p) :
+                   status;
+}
+
+ucs_status_t ucx_replay_ring_attach(const char *handle,
+                                    const ucx_replay_ring_params_t *params,
+                                    ucx_replay_ring_h *ring_p)
+{
+    const size_t window = RING_PARAM(params, UCX_REPLAY_RING_FIELD_WINDOW,
+                                     window, 0);
+    ucs_status_t status;
+    ring_t *ring;
+
+    status = ring_check_pointer(handle, "the handle")     ?:
+                     ring_check_pointer(ring_p, "ring_p") ?:
+                     ring_new(params, RING_PRODUCER_FIELDS, &ring);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    ring->patience = RING_PARAM(params, UCX_REPLAY_RING_FIELD_PATIENCE,
+                                patience, RING_DEFAULT_PATIENCE);
+    pthread_mutex_lock(&ring->lock);
+    status =
+            ring_check_timeout(ring->patience, "the patience") ?:
+                    ((window > 0) ? ring_check_length(window, "the window") : UCS_OK) ?:
+                    ring_open_plugin(ring) ?:
+                    ring_client_create(ring, handle, window);
+    return ring_finish(ring, params, ring_leave(ring, status), ring_p);
+}
+
+ucs_status_t ucx_replay_ring_close(ucx_replay_ring_h ring)
+{
+    ucs_status_t status;
+
+    if (ring == NULL) {
+        return UCS_OK;
+    }
+
+    status = ring_enter(ring, RING_FOR_ANY, __func__);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (ring->server != NULL) {
+        ring_server_shut(ring);
+    }
+
+    ring_thread_stop(ring);
+    if (ring_drain(ring) != UCS_OK) {
+        ring_client_fail(ring,
+                         ring_error(UCS_ERR_TIMED_OUT,
+                                    "giving up on %lu transfers: the owner has "
+                                    "completed none in %g s",
+                                    ring->issued - ring->completed,
+                                    ring->patience));
+    }
+
+    /* Tells producers of the last tickets */
+    ring_progress(ring);
+    ring_leave(ring, UCS_OK);
+    return ring_destroy(ring);
+}
+
+ucs_status_t
+ucx_replay_ring_query(ucx_replay_ring_h ring, ucx_replay_ring_attr_t *attr)
+{
+    const ucs_status_t status =
+            ring_check_pointer(attr, "attr") ?:
+                    ring_check_bits(attr->field_mask, RING_BITS_TO(UCX_REPLAY_RING_ATTR_FIELD_COUNTERS), "attr->field_mask") ?:
+                    ring_enter(ring, RING_FOR_ANY, __func__);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    ring_progress(ring);
+    RING_ATTR(attr, UCX_REPLAY_RING_ATTR_FIELD_DEVICE, device,
+              ring_device_name(ring));
+    RING_ATTR(attr, UCX_REPLAY_RING_ATTR_FIELD_DEPTH, depth, ring->depth);
+    RING_ATTR(attr, UCX_REPLAY_RING_ATTR_FIELD_SLOT_SIZE, slot_size,
+              ring->slot_size);
+    RING_ATTR(attr, UCX_REPLAY_RING_ATTR_FIELD_SLOTS, slots,
+              ring->slot_addresses);
+    if (attr->field_mask & UCX_REPLAY_RING_ATTR_FIELD_COUNTERS) {
+        attr->issued        = ring->issued;
+        attr->completed     = ring->completed;
+        attr->num_failed    = ring->num_failed;
+        attr->num_bytes     = ring->num_bytes;
+        attr->num_stalls    = ring->num_stalls;
+        attr->num_producers = (ring->server != NULL) ? ring_server_count(ring) :
+                                                       0;
+    }
+
+    return ring_leave(ring, UCS_OK);
+}

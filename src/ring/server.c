@@ -1,0 +1,399 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* The owner's side of its producers */
+
+#include "config.h"
+
+#include "remote.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A tick's rows, for the largest rows and the most of them that are in use */
+#define RING_DEFAULT_WINDOW (16 * UCS_MBYTE)
+
+typedef struct {
+    ring_request_t request;
+    ring_answer_t answer; /* UCS_INPROGRESS until its ticket is complete */
+} ring_errand_t;
+
+/* Freeing device memory would wait for the whole device, so a producer that has
+ * gone leaves this, with its window, to the next one */
+typedef struct {
+    ucs_list_link_t link;
+    uct_ep_h ep; /* NULL once the producer has gone */
+    int has_failed;
+    int owes_welcome;
+    ring_welcome_t welcome;
+    char *window;
+    size_t capacity;
+    uct_mem_h memh;
+    /* Errands are received, started and answered in turn */
+    uint64_t num_received;
+    uint64_t num_started;
+    uint64_t num_answered;
+    ring_errand_t errands[UCX_REPLAY_MAX_IN_FLIGHT];
+} ring_producer_t;
+
+struct ring_server {
+    ring_channel_t channel;
+    ucs_list_link_t producers; /* in the order of their next turns */
+    unsigned num_attached;
+    uint64_t last_id;
+    int is_shut;
+};
+
+static ring_errand_t *
+ring_producer_errand(ring_producer_t *producer, uint64_t index)
+{
+    return &producer->errands[index % UCX_REPLAY_MAX_IN_FLIGHT];
+}
+
+/* With its key goes all access by a producer that has gone */
+static void ring_producer_revoke(ring_t *ring, ring_producer_t *producer)
+{
+    if (producer->memh != NULL) {
+        uct_md_mem_dereg(ring->md, producer->memh);
+        producer->memh = NULL;
+    }
+}
+
+static void ring_producer_free_window(ring_t *ring, ring_producer_t *producer)
+{
+    if (producer->capacity > 0) {
+        ring->plugin->free(ring->sequence, producer->window,
+                           producer->capacity);
+        producer->capacity = 0;
+    }
+}
+
+static ucs_status_t
+ring_producer_open_window(ring_t *ring, ring_producer_t *producer, size_t size)
+{
+    ucs_status_t status = ring_check_length(size, "a producer's window");
+
+    ring_producer_revoke(ring, producer);
+    if ((status == UCS_OK) && (producer->capacity < size)) {
+        ring_producer_free_window(ring, producer);
+        status             = ring->plugin->alloc(ring->sequence, size,
+                                                 (void **)&producer->window);
+        producer->capacity = (status == UCS_OK) ? size : 0;
+    }
+
+    return status ?:
+                   uct_md_mem_reg(ring->md, producer->window, size, UCT_MD_MEM_ACCESS_REMOTE_PUT, &producer->memh) ?:
+                   uct_md_mkey_pack(ring->md, producer->memh,
+                                    producer->welcome.key);
+}
+
+static ring_producer_t *
+ring_server_find_place(ring_server_t *server, size_t window)
+{
+    ring_producer_t *found = NULL;
+    ring_producer_t *producer;
+
+    ucs_list_for_each(producer, &server->producers, link) {
+        if ((producer->ep == NULL) &&
+            (producer->num_answered == producer->num_received) &&
+            ((found == NULL) || (found->capacity < window))) {
+            found = producer;
+        }
+    }
+
+    if (found == NULL) {
+        found = ring_calloc(1, sizeof(*found), "a producer");
+        if (found != NULL) {
+            ucs_list_add_tail(&server->producers, &found->link);
+        }
+    }
+
+    return found;
+}
+
+static void ring_server_take_hello(ring_t *ring, const void *message)
+{
+    ring_server_t *server = ring->server;
+    ring_producer_t *producer;
+    ring_hello_t hello;
+    size_t window;
+
+    memcpy(&hello, message, sizeof(hello));
+    window   = hello.window ?: ucs_max(ring->slot_size, RING_DEFAULT_WINDOW);
+    producer = server->is_shut ? NULL : ring_server_find_place(server, window);
+    if ((producer == NULL) ||
+        (ring_channel_connect(&server->channel, &hello.producer,
+                              &producer->ep) != UCS_OK)) {
+        return;
+    }
+
+    producer->has_failed   = 0;
+    producer->owes_welcome = 1;
+    producer->welcome      = (ring_welcome_t){.producer_id = ++server->last_id,
+                                              .depth       = ring->depth,
+                                              .slot_size   = ring->slot_size};
+    producer->welcome.status =
+            (++server->num_attached > UCX_REPLAY_MAX_PRODUCERS) ?
+                    ring_error(UCS_ERR_EXCEEDS_LIMIT,
+                               "refusing a producer: the ring has %d",
+                               UCX_REPLAY_MAX_PRODUCERS) :
+                    ring_producer_open_window(ring, producer, window);
+    if (producer->welcome.status == UCS_OK) {
+        producer->welcome.window         = window;
+        producer->welcome.window_address = (uintptr_t)producer->window;
+    }
+}
+
+static void ring_server_take_request(ring_t *ring, const void *message)
+{
+    ring_producer_t *producer;
+    ring_request_t request;
+
+    memcpy(&request, message, sizeof(request));
+    ucs_list_for_each(producer, &ring->server->producers, link) {
+        if (producer->welcome.producer_id != request.producer_id) {
+            continue;
+        }
+
+        if ((producer->num_received - producer->num_answered) ==
+            UCX_REPLAY_MAX_IN_FLIGHT) {
+            producer->has_failed = ring_error(
+                    1, "dropping a producer that sent too many transfers");
+        } else {
+            ring_producer_errand(producer, producer->num_received++)->request =
+                    request;
+        }
+    }
+}
+
+static ucs_status_t
+ring_server_on_error(void *arg, uct_ep_h ep, ucs_status_t status)
+{
+    const ring_t *ring = arg;
+    ring_producer_t *producer;
+
+    ucs_list_for_each(producer, &ring->server->producers, link) {
+        producer->has_failed |= (producer->ep == ep);
+    }
+
+    return UCS_OK;
+}
+
+/* A request is input, like all that a peer sends */
+static ucs_status_t ring_producer_read_request(const ring_producer_t *producer,
+                                               const ring_request_t *request,
+                                               ring_transfer_t *transfer)
+{
+    const ring_order_t *order = &request->order;
+    const size_t window       = producer->welcome.window;
+    uint64_t offset           = request->offset;
+    int is_sound              = (offset <= window) && (order->num_parts > 0) &&
+                   (order->num_parts <= ((order->verb == RING_APPEND) ?
+                                                 UCX_REPLAY_MAX_TABLES :
+                                                 (order->verb == RING_SUBMIT)));
+    unsigned i;
+
+    *transfer = (ring_transfer_t){.order     = *order,
+                                  .stream    = UCX_REPLAY_NO_STREAM,
+                                  .is_remote = 1,
+                                  .began_at  = ring_now()};
+    for (i = 0; is_sound && (i < order->num_parts); ++i) {
+        is_sound = (order->lengths[i] > 0) &&
+                   (order->lengths[i] <= (window - offset));
+        transfer->sources[i]  = producer->window + offset;
+        offset               += order->lengths[i];
+    }
+
+    return is_sound ? UCS_OK :
+                      ring_error(UCS_ERR_INVALID_PARAM,
+                                 "a producer's request is corrupt");
+}
+
+/* Returns zero if there is none, or it has to wait */
+static int ring_producer_start_one(ring_t *ring, ring_producer_t *producer)
+{
+    ring_errand_t *errand = ring_producer_errand(producer,
+                                                 producer->num_started);
+    ring_transfer_t transfer;
+    ucs_status_t status;
+
+    if (producer->num_started == producer->num_received) {
+        return 0;
+    }
+
+    status =
+            ring_producer_read_request(producer, &errand->request, &transfer) ?:
+                    ring_start(ring, &transfer);
+    if ((status == UCS_ERR_BUSY) || (status == UCS_ERR_NO_RESOURCE)) {
+        return 0;
+    }
+
+    errand->answer = (ring_answer_t){.outcome.status = status ?: UCS_INPROGRESS,
+                                     .slot           = transfer.order.slot};
+    if (status == UCS_OK) {
+        ring_record(ring, ring->issued)->echo = &errand->answer.outcome;
+    }
+
+    ++producer->num_started;
+    return 1;
+}
+
+/* One request at a time, so that producers take the free slots in turn */
+static int ring_server_start_one(ring_t *ring)
+{
+    ring_producer_t *producer;
+
+    ucs_list_for_each(producer, &ring->server->producers, link) {
+        if (ring_producer_start_one(ring, producer)) {
+            ucs_list_del(&producer->link);
+            ucs_list_add_tail(&ring->server->producers, &producer->link);
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
+/* Returns zero if the message has to wait. One for a producer that has gone is
+ * done. */
+static int ring_producer_send(ring_producer_t *producer, ring_message_id_t id,
+                              const void *message, size_t length)
+{
+    return (producer->ep == NULL) ||
+           (ring_channel_send(producer->ep, id, message, length) !=
+            UCS_ERR_NO_RESOURCE);
+}
+
+static void ring_producer_answer(ring_t *ring, ring_producer_t *producer)
+{
+    ring_errand_t *errand;
+
+    if (producer->owes_welcome) {
+        producer->owes_welcome = !ring_producer_send(producer,
+                                                     RING_MESSAGE_WELCOME,
+                                                     &producer->welcome,
+                                                     sizeof(producer->welcome));
+    }
+
+    while (producer->num_answered < producer->num_started) {
+        errand = ring_producer_errand(producer, producer->num_answered);
+        if ((errand->answer.outcome.status == UCS_INPROGRESS) ||
+            !ring_producer_send(producer, RING_MESSAGE_ANSWER, &errand->answer,
+                                sizeof(errand->answer))) {
+            return;
+        }
+
+        ++producer->num_answered;
+    }
+}
+
+static void ring_producer_drop(ring_server_t *server, ring_producer_t *producer)
+{
+    if (producer->ep != NULL) {
+        uct_ep_destroy(producer->ep);
+        producer->ep = NULL;
+        --server->num_attached;
+    }
+}
+
+uct_replay_need_t ring_server_progress(ring_t *ring)
+{
+    ring_server_t *server = ring->server;
+    int has_worked        = (uct_iface_progress(server->channel.iface) > 0);
+    int is_owing          = 0;
+    ring_producer_t *producer;
+
+    while (!server->is_shut && ring_server_start_one(ring)) {
+        has_worked = 1;
+    }
+
+    ucs_list_for_each(producer, &server->producers, link) {
+        if (producer->has_failed) {
+            ring_producer_drop(server, producer);
+        } else if (producer->ep != NULL) {
+            /* Or a producer that has closed would go unnoticed */
+            uct_ep_check(producer->ep, 0, NULL);
+        }
+
+        ring_producer_answer(ring, producer);
+        is_owing |= producer->owes_welcome ||
+                    (producer->num_answered < producer->num_started) ||
+                    ((producer->num_started < producer->num_received) &&
+                     (ring->completed < ring->issued));
+    }
+
+    return has_worked ? UCT_REPLAY_NEEDS_CPU :
+           is_owing   ? UCT_REPLAY_NEEDS_PROGRESS :
+                        UCT_REPLAY_NEEDS_NOTHING;
+}
+
+unsigned ring_server_count(const ring_t *ring)
+{
+    return ring->server->num_attached;
+}
+
+void ring_server_shut(ring_t *ring)
+{
+    ring->server->is_shut = 1;
+}
+
+void ring_server_destroy(ring_t *ring)
+{
+    ring_server_t *server = ring->server;
+    ring_producer_t *producer, *next;
+
+    /* This destroys the endpoints, and ends the copies into the windows */
+    ring_channel_close(&server->channel);
+    ucs_list_for_each_safe(producer, next, &server->producers, link) {
+        ring_producer_revoke(ring, producer);
+        ring_producer_free_window(ring, producer);
+        free(producer);
+    }
+
+    free(server);
+    ring->server = NULL;
+}
+
+static ucs_status_t ring_server_create(ring_t *ring)
+{
+    static const ring_handler_t handlers[] = {
+        {RING_MESSAGE_HELLO, sizeof(ring_hello_t), ring_server_take_hello},
+        {RING_MESSAGE_REQUEST, sizeof(ring_request_t),
+         ring_server_take_request}};
+    ucs_status_t status;
+
+    ring->server = ring_calloc(1, sizeof(*ring->server), "serving producers");
+    if (ring->server == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    ucs_list_head_init(&ring->server->producers);
+    status = ring_channel_open(&ring->server->channel, ring, handlers,
+                               ring_server_on_error);
+    if (status != UCS_OK) {
+        ring_server_destroy(ring);
+    }
+
+    ring_thread_wake(ring);
+    return status;
+}
+
+ucs_status_t ucx_replay_ring_share(ucx_replay_ring_h ring,
+                                   char handle[UCX_REPLAY_HANDLE_SIZE])
+{
+    ucs_status_t status = ring_check_pointer(handle, "the handle") ?:
+                                  ring_enter(ring, RING_FOR_OWNER, __func__);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = (ring->server != NULL) ? UCS_OK : ring_server_create(ring);
+    if (status == UCS_OK) {
+        ring_handle_write(&ring->server->channel.address, handle);
+    }
+
+    return ring_leave(ring, status);
+}

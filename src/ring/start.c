@@ -1,0 +1,269 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Turning an owner's transfers into the jobs of its sequence */
+
+#include "config.h"
+
+#include "internal.h"
+
+_Static_assert(UCX_REPLAY_MAX_TABLES == UCT_REPLAY_GATHER_MAX_COLUMNS &&
+                       UCX_REPLAY_MAX_INDICES == UCT_REPLAY_MAX_INDICES &&
+                       UCX_REPLAY_MAX_IN_FLIGHT == UCT_REPLAY_MAX_JOBS,
+               "the header states the plugin's limits");
+
+/* Each slot has the gate of its own number */
+static ucs_status_t ring_push(ring_t *ring, ring_transfer_t *transfer,
+                              uct_replay_job_params_t job, unsigned slot)
+{
+    ucs_status_t status;
+
+    job.gate     = slot;
+    job.stream   = transfer->stream;
+    job.is_timed = transfer->order.is_timed ||
+                   (ring->flags & UCX_REPLAY_RING_FLAG_TIMED);
+
+    ring->plugin->range_push(ring->sequence,
+                             ring_verb_name(transfer->order.verb),
+                             ring->issued + 1);
+    status = ring->plugin->push(ring->sequence, &job);
+    ring->plugin->range_pop(ring->sequence);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    transfer->order.slot = slot;
+    ring_issue(ring, transfer);
+    if (slot != UCT_REPLAY_NO_GATE) {
+        ring_slots_occupy(ring, slot, ring->issued);
+    }
+
+    return UCS_OK;
+}
+
+static ucs_status_t ring_start_submit(ring_t *ring, ring_transfer_t *transfer)
+{
+    const ring_order_t *order = &transfer->order;
+    uct_replay_copy_t copy;
+    ucs_status_t status;
+    unsigned slot;
+
+    status = ring_slots_check(ring, order->slot, order->lengths[0]) ?:
+                     ring_slots_choose(ring, order->slot, &slot);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    copy = (uct_replay_copy_t){(uintptr_t)ring->slot_addresses[slot],
+                               (uintptr_t)transfer->sources[0],
+                               order->lengths[0]};
+    return ring_push(ring, transfer,
+                     (uct_replay_job_params_t){.copies     = &copy,
+                                               .num_copies = 1},
+                     slot);
+}
+
+static ucs_status_t ring_order_tables(ring_t *ring, const ring_order_t *order,
+                                      ring_table_t **tables)
+{
+    ucs_status_t status = UCS_OK;
+    unsigned i;
+
+    for (i = 0; (i < order->num_parts) && (status == UCS_OK); ++i) {
+        status = ring_table_get(ring, order->tables[i], &tables[i]);
+    }
+
+    return status;
+}
+
+/* Of one column against those before it, while their places are still offsets
+ */
+static ucs_status_t ring_gather_check_apart(const uct_replay_gather_t *gather,
+                                            const ring_order_t *order,
+                                            unsigned last)
+{
+    const uint64_t start = gather->columns[last].dst;
+    unsigned i;
+
+    for (i = 0; i < last; ++i) {
+        if ((gather->columns[i].dst < (start + order->lengths[last])) &&
+            (start < (gather->columns[i].dst + order->lengths[i]))) {
+            return ring_error(
+                    UCS_ERR_INVALID_PARAM,
+                    "the rows of tables %u and %u overlap in the slot",
+                    order->tables[i], order->tables[last]);
+        }
+    }
+
+    return UCS_OK;
+}
+
+/* Gives each table's rows their offset in the slot, and the order their length
+ */
+static ucs_status_t
+ring_gather_lay_out(const ring_t *ring, ring_transfer_t *transfer,
+                    ring_table_t *const *tables, uct_replay_gather_t *gather)
+{
+    const ring_selection_t *selection = &transfer->selection;
+    ring_order_t *order               = &transfer->order;
+    ucs_status_t status               = UCS_OK;
+    size_t offset, end = 0;
+    unsigned i;
+
+    for (i = 0; (i < order->num_parts) && (status == UCS_OK); ++i) {
+        if (tables[i]->num_rows != gather->num_rows) {
+            return ring_error(
+                    UCS_ERR_INVALID_PARAM,
+                    "tables %u and %u share indices, but have %u and %zu rows",
+                    tables[0]->id, tables[i]->id, gather->num_rows,
+                    tables[i]->num_rows);
+        }
+
+        offset            = (selection->offsets != NULL) ?
+                                    selection->offsets[i] :
+                                    (ucs_div_round_up(end, UCX_REPLAY_TABLE_ALIGN) *
+                          UCX_REPLAY_TABLE_ALIGN);
+        order->lengths[i] = ring_product(selection->num_indices *
+                                                 selection->run_length,
+                                         tables[i]->row_size);
+        if (__builtin_add_overflow(offset, order->lengths[i], &end)) {
+            end = SIZE_MAX;
+        }
+
+        gather->columns[i] = (uct_replay_column_t){
+            offset, (uintptr_t)tables[i]->memory.address, tables[i]->row_size};
+        status = ring_slots_check(ring, order->slot, end) ?:
+                         ring_gather_check_apart(gather, order, i);
+    }
+
+    return status;
+}
+
+static ucs_status_t ring_start_gather(ring_t *ring, ring_transfer_t *transfer,
+                                      ring_table_t *const *tables)
+{
+    const ring_selection_t *selection = &transfer->selection;
+    uct_replay_gather_t gather = {.indices     = (uintptr_t)selection->indices,
+                                  .index_size  = selection->index_size,
+                                  .count       = selection->num_indices,
+                                  .run_length  = selection->run_length,
+                                  .num_rows    = tables[0]->num_rows,
+                                  .num_columns = transfer->order.num_parts};
+    ucs_status_t status;
+    unsigned slot, i;
+
+    if ((selection->run_length == 0) ||
+        (selection->run_length > gather.num_rows)) {
+        return ring_error(
+                UCS_ERR_OUT_OF_RANGE,
+                "a run has %zu rows, and must have from 1 to the table's %u",
+                selection->run_length, gather.num_rows);
+    }
+
+    status = ring_gather_lay_out(ring, transfer, tables, &gather) ?:
+                     ring_slots_choose(ring, transfer->order.slot, &slot);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    for (i = 0; i < gather.num_columns; ++i) {
+        gather.columns[i].dst += (uintptr_t)ring->slot_addresses[slot];
+    }
+
+    return ring_push(ring, transfer,
+                     (uct_replay_job_params_t){.gather = &gather}, slot);
+}
+
+static ucs_status_t ring_append_check(const ring_order_t *order,
+                                      ring_table_t *const *tables,
+                                      unsigned part)
+{
+    const size_t num_rows     = order->lengths[0] / tables[0]->row_size;
+    const size_t length       = order->lengths[part];
+    const ring_table_t *table = tables[part];
+    unsigned i;
+
+    if (((length % table->row_size) != 0) || (length > table->memory.length)) {
+        return ring_error(
+                UCS_ERR_OUT_OF_RANGE,
+                "cannot append %zu bytes to table %u, which takes up to %zu "
+                "whole rows of %zu",
+                length, table->id, table->num_rows, table->row_size);
+    }
+
+    if ((length / table->row_size) != num_rows) {
+        return ring_error(
+                UCS_ERR_OUT_OF_RANGE,
+                "an append has %zu rows for table %u, but %zu for table %u",
+                num_rows, tables[0]->id, length / table->row_size, table->id);
+    }
+
+    for (i = 0; i < part; ++i) {
+        if (tables[i] == table) {
+            return ring_error(UCS_ERR_INVALID_PARAM,
+                              "an append names table %u twice", table->id);
+        }
+    }
+
+    return UCS_OK;
+}
+
+/* Returns the number of copies: two if the rows wrap */
+static unsigned ring_append_copies(const ring_table_t *table,
+                                   const void *source, size_t length,
+                                   uct_replay_copy_t *copies)
+{
+    const uint64_t start = (uintptr_t)table->memory.address;
+    const size_t offset  = (table->num_issued % table->num_rows) *
+                          table->row_size;
+    const size_t first = ucs_min(length, table->memory.length - offset);
+
+    copies[0] = (uct_replay_copy_t){start + offset, (uintptr_t)source, first};
+    copies[1] = (uct_replay_copy_t){start, (uintptr_t)source + first,
+                                    length - first};
+    return 1 + (first < length);
+}
+
+static ucs_status_t ring_start_append(ring_t *ring, ring_transfer_t *transfer,
+                                      ring_table_t *const *tables)
+{
+    const ring_order_t *order = &transfer->order;
+    uct_replay_copy_t copies[UCT_REPLAY_MAX_JOB_COPIES];
+    uct_replay_job_params_t job = {.copies = copies};
+    ucs_status_t status;
+    unsigned i;
+
+    for (i = 0; i < order->num_parts; ++i) {
+        status = ring_append_check(order, tables, i);
+        if (status != UCS_OK) {
+            return status;
+        }
+
+        job.num_copies += ring_append_copies(tables[i], transfer->sources[i],
+                                             order->lengths[i],
+                                             &copies[job.num_copies]);
+    }
+
+    status = ring_push(ring, transfer, job, UCT_REPLAY_NO_GATE);
+    for (i = 0; (i < order->num_parts) && (status == UCS_OK); ++i) {
+        tables[i]->num_issued += order->lengths[i] / tables[i]->row_size;
+    }
+
+    return status;
+}
+
+ucs_status_t ring_start(ring_t *ring, ring_transfer_t *transfer)
+{
+    ring_table_t *tables[UCX_REPLAY_MAX_TABLES];
+
+    if (transfer->order.verb == RING_SUBMIT) {
+        return ring_start_submit(ring, transfer);
+    }
+
+    return ring_order_tables(ring, &transfer->order, tables) ?:
+                   (transfer->order.verb == RING_GATHER) ?
+                   ring_start_gather(ring, transfer, tables) :
+                   ring_start_append(ring, transfer, tables);
+}

@@ -1,0 +1,216 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Tickets: issuing, completing and waiting for them */
+
+#include "config.h"
+
+#include "internal.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+_Static_assert((int)UCX_REPLAY_PATH_DMA == UCT_REPLAY_PATH_DMA &&
+                       (int)UCX_REPLAY_PATH_KERNEL == UCT_REPLAY_PATH_KERNEL &&
+                       (int)UCX_REPLAY_PATH_STAGED == UCT_REPLAY_PATH_STAGED &&
+                       (int)UCX_REPLAY_PATH_CPU == UCT_REPLAY_PATH_CPU,
+               "the plugin's paths are passed on as they are");
+
+void ring_issue(ring_t *ring, const ring_transfer_t *transfer)
+{
+    ring_record_t *record = ring_record(ring, ++ring->issued);
+
+    if (record->outcome.status != UCS_OK) {
+        ring->last_lost_failure  = ring->issued - UCX_REPLAY_HISTORY;
+        ring->first_lost_failure = ring->first_lost_failure ?:
+                                           ring->last_lost_failure;
+    }
+
+    *record = (ring_record_t){
+        .order           = transfer->order,
+        .outcome.status  = UCS_INPROGRESS,
+        .is_remote       = transfer->is_remote,
+        .thread_id       = (ring->trace.fd >= 0) ? syscall(SYS_gettid) : 0,
+        .submit_time     = transfer->began_at,
+        .submit_duration = ring_now() - transfer->began_at};
+}
+
+void ring_complete(void *arg, const uct_replay_outcome_t *outcome)
+{
+    ring_t *ring          = arg;
+    ring_record_t *record = ring_record(ring, ++ring->completed);
+
+    record->outcome = *outcome;
+    if (outcome->status != UCS_OK) {
+        ring->first_failure = ring->first_failure ?: outcome->status;
+        ++ring->num_failed;
+    } else {
+        record->outcome.paths |= record->is_remote ? UCX_REPLAY_PATH_REMOTE : 0;
+        ring->num_bytes       += ring_order_bytes(&record->order);
+        if (record->order.verb == RING_APPEND) {
+            ring_table_commit(ring, &record->order);
+        }
+    }
+
+    if (record->echo != NULL) {
+        *record->echo = record->outcome;
+    }
+
+    if (ring->trace.fd >= 0) {
+        ring_trace_write(ring, ring->completed);
+    }
+}
+
+static ucs_status_t
+ring_ticket_check(const ring_t *ring, ucx_replay_ticket_t ticket)
+{
+    return ((ticket > 0) && (ticket <= ring->issued)) ?
+                   UCS_OK :
+                   ring_error(UCS_ERR_INVALID_PARAM,
+                              "ticket %lu was never issued; the newest is %lu",
+                              ticket, ring->issued);
+}
+
+static int ring_ticket_is_known(const ring_t *ring, ucx_replay_ticket_t ticket)
+{
+    return (ring->issued - ticket) < UCX_REPLAY_HISTORY;
+}
+
+static ucs_status_t ring_ticket_forgotten(ucx_replay_ticket_t ticket)
+{
+    return ring_error(UCS_ERR_NO_ELEM,
+                      "ticket %lu is older than the last %d, and "
+                      "what became of it is not known",
+                      ticket, UCX_REPLAY_HISTORY);
+}
+
+static ucs_status_t ring_ticket_status(ring_t *ring, ucx_replay_ticket_t ticket)
+{
+    if (ring_ticket_is_known(ring, ticket)) {
+        return ring_record(ring, ticket)->outcome.status;
+    }
+
+    return ((ticket >= ring->first_lost_failure) &&
+            (ticket <= ring->last_lost_failure)) ?
+                   ring_ticket_forgotten(ticket) :
+                   UCS_OK;
+}
+
+/* Returns zero if the time ran out */
+static int ring_reach(ring_t *ring, ucx_replay_ticket_t ticket, double timeout)
+{
+    ring_wait_t wait = ring_wait_begin(ring, timeout);
+
+    while ((ring->completed < ticket) && ring_pause(ring, &wait)) {
+    }
+
+    return ring->completed >= ticket;
+}
+
+ucs_status_t ring_drain(ring_t *ring)
+{
+    const ucx_replay_ticket_t last = ring->issued;
+
+    while (ring->completed < last) {
+        if (!ring_reach(ring, ring->completed + 1, ring->patience)) {
+            return UCS_ERR_TIMED_OUT;
+        }
+    }
+
+    return UCS_OK;
+}
+
+static void ring_record_describe(const ring_record_t *record,
+                                 ucx_replay_ticket_attr_t *attr)
+{
+    const ring_order_t *order = &record->order;
+
+    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_SLOT, slot, order->slot);
+    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_BYTES, bytes,
+              ring_order_bytes(order));
+    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_METADATA, tick, order->tick);
+    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_METADATA, seed, order->seed);
+    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_METADATA, sample_count,
+              order->sample_count);
+    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_SUBMIT_TIME, submit_time,
+              record->submit_time);
+    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_SUBMIT_DURATION,
+              submit_duration, record->submit_duration);
+    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_DEVICE_TIME, device_time,
+              record->outcome.start_time);
+    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_DEVICE_DURATION,
+              device_duration, record->outcome.duration);
+    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_PATH, path,
+              record->outcome.paths);
+}
+
+static ucs_status_t ring_ticket_query(ring_t *ring, ucx_replay_ticket_t ticket,
+                                      ucx_replay_ticket_attr_t *attr)
+{
+    ring_progress(ring);
+    if ((attr != NULL) && !ring_ticket_is_known(ring, ticket)) {
+        return ring_ticket_forgotten(ticket);
+    }
+
+    if (attr != NULL) {
+        ring_record_describe(ring_record(ring, ticket), attr);
+    }
+
+    return ring_ticket_status(ring, ticket);
+}
+
+ucs_status_t ucx_replay_ticket_query(ucx_replay_ring_h ring,
+                                     ucx_replay_ticket_t ticket,
+                                     ucx_replay_ticket_attr_t *attr)
+{
+    return ring_check_bits((attr != NULL) ? attr->field_mask : 0, RING_BITS_TO(UCX_REPLAY_TICKET_ATTR_FIELD_PATH), "attr->field_mask") ?:
+                   ring_enter(ring, RING_FOR_ANY, __func__) ?:
+                                                              ring_leave(ring,
+                              ring_ticket_check(ring, ticket) ?:
+                                                                                 ring_ticket_query(ring, ticket, attr));
+}
+
+static ucs_status_t
+ring_ticket_wait(ring_t *ring, ucx_replay_ticket_t ticket, double timeout)
+{
+    return ring_reach(ring, ticket, timeout) ?
+                   ring_ticket_status(ring, ticket) :
+                   UCS_ERR_TIMED_OUT;
+}
+
+ucs_status_t ucx_replay_ticket_wait(ucx_replay_ring_h ring,
+                                    ucx_replay_ticket_t ticket, double timeout)
+{
+    return ring_check_timeout(timeout, "the time-out")      ?:
+                   ring_enter(ring, RING_FOR_ANY, __func__) ?:
+                                                              ring_leave(ring,
+                              ring_ticket_check(ring, ticket) ?:
+                                                                                 ring_ticket_wait(ring, ticket, timeout));
+}
+
+static ucs_status_t
+ring_stream_wait(ring_t *ring, ucx_replay_ticket_t ticket, void *stream)
+{
+    ring_wait_t wait = ring_wait_begin(ring, UCX_REPLAY_FOREVER);
+    ucs_status_t status;
+
+    while ((status = ring->plugin->await(ring->sequence, ticket, stream)) ==
+           UCS_INPROGRESS) {
+        ring_pause(ring, &wait);
+    }
+
+    return ((status == UCS_OK) && (ticket <= ring->completed)) ?
+                   ring_ticket_status(ring, ticket) :
+                   status;
+}
+
+ucs_status_t ucx_replay_stream_wait(ucx_replay_ring_h ring,
+                                    ucx_replay_ticket_t ticket, void *stream)
+{
+    return ring_enter(ring, RING_FOR_OWNER, __func__) ?:
+                                                        ring_leave(ring,
+                              ring_ticket_check(ring, ticket) ?:
+                                                                           ring_stream_wait(ring, ticket, stream));
+}

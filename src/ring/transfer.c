@@ -1,0 +1,244 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* The calls that start transfers: reading their arguments, and waiting for room
+ */
+
+#include "config.h"
+
+#include "remote.h"
+
+#define RING_COPY_FIELDS   RING_BITS_TO(UCX_REPLAY_TRANSFER_FIELD_METADATA)
+#define RING_GATHER_FIELDS RING_BITS_TO(UCX_REPLAY_TRANSFER_FIELD_OFFSETS)
+
+static ucs_status_t
+ring_transfer_init(ring_transfer_t *transfer, ring_verb_t verb, unsigned slot,
+                   const ucx_replay_transfer_params_t *params)
+{
+    const uint64_t fields = (params != NULL) ? params->field_mask : 0;
+    const uint64_t flags  = RING_PARAM(params, UCX_REPLAY_TRANSFER_FIELD_FLAGS,
+                                       flags, 0);
+
+    *transfer = (ring_transfer_t){
+        .order    = {.verb     = verb,
+                     .slot     = slot,
+                     .is_timed = !!(flags & UCX_REPLAY_TRANSFER_FLAG_TIMED)},
+        .stream   = RING_PARAM(params, UCX_REPLAY_TRANSFER_FIELD_STREAM, stream,
+                               UCX_REPLAY_NO_STREAM),
+        .began_at = ring_now()};
+    if (fields & UCX_REPLAY_TRANSFER_FIELD_METADATA) {
+        transfer->order.tick         = params->tick;
+        transfer->order.seed         = params->seed;
+        transfer->order.sample_count = params->sample_count;
+    }
+
+    return ring_check_bits(fields, (verb == RING_GATHER) ? RING_GATHER_FIELDS : RING_COPY_FIELDS, "the transfer's field_mask") ?:
+                   ring_check_bits(flags, UCX_REPLAY_TRANSFER_FLAG_TIMED, "the transfer's flags") ?:
+                   ring_check_timeout(
+                           RING_PARAM(params, UCX_REPLAY_TRANSFER_FIELD_TIMEOUT,
+                                      timeout, 0),
+                           "the time-out");
+}
+
+static ucs_status_t ring_transfer_set_tables(ring_transfer_t *transfer,
+                                             const ucx_replay_table_t *tables,
+                                             unsigned num_tables)
+{
+    unsigned i;
+
+    if ((num_tables == 0) || (num_tables > UCX_REPLAY_MAX_TABLES)) {
+        return ring_error(UCS_ERR_INVALID_PARAM,
+                          "a transfer takes from 1 to %d tables, and not %u",
+                          UCX_REPLAY_MAX_TABLES, num_tables);
+    }
+
+    for (i = 0; (i < num_tables) && (tables != NULL); ++i) {
+        transfer->order.tables[i] = tables[i];
+    }
+
+    transfer->order.num_parts = num_tables;
+    return ring_check_pointer(tables, "the list of tables");
+}
+
+static ucs_status_t ring_transfer_set_sources(ring_transfer_t *transfer,
+                                              const void *const *sources,
+                                              const size_t *lengths)
+{
+    ucs_status_t status =
+            ring_check_pointer((const void *)sources, "the list of sources") ?:
+                    ring_check_pointer(lengths, "the list of lengths");
+    unsigned i;
+
+    for (i = 0; (i < transfer->order.num_parts) && (status == UCS_OK); ++i) {
+        transfer->sources[i]       = sources[i];
+        transfer->order.lengths[i] = lengths[i];
+        status = ring_check_range(sources[i], lengths[i], "the source");
+    }
+
+    return status;
+}
+
+static ucs_status_t ring_transfer_try(ring_t *ring, ring_transfer_t *transfer)
+{
+    ucs_status_t status = UCS_OK;
+    unsigned i;
+
+    for (i = 0; (i < transfer->order.num_parts) &&
+                (transfer->sources[i] != NULL) && (status == UCS_OK);
+         ++i) {
+        status = ring_memory_check_source(ring, transfer->sources[i],
+                                          transfer->order.lengths[i]);
+    }
+
+    return status                         ?:
+                   (ring->client != NULL) ? ring_client_start(ring, transfer) :
+                                            ring_start(ring, transfer);
+}
+
+static ucs_status_t ring_transfer_refuse_busy(const ring_t *ring, unsigned slot)
+{
+    return (slot == UCX_REPLAY_ANY_SLOT) ?
+                   ring_error(UCS_ERR_BUSY,
+                              "all %u slots are still in use; release one",
+                              ring->depth) :
+                   ring_error(
+                           UCS_ERR_BUSY,
+                           "slot %u is still in use, with ticket %lu; release it",
+                           slot, ring->slots[slot].ticket);
+}
+
+static ucs_status_t
+ring_transfer_start(ring_t *ring, ring_transfer_t *transfer,
+                    const ucx_replay_transfer_params_t *params)
+{
+    const double timeout = RING_PARAM(params, UCX_REPLAY_TRANSFER_FIELD_TIMEOUT,
+                                      timeout, -1);
+    ucs_status_t status;
+    ring_wait_t wait;
+
+    wait = ring_wait_begin(ring, (timeout < 0) ? UCX_REPLAY_FOREVER : timeout);
+    status            = ring_transfer_try(ring, transfer);
+    ring->num_stalls += (status == UCS_ERR_NO_RESOURCE) ||
+                        ((status == UCS_ERR_BUSY) && (timeout >= 0));
+
+    while ((status == UCS_ERR_NO_RESOURCE) || (status == UCS_ERR_BUSY)) {
+        if ((status == UCS_ERR_BUSY) && (timeout < 0)) {
+            return ring_transfer_refuse_busy(ring, transfer->order.slot);
+        }
+
+        if (!ring_pause(ring, &wait)) {
+            return UCS_ERR_TIMED_OUT;
+        }
+
+        status = ring_transfer_try(ring, transfer);
+    }
+
+    return status;
+}
+
+static ucs_status_t
+ring_transfer_run(ring_t *ring, ring_transfer_t *transfer,
+                  const ucx_replay_transfer_params_t *params,
+                  ucx_replay_ticket_t *ticket_p)
+{
+    const ring_verb_t verb = transfer->order.verb;
+    ucs_status_t status;
+
+    status = ring_enter(ring,
+                        (verb == RING_GATHER) ? RING_FOR_OWNER : RING_FOR_ANY,
+                        ring_verb_name(verb));
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_transfer_start(ring, transfer, params);
+    if ((status == UCS_OK) && (ticket_p != NULL)) {
+        *ticket_p = ring->issued;
+    }
+
+    if (ring->thread.is_asleep &&
+        ((ring->client != NULL) ||
+         (ring_progress(ring) != UCT_REPLAY_NEEDS_NOTHING))) {
+        ring_thread_wake(ring);
+    }
+
+    return ring_leave(ring, status);
+}
+
+ucs_status_t ucx_replay_submit(ucx_replay_ring_h ring, unsigned slot,
+                               const void *source, size_t length,
+                               const ucx_replay_transfer_params_t *params,
+                               ucx_replay_ticket_t *ticket_p)
+{
+    ring_transfer_t transfer;
+    const ucs_status_t status = ring_transfer_init(&transfer, RING_SUBMIT, slot,
+                                                   params);
+
+    transfer.order.num_parts = 1;
+    return status                                                         ?:
+                   ring_transfer_set_sources(&transfer, &source, &length) ?:
+                   ring_transfer_run(ring, &transfer, params, ticket_p);
+}
+
+ucs_status_t ucx_replay_append(ucx_replay_ring_h ring,
+                               const ucx_replay_table_t *tables,
+                               unsigned num_tables, const void *const *sources,
+                               const size_t *lengths,
+                               const ucx_replay_transfer_params_t *params,
+                               ucx_replay_ticket_t *ticket_p)
+{
+    ring_transfer_t transfer;
+
+    return ring_transfer_init(&transfer, RING_APPEND, UCX_REPLAY_ANY_SLOT, params) ?:
+                   ring_transfer_set_tables(&transfer, tables, num_tables) ?:
+                   ring_transfer_set_sources(&transfer, sources, lengths)  ?:
+                   ring_transfer_run(ring, &transfer, params, ticket_p);
+}
+
+static ucs_status_t ring_selection_check(const ring_selection_t *selection)
+{
+    if ((selection->index_size != sizeof(uint32_t)) &&
+        (selection->index_size != sizeof(uint64_t))) {
+        return ring_error(UCS_ERR_INVALID_PARAM,
+                          "an index has 4 or 8 bytes, and not %zu",
+                          selection->index_size);
+    }
+
+    if (((uintptr_t)selection->indices % selection->index_size) != 0) {
+        return ring_error(UCS_ERR_INVALID_PARAM,
+                          "the indices at %p are not aligned to their size",
+                          selection->indices);
+    }
+
+    if ((selection->num_indices == 0) ||
+        (selection->num_indices > UCX_REPLAY_MAX_INDICES)) {
+        return ring_error(UCS_ERR_INVALID_PARAM,
+                          "a gather takes from 1 to %lu indices, and not %zu",
+                          UCX_REPLAY_MAX_INDICES, selection->num_indices);
+    }
+
+    return ring_check_pointer(selection->indices, "the list of indices");
+}
+
+ucs_status_t ucx_replay_gather(ucx_replay_ring_h ring, unsigned slot,
+                               const ucx_replay_table_t *tables,
+                               unsigned num_tables, const void *indices,
+                               size_t index_size, size_t num_indices,
+                               const ucx_replay_transfer_params_t *params,
+                               ucx_replay_ticket_t *ticket_p)
+{
+    ring_transfer_t transfer;
+    const ucs_status_t status = ring_transfer_init(&transfer, RING_GATHER, slot,
+                                                   params);
+
+    transfer.selection = (ring_selection_t){
+        indices, index_size, num_indices,
+        RING_PARAM(params, UCX_REPLAY_TRANSFER_FIELD_RUN_LENGTH, run_length, 1),
+        RING_PARAM(params, UCX_REPLAY_TRANSFER_FIELD_OFFSETS, offsets, NULL)};
+    return status                                                          ?:
+                   ring_transfer_set_tables(&transfer, tables, num_tables) ?:
+                   ring_selection_check(&transfer.selection)               ?:
+                   ring_transfer_run(ring, &transfer, params, ticket_p);
+}

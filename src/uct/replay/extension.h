@@ -1,0 +1,122 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * What UCT cannot say: make a stream wait, time a batch, gather by index. This
+ * serves libucx_replay of the same release, and is no public API. Any change
+ * here, or in the two engine headers, needs a new version.
+ *
+ * A sequence carries out jobs on one device, one after another. They are
+ * numbered from 1. A gate is a point in a stream of the program's, behind which
+ * a job waits. After a failure of the driver, every later job fails too.
+ *
+ * A sequence belongs to one thread at a time, and logs its own errors.
+ */
+
+#ifndef UCT_REPLAY_EXTENSION_H_
+#define UCT_REPLAY_EXTENSION_H_
+
+#include "uct/engine/copy.h"
+#include "uct/engine/gather.h"
+
+#include <uct/api/uct.h>
+
+#define UCT_REPLAY_EXTENSION_VERSION 1
+
+/* Unfinished at one time */
+#define UCT_REPLAY_MAX_JOBS 128
+
+#define UCT_REPLAY_MAX_JOB_COPIES (2 * UCT_REPLAY_GATHER_MAX_COLUMNS)
+#define UCT_REPLAY_MAX_INDICES    (1u << 20)
+
+#define UCT_REPLAY_NO_GATE   UINT_MAX
+#define UCT_REPLAY_NO_STREAM ((void *)-1)
+
+enum {
+    UCT_REPLAY_PATH_DMA    = UCS_BIT(0),
+    UCT_REPLAY_PATH_KERNEL = UCS_BIT(1),
+    UCT_REPLAY_PATH_STAGED = UCS_BIT(2),
+    UCT_REPLAY_PATH_CPU    = UCS_BIT(3)
+};
+
+typedef struct uct_replay_sequence uct_replay_sequence_t;
+
+/* Times are in seconds, on CLOCK_MONOTONIC, and zero unless the job was timed
+ */
+typedef struct {
+    ucs_status_t status;
+    unsigned paths;
+    double start_time;
+    double duration;
+} uct_replay_outcome_t;
+
+typedef struct {
+    const char *device;
+    unsigned num_gates;
+    /* Called by progress, for each job in turn. It must not call back. */
+    void (*on_end)(void *arg, const uct_replay_outcome_t *outcome);
+    void *arg;
+} uct_replay_sequence_params_t;
+
+/* Either copies or a gather, of at least one byte each */
+typedef struct {
+    const uct_replay_copy_t *copies;
+    unsigned num_copies;
+    /* Has no verdict. Indices in host memory are read before push returns. */
+    const uct_replay_gather_t *gather;
+    unsigned gate;
+    void *stream; /* whose work so far comes first */
+    int is_timed;
+} uct_replay_job_params_t;
+
+/* What a sequence needs from its owner, least first */
+typedef enum {
+    UCT_REPLAY_NEEDS_NOTHING, /* the device has all that is unfinished */
+    UCT_REPLAY_NEEDS_PROGRESS,
+    UCT_REPLAY_NEEDS_CPU /* progress copies, so do not pause */
+} uct_replay_need_t;
+
+typedef struct {
+    uct_component_h component;
+
+    ucs_status_t (*open)(const uct_replay_sequence_params_t *params,
+                         uct_replay_sequence_t **sequence_p);
+    /* Every job has ended */
+    void (*close)(uct_replay_sequence_t *sequence);
+    const char *(*device_name)(const uct_replay_sequence_t *sequence);
+
+    ucs_status_t (*alloc)(uct_replay_sequence_t *sequence, size_t length,
+                          void **address_p);
+    void (*free)(uct_replay_sequence_t *sequence, void *address, size_t length);
+    /* Check that a range is in host memory or in the device's. Without a GPU,
+     * those are one. */
+    ucs_status_t (*locate)(uct_replay_sequence_t *sequence, const char *what,
+                           const void *address, size_t length,
+                           int must_be_on_device, int *is_host_p);
+
+    /* UCS_ERR_NO_RESOURCE until an earlier job has ended */
+    ucs_status_t (*push)(uct_replay_sequence_t *sequence,
+                         const uct_replay_job_params_t *params);
+    uct_replay_need_t (*progress)(uct_replay_sequence_t *sequence);
+
+    /* Both return UCS_INPROGRESS if progress must first get on with a job. To
+     * hold a gate is to move it to the present end of a stream. */
+    ucs_status_t (*hold_gate)(uct_replay_sequence_t *sequence, unsigned gate,
+                              void *stream);
+    ucs_status_t (*await)(uct_replay_sequence_t *sequence, uint64_t job,
+                          void *stream);
+
+    /* For a profiler, from any thread at any time. The name is a constant. */
+    void (*range_push)(const uct_replay_sequence_t *sequence, const char *name,
+                       uint64_t number);
+    void (*range_pop)(const uct_replay_sequence_t *sequence);
+} uct_replay_extension_t;
+
+/**
+ * @return NULL if the plugin has another version, or stays out of this UCX.
+ */
+const uct_replay_extension_t *uct_replay_extension(unsigned version);
+
+#endif
