@@ -130,13 +130,15 @@ kernel_sources = \
     src/uct/engine/copy.h \
     src/uct/engine/gather.h
 
-$(kernel_image): $(kernel_sources) Makefile
-	@$(MKDIR_P) $(@D)
 if HAVE_NVCC
-	$(AM_V_GEN)$(NVCC) $(NVCC_FLAGS) $(NVCC_ARCHS) -I$(srcdir)/src -fatbin $< -o $@
+make_fatbin = $(AM_V_GEN)$(MKDIR_P) $(@D) && \
+    $(NVCC) $(NVCC_FLAGS) $(NVCC_ARCHS) -I$(srcdir)/src -fatbin $< -o $@
 else
-	$(AM_V_GEN): > $@
+make_fatbin = $(AM_V_GEN)$(MKDIR_P) $(@D) && : > $@
 endif
+
+$(kernel_image): $(kernel_sources) Makefile
+	$(make_fatbin)
 
 src/uct/cuda_copy/kernel_image.lo: $(kernel_image)
 

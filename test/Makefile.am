@@ -4,6 +4,7 @@ double_ldflags = $(AM_LDFLAGS) -module -rpath /nowhere
 check_LTLIBRARIES = \
     test/libcuda.la \
     test/libnewer_ucx.la \
+    test/libprofiler.la \
     test/libstats_ucx.la \
     test/libuct_rivals.la
 
@@ -20,6 +21,10 @@ test_libcuda_la_SOURCES  = \
 test_libnewer_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -DOTHER_UCX_IS_NEWER
 test_libnewer_ucx_la_LDFLAGS  = $(double_ldflags)
 test_libnewer_ucx_la_SOURCES  = test/double/other_ucx.c
+
+test_libprofiler_la_CPPFLAGS = $(AM_CPPFLAGS) $(NVTX_CPPFLAGS)
+test_libprofiler_la_LDFLAGS  = $(double_ldflags)
+test_libprofiler_la_SOURCES  = test/double/profiler.c
 
 # test_layouts.py reads our declarations from the DWARF of this one.
 test_libstats_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -g -fno-eliminate-unused-debug-types
@@ -59,7 +64,8 @@ test_mpi_collectives_LDADD    = $(MPI_LIBS)
 test_mpi_collectives_SOURCES  = examples/replay.c test/mpi/collectives.c
 
 test_ucx_replay_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -DHAVE_CUDA_KERNELS=$(have_kernels)
-test_ucx_replay_test_LDADD    = $(GTEST_LIBS) -lucp -luct -lucs -lucm -lrt
+test_ucx_replay_test_LDFLAGS  = $(AM_LDFLAGS) -no-install
+test_ucx_replay_test_LDADD    = src/libucx_replay.la $(GTEST_LIBS) -lucp -luct -lucs -lucm -lrt
 test_ucx_replay_test_SOURCES  = \
     src/uct/cuda_copy/driver.c \
     test/gtest/buffer.cc \
@@ -75,6 +81,8 @@ test_ucx_replay_test_SOURCES  = \
     test/gtest/partner.h \
     test/gtest/raw_peer.cc \
     test/gtest/raw_peer.h \
+    test/gtest/ring_fixture.cc \
+    test/gtest/ring_fixture.h \
     test/gtest/sleeper.h \
     test/gtest/test_bad_input.cc \
     test/gtest/test_crowd.cc \
@@ -93,6 +101,12 @@ test_ucx_replay_test_SOURCES  = \
     test/gtest/test_pins.cc \
     test/gtest/test_property.cc \
     test/gtest/test_revoking.cc \
+    test/gtest/test_ring.cc \
+    test/gtest/test_ring_consumer.cc \
+    test/gtest/test_ring_faults.cc \
+    test/gtest/test_ring_order.cc \
+    test/gtest/test_ring_producers.cc \
+    test/gtest/test_ring_tables.cc \
     test/gtest/test_rma.cc \
     test/gtest/test_ucp.cc \
     test/gtest/test_ucp_faults.cc \
@@ -100,9 +114,19 @@ test_ucx_replay_test_SOURCES  = \
     test/gtest/test_wire.cc \
     test/gtest/ucp_fixture.h
 
+consumer_image = test/gtest/consumer.fatbin
+
+$(consumer_image): test/gtest/consumer.cu Makefile
+	$(make_fatbin)
+
+# By a pattern, as a rule for the object's own name would replace Automake's.
+$(filter %ring_consumer.$(OBJEXT),$(test_ucx_replay_test_OBJECTS)): $(consumer_image)
+
 check-programs: all $(check_LTLIBRARIES) $(check_PROGRAMS) $(check_DATA)
 
+# Before it is installed, the benchmark runs from .libs, and looks there for its pair.
 check-local: check-programs
+	for lt in '' lt-; do ln -sf ../ucx_replay_bench_pair .libs/$${lt}ucx_replay_bench_pair; done
 	PATH="$(abs_builddir):$(UCX_PREFIX)/bin:$$PATH" \
 	UCX_PLUGIN_PATH="$(abs_builddir)/src/.libs" \
 	UCX_REPLAY_TEST_SANITIZER="$(SANITIZER_FLAGS)" \
@@ -110,15 +134,17 @@ check-local: check-programs
 
 .PHONY: check-programs
 
-CLEANFILES += test/cuda_header_check.o
+CLEANFILES += test/cuda_header_check.o $(consumer_image)
 EXTRA_DIST += \
     test/conftest.py \
     test/cuda_header_check.cc \
+    test/gtest/consumer.cu \
     test/run \
     test/tally.sh \
     test/test_layouts.py \
     test/test_mpi.py \
     test/test_processes.py \
+    test/test_ring.py \
     test/test_selection.py \
     test/test_settings.py \
     test/test_tools.py

@@ -27,6 +27,9 @@
 #define RING_THREAD_SPIN_SEC 100e-6
 #define RING_THREAD_NAP_SEC  100e-6
 
+/* Nothing wakes it when a peer in this same process closes */
+#define RING_THREAD_CHECK_SEC 0.1
+
 static unsigned ring_num_forks;
 
 double ring_now(void)
@@ -180,7 +183,9 @@ int ring_pause(ring_t *ring, ring_wait_t *wait)
 /* Until a producer, an owner or a call has work for it */
 static void ring_thread_sleep(ring_t *ring, int must_poll)
 {
-    const struct timespec nap = {0, (long)(RING_THREAD_NAP_SEC * 1e9)};
+    const double seconds      = must_poll ? RING_THREAD_NAP_SEC :
+                                            RING_THREAD_CHECK_SEC;
+    const struct timespec nap = {0, (long)(seconds * 1e9)};
     ring_channel_t *channel   = ring_channel(ring);
     struct pollfd fds[]       = {{.fd = ring->thread.wake_fd, .events = POLLIN},
                                  {.fd = -1, .events = POLLIN}};
@@ -194,7 +199,8 @@ static void ring_thread_sleep(ring_t *ring, int must_poll)
 
     ring->thread.is_asleep = 1;
     pthread_mutex_unlock(&ring->lock);
-    ppoll(fds, ucs_static_array_size(fds), must_poll ? &nap : NULL, NULL);
+    ppoll(fds, ucs_static_array_size(fds),
+          (must_poll || (channel != NULL)) ? &nap : NULL, NULL);
     eventfd_read(ring->thread.wake_fd, &wakes);
     ring_lock(ring);
     ring->thread.is_asleep = 0;

@@ -226,6 +226,29 @@ static unsigned ring_append_copies(const ring_table_t *table,
     return 1 + (first < length);
 }
 
+/* Its rows could be overwritten before they are read */
+static ucs_status_t ring_append_check_source(const ring_order_t *order,
+                                             ring_table_t *const *tables,
+                                             const char *source, size_t length)
+{
+    const ring_memory_t *memory;
+    unsigned i;
+
+    for (i = 0; i < order->num_parts; ++i) {
+        memory = &tables[i]->memory;
+        if (((uintptr_t)source <
+             ((uintptr_t)memory->address + memory->length)) &&
+            ((uintptr_t)memory->address < ((uintptr_t)source + length))) {
+            return ring_error(
+                    UCS_ERR_INVALID_PARAM,
+                    "the source at %p and table %u, which is appended to, overlap",
+                    source, tables[i]->id);
+        }
+    }
+
+    return UCS_OK;
+}
+
 static ucs_status_t ring_start_append(ring_t *ring, ring_transfer_t *transfer,
                                       ring_table_t *const *tables)
 {
@@ -236,7 +259,10 @@ static ucs_status_t ring_start_append(ring_t *ring, ring_transfer_t *transfer,
     unsigned i;
 
     for (i = 0; i < order->num_parts; ++i) {
-        status = ring_append_check(order, tables, i);
+        status = ring_append_check(order, tables, i) ?:
+                         ring_append_check_source(order, tables,
+                                                  transfer->sources[i],
+                                                  order->lengths[i]);
         if (status != UCS_OK) {
             return status;
         }

@@ -321,7 +321,7 @@ int cuMemcpyAsync(uint64_t dst, uint64_t src, size_t length, void *handle)
             driver().violation("freed or unpinned memory under a copy");
         } else {
             memcpy(to, from, length);
-            to[length / 2] ^= char(corrupts);
+            to[length / 2] = char(to[length / 2] + corrupts);
         }
     };
 

@@ -42,6 +42,12 @@ std::vector<engine> cuda_engines()
     return has_gpu() ? engines : std::vector<engine>{};
 }
 
+std::vector<engine> kernel_engines()
+{
+    return has_gpu() ? std::vector<engine>{engine::CUDA} :
+                       std::vector<engine>{};
+}
+
 std::vector<engine> double_engines()
 {
     return has_double() ? cuda_engines() : std::vector<engine>{};

@@ -33,6 +33,7 @@ std::vector<engine> all_engines();
 /* For tests that are slow to start, and in which the kernel plays no part */
 std::vector<engine> main_engines();
 std::vector<engine> cuda_engines();
+std::vector<engine> kernel_engines();
 std::vector<engine> double_engines();
 std::string engine_name(const ::testing::TestParamInfo<engine> &info);
 

@@ -1,0 +1,121 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef TEST_RING_FIXTURE_H_
+#define TEST_RING_FIXTURE_H_
+
+#include "partner.h"
+
+#include <ucx_replay/ring.h>
+
+using ticket = ucx_replay_ticket_t;
+
+/* Longer than any test needs, and shorter than a hang */
+constexpr double PATIENCE = 30;
+
+/* Long enough for work that wrongly runs to show */
+constexpr double MOMENT = 0.03;
+
+/* A stream of the program's, in the current context. On the host it is none. */
+class user_stream {
+public:
+    user_stream();
+    ~user_stream();
+    user_stream(const user_stream &) = delete;
+
+    /* Its later work waits until it is resumed */
+    void pause();
+    void resume();
+    void copy(const buffer &dst, const buffer &src, size_t length) const;
+    void finish() const;
+    bool is_idle() const;
+
+    void *handle = UCX_REPLAY_NO_STREAM;
+
+private:
+    uint32_t *m_word      = nullptr;
+    uint32_t m_num_pauses = 0;
+};
+
+/* A table, with a model of what has been appended to it */
+struct table {
+    ucx_replay_table_t id;
+    buffer *memory;
+    size_t row_size;
+    size_t head = 0;
+
+    size_t num_rows() const
+    {
+        return memory->size() / row_size;
+    }
+
+    void expect_append(const bytes &rows);
+};
+
+struct transfer_params : ucx_replay_transfer_params_t {
+    transfer_params() : ucx_replay_transfer_params_t()
+    {
+    }
+
+    transfer_params &after(void *handle);
+    transfer_params &within(double seconds);
+    transfer_params &timed();
+    transfer_params &
+    about(uint64_t new_tick, uint64_t new_seed, uint64_t count);
+    transfer_params &in_runs_of(size_t rows);
+    transfer_params &at(const std::vector<size_t> &places);
+};
+
+class ring_test : public pair_test {
+protected:
+    void SetUp() override;
+    void TearDown() override;
+    void step_while_waiting() const override;
+
+    static ucx_replay_ring_params_t
+    ring_params(unsigned depth, size_t slot_size, uint64_t flags = 0);
+    /* Replaces the ring with one that has adopted modelled slots */
+    void create(unsigned depth, size_t slot_size, uint64_t flags = 0);
+    void close(ucs_status_t expected = UCS_OK);
+
+    buffer &host_slot(size_t size, kind type = kind::HOST);
+    table add_table(kind type, size_t num_rows, size_t row_size);
+
+    /* These three do the same to the models, and throw if the call fails */
+    ticket submit(unsigned slot, const buffer &source,
+                  const transfer_params &params = {});
+    ticket gather(unsigned slot, const std::vector<table> &tables,
+                  const std::vector<uint64_t> &indices,
+                  const transfer_params &params = {});
+    ticket
+    append(table &to, const buffer &source, const transfer_params &params = {});
+    void expect_gather(unsigned slot, const std::vector<table> &tables,
+                       const std::vector<uint64_t> &indices,
+                       const transfer_params &params = {});
+
+    ucs_status_t wait(ticket awaited, double timeout = PATIENCE) const;
+    ucs_status_t release(unsigned slot) const;
+    ucx_replay_ring_attr_t attributes() const;
+    ucx_replay_table_attr_t attributes(const table &of) const;
+    ucx_replay_ticket_attr_t details(ticket of) const;
+
+    /* Indices as a buffer of any kind */
+    buffer &
+    store(kind type, const std::vector<uint64_t> &indices, size_t index_size);
+    static void write(buffer &to, const bytes &content);
+    static std::vector<ucx_replay_table_t>
+    ids(const std::vector<table> &tables);
+
+    ucx_replay_ring_h ring = nullptr;
+    std::vector<buffer *> slots;
+};
+
+#define EXPECT_REFUSED(_status, _text, _call) \
+    do { \
+        EXPECT_EQ(_status, _call); \
+        expect_log(_text); \
+    } while (0)
+
+#endif

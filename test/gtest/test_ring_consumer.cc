@@ -1,0 +1,140 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* A real kernel that consumes a ring of two slots, and is slower than its fills
+ */
+
+#include "ring_fixture.h"
+
+#include <cstring>
+#include <numeric>
+
+/* Empty in a build without nvcc */
+__asm__(".section .rodata\n"
+        ".balign 16\n"
+        "consumer_image: .incbin \"test/gtest/consumer.fatbin\"\n"
+        ".previous");
+extern "C" const char consumer_image[];
+
+class ring_consumer : public ring_test {
+protected:
+    static constexpr unsigned ROW_WORDS = 430, BATCH_ROWS = 256,
+                              NUM_BATCHES = 61;
+    static constexpr unsigned BATCH_WORDS = ROW_WORDS * BATCH_ROWS;
+    static constexpr size_t BATCH_SIZE    = BATCH_WORDS * sizeof(uint32_t);
+
+    enum class slip {
+        NONE,
+        NO_RELEASE_ON_THE_STREAM,
+        NO_WAIT
+    };
+
+    void SetUp() override
+    {
+        ring_test::SetUp();
+        SKIP_UNLESS(has_kernel() && !has_double(),
+                    "it needs a real GPU, and nvcc");
+        CUDA_CHECK(uct_replay_cu.cuModuleLoadData(&m_module, consumer_image));
+        CUDA_CHECK(uct_replay_cu.cuModuleGetFunction(&m_kernel, m_module,
+                                                     "consume"));
+    }
+
+    void TearDown() override
+    {
+        if (m_module != nullptr) {
+            uct_replay_cu.cuModuleUnload(m_module);
+        }
+
+        ring_test::TearDown();
+    }
+
+    /* Both ways to fill meet both slots */
+    ticket fill(const table &rows, unsigned tick)
+    {
+        const size_t batch = tick % NUM_BATCHES;
+        uint32_t indices[BATCH_ROWS];
+        ticket issued = 0;
+
+        std::iota(std::begin(indices), std::end(indices), batch * BATCH_ROWS);
+        UCS_CHECK((tick % 3) ?
+                          ucx_replay_gather(ring, tick % 2, &rows.id, 1,
+                                            indices, 4, BATCH_ROWS, nullptr,
+                                            &issued) :
+                          ucx_replay_submit(ring, tick % 2,
+                                            rows.memory->at(batch * BATCH_SIZE),
+                                            BATCH_SIZE, nullptr, &issued));
+        return issued;
+    }
+
+    void consume(unsigned tick, long long cycles, const buffer &counter,
+                 void *stream)
+    {
+        uint64_t batch     = slots[tick % 2]->address(),
+                 num_wrong = counter.address();
+        unsigned num_words = BATCH_WORDS,
+                 stamp     = (tick % NUM_BATCHES) * BATCH_WORDS;
+        void *arguments[]  = {&batch, &num_words, &stamp, &cycles, &num_wrong};
+
+        CUDA_CHECK(uct_replay_cu.cuLaunchKernel(m_kernel, 32, 1, 1, 256, 1, 1,
+                                                0, stream, arguments, nullptr));
+    }
+
+    /* The loop never waits for a ticket or a stream */
+    uint64_t count_wrong_words(unsigned num_ticks, slip mistake)
+    {
+        const long long cycles = (mistake == slip::NO_WAIT) ? 0 : 400000;
+        buffer &counter        = allocate(kind::DEVICE, sizeof(uint64_t));
+        uint64_t num_wrong;
+        user_stream learner;
+
+        create(2, BATCH_SIZE);
+        write(counter, bytes(sizeof(uint64_t)));
+        const table rows = add_table(kind::HOST,
+                                     size_t(NUM_BATCHES) * BATCH_ROWS,
+                                     ROW_WORDS * sizeof(uint32_t));
+        auto *words      = reinterpret_cast<uint32_t *>(rows.memory->at());
+        std::iota(words, words + (size_t(NUM_BATCHES) * BATCH_WORDS), 0);
+
+        for (unsigned tick = 0; tick < num_ticks; ++tick) {
+            const ticket filled = fill(rows, tick);
+
+            if (mistake != slip::NO_WAIT) {
+                UCS_CHECK(ucx_replay_stream_wait(ring, filled, learner.handle));
+            }
+
+            consume(tick, cycles, counter, learner.handle);
+            UCS_CHECK(ucx_replay_release(ring, tick % 2,
+                                         (mistake ==
+                                          slip::NO_RELEASE_ON_THE_STREAM) ?
+                                                 UCX_REPLAY_NO_STREAM :
+                                                 learner.handle));
+        }
+
+        learner.finish();
+        memcpy(&num_wrong, counter.read().data(), sizeof(num_wrong));
+        printf("%lu wrong words in %u ticks\n", num_wrong, num_ticks);
+        return num_wrong;
+    }
+
+private:
+    void *m_module = nullptr;
+    void *m_kernel = nullptr;
+};
+ENGINE_SUITE(ring_consumer, kernel_engines);
+
+TEST_P(ring_consumer, sees_no_torn_or_stale_batch)
+{
+    EXPECT_EQ(0u, count_wrong_words(10000, slip::NONE));
+}
+
+TEST_P(ring_consumer, sees_torn_batches_without_the_release)
+{
+    EXPECT_GT(count_wrong_words(10000, slip::NO_RELEASE_ON_THE_STREAM), 0u);
+}
+
+TEST_P(ring_consumer, sees_stale_batches_without_the_wait)
+{
+    EXPECT_GT(count_wrong_words(1000, slip::NO_WAIT), 0u);
+}
