@@ -24,6 +24,10 @@ dependencies:
   # For the examples, the benchmark between processes, and their tests.
   - openmpi=5
   - ucc=1.8
+  # For the Python package's tests and example. This PyTorch is for the CPU.
+  - pytorch=2.13.*=cpu_generic*
+  - numpy=2
+  - gymnasium=1
   # Tests and linters.
   - gtest=1.18
   - python=3.12

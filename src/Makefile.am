@@ -162,6 +162,7 @@ src_libucx_replay_la_SOURCES  = \
     src/ring/progress.c \
     src/ring/remote.h \
     src/ring/ring.c \
+    src/ring/roster.c \
     src/ring/server.c \
     src/ring/slots.c \
     src/ring/start.c \

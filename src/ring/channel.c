@@ -77,21 +77,21 @@ ucs_status_t ring_channel_open(ring_channel_t *channel, ring_t *ring,
     struct ring_listener *listener;
     ucs_status_t status;
 
-    status =
-            ucs_async_context_create(UCS_ASYNC_MODE_POLL, &channel->async) ?:
-                    uct_worker_create(channel->async, UCS_THREAD_MODE_SERIALIZED, &channel->worker) ?:
-                    ring_channel_open_iface(channel, ring, on_error) ?:
-                    uct_iface_get_address(channel->iface,
-                                          (void *)&channel->address);
+    status = RING_STEPS(
+            ucs_async_context_create(UCS_ASYNC_MODE_POLL, &channel->async),
+            uct_worker_create(channel->async, UCS_THREAD_MODE_SERIALIZED,
+                              &channel->worker),
+            ring_channel_open_iface(channel, ring, on_error),
+            uct_iface_get_address(channel->iface, (void *)&channel->address));
 
     ucs_carray_for_each(listener, channel->listeners,
                         ucs_static_array_size(channel->listeners)) {
         *listener = (struct ring_listener){ring, *(handlers++)};
-        status    = status ?:
-                             uct_iface_set_am_handler(channel->iface,
-                                                      listener->handler.id,
-                                                      ring_channel_take, listener,
-                                                      0);
+        status    = RING_STEPS(status,
+                               uct_iface_set_am_handler(channel->iface,
+                                                        listener->handler.id,
+                                                        ring_channel_take,
+                                                        listener, 0));
     }
 
     return status;
@@ -135,9 +135,10 @@ ucs_status_t ring_channel_send(uct_ep_h ep, ring_message_id_t id,
 
 ucs_status_t ring_channel_arm(ring_channel_t *channel, int *fd_p)
 {
-    return uct_iface_event_fd_get(channel->iface, fd_p) ?:
-                   uct_iface_event_arm(channel->iface,
-                                       UCT_EVENT_RECV | UCT_EVENT_SEND_COMP);
+    return RING_STEPS(uct_iface_event_fd_get(channel->iface, fd_p),
+                      uct_iface_event_arm(channel->iface,
+                                          UCT_EVENT_RECV |
+                                                  UCT_EVENT_SEND_COMP));
 }
 
 void ring_handle_write(const ring_address_t *address, char *handle)

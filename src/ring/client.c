@@ -19,6 +19,7 @@ typedef struct {
 
 struct ring_client {
     ring_channel_t channel;
+    ring_address_t owner;
     uct_ep_h ep;          /* NULL after a failure */
     ucs_status_t failure; /* for the next progress to act on */
     int is_welcomed;
@@ -132,14 +133,14 @@ static ucs_status_t ring_client_send_next(ring_t *ring)
         ++client->num_put;
     }
 
-    return uct_ep_fence(client->ep, 0) ?:
-                                         ring_channel_send(
-                           client->ep, RING_MESSAGE_REQUEST,
-                           &(ring_request_t){client->welcome.producer_id,
-                                                                   parcel->position %
-                                                                           client->welcome.window,
-                                                                   *order},
-                           sizeof(ring_request_t));
+    return RING_STEPS(
+            uct_ep_fence(client->ep, 0),
+            ring_channel_send(client->ep, RING_MESSAGE_REQUEST,
+                              &(ring_request_t){client->welcome.producer_id,
+                                                parcel->position %
+                                                        client->welcome.window,
+                                                *order},
+                              sizeof(ring_request_t)));
 }
 
 static void ring_client_send(ring_t *ring)
@@ -171,9 +172,11 @@ ucs_status_t ring_client_start(ring_t *ring, ring_transfer_t *transfer)
         return ring_error(client->failure, "the link to the owner has failed");
     }
 
-    if (transfer->stream != UCX_REPLAY_NO_STREAM) {
-        return ring_error(UCS_ERR_UNSUPPORTED,
-                          "a producer's transfer takes no stream");
+    if ((transfer->stream != UCX_REPLAY_NO_STREAM) ||
+        (transfer->destination != NULL)) {
+        return ring_error(
+                UCS_ERR_UNSUPPORTED,
+                "a producer's transfer takes no stream or destination");
     }
 
     status = (order->verb == RING_SUBMIT) ?
@@ -255,6 +258,19 @@ uct_replay_need_t ring_client_progress(ring_t *ring)
                    UCT_REPLAY_NEEDS_NOTHING;
 }
 
+void ring_client_lose(ring_t *ring, const ring_address_t *owner)
+{
+    ring_client_t *client = ring->client;
+
+    if ((client->ep != NULL) &&
+        !memcmp(&client->owner, owner, sizeof(*owner))) {
+        client->failure = UCS_ERR_CONNECTION_RESET;
+        while (client->ep != NULL) {
+            ring_client_progress(ring);
+        }
+    }
+}
+
 static ucs_status_t ring_client_greet(ring_t *ring, size_t window)
 {
     ring_client_t *client    = ring->client;
@@ -298,7 +314,6 @@ ucs_status_t ring_client_create(ring_t *ring, const char *handle, size_t window)
          ring_client_take_welcome},
         {RING_MESSAGE_ANSWER, sizeof(ring_answer_t), ring_client_take_answer}};
     ring_client_t *client = ring_calloc(1, sizeof(*client), "a producer");
-    ring_address_t owner;
     ucs_status_t status;
 
     if (client == NULL) {
@@ -306,13 +321,14 @@ ucs_status_t ring_client_create(ring_t *ring, const char *handle, size_t window)
     }
 
     ring->client = client;
-    status =
-            ring_handle_read(handle, &owner) ?:
-                    ring_channel_open(&client->channel, ring, handlers, ring_client_on_error) ?:
-                    ring_channel_connect(&client->channel, &owner, &client->ep) ?:
-                    ring_client_greet(ring, window) ?:
-                    uct_rkey_unpack(ring->plugin->component,
-                                    client->welcome.key, &client->key);
+    status       = RING_STEPS(ring_handle_read(handle, &client->owner),
+                              ring_channel_open(&client->channel, ring, handlers,
+                                                ring_client_on_error),
+                              ring_channel_connect(&client->channel, &client->owner,
+                                                   &client->ep),
+                              ring_client_greet(ring, window),
+                              uct_rkey_unpack(ring->plugin->component,
+                                              client->welcome.key, &client->key));
 
     client->has_key = (status == UCS_OK);
     ring->depth     = client->welcome.depth;

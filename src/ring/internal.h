@@ -9,8 +9,6 @@
  *
  * One lock guards all of a ring, and only waiting drops it within a call.
  * Functions here are called with it held, unless they say otherwise.
- *
- * UCS_OK is zero, so `a() ?: b()` stops at the first step that fails.
  */
 
 #ifndef UCX_REPLAY_RING_INTERNAL_H_
@@ -21,6 +19,7 @@
 #include <ucs/datastruct/list.h>
 #include <ucs/debug/log_def.h>
 #include <ucs/sys/math.h>
+#include <ucs/sys/preprocessor.h>
 #include <ucx_replay/ring.h>
 
 #include <pthread.h>
@@ -32,6 +31,10 @@
         ucs_error("ucx_replay: " __VA_ARGS__); \
         (_status); \
     })
+
+/* Takes steps in turn until one fails, and gives the last one's status */
+#define RING_STEPS(...)     (UCS_PP_FOREACH(RING_STEP, _, __VA_ARGS__) UCS_OK)
+#define RING_STEP(_, _step) (_step) ?:
 
 /* A member of parameters that may be NULL, or its default */
 #define RING_PARAM(_params, _field, _member, _default) \
@@ -91,6 +94,8 @@ typedef struct {
     ring_order_t order;
     const void *sources[UCX_REPLAY_MAX_TABLES];
     ring_selection_t selection;
+    void *destination; /* NULL unless it takes the place of a slot */
+    size_t destination_size;
     void *stream;
     int is_remote;
     double began_at;
@@ -110,6 +115,7 @@ typedef struct {
     ucs_list_link_t
             link; /* among the free or the untaken slots, if it is one */
     ucx_replay_ticket_t ticket; /* of its fill, or 0 if it is free */
+    ring_record_t record;       /* of that fill, once it has left the history */
 } ring_slot_t;
 
 /* Memory that the ring has registered, allocated or adopted */
@@ -144,6 +150,7 @@ struct ucx_replay_ring {
     uct_replay_sequence_t *sequence; /* NULL in a producer */
     ring_server_t *server;           /* NULL until an owner is shared */
     ring_client_t *client;           /* NULL in an owner */
+    ucs_list_link_t roster_link;
     uint64_t flags;
     double patience;
     unsigned fork_count;
@@ -177,6 +184,8 @@ struct ucx_replay_ring {
     ucx_replay_ticket_t first_lost_failure;
     ucx_replay_ticket_t last_lost_failure;
     ucs_status_t first_failure;
+    ucs_status_t final_failure;    /* of the device, which ends all transfers */
+    unsigned num_remote_in_flight; /* in an owner */
     uint64_t num_failed;
     uint64_t num_bytes;
     uint64_t num_stalls;
@@ -262,6 +271,8 @@ double ring_now(void);
 
 unsigned ring_fork_count(void);
 
+void ring_lock(ring_t *ring);
+
 /**
  * Check a caller's ring, and lock it if it is fit for the call.
  */
@@ -303,6 +314,11 @@ void ring_issue(ring_t *ring, const ring_transfer_t *transfer);
  * Complete the oldest ticket.
  */
 void ring_complete(void *ring, const uct_replay_outcome_t *outcome);
+
+/**
+ * @return The failure that has ended all transfers, if there is one.
+ */
+ucs_status_t ring_check_alive(const ring_t *ring);
 
 /**
  * Wait until all the tickets so far are complete, for as long as one is every

@@ -9,21 +9,43 @@
 
 #include "internal.h"
 
+#include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
+#include <string.h>
 
 /* No peer is given a key to it */
 #define RING_LOCAL_ACCESS \
     (UCT_MD_MEM_ACCESS_LOCAL_READ | UCT_MD_MEM_ACCESS_LOCAL_WRITE)
 
+/* The transport shares no smaller allocation */
+#define RING_MIN_ALLOC (64 * UCS_KBYTE)
+
 /* Without a GPU nothing is pinned, so nothing else would notice a wrong range
  */
-static int ring_memory_is_mapped(const ring_memory_t *memory)
+static int ring_memory_is_writable(const ring_memory_t *memory)
 {
-    const size_t lead = (uintptr_t)memory->address % sysconf(_SC_PAGESIZE);
+    FILE *maps     = fopen("/proc/self/maps", "re");
+    uintptr_t next = (uintptr_t)memory->address;
+    size_t size    = 0;
+    uintptr_t start, end;
+    char *line = NULL, *rest;
 
-    return msync(memory->address - lead, memory->length + lead, MS_ASYNC) == 0;
+    if (maps == NULL) {
+        return 1;
+    }
+
+    /* Each line begins as "1000-3000 rw-p", and they are in order */
+    while (getline(&line, &size, maps) > 0) {
+        start = strtoul(line, &rest, 16);
+        end   = strtoul(rest + 1, &rest, 16);
+        if ((next >= start) && (next < end) && (strncmp(rest, " rw", 3) == 0)) {
+            next = end;
+        }
+    }
+
+    free(line);
+    fclose(maps);
+    return (next - (uintptr_t)memory->address) >= memory->length;
 }
 
 ucs_status_t ring_memory_register(ring_t *ring, ring_memory_t *memory)
@@ -37,10 +59,11 @@ ucs_status_t ring_memory_register(ring_t *ring, ring_memory_t *memory)
         return status;
     }
 
-    if ((type != UCS_MEMORY_TYPE_HOST) || !ring_memory_is_mapped(memory)) {
-        return ring_error(UCS_ERR_INVALID_PARAM,
-                          "the %zu bytes at %p are not all mapped host memory",
-                          memory->length, memory->address);
+    if ((type != UCS_MEMORY_TYPE_HOST) || !ring_memory_is_writable(memory)) {
+        return ring_error(
+                UCS_ERR_INVALID_PARAM,
+                "the %zu bytes at %p are not all writable host memory",
+                memory->length, memory->address);
     }
 
     memory->kind = RING_MEMORY_REGISTERED;
@@ -67,9 +90,9 @@ ring_memory_alloc(ring_t *ring, ring_memory_t *memory, int is_on_device)
                                    (void **)&memory->address);
     }
 
-    memory->kind    = RING_MEMORY_HOST_ALLOC;
-    status          = uct_mem_alloc(memory->length, &method, 1, &params,
-                                    &memory->allocation);
+    memory->kind = RING_MEMORY_HOST_ALLOC;
+    status = uct_mem_alloc(ucs_max(memory->length, RING_MIN_ALLOC), &method, 1,
+                           &params, &memory->allocation);
     memory->address = memory->allocation.address;
     return status;
 }
@@ -109,33 +132,39 @@ ring_memory_remove(ring_t *ring, ucs_list_link_t *list, ring_memory_t *memory)
     return status;
 }
 
+/* How far host slots reach from an address, or 0 if it is in none */
+static size_t ring_host_reach(ring_t *ring, uintptr_t address)
+{
+    const ring_memory_t *memory;
+    size_t offset, reach = 0;
+
+    ucs_list_for_each(memory, &ring->host_slots, link) {
+        offset = address - (uintptr_t)memory->address;
+        if (offset < memory->length) {
+            reach = ucs_max(reach, memory->length - offset);
+        }
+    }
+
+    return reach;
+}
+
 ucs_status_t
 ring_memory_check_source(ring_t *ring, const void *source, size_t length)
 {
-    const ring_memory_t *overrun = NULL;
-    const ring_memory_t *memory;
-    size_t offset;
+    size_t covered = 0;
+    size_t reach;
 
-    ucs_list_for_each(memory, &ring->host_slots, link) {
-        offset = (uintptr_t)source - (uintptr_t)memory->address;
-        if (offset >= memory->length) {
-            continue;
-        }
+    do {
+        reach    = ring_host_reach(ring, (uintptr_t)source + covered);
+        covered += reach;
+    } while ((reach > 0) && (covered < length));
 
-        if (length <= (memory->length - offset)) {
-            return UCS_OK;
-        }
-
-        overrun = memory;
-    }
-
-    return (overrun == NULL) ?
+    return ((covered == 0) || (covered >= length)) ?
                    UCS_OK :
                    ring_error(
                            UCS_ERR_OUT_OF_RANGE,
-                           "the source of %zu bytes at %p runs past the end of its "
-                           "host slot, of %zu bytes at %p",
-                           length, source, overrun->length, overrun->address);
+                           "the source of %zu bytes at %p runs past the end of its host slot, after %zu",
+                           length, source, covered);
 }
 
 /* Registers the memory at *address_p, or allocates some if that is NULL */
@@ -165,9 +194,9 @@ static ucs_status_t ring_host_add(ring_t *ring, void **address_p, size_t length)
 ucs_status_t
 ucx_replay_host_register(ucx_replay_ring_h ring, void *address, size_t length)
 {
-    return ring_check_range(address, length, "the host slot") ?:
-                   ring_enter(ring, RING_FOR_ANY, __func__)   ?:
-                   ring_leave(ring, ring_host_add(ring, &address, length));
+    return RING_STEPS(ring_check_range(address, length, "the host slot"),
+                      ring_enter(ring, RING_FOR_ANY, __func__),
+                      ring_leave(ring, ring_host_add(ring, &address, length)));
 }
 
 ucs_status_t
@@ -175,10 +204,10 @@ ucx_replay_host_alloc(ucx_replay_ring_h ring, size_t length, void **address_p)
 {
     void *address = NULL;
     const ucs_status_t status =
-            ring_check_pointer(address_p, "address_p")         ?:
-                    ring_check_length(length, "the host slot") ?:
-                    ring_enter(ring, RING_FOR_ANY, __func__)   ?:
-                    ring_leave(ring, ring_host_add(ring, &address, length));
+            RING_STEPS(ring_check_pointer(address_p, "address_p"),
+                       ring_check_length(length, "the host slot"),
+                       ring_enter(ring, RING_FOR_ANY, __func__),
+                       ring_leave(ring, ring_host_add(ring, &address, length)));
 
     if (status == UCS_OK) {
         *address_p = address;
@@ -208,6 +237,6 @@ static ucs_status_t ring_host_release(ring_t *ring, const void *address)
 
 ucs_status_t ucx_replay_host_release(ucx_replay_ring_h ring, void *address)
 {
-    return ring_enter(ring, RING_FOR_ANY, __func__) ?:
-                   ring_leave(ring, ring_host_release(ring, address));
+    return RING_STEPS(ring_enter(ring, RING_FOR_ANY, __func__),
+                      ring_leave(ring, ring_host_release(ring, address)));
 }

@@ -42,16 +42,18 @@ static void *ring_plugin_load(void)
 {
     uct_component_h *components;
     unsigned count;
+    void *library;
 
     if (uct_query_components(&components, &count) == UCS_OK) {
         uct_release_component_list(components);
     }
 
-    return dlopen(RING_PLUGIN_SONAME, RTLD_LAZY | RTLD_NOLOAD) ?:
-                   ring_plugin_load_near("ucx")                ?:
-                   ring_plugin_load_near(".")                  ?:
-                   dlopen(UCX_REPLAY_PLUGIN_DIR "/" RING_PLUGIN_SONAME,
-                          RTLD_LAZY);
+    library = dlopen(RING_PLUGIN_SONAME, RTLD_LAZY | RTLD_NOLOAD);
+    library = library ?: ring_plugin_load_near("ucx");
+    library = library ?: ring_plugin_load_near(".");
+    return library ?:
+                     dlopen(UCX_REPLAY_PLUGIN_DIR "/" RING_PLUGIN_SONAME,
+                            RTLD_LAZY);
 }
 
 static void ring_plugin_find(void)
@@ -94,8 +96,10 @@ ucs_status_t ring_open_plugin(ring_t *ring)
     }
 
     /* Opened by name, it works although UCX_TLS keeps it from UCP */
-    status = uct_md_open(ring->plugin->component, "replay_copy", config,
-                         &ring->md);
+    status = RING_STEPS(uct_config_modify(config, "REPLAY_COPY_SHARE_ALLOC",
+                                          "y"),
+                        uct_md_open(ring->plugin->component, "replay_copy",
+                                    config, &ring->md));
     uct_config_release(config);
     return status;
 }

@@ -27,7 +27,7 @@
 #define RING_THREAD_SPIN_SEC 100e-6
 #define RING_THREAD_NAP_SEC  100e-6
 
-/* Nothing wakes it when a peer in this same process closes */
+/* Nothing wakes it when a producer in this same process closes */
 #define RING_THREAD_CHECK_SEC 0.1
 
 static unsigned ring_num_forks;
@@ -40,14 +40,15 @@ double ring_now(void)
     return (double)now.tv_sec + ((double)now.tv_nsec * 1e-9);
 }
 
-static void ring_count_fork(void)
+static void ring_after_fork(void)
 {
     ++ring_num_forks;
+    ring_roster_forget();
 }
 
 static void ring_watch_forks(void)
 {
-    pthread_atfork(NULL, NULL, ring_count_fork);
+    pthread_atfork(NULL, NULL, ring_after_fork);
 }
 
 unsigned ring_fork_count(void)
@@ -58,7 +59,7 @@ unsigned ring_fork_count(void)
     return ring_num_forks;
 }
 
-static void ring_lock(ring_t *ring)
+void ring_lock(ring_t *ring)
 {
     if (pthread_mutex_trylock(&ring->lock) != 0) {
         ++ring->num_contenders;

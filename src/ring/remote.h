@@ -153,6 +153,30 @@ uct_replay_need_t ring_client_progress(ring_t *ring);
  */
 void ring_client_fail(ring_t *ring, ucs_status_t status);
 
+/**
+ * Fail the link, if it leads to this owner.
+ */
+void ring_client_lose(ring_t *ring, const ring_address_t *owner);
+
 void ring_client_destroy(ring_t *ring);
+
+/* roster.c: these are called without a producer's lock */
+
+void ring_roster_add(ring_t *ring);
+
+/**
+ * Takes any ring.
+ */
+void ring_roster_remove(ring_t *ring);
+
+/**
+ * Returns when no producer of this process copies to the owner any more.
+ */
+void ring_roster_cut_off(const ring_address_t *owner);
+
+/**
+ * For a forked child.
+ */
+void ring_roster_forget(void);
 
 #endif

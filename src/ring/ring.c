@@ -35,6 +35,7 @@ static ucs_status_t ring_destroy(ring_t *ring)
 {
     ucs_status_t status;
 
+    ring_roster_remove(ring);
     if (ring->server != NULL) {
         ring_server_destroy(ring);
     }
@@ -69,11 +70,11 @@ static ucs_status_t ring_new(const ucx_replay_ring_params_t *params,
     ucs_status_t status;
     ring_t *ring;
 
-    status =
-            ring_check_bits((params != NULL) ? params->field_mask : 0, known_fields, "the ring's field_mask") ?:
-                    ring_check_bits(flags,
-                                    RING_BITS_TO(UCX_REPLAY_RING_FLAG_TIMED),
-                                    "the ring's flags");
+    status = RING_STEPS(
+            ring_check_bits((params != NULL) ? params->field_mask : 0,
+                            known_fields, "the ring's field_mask"),
+            ring_check_bits(flags, RING_BITS_TO(UCX_REPLAY_RING_FLAG_TIMED),
+                            "the ring's flags"));
     if (status != UCS_OK) {
         return status;
     }
@@ -89,13 +90,15 @@ static ucs_status_t ring_new(const ucx_replay_ring_params_t *params,
     ring->thread.wake_fd = -1;
     ring->trace.fd       = -1;
     pthread_mutex_init(&ring->lock, NULL);
+    ucs_list_head_init(&ring->roster_link);
     ucs_list_head_init(&ring->host_slots);
     ucs_list_head_init(&ring->tables);
     *ring_p = ring;
     return UCS_OK;
 }
 
-/* Hands over a ring whose own part of the construction gave this status */
+/* Hands over a locked ring, whose own part of the construction gave this status
+ */
 static ucs_status_t ring_finish(ring_t *ring,
                                 const ucx_replay_ring_params_t *params,
                                 ucs_status_t status, ucx_replay_ring_h *ring_p)
@@ -113,7 +116,7 @@ static ucs_status_t ring_finish(ring_t *ring,
         status = ring_thread_start(ring);
     }
 
-    if (status != UCS_OK) {
+    if (ring_leave(ring, status) != UCS_OK) {
         ring_destroy(ring);
         return status;
     }
@@ -125,12 +128,13 @@ static ucs_status_t ring_finish(ring_t *ring,
 static ucs_status_t
 ring_own(ring_t *ring, const ucx_replay_ring_params_t *params)
 {
-    uct_replay_sequence_params_t sequence = {
-        .device =
-                RING_PARAM(params, UCX_REPLAY_RING_FIELD_DEVICE, device, NULL) ?:
-                        "auto",
-        .on_end = ring_complete,
-        .arg    = ring};
+    const char *device = RING_PARAM(params, UCX_REPLAY_RING_FIELD_DEVICE,
+                                    device, NULL);
+    uct_replay_sequence_params_t sequence = {.device = (device != NULL) ?
+                                                               device :
+                                                               "auto",
+                                             .on_end = ring_complete,
+                                             .arg    = ring};
 
     ring->slot_size = RING_PARAM(params, UCX_REPLAY_RING_FIELD_SLOT_SIZE,
                                  slot_size, 0);
@@ -143,12 +147,15 @@ ring_own(ring_t *ring, const ucx_replay_ring_params_t *params)
     }
 
     sequence.num_gates = ring->depth;
-    return ((ring->depth > 0) ? ring_check_length(ring->slot_size, "a slot") : UCS_OK) ?:
-                   ring_open_plugin(ring)                         ?:
-                   ring->plugin->open(&sequence, &ring->sequence) ?:
-                   ring_slots_init(ring, RING_PARAM(params,
-                                                    UCX_REPLAY_RING_FIELD_SLOTS,
-                                                    slots, NULL));
+    return RING_STEPS(((ring->depth > 0) ?
+                               ring_check_length(ring->slot_size, "a slot") :
+                               UCS_OK),
+                      ring_open_plugin(ring),
+                      ring->plugin->open(&sequence, &ring->sequence),
+                      ring_slots_init(ring,
+                                      RING_PARAM(params,
+                                                 UCX_REPLAY_RING_FIELD_SLOTS,
+                                                 slots, NULL)));
 }
 
 ucs_status_t ucx_replay_ring_create(const ucx_replay_ring_params_t *params,
@@ -157,11 +164,14 @@ ucs_status_t ucx_replay_ring_create(const ucx_replay_ring_params_t *params,
     ucs_status_t status;
     ring_t *ring;
 
-    status = ring_check_pointer(ring_p, "ring_p") ?:
-                     ring_new(params, RING_OWNER_FIELDS, &ring);
-    return (status == UCS_OK) ?
-                   ring_finish(ring, params, ring_own(ring, params), ring_p) :
-                   status;
+    status = RING_STEPS(ring_check_pointer(ring_p, "ring_p"),
+                        ring_new(params, RING_OWNER_FIELDS, &ring));
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    ring_lock(ring);
+    return ring_finish(ring, params, ring_own(ring, params), ring_p);
 }
 
 ucs_status_t ucx_replay_ring_attach(const char *handle,
@@ -173,22 +183,22 @@ ucs_status_t ucx_replay_ring_attach(const char *handle,
     ucs_status_t status;
     ring_t *ring;
 
-    status = ring_check_pointer(handle, "the handle")     ?:
-                     ring_check_pointer(ring_p, "ring_p") ?:
-                     ring_new(params, RING_PRODUCER_FIELDS, &ring);
+    status = RING_STEPS(ring_check_pointer(handle, "the handle"),
+                        ring_check_pointer(ring_p, "ring_p"),
+                        ring_new(params, RING_PRODUCER_FIELDS, &ring));
     if (status != UCS_OK) {
         return status;
     }
 
     ring->patience = RING_PARAM(params, UCX_REPLAY_RING_FIELD_PATIENCE,
                                 patience, RING_DEFAULT_PATIENCE);
-    pthread_mutex_lock(&ring->lock);
-    status =
-            ring_check_timeout(ring->patience, "the patience") ?:
-                    ((window > 0) ? ring_check_length(window, "the window") : UCS_OK) ?:
-                    ring_open_plugin(ring) ?:
-                    ring_client_create(ring, handle, window);
-    return ring_finish(ring, params, ring_leave(ring, status), ring_p);
+    ring_roster_add(ring);
+    ring_lock(ring);
+    status = RING_STEPS(
+            ring_check_timeout(ring->patience, "the patience"),
+            ((window > 0) ? ring_check_length(window, "the window") : UCS_OK),
+            ring_open_plugin(ring), ring_client_create(ring, handle, window));
+    return ring_finish(ring, params, status, ring_p);
 }
 
 ucs_status_t ucx_replay_ring_close(ucx_replay_ring_h ring)
@@ -227,10 +237,12 @@ ucs_status_t ucx_replay_ring_close(ucx_replay_ring_h ring)
 ucs_status_t
 ucx_replay_ring_query(ucx_replay_ring_h ring, ucx_replay_ring_attr_t *attr)
 {
-    const ucs_status_t status =
-            ring_check_pointer(attr, "attr") ?:
-                    ring_check_bits(attr->field_mask, RING_BITS_TO(UCX_REPLAY_RING_ATTR_FIELD_COUNTERS), "attr->field_mask") ?:
-                    ring_enter(ring, RING_FOR_ANY, __func__);
+    const ucs_status_t status = RING_STEPS(
+            ring_check_pointer(attr, "attr"),
+            ring_check_bits(attr->field_mask,
+                            RING_BITS_TO(UCX_REPLAY_RING_ATTR_FIELD_COUNTERS),
+                            "attr->field_mask"),
+            ring_enter(ring, RING_FOR_ANY, __func__));
 
     if (status != UCS_OK) {
         return status;

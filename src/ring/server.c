@@ -83,10 +83,12 @@ ring_producer_open_window(ring_t *ring, ring_producer_t *producer, size_t size)
         producer->capacity = (status == UCS_OK) ? size : 0;
     }
 
-    return status ?:
-                   uct_md_mem_reg(ring->md, producer->window, size, UCT_MD_MEM_ACCESS_REMOTE_PUT, &producer->memh) ?:
-                   uct_md_mkey_pack(ring->md, producer->memh,
-                                    producer->welcome.key);
+    return RING_STEPS(status,
+                      uct_md_mem_reg(ring->md, producer->window, size,
+                                     UCT_MD_MEM_ACCESS_REMOTE_PUT,
+                                     &producer->memh),
+                      uct_md_mkey_pack(ring->md, producer->memh,
+                                       producer->welcome.key));
 }
 
 static ring_producer_t *
@@ -223,9 +225,9 @@ static int ring_producer_start_one(ring_t *ring, ring_producer_t *producer)
         return 0;
     }
 
-    status =
-            ring_producer_read_request(producer, &errand->request, &transfer) ?:
-                    ring_start(ring, &transfer);
+    status = RING_STEPS(ring_producer_read_request(producer, &errand->request,
+                                                   &transfer),
+                        ring_start(ring, &transfer));
     if ((status == UCS_ERR_BUSY) || (status == UCS_ERR_NO_RESOURCE)) {
         return 0;
     }
@@ -234,6 +236,7 @@ static int ring_producer_start_one(ring_t *ring, ring_producer_t *producer)
                                      .slot           = transfer.order.slot};
     if (status == UCS_OK) {
         ring_record(ring, ring->issued)->echo = &errand->answer.outcome;
+        ++ring->num_remote_in_flight;
     }
 
     ++producer->num_started;
@@ -344,7 +347,9 @@ void ring_server_destroy(ring_t *ring)
     ring_server_t *server = ring->server;
     ring_producer_t *producer, *next;
 
-    /* This destroys the endpoints, and ends the copies into the windows */
+    /* These two end the copies into the windows, of this process and of others
+     */
+    ring_roster_cut_off(&server->channel.address);
     ring_channel_close(&server->channel);
     ucs_list_for_each_safe(producer, next, &server->producers, link) {
         ring_producer_revoke(ring, producer);
@@ -383,8 +388,9 @@ static ucs_status_t ring_server_create(ring_t *ring)
 ucs_status_t ucx_replay_ring_share(ucx_replay_ring_h ring,
                                    char handle[UCX_REPLAY_HANDLE_SIZE])
 {
-    ucs_status_t status = ring_check_pointer(handle, "the handle") ?:
-                                  ring_enter(ring, RING_FOR_OWNER, __func__);
+    ucs_status_t status = RING_STEPS(ring_check_pointer(handle, "the handle"),
+                                     ring_enter(ring, RING_FOR_OWNER,
+                                                __func__));
 
     if (status != UCS_OK) {
         return status;

@@ -140,6 +140,10 @@ static ucs_status_t ring_acquire(ring_t *ring, double timeout, unsigned *slot_p,
     ring_slot_t *slot;
 
     while (ucs_list_is_empty(&ring->untaken_slots)) {
+        if (ring_check_alive(ring) != UCS_OK) {
+            return ring->final_failure;
+        }
+
         if (!ring_pause(ring, &wait)) {
             return UCS_ERR_TIMED_OUT;
         }
@@ -155,12 +159,12 @@ static ucs_status_t ring_acquire(ring_t *ring, double timeout, unsigned *slot_p,
 ucs_status_t ucx_replay_acquire(ucx_replay_ring_h ring, double timeout,
                                 unsigned *slot_p, ucx_replay_ticket_t *ticket_p)
 {
-    return ring_check_timeout(timeout, "the time-out")        ?:
-                   ring_check_pointer(slot_p, "slot_p")       ?:
-                   ring_check_pointer(ticket_p, "ticket_p")   ?:
-                   ring_enter(ring, RING_FOR_OWNER, __func__) ?:
-                                                                ring_leave(ring,
-                                                                           ring_acquire(ring, timeout, slot_p, ticket_p));
+    return RING_STEPS(ring_check_timeout(timeout, "the time-out"),
+                      ring_check_pointer(slot_p, "slot_p"),
+                      ring_check_pointer(ticket_p, "ticket_p"),
+                      ring_enter(ring, RING_FOR_OWNER, __func__),
+                      ring_leave(ring, ring_acquire(ring, timeout, slot_p,
+                                                    ticket_p)));
 }
 
 static ucs_status_t ring_release(ring_t *ring, unsigned index, void *stream)
@@ -197,7 +201,8 @@ static ucs_status_t ring_release(ring_t *ring, unsigned index, void *stream)
 ucs_status_t
 ucx_replay_release(ucx_replay_ring_h ring, unsigned slot, void *stream)
 {
-    return ring_enter(ring, RING_FOR_OWNER, __func__) ?:
-                   ring_leave(ring, ring_slots_check_number(ring, slot) ?:
-                                            ring_release(ring, slot, stream));
+    return RING_STEPS(ring_enter(ring, RING_FOR_OWNER, __func__),
+                      ring_leave(ring,
+                                 RING_STEPS(ring_slots_check_number(ring, slot),
+                                            ring_release(ring, slot, stream))));
 }

@@ -11,8 +11,19 @@
 
 _Static_assert(UCX_REPLAY_MAX_TABLES == UCT_REPLAY_GATHER_MAX_COLUMNS &&
                        UCX_REPLAY_MAX_INDICES == UCT_REPLAY_MAX_INDICES &&
-                       UCX_REPLAY_MAX_IN_FLIGHT == UCT_REPLAY_MAX_JOBS,
+                       UCX_REPLAY_MAX_IN_FLIGHT < UCT_REPLAY_MAX_JOBS,
                "the header states the plugin's limits");
+
+/* Producers have places of their own, so that neither side crowds out the other
+ */
+static int ring_has_room(const ring_t *ring, const ring_transfer_t *transfer)
+{
+    return transfer->is_remote ?
+                   (ring->num_remote_in_flight <
+                    (UCT_REPLAY_MAX_JOBS - UCX_REPLAY_MAX_IN_FLIGHT)) :
+                   ((ring->issued - ring->completed -
+                     ring->num_remote_in_flight) < UCX_REPLAY_MAX_IN_FLIGHT);
+}
 
 /* Each slot has the gate of its own number */
 static ucs_status_t ring_push(ring_t *ring, ring_transfer_t *transfer,
@@ -20,7 +31,11 @@ static ucs_status_t ring_push(ring_t *ring, ring_transfer_t *transfer,
 {
     ucs_status_t status;
 
-    job.gate     = slot;
+    if (!ring_has_room(ring, transfer)) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    job.gate     = (slot != UCX_REPLAY_NO_SLOT) ? slot : UCT_REPLAY_NO_GATE;
     job.stream   = transfer->stream;
     job.is_timed = transfer->order.is_timed ||
                    (ring->flags & UCX_REPLAY_RING_FLAG_TIMED);
@@ -36,29 +51,66 @@ static ucs_status_t ring_push(ring_t *ring, ring_transfer_t *transfer,
 
     transfer->order.slot = slot;
     ring_issue(ring, transfer);
-    if (slot != UCT_REPLAY_NO_GATE) {
+    if (slot != UCX_REPLAY_NO_SLOT) {
         ring_slots_occupy(ring, slot, ring->issued);
     }
 
     return UCS_OK;
 }
 
+static ucs_status_t ring_fill_check(const ring_t *ring,
+                                    const ring_transfer_t *transfer,
+                                    size_t length)
+{
+    if (transfer->destination == NULL) {
+        return ring_slots_check(ring, transfer->order.slot, length);
+    }
+
+    return (length <= transfer->destination_size) ?
+                   UCS_OK :
+                   ring_error(
+                           UCS_ERR_OUT_OF_RANGE,
+                           "the batch needs %zu bytes, and its destination has %zu",
+                           length, transfer->destination_size);
+}
+
+/* Finds the slot to fill, or else UCX_REPLAY_NO_SLOT, and the address */
+static ucs_status_t ring_fill_place(ring_t *ring,
+                                    const ring_transfer_t *transfer,
+                                    unsigned *slot_p, uint64_t *address_p)
+{
+    ucs_status_t status;
+    int is_host;
+
+    if (transfer->destination != NULL) {
+        *slot_p    = UCX_REPLAY_NO_SLOT;
+        *address_p = (uintptr_t)transfer->destination;
+        return ring->plugin->locate(ring->sequence, "the destination",
+                                    transfer->destination,
+                                    transfer->destination_size, 1, &is_host);
+    }
+
+    status = ring_slots_choose(ring, transfer->order.slot, slot_p);
+    if (status == UCS_OK) {
+        *address_p = (uintptr_t)ring->slot_addresses[*slot_p];
+    }
+
+    return status;
+}
+
 static ucs_status_t ring_start_submit(ring_t *ring, ring_transfer_t *transfer)
 {
-    const ring_order_t *order = &transfer->order;
-    uct_replay_copy_t copy;
+    uct_replay_copy_t copy = {.src    = (uintptr_t)transfer->sources[0],
+                              .length = transfer->order.lengths[0]};
     ucs_status_t status;
     unsigned slot;
 
-    status = ring_slots_check(ring, order->slot, order->lengths[0]) ?:
-                     ring_slots_choose(ring, order->slot, &slot);
+    status = RING_STEPS(ring_fill_check(ring, transfer, copy.length),
+                        ring_fill_place(ring, transfer, &slot, &copy.dst));
     if (status != UCS_OK) {
         return status;
     }
 
-    copy = (uct_replay_copy_t){(uintptr_t)ring->slot_addresses[slot],
-                               (uintptr_t)transfer->sources[0],
-                               order->lengths[0]};
     return ring_push(ring, transfer,
                      (uct_replay_job_params_t){.copies     = &copy,
                                                .num_copies = 1},
@@ -134,8 +186,8 @@ ring_gather_lay_out(const ring_t *ring, ring_transfer_t *transfer,
 
         gather->columns[i] = (uct_replay_column_t){
             offset, (uintptr_t)tables[i]->memory.address, tables[i]->row_size};
-        status = ring_slots_check(ring, order->slot, end) ?:
-                         ring_gather_check_apart(gather, order, i);
+        status = RING_STEPS(ring_fill_check(ring, transfer, end),
+                            ring_gather_check_apart(gather, order, i));
     }
 
     return status;
@@ -152,6 +204,7 @@ static ucs_status_t ring_start_gather(ring_t *ring, ring_transfer_t *transfer,
                                   .num_rows    = tables[0]->num_rows,
                                   .num_columns = transfer->order.num_parts};
     ucs_status_t status;
+    uint64_t address;
     unsigned slot, i;
 
     if ((selection->run_length == 0) ||
@@ -162,14 +215,14 @@ static ucs_status_t ring_start_gather(ring_t *ring, ring_transfer_t *transfer,
                 selection->run_length, gather.num_rows);
     }
 
-    status = ring_gather_lay_out(ring, transfer, tables, &gather) ?:
-                     ring_slots_choose(ring, transfer->order.slot, &slot);
+    status = RING_STEPS(ring_gather_lay_out(ring, transfer, tables, &gather),
+                        ring_fill_place(ring, transfer, &slot, &address));
     if (status != UCS_OK) {
         return status;
     }
 
     for (i = 0; i < gather.num_columns; ++i) {
-        gather.columns[i].dst += (uintptr_t)ring->slot_addresses[slot];
+        gather.columns[i].dst += address;
     }
 
     return ring_push(ring, transfer,
@@ -259,10 +312,10 @@ static ucs_status_t ring_start_append(ring_t *ring, ring_transfer_t *transfer,
     unsigned i;
 
     for (i = 0; i < order->num_parts; ++i) {
-        status = ring_append_check(order, tables, i) ?:
-                         ring_append_check_source(order, tables,
-                                                  transfer->sources[i],
-                                                  order->lengths[i]);
+        status = RING_STEPS(ring_append_check(order, tables, i),
+                            ring_append_check_source(order, tables,
+                                                     transfer->sources[i],
+                                                     order->lengths[i]));
         if (status != UCS_OK) {
             return status;
         }
@@ -272,7 +325,7 @@ static ucs_status_t ring_start_append(ring_t *ring, ring_transfer_t *transfer,
                                              &copies[job.num_copies]);
     }
 
-    status = ring_push(ring, transfer, job, UCT_REPLAY_NO_GATE);
+    status = ring_push(ring, transfer, job, UCX_REPLAY_NO_SLOT);
     for (i = 0; (i < order->num_parts) && (status == UCS_OK); ++i) {
         tables[i]->num_issued += order->lengths[i] / tables[i]->row_size;
     }
@@ -284,12 +337,16 @@ ucs_status_t ring_start(ring_t *ring, ring_transfer_t *transfer)
 {
     ring_table_t *tables[UCX_REPLAY_MAX_TABLES];
 
+    if (ring_check_alive(ring) != UCS_OK) {
+        return ring->final_failure;
+    }
+
     if (transfer->order.verb == RING_SUBMIT) {
         return ring_start_submit(ring, transfer);
     }
 
-    return ring_order_tables(ring, &transfer->order, tables) ?:
-                   (transfer->order.verb == RING_GATHER) ?
-                   ring_start_gather(ring, transfer, tables) :
-                   ring_start_append(ring, transfer, tables);
+    return RING_STEPS(ring_order_tables(ring, &transfer->order, tables),
+                      (transfer->order.verb == RING_GATHER) ?
+                              ring_start_gather(ring, transfer, tables) :
+                              ring_start_append(ring, transfer, tables));
 }

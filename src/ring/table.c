@@ -96,10 +96,16 @@ static ucs_status_t ring_table_check(const ring_table_t *table,
                           table->num_rows, UCX_REPLAY_MAX_ROWS);
     }
 
-    return ring_check_bits((params != NULL) ? params->field_mask : 0, RING_BITS_TO(UCX_REPLAY_TABLE_FIELD_NUM_APPENDED), "the table's field_mask") ?:
-                   ring_check_pointer(RING_PARAM(params, UCX_REPLAY_TABLE_FIELD_ADDRESS, address, (const void *)table), "the table's address") ?:
-                   ring_check_length(table->row_size, "a row") ?:
-                   ring_check_length(table->memory.length, "the table");
+    return RING_STEPS(
+            ring_check_bits((params != NULL) ? params->field_mask : 0,
+                            RING_BITS_TO(UCX_REPLAY_TABLE_FIELD_NUM_APPENDED),
+                            "the table's field_mask"),
+            ring_check_pointer(RING_PARAM(params,
+                                          UCX_REPLAY_TABLE_FIELD_ADDRESS,
+                                          address, (const void *)table),
+                               "the table's address"),
+            ring_check_length(table->row_size, "a row"),
+            ring_check_length(table->memory.length, "the table"));
 }
 
 ucs_status_t ucx_replay_table_add(ucx_replay_ring_h ring, size_t num_rows,
@@ -121,12 +127,13 @@ ucs_status_t ucx_replay_table_add(ucx_replay_ring_h ring, size_t num_rows,
         .num_issued     = num_appended,
         .num_landed     = num_appended};
 
-    return ring_check_pointer(table_p, "table_p")   ?:
-                   ring_table_check(&table, params) ?:
-                   ring_check_bits(flags, UCX_REPLAY_TABLE_FLAG_DEVICE, "the table's flags") ?:
-                   ring_enter(ring, RING_FOR_OWNER, __func__) ?:
-                                                                ring_leave(ring,
-                                                                           ring_table_add(ring, &table, flags, table_p));
+    return RING_STEPS(ring_check_pointer(table_p, "table_p"),
+                      ring_table_check(&table, params),
+                      ring_check_bits(flags, UCX_REPLAY_TABLE_FLAG_DEVICE,
+                                      "the table's flags"),
+                      ring_enter(ring, RING_FOR_OWNER, __func__),
+                      ring_leave(ring,
+                                 ring_table_add(ring, &table, flags, table_p)));
 }
 
 ucs_status_t
@@ -134,11 +141,11 @@ ucx_replay_table_remove(ucx_replay_ring_h ring, ucx_replay_table_t id)
 {
     ring_table_t *table;
 
-    return ring_enter(ring, RING_FOR_OWNER, __func__) ?:
-                                                        ring_leave(ring,
-                              ring_table_get(ring, id, &table) ?:
-                                                                           ring_memory_remove(ring, &ring->tables,
-                                                                                              &table->memory));
+    return RING_STEPS(
+            ring_enter(ring, RING_FOR_OWNER, __func__),
+            ring_leave(ring, RING_STEPS(ring_table_get(ring, id, &table),
+                                        ring_memory_remove(ring, &ring->tables,
+                                                           &table->memory))));
 }
 
 static ucs_status_t ring_table_query(ring_t *ring, ucx_replay_table_t id,
@@ -161,6 +168,8 @@ static ucs_status_t ring_table_query(ring_t *ring, ucx_replay_table_t id,
               ucs_min(table->num_landed, table->num_rows));
     RING_ATTR(attr, UCX_REPLAY_TABLE_ATTR_FIELD_NUM_APPENDED, num_appended,
               table->num_landed);
+    RING_ATTR(attr, UCX_REPLAY_TABLE_ATTR_FIELD_NUM_ISSUED, num_issued,
+              table->num_issued);
     return UCS_OK;
 }
 
@@ -168,8 +177,12 @@ ucs_status_t ucx_replay_table_query(ucx_replay_ring_h ring,
                                     ucx_replay_table_t table,
                                     ucx_replay_table_attr_t *attr)
 {
-    return ring_check_pointer(attr, "attr") ?:
-                   ring_check_bits(attr->field_mask, RING_BITS_TO(UCX_REPLAY_TABLE_ATTR_FIELD_NUM_APPENDED), "attr->field_mask") ?:
-                   ring_enter(ring, RING_FOR_OWNER, __func__) ?:
-                   ring_leave(ring, ring_table_query(ring, table, attr));
+    return RING_STEPS(
+            ring_check_pointer(attr, "attr"),
+            ring_check_bits(attr->field_mask,
+                            RING_BITS_TO(
+                                    UCX_REPLAY_TABLE_ATTR_FIELD_NUM_ISSUED),
+                            "attr->field_mask"),
+            ring_enter(ring, RING_FOR_OWNER, __func__),
+            ring_leave(ring, ring_table_query(ring, table, attr)));
 }

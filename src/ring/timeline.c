@@ -18,14 +18,28 @@ _Static_assert((int)UCX_REPLAY_PATH_DMA == UCT_REPLAY_PATH_DMA &&
                        (int)UCX_REPLAY_PATH_CPU == UCT_REPLAY_PATH_CPU,
                "the plugin's paths are passed on as they are");
 
+static void ring_record_evict(ring_t *ring, const ring_record_t *record,
+                              ucx_replay_ticket_t ticket)
+{
+    const unsigned slot = record->order.slot;
+
+    if (record->outcome.status != UCS_OK) {
+        ring->first_lost_failure = ring->first_lost_failure ?: ticket;
+        ring->last_lost_failure  = ticket;
+    }
+
+    if ((ring->slots != NULL) && (slot < ring->depth) &&
+        (ring->slots[slot].ticket == ticket)) {
+        ring->slots[slot].record = *record;
+    }
+}
+
 void ring_issue(ring_t *ring, const ring_transfer_t *transfer)
 {
     ring_record_t *record = ring_record(ring, ++ring->issued);
 
-    if (record->outcome.status != UCS_OK) {
-        ring->last_lost_failure  = ring->issued - UCX_REPLAY_HISTORY;
-        ring->first_lost_failure = ring->first_lost_failure ?:
-                                           ring->last_lost_failure;
+    if (ring->issued > UCX_REPLAY_HISTORY) {
+        ring_record_evict(ring, record, ring->issued - UCX_REPLAY_HISTORY);
     }
 
     *record = (ring_record_t){
@@ -45,6 +59,7 @@ void ring_complete(void *arg, const uct_replay_outcome_t *outcome)
     record->outcome = *outcome;
     if (outcome->status != UCS_OK) {
         ring->first_failure = ring->first_failure ?: outcome->status;
+        ring->final_failure = outcome->is_final ? outcome->status : UCS_OK;
         ++ring->num_failed;
     } else {
         record->outcome.paths |= record->is_remote ? UCX_REPLAY_PATH_REMOTE : 0;
@@ -56,6 +71,7 @@ void ring_complete(void *arg, const uct_replay_outcome_t *outcome)
 
     if (record->echo != NULL) {
         *record->echo = record->outcome;
+        --ring->num_remote_in_flight;
     }
 
     if (ring->trace.fd >= 0) {
@@ -73,9 +89,24 @@ ring_ticket_check(const ring_t *ring, ucx_replay_ticket_t ticket)
                               ticket, ring->issued);
 }
 
-static int ring_ticket_is_known(const ring_t *ring, ucx_replay_ticket_t ticket)
+/* NULL if the ticket is forgotten */
+static const ring_record_t *
+ring_ticket_find(ring_t *ring, ucx_replay_ticket_t ticket)
 {
-    return (ring->issued - ticket) < UCX_REPLAY_HISTORY;
+    const ring_slot_t *slot;
+
+    if ((ring->issued - ticket) < UCX_REPLAY_HISTORY) {
+        return ring_record(ring, ticket);
+    }
+
+    for (slot = ring->slots;
+         (slot != NULL) && (slot < (ring->slots + ring->depth)); ++slot) {
+        if (slot->ticket == ticket) {
+            return &slot->record;
+        }
+    }
+
+    return NULL;
 }
 
 static ucs_status_t ring_ticket_forgotten(ucx_replay_ticket_t ticket)
@@ -88,8 +119,10 @@ static ucs_status_t ring_ticket_forgotten(ucx_replay_ticket_t ticket)
 
 static ucs_status_t ring_ticket_status(ring_t *ring, ucx_replay_ticket_t ticket)
 {
-    if (ring_ticket_is_known(ring, ticket)) {
-        return ring_record(ring, ticket)->outcome.status;
+    const ring_record_t *record = ring_ticket_find(ring, ticket);
+
+    if (record != NULL) {
+        return record->outcome.status;
     }
 
     return ((ticket >= ring->first_lost_failure) &&
@@ -107,6 +140,15 @@ static int ring_reach(ring_t *ring, ucx_replay_ticket_t ticket, double timeout)
     }
 
     return ring->completed >= ticket;
+}
+
+ucs_status_t ring_check_alive(const ring_t *ring)
+{
+    return (ring->final_failure == UCS_OK) ?
+                   UCS_OK :
+                   ring_error(ring->final_failure,
+                              "%s has failed, and takes no more transfers",
+                              ring_device_name(ring));
 }
 
 ucs_status_t ring_drain(ring_t *ring)
@@ -149,27 +191,34 @@ static void ring_record_describe(const ring_record_t *record,
 static ucs_status_t ring_ticket_query(ring_t *ring, ucx_replay_ticket_t ticket,
                                       ucx_replay_ticket_attr_t *attr)
 {
+    const ring_record_t *record;
+
     ring_progress(ring);
-    if ((attr != NULL) && !ring_ticket_is_known(ring, ticket)) {
+    if (attr == NULL) {
+        return ring_ticket_status(ring, ticket);
+    }
+
+    record = ring_ticket_find(ring, ticket);
+    if (record == NULL) {
         return ring_ticket_forgotten(ticket);
     }
 
-    if (attr != NULL) {
-        ring_record_describe(ring_record(ring, ticket), attr);
-    }
-
-    return ring_ticket_status(ring, ticket);
+    ring_record_describe(record, attr);
+    return record->outcome.status;
 }
 
 ucs_status_t ucx_replay_ticket_query(ucx_replay_ring_h ring,
                                      ucx_replay_ticket_t ticket,
                                      ucx_replay_ticket_attr_t *attr)
 {
-    return ring_check_bits((attr != NULL) ? attr->field_mask : 0, RING_BITS_TO(UCX_REPLAY_TICKET_ATTR_FIELD_PATH), "attr->field_mask") ?:
-                   ring_enter(ring, RING_FOR_ANY, __func__) ?:
-                                                              ring_leave(ring,
-                              ring_ticket_check(ring, ticket) ?:
-                                                                                 ring_ticket_query(ring, ticket, attr));
+    return RING_STEPS(
+            ring_check_bits((attr != NULL) ? attr->field_mask : 0,
+                            RING_BITS_TO(UCX_REPLAY_TICKET_ATTR_FIELD_PATH),
+                            "attr->field_mask"),
+            ring_enter(ring, RING_FOR_ANY, __func__),
+            ring_leave(ring,
+                       RING_STEPS(ring_ticket_check(ring, ticket),
+                                  ring_ticket_query(ring, ticket, attr))));
 }
 
 static ucs_status_t
@@ -183,11 +232,12 @@ ring_ticket_wait(ring_t *ring, ucx_replay_ticket_t ticket, double timeout)
 ucs_status_t ucx_replay_ticket_wait(ucx_replay_ring_h ring,
                                     ucx_replay_ticket_t ticket, double timeout)
 {
-    return ring_check_timeout(timeout, "the time-out")      ?:
-                   ring_enter(ring, RING_FOR_ANY, __func__) ?:
-                                                              ring_leave(ring,
-                              ring_ticket_check(ring, ticket) ?:
-                                                                                 ring_ticket_wait(ring, ticket, timeout));
+    return RING_STEPS(ring_check_timeout(timeout, "the time-out"),
+                      ring_enter(ring, RING_FOR_ANY, __func__),
+                      ring_leave(ring,
+                                 RING_STEPS(ring_ticket_check(ring, ticket),
+                                            ring_ticket_wait(ring, ticket,
+                                                             timeout))));
 }
 
 static ucs_status_t
@@ -209,8 +259,9 @@ ring_stream_wait(ring_t *ring, ucx_replay_ticket_t ticket, void *stream)
 ucs_status_t ucx_replay_stream_wait(ucx_replay_ring_h ring,
                                     ucx_replay_ticket_t ticket, void *stream)
 {
-    return ring_enter(ring, RING_FOR_OWNER, __func__) ?:
-                                                        ring_leave(ring,
-                              ring_ticket_check(ring, ticket) ?:
-                                                                           ring_stream_wait(ring, ticket, stream));
+    return RING_STEPS(ring_enter(ring, RING_FOR_OWNER, __func__),
+                      ring_leave(ring,
+                                 RING_STEPS(ring_ticket_check(ring, ticket),
+                                            ring_stream_wait(ring, ticket,
+                                                             stream))));
 }

@@ -10,8 +10,28 @@
 
 #include "remote.h"
 
-#define RING_COPY_FIELDS   RING_BITS_TO(UCX_REPLAY_TRANSFER_FIELD_METADATA)
-#define RING_GATHER_FIELDS RING_BITS_TO(UCX_REPLAY_TRANSFER_FIELD_OFFSETS)
+static const uint64_t ring_transfer_fields[] = {
+    [RING_APPEND] = RING_BITS_TO(UCX_REPLAY_TRANSFER_FIELD_METADATA),
+    [RING_SUBMIT] = RING_BITS_TO(UCX_REPLAY_TRANSFER_FIELD_DESTINATION),
+    [RING_GATHER] = RING_BITS_TO(UCX_REPLAY_TRANSFER_FIELD_OFFSETS)};
+
+static ucs_status_t
+ring_transfer_set_destination(ring_transfer_t *transfer,
+                              const ucx_replay_transfer_params_t *params)
+{
+    transfer->destination = RING_PARAM(params,
+                                       UCX_REPLAY_TRANSFER_FIELD_DESTINATION,
+                                       destination, NULL);
+    transfer->destination_size =
+            RING_PARAM(params, UCX_REPLAY_TRANSFER_FIELD_DESTINATION,
+                       destination_size, 0);
+    return ((transfer->order.slot == UCX_REPLAY_NO_SLOT) ==
+            (transfer->destination != NULL)) ?
+                   UCS_OK :
+                   ring_error(
+                           UCS_ERR_INVALID_PARAM,
+                           "a destination and UCX_REPLAY_NO_SLOT go together");
+}
 
 static ucs_status_t
 ring_transfer_init(ring_transfer_t *transfer, ring_verb_t verb, unsigned slot,
@@ -34,12 +54,15 @@ ring_transfer_init(ring_transfer_t *transfer, ring_verb_t verb, unsigned slot,
         transfer->order.sample_count = params->sample_count;
     }
 
-    return ring_check_bits(fields, (verb == RING_GATHER) ? RING_GATHER_FIELDS : RING_COPY_FIELDS, "the transfer's field_mask") ?:
-                   ring_check_bits(flags, UCX_REPLAY_TRANSFER_FLAG_TIMED, "the transfer's flags") ?:
-                   ring_check_timeout(
-                           RING_PARAM(params, UCX_REPLAY_TRANSFER_FIELD_TIMEOUT,
-                                      timeout, 0),
-                           "the time-out");
+    return RING_STEPS(
+            ring_check_bits(fields, ring_transfer_fields[verb],
+                            "the transfer's field_mask"),
+            ring_check_bits(flags, UCX_REPLAY_TRANSFER_FLAG_TIMED,
+                            "the transfer's flags"),
+            ring_check_timeout(RING_PARAM(params,
+                                          UCX_REPLAY_TRANSFER_FIELD_TIMEOUT,
+                                          timeout, 0),
+                               "the time-out"));
 }
 
 static ucs_status_t ring_transfer_set_tables(ring_transfer_t *transfer,
@@ -66,9 +89,10 @@ static ucs_status_t ring_transfer_set_sources(ring_transfer_t *transfer,
                                               const void *const *sources,
                                               const size_t *lengths)
 {
-    ucs_status_t status =
-            ring_check_pointer((const void *)sources, "the list of sources") ?:
-                    ring_check_pointer(lengths, "the list of lengths");
+    ucs_status_t status = RING_STEPS(ring_check_pointer((const void *)sources,
+                                                        "the list of sources"),
+                                     ring_check_pointer(lengths,
+                                                        "the list of lengths"));
     unsigned i;
 
     for (i = 0; (i < transfer->order.num_parts) && (status == UCS_OK); ++i) {
@@ -92,9 +116,9 @@ static ucs_status_t ring_transfer_try(ring_t *ring, ring_transfer_t *transfer)
                                           transfer->order.lengths[i]);
     }
 
-    return status                         ?:
-                   (ring->client != NULL) ? ring_client_start(ring, transfer) :
-                                            ring_start(ring, transfer);
+    return RING_STEPS(status, (ring->client != NULL) ?
+                                      ring_client_start(ring, transfer) :
+                                      ring_start(ring, transfer));
 }
 
 static ucs_status_t ring_transfer_refuse_busy(const ring_t *ring, unsigned slot)
@@ -120,8 +144,8 @@ ring_transfer_start(ring_t *ring, ring_transfer_t *transfer,
 
     wait = ring_wait_begin(ring, (timeout < 0) ? UCX_REPLAY_FOREVER : timeout);
     status            = ring_transfer_try(ring, transfer);
-    ring->num_stalls += (status == UCS_ERR_NO_RESOURCE) ||
-                        ((status == UCS_ERR_BUSY) && (timeout >= 0));
+    ring->num_stalls += ((status == UCS_ERR_NO_RESOURCE) && (timeout != 0)) ||
+                        ((status == UCS_ERR_BUSY) && (timeout > 0));
 
     while ((status == UCS_ERR_NO_RESOURCE) || (status == UCS_ERR_BUSY)) {
         if ((status == UCS_ERR_BUSY) && (timeout < 0)) {
@@ -129,7 +153,7 @@ ring_transfer_start(ring_t *ring, ring_transfer_t *transfer,
         }
 
         if (!ring_pause(ring, &wait)) {
-            return UCS_ERR_TIMED_OUT;
+            return (status == UCS_ERR_BUSY) ? status : UCS_ERR_TIMED_OUT;
         }
 
         status = ring_transfer_try(ring, transfer);
@@ -177,9 +201,9 @@ ucs_status_t ucx_replay_submit(ucx_replay_ring_h ring, unsigned slot,
                                                    params);
 
     transfer.order.num_parts = 1;
-    return status                                                         ?:
-                   ring_transfer_set_sources(&transfer, &source, &length) ?:
-                   ring_transfer_run(ring, &transfer, params, ticket_p);
+    return RING_STEPS(status, ring_transfer_set_destination(&transfer, params),
+                      ring_transfer_set_sources(&transfer, &source, &length),
+                      ring_transfer_run(ring, &transfer, params, ticket_p));
 }
 
 ucs_status_t ucx_replay_append(ucx_replay_ring_h ring,
@@ -191,10 +215,11 @@ ucs_status_t ucx_replay_append(ucx_replay_ring_h ring,
 {
     ring_transfer_t transfer;
 
-    return ring_transfer_init(&transfer, RING_APPEND, UCX_REPLAY_ANY_SLOT, params) ?:
-                   ring_transfer_set_tables(&transfer, tables, num_tables) ?:
-                   ring_transfer_set_sources(&transfer, sources, lengths)  ?:
-                   ring_transfer_run(ring, &transfer, params, ticket_p);
+    return RING_STEPS(ring_transfer_init(&transfer, RING_APPEND,
+                                         UCX_REPLAY_NO_SLOT, params),
+                      ring_transfer_set_tables(&transfer, tables, num_tables),
+                      ring_transfer_set_sources(&transfer, sources, lengths),
+                      ring_transfer_run(ring, &transfer, params, ticket_p));
 }
 
 static ucs_status_t ring_selection_check(const ring_selection_t *selection)
@@ -237,8 +262,9 @@ ucs_status_t ucx_replay_gather(ucx_replay_ring_h ring, unsigned slot,
         indices, index_size, num_indices,
         RING_PARAM(params, UCX_REPLAY_TRANSFER_FIELD_RUN_LENGTH, run_length, 1),
         RING_PARAM(params, UCX_REPLAY_TRANSFER_FIELD_OFFSETS, offsets, NULL)};
-    return status                                                          ?:
-                   ring_transfer_set_tables(&transfer, tables, num_tables) ?:
-                   ring_selection_check(&transfer.selection)               ?:
-                   ring_transfer_run(ring, &transfer, params, ticket_p);
+    return RING_STEPS(status,
+                      ring_transfer_set_tables(&transfer, tables, num_tables),
+                      ring_transfer_set_destination(&transfer, params),
+                      ring_selection_check(&transfer.selection),
+                      ring_transfer_run(ring, &transfer, params, ticket_p));
 }

@@ -104,6 +104,14 @@ transfer_params::about(uint64_t new_tick, uint64_t new_seed, uint64_t count)
     return *this;
 }
 
+transfer_params &transfer_params::into(const buffer &memory)
+{
+    field_mask       |= UCX_REPLAY_TRANSFER_FIELD_DESTINATION;
+    destination       = memory.at();
+    destination_size  = memory.size();
+    return *this;
+}
+
 transfer_params &transfer_params::in_runs_of(size_t rows)
 {
     field_mask |= UCX_REPLAY_TRANSFER_FIELD_RUN_LENGTH;
@@ -290,7 +298,7 @@ ucx_replay_table_attr_t ring_test::attributes(const table &of) const
 {
     ucx_replay_table_attr_t attr = {};
 
-    attr.field_mask = (2ul * UCX_REPLAY_TABLE_ATTR_FIELD_NUM_APPENDED) - 1;
+    attr.field_mask = (2ul * UCX_REPLAY_TABLE_ATTR_FIELD_NUM_ISSUED) - 1;
     UCS_CHECK(ucx_replay_table_query(ring, of.id, &attr));
     return attr;
 }

@@ -64,6 +64,7 @@ struct transfer_params : ucx_replay_transfer_params_t {
     transfer_params &timed();
     transfer_params &
     about(uint64_t new_tick, uint64_t new_seed, uint64_t count);
+    transfer_params &into(const buffer &memory);
     transfer_params &in_runs_of(size_t rows);
     transfer_params &at(const std::vector<size_t> &places);
 };

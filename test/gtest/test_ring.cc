@@ -147,6 +147,45 @@ TEST_P(ring_slots, turn_for_longer_than_the_history)
     EXPECT_TRUE(all_buffers_are_right());
 }
 
+TEST_P(ring_slots, keep_the_details_of_a_fill_for_as_long_as_they_hold_it)
+{
+    create(1, 64);
+    table rows           = add_table(target_kind(), 1, 64);
+    const buffer &source = host_slot(64);
+    const ticket filled  = submit(0, source, transfer_params().about(5, 0, 0));
+
+    for (int count = 0; count < UCX_REPLAY_HISTORY; ++count) {
+        append(rows, source);
+    }
+
+    EXPECT_EQ(5u, details(filled).tick);
+    EXPECT_EQ(uint64_t(UCX_REPLAY_HISTORY), attributes(rows).num_issued);
+}
+
+TEST_P(ring_slots, are_not_needed_with_a_destination)
+{
+    create(0, 0);
+    const table rows     = add_table(kind::HOST, 2, KIB);
+    const buffer &source = allocate(kind::HOST, 2 * KIB);
+    buffer &packed       = allocate(target_kind(), 3 * KIB),
+           &gathered     = allocate(target_kind(), KIB);
+    const uint32_t index = 1;
+
+    /* The source spans two host slots */
+    EXPECT_OK(ucx_replay_host_register(ring, source.at(), KIB));
+    EXPECT_OK(ucx_replay_host_register(ring, source.at(KIB), KIB));
+    EXPECT_OK(ucx_replay_submit(ring, UCX_REPLAY_NO_SLOT, source.at(), 2 * KIB,
+                                &transfer_params().into(packed), nullptr));
+    EXPECT_OK(ucx_replay_gather(ring, UCX_REPLAY_NO_SLOT, &rows.id, 1, &index,
+                                4, 1, &transfer_params().into(gathered),
+                                nullptr));
+    packed.expect_copy(0, source, 0, 2 * KIB);
+    gathered.expect_copy(0, *rows.memory, KIB, KIB);
+    EXPECT_OK(wait(2));
+    EXPECT_EQ(UCX_REPLAY_NO_SLOT, details(2).slot);
+    EXPECT_TRUE(all_buffers_are_right());
+}
+
 TEST_P(ring_slots, have_landed_when_the_ring_is_closed)
 {
     create(4, 4 * MIB);
@@ -213,20 +252,20 @@ TEST_P(ring_host, slots_are_shared_with_a_child_that_cannot_use_the_ring)
     void *source;
     int status;
 
-    create(1, MIB);
-    ASSERT_EQ(UCS_OK, ucx_replay_host_alloc(ring, MIB, &source));
+    create(1, KIB);
+    ASSERT_EQ(UCS_OK, ucx_replay_host_alloc(ring, KIB, &source));
     const pid_t child = fork();
     if (child == 0) {
-        memset(source, 7, MIB);
+        memset(source, 7, KIB);
         _exit((ucx_replay_ring_close(ring) != UCS_ERR_INVALID_PARAM) ||
               (take_log().find("the parent process's") == std::string::npos));
     }
 
     ASSERT_EQ(child, waitpid(child, &status, 0));
     EXPECT_EQ(0, status);
-    EXPECT_OK(ucx_replay_submit(ring, 0, source, MIB, nullptr, nullptr));
+    EXPECT_OK(ucx_replay_submit(ring, 0, source, KIB, nullptr, nullptr));
     close();
-    EXPECT_BYTES(bytes(MIB, 7), slots[0]->read());
+    EXPECT_BYTES(bytes(KIB, 7), slots[0]->read());
 }
 
 class ring_device : public ring_test {

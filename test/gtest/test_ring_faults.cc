@@ -87,7 +87,7 @@ TEST_P(ring_refuses, a_slot_that_is_in_use_or_not_there)
     EXPECT_OK(wait(num_issued));
     EXPECT_REFUSED(UCS_ERR_BUSY, "slot 1 is still in use",
                    try_submit(1, source->at(), 1));
-    EXPECT_EQ(UCS_ERR_TIMED_OUT,
+    EXPECT_EQ(UCS_ERR_BUSY,
               try_submit(1, source->at(), 1, transfer_params().within(MOMENT)));
     EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "there is no slot 2",
                    try_submit(2, source->at(), 1));
@@ -126,6 +126,24 @@ TEST_P(ring_refuses, a_batch_of_the_wrong_size)
     if (is_gpu()) {
         EXPECT_REFUSED(UCS_ERR_OUT_OF_RANGE, "past the end of its allocation",
                        try_submit(0, allocate(kind::DEVICE, 512).at(), 1000));
+    }
+}
+
+TEST_P(ring_refuses, a_destination_that_does_not_do)
+{
+    const transfer_params into = transfer_params().into(
+            allocate(target_kind(), 10));
+
+    EXPECT_REFUSED(UCS_ERR_OUT_OF_RANGE, "its destination has 10",
+                   try_submit(UCX_REPLAY_NO_SLOT, source->at(), 11, into));
+    EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "go together",
+                   try_submit(0, source->at(), 1, into));
+    EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "go together",
+                   try_submit(UCX_REPLAY_NO_SLOT, source->at(), 1));
+    if (is_gpu()) {
+        EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "is in host memory",
+                       try_submit(UCX_REPLAY_NO_SLOT, source->at(), 1,
+                                  transfer_params().into(*rows.memory)));
     }
 }
 
@@ -200,8 +218,12 @@ TEST_P(ring_refuses, memory_that_cannot_be_a_table_or_a_host_slot)
                                         0, 0};
     ucx_replay_table_t id;
 
+    params.address = gone;
+    EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "not all writable host memory",
+                   ucx_replay_table_add(ring, 1, 1, &params, &id));
+    params.address = nullptr;
     munmap(gone, page);
-    EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "not all mapped host memory",
+    EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "not all writable host memory",
                    ucx_replay_host_register(ring, gone, page));
     EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "the start of no host slot",
                    ucx_replay_host_release(ring, cut.at()));
@@ -263,7 +285,7 @@ TEST_P(ring_refuses, memory_and_streams_of_another_device)
 
     EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "is in host memory",
                    try_adopt({source->at()}, 10));
-    EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "not all mapped host",
+    EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "not all writable host",
                    ucx_replay_host_register(ring, slots[0]->at(), 1));
     params.field_mask |= UCX_REPLAY_RING_FIELD_SLOTS;
     params.slots       = attributes().slots;
@@ -411,5 +433,13 @@ TEST_P(ring_outlives, its_context)
     EXPECT_REFUSED(UCS_ERR_NO_DEVICE, "has failed",
                    ucx_replay_submit(ring, 1, source.at(), MIB, nullptr,
                                      nullptr));
+
+    /* A consumer gets the fill that failed, and then does not wait for another
+     */
+    unsigned slot;
+    ticket filled;
+    EXPECT_OK(ucx_replay_acquire(ring, PATIENCE, &slot, &filled));
+    EXPECT_REFUSED(UCS_ERR_NO_DEVICE, "has failed",
+                   ucx_replay_acquire(ring, PATIENCE, &slot, &filled));
     close(UCS_ERR_NO_DEVICE);
 }

@@ -84,6 +84,32 @@ TEST_P(ring_order, gathers_by_indices_that_a_stream_has_yet_to_write)
     EXPECT_TRUE(all_buffers_are_right());
 }
 
+TEST_P(ring_order, stages_a_source_only_once_a_stream_has_written_it)
+{
+    create(2, 300);
+    const table rows      = add_table(kind::HOST, 10, 100);
+    const buffer &written = allocate(kind::DEVICE, 1000);
+    buffer &pageable      = allocate(kind::HOST, 300);
+    user_stream writer;
+
+    EXPECT_OK(wait(gather(0, {rows}, {0, 1, 2})));
+    EXPECT_OK(release(0));
+    writer.pause();
+    writer.copy(*rows.memory, written, 1000);
+    rows.memory->model = written.model;
+    gather(0, {rows}, {4, 9, 2}, transfer_params().after(writer.handle));
+    pageable.model    = random_bytes(300);
+    const ticket last = submit(1, pageable,
+                               transfer_params().after(writer.handle));
+    EXPECT_EQ(UCS_ERR_TIMED_OUT, wait(last, MOMENT));
+
+    /* As a host function on the stream would */
+    memcpy(pageable.at(), pageable.model.data(), 300);
+    writer.resume();
+    EXPECT_OK(wait(last));
+    EXPECT_TRUE(all_buffers_are_right());
+}
+
 TEST_P(ring_order, commits_rows_only_once_they_have_landed)
 {
     for (const kind type : {kind::DEVICE, kind::HOST}) {

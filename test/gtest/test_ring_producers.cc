@@ -361,6 +361,19 @@ TEST_P(ring_guest, does_not_wait_for_ever_for_a_slot)
     }
 }
 
+TEST_P(ring_guest, stops_copying_before_its_owner_frees_the_window)
+{
+    const buffer &source = allocate(kind::HOST, 16 * MIB);
+
+    create(1, source.size(), UCX_REPLAY_RING_FLAG_THREAD);
+    ASSERT_EQ(UCS_OK, try_attach(share(), &guest));
+    EXPECT_OK(ucx_replay_submit(guest, 0, source.at(), source.size(), nullptr,
+                                nullptr));
+    close();
+    EXPECT_REFUSED(UCS_ERR_CONNECTION_RESET, "link to the owner has failed",
+                   ucx_replay_ring_close(guest));
+}
+
 TEST_P(ring_guest, shares_the_slots_fairly_with_others)
 {
     constexpr unsigned num_guests = 4, ticks = 20;

@@ -36,8 +36,8 @@ static int uct_replay_alloc_file(size_t length)
     return file;
 }
 
-/* Returns memory that peers can map in place of the private memory, or else
- * that */
+/* Replaces private memory with some that peers can map. Failing that, a forked
+ * child shares it all the same, as it would have. */
 static void *uct_replay_alloc_share(void *private, size_t length, int *file_p)
 {
     const int file = uct_replay_alloc_file(length);
@@ -58,7 +58,9 @@ static void *uct_replay_alloc_share(void *private, size_t length, int *file_p)
         close(file);
     }
 
-    return private;
+    munmap(private, length);
+    return mmap(NULL, length, PROT_READ | PROT_WRITE,
+                MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 }
 
 ucs_status_t uct_replay_alloc(ucs_memory_type_t type, ucs_sys_device_t sys_dev,

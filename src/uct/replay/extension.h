@@ -26,7 +26,7 @@
 #define UCT_REPLAY_EXTENSION_VERSION 1
 
 /* Unfinished at one time */
-#define UCT_REPLAY_MAX_JOBS 128
+#define UCT_REPLAY_MAX_JOBS 160
 
 #define UCT_REPLAY_MAX_JOB_COPIES (2 * UCT_REPLAY_GATHER_MAX_COLUMNS)
 #define UCT_REPLAY_MAX_INDICES    (1u << 20)
@@ -47,6 +47,7 @@ typedef struct uct_replay_sequence uct_replay_sequence_t;
  */
 typedef struct {
     ucs_status_t status;
+    int is_final; /* a failure that every later job would share */
     unsigned paths;
     double start_time;
     double duration;
@@ -96,7 +97,8 @@ typedef struct {
                            const void *address, size_t length,
                            int must_be_on_device, int *is_host_p);
 
-    /* UCS_ERR_NO_RESOURCE until an earlier job has ended */
+    /* UCS_ERR_NO_RESOURCE until an earlier job has ended. Only a job that ends
+     * on the device may have a gate that was held. */
     ucs_status_t (*push)(uct_replay_sequence_t *sequence,
                          const uct_replay_job_params_t *params);
     uct_replay_need_t (*progress)(uct_replay_sequence_t *sequence);

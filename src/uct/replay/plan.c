@@ -12,10 +12,6 @@
 /* The link is idle until the first batch is staged, so they double from this */
 #define UCT_REPLAY_STAGED_FIRST (512 * UCS_KBYTE)
 
-/* Under this size, staging a piece beats a DMA of its own, and costs little
- * more than asking the driver whether it is pinned */
-#define UCT_REPLAY_SMALL_PIECE (32 * UCS_KBYTE)
-
 typedef struct {
     uct_replay_queue_t *queue;
     uct_replay_plan_t *plan;

@@ -31,8 +31,8 @@
  * this release does not know gives UCS_ERR_UNSUPPORTED. A pointer to parameters
  * may be NULL, for all the defaults.
  *
- * Time-outs are in seconds. A call that runs into one returns UCS_ERR_TIMED_OUT
- * and logs nothing.
+ * Time-outs are in seconds. A call that runs into its own returns
+ * UCS_ERR_TIMED_OUT and logs nothing.
  */
 
 #ifndef UCX_REPLAY_RING_H_
@@ -51,13 +51,16 @@ BEGIN_C_DECLS
 
 /** In place of a slot to fill: the one that has been free for longest */
 #define UCX_REPLAY_ANY_SLOT (~0u)
+/** In place of a slot to fill: the `destination` in the transfer's parameters
+ */
+#define UCX_REPLAY_NO_SLOT (~1u)
 
 #define UCX_REPLAY_MAX_DEPTH     65536
 #define UCX_REPLAY_MAX_ROWS      (1ul << 31) /**< in a table */
 #define UCX_REPLAY_MAX_INDICES   (1ul << 20) /**< in a gather */
 #define UCX_REPLAY_MAX_TABLES    32          /**< in a gather or an append */
-#define UCX_REPLAY_MAX_IN_FLIGHT 128  /**< transfers; the next one waits */
-#define UCX_REPLAY_MAX_PRODUCERS 1024 /**< attached at one time */
+#define UCX_REPLAY_MAX_IN_FLIGHT 128         /**< a caller's; the next waits */
+#define UCX_REPLAY_MAX_PRODUCERS 1024        /**< attached at one time */
 #define UCX_REPLAY_HISTORY       1024 /**< newest tickets that have details */
 #define UCX_REPLAY_HANDLE_SIZE   128  /**< with the final NUL */
 
@@ -151,7 +154,7 @@ typedef struct {
     ucx_replay_ticket_t completed; /**< the newest that has landed or failed */
     uint64_t num_failed;
     uint64_t num_bytes;     /**< that have landed */
-    uint64_t num_stalls;    /**< transfers that waited for a slot or for room */
+    uint64_t num_stalls;    /**< calls that waited for a slot or for room */
     unsigned num_producers; /**< attached now */
 } ucx_replay_ring_attr_t;
 
@@ -183,7 +186,7 @@ ucs_status_t ucx_replay_ring_progress(ucx_replay_ring_h ring);
 /** @} */
 /** @name Host slots
  * Any memory can be submitted or appended. From these, the device reads it in
- * place, with no work for the CPU.
+ * place, with no work for the CPU. A source that starts in one must end in one.
  */
 /** @{ */
 
@@ -192,14 +195,14 @@ ucs_status_t
 ucx_replay_host_register(ucx_replay_ring_h ring, void *address, size_t length);
 
 /**
- * Allocate zeroed, pinned memory. From 64 KiB up it is shareable: a forked
- * child has the same pages, and the owner of a producer's ring reads them in
- * place.
+ * Allocate zeroed, pinned memory. It is shareable: a forked child has the same
+ * pages, and the owner of a producer's ring reads them in place.
  */
 ucs_status_t
 ucx_replay_host_alloc(ucx_replay_ring_h ring, size_t length, void **address_p);
 
-/** Wait for the transfers so far, then undo either of those. */
+/** Wait for the transfers so far, then undo either of those. A producer may run
+ * out of patience. */
 ucs_status_t ucx_replay_host_release(ucx_replay_ring_h ring, void *address);
 
 /** @} */
@@ -232,7 +235,8 @@ enum ucx_replay_table_attr_field {
     UCX_REPLAY_TABLE_ATTR_FIELD_ADDRESS      = UCS_BIT(0),
     UCX_REPLAY_TABLE_ATTR_FIELD_HEAD         = UCS_BIT(1),
     UCX_REPLAY_TABLE_ATTR_FIELD_SIZE         = UCS_BIT(2),
-    UCX_REPLAY_TABLE_ATTR_FIELD_NUM_APPENDED = UCS_BIT(3)
+    UCX_REPLAY_TABLE_ATTR_FIELD_NUM_APPENDED = UCS_BIT(3),
+    UCX_REPLAY_TABLE_ATTR_FIELD_NUM_ISSUED   = UCS_BIT(4)
 };
 
 /** An append counts here only once all of its rows have landed */
@@ -242,6 +246,8 @@ typedef struct {
     size_t head; /**< the row after the newest */
     size_t size; /**< in rows, up to the table's number */
     uint64_t num_appended;
+    /** The exception: with the rows on their way, all of which a gather sees */
+    uint64_t num_issued;
 } ucx_replay_table_attr_t;
 
 ucs_status_t ucx_replay_table_add(ucx_replay_ring_h ring, size_t num_rows,
@@ -275,25 +281,27 @@ enum ucx_replay_transfer_flags {
 };
 
 enum ucx_replay_transfer_params_field {
-    UCX_REPLAY_TRANSFER_FIELD_FLAGS      = UCS_BIT(0),
-    UCX_REPLAY_TRANSFER_FIELD_STREAM     = UCS_BIT(1),
-    UCX_REPLAY_TRANSFER_FIELD_TIMEOUT    = UCS_BIT(2),
-    UCX_REPLAY_TRANSFER_FIELD_METADATA   = UCS_BIT(3),
-    UCX_REPLAY_TRANSFER_FIELD_RUN_LENGTH = UCS_BIT(4),
-    UCX_REPLAY_TRANSFER_FIELD_OFFSETS    = UCS_BIT(5)
+    UCX_REPLAY_TRANSFER_FIELD_FLAGS       = UCS_BIT(0),
+    UCX_REPLAY_TRANSFER_FIELD_STREAM      = UCS_BIT(1),
+    UCX_REPLAY_TRANSFER_FIELD_TIMEOUT     = UCS_BIT(2),
+    UCX_REPLAY_TRANSFER_FIELD_METADATA    = UCS_BIT(3),
+    UCX_REPLAY_TRANSFER_FIELD_DESTINATION = UCS_BIT(4),
+    UCX_REPLAY_TRANSFER_FIELD_RUN_LENGTH  = UCS_BIT(5),
+    UCX_REPLAY_TRANSFER_FIELD_OFFSETS     = UCS_BIT(6)
 };
 
 typedef struct {
     uint64_t field_mask;
     uint64_t flags;
     /**
-     * Start after the work that is on this stream now, such as the kernel that
-     * draws the indices. Not for a producer.
+     * Start after the work that is on this stream now, such as a kernel that
+     * writes a source, or indices on the device. Not for a producer.
      */
     void *stream;
     /**
-     * How long to wait for the slot's release, and for room. By default a slot
-     * in use is an error, and room is waited for.
+     * How long to wait for room, and for the slot's release: if it is still in
+     * use, the call returns UCS_ERR_BUSY and logs nothing. By default room is
+     * waited for, and a slot is not.
      */
     double timeout;
 
@@ -301,6 +309,13 @@ typedef struct {
     uint64_t tick;
     uint64_t seed;
     uint64_t sample_count;
+
+    /**
+     * With UCX_REPLAY_NO_SLOT, the memory on the device to fill, such as a new
+     * tensor. Only `stream` orders its earlier use. Not for a producer.
+     */
+    void *destination;
+    size_t destination_size;
 
     /* Only for a gather */
 
@@ -323,10 +338,10 @@ ucs_status_t ucx_replay_submit(ucx_replay_ring_h ring, unsigned slot,
  * UCX_REPLAY_TABLE_ALIGN. The tables must have equally many rows. A gather sees
  * every append with an earlier ticket, whole, and none with a later one.
  *
- * Indices in host memory are read before this returns. Those on the device are
- * a source: one that is out of range fails the ticket with
- * UCS_ERR_OUT_OF_RANGE. Nothing outside a table is read then, and the slot
- * holds no valid batch.
+ * An index may name any row, appended to or not. Indices in host memory, pinned
+ * or not, are read before this returns. Those on the device are a source: one
+ * that is out of range fails the ticket with UCS_ERR_OUT_OF_RANGE. Nothing
+ * outside a table is read then, and the slot holds no valid batch.
  *
  * @param index_size  4 or 8 bytes. They may be signed or not.
  */
@@ -354,8 +369,8 @@ ucs_status_t ucx_replay_append(ucx_replay_ring_h ring,
 /** @} */
 /** @name Tickets
  * One that was never issued, such as 0, gives UCS_ERR_INVALID_PARAM. One that
- * is older than the history gives UCS_OK, or UCS_ERR_NO_ELEM if it may have
- * failed.
+ * is older than the history, and not in a slot, gives UCS_OK; or
+ * UCS_ERR_NO_ELEM if it may have failed, or its attributes are asked for.
  */
 /** @{ */
 
@@ -382,7 +397,7 @@ enum ucx_replay_ticket_attr_field {
 /** Times are in seconds, on CLOCK_MONOTONIC */
 typedef struct {
     uint64_t field_mask;
-    unsigned slot; /**< UCX_REPLAY_ANY_SLOT for an append */
+    unsigned slot; /**< UCX_REPLAY_NO_SLOT for an append */
     size_t bytes;
     uint64_t tick;
     uint64_t seed;
@@ -399,7 +414,7 @@ typedef struct {
 } ucx_replay_ticket_attr_t;
 
 /**
- * @param attr  May be NULL. It is filled in for any ticket in the history.
+ * @param attr  May be NULL. It is filled in whatever became of the transfer.
  *
  * @return UCS_INPROGRESS, UCS_OK once the bytes have landed, or the failure.
  */
@@ -414,8 +429,8 @@ ucs_status_t ucx_replay_ticket_wait(ucx_replay_ring_h ring,
 /**
  * Have a stream's later work wait, on the device, for this ticket and all
  * before it. The host waits only for work that the CPU has a part in: staging a
- * source that is not pinned, or appending to a host table. With no stream, this
- * is ucx_replay_ticket_wait.
+ * source that is not pinned, appending to a host table, or gathering without
+ * the kernels. With no stream, this is ucx_replay_ticket_wait.
  *
  * A ticket that fails later still lets the stream go on, so query it before you
  * trust what was computed from it.
@@ -431,7 +446,8 @@ ucs_status_t ucx_replay_stream_wait(ucx_replay_ring_h ring,
 
 /**
  * Take the oldest fill that nobody has taken or released, for a consumer that
- * did not start it. It may not have landed yet: wait for its ticket.
+ * did not start it. It may not have landed yet: wait for its ticket. Once the
+ * device has failed and no fill is left, this returns that failure.
  */
 ucs_status_t ucx_replay_acquire(ucx_replay_ring_h ring, double timeout,
                                 unsigned *slot_p,
@@ -439,7 +455,9 @@ ucs_status_t ucx_replay_acquire(ucx_replay_ring_h ring, double timeout,
 
 /**
  * Free a slot, even one whose fill failed. Its next fill may be started at
- * once, and waits on the device for the work that is on the stream now.
+ * once, and waits on the device for the work that is on the stream now. A
+ * producer that waits for the slot comes first. This blocks only where
+ * ucx_replay_stream_wait would for the slot's ticket.
  */
 ucs_status_t
 ucx_replay_release(ucx_replay_ring_h ring, unsigned slot, void *stream);

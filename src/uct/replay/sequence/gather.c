@@ -65,12 +65,12 @@ uct_replay_gather_admit(uct_replay_sequence_t *sequence, uct_replay_job_t *job)
 {
     const size_t count  = job->gather.count;
     const size_t length = count * job->gather.index_size;
+    uct_replay_mem_t indices;
     int is_host;
     ucs_status_t status;
 
-    status = uct_replay_sequence_type_of(sequence, "the list of indices",
-                                         job->gather.indices, length,
-                                         &job->index_type);
+    status = uct_replay_sequence_check(sequence, "the list of indices",
+                                       job->gather.indices, length, &indices);
     if (status != UCS_OK) {
         return status;
     }
@@ -81,7 +81,8 @@ uct_replay_gather_admit(uct_replay_sequence_t *sequence, uct_replay_job_t *job)
         return status;
     }
 
-    is_host = (job->index_type == UCS_MEMORY_TYPE_HOST);
+    job->index_type = indices.type;
+    is_host         = (job->index_type == UCS_MEMORY_TYPE_HOST);
     if (!uct_replay_staging_alloc(
                 &sequence->index_lists,
                 sizeof(uct_replay_index_list_t) +

@@ -9,6 +9,9 @@
 
 #include "sequence.h"
 
+#include "uct/replay/plan.h"
+#include "uct/replay/resolve.h"
+
 static int uct_replay_sequence_orders(const uct_replay_sequence_t *sequence,
                                       const void *stream)
 {
@@ -33,17 +36,17 @@ uct_replay_job_add_types(const uct_replay_sequence_t *sequence,
                          uct_replay_job_t *job, const uct_replay_copy_t *copy,
                          size_t src_length)
 {
-    uct_replay_types_t *types = &job->types[job->num_copies++];
+    uct_replay_mem_t dst, src;
     ucs_status_t status;
 
-    status = uct_replay_sequence_type_of(sequence, "the source", copy->src,
-                                         src_length, &types->src);
+    status = uct_replay_sequence_check(sequence, "the source", copy->src,
+                                       src_length, &src);
     if (status != UCS_OK) {
         return status;
     }
 
-    status = uct_replay_sequence_type_of(sequence, "the destination", copy->dst,
-                                         copy->length, &types->dst);
+    status = uct_replay_sequence_check(sequence, "the destination", copy->dst,
+                                       copy->length, &dst);
     if (status != UCS_OK) {
         return status;
     }
@@ -55,7 +58,14 @@ uct_replay_job_add_types(const uct_replay_sequence_t *sequence,
         return UCS_ERR_INVALID_PARAM;
     }
 
-    job->ends_on_cpu |= (types->dst == UCS_MEMORY_TYPE_HOST);
+    job->types[job->num_copies++]  = (uct_replay_types_t){dst.type, src.type};
+    job->ends_on_cpu              |= (dst.type == UCS_MEMORY_TYPE_HOST);
+    job->may_be_staged |=
+            (src.type == UCS_MEMORY_TYPE_HOST) &&
+            !(src.is_pinned &&
+              uct_replay_mem_contains(&src, copy->src, src_length) &&
+              (sequence->executor->device->runs_lists ||
+               (!job->is_gather && (src_length >= UCT_REPLAY_SMALL_PIECE))));
     return UCS_OK;
 }
 
@@ -107,7 +117,7 @@ uct_replay_job_set_waits(uct_replay_sequence_t *sequence, uct_replay_job_t *job,
     uct_replay_stream_gate_t *gate;
     ucs_status_t status;
 
-    job->waits[0] = job->waits[1] = NULL;
+    job->after = job->gate = NULL;
     if (uct_replay_sequence_orders(sequence, params->stream)) {
         status = uct_replay_sequence_mark_theirs(sequence, after,
                                                  params->stream);
@@ -115,12 +125,12 @@ uct_replay_job_set_waits(uct_replay_sequence_t *sequence, uct_replay_job_t *job,
             return status;
         }
 
-        job->waits[0] = *after;
+        job->after = *after;
     }
 
     if (params->gate != UCT_REPLAY_NO_GATE) {
         gate           = &sequence->gates[params->gate];
-        job->waits[1]  = gate->is_held ? gate->marker : NULL;
+        job->gate      = gate->is_held ? gate->marker : NULL;
         gate->is_held  = 0;
         gate->last_job = sequence->num_pushed + 1;
     }
@@ -135,24 +145,19 @@ ucs_status_t uct_replay_sequence_push(uct_replay_sequence_t *sequence,
                                                     sequence->num_pushed + 1);
     ucs_status_t status;
 
-    if (sequence->origin.error != UCS_OK) {
-        uct_replay_error("%s has failed, and takes no more transfers",
-                         sequence->device_name);
-        return sequence->origin.error;
-    }
-
     if ((sequence->num_pushed - sequence->num_ended) == UCT_REPLAY_MAX_JOBS) {
         return UCS_ERR_NO_RESOURCE;
     }
 
-    job->stage       = UCT_REPLAY_JOB_WAITING;
-    job->outcome     = (uct_replay_outcome_t){.status = UCS_OK};
-    job->ends_on_cpu = 0;
-    job->is_timed    = params->is_timed;
-    job->is_gather   = (params->gather != NULL);
-    job->end         = NULL;
-    job->num_fed     = 0;
-    job->num_copies  = 0;
+    job->stage         = UCT_REPLAY_JOB_WAITING;
+    job->outcome       = (uct_replay_outcome_t){.status = UCS_OK};
+    job->ends_on_cpu   = 0;
+    job->may_be_staged = 0;
+    job->is_timed      = params->is_timed;
+    job->is_gather     = (params->gather != NULL);
+    job->end           = NULL;
+    job->num_fed       = 0;
+    job->num_copies    = 0;
 
     status = job->is_gather ?
                      uct_replay_job_set_gather(sequence, job, params->gather) :

@@ -45,8 +45,8 @@ static ucs_status_t uct_replay_job_mark(uct_replay_sequence_t *sequence,
 }
 
 static ucs_status_t uct_replay_job_wait_for(uct_replay_sequence_t *sequence,
-                                            const uct_replay_job_t *job,
-                                            uct_replay_event_t *marker)
+                                            uct_replay_event_t *marker,
+                                            int holds_cpu)
 {
     ucs_status_t status;
     void *stream;
@@ -55,7 +55,7 @@ static ucs_status_t uct_replay_job_wait_for(uct_replay_sequence_t *sequence,
         return UCS_OK;
     }
 
-    if (job->ends_on_cpu) {
+    if (holds_cpu) {
         return sequence->order->marker_query(marker);
     }
 
@@ -68,18 +68,20 @@ static ucs_status_t uct_replay_job_wait_for(uct_replay_sequence_t *sequence,
 static ucs_status_t
 uct_replay_job_begin(uct_replay_sequence_t *sequence, uct_replay_job_t *job)
 {
-    uct_replay_event_t **marker;
     ucs_status_t status;
 
     if (job->ends_on_cpu && (sequence->num_ended != sequence->num_launched)) {
         return UCS_INPROGRESS;
     }
 
-    ucs_carray_for_each(marker, job->waits, ucs_static_array_size(job->waits)) {
-        status = uct_replay_job_wait_for(sequence, job, *marker);
-        if (status != UCS_OK) {
-            return status;
-        }
+    status = uct_replay_job_wait_for(sequence, job->after,
+                                     job->ends_on_cpu || job->may_be_staged);
+    if (status == UCS_OK) {
+        status = uct_replay_job_wait_for(sequence, job->gate, 0);
+    }
+
+    if (status != UCS_OK) {
+        return status;
     }
 
     memcpy(sequence->counters, sequence->mover.counters,
@@ -291,7 +293,8 @@ static void uct_replay_sequence_end_job(uct_replay_sequence_t *sequence)
                                                     ++sequence->num_ended);
 
     if (sequence->origin.error != UCS_OK) {
-        job->outcome = (uct_replay_outcome_t){.status = sequence->origin.error};
+        job->outcome = (uct_replay_outcome_t){.status = sequence->origin.error,
+                                              .is_final = 1};
     } else if (job->is_gather) {
         job->outcome.status = uct_replay_gather_verdict(job);
     }

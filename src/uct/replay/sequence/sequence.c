@@ -185,12 +185,10 @@ static int uct_replay_sequence_owns(const uct_replay_sequence_t *sequence,
                                  (mem->sys_dev == sequence->sys_dev));
 }
 
-ucs_status_t uct_replay_sequence_type_of(const uct_replay_sequence_t *sequence,
-                                         const char *what, uint64_t address,
-                                         size_t length,
-                                         ucs_memory_type_t *type_p)
+ucs_status_t uct_replay_sequence_check(const uct_replay_sequence_t *sequence,
+                                       const char *what, uint64_t address,
+                                       size_t length, uct_replay_mem_t *mem)
 {
-    uct_replay_mem_t mem;
     ucs_status_t status;
 
     if (!uct_replay_range_is_valid(address, length)) {
@@ -199,27 +197,26 @@ ucs_status_t uct_replay_sequence_type_of(const uct_replay_sequence_t *sequence,
         return UCS_ERR_INVALID_PARAM;
     }
 
-    status = uct_replay_engine_mem_query(address, length, &mem);
+    status = uct_replay_engine_mem_query(address, length, mem);
     if (status != UCS_OK) {
         return status;
     }
 
-    if ((mem.type != UCS_MEMORY_TYPE_HOST) &&
-        !uct_replay_sequence_owns(sequence, &mem)) {
+    if ((mem->type != UCS_MEMORY_TYPE_HOST) &&
+        !uct_replay_sequence_owns(sequence, mem)) {
         uct_replay_error("%s at %p is on another device or context than %s",
                          what, (void *)address, sequence->device_name);
         return UCS_ERR_INVALID_PARAM;
     }
 
-    if ((mem.type != UCS_MEMORY_TYPE_HOST) &&
-        !uct_replay_mem_contains(&mem, address, length)) {
+    if ((mem->type != UCS_MEMORY_TYPE_HOST) &&
+        !uct_replay_mem_contains(mem, address, length)) {
         uct_replay_error("%s of %zu bytes at %p runs past the end of its "
                          "allocation",
                          what, length, (void *)address);
         return UCS_ERR_OUT_OF_RANGE;
     }
 
-    *type_p = mem.type;
     return UCS_OK;
 }
 
@@ -228,23 +225,23 @@ ucs_status_t uct_replay_sequence_locate(uct_replay_sequence_t *sequence,
                                         size_t length, int must_be_on_device,
                                         int *is_host_p)
 {
-    ucs_memory_type_t type;
+    uct_replay_mem_t mem;
     ucs_status_t status;
 
-    status = uct_replay_sequence_type_of(sequence, what, (uintptr_t)address,
-                                         length, &type);
+    status = uct_replay_sequence_check(sequence, what, (uintptr_t)address,
+                                       length, &mem);
     if (status != UCS_OK) {
         return status;
     }
 
-    if (must_be_on_device && (type == UCS_MEMORY_TYPE_HOST) &&
+    if (must_be_on_device && (mem.type == UCS_MEMORY_TYPE_HOST) &&
         (sequence->order != NULL)) {
         uct_replay_error("%s at %p is in host memory, and not on %s", what,
                          address, sequence->device_name);
         return UCS_ERR_INVALID_PARAM;
     }
 
-    *is_host_p = (type == UCS_MEMORY_TYPE_HOST);
+    *is_host_p = (mem.type == UCS_MEMORY_TYPE_HOST);
     return UCS_OK;
 }
 

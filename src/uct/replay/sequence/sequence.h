@@ -51,11 +51,14 @@ typedef struct {
     uct_replay_stage_t stage;
     uct_replay_outcome_t outcome;
     int ends_on_cpu;
+    int may_be_staged; /* then the CPU reads a source ahead of the stream */
     int is_timed;
     int is_gather;
     ucs_memory_type_t index_type;
-    uct_replay_event_t *waits[2]; /* its stream and its gate, or NULL */
-    uct_replay_event_t *end;      /* NULL until it is recorded */
+    /* In the program's streams. Either may be NULL. */
+    uct_replay_event_t *after;
+    uct_replay_event_t *gate;
+    uct_replay_event_t *end; /* NULL until it is recorded */
     uct_replay_event_t *markers[UCT_REPLAY_NUM_MARKERS];
     uct_replay_chunk_t chunk;
     uint64_t last_sn;
@@ -147,12 +150,11 @@ ucs_status_t uct_replay_sequence_locate(uct_replay_sequence_t *sequence,
                                         int *is_host_p);
 
 /**
- * Check that the device can copy a range, and find its type.
+ * Check that the device can copy a range, and describe its start.
  */
-ucs_status_t uct_replay_sequence_type_of(const uct_replay_sequence_t *sequence,
-                                         const char *what, uint64_t address,
-                                         size_t length,
-                                         ucs_memory_type_t *type_p);
+ucs_status_t uct_replay_sequence_check(const uct_replay_sequence_t *sequence,
+                                       const char *what, uint64_t address,
+                                       size_t length, uct_replay_mem_t *mem);
 
 /**
  * Describe a range whose type has been found.
