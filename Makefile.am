@@ -7,7 +7,7 @@ AM_LDFLAGS  = $(UCX_LDFLAGS)
 
 CLEANFILES =
 EXTRA_DIST = LICENSE README.md autogen.sh environment.yml pyproject.toml \
-             .clang-format .clang-tidy contrib docs
+             .clang-format .clang-tidy bindings contrib docs
 
 pkgconfigdir   = $(libdir)/pkgconfig
 pkgconfig_DATA = ucx-replay.pc

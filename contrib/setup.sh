@@ -124,5 +124,6 @@ setup() {
 
     export PATH=$prefix/bin:$PATH
     export PKG_CONFIG_PATH=$prefix/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
+    export PYTHONPATH=$root/bindings/python${PYTHONPATH:+:$PYTHONPATH}
     export UCX_PLUGIN_PATH=$prefix/lib/ucx${UCX_PLUGIN_PATH:+:$UCX_PLUGIN_PATH}
 }

@@ -9,6 +9,8 @@ if HAVE_UCC
 noinst_PROGRAMS += examples/ucc_replay
 endif
 
+EXTRA_DIST += examples/dqn.py
+
 example_sources = examples/replay.c examples/replay.h
 
 # -no-install has libtool link real programs, and not scripts that wrap them.

@@ -129,6 +129,7 @@ check-local: check-programs
 	for lt in '' lt-; do ln -sf ../ucx_replay_bench_pair .libs/$${lt}ucx_replay_bench_pair; done
 	PATH="$(abs_builddir):$(UCX_PREFIX)/bin:$$PATH" \
 	UCX_PLUGIN_PATH="$(abs_builddir)/src/.libs" \
+	PYTHONPATH="$(abs_srcdir)/bindings/python" \
 	UCX_REPLAY_TEST_SANITIZER="$(SANITIZER_FLAGS)" \
 	    $(srcdir)/test/run test/ucx_replay_test test/.libs
 
@@ -144,6 +145,10 @@ EXTRA_DIST += \
     test/test_layouts.py \
     test/test_mpi.py \
     test/test_processes.py \
+    test/test_python_backend.py \
+    test/test_python_buffer.py \
+    test/test_python_package.py \
+    test/test_python_ring.py \
     test/test_ring.py \
     test/test_selection.py \
     test/test_settings.py \

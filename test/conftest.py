@@ -86,3 +86,29 @@ def gpu(has_gpu):
 @pytest.fixture(scope="session")
 def plugin():
     return Path(os.environ["UCX_PLUGIN_PATH"].split(":")[0]) / "libuct_replay.so.0"
+
+
+@pytest.fixture(scope="session")
+def pkg_config(run):
+    """Asks about the installed library."""
+    if not (shutil.which("pkg-config") and shutil.which("cc")):
+        pytest.skip("it needs pkg-config and a compiler")
+    if not run("pkg-config --silence-errors --modversion ucx-replay", status=None):
+        pytest.skip("the library is not installed")
+    return lambda *arguments: run(["pkg-config", *arguments, "ucx-replay"]).split()
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    torch = pytest.importorskip("torch")
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("PyTorch has no GPU")
+    return torch.device("cuda:0" if request.param == "cuda" else "cpu")
+
+
+@pytest.fixture
+def cuda():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("PyTorch has no GPU")
+    return torch.device("cuda:0")

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -14,18 +13,7 @@ EXAMPLE = Path(__file__).resolve().parent.parent / "examples" / "ring.c"
 SMALL = "--table-size 8M --rows 300"
 
 
-def pkg_config(*arguments):
-    if not (EXAMPLE.exists() and shutil.which("pkg-config") and shutil.which("cc")):
-        pytest.skip("it needs the source, pkg-config and a compiler")
-    result = subprocess.run(
-        ["pkg-config", *arguments, "ucx-replay"], capture_output=True, text=True, check=False
-    )
-    if result.returncode != 0:
-        pytest.skip("the library is not installed")
-    return result.stdout.split()
-
-
-def test_example_builds_elsewhere_and_needs_no_variable(run, tmp_path):
+def test_example_builds_elsewhere_and_needs_no_variable(run, pkg_config, tmp_path):
     flags = pkg_config("--cflags", "--libs")
     source = shutil.copy(EXAMPLE, tmp_path)
     run(["cc", "-Wall", "-Wextra", "-Werror", source, *flags, "-o", tmp_path / "ring"])
@@ -33,14 +21,14 @@ def test_example_builds_elsewhere_and_needs_no_variable(run, tmp_path):
 
 
 @pytest.mark.parametrize(("compiler", "standard"), [("cc", "c99"), ("c++", "c++11")])
-def test_header_stands_alone(run, tmp_path, compiler, standard):
+def test_header_stands_alone(run, pkg_config, tmp_path, compiler, standard):
     flags = pkg_config("--cflags")
     source = tmp_path / "alone.c"
     source.write_text("#include <ucx_replay/ring.h>\n")
     run([compiler, f"-std={standard}", "-Wall", "-Werror", "-fsyntax-only", *flags, source])
 
 
-def test_library_exports_just_its_header_with_versions(run):
+def test_library_exports_just_its_header_with_versions(run, pkg_config):
     [folder], [headers] = pkg_config("--variable=libdir"), pkg_config("--variable=includedir")
     header = (Path(headers) / "ucx_replay" / "ring.h").read_text()
     exported = re.findall(r" T (\S+)", run(["nm", "-D", f"{folder}/libucx_replay.so.0"]))

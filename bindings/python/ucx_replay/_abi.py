@@ -1,0 +1,159 @@
+"""The declarations of ucx_replay/ring.h. A test holds them against the header."""
+
+from ctypes import (
+    POINTER,
+    Structure,
+    c_char_p,
+    c_double,
+    c_size_t,
+    c_uint,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
+from typing import Any, ClassVar
+
+OK = 0
+INPROGRESS = 1
+ERR_INVALID_PARAM = -5
+ERR_NO_DEVICE = -14
+ERR_NO_ELEM = -12
+ERR_BUSY = -15
+ERR_OUT_OF_RANGE = -19
+ERR_TIMED_OUT = -20
+
+NO_STREAM = 2**64 - 1
+ANY_SLOT = 2**32 - 1
+NO_SLOT = 2**32 - 2
+HANDLE_SIZE = 128
+MAX_INDICES = 2**20
+MAX_TABLES = 32
+TABLE_ALIGN = 256
+RING_FLAG_THREAD = 1
+RING_FLAG_TIMED = 2
+TRANSFER_FLAG_TIMED = 1
+PATHS = ("dma", "kernel", "staged", "cpu", "remote")
+
+_Members = list[tuple[str, Any]]
+
+
+class Masked(Structure):
+    """A structure that starts with a field mask. Each group of members has the next bit."""
+
+    groups: ClassVar[list[_Members]]
+    bits: ClassVar[dict[str, int]]
+
+    def __init__(self, **members: Any) -> None:
+        """Sets the members that are not None, with their bits."""
+        super().__init__()
+        for name, value in members.items():
+            if value is not None:
+                self.set(name, value)
+
+    def set(self, name: str, value: Any) -> None:
+        setattr(self, name, value)
+        self.field_mask: int = self.field_mask | self.bits[name]
+
+    def ask_for_all(self) -> None:
+        self.field_mask = 2 ** len(self.groups) - 1
+
+
+def _masked(c_name: str, *groups: _Members) -> type[Masked]:
+    namespace = {
+        "_fields_": [("field_mask", c_uint64), *(member for group in groups for member in group)],
+        "groups": list(groups),
+        "bits": {name: 1 << bit for bit, group in enumerate(groups) for name, _ in group},
+    }
+    return type(c_name, (Masked,), namespace)
+
+
+_METADATA: _Members = [("tick", c_uint64), ("seed", c_uint64), ("sample_count", c_uint64)]
+
+RingParams = _masked(
+    "ucx_replay_ring_params_t",
+    [("flags", c_uint64)],
+    [("trace_file", c_char_p)],
+    [("device", c_char_p)],
+    [("depth", c_uint)],
+    [("slot_size", c_size_t)],
+    [("slots", POINTER(c_void_p))],
+    [("window", c_size_t)],
+    [("patience", c_double)],
+)
+RingAttr = _masked(
+    "ucx_replay_ring_attr_t",
+    [("device", c_char_p)],
+    [("depth", c_uint)],
+    [("slot_size", c_size_t)],
+    [("slots", POINTER(c_void_p))],
+    [
+        ("issued", c_uint64),
+        ("completed", c_uint64),
+        ("num_failed", c_uint64),
+        ("num_bytes", c_uint64),
+        ("num_stalls", c_uint64),
+        ("num_producers", c_uint),
+    ],
+)
+TableParams = _masked(
+    "ucx_replay_table_params_t",
+    [("address", c_void_p)],
+    [("flags", c_uint64)],
+    [("num_appended", c_uint64)],
+)
+TableAttr = _masked(
+    "ucx_replay_table_attr_t",
+    [("address", c_void_p)],
+    [("head", c_size_t)],
+    [("size", c_size_t)],
+    [("num_appended", c_uint64)],
+    [("num_issued", c_uint64)],
+)
+TransferParams = _masked(
+    "ucx_replay_transfer_params_t",
+    [("flags", c_uint64)],
+    [("stream", c_void_p)],
+    [("timeout", c_double)],
+    _METADATA,
+    [("destination", c_void_p), ("destination_size", c_size_t)],
+    [("run_length", c_size_t)],
+    [("offsets", POINTER(c_size_t))],
+)
+TicketAttr = _masked(
+    "ucx_replay_ticket_attr_t",
+    [("slot", c_uint)],
+    [("bytes", c_size_t)],
+    _METADATA,
+    [("submit_time", c_double)],
+    [("submit_duration", c_double)],
+    [("device_time", c_double)],
+    [("device_duration", c_double)],
+    [("path", c_uint)],
+)
+
+_RING = c_void_p
+_TABLES: list[Any] = [POINTER(c_uint32), c_uint]
+_TRANSFER: list[Any] = [POINTER(TransferParams), POINTER(c_uint64)]
+
+# Each is ucx_replay_NAME, and returns a status of one byte
+FUNCTIONS: dict[str, list[Any]] = {
+    "ring_create": [POINTER(RingParams), POINTER(_RING)],
+    "ring_attach": [c_char_p, POINTER(RingParams), POINTER(_RING)],
+    "ring_close": [_RING],
+    "ring_progress": [_RING],
+    "ring_query": [_RING, POINTER(RingAttr)],
+    "ring_share": [_RING, c_char_p],
+    "host_register": [_RING, c_void_p, c_size_t],
+    "host_release": [_RING, c_void_p],
+    "table_add": [_RING, c_size_t, c_size_t, POINTER(TableParams), POINTER(c_uint32)],
+    "table_remove": [_RING, c_uint32],
+    "table_query": [_RING, c_uint32, POINTER(TableAttr)],
+    "submit": [_RING, c_uint, c_void_p, c_size_t, *_TRANSFER],
+    "gather": [_RING, c_uint, *_TABLES, c_void_p, c_size_t, c_size_t, *_TRANSFER],
+    "append": [_RING, *_TABLES, POINTER(c_void_p), POINTER(c_size_t), *_TRANSFER],
+    "ticket_query": [_RING, c_uint64, POINTER(TicketAttr)],
+    "ticket_wait": [_RING, c_uint64, c_double],
+    "stream_wait": [_RING, c_uint64, c_void_p],
+    "acquire": [_RING, c_double, POINTER(c_uint), POINTER(c_uint64)],
+    "release": [_RING, c_uint, c_void_p],
+}

@@ -1,0 +1,167 @@
+"""A native ring's lifetime: calls that cannot overlap its close, and the buffers that it uses."""
+
+import ctypes
+import math
+import numbers
+import operator
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from . import _abi, _dlpack, _library, _streams
+
+# The longest native wait. Between two, Python sees a Ctrl-C or a close.
+SLICE = 0.05
+
+_NOT_ISSUED = 2**64 - 1
+
+_T = TypeVar("_T")
+
+
+def checked_int(value: Any, name: str, start: int = 0, stop: int = 2**64) -> int:
+    """ctypes would silently wrap one that is out of range."""
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} is {value!r}, and must be an integer") from None
+    if not start <= number < stop:
+        raise ValueError(f"{name} is {number}, and must be from {start} to {stop - 1}")
+    return number
+
+
+def checked_seconds(value: float | None, name: str) -> float:
+    """None is for ever."""
+    if value is None:
+        return math.inf
+    if not (isinstance(value, numbers.Real) and float(value) >= 0):
+        raise ValueError(f"{name} is {value!r}, and must be seconds from 0 up, or None")
+    return float(value)
+
+
+def in_slices(
+    attempt: Callable[[float], int], seconds: float, again: int = _abi.ERR_TIMED_OUT
+) -> int:
+    """Repeats a native wait for as long as it times out or gives `again`."""
+    deadline = time.monotonic() + seconds
+    while True:
+        status = attempt(min(SLICE, max(deadline - time.monotonic(), 0)))
+        if status not in (_abi.ERR_TIMED_OUT, again) or time.monotonic() >= deadline:
+            return status
+
+
+def interruptibly(work: Callable[[], _T]) -> _T:
+    """For a native wait that takes no time-out. After a Ctrl-C, it ends by itself."""
+    outcome: Future[_T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    try:
+        threading.Thread(target=run, name="ucx_replay", daemon=True).start()
+    except RuntimeError:  # the interpreter is ending
+        run()
+    return outcome.result()
+
+
+class Core:
+    def __init__(self, function: str, *arguments: Any) -> None:
+        self._library = _library.load()
+        self._ring = ctypes.c_void_p()
+        self._pid = os.getpid()
+        self._calls: set[object] = set()
+        self._close_lock = threading.Lock()
+        self._in_flight: deque[tuple[ctypes.c_uint64, list[_dlpack.View]]] = deque()
+        self._in_flight_lock = threading.Lock()
+        self.is_closed = False
+        self.held: dict[object, _dlpack.View] = {}
+        """Slots, tables and registered arrays."""
+        self.reported_failures: set[int] = set()
+
+        status = getattr(self._library, f"ucx_replay_{function}")(*arguments, self._ring)
+        _library.check(status, function.replace("ring_", "cannot ") + " the ring")
+        self.device: str = self.query().device.decode()
+        self.gpu = int(self.device.partition(":")[2]) if ":" in self.device else None
+
+    def check_open(self) -> None:
+        if self.is_closed:
+            raise ValueError("the ring is closed")
+        if self._pid != os.getpid():
+            raise ValueError("the ring is the parent process's; attach to it with its handle")
+
+    def call(self, function: str, *arguments: Any) -> int:
+        token = object()
+        try:
+            # Counted before the check, so that close sees the call or the call sees the close
+            self._calls.add(token)
+            self.check_open()
+            return int(getattr(self._library, f"ucx_replay_{function}")(self._ring, *arguments))
+        finally:
+            self._calls.discard(token)
+
+    def query(self) -> Any:
+        attr = _abi.RingAttr()
+        attr.ask_for_all()
+        _library.check(self.call("ring_query", attr), "query")
+        return attr
+
+    def stream(self, stream: _streams.Stream) -> int:
+        return _abi.NO_STREAM if self.gpu is None else _streams.handle(stream, self.gpu)
+
+    def view(
+        self,
+        array: _dlpack.Array,
+        name: str,
+        stream: _streams.Stream = None,
+        *,
+        on_device: bool = False,
+    ) -> _dlpack.View:
+        """Of an array on the ring's device, or else, if that will do, in host memory."""
+        self.check_open()
+        gpu = _dlpack.gpu_of(array, name)
+        if gpu != self.gpu and (on_device or gpu is not None):
+            place = "in host memory" if gpu is None else f"on GPU {gpu}"
+            raise ValueError(f"{name} is {place}, and the ring's device is {self.device}")
+        return _dlpack.view(array, name, gpu, None if gpu is None else self.stream(stream))
+
+    def transfer(self, start: Callable[[ctypes.c_uint64], int], views: list[_dlpack.View]) -> int:
+        """Returns the ticket, or a status below zero. The views live until it is complete."""
+        self.let_go()
+        ticket = ctypes.c_uint64(_NOT_ISSUED)
+        try:
+            # Before the call, as a Ctrl-C may come right after it
+            self._in_flight.append((ticket, views))
+            status = start(ticket)
+        finally:
+            if ticket.value == _NOT_ISSUED:
+                ticket.value = 0
+        return ticket.value or status
+
+    def let_go(self) -> None:
+        """Of the buffers of complete transfers."""
+        if self._in_flight:
+            completed = self.query().completed
+            with self._in_flight_lock:
+                while self._in_flight and self._in_flight[0][0].value <= completed:
+                    self._in_flight.popleft()
+
+    def close(self) -> int:
+        """Returns the first failure of any ticket, or of the trace."""
+        if self._pid != os.getpid():
+            return _abi.OK
+
+        with self._close_lock:
+            self.is_closed = True
+            while self._calls:
+                time.sleep(SLICE / 50)
+            status = int(self._library.ucx_replay_ring_close(self._ring))
+            self._ring = ctypes.c_void_p()
+            self._in_flight.clear()
+            self.held.clear()
+            return status

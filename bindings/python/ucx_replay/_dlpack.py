@@ -1,0 +1,161 @@
+"""Reading where any library's array is, through DLPack."""
+
+import ctypes
+import math
+from ctypes import POINTER, Structure, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from . import _streams
+
+_HOST_TYPES = (1, 3, 11)  # plain, and pinned by CUDA or by ROCm
+_GPU_TYPES = (2, 10, 13)  # CUDA, ROCm, and CUDA's managed memory
+_ROCM = 10
+_CUDA_DEFAULT_STREAM = 1
+_FLAG_READ_ONLY = 1
+_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
+_BOOL = 6
+
+
+class Array(Protocol):
+    """An array of PyTorch, CuPy, JAX, NumPy or any other library that speaks DLPack."""
+
+    def __dlpack_device__(self) -> tuple[Any, int]: ...
+
+
+class _Tensor(Structure):
+    _fields_ = (
+        ("data", c_uint64),
+        ("device_type", c_int32),
+        ("device_id", c_int32),
+        ("ndim", c_int32),
+        ("code", c_uint8),
+        ("bits", c_uint8),
+        ("lanes", c_uint16),
+        ("shape", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+        ("byte_offset", c_uint64),
+    )
+
+
+class _VersionedTensor(Structure):
+    _fields_ = (
+        ("version", c_uint32 * 2),
+        ("manager_and_deleter", c_uint64 * 2),
+        ("flags", c_uint64),
+        ("tensor", _Tensor),
+    )
+
+
+# Prototypes of our own: other packages set the types of those in ctypes.pythonapi
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+@dataclass(frozen=True)
+class RowType:
+    """What an array holds for each index of its first axis."""
+
+    dtype: str
+    shape: tuple[int, ...]
+
+    def check(self, actual: "RowType", name: str) -> None:
+        if actual.dtype != self.dtype:
+            raise TypeError(f"{name} has dtype {actual.dtype}, and must have {self.dtype}")
+        if actual.shape != self.shape:
+            raise ValueError(f"{name} has rows of shape {actual.shape}, and must have {self.shape}")
+
+
+RAW_BYTES = RowType("uint8", ())
+
+
+@dataclass(frozen=True)
+class View:
+    """An array's memory, which lives for as long as this does."""
+
+    name: str
+    address: int
+    nbytes: int
+    length: int
+    row_type: RowType
+    gpu: int | None
+    is_read_only: bool
+    capsule: object  # never consumed, so that its destructor lets go of the array
+
+    def check_writable(self) -> None:
+        if self.is_read_only:
+            raise ValueError(f"{self.name} is read-only")
+
+
+def gpu_of(array: Array, name: str) -> int | None:
+    """The ordinal of the array's GPU, or None for host memory."""
+    if not hasattr(array, "__dlpack_device__"):
+        raise TypeError(f"{name} is a {type(array).__name__}, and not a DLPack array")
+    try:
+        device_type, ordinal = array.__dlpack_device__()
+    except (ValueError, BufferError) as error:
+        raise ValueError(f"{name} is on a device that has no memory to copy: {error}") from None
+
+    if device_type in _HOST_TYPES:
+        return None
+    if device_type not in _GPU_TYPES:
+        raise ValueError(f"{name} is on a device of DLPack type {int(device_type)}")
+    return ordinal
+
+
+def _export(array: Any, stream: int | None) -> object:
+    if getattr(array, "requires_grad", False):
+        array = array.detach()
+    if stream == 0 and array.__dlpack_device__()[0] != _ROCM:
+        stream = _CUDA_DEFAULT_STREAM
+    try:
+        return array.__dlpack__(stream=stream, max_version=(1, 0))
+    except TypeError:
+        return array.__dlpack__(stream=stream)
+
+
+def _is_contiguous(shape: list[int], strides: list[int]) -> bool:
+    expected = 1
+    for size, stride in zip(reversed(shape), reversed(strides), strict=True):
+        if size > 1 and stride != expected:
+            return False
+        expected *= size
+    return True
+
+
+def _dtype_name(tensor: _Tensor) -> str:
+    if tensor.code == _BOOL:
+        return "bool"
+    return f"{_KINDS.get(tensor.code, f'dlpack{tensor.code}_')}{tensor.bits * tensor.lanes}"
+
+
+def view(array: Array, name: str, gpu: int | None, stream: int | None) -> View:
+    """The array's library makes the stream wait for the work that writes it."""
+    try:
+        with _streams.on_gpu(gpu):
+            capsule = _export(array, None if gpu is None else stream)
+    except (BufferError, RuntimeError) as error:
+        raise ValueError(f"{name} cannot be shared through DLPack: {error}") from None
+
+    kind = _capsule_name(capsule)
+    pointer = _capsule_pointer(capsule, kind)
+    if kind == b"dltensor_versioned":
+        managed = _VersionedTensor.from_address(pointer)
+        tensor, is_read_only = managed.tensor, bool(managed.flags & _FLAG_READ_ONLY)
+    else:
+        tensor, is_read_only = _Tensor.from_address(pointer), False
+
+    shape = tensor.shape[: tensor.ndim] if tensor.ndim else []
+    nbytes = math.prod(shape) * tensor.bits * tensor.lanes // 8
+    if not shape or nbytes == 0:
+        raise ValueError(f"{name} has shape {tuple(shape)}, and must have at least one row")
+    if tensor.strides and not _is_contiguous(shape, tensor.strides[: tensor.ndim]):
+        raise ValueError(f"{name} has strides that are not C-contiguous")
+
+    row_type = RowType(_dtype_name(tensor), tuple(shape[1:]))
+    address = tensor.data + tensor.byte_offset
+    return View(name, address, nbytes, shape[0], row_type, gpu, is_read_only, capsule)

@@ -1,0 +1,81 @@
+"""Finding libucx_replay, and turning its statuses into exceptions."""
+
+import ctypes
+import functools
+import os
+import sys
+from pathlib import Path
+
+from . import _abi
+
+_SONAME = "libucx_replay.so.0"
+
+
+class ReplayError(RuntimeError):
+    """A failure in the native library. UCX's log has its cause."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        """The `ucs_status_t`, if the library gave one."""
+
+
+def _find() -> str:
+    # The plugin is installed in ucx/ under the library's folder, and built beside it
+    plugins = [Path(p) for p in os.environ.get("UCX_PLUGIN_PATH", "").split(":") if p]
+    folders = [near for plugin in plugins for near in (plugin.parent, plugin)]
+    paths = [folder / _SONAME for folder in [*folders, Path(sys.prefix) / "lib"]]
+    return next((str(path) for path in paths if path.exists()), _SONAME)
+
+
+@functools.cache
+def load() -> ctypes.CDLL:
+    """Its calls release the GIL."""
+    try:
+        library = ctypes.CDLL(_find())
+        for name, arguments in _abi.FUNCTIONS.items():
+            function = getattr(library, f"ucx_replay_{name}")
+            function.argtypes, function.restype = arguments, ctypes.c_int8
+    except (OSError, AttributeError) as error:
+        raise ReplayError(
+            f"cannot load {_SONAME}: {error}; install ucx-replay, which needs Linux and UCX 1.22, "
+            "and put PREFIX/lib/ucx in UCX_PLUGIN_PATH"
+        ) from None
+
+    library.ucs_status_string.argtypes = [ctypes.c_int8]
+    library.ucs_status_string.restype = ctypes.c_char_p
+    return library
+
+
+def check(status: int, what: str) -> None:
+    if status == _abi.ERR_TIMED_OUT:
+        raise TimeoutError(f"{what}: timed out")
+    if status < 0:
+        text = load().ucs_status_string(status).decode()
+        raise ReplayError(f"{what}: {text}; UCX's log has the cause", status)
+
+
+def get_diagnostic(device: str | int = "host") -> str | None:
+    """Why no ring can be made on the device, with the remedy, or None if one can.
+
+    Asking about a GPU starts its context.
+    """
+    ring = ctypes.c_void_p()
+    try:
+        library = load()
+    except ReplayError as error:
+        return str(error)
+
+    try:
+        status = library.ucx_replay_ring_create(_abi.RingParams(device=str(device).encode()), ring)
+        check(status, f"cannot make a ring on device '{device}'")
+    except ReplayError as error:
+        return f"{error}, and ucx_replay_info the remedy"
+
+    library.ucx_replay_ring_close(ring)
+    return None
+
+
+def is_available(device: str | int = "host") -> bool:
+    """Whether the native library loads, and can make a ring on the device."""
+    return get_diagnostic(device) is None

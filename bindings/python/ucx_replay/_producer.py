@@ -1,0 +1,84 @@
+"""Filling another process's ring."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ._core import Core, checked_int, checked_seconds, interruptibly
+from ._dlpack import Array
+from ._sender import Sender, Shape, TraceFile, ring_params, transfer_params
+from ._ticket import Metadata, Ticket
+
+
+@dataclass(frozen=True)
+class Handle:
+    """What a producer needs to attach to a ring. It pickles."""
+
+    text: str
+    """For `ucx_replay_ring_attach`, in a producer that is written in C."""
+    _depth: int
+    _slot_shape: Shape | None
+    _table_shapes: Mapping[int, Shape]
+
+
+class Producer(Sender):
+    """Submits and appends to a ring from any process of the same user, with no GPU context.
+
+    It knows the tables that the ring had when it was shared. A source is in host memory, and must
+    stay as it is until its ticket is done.
+
+    window: the most bytes under way, and so the largest transfer. The owner sets as much aside on
+        its device. The default is a slot's size, or 16 MiB if that is more.
+    patience: the seconds for which attaching and closing wait for the owner.
+    thread: have a native thread send, between calls too.
+    """
+
+    def __init__(
+        self,
+        handle: Handle,
+        *,
+        window: int | None = None,
+        patience: float | None = 30,
+        thread: bool = True,
+        timed: bool = False,
+        trace_file: TraceFile = None,
+    ) -> None:
+        if not isinstance(handle, Handle):
+            raise TypeError(f"handle is a {type(handle).__name__}, and must come from Ring.share")
+
+        params = ring_params(
+            thread,
+            timed,
+            trace_file,
+            window=None if window is None else checked_int(window, "window", 1),
+            patience=checked_seconds(patience, "patience"),
+        )
+
+        # All in one, so that a ring that attaches after a Ctrl-C is closed
+        def attach() -> None:
+            core = Core("ring_attach", handle.text.encode(), params)
+            Sender.__init__(self, core, handle._depth, handle._slot_shape)
+
+        interruptibly(attach)
+        self._table_shapes.update(handle._table_shapes)
+
+    def submit(
+        self,
+        source: Array,
+        slot: int | None = None,
+        *,
+        metadata: Metadata | None = None,
+        timed: bool = False,
+    ) -> Ticket:
+        """Fills that slot, or any, once the owner has released it."""
+        number = self._slot_number(slot)
+        view = self._core.view(source, "source")
+        assert self._slot_shape is not None
+        self._slot_shape.check_batch(view)
+        params = transfer_params(metadata, timed)
+        return self._start("submit", [number, view.address, view.nbytes], params, [view], None, 0)
+
+    def append(
+        self, rows: Mapping[int, Array], *, metadata: Metadata | None = None, timed: bool = False
+    ) -> Ticket:
+        """Adds equally many rows to each table, named by its `id`: all of them, or none."""
+        return self._append(rows, transfer_params(metadata, timed), None)

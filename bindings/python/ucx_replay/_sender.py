@@ -1,0 +1,184 @@
+"""What a ring and a producer share: host slots, submitting, appending and closing."""
+
+import ctypes
+import dataclasses
+import math
+import os
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from . import _abi, _library
+from ._core import Core, checked_int, checked_seconds, in_slices, interruptibly
+from ._dlpack import RAW_BYTES, Array, RowType, View
+from ._streams import Stream
+from ._ticket import Counters, Metadata, Ticket
+
+_Self = TypeVar("_Self", bound="Sender")
+
+TraceFile = str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Of a slot or a table."""
+
+    num_rows: int
+    row_type: RowType
+
+    def check_rows(self, rows: View) -> None:
+        self.row_type.check(rows.row_type, rows.name)
+        if rows.length > self.num_rows:
+            raise ValueError(f"{rows.name} has {rows.length} rows, and {self.num_rows} fit")
+
+    def check_batch(self, batch: View) -> None:
+        if self.row_type != RAW_BYTES:
+            self.check_rows(batch)
+        elif batch.nbytes > self.num_rows:
+            raise ValueError(f"{batch.name} has {batch.nbytes} bytes, and {self.num_rows} fit")
+
+
+def ring_params(thread: bool, timed: bool, trace_file: TraceFile, **members: Any) -> _abi.Masked:
+    flags = (_abi.RING_FLAG_THREAD if thread else 0) | (_abi.RING_FLAG_TIMED if timed else 0)
+    path = None if trace_file is None else os.fsencode(trace_file)
+    return _abi.RingParams(flags=flags, trace_file=path, **members)
+
+
+def transfer_params(metadata: Metadata | None, timed: bool) -> _abi.Masked:
+    params = _abi.TransferParams(flags=_abi.TRANSFER_FLAG_TIMED if timed else None)
+    if metadata is not None:
+        for name in ("tick", "seed", "sample_count"):
+            params.set(name, checked_int(getattr(metadata, name), f"metadata.{name}"))
+    return params
+
+
+class Sender:
+    def __init__(self, core: Core, depth: int, slot_shape: Shape | None) -> None:
+        self._core = core
+        self._depth = depth
+        self._slot_shape = slot_shape
+        self._table_shapes: dict[int, Shape] = {}
+        weakref.finalize(self, core.close)
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if error_type is None:
+            self.close()
+        else:
+            interruptibly(self._core.close)
+
+    def __reduce__(self) -> Any:
+        raise TypeError(f"a {type(self).__name__} does not pickle; send the handle from share()")
+
+    def close(self) -> None:
+        """Waits for all transfers and unpins. Raises a failure that no ticket has raised."""
+        core = self._core
+        if core.is_closed:
+            return
+
+        status = interruptibly(core.close)
+        if not core.reported_failures:
+            _library.check(status, "a transfer, or writing the trace")
+
+    @property
+    def counters(self) -> Counters:
+        attr = self._core.query()
+        return Counters(*(getattr(attr, field.name) for field in dataclasses.fields(Counters)))
+
+    def progress(self) -> None:
+        """Gets on with what needs the CPU. Other calls and the ring's thread do so too."""
+        self._core.call("ring_progress")
+        self._core.let_go()
+
+    def register(self, array: Array) -> None:
+        """Pins a host array, so that the device reads it in place."""
+        view = self._core.view(array, "array")
+        view.check_writable()
+        if view.gpu is not None:
+            raise ValueError("array is on a GPU, and must be in host memory")
+        if ("host", view.address) in self._core.held:
+            raise ValueError("array is registered already")
+
+        status = self._core.call("host_register", view.address, view.nbytes)
+        _library.check(status, "cannot register array")
+        self._core.held["host", view.address] = view
+
+    def unregister(self, array: Array) -> None:
+        """Waits for the transfers so far, and unpins it."""
+        address = self._core.view(array, "array").address
+        if ("host", address) not in self._core.held:
+            raise ValueError("array is not registered")
+
+        status = interruptibly(lambda: self._core.call("host_release", address))
+        _library.check(status, "cannot unregister array")
+        del self._core.held["host", address]
+
+    def _slot_number(self, slot: int | None) -> int:
+        if self._depth == 0:
+            raise ValueError("slot: the ring has none")
+        return _abi.ANY_SLOT if slot is None else checked_int(slot, "slot", 0, self._depth)
+
+    def _table_shape(self, table: Any, name: str) -> Shape:
+        if table not in self._table_shapes:
+            raise ValueError(f"{name}: {table!r} is no table of this ring")
+        return self._table_shapes[table]
+
+    def _start(
+        self,
+        function: str,
+        arguments: Sequence[Any],
+        params: _abi.Masked,
+        views: list[View],
+        stream: Stream,
+        timeout: float | None,
+    ) -> Ticket:
+        core = self._core
+        seconds = checked_seconds(timeout, "timeout")
+        if core.gpu is not None and (stream is not None or any(v.gpu is not None for v in views)):
+            params.set("stream", core.stream(stream))
+
+        def start(ticket: ctypes.c_uint64) -> int:
+            def attempt(slice_seconds: float) -> int:
+                params.set("timeout", slice_seconds)
+                return core.call(function, *arguments, params, ticket)
+
+            # The time-out is for the slot. Room comes by itself.
+            status = in_slices(attempt, seconds, _abi.ERR_BUSY)
+            if status == _abi.ERR_TIMED_OUT:
+                status = in_slices(attempt, math.inf)
+            return status
+
+        number = core.transfer(start, views)
+        if number == _abi.ERR_BUSY:
+            raise _library.ReplayError("slot is still in use; release it first", number)
+        if number == _abi.ERR_OUT_OF_RANGE and function == "gather":
+            raise IndexError("indices: one is outside the table")
+        _library.check(number, f"cannot {function}")
+        return Ticket(core, number, is_gather=function == "gather")
+
+    def _append(
+        self,
+        rows: Mapping[int, Array],
+        params: _abi.Masked,
+        stream: Stream,
+    ) -> Ticket:
+        checked_int(len(rows), "the number of tables in rows", 1, _abi.MAX_TABLES + 1)
+        views = [self._core.view(array, f"rows[{table}]", stream) for table, array in rows.items()]
+        for table, view in zip(rows, views, strict=True):
+            self._table_shape(table, "rows").check_rows(view)
+            if view.length != views[0].length:
+                raise ValueError(
+                    f"{view.name} has {view.length} rows, and {views[0].name} {views[0].length}"
+                )
+
+        count = len(views)
+        arguments = [
+            (ctypes.c_uint32 * count)(*rows),
+            count,
+            (ctypes.c_void_p * count)(*(view.address for view in views)),
+            (ctypes.c_size_t * count)(*(view.nbytes for view in views)),
+        ]
+        return self._start("append", arguments, params, views, stream, 0)

@@ -1,0 +1,46 @@
+"""Streams of whichever libraries the program has imported. This imports none."""
+
+import contextlib
+import sys
+from typing import Any
+
+Stream = Any
+"""A stream of PyTorch or CuPy, an object with `__cuda_stream__`, or a handle as an int."""
+
+
+def _current(gpu: int) -> Any:
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch is not None and torch.cuda.is_initialized():
+        return torch.cuda.current_stream(gpu)
+    if cupy is not None:
+        return cupy.cuda.get_current_stream(gpu)
+    return 0
+
+
+def handle(stream: Stream, gpu: int) -> int:
+    """With no stream, PyTorch's current one; else CuPy's; else the default one."""
+    if stream is None:
+        stream = _current(gpu)
+    if isinstance(stream, int) and stream >= 0:
+        return stream
+    for name in ("cuda_stream", "ptr"):
+        if hasattr(stream, name):
+            return int(getattr(stream, name))
+    if hasattr(stream, "__cuda_stream__"):
+        return int(stream.__cuda_stream__()[1])
+    raise TypeError(f"stream is {stream!r}, and not a stream or its handle")
+
+
+def on_gpu(gpu: int | None) -> contextlib.AbstractContextManager[Any]:
+    """PyTorch exports only the tensors of its current device."""
+    torch = sys.modules.get("torch")
+    if gpu is None or torch is None or not torch.cuda.is_initialized():
+        return contextlib.nullcontext()
+    guard: contextlib.AbstractContextManager[Any] = torch.cuda.device(gpu)
+    return guard
+
+
+def finish_current(gpu: int) -> None:
+    stream = _current(gpu)
+    if hasattr(stream, "synchronize"):
+        stream.synchronize()

@@ -1,0 +1,236 @@
+"""A replay buffer whose next batch is always on its way."""
+
+import threading
+from collections import deque
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+
+from .. import _abi
+from .._core import checked_int
+from .._producer import Handle, Producer
+from .._ring import Ring
+from .._sender import TraceFile
+from .._ticket import Metadata, Ticket
+from . import _devices
+from ._layout import Fields, Layout
+
+_MAX_CAPACITY = 2**31
+
+
+@dataclass(frozen=True)
+class ReplayHandle:
+    """What a `ReplayWriter` needs. It pickles."""
+
+    _ring: Handle
+    _table: int
+    _capacity: int
+    _layout: Layout
+
+
+@dataclass(frozen=True)
+class _Batch:
+    rows: torch.Tensor
+    ticket: Ticket
+
+
+def _check_fits(rows: torch.Tensor, capacity: int) -> None:
+    if len(rows) > capacity:
+        raise ValueError(f"the fields have {len(rows)} rows, and the capacity is {capacity}")
+
+
+def _raise_failures(tickets: deque[Ticket]) -> None:
+    """Nobody waits for these on the host, so a failure shows at a later call."""
+    while tickets:
+        ticket = tickets.popleft()
+        if not ticket.done():
+            tickets.appendleft(ticket)
+            return
+
+
+class ReplayBuffer:
+    """Rows of named fields, in a table that wraps over the oldest.
+
+    fields: for each name, the shape and dtype of one row's value.
+    device: where batches go. The default is the current GPU, or else the CPU.
+    storage: "host" keeps the table in pinned memory, and "device" beside the model.
+    seed: the indices of each batch are `torch.randint(len(buffer), (n,), generator=g)`, with one
+        CPU generator `g` that has this seed.
+    prefetch: have `sample(n)` draw and start the next batch too. That one then lacks the rows
+        that are added in between, and is dropped if `n` changes.
+    """
+
+    def __init__(
+        self,
+        fields: Fields,
+        capacity: int,
+        *,
+        device: _devices.Device | None = None,
+        storage: Literal["host", "device"] = "host",
+        seed: int = 0,
+        prefetch: bool = True,
+        trace_file: TraceFile = None,
+    ) -> None:
+        if device is None:
+            device = "cuda" if torch.cuda.is_available() else "cpu"
+        self.device = _devices.resolve(device)
+        self.capacity = checked_int(capacity, "capacity", 1, _MAX_CAPACITY + 1)
+        ring_device = _devices.ring_name(self.device)
+        if ring_device is None:
+            raise ValueError(f"device is {self.device}, and must be the CPU or a CUDA device")
+        place = {"host": torch.device("cpu"), "device": self.device}.get(
+            str(storage).strip().lower()
+        )
+        if place is None:
+            raise ValueError(f"storage is {storage!r}, and must be 'host' or 'device'")
+
+        self._layout = Layout(fields)
+        self._seed = checked_int(seed, "seed")
+        self._generator = torch.Generator().manual_seed(self._seed)
+        self._prefetch = prefetch
+        self._pins_new_rows = place.type != "cpu"
+        self._lock = threading.Lock()
+        self._next: _Batch | None = None
+        self._unchecked: deque[Ticket] = deque()
+        self._num_batches = 0
+
+        self._ring = Ring(device=ring_device, trace_file=trace_file)
+        shape = (self.capacity, self._layout.row_size)
+        self._table = self._ring.add_table(torch.zeros(shape, dtype=torch.uint8, device=place))
+
+    def __len__(self) -> int:
+        return min(self._table.num_issued, self.capacity)
+
+    def __enter__(self) -> "ReplayBuffer":
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._next = None
+        self._ring.__exit__(*error)
+
+    def close(self) -> None:
+        """Frees the table. Batches that were returned stay valid."""
+        self.__exit__(None)
+
+    def add(self, /, **values: Any) -> None:
+        """Adds one row, or equally many for each field, from tensors, arrays or numbers.
+
+        They are copied, so the caller may change them at once.
+        """
+        rows = self._layout.pack(values, self.device, pin=self._pins_new_rows)
+        _check_fits(rows, self.capacity)
+        with self._lock:
+            _raise_failures(self._unchecked)
+            if len(rows) > 0:
+                self._unchecked.append(self._ring.append({self._table: rows}))
+
+    def sample(self, n: int | None = None, *, indices: Any = None) -> dict[str, torch.Tensor]:
+        """Returns `n` random rows, or the indexed ones, ready for the current stream.
+
+        The fields are views of one new tensor, which is the caller's to keep. An index on the GPU
+        is checked only against the capacity, and a bad one raises `IndexError` in a later call.
+        """
+        if (n is None) == (indices is None):
+            raise TypeError("give n or indices, and not both")
+
+        with self._lock:
+            _raise_failures(self._unchecked)
+            if indices is not None:
+                batch = self._start(self._check_indices(indices))
+            else:
+                batch = self._take(checked_int(n, "n", 1, _abi.MAX_INDICES + 1))
+
+        batch.ticket.wait_stream()
+        if batch.rows.is_cuda:
+            batch.rows.record_stream(torch.cuda.current_stream(self.device))
+        return self._layout.unpack(batch.rows)
+
+    def share(self) -> ReplayHandle:
+        """Lets other processes add rows, each through a `ReplayWriter`."""
+        return ReplayHandle(self._ring.share(), self._table.id, self.capacity, self._layout)
+
+    def _check_indices(self, indices: Any) -> torch.Tensor:
+        try:
+            tensor = torch.as_tensor(indices).contiguous()
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise TypeError(f"indices makes no tensor: {error}") from None
+        if tensor.ndim != 1 or len(tensor) == 0:
+            raise ValueError(
+                f"indices has shape {tuple(tensor.shape)}, and must be flat, not empty"
+            )
+        if tensor.dtype not in (torch.int32, torch.int64):
+            raise TypeError(f"indices has dtype {tensor.dtype}, and must have int32 or int64")
+
+        size = len(self)
+        if tensor.is_cpu and size < self.capacity and int(tensor.max()) >= size:
+            raise IndexError(f"indices has {int(tensor.max())}, and the buffer has {size} rows")
+        return tensor
+
+    def _draw(self, n: int) -> _Batch:
+        size = len(self)
+        if size == 0:
+            raise ValueError("the buffer is empty")
+        return self._start(torch.randint(size, (n,), generator=self._generator, device="cpu"))
+
+    def _take(self, n: int) -> _Batch:
+        batch, self._next = self._next, None
+        if batch is None or len(batch.rows) != n:
+            batch = self._draw(n)
+        if self._prefetch:
+            self._next = self._draw(n)
+        return batch
+
+    def _start(self, indices: torch.Tensor) -> _Batch:
+        shape = (len(indices), self._layout.row_size)
+        rows = torch.empty(shape, dtype=torch.uint8, device=self.device)
+        metadata = Metadata(self._num_batches, self._seed, len(indices))
+        ticket = self._ring.gather(self._table, indices, out=rows, metadata=metadata)
+        self._num_batches += 1
+        self._unchecked.append(ticket)
+        return _Batch(rows, ticket)
+
+
+class ReplayWriter:
+    """Adds rows to another process's `ReplayBuffer`, with no GPU context.
+
+    The rows of one `add` arrive whole or not at all. They may take up to `window` bytes, which the
+    buffer's process sets aside on its device; the default is 16 MiB.
+    """
+
+    def __init__(self, handle: ReplayHandle, *, window: int | None = None) -> None:
+        if not isinstance(handle, ReplayHandle):
+            raise TypeError(
+                f"handle is a {type(handle).__name__}, and must come from ReplayBuffer.share"
+            )
+
+        self._handle = handle
+        self._producer = Producer(handle._ring, window=window)
+        self._lock = threading.Lock()
+        self._unchecked: deque[Ticket] = deque()
+
+    def __enter__(self) -> "ReplayWriter":
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._producer.__exit__(*error)
+
+    def close(self) -> None:
+        """Returns when all rows have landed."""
+        self._producer.close()
+
+    def add(self, /, **values: Any) -> None:
+        """As `ReplayBuffer.add`, from host memory."""
+        rows = self._handle._layout.pack(values, torch.device("cpu"))
+        _check_fits(rows, self._handle._capacity)
+        with self._lock:
+            _raise_failures(self._unchecked)
+            if len(rows) > 0:
+                self._unchecked.append(self._producer.append({self._handle._table: rows}))
+
+    def flush(self, timeout: float | None = None) -> None:
+        """Returns when the rows so far have landed, or raises `TimeoutError`."""
+        with self._lock:
+            if self._unchecked:
+                self._unchecked[-1].wait(timeout)
+            _raise_failures(self._unchecked)
