@@ -234,8 +234,6 @@ def bench_learner(stage: Stage) -> Iterator[Result]:
         "resident": Resident,
     }
     for who, make in makers.items():
-        # Ours needs no more, and the others get every core
-        torch.set_num_threads(1 if who.startswith("ours") else stage.threads)
         try:
             yield from time_learners(stage, who, make(stage))
         except ImportError as error:

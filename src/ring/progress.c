@@ -17,11 +17,13 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* A wait spins for this long. Then it sleeps for a share of its age, which
- * bounds how late it can end. */
-#define RING_SPIN_SEC    2e-3
-#define RING_NAP_SHARE   (1.0 / 32)
-#define RING_NAP_MAX_SEC 1e-3
+/* A wait spins for this long, or for as long as a large batch may take if the
+ * device has one. Then it sleeps for a share of its age, which bounds how late
+ * it can end. */
+#define RING_SPIN_SEC           1e-3
+#define RING_SPIN_ON_DEVICE_SEC 10e-3
+#define RING_NAP_SHARE          (1.0 / 32)
+#define RING_NAP_MAX_SEC        1e-3
 
 /* The thread spins for this long after work, since more tends to follow */
 #define RING_THREAD_SPIN_SEC 100e-6
@@ -162,8 +164,12 @@ ring_wait_t ring_wait_begin(ring_t *ring, double timeout)
 
 int ring_pause(ring_t *ring, ring_wait_t *wait)
 {
-    const double now = ring_now();
-    double nap       = 0;
+    const double now  = ring_now();
+    const double spin = ((ring->sequence != NULL) &&
+                         (ring->completed < ring->issued)) ?
+                                RING_SPIN_ON_DEVICE_SEC :
+                                RING_SPIN_SEC;
+    double nap        = 0;
 
     if (now >= wait->deadline) {
         return 0;
@@ -171,7 +177,7 @@ int ring_pause(ring_t *ring, ring_wait_t *wait)
 
     if (wait->need == UCT_REPLAY_NEEDS_CPU) {
         wait->idle_since = now;
-    } else if ((now - wait->idle_since) > RING_SPIN_SEC) {
+    } else if ((now - wait->idle_since) > spin) {
         nap = ucs_min((now - wait->idle_since) * RING_NAP_SHARE,
                       RING_NAP_MAX_SEC);
     }

@@ -47,7 +47,8 @@ protected:
                                           1 :
                                           (1 + below(std::min(num_rows, 9ul)));
         const size_t index_size = below(2) ? 4 : 8;
-        const auto indices      = draw(1 + below(40), num_rows);
+        const auto indices      = draw(1 + below((run_length == 1) ? 200 : 40),
+                                       num_rows);
         std::vector<size_t> offsets(tables.size());
         transfer_params params = transfer_params().in_runs_of(run_length);
         size_t end             = 0;
@@ -249,6 +250,30 @@ TEST_P(ring_tables, are_not_read_beyond_their_rows)
     EXPECT_OK(wait(submit(0, host_slot(300))));
     EXPECT_TRUE(all_buffers_are_right());
     close(has_failed_ticket ? UCS_ERR_OUT_OF_RANGE : UCS_OK);
+}
+
+TEST_P(ring_tables, name_a_bad_index_anywhere_in_a_long_list)
+{
+    create(1, 200);
+    const table rows = add_table(kind::HOST, 10, 1);
+
+    for (const size_t position : {0, 63, 64, 130, 199}) {
+        for (const auto &[index, size] : {std::pair{10ul, 4ul},
+                                          {-1, 4},
+                                          {1ul << 31, 4},
+                                          {10, 8},
+                                          {-1, 8},
+                                          {1ul << 32, 8}}) {
+            std::vector<uint64_t> indices(200, 9);
+
+            indices[position] = index;
+            EXPECT_REFUSED(UCS_ERR_OUT_OF_RANGE,
+                           "position " + std::to_string(position) + " of 200",
+                           gather_stored({rows},
+                                         store(kind::HOST, indices, size), size,
+                                         {}, nullptr));
+        }
+    }
 }
 
 TEST_P(ring_tables, never_pass_off_a_forgotten_failure_as_success)

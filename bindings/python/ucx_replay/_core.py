@@ -124,15 +124,14 @@ class Core:
     ) -> _dlpack.View:
         """Of an array on the ring's device, or else, if that will do, in host memory."""
         self.check_open()
-        gpu = _dlpack.gpu_of(array, name)
-        if gpu != self.gpu and (on_device or gpu is not None):
-            place = "in host memory" if gpu is None else f"on GPU {gpu}"
+        view = _dlpack.view(array, name, stream)
+        if view.gpu != self.gpu and (on_device or view.gpu is not None):
+            place = "in host memory" if view.gpu is None else f"on GPU {view.gpu}"
             raise ValueError(f"{name} is {place}, and the ring's device is {self.device}")
-        return _dlpack.view(array, name, gpu, None if gpu is None else self.stream(stream))
+        return view
 
     def transfer(self, start: Callable[[ctypes.c_uint64], int], views: list[_dlpack.View]) -> int:
         """Returns the ticket, or a status below zero. The views live until it is complete."""
-        self.let_go()
         ticket = ctypes.c_uint64(_NOT_ISSUED)
         try:
             # Before the call, as a Ctrl-C may come right after it
@@ -141,6 +140,10 @@ class Core:
         finally:
             if ticket.value == _NOT_ISSUED:
                 ticket.value = 0
+
+        # Not before the start, for which the device may be waiting
+        if len(self._in_flight) > 1:
+            self.let_go()
         return ticket.value or status
 
     def let_go(self) -> None:

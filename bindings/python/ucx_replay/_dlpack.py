@@ -2,9 +2,9 @@
 
 import ctypes
 import math
+import sys
 from ctypes import POINTER, Structure, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from . import _streams
 
@@ -56,8 +56,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
-@dataclass(frozen=True)
-class RowType:
+class RowType(NamedTuple):
     """What an array holds for each index of its first axis."""
 
     dtype: str
@@ -73,8 +72,7 @@ class RowType:
 RAW_BYTES = RowType("uint8", ())
 
 
-@dataclass(frozen=True)
-class View:
+class View(NamedTuple):
     """An array's memory, which lives for as long as this does."""
 
     name: str
@@ -91,31 +89,25 @@ class View:
             raise ValueError(f"{self.name} is read-only")
 
 
-def gpu_of(array: Array, name: str) -> int | None:
-    """The ordinal of the array's GPU, or None for host memory."""
-    if not hasattr(array, "__dlpack_device__"):
-        raise TypeError(f"{name} is a {type(array).__name__}, and not a DLPack array")
+def _export(array: Any, stream: _streams.Stream) -> object:
+    """The array's library has the stream wait for the work that writes it, unless it is PyTorch.
+
+    That one's streams are the caller's to order, and its plain export is many times quicker.
+    """
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(array, torch.Tensor):
+        if array.is_conj() or array.is_neg():
+            raise BufferError("its memory does not hold its values")
+        return torch.utils.dlpack.to_dlpack(array)
+
+    device_type, ordinal = array.__dlpack_device__()
+    handle = _streams.handle(stream, ordinal) if device_type in _GPU_TYPES else None
+    if handle == 0 and device_type != _ROCM:
+        handle = _CUDA_DEFAULT_STREAM
     try:
-        device_type, ordinal = array.__dlpack_device__()
-    except (ValueError, BufferError) as error:
-        raise ValueError(f"{name} is on a device that has no memory to copy: {error}") from None
-
-    if device_type in _HOST_TYPES:
-        return None
-    if device_type not in _GPU_TYPES:
-        raise ValueError(f"{name} is on a device of DLPack type {int(device_type)}")
-    return ordinal
-
-
-def _export(array: Any, stream: int | None) -> object:
-    if getattr(array, "requires_grad", False):
-        array = array.detach()
-    if stream == 0 and array.__dlpack_device__()[0] != _ROCM:
-        stream = _CUDA_DEFAULT_STREAM
-    try:
-        return array.__dlpack__(stream=stream, max_version=(1, 0))
+        return array.__dlpack__(stream=handle, max_version=(1, 0))
     except TypeError:
-        return array.__dlpack__(stream=stream)
+        return array.__dlpack__(stream=handle)
 
 
 def _is_contiguous(shape: list[int], strides: list[int]) -> bool:
@@ -133,12 +125,12 @@ def _dtype_name(tensor: _Tensor) -> str:
     return f"{_KINDS.get(tensor.code, f'dlpack{tensor.code}_')}{tensor.bits * tensor.lanes}"
 
 
-def view(array: Array, name: str, gpu: int | None, stream: int | None) -> View:
-    """The array's library makes the stream wait for the work that writes it."""
+def view(array: Array, name: str, stream: _streams.Stream = None) -> View:
+    if not hasattr(array, "__dlpack_device__"):
+        raise TypeError(f"{name} is a {type(array).__name__}, and not a DLPack array")
     try:
-        with _streams.on_gpu(gpu):
-            capsule = _export(array, None if gpu is None else stream)
-    except (BufferError, RuntimeError) as error:
+        capsule = _export(array, stream)
+    except (BufferError, RuntimeError, ValueError) as error:
         raise ValueError(f"{name} cannot be shared through DLPack: {error}") from None
 
     kind = _capsule_name(capsule)
@@ -149,6 +141,10 @@ def view(array: Array, name: str, gpu: int | None, stream: int | None) -> View:
     else:
         tensor, is_read_only = _Tensor.from_address(pointer), False
 
+    if tensor.device_type not in _HOST_TYPES + _GPU_TYPES:
+        raise ValueError(f"{name} is on a device of DLPack type {tensor.device_type}")
+
+    gpu = tensor.device_id if tensor.device_type in _GPU_TYPES else None
     shape = tensor.shape[: tensor.ndim] if tensor.ndim else []
     nbytes = math.prod(shape) * tensor.bits * tensor.lanes // 8
     if not shape or nbytes == 0:

@@ -276,11 +276,10 @@ def _shape_of(view: View) -> Shape:
 
 def _adopt(array: Array, name: str) -> View:
     """Work that is still to touch the memory must not meet the ring's, or a producer's."""
-    gpu = _dlpack.gpu_of(array, name)
-    view = _dlpack.view(array, name, gpu, None if gpu is None else _streams.handle(None, gpu))
+    view = _dlpack.view(array, name)
     view.check_writable()
-    if gpu is not None:
-        _streams.finish_current(gpu)
+    if view.gpu is not None:
+        _streams.finish_current(view.gpu)
     return view
 
 

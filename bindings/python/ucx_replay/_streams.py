@@ -1,6 +1,5 @@
 """Streams of whichever libraries the program has imported. This imports none."""
 
-import contextlib
 import sys
 from typing import Any
 
@@ -29,15 +28,6 @@ def handle(stream: Stream, gpu: int) -> int:
     if hasattr(stream, "__cuda_stream__"):
         return int(stream.__cuda_stream__()[1])
     raise TypeError(f"stream is {stream!r}, and not a stream or its handle")
-
-
-def on_gpu(gpu: int | None) -> contextlib.AbstractContextManager[Any]:
-    """PyTorch exports only the tensors of its current device."""
-    torch = sys.modules.get("torch")
-    if gpu is None or torch is None or not torch.cuda.is_initialized():
-        return contextlib.nullcontext()
-    guard: contextlib.AbstractContextManager[Any] = torch.cuda.device(gpu)
-    return guard
 
 
 def finish_current(gpu: int) -> None:

@@ -41,9 +41,9 @@ class StreamLane:
     ) -> Ticket | None:
         self.clear()
         self.adopt(dst)
-        # DLPack makes the gate wait for the current stream, so that must be the gate
-        with torch.cuda.device(self._device), torch.cuda.stream(self._gate):
-            self._ticket = self._ring.submit(src, out=dst, metadata=metadata, timed=timed)
+        self._ticket = self._ring.submit(
+            src, out=dst, stream=self._gate, metadata=metadata, timed=timed
+        )
         return self._ticket
 
     def is_ready(self) -> bool:

@@ -12,28 +12,79 @@
 
 #include "sequence.h"
 
+#include <string.h>
+
 /* For one operation of the mover. A run that wraps takes two pieces. */
 #define UCT_REPLAY_GATHER_RUNS (UCT_REPLAY_MAX_OP_PIECES / 2)
 
-static uint64_t uct_replay_index_at(const uct_replay_gather_t *gather, size_t i)
+#define UCT_REPLAY_INDEX_BLOCK 64
+
+static UCS_F_ALWAYS_INLINE uint64_t uct_replay_index_at(const void *indices,
+                                                        size_t index_size,
+                                                        size_t i)
 {
-    return (gather->index_size == sizeof(uint64_t)) ?
-                   ((const uint64_t *)gather->indices)[i] :
-                   ((const uint32_t *)gather->indices)[i];
+    return (index_size == sizeof(uint64_t)) ? ((const uint64_t *)indices)[i] :
+                                              ((const uint32_t *)indices)[i];
+}
+
+/* Copies a block of indices, and returns bits that show if any is above last.
+ * With a fixed size and no branch, the compiler makes it a few vector steps. */
+static UCS_F_ALWAYS_INLINE uint64_t uct_replay_narrow_block(uint32_t *rows,
+                                                            const void *indices,
+                                                            size_t index_size,
+                                                            uint64_t last)
+{
+    uint32_t block[UCT_REPLAY_INDEX_BLOCK];
+    uint64_t index, bits = 0;
+    size_t i;
+
+    for (i = 0; i < UCT_REPLAY_INDEX_BLOCK; ++i) {
+        index     = uct_replay_index_at(indices, index_size, i);
+        bits     |= index | (last - index);
+        block[i]  = index;
+    }
+
+    if ((bits >> 32) == 0) {
+        memcpy(rows, block, sizeof(block));
+    }
+
+    return bits >> 32;
+}
+
+/* Returns the number of indices that it copied, in whole blocks of valid ones
+ */
+static UCS_F_ALWAYS_INLINE size_t uct_replay_narrow_blocks(
+        uint32_t *rows, const uct_replay_gather_t *gather, size_t index_size)
+{
+    size_t done = 0;
+
+    while (((done + UCT_REPLAY_INDEX_BLOCK) <= gather->count) &&
+           !uct_replay_narrow_block(&rows[done],
+                                    (const void *)(gather->indices +
+                                                   (done * index_size)),
+                                    index_size, gather->num_rows - 1)) {
+        done += UCT_REPLAY_INDEX_BLOCK;
+    }
+
+    return done;
 }
 
 /* Checks the indices as it copies them to the job's list, which may be where
  * they are. Leaves a verdict, as the kernel does. */
 static void uct_replay_gather_list_rows(uct_replay_job_t *job)
 {
-    uct_replay_index_list_t *list    = uct_replay_job_list(job);
-    const uct_replay_gather_t gather = job->gather;
+    uct_replay_index_list_t *list     = uct_replay_job_list(job);
+    const uct_replay_gather_t *gather = &job->gather;
     uint64_t index;
     size_t i;
 
-    for (i = 0; i < gather.count; ++i) {
-        index = uct_replay_index_at(&gather, i);
-        if (ucs_unlikely(index >= gather.num_rows)) {
+    i = (gather->index_size == sizeof(uint64_t)) ?
+                uct_replay_narrow_blocks(list->rows, gather, sizeof(uint64_t)) :
+                uct_replay_narrow_blocks(list->rows, gather, sizeof(uint32_t));
+    for (; i < gather->count; ++i) {
+        index = uct_replay_index_at((const void *)gather->indices,
+                                    gather->index_size, i);
+        if (index >= gather->num_rows) {
             list->verdict = i + 1;
             return;
         }
