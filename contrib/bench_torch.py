@@ -24,6 +24,8 @@ from ucx_replay.torch import ReplayBuffer
 
 WARM_UPS = 2
 POISON = -1.0
+# In a repeat, each waited for. Checking a batch leaves the interpreter out of the caches.
+GATHERS = 4
 # Of a network with two hidden layers: one that takes less time than a batch's copy, and one more
 WIDTHS = {"light": 256, "heavy": 2048}
 
@@ -72,37 +74,37 @@ class Stage:
 
 
 def bench_gather(stage: Stage) -> Iterator[Result]:
-    out, slot = torch.empty(stage.shape, device=stage.device), stage.pinned()
+    outs, slot = torch.empty((GATHERS, *stage.shape), device=stage.device), stage.pinned()
     times: dict[str, list[float]] = {"ours": [], "peer": [], "limit": []}
-    with ucx_replay.Ring([out], thread=False) as ring:
+    with ucx_replay.Ring(device=stage.device, thread=False) as ring:
         table = ring.add_table(stage.table)
 
-        def ours(indices: torch.Tensor) -> None:
-            ring.gather(table, indices).wait()
-            ring.release(0)
+        def ours(indices: torch.Tensor, out: torch.Tensor) -> None:
+            ring.gather(table, indices, out=out).wait()
 
-        def peer(indices: torch.Tensor) -> None:
+        def peer(indices: torch.Tensor, out: torch.Tensor) -> None:
             out.copy_(torch.index_select(stage.table, 0, indices, out=slot), non_blocking=True)
             stage.synchronize()
 
-        def limit(indices: torch.Tensor) -> None:
+        def limit(indices: torch.Tensor, out: torch.Tensor) -> None:
             start = int(indices[0]) % (stage.num_rows - len(indices) + 1)
             out.copy_(stage.table[start : start + len(indices)], non_blocking=True)
             stage.synchronize()
 
         for _, run in itertools.product(range(WARM_UPS + stage.args.repeats), [ours, peer, limit]):
+            batches = [(stage.draw(), out.fill_(POISON)) for out in outs]
             torch.set_num_threads(stage.threads if run is peer else 1)
-            indices = stage.draw()
-            out.fill_(POISON)
             stage.synchronize()
             start = time.perf_counter()
-            run(indices)
+            for indices, out in batches:
+                run(indices, out)
             times[run.__name__].append(time.perf_counter() - start)
-            if run is not limit:
+
+            torch.set_num_threads(stage.threads)
+            for indices, out in batches if run is not limit else []:
                 stage.check(out, run.__name__, indices)
 
-    torch.set_num_threads(stage.threads)
-    rates = {who: out.nbytes / statistics.median(t[WARM_UPS:]) / 1e9 for who, t in times.items()}
+    rates = {who: outs.nbytes / statistics.median(t[WARM_UPS:]) / 1e9 for who, t in times.items()}
     yield stage.result("torch-gather", **rates)
 
 

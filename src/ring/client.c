@@ -229,10 +229,13 @@ uct_replay_need_t ring_client_progress(ring_t *ring)
 {
     ring_client_t *client = ring->client;
 
-    if (client->ep != NULL) {
-        /* Or an owner that has closed would go unnoticed */
-        uct_ep_check(client->ep, 0, NULL);
+    if (client->ep == NULL) {
+        uct_iface_progress(client->channel.iface);
+        return UCT_REPLAY_NEEDS_NOTHING;
     }
+
+    /* Or an owner that has closed would go unnoticed */
+    uct_ep_check(client->ep, 0, NULL);
 
     /* Its last answers come before the news that it has gone */
     if (uct_iface_progress(client->channel.iface) > 0) {
@@ -241,7 +244,7 @@ uct_replay_need_t ring_client_progress(ring_t *ring)
     }
 
     ring_client_send(ring);
-    if ((client->failure != UCS_OK) && (client->ep != NULL)) {
+    if (client->failure != UCS_OK) {
         if (ring->completed < ring->issued) {
             ucs_error(
                     "ucx_replay: the link to the owner has failed, and with it %lu transfers: %s",

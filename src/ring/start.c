@@ -120,12 +120,12 @@ static ucs_status_t ring_start_submit(ring_t *ring, ring_transfer_t *transfer)
 static ucs_status_t ring_order_tables(ring_t *ring, const ring_order_t *order,
                                       ring_table_t **tables)
 {
-    ucs_status_t status = UCS_OK;
-    unsigned i;
+    unsigned i = 0;
+    ucs_status_t status;
 
-    for (i = 0; (i < order->num_parts) && (status == UCS_OK); ++i) {
+    do {
         status = ring_table_get(ring, order->tables[i], &tables[i]);
-    }
+    } while ((++i < order->num_parts) && (status == UCS_OK));
 
     return status;
 }

@@ -82,7 +82,8 @@ class Core:
         self.is_closed = False
         self.held: dict[object, _dlpack.View] = {}
         """Slots, tables and registered arrays."""
-        self.reported_failures: set[int] = set()
+        self.has_raised = False
+        """The failure of a ticket."""
 
         status = getattr(self._library, f"ucx_replay_{function}")(*arguments, self._ring)
         _library.check(status, function.replace("ring_", "cannot ") + " the ring")

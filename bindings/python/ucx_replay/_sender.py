@@ -74,13 +74,13 @@ class Sender:
         raise TypeError(f"a {type(self).__name__} does not pickle; send the handle from share()")
 
     def close(self) -> None:
-        """Waits for all transfers and unpins. Raises a failure that no ticket has raised."""
+        """Waits for all transfers and unpins. Raises a failure, unless a ticket has raised one."""
         core = self._core
         if core.is_closed:
             return
 
         status = interruptibly(core.close)
-        if not core.reported_failures:
+        if not core.has_raised:
             _library.check(status, "a transfer, or writing the trace")
 
     @property

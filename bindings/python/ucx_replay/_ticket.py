@@ -53,6 +53,7 @@ class Ticket:
     def __init__(self, core: Core, number: int, *, is_gather: bool = False) -> None:
         self._core = core
         self._is_gather = is_gather
+        self._has_raised = False
         self.number = number
 
     def __repr__(self) -> str:
@@ -60,7 +61,7 @@ class Ticket:
 
     def _check(self, status: int) -> None:
         if status < 0 and status not in (_abi.ERR_TIMED_OUT, _abi.ERR_NO_ELEM):
-            self._core.reported_failures.add(self.number)
+            self._has_raised = self._core.has_raised = True
         if status == _abi.ERR_OUT_OF_RANGE and self._is_gather:
             raise IndexError(f"indices of ticket {self.number}: one is outside the table")
         _library.check(status, f"ticket {self.number}")

@@ -141,7 +141,7 @@ ucs_status_t uct_replay_cuda_kernel_gather(uct_replay_device_t *base,
             device, direction,
             gather->count * ucs_div_round_up(widest * gather->run_length,
                                              UCT_REPLAY_KERNEL_GRAIN));
-    across = ucs_min(blocks, gather->count);
+    across = ucs_max(ucs_min(blocks, gather->count), 1u);
     return UCT_REPLAY_CU_IN(&device->context, cuLaunchKernel,
                             device->gather_kernel, across, blocks / across, 1,
                             UCT_REPLAY_KERNEL_BLOCK_SIZE, 1, 1, 0, stream,

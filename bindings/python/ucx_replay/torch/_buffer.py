@@ -44,7 +44,7 @@ def _raise_failures(tickets: deque[Ticket]) -> None:
     """Nobody waits for these on the host, so a failure shows at a later call."""
     while tickets:
         ticket = tickets.popleft()
-        if not ticket.done():
+        if not (ticket._has_raised or ticket.done()):
             tickets.appendleft(ticket)
             return
 

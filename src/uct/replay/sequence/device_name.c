@@ -121,7 +121,8 @@ ucs_status_t uct_replay_device_by_name(const char *name,
                                        uct_replay_context_t *context,
                                        int *ordinal_p)
 {
-    char text[UCT_REPLAY_DEVICE_NAME_MAX + 1], squeezed[sizeof(text)];
+    char text[UCT_REPLAY_DEVICE_NAME_MAX + 1] = "";
+    char squeezed[sizeof(text)]               = "";
     const int fits    = uct_replay_name_squeeze(name, '\0', text);
     const int is_auto = ucs_string_is_empty(text) || !strcmp(text, "auto");
     const uct_replay_engine_t *engine = uct_replay_engine_gpu();
