@@ -64,6 +64,8 @@ test_mpi_collectives_LDADD    = $(MPI_LIBS)
 test_mpi_collectives_SOURCES  = examples/replay.c test/mpi/collectives.c
 
 test_ucx_replay_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -DHAVE_CUDA_KERNELS=$(have_kernels)
+# UBSan is for the code under test. In the suite's own it doubles the time to compile.
+test_ucx_replay_test_CXXFLAGS = $(AM_CXXFLAGS) -fno-sanitize=undefined
 test_ucx_replay_test_LDFLAGS  = $(AM_LDFLAGS) -no-install
 test_ucx_replay_test_LDADD    = src/libucx_replay.la $(GTEST_LIBS) -lucp -luct -lucs -lucm -lrt
 test_ucx_replay_test_SOURCES  = \
@@ -122,7 +124,9 @@ $(consumer_image): test/gtest/consumer.cu Makefile
 # By a pattern, as a rule for the object's own name would replace Automake's.
 $(filter %ring_consumer.$(OBJEXT),$(test_ucx_replay_test_OBJECTS)): $(consumer_image)
 
-check-programs: all $(check_LTLIBRARIES) $(check_PROGRAMS) $(check_DATA)
+# In two steps, or both would build the library that the tests link, and at once.
+check-programs: all
+	$(MAKE) $(AM_MAKEFLAGS) $(check_LTLIBRARIES) $(check_PROGRAMS) $(check_DATA)
 
 # Before it is installed, the benchmark runs from .libs, and looks there for its pair.
 check-local: check-programs
