@@ -15,6 +15,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
 import torch
@@ -105,7 +106,7 @@ def bench_gather(stage: Stage) -> Iterator[Result]:
                 stage.check(out, run.__name__, indices)
 
     rates = {who: outs.nbytes / statistics.median(t[WARM_UPS:]) / 1e9 for who, t in times.items()}
-    yield stage.result("torch-gather", **rates)
+    yield stage.result("torch-gather", **rates, peer_threads=stage.threads)
 
 
 class Contender(Protocol):
@@ -131,19 +132,24 @@ class Ours:
 
 
 class PackAndCopy:
-    """Packs on all cores, and copies on a stream of its own while the last step runs."""
+    """Packs the next batch on all cores, and copies on a stream of its own."""
 
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
         self.table = stage.table.clone()
         self.stream = torch.Stream(stage.device) if stage.is_gpu else None
+        self.packer = ThreadPoolExecutor(1)
+        self.next = self.packer.submit(self.pack)
+
+    def pack(self) -> torch.Tensor:
+        return torch.index_select(self.table, 0, self.stage.draw(), out=self.stage.pinned())
 
     def add(self, rows: torch.Tensor, head: int) -> None:
-        self.table[head : head + len(rows)] = rows
+        self.packer.submit(self.table[head : head + len(rows)].copy_, rows)
 
     def sample(self) -> torch.Tensor:
-        packed = torch.index_select(self.table, 0, self.stage.draw(), out=self.stage.pinned())
-        return send(packed, self.stream)
+        packed, self.next = self.next, self.packer.submit(self.pack)
+        return send(packed.result(), self.stream)
 
 
 def send(packed: torch.Tensor, stream: torch.Stream | None) -> torch.Tensor:

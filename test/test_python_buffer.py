@@ -92,12 +92,23 @@ def test_batches_equal_plain_indexing_and_stay_valid(device, storage, seed):
 
 def test_takes_single_rows_of_arrays_and_numbers(device):
     with ReplayBuffer(SMALL, 4, device=f" {str(device).upper()}", storage=" Host ") as buffer:
-        buffer.add(obs=np.array([1, 2], np.float32), action=7)
+        buffer.add(obs=np.array([2, 1], np.float32)[::-1], action=7)
         buffer.add(obs=[[3, 4.5], [5, 6]], action=np.array([8, 9], np.int32))
         buffer.add(obs=torch.zeros(0, 2), action=torch.zeros(0, dtype=torch.int32))
         batch = buffer.sample(indices=[2, 0, 1])
         assert batch["obs"].tolist() == [[5, 6], [1, 2], [3, 4.5]]
         assert batch["action"].tolist() == [9, 7, 8]
+
+
+def test_a_change_to_one_field_leaves_the_gradients_of_another(device):
+    weight = torch.ones(2, device=device, requires_grad=True)
+    with ReplayBuffer(SMALL, 1, device=device) as buffer:
+        buffer.add(obs=[3.0, 4.0], action=1)
+        batch = buffer.sample(1)
+    loss = (batch["obs"] * weight).sum()
+    batch["action"].mul_(2)
+    loss.backward()
+    assert weight.grad.tolist() == [3, 4]
 
 
 ROW = {"obs": [0.0, 0.0], "action": 1}
@@ -120,6 +131,7 @@ MISTAKES = [
     (ValueError, "indices has shape", lambda b: b.sample(indices=[[0]])),
     (ValueError, "storage is 'disk'", lambda b: ReplayBuffer(SMALL, 1, storage="disk")),
     (ValueError, "device is 'tpu'", lambda b: ReplayBuffer(SMALL, 1, device="tpu")),
+    (TypeError, "x makes no", lambda b: ReplayBuffer({"x": ((), torch.uint8)}, 1).add(x=-1)),
     (ValueError, "capacity is 0", lambda b: ReplayBuffer(SMALL, 0)),
     (TypeError, r"fields\['x'\]", lambda b: ReplayBuffer({"x": (3, "float32")}, 1)),
 ]

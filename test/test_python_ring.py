@@ -197,6 +197,12 @@ MISTAKES = [
     (TypeError, r"slots\[1\] has dtype", lambda r, t: Ring([BATCH, BATCH.half()])),
     (ReplayError, "device 'tpu'", lambda r, t: Ring(device="tpu")),
     (TypeError, "handle is a str", lambda r, t: Producer(r.share().text)),
+    (TypeError, "tables is a int", lambda r, t: r.gather(t.id, INDICES)),
+    (TypeError, "rows is a list", lambda r, t: r.append([BATCH])),
+    (TypeError, "metadata is a dict", lambda r, t: r.submit(BATCH, metadata={})),
+    (TypeError, "slots is a int", lambda r, t: Ring(2)),
+    (NotADirectoryError, "/dev/null/x", lambda r, t: Ring(trace_file="/dev/null/x")),
+    (ValueError, "window is too small", lambda r, t: Producer(r.share(), window=8).submit(BATCH)),
     (TypeError, "does not pickle", lambda r, t: pickle.dumps(r)),
 ]
 
@@ -258,6 +264,55 @@ def test_close_ends_a_wait_in_another_thread(ring):
         ring.acquire()
 
 
+def test_a_signal_handler_may_close_it_under_a_wait(ring):
+    before = signal.signal(signal.SIGUSR1, lambda *_: ring.close())
+    threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGUSR1]).start()
+    with pytest.raises(ValueError, match="the ring is closed"):
+        ring.acquire()
+    signal.signal(signal.SIGUSR1, before)
+
+
+def test_a_ticket_keeps_its_ring_open(device):
+    out = torch.ones(8, 5, device=device)
+    Ring(device=device).submit(BATCH, out=out).wait()
+    assert same(out, BATCH)
+
+
+def test_refuses_a_table_or_slot_that_has_moved():
+    rows, slot = BATCH.clone(), BATCH.clone()
+    with Ring([slot]) as ring:
+        table = ring.add_table(rows)
+        rows.share_memory_()
+        with pytest.raises(ValueError, match="table 1 has moved"):
+            ring.gather(table, INDICES)
+        slot.share_memory_()
+        with pytest.raises(ValueError, match=r"slots\[0\] has moved"):
+            ring.submit(BATCH)
+
+
+def test_close_raises_the_failure_that_no_ticket_has(ring):
+    table = ring.add_table(torch.zeros(8, 5))
+    producer = Producer(ring.share())
+    ring.remove_table(table)
+    first, _ = (producer.append({table.id: BATCH}) for _ in range(2))
+    with pytest.raises(ReplayError, match="ticket 1"):
+        first.wait()
+    with pytest.raises(ReplayError, match="a transfer failed"):
+        producer.close()
+    producer.close()
+
+
+def test_reads_a_table_on_the_gpu_after_the_work_that_writes_it(cuda):
+    rows = torch.zeros(8, 5, device=cuda)
+    with Ring([torch.empty_like(rows)]) as ring:
+        table = ring.add_table(rows)
+        rows.add_(1)
+        torch.cuda._sleep(10 * SLOW_CYCLES)
+        rows.add_(1)
+        ring.gather(table, INDICES, 0).wait()
+        assert same(ring.slots[0], BATCH + 2)
+
+
 def test_ctrl_c_interrupts_each_kind_of_wait(ring):
     with Ring(device="host", thread=False) as silent, Producer(ring.share()) as producer:
         ring.submit(BATCH, 0)
@@ -280,13 +335,18 @@ def test_ctrl_c_interrupts_each_kind_of_wait(ring):
         assert ring.acquire(10)[0] == 0
 
 
+PRODUCERS = []
+
+
 def produce(handle, table):
-    with Producer(handle) as producer:
-        with pytest.raises(TypeError, match="source has dtype float64"):
-            producer.submit(np.zeros((8, 5)))
-        producer.append({table: np.arange(3)})
-        for tick in range(5):
-            producer.submit(np.full((8, 5), tick, np.float32), metadata=Metadata(tick))
+    # It is never closed: the end of the process must see to its transfers
+    PRODUCERS.append(producer := Producer(handle, window=160))
+    with pytest.raises(TypeError, match="source has dtype float64"):
+        producer.submit(np.zeros((8, 5)))
+    for tick in range(5):
+        producer.submit(np.full((8, 5), tick, np.float32), metadata=Metadata(tick))
+    for row in range(3):
+        producer.append({table: np.array([row])})
     assert not torch.cuda.is_initialized()
 
 

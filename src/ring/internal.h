@@ -106,6 +106,7 @@ typedef struct {
     uct_replay_outcome_t outcome;
     int is_remote;
     uct_replay_outcome_t *echo; /* gets the outcome too, unless it is NULL */
+    int is_reported;            /* its failure, by a call */
     int thread_id;
     double submit_time;
     double submit_duration;
@@ -183,8 +184,8 @@ struct ucx_replay_ring {
      */
     ucx_replay_ticket_t first_lost_failure;
     ucx_replay_ticket_t last_lost_failure;
-    ucs_status_t first_failure;
-    ucs_status_t final_failure;    /* of the device, which ends all transfers */
+    ucs_status_t lost_failure;  /* the first of those that nobody was told of */
+    ucs_status_t final_failure; /* of the device, which ends all transfers */
     unsigned num_remote_in_flight; /* in an owner */
     uint64_t num_failed;
     uint64_t num_bytes;
@@ -314,6 +315,11 @@ void ring_issue(ring_t *ring, const ring_transfer_t *transfer);
  * Complete the oldest ticket.
  */
 void ring_complete(void *ring, const uct_replay_outcome_t *outcome);
+
+/**
+ * @return The first failure of a ticket that no call has returned.
+ */
+ucs_status_t ring_unreported_failure(ring_t *ring);
 
 /**
  * @return The failure that has ended all transfers, if there is one.

@@ -56,7 +56,7 @@ static ucs_status_t ring_destroy(ring_t *ring)
     }
 
     status = ring_trace_close(ring);
-    status = (ring->first_failure != UCS_OK) ? ring->first_failure : status;
+    status = RING_STEPS(ring_unreported_failure(ring), status);
     pthread_mutex_destroy(&ring->lock);
     free(ring);
     return status;
@@ -258,6 +258,9 @@ ucx_replay_ring_query(ucx_replay_ring_h ring, ucx_replay_ring_attr_t *attr)
               ring->slot_addresses);
     if (attr->field_mask & UCX_REPLAY_RING_ATTR_FIELD_COUNTERS) {
         attr->issued        = ring->issued;
+        attr->launched      = (ring->sequence != NULL) ?
+                                      ring->plugin->num_launched(ring->sequence) :
+                                      ring->completed;
         attr->completed     = ring->completed;
         attr->num_failed    = ring->num_failed;
         attr->num_bytes     = ring->num_bytes;

@@ -18,6 +18,17 @@ _Static_assert((int)UCX_REPLAY_PATH_DMA == UCT_REPLAY_PATH_DMA &&
                        (int)UCX_REPLAY_PATH_CPU == UCT_REPLAY_PATH_CPU,
                "the plugin's paths are passed on as they are");
 
+static ucs_status_t ring_record_unreported(const ring_record_t *record)
+{
+    return record->is_reported ? UCS_OK : record->outcome.status;
+}
+
+static ucs_status_t ring_record_report(ring_record_t *record)
+{
+    record->is_reported = UCS_STATUS_IS_ERR(record->outcome.status);
+    return record->outcome.status;
+}
+
 static void ring_record_evict(ring_t *ring, const ring_record_t *record,
                               ucx_replay_ticket_t ticket)
 {
@@ -26,6 +37,8 @@ static void ring_record_evict(ring_t *ring, const ring_record_t *record,
     if (record->outcome.status != UCS_OK) {
         ring->first_lost_failure = ring->first_lost_failure ?: ticket;
         ring->last_lost_failure  = ticket;
+        ring->lost_failure       = ring->lost_failure ?:
+                                           ring_record_unreported(record);
     }
 
     if ((ring->slots != NULL) && (slot < ring->depth) &&
@@ -58,7 +71,7 @@ void ring_complete(void *arg, const uct_replay_outcome_t *outcome)
 
     record->outcome = *outcome;
     if (outcome->status != UCS_OK) {
-        ring->first_failure = ring->first_failure ?: outcome->status;
+
         ring->final_failure = outcome->is_final ? outcome->status : UCS_OK;
         ++ring->num_failed;
     } else {
@@ -90,10 +103,9 @@ ring_ticket_check(const ring_t *ring, ucx_replay_ticket_t ticket)
 }
 
 /* NULL if the ticket is forgotten */
-static const ring_record_t *
-ring_ticket_find(ring_t *ring, ucx_replay_ticket_t ticket)
+static ring_record_t *ring_ticket_find(ring_t *ring, ucx_replay_ticket_t ticket)
 {
-    const ring_slot_t *slot;
+    ring_slot_t *slot;
 
     if ((ring->issued - ticket) < UCX_REPLAY_HISTORY) {
         return ring_record(ring, ticket);
@@ -119,10 +131,10 @@ static ucs_status_t ring_ticket_forgotten(ucx_replay_ticket_t ticket)
 
 static ucs_status_t ring_ticket_status(ring_t *ring, ucx_replay_ticket_t ticket)
 {
-    const ring_record_t *record = ring_ticket_find(ring, ticket);
+    ring_record_t *record = ring_ticket_find(ring, ticket);
 
     if (record != NULL) {
-        return record->outcome.status;
+        return ring_record_report(record);
     }
 
     return ((ticket >= ring->first_lost_failure) &&
@@ -140,6 +152,19 @@ static int ring_reach(ring_t *ring, ucx_replay_ticket_t ticket, double timeout)
     }
 
     return ring->completed >= ticket;
+}
+
+ucs_status_t ring_unreported_failure(ring_t *ring)
+{
+    ucs_status_t status = ring->lost_failure;
+    unsigned i;
+
+    /* The oldest record follows the newest */
+    for (i = 1; (i <= UCX_REPLAY_HISTORY) && (status == UCS_OK); ++i) {
+        status = ring_record_unreported(ring_record(ring, ring->issued + i));
+    }
+
+    return status;
 }
 
 ucs_status_t ring_check_alive(const ring_t *ring)
@@ -191,7 +216,7 @@ static void ring_record_describe(const ring_record_t *record,
 static ucs_status_t ring_ticket_query(ring_t *ring, ucx_replay_ticket_t ticket,
                                       ucx_replay_ticket_attr_t *attr)
 {
-    const ring_record_t *record;
+    ring_record_t *record;
 
     ring_progress(ring);
     if (attr == NULL) {
@@ -204,7 +229,7 @@ static ucs_status_t ring_ticket_query(ring_t *ring, ucx_replay_ticket_t ticket,
     }
 
     ring_record_describe(record, attr);
-    return record->outcome.status;
+    return ring_record_report(record);
 }
 
 ucs_status_t ucx_replay_ticket_query(ucx_replay_ring_h ring,

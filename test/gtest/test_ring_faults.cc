@@ -441,5 +441,4 @@ TEST_P(ring_outlives, its_context)
     EXPECT_OK(ucx_replay_acquire(ring, PATIENCE, &slot, &filled));
     EXPECT_REFUSED(UCS_ERR_NO_DEVICE, "has failed",
                    ucx_replay_acquire(ring, PATIENCE, &slot, &filled));
-    close(UCS_ERR_NO_DEVICE);
 }

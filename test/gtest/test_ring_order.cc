@@ -102,6 +102,7 @@ TEST_P(ring_order, stages_a_source_only_once_a_stream_has_written_it)
     const ticket last = submit(1, pageable,
                                transfer_params().after(writer.handle));
     EXPECT_EQ(UCS_ERR_TIMED_OUT, wait(last, MOMENT));
+    EXPECT_EQ(has_kernel() ? 2u : 1u, attributes().launched);
 
     /* As a host function on the stream would */
     memcpy(pageable.at(), pageable.model.data(), 300);

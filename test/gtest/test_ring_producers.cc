@@ -265,7 +265,6 @@ TEST_P(ring_producer, learns_that_its_owner_has_died)
                    wait(2, 2));
     EXPECT_REFUSED(UCS_ERR_CONNECTION_RESET, "link to the owner has failed",
                    fill());
-    close(UCS_ERR_CONNECTION_RESET);
 }
 
 /* These producers are in the owner's process, which is quicker to set up */
@@ -309,7 +308,11 @@ TEST_P(ring_guest, is_told_of_its_mistakes_and_can_go_on)
 
     EXPECT_OK(send_rows(guest, rows.id, source.at(), 300));
     rows.expect_append(bytes(source.at(), source.at(300)));
-    EXPECT_EQ(UCS_ERR_INVALID_PARAM, ucx_replay_ring_close(guest));
+
+    /* Its close tells of the one failure that nobody has asked about */
+    EXPECT_OK(send_rows(guest, rows.id, source.at(), 1));
+    EXPECT_REFUSED(UCS_ERR_OUT_OF_RANGE, "cannot append 1 ",
+                   ucx_replay_ring_close(guest));
     EXPECT_EQ(3u, attributes(rows).size);
     EXPECT_TRUE(all_buffers_are_right());
 }
@@ -355,9 +358,8 @@ TEST_P(ring_guest, does_not_wait_for_ever_for_a_slot)
                       ucx_replay_ticket_wait(guest, 1, PATIENCE));
         }
 
-        EXPECT_REFUSED(owner_closes ? UCS_ERR_CONNECTION_RESET :
-                                      UCS_ERR_TIMED_OUT,
-                       "1 transfers", ucx_replay_ring_close(guest));
+        EXPECT_REFUSED(owner_closes ? UCS_OK : UCS_ERR_TIMED_OUT, "1 transfers",
+                       ucx_replay_ring_close(guest));
     }
 }
 

@@ -216,7 +216,6 @@ TEST_P(ring_tables, are_not_read_beyond_their_rows)
     ucx_replay_table_params_t params = {UCX_REPLAY_TABLE_FIELD_ADDRESS,
                                         around.at(100), 0, 0};
     table rows                       = {};
-    bool has_failed_ticket           = false;
 
     EXPECT_OK(ucx_replay_table_add(ring, 10, 100, &params, &rows.id));
     for (const kind type : {kind::HOST, target_kind()}) {
@@ -232,8 +231,8 @@ TEST_P(ring_tables, are_not_read_beyond_their_rows)
 
             if (type != kind::HOST) {
                 EXPECT_OK(status);
-                status            = wait(issued);
-                has_failed_ticket = true;
+                status = wait(issued);
+
                 EXPECT_EQ(status, ucx_replay_stream_wait(ring, issued,
                                                          user_stream().handle));
                 EXPECT_OK(release(0));
@@ -249,7 +248,6 @@ TEST_P(ring_tables, are_not_read_beyond_their_rows)
 
     EXPECT_OK(wait(submit(0, host_slot(300))));
     EXPECT_TRUE(all_buffers_are_right());
-    close(has_failed_ticket ? UCS_ERR_OUT_OF_RANGE : UCS_OK);
 }
 
 TEST_P(ring_tables, name_a_bad_index_anywhere_in_a_long_list)

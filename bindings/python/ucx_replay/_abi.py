@@ -88,6 +88,7 @@ RingAttr = _masked(
     [("slots", POINTER(c_void_p))],
     [
         ("issued", c_uint64),
+        ("launched", c_uint64),
         ("completed", c_uint64),
         ("num_failed", c_uint64),
         ("num_bytes", c_uint64),

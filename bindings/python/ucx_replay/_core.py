@@ -1,13 +1,17 @@
 """A native ring's lifetime: calls that cannot overlap its close, and the buffers that it uses."""
 
+import atexit
+import contextlib
 import ctypes
 import math
 import numbers
 import operator
 import os
+import sys
 import threading
 import time
-from collections import deque
+import warnings
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
@@ -70,25 +74,54 @@ def interruptibly(work: Callable[[], _T]) -> _T:
     return outcome.result()
 
 
+def checked_type(value: Any, kind: Any, name: str, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} is a {type(value).__name__}, and must be {wanted}")
+
+
+_cores: "weakref.WeakSet[Core]" = weakref.WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    # Producers first, as their owners may be here too
+    for core in sorted(_cores, key=lambda core: core.device != "remote"):
+        core.__del__()
+
+
 class Core:
+    """It closes itself when no ring, table or ticket is left, or when the process ends."""
+
     def __init__(self, function: str, *arguments: Any) -> None:
-        self._library = _library.load()
         self._ring = ctypes.c_void_p()
         self._pid = os.getpid()
-        self._calls: set[object] = set()
+        self._calls: dict[object, int] = {}  # with their threads
         self._close_lock = threading.Lock()
-        self._in_flight: deque[tuple[ctypes.c_uint64, list[_dlpack.View]]] = deque()
-        self._in_flight_lock = threading.Lock()
+        self._close_status = _abi.OK
+        self._in_flight: dict[object, tuple[ctypes.c_uint64, list[_dlpack.View]]] = {}
         self.is_closed = False
         self.held: dict[object, _dlpack.View] = {}
         """Slots, tables and registered arrays."""
-        self.has_raised = False
-        """The failure of a ticket."""
 
+        self._library = _library.load()
         status = getattr(self._library, f"ucx_replay_{function}")(*arguments, self._ring)
         _library.check(status, function.replace("ring_", "cannot ") + " the ring")
         self.device: str = self.query().device.decode()
         self.gpu = int(self.device.partition(":")[2]) if ":" in self.device else None
+
+        # A forked child of multiprocessing ends with no regard for atexit
+        is_first = not any(core._pid == self._pid for core in _cores)
+        if is_first and "multiprocessing.util" in sys.modules:
+            sys.modules["multiprocessing.util"].Finalize(None, _close_all, exitpriority=0)
+        _cores.add(self)
+
+    def __del__(self) -> None:
+        if self._ring:
+            self._shut(threading.get_ident())
+            try:
+                self._report()
+            except (_library.ReplayError, TimeoutError) as error:
+                warnings.warn(f"in a ring that was not closed, {error}", RuntimeWarning, 2)
 
     def check_open(self) -> None:
         if self.is_closed:
@@ -100,11 +133,11 @@ class Core:
         token = object()
         try:
             # Counted before the check, so that close sees the call or the call sees the close
-            self._calls.add(token)
+            self._calls[token] = threading.get_ident()
             self.check_open()
             return int(getattr(self._library, f"ucx_replay_{function}")(self._ring, *arguments))
         finally:
-            self._calls.discard(token)
+            self._calls.pop(token, None)
 
     def query(self) -> Any:
         attr = _abi.RingAttr()
@@ -136,7 +169,7 @@ class Core:
         ticket = ctypes.c_uint64(_NOT_ISSUED)
         try:
             # Before the call, as a Ctrl-C may come right after it
-            self._in_flight.append((ticket, views))
+            self._in_flight[object()] = ticket, views
             status = start(ticket)
         finally:
             if ticket.value == _NOT_ISSUED:
@@ -151,21 +184,33 @@ class Core:
         """Of the buffers of complete transfers."""
         if self._in_flight:
             completed = self.query().completed
-            with self._in_flight_lock:
-                while self._in_flight and self._in_flight[0][0].value <= completed:
-                    self._in_flight.popleft()
+            for key, (ticket, _) in self._in_flight.copy().items():
+                if ticket.value <= completed:
+                    self._in_flight.pop(key, None)
 
-    def close(self) -> int:
-        """Returns the first failure of any ticket, or of the trace."""
+    def close(self, *, is_quiet: bool = False) -> None:
+        """After a Ctrl-C the close goes on, and another call waits for it and reports."""
+        caller = threading.get_ident()
+        self.is_closed = True
+        interruptibly(lambda: self._shut(caller))
+        with contextlib.suppress(Exception) if is_quiet else contextlib.nullcontext():
+            self._report()
+
+    def _shut(self, caller: int) -> None:
         if self._pid != os.getpid():
-            return _abi.OK
+            return
 
         with self._close_lock:
             self.is_closed = True
-            while self._calls:
+            # The caller's own is one that a signal handler has interrupted, outside the library
+            while set(self._calls.copy().values()) - {caller}:
                 time.sleep(SLICE / 50)
-            status = int(self._library.ucx_replay_ring_close(self._ring))
-            self._ring = ctypes.c_void_p()
+            if self._ring:
+                self._close_status = self._library.ucx_replay_ring_close(self._ring)
+                self._ring.value = None
             self._in_flight.clear()
             self.held.clear()
-            return status
+
+    def _report(self) -> None:
+        status, self._close_status = self._close_status, _abi.OK
+        _library.check(status, "a transfer failed, or the trace")

@@ -83,10 +83,23 @@ class View(NamedTuple):
     gpu: int | None
     is_read_only: bool
     capsule: object  # never consumed, so that its destructor lets go of the array
+    tensor: Any  # if it is PyTorch's, whose memory can move
+
+    def check_in_place(self) -> None:
+        if self.tensor is not None and self.tensor.data_ptr() != self.address:
+            raise ValueError(
+                f"{self.name} has moved since the ring took it, as by share_memory_, resize_ or "
+                "being sent to another process"
+            )
 
     def check_writable(self) -> None:
         if self.is_read_only:
             raise ValueError(f"{self.name} is read-only")
+
+
+def _is_torch(array: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(array, torch.Tensor)
 
 
 def _export(array: Any, stream: _streams.Stream) -> object:
@@ -94,11 +107,10 @@ def _export(array: Any, stream: _streams.Stream) -> object:
 
     That one's streams are the caller's to order, and its plain export is many times quicker.
     """
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(array, torch.Tensor):
+    if _is_torch(array):
         if array.is_conj() or array.is_neg():
             raise BufferError("its memory does not hold its values")
-        return torch.utils.dlpack.to_dlpack(array)
+        return sys.modules["torch"].utils.dlpack.to_dlpack(array)
 
     device_type, ordinal = array.__dlpack_device__()
     handle = _streams.handle(stream, ordinal) if device_type in _GPU_TYPES else None
@@ -154,4 +166,5 @@ def view(array: Array, name: str, stream: _streams.Stream = None) -> View:
 
     row_type = RowType(_dtype_name(tensor), tuple(shape[1:]))
     address = tensor.data + tensor.byte_offset
-    return View(name, address, nbytes, shape[0], row_type, gpu, is_read_only, capsule)
+    movable = array if _is_torch(array) else None
+    return View(name, address, nbytes, shape[0], row_type, gpu, is_read_only, capsule, movable)

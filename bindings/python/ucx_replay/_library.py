@@ -70,7 +70,7 @@ def get_diagnostic(device: str | int = "host") -> str | None:
         status = library.ucx_replay_ring_create(_abi.RingParams(device=str(device).encode()), ring)
         check(status, f"cannot make a ring on device '{device}'")
     except ReplayError as error:
-        return f"{error}, and ucx_replay_info the remedy"
+        return f"{error}, and ucx_replay_info lists the usable devices and the remedies"
 
     library.ucx_replay_ring_close(ring)
     return None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ._core import Core, checked_int, checked_seconds, interruptibly
+from ._core import Core, checked_int, checked_seconds, checked_type, interruptibly
 from ._dlpack import Array
 from ._sender import Sender, Shape, TraceFile, ring_params, transfer_params
 from ._ticket import Metadata, Ticket
@@ -28,7 +28,8 @@ class Producer(Sender):
 
     window: the most bytes under way, and so the largest transfer. The owner sets as much aside on
         its device. The default is a slot's size, or 16 MiB if that is more.
-    patience: the seconds for which attaching and closing wait for the owner.
+    patience: the seconds for which attaching and closing wait for the owner. Leaving a `with`
+        block or the program closes, after an exception too.
     thread: have a native thread send, between calls too.
     """
 
@@ -42,9 +43,7 @@ class Producer(Sender):
         timed: bool = False,
         trace_file: TraceFile = None,
     ) -> None:
-        if not isinstance(handle, Handle):
-            raise TypeError(f"handle is a {type(handle).__name__}, and must come from Ring.share")
-
+        checked_type(handle, Handle, "handle", "from Ring.share")
         params = ring_params(
             thread,
             timed,
@@ -53,12 +52,8 @@ class Producer(Sender):
             patience=checked_seconds(patience, "patience"),
         )
 
-        # All in one, so that a ring that attaches after a Ctrl-C is closed
-        def attach() -> None:
-            core = Core("ring_attach", handle.text.encode(), params)
-            Sender.__init__(self, core, handle._depth, handle._slot_shape)
-
-        interruptibly(attach)
+        core = interruptibly(lambda: Core("ring_attach", handle.text.encode(), params))
+        super().__init__(core, handle._depth, handle._slot_shape)
         self._table_shapes.update(handle._table_shapes)
 
     def submit(
@@ -81,4 +76,5 @@ class Producer(Sender):
         self, rows: Mapping[int, Array], *, metadata: Metadata | None = None, timed: bool = False
     ) -> Ticket:
         """Adds equally many rows to each table, named by its `id`: all of them, or none."""
+        checked_type(rows, Mapping, "rows", "a mapping of table ids to arrays")
         return self._append(rows, transfer_params(metadata, timed), None)

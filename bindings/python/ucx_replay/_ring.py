@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from . import _abi, _dlpack, _library, _streams
-from ._core import Core, checked_int, checked_seconds, in_slices, interruptibly
+from ._core import Core, checked_int, checked_seconds, checked_type, in_slices
 from ._dlpack import RAW_BYTES, Array, RowType, View
 from ._producer import Handle
 from ._sender import Sender, Shape, TraceFile, ring_params, transfer_params
@@ -56,8 +56,10 @@ class Ring(Sender):
     Arrays are C-contiguous, of any DLPack library. The ring keeps those that it uses alive, but a
     source must stay as it is until its ticket is done. Any thread may call it.
 
-    A stream defaults to PyTorch's current one, else to CuPy's. A transfer that reads or writes an
-    array of the caller's on the GPU starts after the work on that stream.
+    Call `share_memory_` on a tensor before the ring takes it, and never resize it: both move it.
+
+    A stream defaults to PyTorch's current one, else to CuPy's. A transfer with a source, indices,
+    table or `out` on the GPU starts after the work on that stream. Only `release` orders a slot.
 
     slots: equal arrays on the device, to fill. A flat one of uint8 takes any bytes; others take
         rows of their own dtype and shape. Without slots, give each fill an `out`.
@@ -76,6 +78,7 @@ class Ring(Sender):
         timed: bool = False,
         trace_file: TraceFile = None,
     ) -> None:
+        checked_type(slots, Iterable, "slots", "a list of arrays")
         self.slots = tuple(slots)
         views = [_adopt(slot, f"slots[{i}]") for i, slot in enumerate(self.slots)]
         for view in views:
@@ -122,16 +125,15 @@ class Ring(Sender):
         row_size = view.nbytes // view.length
         status = self._core.call("table_add", view.length, row_size, params, number)
         _library.check(status, "cannot make a table of array")
-        self._core.held["table", number.value] = view
+        self._core.held["table", number.value] = view._replace(name=f"table {number.value}")
         self._table_shapes[number.value] = _shape_of(view)
         return Table(self._core, number.value, view)
 
     def remove_table(self, table: Table) -> None:
         """Waits for the transfers so far, and lets go of its array."""
         number = self._table_id(table, "table")
-        status = interruptibly(lambda: self._core.call("table_remove", number))
-        _library.check(status, "cannot remove table")
-        del self._table_shapes[number], self._core.held["table", number]
+        del self._table_shapes[number]
+        self._give_up("table_remove", "table", number)
 
     def share(self) -> Handle:
         """Lets producers attach, to the slots and to the tables so far."""
@@ -183,6 +185,7 @@ class Ring(Sender):
         offsets: for several tables, the byte at which each one's rows start in a flat uint8 slot.
             The default is the next multiple of 256.
         """
+        checked_type(tables, Table | Sequence, "tables", "a Table or a list of them")
         listed = [tables] if isinstance(tables, Table) else list(tables)
         count = checked_int(len(listed), "the number of tables", 1, _abi.MAX_TABLES + 1)
         numbers = [self._table_id(table, "tables") for table in listed]
@@ -206,6 +209,7 @@ class Ring(Sender):
         else:
             _check_typed(shape, self._table_shapes[numbers[0]].row_type, length, run_length, name)
 
+        views += self._table_views(numbers)
         index_size = views[0].nbytes // length
         arguments = [number, (ctypes.c_uint32 * count)(*numbers), count]
         arguments += [views[0].address, index_size, length]
@@ -220,8 +224,11 @@ class Ring(Sender):
         timed: bool = False,
     ) -> Ticket:
         """Adds equally many rows to each table, wrapping at its end over the oldest."""
+        checked_type(rows, Mapping, "rows", "a mapping of tables to arrays")
         by_id = {self._table_id(table, "rows"): array for table, array in rows.items()}
-        return self._append(by_id, transfer_params(metadata, timed), stream)
+        return self._append(
+            by_id, transfer_params(metadata, timed), stream, self._table_views(by_id)
+        )
 
     def acquire(self, timeout: float | None = None) -> tuple[int, Ticket]:
         """Takes the oldest fill that nobody has taken. Wait for its ticket before you read."""
@@ -246,6 +253,12 @@ class Ring(Sender):
         self._table_shape(table.id, name)
         return table.id
 
+    def _table_views(self, numbers: Iterable[int]) -> list[View]:
+        views = [self._core.held["table", number] for number in numbers]
+        for view in views:
+            view.check_in_place()
+        return views
+
     def _place(
         self,
         slot: int | None,
@@ -257,6 +270,8 @@ class Ring(Sender):
         """Gives the slot to name and its shape. An `out` joins the parameters and the views."""
         if out is None:
             number = self._slot_number(slot)
+            for index in range(self._depth) if slot is None else [number]:
+                self._core.held["slot", index].check_in_place()
             assert self._slot_shape is not None
             return number, self._slot_shape
         if slot is not None:
@@ -305,6 +320,7 @@ def _lay_out(sizes: list[int], offsets: Sequence[int] | None, room: int, name: s
     if offsets is None:
         padded = (math.ceil(size / _abi.TABLE_ALIGN) * _abi.TABLE_ALIGN for size in sizes[:-1])
         offsets = list(itertools.accumulate(padded, initial=0))
+    checked_type(offsets, Sequence, "offsets", "a list")
     if len(offsets) != len(sizes):
         raise ValueError(f"offsets has {len(offsets)} items, for {len(sizes)} tables")
 

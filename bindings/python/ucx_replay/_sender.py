@@ -4,13 +4,12 @@ import ctypes
 import dataclasses
 import math
 import os
-import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from . import _abi, _library
-from ._core import Core, checked_int, checked_seconds, in_slices, interruptibly
+from ._core import Core, checked_int, checked_seconds, checked_type, in_slices, interruptibly
 from ._dlpack import RAW_BYTES, Array, RowType, View
 from ._streams import Stream
 from ._ticket import Counters, Metadata, Ticket
@@ -42,12 +41,15 @@ class Shape:
 def ring_params(thread: bool, timed: bool, trace_file: TraceFile, **members: Any) -> _abi.Masked:
     flags = (_abi.RING_FLAG_THREAD if thread else 0) | (_abi.RING_FLAG_TIMED if timed else 0)
     path = None if trace_file is None else os.fsencode(trace_file)
+    if path is not None:
+        open(path, "a").close()  # for an error with the name and the cause
     return _abi.RingParams(flags=flags, trace_file=path, **members)
 
 
 def transfer_params(metadata: Metadata | None, timed: bool) -> _abi.Masked:
     params = _abi.TransferParams(flags=_abi.TRANSFER_FLAG_TIMED if timed else None)
     if metadata is not None:
+        checked_type(metadata, Metadata, "metadata", "a Metadata")
         for name in ("tick", "seed", "sample_count"):
             params.set(name, checked_int(getattr(metadata, name), f"metadata.{name}"))
     return params
@@ -59,29 +61,19 @@ class Sender:
         self._depth = depth
         self._slot_shape = slot_shape
         self._table_shapes: dict[int, Shape] = {}
-        weakref.finalize(self, core.close)
 
     def __enter__(self: _Self) -> _Self:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        if error_type is None:
-            self.close()
-        else:
-            interruptibly(self._core.close)
+        self._core.close(is_quiet=error_type is not None)
 
     def __reduce__(self) -> Any:
         raise TypeError(f"a {type(self).__name__} does not pickle; send the handle from share()")
 
     def close(self) -> None:
-        """Waits for all transfers and unpins. Raises a failure, unless a ticket has raised one."""
-        core = self._core
-        if core.is_closed:
-            return
-
-        status = interruptibly(core.close)
-        if not core.has_raised:
-            _library.check(status, "a transfer, or writing the trace")
+        """Waits for all transfers and unpins. Raises a failure that no ticket has raised."""
+        self._core.close()
 
     @property
     def counters(self) -> Counters:
@@ -112,9 +104,15 @@ class Sender:
         if ("host", address) not in self._core.held:
             raise ValueError("array is not registered")
 
-        status = interruptibly(lambda: self._core.call("host_release", address))
-        _library.check(status, "cannot unregister array")
-        del self._core.held["host", address]
+        self._give_up("host_release", "host", address)
+
+    def _give_up(self, function: str, kind: str, key: int) -> None:
+        # All in one, as it goes on after a Ctrl-C
+        def give_up() -> None:
+            _library.check(self._core.call(function, key), "cannot let go of the array")
+            self._core.held.pop((kind, key), None)
+
+        interruptibly(give_up)
 
     def _slot_number(self, slot: int | None) -> int:
         if self._depth == 0:
@@ -123,7 +121,7 @@ class Sender:
 
     def _table_shape(self, table: Any, name: str) -> Shape:
         if table not in self._table_shapes:
-            raise ValueError(f"{name}: {table!r} is no table of this ring")
+            raise ValueError(f"{name}: {table!r} is not the id of a table of this ring")
         return self._table_shapes[table]
 
     def _start(
@@ -156,6 +154,9 @@ class Sender:
             raise _library.ReplayError("slot is still in use; release it first", number)
         if number == _abi.ERR_OUT_OF_RANGE and function == "gather":
             raise IndexError("indices: one is outside the table")
+        if number == _abi.ERR_OUT_OF_RANGE and core.device == "remote":
+            size = sum(view.nbytes for view in views)
+            raise ValueError(f"window is too small for a transfer of {size} bytes")
         _library.check(number, f"cannot {function}")
         return Ticket(core, number, is_gather=function == "gather")
 
@@ -164,6 +165,7 @@ class Sender:
         rows: Mapping[int, Array],
         params: _abi.Masked,
         stream: Stream,
+        tables: Sequence[View] = (),
     ) -> Ticket:
         checked_int(len(rows), "the number of tables in rows", 1, _abi.MAX_TABLES + 1)
         views = [self._core.view(array, f"rows[{table}]", stream) for table, array in rows.items()]
@@ -181,4 +183,4 @@ class Sender:
             (ctypes.c_void_p * count)(*(view.address for view in views)),
             (ctypes.c_size_t * count)(*(view.nbytes for view in views)),
         ]
-        return self._start("append", arguments, params, views, stream, 0)
+        return self._start("append", arguments, params, [*views, *tables], stream, 0)

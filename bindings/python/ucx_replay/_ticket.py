@@ -6,6 +6,8 @@ from . import _abi, _library
 from ._core import Core, checked_seconds, in_slices
 from ._streams import Stream
 
+_LAUNCH_POLL = 20e-6
+
 
 @dataclass(frozen=True)
 class Metadata:
@@ -41,6 +43,7 @@ class Counters:
     num_failed: int
     num_bytes: int
     num_stalls: int
+    """A call that waits for a slot or for room counts once for each 50 ms."""
     num_producers: int
 
 
@@ -61,7 +64,7 @@ class Ticket:
 
     def _check(self, status: int) -> None:
         if status < 0 and status not in (_abi.ERR_TIMED_OUT, _abi.ERR_NO_ELEM):
-            self._has_raised = self._core.has_raised = True
+            self._has_raised = True
         if status == _abi.ERR_OUT_OF_RANGE and self._is_gather:
             raise IndexError(f"indices of ticket {self.number}: one is outside the table")
         _library.check(status, f"ticket {self.number}")
@@ -84,21 +87,25 @@ class Ticket:
     def wait_stream(self, stream: Stream = None) -> None:
         """Has the stream's later work wait for them, while this thread goes on.
 
-        The default is the current stream. On the host, this is `wait`.
+        The default is the current stream. This thread does wait for the CPU's own part: staging a
+        source that is not pinned, or an append to a host table. On the host, this is `wait`.
         """
-        if self._core.gpu is None:
+        core = self._core
+        if core.gpu is None:
             self.wait()
-        else:
-            self._check(self._core.call("stream_wait", self.number, self._core.stream(stream)))
+            return
+
+        # The native call would wait for this too, but deaf to a Ctrl-C
+        while core.query().launched < self.number:
+            core.call("ticket_wait", self.number, _LAUNCH_POLL)
+        self._check(core.call("stream_wait", self.number, core.stream(stream)))
 
     def info(self) -> TicketInfo:
         """Is kept for the newest 1,024 tickets, and for those in slots."""
         attr = _abi.TicketAttr()
         attr.ask_for_all()
         status = self._core.call("ticket_query", self.number, attr)
-        if status == _abi.ERR_NO_ELEM:
-            self._check(status)
-
+        self._check(status)
         return TicketInfo(
             None if attr.slot >= _abi.NO_SLOT else attr.slot,
             attr.bytes,

@@ -104,19 +104,20 @@ uct_replay_open_sequence(const uct_replay_sequence_params_t *params,
 const uct_replay_extension_t *uct_replay_extension(unsigned version)
 {
     static const uct_replay_extension_t extension = {
-        .component   = &uct_replay_component,
-        .open        = uct_replay_open_sequence,
-        .close       = uct_replay_sequence_close,
-        .device_name = uct_replay_sequence_device_name,
-        .alloc       = uct_replay_sequence_alloc,
-        .free        = uct_replay_sequence_free,
-        .locate      = uct_replay_sequence_locate,
-        .push        = uct_replay_sequence_push,
-        .progress    = uct_replay_sequence_progress,
-        .hold_gate   = uct_replay_sequence_hold_gate,
-        .await       = uct_replay_sequence_await,
-        .range_push  = uct_replay_sequence_range_push,
-        .range_pop   = uct_replay_sequence_range_pop};
+        .component    = &uct_replay_component,
+        .open         = uct_replay_open_sequence,
+        .close        = uct_replay_sequence_close,
+        .device_name  = uct_replay_sequence_device_name,
+        .alloc        = uct_replay_sequence_alloc,
+        .free         = uct_replay_sequence_free,
+        .locate       = uct_replay_sequence_locate,
+        .push         = uct_replay_sequence_push,
+        .progress     = uct_replay_sequence_progress,
+        .num_launched = uct_replay_sequence_num_launched,
+        .hold_gate    = uct_replay_sequence_hold_gate,
+        .await        = uct_replay_sequence_await,
+        .range_push   = uct_replay_sequence_range_push,
+        .range_pop    = uct_replay_sequence_range_pop};
 
     return ((version == UCT_REPLAY_EXTENSION_VERSION) &&
             (uct_replay_mismatch == NULL)) ?

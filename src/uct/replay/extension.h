@@ -102,6 +102,7 @@ typedef struct {
     ucs_status_t (*push)(uct_replay_sequence_t *sequence,
                          const uct_replay_job_params_t *params);
     uct_replay_need_t (*progress)(uct_replay_sequence_t *sequence);
+    uint64_t (*num_launched)(const uct_replay_sequence_t *sequence);
 
     /* Both return UCS_INPROGRESS if progress must first get on with a job. To
      * hold a gate is to move it to the present end of a stream. */

@@ -86,8 +86,8 @@ class _Span:
 class ReplayTransferBackend:
     """Copies packed host slots to device slots, for `unilab.ipc.replay_pipelines`.
 
-    On a GPU, a slot's next fill waits on the device for the work that its consumers' streams had
-    when `clear_ready` or `submit_h2d` was next called for it.
+    On a GPU, a slot's next fill waits for each stream that `wait_current_stream_for_ready` was
+    called on: for its work up to the slot's next `clear_ready` or `submit_h2d`.
     """
 
     def __init__(self, *, device: _devices.Device, ring_depth: int) -> None:
@@ -163,8 +163,10 @@ class ReplayTransferBackend:
         self.last_wait_copy_time_s = 0.0
 
         is_traced = trace_recorder is not None and trace_cuda_events
-        facts = {} if metadata is None else {k: getattr(metadata, k) for k in _SPAN_METADATA}
-        numbers = (int(facts.get(k, 0)) % 2**64 for k in ("tick_id", "sample_seed", "sample_count"))
+        facts = {} if metadata is None else {k: getattr(metadata, k, None) for k in _SPAN_METADATA}
+        numbers = (
+            int(facts.get(k) or 0) % 2**64 for k in ("tick_id", "sample_seed", "sample_count")
+        )
         ticket = lane.submit(dst, src, Metadata(*numbers), is_traced)
         seconds = (time.perf_counter_ns() - begin_ns) / 1e9
 

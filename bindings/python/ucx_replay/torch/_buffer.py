@@ -128,7 +128,7 @@ class ReplayBuffer:
     def sample(self, n: int | None = None, *, indices: Any = None) -> dict[str, torch.Tensor]:
         """Returns `n` random rows, or the indexed ones, ready for the current stream.
 
-        The fields are views of one new tensor, which is the caller's to keep. An index on the GPU
+        The fields are strided views of one new tensor, the caller's to keep. An index on the GPU
         is checked only against the capacity, and a bad one raises `IndexError` in a later call.
         """
         if (n is None) == (indices is None):

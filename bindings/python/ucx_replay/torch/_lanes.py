@@ -20,16 +20,16 @@ class StreamLane:
         self._device = device
         self._lock = threading.Lock()
         self._ticket: Ticket | None = None
-        self._address = 0
+        self._dst: torch.Tensor | None = None  # held, so that its memory is not handed out again
         self._consumers: set[torch.cuda.Stream] = set()
         # Does nothing but wait for what the next fill must wait for
         self._gate = torch.cuda.Stream(device)
 
     def adopt(self, dst: torch.Tensor) -> None:
         """PyTorch hands out memory that earlier work on the stream may still be using."""
-        if dst.data_ptr() != self._address:
+        if self._dst is None or dst.data_ptr() != self._dst.data_ptr():
             self._gate.wait_stream(torch.cuda.current_stream(self._device))
-            self._address = dst.data_ptr()
+            self._dst = dst
 
     def clear(self) -> None:
         with self._lock:
@@ -62,7 +62,7 @@ class StreamLane:
         return 0.0
 
     def close(self) -> None:
-        self._ticket = None
+        self._ticket = self._dst = None
 
 
 class BlockingLane:

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .._core import checked_int
+from .._core import checked_int, checked_type
 
 Fields = Mapping[str, tuple[Sequence[int] | int, torch.dtype]]
 
@@ -29,6 +29,7 @@ def _read_field(name: str, spec: Any) -> tuple[tuple[int, ...], torch.dtype]:
 
 class Layout:
     def __init__(self, fields: Fields) -> None:
+        checked_type(fields, Mapping, "fields", "a mapping of names to (shape, dtype)")
         if not fields:
             raise ValueError("fields is empty")
 
@@ -44,9 +45,12 @@ class Layout:
         self.row_size = math.ceil(end / widest) * widest
 
     def unpack(self, rows: torch.Tensor) -> dict[str, torch.Tensor]:
-        """Views, and no copy."""
+        """Views. Through `data`, autograd does not take a change to one for a change to all."""
         return {
-            name: rows[:, field.start : field.end].view(field.dtype).view(len(rows), *field.shape)
+            name: rows[:, field.start : field.end]
+            .view(field.dtype)
+            .view(len(rows), *field.shape)
+            .data
             for name, field in self._fields.items()
         }
 
@@ -84,12 +88,30 @@ class Layout:
         return tensors
 
 
+def _as_tensor(value: Any, dtype: torch.dtype) -> torch.Tensor:
+    if isinstance(value, torch.Tensor):
+        return value.detach()
+    if hasattr(value, "__cuda_array_interface__"):
+        return torch.as_tensor(value, device="cuda")
+    if any(stride < 0 for stride in getattr(value, "strides", ())):
+        value = value.copy()
+
+    tensor = torch.as_tensor(value, device="cpu")
+    if hasattr(value, "dtype") or not torch.can_cast(tensor.dtype, dtype):
+        return tensor
+
+    # Python's numbers have no width of their own
+    fitted = torch.tensor(value, dtype=dtype, device="cpu")
+    if not (
+        dtype.is_floating_point or dtype.is_complex or torch.equal(fitted.long(), tensor.long())
+    ):
+        raise ValueError("a number does not fit")
+    return fitted
+
+
 def _as_rows(name: str, value: Any, field: _Field) -> torch.Tensor:
     try:
-        tensor = torch.as_tensor(value).detach()
-        # Python's numbers have no width of their own
-        if not hasattr(value, "dtype") and torch.can_cast(tensor.dtype, field.dtype):
-            tensor = torch.tensor(value, dtype=field.dtype)
+        tensor = _as_tensor(value, field.dtype)
     except (TypeError, ValueError, RuntimeError) as error:
         raise TypeError(f"{name} makes no tensor of {field.dtype}: {error}") from None
 

@@ -151,6 +151,7 @@ typedef struct {
     void *const *slots; /**< their addresses; for a producer, NULL */
 
     ucx_replay_ticket_t issued;    /**< the newest ticket, or 0 */
+    ucx_replay_ticket_t launched;  /**< the newest that needs the CPU no more */
     ucx_replay_ticket_t completed; /**< the newest that has landed or failed */
     uint64_t num_failed;
     uint64_t num_bytes;     /**< that have landed */
@@ -170,7 +171,8 @@ ucs_status_t ucx_replay_ring_create(const ucx_replay_ring_params_t *params,
  * that runs out of patience gives up on its own, which then land whole or not
  * at all. The ring is gone whatever the status. NULL is no ring, and no error.
  *
- * @return The first failure of any ticket, or of writing the trace.
+ * @return The first failure of a ticket that no call has returned yet, or else
+ * that of writing the trace.
  */
 ucs_status_t ucx_replay_ring_close(ucx_replay_ring_h ring);
 

@@ -237,6 +237,11 @@ void uct_replay_sequence_launch(uct_replay_sequence_t *sequence)
     }
 }
 
+uint64_t uct_replay_sequence_num_launched(const uct_replay_sequence_t *sequence)
+{
+    return sequence->num_launched;
+}
+
 /*
  * The device's clock is its own, so a job's start is reckoned from the last
  * one's. It cannot precede the launch or end after now, which removes drift.

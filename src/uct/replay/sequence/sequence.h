@@ -190,6 +190,9 @@ ucs_status_t uct_replay_sequence_mark(uct_replay_sequence_t *sequence,
 
 void uct_replay_sequence_launch(uct_replay_sequence_t *sequence);
 
+uint64_t
+uct_replay_sequence_num_launched(const uct_replay_sequence_t *sequence);
+
 uct_replay_need_t uct_replay_sequence_progress(uct_replay_sequence_t *sequence);
 
 /* gather.c. Each returns UCS_INPROGRESS if it has to be called again. */
