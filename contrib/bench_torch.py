@@ -77,33 +77,37 @@ class Stage:
 def bench_gather(stage: Stage) -> Iterator[Result]:
     outs, slot = torch.empty((GATHERS, *stage.shape), device=stage.device), stage.pinned()
     times: dict[str, list[float]] = {"ours": [], "peer": [], "limit": []}
-    with ucx_replay.Ring(device=stage.device, thread=False) as ring:
+    with ucx_replay.Ring(outs, thread=False) as ring:
         table = ring.add_table(stage.table)
 
-        def ours(indices: torch.Tensor, out: torch.Tensor) -> None:
-            ring.gather(table, indices, out=out).wait()
+        def ours(indices: torch.Tensor, number: int) -> None:
+            ring.gather(table, indices, number).wait()
 
-        def peer(indices: torch.Tensor, out: torch.Tensor) -> None:
-            out.copy_(torch.index_select(stage.table, 0, indices, out=slot), non_blocking=True)
+        def peer(indices: torch.Tensor, number: int) -> None:
+            outs[number].copy_(
+                torch.index_select(stage.table, 0, indices, out=slot), non_blocking=True
+            )
             stage.synchronize()
 
-        def limit(indices: torch.Tensor, out: torch.Tensor) -> None:
+        def limit(indices: torch.Tensor, number: int) -> None:
             start = int(indices[0]) % (stage.num_rows - len(indices) + 1)
-            out.copy_(stage.table[start : start + len(indices)], non_blocking=True)
+            outs[number].copy_(stage.table[start : start + len(indices)], non_blocking=True)
             stage.synchronize()
 
         for _, run in itertools.product(range(WARM_UPS + stage.args.repeats), [ours, peer, limit]):
-            batches = [(stage.draw(), out.fill_(POISON)) for out in outs]
+            batches = [stage.draw() for _ in outs.fill_(POISON)]
             torch.set_num_threads(stage.threads if run is peer else 1)
             stage.synchronize()
             start = time.perf_counter()
-            for indices, out in batches:
-                run(indices, out)
+            for number, indices in enumerate(batches):
+                run(indices, number)
             times[run.__name__].append(time.perf_counter() - start)
 
             torch.set_num_threads(stage.threads)
-            for indices, out in batches if run is not limit else []:
-                stage.check(out, run.__name__, indices)
+            for number, indices in enumerate(batches if run is not limit else []):
+                stage.check(outs[number], run.__name__, indices)
+                if run is ours:
+                    ring.release(number)
 
     rates = {who: outs.nbytes / statistics.median(t[WARM_UPS:]) / 1e9 for who, t in times.items()}
     yield stage.result("torch-gather", **rates, peer_threads=stage.threads)

@@ -335,6 +335,19 @@ def test_ctrl_c_interrupts_each_kind_of_wait(ring):
         assert ring.acquire(10)[0] == 0
 
 
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_cannot_use_or_close_its_parents_ring(ring):
+    def use():
+        with pytest.raises(ValueError, match="the parent process's"):
+            ring.acquire()
+        ring.close()
+
+    child = multiprocessing.get_context("fork").Process(target=use)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
 PRODUCERS = []
 
 

@@ -22,6 +22,7 @@ from . import _abi, _dlpack, _library, _streams
 SLICE = 0.05
 
 _NOT_ISSUED = 2**64 - 1
+_REAL_TYPES = (int, float, numbers.Real)  # the first two are quicker to test
 
 _T = TypeVar("_T")
 
@@ -41,7 +42,7 @@ def checked_seconds(value: float | None, name: str) -> float:
     """None is for ever."""
     if value is None:
         return math.inf
-    if not (isinstance(value, numbers.Real) and float(value) >= 0):
+    if not (isinstance(value, _REAL_TYPES) and float(value) >= 0):
         raise ValueError(f"{name} is {value!r}, and must be seconds from 0 up, or None")
     return float(value)
 
@@ -89,12 +90,22 @@ def _close_all() -> None:
         core.__del__()
 
 
+def _disown_all() -> None:
+    for core in _cores:
+        core._is_inherited = True
+    _cores.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_all)
+
+
 class Core:
     """It closes itself when no ring, table or ticket is left, or when the process ends."""
 
     def __init__(self, function: str, *arguments: Any) -> None:
         self._ring = ctypes.c_void_p()
-        self._pid = os.getpid()
+        self._is_inherited = False
         self._calls: dict[object, int] = {}  # with their threads
         self._close_lock = threading.Lock()
         self._close_status = _abi.OK
@@ -103,15 +114,15 @@ class Core:
         self.held: dict[object, _dlpack.View] = {}
         """Slots, tables and registered arrays."""
 
-        self._library = _library.load()
-        status = getattr(self._library, f"ucx_replay_{function}")(*arguments, self._ring)
+        library = _library.load()
+        self._functions = {name: getattr(library, f"ucx_replay_{name}") for name in _abi.FUNCTIONS}
+        status = self._functions[function](*arguments, self._ring)
         _library.check(status, function.replace("ring_", "cannot ") + " the ring")
         self.device: str = self.query().device.decode()
         self.gpu = int(self.device.partition(":")[2]) if ":" in self.device else None
 
         # A forked child of multiprocessing ends with no regard for atexit
-        is_first = not any(core._pid == self._pid for core in _cores)
-        if is_first and "multiprocessing.util" in sys.modules:
+        if not _cores and "multiprocessing.util" in sys.modules:
             sys.modules["multiprocessing.util"].Finalize(None, _close_all, exitpriority=0)
         _cores.add(self)
 
@@ -126,7 +137,7 @@ class Core:
     def check_open(self) -> None:
         if self.is_closed:
             raise ValueError("the ring is closed")
-        if self._pid != os.getpid():
+        if self._is_inherited:
             raise ValueError("the ring is the parent process's; attach to it with its handle")
 
     def call(self, function: str, *arguments: Any) -> int:
@@ -135,7 +146,7 @@ class Core:
             # Counted before the check, so that close sees the call or the call sees the close
             self._calls[token] = threading.get_ident()
             self.check_open()
-            return int(getattr(self._library, f"ucx_replay_{function}")(self._ring, *arguments))
+            return int(self._functions[function](self._ring, *arguments))
         finally:
             self._calls.pop(token, None)
 
@@ -197,7 +208,7 @@ class Core:
             self._report()
 
     def _shut(self, caller: int) -> None:
-        if self._pid != os.getpid():
+        if self._is_inherited:
             return
 
         with self._close_lock:
@@ -206,7 +217,7 @@ class Core:
             while set(self._calls.copy().values()) - {caller}:
                 time.sleep(SLICE / 50)
             if self._ring:
-                self._close_status = self._library.ucx_replay_ring_close(self._ring)
+                self._close_status = self._functions["ring_close"](self._ring)
                 self._ring.value = None
             self._in_flight.clear()
             self.held.clear()

@@ -1,6 +1,7 @@
 """Reading where any library's array is, through DLPack."""
 
 import ctypes
+import functools
 import math
 import sys
 from ctypes import POINTER, Structure, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64
@@ -122,19 +123,17 @@ def _export(array: Any, stream: _streams.Stream) -> object:
         return array.__dlpack__(stream=handle)
 
 
-def _is_contiguous(shape: list[int], strides: list[int]) -> bool:
-    expected = 1
-    for size, stride in zip(reversed(shape), reversed(strides), strict=True):
-        if size > 1 and stride != expected:
-            return False
-        expected *= size
-    return True
-
-
-def _dtype_name(tensor: _Tensor) -> str:
-    if tensor.code == _BOOL:
-        return "bool"
-    return f"{_KINDS.get(tensor.code, f'dlpack{tensor.code}_')}{tensor.bits * tensor.lanes}"
+@functools.lru_cache(maxsize=256)
+def _describe(
+    code: int, bits: int, shape: tuple[int, ...], strides: tuple[int, ...]
+) -> tuple[RowType, int, bool]:
+    """Gives the bytes, and whether they are contiguous. A loop asks the same for each batch."""
+    dtype = "bool" if code == _BOOL else f"{_KINDS.get(code, f'dlpack{code}_')}{bits}"
+    is_contiguous = all(
+        shape[axis] == 1 or stride == math.prod(shape[axis + 1 :])
+        for axis, stride in enumerate(strides)
+    )
+    return RowType(dtype, shape[1:]), math.prod(shape) * bits // 8, is_contiguous
 
 
 def view(array: Array, name: str, stream: _streams.Stream = None) -> View:
@@ -157,14 +156,16 @@ def view(array: Array, name: str, stream: _streams.Stream = None) -> View:
         raise ValueError(f"{name} is on a device of DLPack type {tensor.device_type}")
 
     gpu = tensor.device_id if tensor.device_type in _GPU_TYPES else None
-    shape = tensor.shape[: tensor.ndim] if tensor.ndim else []
-    nbytes = math.prod(shape) * tensor.bits * tensor.lanes // 8
+    shape = tuple(tensor.shape[: tensor.ndim]) if tensor.ndim else ()
+    strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else ()
+    row_type, nbytes, is_contiguous = _describe(
+        tensor.code, tensor.bits * tensor.lanes, shape, strides
+    )
     if not shape or nbytes == 0:
-        raise ValueError(f"{name} has shape {tuple(shape)}, and must have at least one row")
-    if tensor.strides and not _is_contiguous(shape, tensor.strides[: tensor.ndim]):
+        raise ValueError(f"{name} has shape {shape}, and must have at least one row")
+    if not is_contiguous:
         raise ValueError(f"{name} has strides that are not C-contiguous")
 
-    row_type = RowType(_dtype_name(tensor), tuple(shape[1:]))
     address = tensor.data + tensor.byte_offset
     movable = array if _is_torch(array) else None
     return View(name, address, nbytes, shape[0], row_type, gpu, is_read_only, capsule, movable)

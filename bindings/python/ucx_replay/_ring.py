@@ -1,6 +1,7 @@
 """The ring, as its owner sees it."""
 
 import ctypes
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -185,13 +186,9 @@ class Ring(Sender):
         offsets: for several tables, the byte at which each one's rows start in a flat uint8 slot.
             The default is the next multiple of 256.
         """
-        checked_type(tables, Table | Sequence, "tables", "a Table or a list of them")
-        listed = [tables] if isinstance(tables, Table) else list(tables)
-        count = checked_int(len(listed), "the number of tables", 1, _abi.MAX_TABLES + 1)
+        listed = [tables] if isinstance(tables, Table) else self._check_together(tables)
         numbers = [self._table_id(table, "tables") for table in listed]
-        num_rows = self._table_shapes[numbers[0]].num_rows
-        if any(self._table_shapes[number].num_rows != num_rows for number in numbers):
-            raise ValueError("tables share their indices, and must have equally many rows")
+        count, num_rows = len(numbers), self._table_shapes[numbers[0]].num_rows
 
         params = transfer_params(metadata, timed)
         params.set("run_length", checked_int(run_length, "run_length", 1, num_rows + 1))
@@ -200,8 +197,8 @@ class Ring(Sender):
         number, shape = self._place(slot, out, stream, params, views)
 
         name = "slot" if out is None else "out"
-        sizes = [length * run_length * table._row_size for table in listed]
         if shape.row_type == RAW_BYTES:
+            sizes = [length * run_length * table._row_size for table in listed]
             starts = _lay_out(sizes, offsets, shape.num_rows, name)
             params.set("offsets", (ctypes.c_size_t * count)(*starts))
         elif count > 1 or offsets is not None:
@@ -252,6 +249,13 @@ class Ring(Sender):
             raise ValueError(f"{name}: {table!r} is no table of this ring")
         self._table_shape(table.id, name)
         return table.id
+
+    def _check_together(self, tables: Sequence[Table]) -> Sequence[Table]:
+        checked_type(tables, Sequence, "tables", "a Table or a list of them")
+        checked_int(len(tables), "the number of tables", 1, _abi.MAX_TABLES + 1)
+        if len({self._table_shapes[self._table_id(t, "tables")].num_rows for t in tables}) > 1:
+            raise ValueError("tables share their indices, and must have equally many rows")
+        return tables
 
     def _table_views(self, numbers: Iterable[int]) -> list[View]:
         views = [self._core.held["table", number] for number in numbers]
@@ -308,6 +312,7 @@ def _check_indices(view: View) -> int:
     return checked_int(view.length, "the number of indices", 1, _abi.MAX_INDICES + 1)
 
 
+@functools.lru_cache(maxsize=256)
 def _check_typed(shape: Shape, row: RowType, length: int, run_length: int, name: str) -> None:
     is_runs = run_length > 1 or shape.row_type.shape == (1, *row.shape)
     wanted = RowType(row.dtype, (run_length, *row.shape)) if is_runs else row

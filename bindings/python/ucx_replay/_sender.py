@@ -5,8 +5,7 @@ import dataclasses
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from . import _abi, _library
 from ._core import Core, checked_int, checked_seconds, checked_type, in_slices, interruptibly
@@ -19,8 +18,7 @@ _Self = TypeVar("_Self", bound="Sender")
 TraceFile = str | os.PathLike[str] | None
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(NamedTuple):
     """Of a slot or a table."""
 
     num_rows: int

@@ -6,6 +6,8 @@ from typing import Any
 Stream = Any
 """A stream of PyTorch or CuPy, an object with `__cuda_stream__`, or a handle as an int."""
 
+_RAW_STREAM = "_cuda_getCurrentRawStream"
+
 
 def _current(gpu: int) -> Any:
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
@@ -19,6 +21,10 @@ def _current(gpu: int) -> Any:
 def handle(stream: Stream, gpu: int) -> int:
     """With no stream, PyTorch's current one; else CuPy's; else the default one."""
     if stream is None:
+        # What PyTorch's own compiled kernels use. It makes no stream object, and so is quicker.
+        torch = sys.modules.get("torch")
+        if torch is not None and torch.cuda.is_initialized() and hasattr(torch._C, _RAW_STREAM):
+            return int(getattr(torch._C, _RAW_STREAM)(gpu))
         stream = _current(gpu)
     if isinstance(stream, int) and stream >= 0:
         return stream
