@@ -1,7 +1,9 @@
 #!/usr/bin/env python3
 """Makes the figures in docs/performance.md, and its plot, from docs/performance.json.
 
-With --check it changes nothing, and fails if they are out of date.
+Usage: plot_performance.py [--check | RESULTS.json...]
+The benchmarks' results replace those of the same cases first. With --check it changes nothing, and
+fails if the figures are out of date.
 """
 
 import json
@@ -13,7 +15,7 @@ from typing import NotRequired, TypedDict
 from xml.sax.saxutils import escape
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
-GENERATED = re.compile(r"(<!-- generated -->\n).*?(<!-- end -->\n)", re.DOTALL)
+GENERATED = re.compile(r"(<!-- generated (\w+) -->\n).*?(<!-- end -->\n)", re.DOTALL)
 MIB = 1 << 20
 
 TARGETS = {
@@ -28,9 +30,26 @@ TARGETS = {
     "xproc-rows-mpi": (4, "peer"),
     "xproc-host": (0.8, "peer"),
     "xproc-pinned": (0.95, "peer"),
+    "ring-gather": (0.75, "limit"),
+    "ring-gather-narrow": (0.7, "limit"),
+    "ring-append": (0.9, "limit"),
+    "torch-gather": (2.5, "peer"),
 }
 SWEEP_TARGET = 0.95
 MEMORY_CASES = {"memory": "A worker", "xproc-memory": "A collector and a learner"}
+RING_CASES = {
+    "ring-gather/device-indices": "`ring-gather`, with the indices on the GPU",
+    "ring-submit": "Submit of a batch",
+    "ring-submit/1K": "Submit of 1 KiB",
+    "ring-submit/1K/timed": "The same, timed",
+}
+LEARNERS = {
+    "ours-host": "`ReplayBuffer`, on the host",
+    "pack-and-copy": "Pack and copy",
+    "torchrl": "TorchRL's host buffer",
+    "ours-device": "`ReplayBuffer`, on the device",
+    "resident": "A plain tensor on the device",
+}
 
 PANEL_WIDTH, PANEL_HEIGHT, MARGIN = 340, 200, 60
 SIZE_RANGE = (6, 28)  # powers of two
@@ -48,6 +67,8 @@ class Result(TypedDict):
     operations: NotRequired[int]
     worker_bytes: NotRequired[int]
     growth_bytes: NotRequired[int]
+    slowdown: NotRequired[float]
+    steps_per_second: NotRequired[float]
 
 
 Series = dict[int, Result]
@@ -131,9 +152,41 @@ def memory_table(results: list[Result]) -> list[str]:
     return lines
 
 
-def figures(results: list[Result]) -> str:
-    lines = [
-        f"In GB/s, on one {results[0]['device']}:",
+def ring_work(case: str) -> str | None:
+    if not case.startswith("ring-shapes/"):
+        return RING_CASES.get(case)
+    count, run_length, size = map(int, case.partition("/")[2].split("x"))
+    runs = f" runs of {run_length}" if run_length > 1 else ""
+    return f"Gather of {count:,}{runs} rows of {size:,} B"
+
+
+def ring_figures(results: list[Result]) -> list[str]:
+    lines = ["| Work | GB/s | × limit |", "|---|--:|--:|"]
+    for result in results:
+        if (work := ring_work(result["case"])) is not None:
+            ours = rate(result, "ours")
+            lines.append(f"| {work} | {ours:.3g} | {ours / rate(result, 'limit'):.2f} |")
+
+    lines += ["", "| A batch every 10 ms, by | Matrix products take longer by |", "|---|--:|"]
+    for result in results:
+        if "slowdown" in result:
+            lines.append(f"| {result['case'].partition('/')[2]} | {result['slowdown']:.1%} |")
+    return lines
+
+
+def torch_figures(results: list[Result]) -> list[str]:
+    steps = {result["case"]: result.get("steps_per_second", 0) for result in results}
+    lines = ["| Steps a second | Light learner | Heavy learner |", "|---|--:|--:|"]
+    for who, name in LEARNERS.items():
+        light, heavy = (steps[f"torch-learner/{size}/{who}"] for size in ["light", "heavy"])
+        lines.append(f"| {name} | {light:.0f} | {heavy:.0f} |")
+    return lines
+
+
+def main_figures(results: list[Result]) -> list[str]:
+    devices = " or ".join(sorted({result["device"] for result in results}))
+    return [
+        f"In GB/s, on one {devices}:",
         "",
         *case_table(results),
         "",
@@ -145,7 +198,18 @@ def figures(results: list[Result]) -> str:
         "",
         *memory_table(results),
     ]
-    return "\n".join(lines) + "\n"
+
+
+def fill_page(page: str, results: list[Result]) -> str:
+    parts = {"main": main_figures, "ring": ring_figures, "torch": torch_figures}
+    return GENERATED.sub(lambda m: m[1] + "\n".join(parts[m[2]](results)) + "\n" + m[3], page)
+
+
+def read_results(paths: list[str]) -> list[Result]:
+    by_case: dict[str, Result] = {}
+    for path in paths:
+        by_case |= {new["case"]: new for new in json.loads(Path(path).read_text(encoding="utf-8"))}
+    return list(by_case.values())
 
 
 def point(size: float, speed: float) -> tuple[float, float]:
@@ -207,19 +271,22 @@ def plot(results: list[Result]) -> str:
 
 
 def main(arguments: list[str]) -> int:
-    if arguments not in ([], ["--check"]):
+    is_check = arguments == ["--check"]
+    paths = [] if is_check else arguments
+    if not all(Path(path).is_file() for path in paths):
         print(__doc__, file=sys.stderr)
         return 2
 
-    results: list[Result] = json.loads((DOCS / "performance.json").read_text(encoding="utf-8"))
+    results = read_results([str(DOCS / "performance.json"), *paths])
     page = (DOCS / "performance.md").read_text(encoding="utf-8")
     wanted = {
-        DOCS / "performance.md": GENERATED.sub(lambda m: m[1] + figures(results) + m[2], page),
+        DOCS / "performance.json": "[\n " + ",\n ".join(map(json.dumps, results)) + "\n]\n",
+        DOCS / "performance.md": fill_page(page, results),
         DOCS / "performance.svg": plot(results),
     }
 
     for path, text in wanted.items():
-        if not arguments:
+        if not is_check:
             path.write_text(text, encoding="utf-8")
         elif path.read_text(encoding="utf-8") != text:
             print(f"{path.name} is out of date; run contrib/plot_performance.py", file=sys.stderr)

@@ -77,8 +77,7 @@ static unsigned train(ucx_replay_ring_h ring, ucx_replay_table_t table)
 
         check(ucx_replay_acquire(ring, UCX_REPLAY_FOREVER, &slot, &ticket));
         check(ucx_replay_stream_wait(ring, ticket, stream));
-        /* Here the learner launches its kernels on the stream, to read the slot
-         */
+        /* Here the learner's kernels read the slot, on the stream */
         check(ucx_replay_release(ring, slot, stream));
     }
 

@@ -3,8 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The transport's interface between an owner and its producers, and its handle
- */
+/* The interface between an owner and its producers, and its handle */
 
 #include "config.h"
 

@@ -180,8 +180,7 @@ struct ucx_replay_ring {
 
     ucx_replay_ticket_t issued;
     ucx_replay_ticket_t completed;
-    /* Those of the failed tickets that have left the history lie within these
-     */
+    /* The failed tickets that have left the history lie within these */
     ucx_replay_ticket_t first_lost_failure;
     ucx_replay_ticket_t last_lost_failure;
     ucs_status_t lost_failure;  /* the first of those that nobody was told of */

@@ -20,8 +20,7 @@
 /* The transport shares no smaller allocation */
 #define RING_MIN_ALLOC (64 * UCS_KBYTE)
 
-/* Without a GPU nothing is pinned, so nothing else would notice a wrong range
- */
+/* With no GPU to pin it, nothing else would notice a wrong range */
 static int ring_memory_is_writable(const ring_memory_t *memory)
 {
     FILE *maps     = fopen("/proc/self/maps", "re");

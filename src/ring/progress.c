@@ -71,8 +71,7 @@ void ring_lock(ring_t *ring)
     }
 }
 
-/* A thread that spins would otherwise take the lock back before another wakes
- */
+/* Or a thread that spins would take the lock back before another wakes */
 static void ring_step_aside(ring_t *ring, double seconds)
 {
     const struct timespec nap = {0, (long)(seconds * 1e9)};
@@ -135,8 +134,7 @@ static uct_replay_need_t ring_progress_all(ring_t *ring)
     return ucs_max(own, remote);
 }
 
-/* With a thread, no other polls the channel: it would take what wakes that one
- */
+/* Only the thread polls the channel, or others would take its wake-ups */
 uct_replay_need_t ring_progress(ring_t *ring)
 {
     return (ring->thread.wake_fd < 0) ? ring_progress_all(ring) :

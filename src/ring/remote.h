@@ -72,8 +72,7 @@ typedef struct {
                  const void *message); /* which may be unaligned */
 } ring_handler_t;
 
-/* An interface of the transport, for the two kinds of message that a side takes
- */
+/* An interface of the transport. Each side takes two kinds of message. */
 typedef struct {
     ucs_async_context_t *async;
     uct_worker_h worker;

@@ -97,8 +97,7 @@ static ucs_status_t ring_new(const ucx_replay_ring_params_t *params,
     return UCS_OK;
 }
 
-/* Hands over a locked ring, whose own part of the construction gave this status
- */
+/* Hands over a locked ring, whose construction so far gave this status */
 static ucs_status_t ring_finish(ring_t *ring,
                                 const ucx_replay_ring_params_t *params,
                                 ucs_status_t status, ucx_replay_ring_h *ring_p)

@@ -347,8 +347,7 @@ void ring_server_destroy(ring_t *ring)
     ring_server_t *server = ring->server;
     ring_producer_t *producer, *next;
 
-    /* These two end the copies into the windows, of this process and of others
-     */
+    /* These end the copies into the windows: this process's, then others' */
     ring_roster_cut_off(&server->channel.address);
     ring_channel_close(&server->channel);
     ucs_list_for_each_safe(producer, next, &server->producers, link) {

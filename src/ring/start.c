@@ -14,8 +14,7 @@ _Static_assert(UCX_REPLAY_MAX_TABLES == UCT_REPLAY_GATHER_MAX_COLUMNS &&
                        UCX_REPLAY_MAX_IN_FLIGHT < UCT_REPLAY_MAX_JOBS,
                "the header states the plugin's limits");
 
-/* Producers have places of their own, so that neither side crowds out the other
- */
+/* Producers have places of their own, so neither side crowds the other out */
 static int ring_has_room(const ring_t *ring, const ring_transfer_t *transfer)
 {
     return transfer->is_remote ?
@@ -130,8 +129,7 @@ static ucs_status_t ring_order_tables(ring_t *ring, const ring_order_t *order,
     return status;
 }
 
-/* Of one column against those before it, while their places are still offsets
- */
+/* One column against those before it, while their places are offsets */
 static ucs_status_t ring_gather_check_apart(const uct_replay_gather_t *gather,
                                             const ring_order_t *order,
                                             unsigned last)
@@ -152,8 +150,7 @@ static ucs_status_t ring_gather_check_apart(const uct_replay_gather_t *gather,
     return UCS_OK;
 }
 
-/* Gives each table's rows their offset in the slot, and the order their length
- */
+/* Gives each table's rows their offset, and the order their length */
 static ucs_status_t
 ring_gather_lay_out(const ring_t *ring, ring_transfer_t *transfer,
                     ring_table_t *const *tables, uct_replay_gather_t *gather)

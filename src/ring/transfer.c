@@ -3,8 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The calls that start transfers: reading their arguments, and waiting for room
- */
+/* The calls that start transfers: their arguments, and waiting for room */
 
 #include "config.h"
 

@@ -102,8 +102,7 @@ static void run_list(const context *ctx, lane_function lane_copy, uint64_t list,
     }
 }
 
-/* The tables and the slot must be in reach whole, whichever rows are asked for
- */
+/* Tables and slot must be in reach whole, whichever rows are asked for */
 static bool reach_gather(const context *ctx, uct_replay_gather_t &gather)
 {
     const uint64_t num_rows = uint64_t(gather.count) * gather.run_length;
@@ -221,8 +220,7 @@ int cuStreamWriteValue32_v2(void *handle, uint64_t address, uint32_t value,
              }});
 }
 
-/* Nothing tells the streams' thread of the word's change, but setting the pace
- */
+/* Only setting the pace tells the streams' thread that the word changed */
 int cuStreamWaitValue32_v2(void *handle, uint64_t address, uint32_t value,
                            unsigned)
 {

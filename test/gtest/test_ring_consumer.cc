@@ -3,8 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A real kernel that consumes a ring of two slots, and is slower than its fills
- */
+/* A real kernel that consumes a ring of two slots, slower than it fills */
 
 #include "ring_fixture.h"
 

@@ -341,13 +341,20 @@ protected:
         const void *rows    = pageable.at();
         ticket last         = 0;
 
-        ucs_status_t status =
-                ucx_replay_submit(ring, 0, rows, pageable.size(), &transfer_params().timed(), &last) ?:
-                ucx_replay_stream_wait(ring, last, stream) ?:
-                ucx_replay_release(ring, 0, stream) ?:
-                ucx_replay_append(ring, &m_table.id, 1, &rows, &length, &transfer_params().after(stream), &last) ?:
-                ucx_replay_gather(ring, 0, &m_table.id, 1, indices.at(), 4, 3, &transfer_params().timed(), &last) ?:
-                wait(last);
+        const transfer_params timed = transfer_params().timed().after(stream);
+        ucs_status_t status;
+
+        status = ucx_replay_submit(ring, 0, rows, pageable.size(), &timed,
+                                   &last);
+        status = status ?: ucx_replay_stream_wait(ring, last, stream);
+        status = status ?: ucx_replay_release(ring, 0, stream);
+        status = status ?:
+                          ucx_replay_append(ring, &m_table.id, 1, &rows, &length,
+                                            nullptr, &last);
+        status = status ?:
+                          ucx_replay_gather(ring, 0, &m_table.id, 1,
+                                            indices.at(), 4, 3, &timed, &last);
+        status = status ?: wait(last);
 
         EXPECT_NE(UCS_ERR_TIMED_OUT, status);
         if (last > 0) {
@@ -434,8 +441,7 @@ TEST_P(ring_outlives, its_context)
                    ucx_replay_submit(ring, 1, source.at(), MIB, nullptr,
                                      nullptr));
 
-    /* A consumer gets the fill that failed, and then does not wait for another
-     */
+    /* A consumer gets the fill that failed, and waits for no other */
     unsigned slot;
     ticket filled;
     EXPECT_OK(ucx_replay_acquire(ring, PATIENCE, &slot, &filled));

@@ -19,8 +19,7 @@
 
 #define EXIT_USAGE 2
 
-/* Holds each of the ring's fixed shapes. With a small table they are cut short.
- */
+/* Holds each of the ring's fixed shapes. A small table cuts them short. */
 #define RING_BATCH_SIZE (64 * UCS_MBYTE)
 
 typedef struct {

@@ -3,8 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* How much a stream of cuBLAS matrix products slows under a batch every 10 ms
- */
+/* How much cuBLAS's matrix products slow under a batch every 10 ms */
 
 #include "config.h"
 

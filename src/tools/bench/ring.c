@@ -173,8 +173,7 @@ void case_ring_shapes(bench_t *bench)
     }
 }
 
-/* The table holds one row more than an append, so that nearly every one wraps
- */
+/* One row more than an append, so that nearly every one wraps */
 static size_t append_table_size(const job_t *job)
 {
     return job->size + APPEND_ROW_SIZE;

@@ -107,8 +107,7 @@ UCT_REPLAY_LANE_FUNC unsigned uct_replay_tile_scan(uct_replay_tile_t &tile)
     return tile.sums[UCT_REPLAY_KERNEL_BLOCK_SIZE - 1];
 }
 
-/* A counting sort. Each index is read once, so none can change after its check.
- */
+/* A counting sort. It reads each index once, so none changes once checked. */
 UCT_REPLAY_LANE_FUNC unsigned
 uct_replay_tile_load(uct_replay_tile_t &tile, const uct_replay_gather_t &gather,
                      unsigned first, unsigned count)

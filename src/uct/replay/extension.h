@@ -43,8 +43,7 @@ enum {
 
 typedef struct uct_replay_sequence uct_replay_sequence_t;
 
-/* Times are in seconds, on CLOCK_MONOTONIC, and zero unless the job was timed
- */
+/* Times are seconds of CLOCK_MONOTONIC, and zero unless the job was timed */
 typedef struct {
     ucs_status_t status;
     int is_final; /* a failure that every later job would share */

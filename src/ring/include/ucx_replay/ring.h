@@ -51,8 +51,7 @@ BEGIN_C_DECLS
 
 /** In place of a slot to fill: the one that has been free for longest */
 #define UCX_REPLAY_ANY_SLOT (~0u)
-/** In place of a slot to fill: the `destination` in the transfer's parameters
- */
+/** In place of a slot to fill: the transfer's `destination` */
 #define UCX_REPLAY_NO_SLOT (~1u)
 
 #define UCX_REPLAY_MAX_DEPTH     65536
@@ -172,7 +171,7 @@ ucs_status_t ucx_replay_ring_create(const ucx_replay_ring_params_t *params,
  * at all. The ring is gone whatever the status. NULL is no ring, and no error.
  *
  * @return The first failure of a ticket that no call has returned yet, or else
- * that of writing the trace.
+ *         that of writing the trace.
  */
 ucs_status_t ucx_replay_ring_close(ucx_replay_ring_h ring);
 
@@ -203,8 +202,10 @@ ucx_replay_host_register(ucx_replay_ring_h ring, void *address, size_t length);
 ucs_status_t
 ucx_replay_host_alloc(ucx_replay_ring_h ring, size_t length, void **address_p);
 
-/** Wait for the transfers so far, then undo either of those. A producer may run
- * out of patience. */
+/**
+ * Wait for the transfers so far, then undo either of those. A producer may run
+ * out of patience.
+ */
 ucs_status_t ucx_replay_host_release(ucx_replay_ring_h ring, void *address);
 
 /** @} */
@@ -272,8 +273,8 @@ ucs_status_t ucx_replay_table_query(ucx_replay_ring_h ring,
  *  - UCS_ERR_BUSY for a slot that is in use,
  *  - UCS_ERR_OUT_OF_RANGE for an index in host memory, or a size, that does not
  *    fit,
- *  - UCS_ERR_INVALID_PARAM for memory or a stream of another device, and for
- * any other mistake.
+ *  - UCS_ERR_INVALID_PARAM for memory or a stream of another device, and
+ *    for any other mistake.
  */
 /** @{ */
 
@@ -321,8 +322,7 @@ typedef struct {
 
     /* Only for a gather */
 
-    /** Rows for each index: its own and the next, wrapping at the table's end
-     */
+    /** Rows for each index: its own and the next, wrapping at the end */
     size_t run_length;
     /** For each table, where in the slot its rows start */
     const size_t *offsets;
@@ -336,7 +336,7 @@ ucs_status_t ucx_replay_submit(ucx_replay_ring_h ring, unsigned slot,
 
 /**
  * Fill a slot with the indexed rows of each table, back to back in the order of
- * the indices. Each table's start at the next multiple of
+ * the indices. The rows of each table start at the next multiple of
  * UCX_REPLAY_TABLE_ALIGN. The tables must have equally many rows. A gather sees
  * every append with an earlier ticket, whole, and none with a later one.
  *
@@ -381,8 +381,8 @@ enum ucx_replay_path {
     UCX_REPLAY_PATH_KERNEL = UCS_BIT(1),
     UCX_REPLAY_PATH_STAGED = UCS_BIT(2), /**< by the CPU, into pinned memory */
     UCX_REPLAY_PATH_CPU    = UCS_BIT(3), /**< from host memory to host memory */
-    UCX_REPLAY_PATH_REMOTE = UCS_BIT(
-            4) /**< a producer's; the rest is of its last step */
+    /** A producer's. The other bits are then of the step from its window. */
+    UCX_REPLAY_PATH_REMOTE = UCS_BIT(4)
 };
 
 enum ucx_replay_ticket_attr_field {
@@ -399,7 +399,7 @@ enum ucx_replay_ticket_attr_field {
 /** Times are in seconds, on CLOCK_MONOTONIC */
 typedef struct {
     uint64_t field_mask;
-    unsigned slot; /**< UCX_REPLAY_NO_SLOT for an append */
+    unsigned slot; /**< or UCX_REPLAY_NO_SLOT */
     size_t bytes;
     uint64_t tick;
     uint64_t seed;
@@ -410,8 +410,7 @@ typedef struct {
     /* Zero until the ticket has landed, and the times unless it was timed */
 
     double device_time;     /**< an estimate of when the copy began */
-    double device_duration; /**< by timing events, without the wait for the slot
-                             */
+    double device_duration; /**< by events; waits do not count */
     unsigned path;          /**< bits of ucx_replay_path */
 } ucx_replay_ticket_attr_t;
 

@@ -51,8 +51,7 @@ static UCS_F_ALWAYS_INLINE uint64_t uct_replay_narrow_block(uint32_t *rows,
     return bits >> 32;
 }
 
-/* Returns the number of indices that it copied, in whole blocks of valid ones
- */
+/* Returns how many indices it copied, in whole blocks of valid ones */
 static UCS_F_ALWAYS_INLINE size_t uct_replay_narrow_blocks(
         uint32_t *rows, const uct_replay_gather_t *gather, size_t index_size)
 {

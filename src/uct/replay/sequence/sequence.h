@@ -91,8 +91,7 @@ struct uct_replay_sequence {
     /* The mover's counters, when the job that is being launched began */
     unsigned long counters[UCT_REPLAY_NUM_COUNTERS];
 
-    /* The last timed job's start, which ties the device's clock to the host's
-     */
+    /* The last timed job's start, which ties the device's clock to ours */
     uct_replay_event_t *anchor;
     double anchor_time;
 
