@@ -38,7 +38,7 @@ create_conda_env() {
     rm -rf "$conda_env" "$prefix" "$work"/{release,address,thread} "$root/configure"
     CONDA_PKGS_DIRS=${CONDA_PKGS_DIRS:-$work/packages} MAMBA_ROOT_PREFIX=$work/mamba \
         CONDA_ALWAYS_YES=true logged env \
-        "Installing UCX and the toolchain into .build/env (once; about 600 MB to fetch)" \
+        "Installing UCX and the toolchain into .build/env (once; about 750 MB to fetch)" \
         "$tool" "${create[@]}" --prefix "$conda_env" --file "$root/environment.yml"
 }
 
