@@ -66,7 +66,7 @@ test_mpi_collectives_SOURCES  = examples/replay.c test/mpi/collectives.c
 test_ucx_replay_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -DHAVE_CUDA_KERNELS=$(have_kernels)
 # UBSan is for the code under test. In the suite's own it doubles the time to compile.
 test_ucx_replay_test_CXXFLAGS = $(AM_CXXFLAGS) -fno-sanitize=undefined
-test_ucx_replay_test_LDFLAGS  = $(AM_LDFLAGS) -no-install
+test_ucx_replay_test_LDFLAGS  = $(AM_LDFLAGS) $(SANITIZER_FLAGS) -no-install
 test_ucx_replay_test_LDADD    = src/libucx_replay.la $(GTEST_LIBS) -lucp -luct -lucs -lucm -lrt
 test_ucx_replay_test_SOURCES  = \
     src/uct/cuda_copy/driver.c \

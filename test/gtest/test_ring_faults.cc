@@ -342,19 +342,27 @@ protected:
         ticket last         = 0;
 
         const transfer_params timed = transfer_params().timed().after(stream);
-        ucs_status_t status;
+        const std::function<ucs_status_t()> calls[] = {
+            [&] {
+                return ucx_replay_submit(ring, 0, rows, pageable.size(), &timed,
+                                         &last);
+            },
+            [&] { return ucx_replay_stream_wait(ring, last, stream); },
+            [&] { return ucx_replay_release(ring, 0, stream); },
+            [&] {
+                return ucx_replay_append(ring, &m_table.id, 1, &rows, &length,
+                                         nullptr, &last);
+            },
+            [&] {
+                return ucx_replay_gather(ring, 0, &m_table.id, 1, indices.at(),
+                                         4, 3, &timed, &last);
+            },
+            [&] { return wait(last); }};
+        ucs_status_t status = UCS_OK;
 
-        status = ucx_replay_submit(ring, 0, rows, pageable.size(), &timed,
-                                   &last);
-        status = status ?: ucx_replay_stream_wait(ring, last, stream);
-        status = status ?: ucx_replay_release(ring, 0, stream);
-        status = status ?:
-                          ucx_replay_append(ring, &m_table.id, 1, &rows, &length,
-                                            nullptr, &last);
-        status = status ?:
-                          ucx_replay_gather(ring, 0, &m_table.id, 1,
-                                            indices.at(), 4, 3, &timed, &last);
-        status = status ?: wait(last);
+        for (const auto &call : calls) {
+            status = (status == UCS_OK) ? call() : status;
+        }
 
         EXPECT_NE(UCS_ERR_TIMED_OUT, status);
         if (last > 0) {
