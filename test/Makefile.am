@@ -141,6 +141,7 @@ check-local: check-programs
 
 CLEANFILES += test/cuda_header_check.o $(consumer_image)
 EXTRA_DIST += \
+    test/.clang-tidy \
     test/conftest.py \
     test/cuda_header_check.cc \
     test/gtest/consumer.cu \
