@@ -14,6 +14,7 @@
 #ifndef UCX_REPLAY_RING_INTERNAL_H_
 #define UCX_REPLAY_RING_INTERNAL_H_
 
+#include "uct/engine/util.h"
 #include "uct/replay/extension.h"
 
 #include <ucs/datastruct/list.h>
@@ -266,8 +267,6 @@ void *ring_calloc(size_t count, size_t size, const char *name);
 ucs_status_t ring_open_plugin(ring_t *ring);
 
 /* progress.c */
-
-double ring_now(void);
 
 unsigned ring_fork_count(void);
 

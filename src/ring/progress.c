@@ -12,7 +12,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -33,14 +32,6 @@
 #define RING_THREAD_CHECK_SEC 0.1
 
 static unsigned ring_num_forks;
-
-double ring_now(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + ((double)now.tv_nsec * 1e-9);
-}
 
 static void ring_after_fork(void)
 {
@@ -155,14 +146,14 @@ ucs_status_t ucx_replay_ring_progress(ucx_replay_ring_h ring)
 
 ring_wait_t ring_wait_begin(ring_t *ring, double timeout)
 {
-    const double now = ring_now();
+    const double now = uct_replay_seconds();
 
     return (ring_wait_t){now + timeout, now, ring_progress(ring)};
 }
 
 int ring_pause(ring_t *ring, ring_wait_t *wait)
 {
-    const double now  = ring_now();
+    const double now  = uct_replay_seconds();
     const double spin = ((ring->sequence != NULL) &&
                          (ring->completed < ring->issued)) ?
                                 RING_SPIN_ON_DEVICE_SEC :
@@ -222,10 +213,10 @@ static void *ring_thread_run(void *arg)
     while (!ring->thread.must_stop) {
         need = ring_progress_all(ring);
         if (need == UCT_REPLAY_NEEDS_CPU) {
-            worked_at = ring_now();
+            worked_at = uct_replay_seconds();
         }
 
-        if ((ring_now() - worked_at) < RING_THREAD_SPIN_SEC) {
+        if ((uct_replay_seconds() - worked_at) < RING_THREAD_SPIN_SEC) {
             ring_step_aside(ring, 0);
         } else {
             ring_thread_sleep(ring, need != UCT_REPLAY_NEEDS_NOTHING);
@@ -238,7 +229,6 @@ static void *ring_thread_run(void *arg)
 
 ucs_status_t ring_thread_start(ring_t *ring)
 {
-    sigset_t blocked, saved;
     int error;
 
     ring->thread.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -248,13 +238,7 @@ ucs_status_t ring_thread_start(ring_t *ring)
                           strerror(errno));
     }
 
-    /* The program's signals go to the program's threads */
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &blocked, &saved);
-    error = pthread_create(&ring->thread.id, NULL, ring_thread_run, ring);
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    error = uct_replay_thread_create(&ring->thread.id, ring_thread_run, ring);
     if (error == 0) {
         return UCS_OK;
     }

@@ -200,7 +200,7 @@ static ucs_status_t ring_producer_read_request(const ring_producer_t *producer,
     *transfer = (ring_transfer_t){.order     = *order,
                                   .stream    = UCX_REPLAY_NO_STREAM,
                                   .is_remote = 1,
-                                  .began_at  = ring_now()};
+                                  .began_at  = uct_replay_seconds()};
     for (i = 0; is_sound && (i < order->num_parts); ++i) {
         is_sound = (order->lengths[i] > 0) &&
                    (order->lengths[i] <= (window - offset));

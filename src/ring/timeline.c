@@ -61,7 +61,7 @@ void ring_issue(ring_t *ring, const ring_transfer_t *transfer)
         .is_remote       = transfer->is_remote,
         .thread_id       = (ring->trace.fd >= 0) ? syscall(SYS_gettid) : 0,
         .submit_time     = transfer->began_at,
-        .submit_duration = ring_now() - transfer->began_at};
+        .submit_duration = uct_replay_seconds() - transfer->began_at};
 }
 
 void ring_complete(void *arg, const uct_replay_outcome_t *outcome)

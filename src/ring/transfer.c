@@ -46,7 +46,7 @@ ring_transfer_init(ring_transfer_t *transfer, ring_verb_t verb, unsigned slot,
                      .is_timed = !!(flags & UCX_REPLAY_TRANSFER_FLAG_TIMED)},
         .stream   = RING_PARAM(params, UCX_REPLAY_TRANSFER_FIELD_STREAM, stream,
                                UCX_REPLAY_NO_STREAM),
-        .began_at = ring_now()};
+        .began_at = uct_replay_seconds()};
     if (fields & UCX_REPLAY_TRANSFER_FIELD_METADATA) {
         transfer->order.tick         = params->tick;
         transfer->order.seed         = params->seed;

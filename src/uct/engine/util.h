@@ -11,6 +11,8 @@
 #include <ucs/debug/log_def.h>
 #include <ucs/sys/math.h>
 
+#include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <time.h>
@@ -35,6 +37,22 @@ static inline void *uct_replay_calloc(size_t size, const char *name)
     return object;
 }
 
+/* As pthread_create, but the program's signals go to the program's threads */
+static inline int
+uct_replay_thread_create(pthread_t *thread, void *(*run)(void *), void *arg)
+{
+    sigset_t blocked, saved;
+    int error;
+
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &blocked, &saved);
+    error = pthread_create(thread, NULL, run, arg);
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    return error;
+}
+
 /* The alignment is a power of two */
 static inline uint64_t uct_replay_align_up(uint64_t value, uint64_t alignment)
 {
@@ -47,6 +65,11 @@ static inline uint64_t uct_replay_nsec(void)
 
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (now.tv_sec * 1000000000ul) + now.tv_nsec;
+}
+
+static inline double uct_replay_seconds(void)
+{
+    return (double)uct_replay_nsec() * 1e-9;
 }
 
 /* A clock cheap enough for every poll. It runs at roughly 2 to 4 GHz. */

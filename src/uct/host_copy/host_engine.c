@@ -19,7 +19,6 @@
 #include <ucs/datastruct/list.h>
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -169,22 +168,13 @@ static void *uct_replay_host_thread(void *arg)
 
 static void uct_replay_host_pool_start(uct_replay_host_pool_t *pool)
 {
-    sigset_t blocked, saved;
     int ret = 0;
 
-    /* The program's signals go to the program's threads */
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &blocked, &saved);
-
     while ((pool->num_threads < pool->max_threads) && (ret == 0)) {
-        ret = pthread_create(&pool->threads[pool->num_threads], NULL,
-                             uct_replay_host_thread, pool);
+        ret = uct_replay_thread_create(&pool->threads[pool->num_threads],
+                                       uct_replay_host_thread, pool);
         pool->num_threads += (ret == 0);
     }
-
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
 
     if (ret != 0) {
         uct_replay_warn("started only %u of %u copy threads: %s",

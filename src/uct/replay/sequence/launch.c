@@ -11,11 +11,6 @@
 
 #include <string.h>
 
-static double uct_replay_seconds(void)
-{
-    return uct_replay_nsec() * 1e-9;
-}
-
 ucs_status_t uct_replay_sequence_mark(uct_replay_sequence_t *sequence,
                                       uct_replay_event_t **marker_p,
                                       int is_timed, void *stream)
