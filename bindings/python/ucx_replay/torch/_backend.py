@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from .._core import checked_int
+from .._core import checked_int, checked_type
 from .._library import ReplayError
 from .._ring import Ring
 from .._ticket import Metadata, Ticket
@@ -232,8 +232,7 @@ class ReplayTransferBackend:
 
     @staticmethod
     def _check_tensor(tensor: torch.Tensor, name: str, device: torch.device) -> None:
-        if not isinstance(tensor, torch.Tensor):
-            raise TypeError(f"{name} is a {type(tensor).__name__}, and must be a tensor")
+        checked_type(tensor, torch.Tensor, name, "a tensor")
         if tensor.device.type != device.type or device.index not in (None, tensor.device.index):
             raise ValueError(f"{name} is on {tensor.device}, and must be on {device}")
         if not tensor.is_contiguous():

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import torch
 
 from .. import _abi
-from .._core import checked_int
+from .._core import checked_int, checked_type
 from .._producer import Handle, Producer
 from .._ring import Ring
 from .._sender import TraceFile
@@ -199,11 +199,7 @@ class ReplayWriter:
     """
 
     def __init__(self, handle: ReplayHandle, *, window: int | None = None) -> None:
-        if not isinstance(handle, ReplayHandle):
-            raise TypeError(
-                f"handle is a {type(handle).__name__}, and must come from ReplayBuffer.share"
-            )
-
+        checked_type(handle, ReplayHandle, "handle", "from ReplayBuffer.share")
         self._handle = handle
         self._producer = Producer(handle._ring, window=window)
         self._lock = threading.Lock()
