@@ -313,7 +313,22 @@ def test_reads_a_table_on_the_gpu_after_the_work_that_writes_it(cuda):
         assert same(ring.slots[0], BATCH + 2)
 
 
-def test_ctrl_c_interrupts_each_kind_of_wait(ring):
+@pytest.fixture
+def ctrl_c():
+    """A background job may inherit an ignored SIGINT. A lost one must fail, and not hang."""
+    handlers = {
+        signal.SIGINT: signal.default_int_handler,
+        signal.SIGALRM: lambda *_: pytest.fail("a wait outlasted its Ctrl-C"),
+    }
+    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+    signal.alarm(60)
+    yield
+    signal.alarm(0)
+    for number, handler in before.items():
+        signal.signal(number, handler)
+
+
+def test_ctrl_c_interrupts_each_kind_of_wait(ring, ctrl_c):
     with Ring(device="host", thread=False) as silent, Producer(ring.share()) as producer:
         ring.submit(BATCH, 0)
         ring.acquire()
