@@ -146,12 +146,14 @@ EXTRA_DIST += \
     test/cuda_header_check.cc \
     test/gtest/consumer.cu \
     test/run \
+    test/stalled_fill.py \
     test/tally.sh \
     test/test_layouts.py \
     test/test_mpi.py \
     test/test_processes.py \
     test/test_python_backend.py \
     test/test_python_buffer.py \
+    test/test_python_ctrl_c.py \
     test/test_python_package.py \
     test/test_python_ring.py \
     test/test_ring.py \

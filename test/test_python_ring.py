@@ -313,43 +313,6 @@ def test_reads_a_table_on_the_gpu_after_the_work_that_writes_it(cuda):
         assert same(ring.slots[0], BATCH + 2)
 
 
-@pytest.fixture
-def ctrl_c():
-    """A background job may inherit an ignored SIGINT. A lost one must fail, and not hang."""
-    handlers = {
-        signal.SIGINT: signal.default_int_handler,
-        signal.SIGALRM: lambda *_: pytest.fail("a wait outlasted its Ctrl-C"),
-    }
-    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
-    signal.alarm(60)
-    yield
-    signal.alarm(0)
-    for number, handler in before.items():
-        signal.signal(number, handler)
-
-
-def test_ctrl_c_interrupts_each_kind_of_wait(ring, ctrl_c):
-    with Ring(device="host", thread=False) as silent, Producer(ring.share()) as producer:
-        ring.submit(BATCH, 0)
-        ring.acquire()
-        parked = producer.submit(BATCH, 0)
-        with pytest.raises(TimeoutError):
-            parked.wait(0.01)
-
-        for wait in [
-            parked.wait,
-            ring.acquire,
-            lambda: ring.submit(BATCH, 0, timeout=None),
-            lambda: Producer(silent.share(), patience=None),
-            producer.close,
-        ]:
-            threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
-            with pytest.raises(KeyboardInterrupt):
-                wait()
-        ring.release(0)
-        assert ring.acquire(10)[0] == 0
-
-
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_cannot_use_or_close_its_parents_ring(ring):
     def use():

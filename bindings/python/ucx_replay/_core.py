@@ -13,18 +13,14 @@ import time
 import warnings
 import weakref
 from collections.abc import Callable
-from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any
 
 from . import _abi, _dlpack, _library, _streams
-
-# The longest native wait. Between two, Python sees a Ctrl-C or a close.
-SLICE = 0.05
+from ._waits import SLICE, ctrl_c_ends_process, interruptibly
 
 _NOT_ISSUED = 2**64 - 1
+_LAUNCH_POLL = 20e-6
 _REAL_TYPES = (int, float, numbers.Real)  # the first two are quicker to test
-
-_T = TypeVar("_T")
 
 
 def checked_int(value: Any, name: str, start: int = 0, stop: int = 2**64) -> int:
@@ -47,34 +43,6 @@ def checked_seconds(value: float | None, name: str) -> float:
     return float(value)
 
 
-def in_slices(
-    attempt: Callable[[float], int], seconds: float, again: int = _abi.ERR_TIMED_OUT
-) -> int:
-    """Repeats a native wait for as long as it times out or gives `again`."""
-    deadline = time.monotonic() + seconds
-    while True:
-        status = attempt(min(SLICE, max(deadline - time.monotonic(), 0)))
-        if status not in (_abi.ERR_TIMED_OUT, again) or time.monotonic() >= deadline:
-            return status
-
-
-def interruptibly(work: Callable[[], _T]) -> _T:
-    """For a native wait that takes no time-out. After a Ctrl-C, it ends by itself."""
-    outcome: Future[_T] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    try:
-        threading.Thread(target=run, name="ucx_replay", daemon=True).start()
-    except RuntimeError:  # the interpreter is ending
-        run()
-    return outcome.result()
-
-
 def checked_type(value: Any, kind: Any, name: str, wanted: str) -> None:
     if not isinstance(value, kind):
         raise TypeError(f"{name} is a {type(value).__name__}, and must be {wanted}")
@@ -86,8 +54,9 @@ _cores: "weakref.WeakSet[Core]" = weakref.WeakSet()
 @atexit.register
 def _close_all() -> None:
     # Producers first, as their owners may be here too
-    for core in sorted(_cores, key=lambda core: core.device != "remote"):
-        core.__del__()
+    with ctrl_c_ends_process():
+        for core in sorted(_cores, key=lambda core: core.device != "remote"):
+            core.__del__()
 
 
 def _disown_all() -> None:
@@ -108,7 +77,7 @@ class Core:
         self._is_inherited = False
         self._calls: dict[object, int] = {}  # with their threads
         self._close_lock = threading.Lock()
-        self._close_status = _abi.OK
+        self._unreported = _abi.OK
         self._in_flight: dict[object, tuple[ctypes.c_uint64, list[_dlpack.View]]] = {}
         self.is_closed = False
         self.held: dict[object, _dlpack.View] = {}
@@ -191,6 +160,23 @@ class Core:
             self.let_go()
         return ticket.value or status
 
+    def wait_for_launch(self, ticket: int) -> None:
+        """Native calls that order a stream would wait for this too, but deaf to a Ctrl-C."""
+        while self.query().launched < ticket:
+            self.call("ring_progress")
+            time.sleep(_LAUNCH_POLL)
+
+    def unlaunched_fill(self, slot: int) -> int:
+        """The slot's ticket if that still needs the CPU, or else 0."""
+        counters = self.query()
+        for ticket in range(counters.issued, counters.launched, -1):
+            attr = _abi.TicketAttr(slot=0)
+            # The library takes a failure that it returns here as told
+            self._unreported = self._unreported or min(self.call("ticket_query", ticket, attr), 0)
+            if attr.slot == slot:
+                return ticket
+        return 0
+
     def let_go(self) -> None:
         """Of the buffers of complete transfers."""
         if self._in_flight:
@@ -217,11 +203,12 @@ class Core:
             while set(self._calls.copy().values()) - {caller}:
                 time.sleep(SLICE / 50)
             if self._ring:
-                self._close_status = self._functions["ring_close"](self._ring)
+                status = self._functions["ring_close"](self._ring)
+                self._unreported = self._unreported or status
                 self._ring.value = None
             self._in_flight.clear()
             self.held.clear()
 
     def _report(self) -> None:
-        status, self._close_status = self._close_status, _abi.OK
+        status, self._unreported = self._unreported, _abi.OK
         _library.check(status, "a transfer failed, or the trace")

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ._core import Core, checked_int, checked_seconds, checked_type, interruptibly
+from ._core import Core, checked_int, checked_seconds, checked_type
 from ._dlpack import Array
 from ._sender import Sender, Shape, TraceFile, ring_params, transfer_params
 from ._ticket import Metadata, Ticket
+from ._waits import interruptibly
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from . import _abi, _dlpack, _library, _streams
-from ._core import Core, checked_int, checked_seconds, checked_type, in_slices
+from ._core import Core, checked_int, checked_seconds, checked_type
 from ._dlpack import RAW_BYTES, Array, RowType, View
 from ._producer import Handle
 from ._sender import Sender, Shape, TraceFile, ring_params, transfer_params
 from ._streams import Stream
 from ._ticket import Metadata, Ticket
+from ._waits import in_slices
 
 _INDEX_TYPES = ("int32", "int64", "uint32", "uint64")
 
@@ -240,6 +241,8 @@ class Ring(Sender):
     def release(self, slot: int, stream: Stream = None) -> None:
         """Frees a slot. Its next fill waits, on the device, for the work on the stream so far."""
         number = self._slot_number(checked_int(slot, "slot"))
+        if self._core.gpu is not None and (ticket := self._core.unlaunched_fill(number)):
+            self._core.wait_for_launch(ticket)
         status = self._core.call("release", number, self._core.stream(stream))
         _library.check(status, f"cannot release slot {slot}")
 

@@ -8,10 +8,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from . import _abi, _library
-from ._core import Core, checked_int, checked_seconds, checked_type, in_slices, interruptibly
+from ._core import Core, checked_int, checked_seconds, checked_type
 from ._dlpack import RAW_BYTES, Array, RowType, View
 from ._streams import Stream
 from ._ticket import Counters, Metadata, Ticket
+from ._waits import in_slices, interruptibly
 
 _Self = TypeVar("_Self", bound="Sender")
 

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from . import _abi, _library
-from ._core import Core, checked_seconds, in_slices
+from ._core import Core, checked_seconds
 from ._streams import Stream
-
-_LAUNCH_POLL = 20e-6
+from ._waits import in_slices
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,8 @@ class Metadata:
 class TicketInfo:
     """Times are in seconds, as `time.monotonic` counts them.
 
-    The device's are 0 until a timed transfer has landed.
+    The device's are 0 until a timed transfer has landed. If the call waited for a slot or for
+    room, the submit's leave out all but the last 50 ms of that.
     """
 
     slot: int | None
@@ -95,9 +95,7 @@ class Ticket:
             self.wait()
             return
 
-        # The native call would wait for this too, but deaf to a Ctrl-C
-        while core.query().launched < self.number:
-            core.call("ticket_wait", self.number, _LAUNCH_POLL)
+        core.wait_for_launch(self.number)
         self._check(core.call("stream_wait", self.number, core.stream(stream)))
 
     def info(self) -> TicketInfo:

@@ -1,7 +1,6 @@
 """A replay buffer whose next batch is always on its way."""
 
 import threading
-from collections import deque
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,8 +12,10 @@ from .._producer import Handle, Producer
 from .._ring import Ring
 from .._sender import TraceFile
 from .._ticket import Metadata, Ticket
+from .._waits import holding
 from . import _devices
 from ._layout import Fields, Layout
+from ._unchecked import Unchecked
 
 _MAX_CAPACITY = 2**31
 
@@ -38,15 +39,6 @@ class _Batch:
 def _check_fits(rows: torch.Tensor, capacity: int) -> None:
     if len(rows) > capacity:
         raise ValueError(f"the fields have {len(rows)} rows, and the capacity is {capacity}")
-
-
-def _raise_failures(tickets: deque[Ticket]) -> None:
-    """Nobody waits for these on the host, so a failure shows at a later call."""
-    while tickets:
-        ticket = tickets.popleft()
-        if not (ticket._has_raised or ticket.done()):
-            tickets.appendleft(ticket)
-            return
 
 
 class ReplayBuffer:
@@ -90,9 +82,9 @@ class ReplayBuffer:
         self._generator = torch.Generator().manual_seed(self._seed)
         self._prefetch = prefetch
         self._pins_new_rows = place.type != "cpu"
-        self._lock = threading.Lock()
+        self._sample_lock = threading.Lock()
         self._next: _Batch | None = None
-        self._unchecked: deque[Ticket] = deque()
+        self._unchecked = Unchecked()
         self._num_batches = 0
 
         self._ring = Ring(device=ring_device, trace_file=trace_file)
@@ -120,10 +112,9 @@ class ReplayBuffer:
         """
         rows = self._layout.pack(values, self.device, pin=self._pins_new_rows)
         _check_fits(rows, self.capacity)
-        with self._lock:
-            _raise_failures(self._unchecked)
-            if len(rows) > 0:
-                self._unchecked.append(self._ring.append({self._table: rows}))
+        self._unchecked.raise_failures()
+        if len(rows) > 0:
+            self._unchecked.add(self._ring.append({self._table: rows}))
 
     def sample(self, n: int | None = None, *, indices: Any = None) -> dict[str, torch.Tensor]:
         """Returns `n` random rows, or the indexed ones, ready for the current stream.
@@ -134,8 +125,8 @@ class ReplayBuffer:
         if (n is None) == (indices is None):
             raise TypeError("give n or indices, and not both")
 
-        with self._lock:
-            _raise_failures(self._unchecked)
+        self._unchecked.raise_failures()
+        with holding(self._sample_lock):
             if indices is not None:
                 batch = self._start(self._check_indices(indices))
             else:
@@ -187,7 +178,7 @@ class ReplayBuffer:
         metadata = Metadata(self._num_batches, self._seed, len(indices))
         ticket = self._ring.gather(self._table, indices, out=rows, metadata=metadata)
         self._num_batches += 1
-        self._unchecked.append(ticket)
+        self._unchecked.add(ticket)
         return _Batch(rows, ticket)
 
 
@@ -202,8 +193,7 @@ class ReplayWriter:
         checked_type(handle, ReplayHandle, "handle", "from ReplayBuffer.share")
         self._handle = handle
         self._producer = Producer(handle._ring, window=window)
-        self._lock = threading.Lock()
-        self._unchecked: deque[Ticket] = deque()
+        self._unchecked = Unchecked()
 
     def __enter__(self) -> "ReplayWriter":
         return self
@@ -219,14 +209,10 @@ class ReplayWriter:
         """As `ReplayBuffer.add`, from host memory."""
         rows = self._handle._layout.pack(values, torch.device("cpu"))
         _check_fits(rows, self._handle._capacity)
-        with self._lock:
-            _raise_failures(self._unchecked)
-            if len(rows) > 0:
-                self._unchecked.append(self._producer.append({self._handle._table: rows}))
+        self._unchecked.raise_failures()
+        if len(rows) > 0:
+            self._unchecked.add(self._producer.append({self._handle._table: rows}))
 
     def flush(self, timeout: float | None = None) -> None:
         """Returns when the rows so far have landed, or raises `TimeoutError`."""
-        with self._lock:
-            if self._unchecked:
-                self._unchecked[-1].wait(timeout)
-            _raise_failures(self._unchecked)
+        self._unchecked.wait(timeout)

@@ -8,6 +8,7 @@ import torch
 
 from .._ring import Ring
 from .._ticket import Metadata, Ticket
+from .._waits import until
 
 Copy = Callable[[torch.Tensor, torch.Tensor], None]
 
@@ -97,7 +98,7 @@ class BlockingLane:
         return self._ready.is_set()
 
     def synchronize(self) -> None:
-        self._ready.wait()
+        until(self._ready.wait)
         if self._is_closed:
             raise ValueError("the backend is closed")
 
