@@ -24,6 +24,7 @@ LDFLAGS=$(echo "$LDFLAGS" | sed 's/-z,now/-z,lazy/g')
 
 UCX_REPLAY_CHECK_UCX
 UCX_REPLAY_CHECK_CUDA
+UCX_REPLAY_CHECK_ROCM
 UCX_REPLAY_CHECK_MPI
 
 AC_ARG_ENABLE([werror],
@@ -68,9 +69,10 @@ for pass in 1 2 3; do eval "plugin_path=\"$plugin_path\""; done
 AS_ECHO(["
 ucx-replay $PACKAGE_VERSION
   UCX:          $ucx_version in $UCX_PREFIX
-  Engines:      host, cuda (loads the driver at run time)
   CUDA kernels: $cuda_kernels
   NVTX ranges:  $nvtx
+  ROCm engine:  $rocm
+  ROCm kernels: $rocm_kernels
   Open MPI:     $have_mpi
   UCC:          $have_ucc
   Sanitizer:    $with_sanitizer

@@ -10,6 +10,7 @@ dependencies:
   - cuda-cudart-dev
   - cuda-nvcc-impl
   - cuda-nvtx-dev
+  - cuda-profiler-api # for HIP's NVIDIA platform, which a test builds
   # An old glibc keeps contrib/bundle portable.
   - sysroot_linux-64=2.28
   - gcc=14

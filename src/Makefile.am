@@ -14,31 +14,62 @@ src_libucs_replay_la_SOURCES = \
     src/ucs/tls_name.c \
     src/ucs/tls_name.h
 
-src_libuct_replay_la_CFLAGS  = $(plugin_cflags) $(LTO_FLAGS) $(NVTX_CPPFLAGS)
-src_libuct_replay_la_LDFLAGS = $(AM_LDFLAGS) $(plugin_ldflags) \
+# All of the transport but the ROCm engine, which a test builds a second time.
+noinst_LTLIBRARIES = src/libcore.la
+
+transport_cflags  = $(plugin_cflags) $(LTO_FLAGS)
+transport_ldflags = $(AM_LDFLAGS) $(plugin_ldflags) \
     -Wl,--version-script=$(srcdir)/src/uct/libuct_replay.map
-src_libuct_replay_la_LIBADD  = -luct -lucs -lucm
-src_libuct_replay_la_SOURCES = \
+
+src_libuct_replay_la_CFLAGS  = $(transport_cflags) $(HIP_CPPFLAGS)
+src_libuct_replay_la_LDFLAGS = $(transport_ldflags)
+src_libuct_replay_la_LIBADD  = src/libcore.la
+
+rocm_sources = \
+    src/uct/rocm_copy/rocm_calls.c \
+    src/uct/rocm_copy/rocm_context.c \
+    src/uct/rocm_copy/rocm_engine.c \
+    src/uct/rocm_copy/rocm_engine.h \
+    src/uct/rocm_copy/rocm_memory.c \
+    src/uct/rocm_copy/runtime.c \
+    src/uct/rocm_copy/runtime.h
+
+if HAVE_ROCM
+src_libuct_replay_la_SOURCES = $(rocm_sources) \
+    src/uct/rocm_copy/library.c \
+    src/uct/rocm_copy/rocm_image.S
+else
+src_libuct_replay_la_SOURCES = src/uct/rocm_copy/rocm_absent.c
+endif
+
+src_libcore_la_CFLAGS  = $(transport_cflags) $(NVTX_CPPFLAGS)
+src_libcore_la_LIBADD  = -luct -lucs -lucm
+src_libcore_la_SOURCES = \
     src/ucs/tls_name.c \
     src/uct/abi/abi.c \
     src/uct/abi/abi.h \
     src/uct/abi/uct_private.h \
     src/uct/abi/uct_v2.h \
+    src/uct/cuda_copy/cuda_calls.c \
     src/uct/cuda_copy/cuda_context.c \
     src/uct/cuda_copy/cuda_engine.c \
     src/uct/cuda_copy/cuda_engine.h \
-    src/uct/cuda_copy/cuda_kernel.c \
+    src/uct/cuda_copy/cuda_image.S \
     src/uct/cuda_copy/cuda_memory.c \
-    src/uct/cuda_copy/cuda_order.c \
-    src/uct/cuda_copy/cuda_signal.c \
-    src/uct/cuda_copy/cuda_stream.c \
     src/uct/cuda_copy/driver.c \
     src/uct/cuda_copy/driver.h \
-    src/uct/cuda_copy/kernel_image.S \
     src/uct/engine/engine.c \
     src/uct/engine/engine.h \
     src/uct/engine/gather.h \
     src/uct/engine/util.h \
+    src/uct/gpu/driver.h \
+    src/uct/gpu/gpu.h \
+    src/uct/gpu/gpu_context.c \
+    src/uct/gpu/gpu_device.c \
+    src/uct/gpu/gpu_kernel.c \
+    src/uct/gpu/gpu_order.c \
+    src/uct/gpu/gpu_signal.c \
+    src/uct/gpu/gpu_stream.c \
     src/uct/host_copy/host_engine.c \
     src/uct/host_copy/streaming.c \
     src/uct/host_copy/streaming.h \
@@ -121,26 +152,40 @@ src_libuct_replay_la_SOURCES = \
     src/uct/replay/staging.h \
     src/uct/replay/submit.c
 
-kernel_image   = src/uct/cuda_copy/kernel.fatbin
+cuda_image     = src/uct/cuda_copy/kernel.fatbin
+rocm_image     = src/uct/rocm_copy/kernel.hsaco
 kernel_sources = \
-    src/uct/cuda_copy/kernel.cu \
-    src/uct/cuda_copy/kernel.h \
-    src/uct/cuda_copy/kernel_lane.h \
-    src/uct/cuda_copy/kernel_row.h \
+    src/uct/gpu/kernel.cu \
+    src/uct/gpu/kernel.h \
+    src/uct/gpu/kernel_lane.h \
+    src/uct/gpu/kernel_row.h \
     src/uct/engine/copy.h \
     src/uct/engine/gather.h
+
+make_empty = $(AM_V_GEN)$(MKDIR_P) $(@D) && : > $@
 
 if HAVE_NVCC
 make_fatbin = $(AM_V_GEN)$(MKDIR_P) $(@D) && \
     $(NVCC) $(NVCC_FLAGS) $(NVCC_ARCHS) -I$(srcdir)/src -fatbin $< -o $@
 else
-make_fatbin = $(AM_V_GEN)$(MKDIR_P) $(@D) && : > $@
+make_fatbin = $(make_empty)
 endif
 
-$(kernel_image): $(kernel_sources) Makefile
+if HAVE_HIPCC
+make_hsaco = $(AM_V_GEN)$(MKDIR_P) $(@D) && HIP_PLATFORM=amd \
+    $(HIPCC) -std=c++17 $(HIPCC_ARCHS) -I$(srcdir)/src -include hip/hip_runtime.h --genco $< -o $@
+else
+make_hsaco = $(make_empty)
+endif
+
+$(cuda_image): $(kernel_sources) Makefile
 	$(make_fatbin)
 
-src/uct/cuda_copy/kernel_image.lo: $(kernel_image)
+$(rocm_image): $(kernel_sources) Makefile
+	$(make_hsaco)
+
+src/uct/cuda_copy/cuda_image.lo: $(cuda_image)
+src/uct/rocm_copy/rocm_image.lo: $(rocm_image)
 
 tool_cppflags = $(AM_CPPFLAGS) -DUCX_REPLAY_PLUGIN_DIR='"$(plugindir)"'
 
@@ -217,6 +262,6 @@ ucx_replay_bench_pair_SOURCES  = \
     src/tools/bench/session.c \
     src/tools/bench/util.c
 
-CLEANFILES += $(kernel_image)
-EXTRA_DIST += $(kernel_sources) src/ring/libucx_replay.map \
+CLEANFILES += $(cuda_image) $(rocm_image)
+EXTRA_DIST += $(kernel_sources) src/uct/gpu/image.inc src/ring/libucx_replay.map \
     src/ucs/libucs_replay.map src/uct/libuct_replay.map

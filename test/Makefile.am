@@ -3,20 +3,27 @@ double_ldflags = $(AM_LDFLAGS) -module -rpath /nowhere
 
 check_LTLIBRARIES = \
     test/libcuda.la \
+    test/libmodel.la \
     test/libnewer_ucx.la \
     test/libprofiler.la \
     test/libstats_ucx.la \
     test/libuct_rivals.la
 
-test_libcuda_la_CXXFLAGS = $(AM_CXXFLAGS) -fvisibility=hidden -fno-strict-aliasing
-test_libcuda_la_LDFLAGS  = $(double_ldflags) -version-number 1:0:0
-test_libcuda_la_SOURCES  = \
+# The model of a GPU, with CUDA's names for its calls.
+test_libmodel_la_CXXFLAGS = $(AM_CXXFLAGS) -fvisibility=hidden -fno-strict-aliasing
+test_libmodel_la_SOURCES  = \
     test/double/context.cc \
+    test/double/controls.h \
     test/double/cuda_test_api.h \
     test/double/double.h \
     test/double/kernels.cc \
     test/double/memory.cc \
     test/double/stream.cc
+
+test_libcuda_la_LDFLAGS = $(double_ldflags) -version-number 1:0:0
+test_libcuda_la_LIBADD  = test/libmodel.la
+test_libcuda_la_SOURCES =
+nodist_EXTRA_test_libcuda_la_SOURCES = link_as_cxx.cc
 
 test_libnewer_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -DOTHER_UCX_IS_NEWER
 test_libnewer_ucx_la_LDFLAGS  = $(double_ldflags)
@@ -49,6 +56,57 @@ else
 have_kernels = 0
 endif
 
+if HAVE_ROCM
+check_LTLIBRARIES += test/libamdhip64.la test/libvendor_hip.la
+endif
+
+if HAVE_HIP_ON_NVIDIA
+check_LTLIBRARIES += test/hip_on_nvidia/libuct_replay.la test/libvendor_hip_on_nvidia.la
+endif
+
+if HAVE_HIPCC
+have_rocm_kernels = 1
+else
+have_rocm_kernels = 0
+endif
+
+# Numbered as the runtime that the engine looks for first.
+test_libamdhip64_la_CPPFLAGS = $(AM_CPPFLAGS) $(HIP_CPPFLAGS)
+test_libamdhip64_la_CXXFLAGS = $(AM_CXXFLAGS) -fno-strict-aliasing
+test_libamdhip64_la_LDFLAGS  = $(double_ldflags) -version-number 6:0:0 \
+    -Wl,--version-script=$(srcdir)/test/double/hip.map
+test_libamdhip64_la_LIBADD   = test/libmodel.la
+test_libamdhip64_la_SOURCES  = test/double/hip.cc
+
+consumer_fatbin    = test/vendor/consumer.fatbin
+consumer_hsaco     = test/vendor/consumer.hsaco
+vendor_hip_sources = test/vendor/hip.cc test/vendor/hip_library.c
+
+test_libvendor_hip_la_CPPFLAGS = $(AM_CPPFLAGS) $(HIP_CPPFLAGS) \
+    -DHAVE_KERNELS=$(have_rocm_kernels) -DCONSUMER_IMAGE='"$(consumer_hsaco)"'
+test_libvendor_hip_la_LDFLAGS  = $(double_ldflags) -Wl,-z,lazy
+test_libvendor_hip_la_SOURCES  = $(vendor_hip_sources) src/uct/rocm_copy/library.c
+
+on_nvidia_cppflags = $(AM_CPPFLAGS) $(HIP_NVIDIA_CPPFLAGS) -D_GNU_SOURCE \
+    -include $(srcdir)/test/hip_on_nvidia/missing.h
+
+test_libvendor_hip_on_nvidia_la_CPPFLAGS = $(on_nvidia_cppflags) \
+    -DHAVE_KERNELS=1 -DCONSUMER_IMAGE='"$(consumer_fatbin)"'
+test_libvendor_hip_on_nvidia_la_LDFLAGS  = $(double_ldflags) -Wl,-z,lazy
+test_libvendor_hip_on_nvidia_la_LIBADD   = $(HIP_NVIDIA_LIBS)
+test_libvendor_hip_on_nvidia_la_SOURCES  = $(vendor_hip_sources) test/hip_on_nvidia/library.c
+
+# The plugin again, with the ROCm engine's own source driving an NVIDIA GPU.
+test_hip_on_nvidia_libuct_replay_la_CFLAGS  = $(transport_cflags) $(on_nvidia_cppflags)
+test_hip_on_nvidia_libuct_replay_la_LDFLAGS = $(transport_ldflags) -rpath /nowhere
+test_hip_on_nvidia_libuct_replay_la_LIBADD  = src/libcore.la $(HIP_NVIDIA_LIBS)
+test_hip_on_nvidia_libuct_replay_la_SOURCES = $(rocm_sources) \
+    test/hip_on_nvidia/image.S \
+    test/hip_on_nvidia/library.c \
+    test/hip_on_nvidia/missing.h
+
+test/hip_on_nvidia/image.lo: $(cuda_image)
+
 check_PROGRAMS =
 
 if HAVE_GTEST
@@ -63,7 +121,7 @@ test_mpi_collectives_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 test_mpi_collectives_LDADD    = $(MPI_LIBS)
 test_mpi_collectives_SOURCES  = examples/replay.c test/mpi/collectives.c
 
-test_ucx_replay_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -DHAVE_CUDA_KERNELS=$(have_kernels)
+test_ucx_replay_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -DHAVE_KERNELS=$(have_kernels)
 # UBSan is for the code under test. In the suite's own it doubles the time to compile.
 test_ucx_replay_test_CXXFLAGS = $(AM_CXXFLAGS) -fno-sanitize=undefined
 test_ucx_replay_test_LDFLAGS  = $(AM_LDFLAGS) $(SANITIZER_FLAGS) -no-install
@@ -88,10 +146,11 @@ test_ucx_replay_test_SOURCES  = \
     test/gtest/sleeper.h \
     test/gtest/test_bad_input.cc \
     test/gtest/test_crowd.cc \
-    test/gtest/test_cuda.cc \
     test/gtest/test_faults.cc \
     test/gtest/test_flow.cc \
     test/gtest/test_footprint.cc \
+    test/gtest/test_guest.cc \
+    test/gtest/test_hip.cc \
     test/gtest/test_md.cc \
     test/gtest/test_messages.cc \
     test/gtest/test_order.cc \
@@ -114,15 +173,20 @@ test_ucx_replay_test_SOURCES  = \
     test/gtest/test_ucp_faults.cc \
     test/gtest/test_ucp_peer.cc \
     test/gtest/test_wire.cc \
-    test/gtest/ucp_fixture.h
+    test/gtest/ucp_fixture.h \
+    test/vendor/cuda.cc \
+    test/vendor/vendor.h
 
-consumer_image = test/gtest/consumer.fatbin
-
-$(consumer_image): test/gtest/consumer.cu Makefile
+$(consumer_fatbin): test/vendor/consumer.cu Makefile
 	$(make_fatbin)
 
-# By a pattern, as a rule for the object's own name would replace Automake's.
-$(filter %ring_consumer.$(OBJEXT),$(test_ucx_replay_test_OBJECTS)): $(consumer_image)
+$(consumer_hsaco): test/vendor/consumer.cu Makefile
+	$(make_hsaco)
+
+# By patterns, as a rule for an object's own name would replace Automake's.
+$(filter %-cuda.$(OBJEXT),$(test_ucx_replay_test_OBJECTS)): $(consumer_fatbin)
+$(filter %-hip.lo,$(test_libvendor_hip_on_nvidia_la_OBJECTS)): $(consumer_fatbin)
+$(filter %-hip.lo,$(test_libvendor_hip_la_OBJECTS)): $(consumer_hsaco)
 
 # In two steps, or both would build the library that the tests link, and at once.
 check-programs: all
@@ -139,12 +203,12 @@ check-local: check-programs
 
 .PHONY: check-programs
 
-CLEANFILES += test/cuda_header_check.o $(consumer_image)
+CLEANFILES += test/cuda_header_check.o $(consumer_fatbin) $(consumer_hsaco)
 EXTRA_DIST += \
     test/.clang-tidy \
     test/conftest.py \
     test/cuda_header_check.cc \
-    test/gtest/consumer.cu \
+    test/double/hip.map \
     test/run \
     test/stalled_fill.py \
     test/tally.sh \
@@ -157,6 +221,8 @@ EXTRA_DIST += \
     test/test_python_package.py \
     test/test_python_ring.py \
     test/test_ring.py \
+    test/test_rocm.py \
     test/test_selection.py \
     test/test_settings.py \
-    test/test_tools.py
+    test/test_tools.py \
+    test/vendor/consumer.cu

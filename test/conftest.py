@@ -73,7 +73,6 @@ def on_double(doubles):
     return {
         "LD_LIBRARY_PATH": f"{doubles}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":"),
         "UCX_MODULES": "^cuda",
-        "UCX_MEMTYPE_CACHE": "n",
     }
 
 

@@ -87,5 +87,5 @@ def test_bench_runs_two_processes(run):
 
 
 def test_bench_catches_a_wrong_byte(run, on_double):
-    variables = on_double | {"CUDA_DOUBLE_CORRUPTS": "1", "OMPI_MCA_accelerator": "null"}
+    variables = on_double | {"GPU_DOUBLE_CORRUPTS": "1", "OMPI_MCA_accelerator": "null"}
     assert "WRONG BYTES" in run(f"ucx_replay_bench {SMALL} xproc-shared", 1, **variables)

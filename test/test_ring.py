@@ -83,5 +83,5 @@ def test_bench_runs_the_ring_cases(run, on_double, uses_double):
 
 
 def test_bench_checks_what_is_appended(run, on_double):
-    output = run(f"ucx_replay_bench {SMALL} ring-append", 1, CUDA_DOUBLE_CORRUPTS="y", **on_double)
+    output = run(f"ucx_replay_bench {SMALL} ring-append", 1, GPU_DOUBLE_CORRUPTS="y", **on_double)
     assert "WRONG BYTES" in output

@@ -44,6 +44,7 @@ def test_manual_lists_each_with_its_default(run):
         ("DMA_THRESH", "4096", "4K"),
         ("KERNEL", "OFF", "n"),
         ("KERNEL", " Try", "try"),
+        ("ENGINE", " CUDA", "cuda"),
     ],
 )
 def test_case_and_spacing_do_not_matter(run, name, typed, meant):
@@ -78,6 +79,7 @@ def test_case_and_spacing_do_not_matter(run, name, typed, meant):
         ("KERNEL", "sometimes"),
         ("KERNEL_BLOCKS", "0"),
         ("ENABLE", "perhaps"),
+        ("ENGINE", "voodoo"),
     ],
 )
 def test_senseless_value_is_refused_by_name(run, name, value):

@@ -114,7 +114,7 @@ def test_bench_runs_part_of_the_sweep(run, names, expected):
 
 
 def test_bench_catches_a_wrong_byte(run, on_double):
-    output = run(f"ucx_replay_bench {SMALL} bulk-pinned", 1, CUDA_DOUBLE_CORRUPTS="1", **on_double)
+    output = run(f"ucx_replay_bench {SMALL} bulk-pinned", 1, GPU_DOUBLE_CORRUPTS="1", **on_double)
     assert "WRONG BYTES" in output
 
 

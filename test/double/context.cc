@@ -39,6 +39,7 @@ struct context_stack_t {
 
 static thread_local context_stack_t context_stack;
 static thread_local int capture_mode;
+thread_local bool is_within_a_call;
 
 driver_state &driver()
 {
@@ -50,6 +51,10 @@ driver_state &driver()
 
 int driver_state::inject(const char *function)
 {
+    if (is_within_a_call) {
+        return 0;
+    }
+
     if ((pid != 0) && (pid != getpid())) {
         return UCT_CUDA_ERROR_NOT_INITIALIZED;
     }
@@ -107,10 +112,11 @@ static void destroy_context(context *ctx)
     erase_owned(driver().events, ctx,
                 [](auto &object) { return object->owner; });
     erase_owned(driver().modules, ctx, [](context *owner) { return owner; });
-    ctx->id = 0;
+    ctx->id        = 0;
+    ctx->kept_byte = 0;
 }
 
-int cuda_double_fail(const char *function, unsigned nth, int is_sticky)
+int gpu_double_fail(const char *function, unsigned nth, int is_sticky)
 {
     const std::lock_guard<std::mutex> guard(driver().lock);
 
@@ -121,7 +127,7 @@ int cuda_double_fail(const char *function, unsigned nth, int is_sticky)
     return 0;
 }
 
-int cuda_double_heal()
+int gpu_double_heal()
 {
     const std::lock_guard<std::mutex> guard(driver().lock);
 
@@ -131,15 +137,20 @@ int cuda_double_heal()
     return driver().has_failed;
 }
 
-int cuda_double_count_objects()
+int gpu_double_count_objects()
 {
     const std::lock_guard<std::mutex> guard(driver().lock);
+    size_t count = driver().streams.size() + driver().events.size() +
+                   driver().modules.size() + driver().memories.size();
 
-    return int(driver().streams.size() + driver().events.size() +
-               driver().modules.size() + driver().memories.size());
+    for (const context &ctx : driver().primary) {
+        count -= driver().memories.count(ctx.kept_byte);
+    }
+
+    return int(count);
 }
 
-int cuda_double_take_violation(char *text, size_t max)
+int gpu_double_take_violation(char *text, size_t max)
 {
     const std::lock_guard<std::mutex> guard(driver().lock);
 

@@ -3,10 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/*
- * Driver calls that only tests make, and the controls of the driver double.
- * The double exports both sets, and a real driver only the first.
- */
+/* Calls of the CUDA driver that only tests make */
 
 #ifndef TEST_CUDA_TEST_API_H_
 #define TEST_CUDA_TEST_API_H_
@@ -48,29 +45,6 @@ struct cuda_vmm_access {
     _each(cuStreamBeginCapture_v2, void*, int) \
     _each(cuStreamEndCapture, void*, void**) \
     _each(cuGraphDestroy, void*)
-
-#define CUDA_DOUBLE_FUNCTIONS(_each) \
-    /* Fail the nth call from now, to one function or with NULL to any. */ \
-    /* A sticky failure breaks the device, as a fault in a kernel does. */ \
-    _each(cuda_double_fail, const char *function, unsigned nth, int is_sticky) \
-    /* Stop failing. Returns whether the failure came. */ \
-    _each(cuda_double_heal, void) \
-    _each(cuda_double_set_pace, int pace) \
-    /* The pages at this address were replaced, so pins of it are stale */ \
-    _each(cuda_double_remap, void *address, size_t length) \
-    /* Returns the number of streams, events, modules, pins and allocations */ \
-    _each(cuda_double_count_objects, void) \
-    /* Returns nonzero, with its text, if the driver was misused */ \
-    _each(cuda_double_take_violation, char *text, size_t max)
 /* clang-format on */
-
-enum cuda_double_pace {
-    /* A thread runs the streams, in random order */
-    CUDA_DOUBLE_FREE,
-    /* Nothing runs unless someone waits for it */
-    CUDA_DOUBLE_HELD,
-    /* Work runs when it is polled a second time, so that runs repeat exactly */
-    CUDA_DOUBLE_STEPPED
-};
 
 #endif

@@ -13,6 +13,7 @@
 #ifndef TEST_DOUBLE_H_
 #define TEST_DOUBLE_H_
 
+#include "controls.h"
 #include "cuda_test_api.h"
 
 #include <chrono>
@@ -28,10 +29,13 @@
 #define DOUBLE_DECLARE(_name, ...) \
     __attribute__((visibility("default"))) int _name(__VA_ARGS__);
 
+#define DOUBLE_DECLARE_CONTROL(_name, ...) \
+    DOUBLE_DECLARE(gpu_double_##_name, __VA_ARGS__)
+
 extern "C" {
 UCT_REPLAY_CU_FUNCTIONS(DOUBLE_DECLARE)
 CUDA_TEST_FUNCTIONS(DOUBLE_DECLARE)
-CUDA_DOUBLE_FUNCTIONS(DOUBLE_DECLARE)
+GPU_DOUBLE_CONTROLS(DOUBLE_DECLARE_CONTROL)
 }
 
 /* Opens a function that may be made to fail */
@@ -56,10 +60,13 @@ enum {
     ERROR_UNKNOWN         = 999
 };
 
+constexpr uint32_t FATBIN_MAGIC = 0xba55ed50;
+
 struct context {
     int ordinal        = 0;
     uint64_t id        = 0; /* zero once destroyed */
     unsigned num_holds = 0;
+    uint64_t kept_byte = 0; /* an allocation that is no leak */
 };
 
 enum class memory_kind {
@@ -79,6 +86,10 @@ struct memory {
     int ordinal;
     bool is_read_only = false;
     bool is_stale     = false;
+    bool is_disowned  = false;
+    uint32_t id       = ++last_id;
+
+    static inline uint32_t last_id;
 
     bool is_host() const
     {
@@ -122,7 +133,7 @@ struct driver_state {
     std::deque<std::string> violations;
 
     int pid  = 0; /* that initialized the driver */
-    int pace = CUDA_DOUBLE_FREE;
+    int pace = GPU_DOUBLE_FREE;
     std::string failing_function;
     unsigned calls_to_failure = 0;
     bool is_failure_sticky    = false;
@@ -136,6 +147,9 @@ struct driver_state {
 };
 
 driver_state &driver();
+
+/* Set by the HIP double, which has counted the call already */
+extern thread_local bool is_within_a_call;
 
 /* context.cc: the live context that is current, or null */
 context *current_context();

@@ -7,7 +7,7 @@
 
 #include "double.h"
 
-#include "uct/cuda_copy/kernel_row.h"
+#include "uct/gpu/kernel_row.h"
 
 #include <ucs/sys/preprocessor.h>
 
@@ -18,10 +18,8 @@ using lane_function = void (*)(const uct_replay_copy_t &, int, int);
 int cuModuleLoadData(void **handle, const void *image)
 {
     DOUBLE_CALL
-    const uint32_t fatbin_magic = 0xba55ed50;
-
     if ((current_context() == nullptr) ||
-        (memcmp(image, &fatbin_magic, sizeof(fatbin_magic)) != 0)) {
+        (memcmp(image, &FATBIN_MAGIC, sizeof(FATBIN_MAGIC)) != 0)) {
         return driver().violation(
                 "loaded what is no fatbin, or with no context");
     }

@@ -117,6 +117,10 @@ static int free_allocation(uint64_t address)
         return driver().violation("freed what is no allocation");
     }
 
+    for (context &ctx : driver().primary) {
+        ctx.kept_byte = (ctx.kept_byte == address) ? 0 : ctx.kept_byte;
+    }
+
     release(address);
     return 0;
 }
@@ -276,7 +280,7 @@ int cuMemHostUnregister(void *pointer)
     return outcome;
 }
 
-int cuda_double_remap(void *address, size_t length)
+int gpu_double_remap(void *address, size_t length)
 {
     const std::lock_guard<std::mutex> guard(driver().lock);
 
@@ -285,6 +289,14 @@ int cuda_double_remap(void *address, size_t length)
                           (uint64_t(address) < (start + entry.size));
     }
 
+    return 0;
+}
+
+int gpu_double_disown(void *address)
+{
+    const std::lock_guard<std::mutex> guard(driver().lock);
+
+    find_memory(uint64_t(address))->second.is_disowned = true;
     return 0;
 }
 

@@ -50,7 +50,7 @@ static void run_streams()
         }
         std::shuffle(order.begin(), order.end(), random);
 
-        if ((driver().pace == CUDA_DOUBLE_FREE) &&
+        if ((driver().pace == GPU_DOUBLE_FREE) &&
             std::any_of(order.begin(), order.end(),
                         [](stream *queue) { return run_task(*queue); })) {
             guard.unlock();
@@ -115,7 +115,7 @@ int enqueue(void *handle, task work)
 static int poll(stream *queue, const std::function<bool()> &is_done)
 {
     disturb_capture();
-    if (!is_done() && (driver().pace == CUDA_DOUBLE_STEPPED)) {
+    if (!is_done() && (driver().pace == GPU_DOUBLE_STEPPED)) {
         queue->was_polled = !queue->was_polled;
         while (!queue->was_polled && !is_done() && run_task(*queue)) {
         }
@@ -124,7 +124,7 @@ static int poll(stream *queue, const std::function<bool()> &is_done)
     return is_done() ? 0 : UCT_CUDA_ERROR_NOT_READY;
 }
 
-int cuda_double_set_pace(int pace)
+int gpu_double_set_pace(int pace)
 {
     const std::lock_guard<std::mutex> guard(driver().lock);
 
@@ -314,7 +314,7 @@ int cuMemcpyAsync(uint64_t dst, uint64_t src, size_t length, void *handle)
     const bool knows_src = (find_memory(src) != nullptr);
     /* Lets a test see that a checker would notice */
     const bool corrupts = knows_dst && !target->second.is_host() &&
-                          (getenv("CUDA_DOUBLE_CORRUPTS") != nullptr);
+                          (getenv("GPU_DOUBLE_CORRUPTS") != nullptr);
     const auto copy = [=] {
         if ((knows_dst && (to != find_backing(dst, length))) ||
             (knows_src && (from != find_backing(src, length)))) {

@@ -13,13 +13,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static constexpr size_t VMM_GRANULE = 2 * MIB;
-
-static size_t vmm_half(size_t size)
-{
-    return ((size / 2 / VMM_GRANULE) + 1) * VMM_GRANULE;
-}
-
 bytes random_bytes(size_t length)
 {
     static std::atomic<uint64_t> seed;
@@ -53,8 +46,6 @@ buffer::buffer(kind type, size_t size, bool is_modelled) :
     m_kind(type), m_size(size),
     m_context(is_mapped() ? nullptr : current_context())
 {
-    auto *address = reinterpret_cast<uint64_t *>(&m_data);
-
     switch (type) {
     case kind::HOST:
         m_data = static_cast<uint8_t *>(
@@ -71,24 +62,8 @@ buffer::buffer(kind type, size_t size, bool is_modelled) :
         break;
     case kind::FOREIGN:
         throw std::logic_error("a foreign buffer needs its address");
-    case kind::HOST_ALLOC:
-        CUDA_CHECK(cuda.cuMemHostAlloc(reinterpret_cast<void **>(&m_data), size,
-                                       0));
-        break;
-    case kind::DEVICE:
-        CUDA_CHECK(uct_replay_cu.cuMemAlloc_v2(address, size));
-        break;
-    case kind::MANAGED:
-        CUDA_CHECK(uct_replay_cu.cuMemAllocManaged(address, size,
-                                                   UCT_CU_MEM_ATTACH_GLOBAL));
-        break;
-    case kind::POOL:
-        with_stream([=](void *stream) {
-            CUDA_CHECK(cuda.cuMemAllocAsync(address, size, stream));
-        });
-        break;
-    case kind::VMM:
-        allocate_vmm();
+    default:
+        m_data = static_cast<uint8_t *>(gpu().allocate(type, size));
     }
 
     if (is_modelled) {
@@ -108,47 +83,21 @@ bool buffer::is_mapped() const
     return (m_kind == kind::HOST) || (m_kind == kind::SHARED);
 }
 
-void buffer::allocate_vmm()
-{
-    const size_t half = vmm_half(m_size);
-    cuda_vmm_properties properties;
-    cuda_vmm_access access;
-    uint64_t start;
-
-    CUDA_CHECK(uct_replay_cu.cuCtxGetDevice(&properties.ordinal));
-    CUDA_CHECK(cuda.cuMemAddressReserve(&start, 4 * half, 0, 0, 0));
-    for (const uint64_t address : {start, start + half}) {
-        uint64_t handle;
-        CUDA_CHECK(cuda.cuMemCreate(&handle, half, &properties, 0));
-        CUDA_CHECK(cuda.cuMemMap(address, half, 0, handle, 0));
-        CUDA_CHECK(cuda.cuMemRelease(handle));
-    }
-
-    access.ordinal = properties.ordinal;
-    CUDA_CHECK(cuda.cuMemSetAccess(start, 2 * half, &access, 1));
-    m_data = reinterpret_cast<uint8_t *>(start);
-}
-
 void buffer::release()
 {
     const scoped_context context(m_context);
 
     if (is_mapped()) {
         munmap(m_data, m_size);
-    } else if (m_kind == kind::HOST_ALLOC) {
-        EXPECT_EQ(0, cuda.cuMemFreeHost(m_data));
-    } else if (m_kind == kind::VMM) {
-        EXPECT_EQ(0, cuda.cuMemUnmap(address(), 2 * vmm_half(m_size)));
-        EXPECT_EQ(0, cuda.cuMemAddressFree(address(), 4 * vmm_half(m_size)));
     } else {
-        EXPECT_EQ(0, uct_replay_cu.cuMemFree_v2(address()));
+        gpu().release(m_kind, m_data, m_size);
     }
 }
 
 buffer::~buffer()
 {
     if (!m_is_gone) {
-        release();
+        clean_up([this] { release(); });
     }
 
     if (m_file >= 0) {

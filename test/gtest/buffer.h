@@ -8,6 +8,8 @@
 #ifndef TEST_BUFFER_H_
 #define TEST_BUFFER_H_
 
+#include "../vendor/vendor.h"
+
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -18,17 +20,6 @@ constexpr size_t KIB = 1024;
 constexpr size_t MIB = 1024 * KIB;
 
 using bytes = std::vector<uint8_t>;
-
-enum class kind {
-    HOST,       /* mapped, and so pageable until it is registered */
-    SHARED,     /* the same, of a file with no seal */
-    FOREIGN,    /* another process's: only an address and a model */
-    HOST_ALLOC, /* pinned by its owner */
-    DEVICE,
-    MANAGED,
-    POOL,
-    VMM /* two mappings at the start of a larger reservation */
-};
 
 bytes random_bytes(size_t length);
 
@@ -92,7 +83,6 @@ public:
     bytes model;
 
 private:
-    void allocate_vmm();
     void release();
     bool is_mapped() const;
 

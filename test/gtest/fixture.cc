@@ -29,14 +29,14 @@ static ucs_log_func_rc_t capture_log(const char *, unsigned, const char *,
     return UCS_LOG_FUNC_RC_STOP;
 }
 
-std::vector<engine> cuda_engines()
+std::vector<engine> gpu_engines()
 {
 #ifdef __SANITIZE_THREAD__
     /* It is slow, and switching the kernel off brings no other threads into
      * play */
-    const std::vector<engine> engines = {engine::CUDA};
+    const std::vector<engine> engines = {engine::GPU};
 #else
-    const std::vector<engine> engines = {engine::CUDA, engine::CUDA_DMA};
+    const std::vector<engine> engines = {engine::GPU, engine::GPU_DMA};
 #endif
 
     return has_gpu() ? engines : std::vector<engine>{};
@@ -44,18 +44,17 @@ std::vector<engine> cuda_engines()
 
 std::vector<engine> kernel_engines()
 {
-    return has_gpu() ? std::vector<engine>{engine::CUDA} :
-                       std::vector<engine>{};
+    return has_gpu() ? std::vector<engine>{engine::GPU} : std::vector<engine>{};
 }
 
 std::vector<engine> double_engines()
 {
-    return has_double() ? cuda_engines() : std::vector<engine>{};
+    return has_double() ? gpu_engines() : std::vector<engine>{};
 }
 
 std::vector<engine> all_engines()
 {
-    std::vector<engine> engines = cuda_engines();
+    std::vector<engine> engines = gpu_engines();
 
     engines.insert(engines.begin(), engine::HOST);
     return engines;
@@ -63,27 +62,29 @@ std::vector<engine> all_engines()
 
 std::vector<engine> main_engines()
 {
-    return has_gpu() ? std::vector<engine>{engine::HOST, engine::CUDA} :
+    return has_gpu() ? std::vector<engine>{engine::HOST, engine::GPU} :
                        all_engines();
 }
 
 std::string engine_name(const ::testing::TestParamInfo<engine> &info)
 {
-    return (info.param == engine::HOST) ? "host" :
-           (info.param == engine::CUDA) ? "cuda" :
-                                          "cuda_dma";
+    return (info.param == engine::HOST) ?
+                   "host" :
+                   gpu().name + std::string((info.param == engine::GPU) ?
+                                                    "" :
+                                                    "_dma");
 }
 
 void engine_test::SetUp()
 {
     ucs_log_push_handler(capture_log);
     if (has_gpu()) {
-        m_context = is_gpu() ? primary_context(0) : nullptr;
-        CUDA_CHECK(cuda.cuCtxSetCurrent(m_context));
+        m_context = is_gpu() ? gpu().primary_context(0) : nullptr;
+        gpu().set_context(m_context);
     }
 
     if (has_double()) {
-        m_num_objects = cuda.cuda_double_count_objects();
+        m_num_objects = the_double.count_objects();
     }
 
     open();
@@ -94,17 +95,16 @@ void engine_test::TearDown()
     char violation[256];
 
     if (has_double()) {
-        cuda.cuda_double_heal();
-        cuda.cuda_double_set_pace(CUDA_DOUBLE_FREE);
+        the_double.heal();
+        the_double.set_pace(GPU_DOUBLE_FREE);
     }
 
     clear();
     EXPECT_EQ(m_context, current_context());
     if (has_double()) {
-        EXPECT_FALSE(
-                cuda.cuda_double_take_violation(violation, sizeof(violation)))
+        EXPECT_FALSE(the_double.take_violation(violation, sizeof(violation)))
                 << violation;
-        EXPECT_EQ(m_num_objects, cuda.cuda_double_count_objects())
+        EXPECT_EQ(m_num_objects, the_double.count_objects())
                 << "leaked in the driver";
     }
 
@@ -119,7 +119,7 @@ bool engine_test::is_gpu()
 
 bool engine_test::has_kernel()
 {
-    return (GetParam() == engine::CUDA) && HAVE_CUDA_KERNELS;
+    return (GetParam() == engine::GPU) && gpu().has_kernels;
 }
 
 kind engine_test::target_kind()
@@ -129,9 +129,9 @@ kind engine_test::target_kind()
 
 settings engine_test::engine_settings(settings config)
 {
-    config.emplace("KERNEL", has_kernel()                 ? "y" :
-                             (GetParam() == engine::CUDA) ? "try" :
-                                                            "n");
+    config.emplace("KERNEL", has_kernel()                ? "y" :
+                             (GetParam() == engine::GPU) ? "try" :
+                                                           "n");
     config.emplace("COPY_THREADS", "2");
     return config;
 }
@@ -215,4 +215,9 @@ void engine_test::expect_log(const std::string &text)
 
     EXPECT_NE(std::string::npos, log.find(text))
             << "'" << text << "' is not in: " << log;
+}
+
+void engine_test::expect_failed(const std::string &call)
+{
+    expect_log(call + " failed");
 }

@@ -25,14 +25,14 @@ constexpr bool IS_SANITIZED = false;
 
 enum class engine {
     HOST,
-    CUDA,
-    CUDA_DMA /* with the kernel switched off */
+    GPU,
+    GPU_DMA /* with the kernel switched off */
 };
 
 std::vector<engine> all_engines();
 /* For tests that are slow to start, and in which the kernel plays no part */
 std::vector<engine> main_engines();
-std::vector<engine> cuda_engines();
+std::vector<engine> gpu_engines();
 std::vector<engine> kernel_engines();
 std::vector<engine> double_engines();
 std::string engine_name(const ::testing::TestParamInfo<engine> &info);
@@ -77,6 +77,7 @@ protected:
 
     static std::string take_log();
     static void expect_log(const std::string &text);
+    static void expect_failed(const std::string &call);
 
     std::unique_ptr<entity> e;
 

@@ -5,117 +5,104 @@
 
 #include "gpu.h"
 
+#include <gtest/gtest.h>
+
 #include <dlfcn.h>
-#include <stdexcept>
-#include <string>
 
-#define LOAD_FUNCTION(_name, ...) \
-    cuda._name = reinterpret_cast<decltype(cuda._name)>(dlsym(library, #_name));
+#define LOAD_CONTROL(_name, ...) \
+    the_double._name = reinterpret_cast<decltype(the_double._name)>( \
+            dlsym(opened->library, "gpu_double_" #_name));
 
-cuda_test_api cuda;
+double_controls the_double;
 
-void cuda_check(int result, const char *call)
+static vendor *open_vendor()
 {
-    if (result != UCT_CUDA_SUCCESS) {
-        throw std::runtime_error(std::string(call) + ": " +
-                                 uct_replay_cu_error_name(result));
+    const char *path = getenv("UCX_REPLAY_TEST_HIP");
+
+    if (path == nullptr) {
+        return open_cuda();
     }
+
+    void *module = dlopen(path, RTLD_LAZY);
+    if (module == nullptr) {
+        throw std::runtime_error(dlerror());
+    }
+
+    return reinterpret_cast<decltype(&open_hip)>(dlsym(module, "open_hip"))();
 }
 
-static bool load()
+static vendor *find_vendor()
 {
-    if (uct_replay_cu_load() != nullptr) {
-        return false;
-    }
+    static vendor *const found = [] {
+        vendor *opened = open_vendor();
 
-    void *library = dlopen("libcuda.so.1", RTLD_NOW);
-    CUDA_TEST_FUNCTIONS(LOAD_FUNCTION)
-    CUDA_DOUBLE_FUNCTIONS(LOAD_FUNCTION)
-    return true;
+        if (opened != nullptr) {
+            GPU_DOUBLE_CONTROLS(LOAD_CONTROL)
+        }
+
+        return opened;
+    }();
+
+    return found;
 }
 
 bool has_gpu()
 {
-    static const bool is_loaded = load();
-
-    return is_loaded;
+    return find_vendor() != nullptr;
 }
 
 bool has_double()
 {
-    return has_gpu() && (cuda.cuda_double_fail != nullptr);
+    return has_gpu() && (the_double.fail != nullptr);
+}
+
+vendor &gpu()
+{
+    if (!has_gpu()) {
+        throw std::logic_error("there is no GPU");
+    }
+
+    return *find_vendor();
 }
 
 void *current_context()
 {
-    void *context = nullptr;
-
-    if (has_gpu()) {
-        CUDA_CHECK(uct_replay_cu.cuCtxGetCurrent(&context));
-    }
-
-    return context;
-}
-
-/* Never released, as starting a real context takes long */
-void *primary_context(int ordinal)
-{
-    void *context;
-
-    CUDA_CHECK(uct_replay_cu.cuDevicePrimaryCtxRetain(&context, ordinal));
-    return context;
-}
-
-bool has_primary_context(int ordinal)
-{
-    unsigned flags;
-    int is_active;
-
-    CUDA_CHECK(uct_replay_cu.cuDevicePrimaryCtxGetState(ordinal, &flags,
-                                                        &is_active));
-    return is_active != 0;
-}
-
-bool is_pinned(const void *address)
-{
-    int attribute = UCT_CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-    unsigned type = 0;
-    void *value   = &type;
-
-    CUDA_CHECK(uct_replay_cu.cuPointerGetAttributes(1, &attribute, &value,
-                                                    uint64_t(address)));
-    return type == UCT_CU_MEMORYTYPE_HOST;
+    return has_gpu() ? gpu().current_context() : nullptr;
 }
 
 void with_stream(const std::function<void(void *)> &work)
 {
-    void *stream;
+    void *stream = gpu().create_stream();
 
-    CUDA_CHECK(uct_replay_cu.cuStreamCreateWithPriority(
-            &stream, UCT_CU_STREAM_NON_BLOCKING, 0));
     work(stream);
-    CUDA_CHECK(uct_replay_cu.cuStreamSynchronize(stream));
-    CUDA_CHECK(uct_replay_cu.cuStreamDestroy_v2(stream));
+    gpu().destroy_stream(stream);
 }
 
 void gpu_copy(void *dst, const void *src, size_t length)
 {
-    with_stream([=](void *stream) {
-        CUDA_CHECK(uct_replay_cu.cuMemcpyAsync(uint64_t(dst), uint64_t(src),
-                                               length, stream));
-    });
+    with_stream([=](void *stream) { gpu().copy(dst, src, length, stream); });
+}
+
+void clean_up(const std::function<void()> &work)
+{
+    try {
+        work();
+    } catch (const std::exception &error) {
+        ADD_FAILURE() << error.what();
+    }
 }
 
 scoped_context::scoped_context(void *context) : m_context(context)
 {
     if (m_context != nullptr) {
-        CUDA_CHECK(uct_replay_cu.cuCtxPushCurrent_v2(m_context));
+        m_previous = gpu().current_context();
+        gpu().set_context(m_context);
     }
 }
 
 scoped_context::~scoped_context()
 {
     if (m_context != nullptr) {
-        uct_replay_cu.cuCtxPopCurrent_v2(&m_context);
+        clean_up([this] { gpu().set_context(m_previous); });
     }
 }

@@ -3,32 +3,33 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The tests' own access to CUDA, be it a real driver or the double */
+/*
+ * The GPU that this run tests: CUDA's, or HIP's if UCX_REPLAY_TEST_HIP names
+ * the module for that.
+ */
 
 #ifndef TEST_GPU_H_
 #define TEST_GPU_H_
 
-#include "../double/cuda_test_api.h"
+#include "../double/controls.h"
+#include "../vendor/vendor.h"
 
 #include <functional>
 
-struct cuda_test_api {
-    CUDA_TEST_FUNCTIONS(UCT_REPLAY_CU_POINTER)
-    CUDA_DOUBLE_FUNCTIONS(UCT_REPLAY_CU_POINTER)
+#define GPU_DOUBLE_POINTER(_name, ...) int (*_name)(__VA_ARGS__);
+
+struct double_controls {
+    GPU_DOUBLE_CONTROLS(GPU_DOUBLE_POINTER)
 };
 
-extern cuda_test_api cuda;
-
-void cuda_check(int result, const char *call);
-
-#define CUDA_CHECK(_call) cuda_check(_call, #_call)
+extern double_controls the_double;
 
 bool has_gpu();
 bool has_double();
+vendor &gpu();
+
+/* Null with no GPU, too */
 void *current_context();
-void *primary_context(int ordinal);
-bool has_primary_context(int ordinal);
-bool is_pinned(const void *address);
 
 /* Waits for the copy, in the current context */
 void gpu_copy(void *dst, const void *src, size_t length);
@@ -36,6 +37,10 @@ void gpu_copy(void *dst, const void *src, size_t length);
 /* Runs work on a stream of its own, and waits for it */
 void with_stream(const std::function<void(void *)> &work);
 
+/* For a destructor: reports a failure, and does not throw it */
+void clean_up(const std::function<void()> &work);
+
+/* Null leaves the current one */
 class scoped_context {
 public:
     explicit scoped_context(void *context);
@@ -44,6 +49,7 @@ public:
 
 private:
     void *m_context;
+    void *m_previous = nullptr;
 };
 
 #endif

@@ -14,14 +14,13 @@ int main(int argc, char **argv)
     /* UCX has loaded by now, so this is the name that it knows */
     setenv("UCX_TLS", "replay_co", 1);
 
-    /* Neither CUDA nor the copy threads survive a bare fork, so a death test
-     * runs this program again, by the path in argv[0] */
+    /* Neither a driver nor the copy threads survive a bare fork, so a death
+     * test runs this program again, by the path in argv[0] */
     GTEST_FLAG_SET(death_test_style, "threadsafe");
     std::string self = std::filesystem::read_symlink("/proc/self/exe");
     argv[0]          = self.data();
     ::testing::InitGoogleTest(&argc, argv);
-    printf("CUDA driver: %s\n", has_double() ? "the double" :
-                                has_gpu()    ? "real" :
-                                               "none");
+    printf("GPU: %s%s\n", has_gpu() ? gpu().name : "none",
+           has_double() ? ", the double" : "");
     return RUN_ALL_TESTS();
 }

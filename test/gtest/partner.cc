@@ -37,14 +37,15 @@ partner::partner(child_has what) :
 {
     std::string self   = std::filesystem::read_symlink("/proc/self/exe"),
                 filter = filter_for(what);
-    std::string mark = CHILD_VARIABLE "=1", no_driver = "CUDA_VISIBLE_DEVICES=";
+    std::string mark = CHILD_VARIABLE "=1", no_cuda = "CUDA_VISIBLE_DEVICES=",
+                no_hip            = "HIP_VISIBLE_DEVICES=-1";
     char *const arguments[]       = {self.data(), filter.data(), nullptr};
     std::vector<char *> variables = {mark.data()};
     posix_spawn_file_actions_t actions;
     int ends[2];
 
     if (what == child_has::NO_DRIVER) {
-        variables.push_back(no_driver.data());
+        variables.insert(variables.end(), {no_cuda.data(), no_hip.data()});
     }
     for (char **variable = environ; *variable != nullptr; ++variable) {
         variables.push_back(*variable);

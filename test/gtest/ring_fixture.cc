@@ -10,10 +10,9 @@
 user_stream::user_stream()
 {
     if (current_context() != nullptr) {
-        CUDA_CHECK(uct_replay_cu.cuStreamCreateWithPriority(
-                &handle, UCT_CU_STREAM_NON_BLOCKING, 0));
-        CUDA_CHECK(cuda.cuMemHostAlloc(reinterpret_cast<void **>(&m_word),
-                                       sizeof(*m_word), 0));
+        handle = gpu().create_stream();
+        m_word = static_cast<uint32_t *>(
+                gpu().allocate(kind::HOST_ALLOC, sizeof(*m_word)));
         *m_word = 0;
     }
 }
@@ -22,23 +21,23 @@ user_stream::~user_stream()
 {
     if (m_word != nullptr) {
         resume();
-        uct_replay_cu.cuStreamSynchronize(handle);
-        uct_replay_cu.cuStreamDestroy_v2(handle);
-        cuda.cuMemFreeHost(m_word);
+        clean_up([this] {
+            gpu().destroy_stream(handle);
+            gpu().release(kind::HOST_ALLOC, m_word, sizeof(*m_word));
+        });
     }
 }
 
 void user_stream::pause()
 {
-    CUDA_CHECK(cuda.cuStreamWaitValue32_v2(handle, uint64_t(m_word),
-                                           ++m_num_pauses, 0));
+    gpu().hold(handle, m_word, ++m_num_pauses);
 }
 
 void user_stream::resume()
 {
     __atomic_store_n(m_word, m_num_pauses, __ATOMIC_RELEASE);
     if (has_double()) {
-        cuda.cuda_double_set_pace(CUDA_DOUBLE_FREE);
+        the_double.set_pace(GPU_DOUBLE_FREE);
     }
 }
 
@@ -48,21 +47,20 @@ void user_stream::copy(const buffer &dst, const buffer &src,
     if (m_word == nullptr) {
         memcpy(dst.at(), src.at(), length);
     } else {
-        CUDA_CHECK(uct_replay_cu.cuMemcpyAsync(dst.address(), src.address(),
-                                               length, handle));
+        gpu().copy(dst.at(), src.at(), length, handle);
     }
 }
 
 void user_stream::finish() const
 {
     if (m_word != nullptr) {
-        CUDA_CHECK(uct_replay_cu.cuStreamSynchronize(handle));
+        gpu().finish(handle);
     }
 }
 
 bool user_stream::is_idle() const
 {
-    return uct_replay_cu.cuStreamQuery(handle) == UCT_CUDA_SUCCESS;
+    return gpu().is_idle(handle);
 }
 
 void table::expect_append(const bytes &rows)

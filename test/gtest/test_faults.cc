@@ -17,7 +17,7 @@ protected:
 
     static void fail(const char *function, unsigned nth = 1)
     {
-        cuda.cuda_double_fail(function, nth, false);
+        the_double.fail(function, nth, false);
     }
 
     /* Takes every path with one call failing. Returns whether it came. */
@@ -29,12 +29,13 @@ protected:
         open({{"COPY_THREADS", "0"},
               {"STAGING_SIZE", "1M"},
               {"STAGING_THRESH", "1K"},
-              {"KERNEL", (GetParam() == engine::CUDA) ? "try" : "n"}});
+              {"KERNEL", (GetParam() == engine::GPU) ? "try" : "n"}});
         place table = pageable(BULK), source = unregistered(kind::POOL, BULK);
         const place cold = pageable(BULK);
         std::deque<attempt> attempts;
-        for (const kind type : {kind::DEVICE, kind::DEVICE, kind::VMM,
-                                kind::HOST, kind::DEVICE}) {
+        for (const kind type :
+             {kind::DEVICE, kind::DEVICE, gpu().device_kinds.back(), kind::HOST,
+              kind::DEVICE}) {
             attempts.emplace_back().dst = unregistered(type, BULK);
         }
         const auto scatter = [&](attempt &op, const place &src) {
@@ -43,8 +44,8 @@ protected:
                                    &op.comp);
         };
 
-        CUDA_CHECK(cuda.cuCtxSetCurrent(nullptr));
-        cuda.cuda_double_fail(nullptr, nth, is_sticky);
+        gpu().set_context(nullptr);
+        the_double.fail(nullptr, nth, is_sticky);
         bool has_error = e->try_register(table.pointer(), BULK, table.keys) !=
                          UCS_OK;
         has_error |= e->try_register(source.pointer(), BULK, source.keys) !=
@@ -62,9 +63,9 @@ protected:
 
         const ucs_status_t flushed = e->flush();
         e.reset();
-        const bool has_failed = cuda.cuda_double_heal();
+        const bool has_failed = the_double.heal();
         EXPECT_EQ(nullptr, current_context());
-        CUDA_CHECK(cuda.cuCtxSetCurrent(primary_context(0)));
+        gpu().set_context(gpu().primary_context(0));
 
         has_error |= check(attempts, flushed);
         EXPECT_TRUE(has_failed || !has_error);
@@ -98,10 +99,10 @@ protected:
         unsigned nth = 1;
         char violation[256];
 
-        cuda.cuda_double_set_pace(CUDA_DOUBLE_STEPPED);
+        the_double.set_pace(GPU_DOUBLE_STEPPED);
         while (run_with_failure(nth, is_sticky)) {
-            ASSERT_FALSE(cuda.cuda_double_take_violation(violation,
-                                                         sizeof(violation)))
+            ASSERT_FALSE(
+                    the_double.take_violation(violation, sizeof(violation)))
                     << violation << " after call " << nth << " failed";
             ASSERT_FALSE(HasFailure()) << "after call " << nth << " failed";
             ++nth;
@@ -126,10 +127,10 @@ TEST_P(faults, failed_event_creation_fails_one_operation)
     const place remote = target(64), local = pinned(64);
     completion failed, next;
 
-    fail("cuEventCreate");
+    fail(gpu().calls.event_create);
     UCS_CHECK(e->put(remote, local, 64, &failed));
     EXPECT_EQ(UCS_ERR_IO_ERROR, e->wait(failed));
-    expect_log("cuEventCreate failed");
+    expect_failed(gpu().calls.event_create);
 
     UCS_CHECK(e->put(remote, local, 64, &next));
     EXPECT_OK(e->wait(next));
@@ -142,11 +143,11 @@ TEST_P(faults, failed_copy_with_no_key_reaches_the_error_handler_once)
     const place remote = unregistered(kind::DEVICE, 64), local = pinned(64);
     completion failed;
 
-    fail("cuMemcpyAsync");
+    fail(gpu().calls.copy);
     UCS_CHECK(e->put(remote, local, 64, &failed));
     EXPECT_EQ(UCS_ERR_IO_ERROR, e->wait(failed));
     EXPECT_EQ(UCS_ERR_IO_ERROR, e->flush());
-    expect_log("cuMemcpyAsync failed");
+    expect_failed(gpu().calls.copy);
 
     UCS_CHECK(e->put(remote, local, 64));
     finish();
@@ -158,12 +159,12 @@ TEST_P(faults, failure_with_no_completion_reaches_the_next_flush_once)
     const place remote = target(64), local = pinned(64);
 
     for (const bool is_iface : {false, true}) {
-        fail("cuMemcpyAsync");
+        fail(gpu().calls.copy);
         UCS_CHECK(e->put(remote, local, 64));
         e->progress();
         EXPECT_EQ(UCS_ERR_IO_ERROR, e->poll_flush(is_iface));
         EXPECT_OK(e->poll_flush(is_iface));
-        expect_log("cuMemcpyAsync failed");
+        expect_failed(gpu().calls.copy);
     }
 }
 
@@ -173,16 +174,16 @@ TEST_P(faults, nothing_behind_a_fence_vouches_for_a_failed_put)
     const bytes unset = flag.memory->model;
     completion comp;
 
-    cuda.cuda_double_set_pace(CUDA_DOUBLE_HELD);
+    the_double.set_pace(GPU_DOUBLE_HELD);
     UCS_CHECK(e->put(data, local, 64));
     EXPECT_OK(uct_ep_fence(e->ep, 0));
     UCS_CHECK(e->put(flag, local, 8, &comp));
-    fail("cuStreamQuery");
+    fail(gpu().calls.stream_query);
     EXPECT_EQ(UCS_ERR_IO_ERROR, e->wait(comp));
     EXPECT_EQ(UCS_ERR_IO_ERROR, send_number(e->ep, 0));
     EXPECT_EQ(UCS_ERR_IO_ERROR, e->put_short(flag, local, 8));
     EXPECT_BYTES(unset, flag.memory->read());
-    expect_log("cuStreamQuery failed");
+    expect_failed(gpu().calls.stream_query);
 
     EXPECT_EQ(UCS_ERR_IO_ERROR, e->flush());
     EXPECT_OK(send_number(e->ep, 0));
@@ -192,7 +193,7 @@ TEST_P(faults, kernel_that_cannot_load_leaves_dma_unless_it_is_required)
 {
     const auto put_rows = [&] {
         const place remote = target(KIB), local = pinned(KIB);
-        fail("cuModuleLoadData");
+        fail(gpu().calls.module_load);
         return e->put_sgl({remote, remote + 100, remote + 200, remote + 300},
                           {local, local, local, local}, {50, 50, 50, 50});
     };
@@ -213,7 +214,7 @@ TEST_P(faults, staging_ring_that_cannot_be_pinned_still_copies)
 
     UCS_CHECK(e->put(remote, local, 1));
     finish();
-    fail("cuMemHostRegister_v2");
+    fail(gpu().calls.pin);
     for (size_t at = 0; at < MIB; at += 4 * KIB) {
         UCS_CHECK(e->put(remote + at, local + at, 3 * KIB));
     }

@@ -15,8 +15,7 @@ protected:
             return {UCS_MEMORY_TYPE_HOST};
         }
 
-        return {UCS_MEMORY_TYPE_HOST, UCS_MEMORY_TYPE_CUDA,
-                UCS_MEMORY_TYPE_CUDA_MANAGED};
+        return {UCS_MEMORY_TYPE_HOST, gpu().plain_type, gpu().managed_type};
     }
 
     ucs_memory_type_t detect(const void *address)
@@ -56,7 +55,7 @@ TEST_P(md, allocates_detects_and_copies_each_type)
         src.memory->refill();
         ASSERT_EQ(UCS_OK, e->allocate(type, MIB, memory));
         EXPECT_EQ(type, detect(memory.address));
-        EXPECT_TRUE(!is_gpu() || (is_pinned(memory.address) ==
+        EXPECT_TRUE(!is_gpu() || (gpu().is_pinned(memory.address) ==
                                   (type == UCS_MEMORY_TYPE_HOST)));
 
         const auto address = uint64_t(memory.address);
@@ -74,8 +73,7 @@ TEST_P(md, allocation_that_is_too_large_fails_cleanly)
     uct_allocated_memory_t memory;
 
     EXPECT_EQ(UCS_ERR_NO_MEMORY,
-              e->allocate(is_gpu() ? UCS_MEMORY_TYPE_CUDA :
-                                     UCS_MEMORY_TYPE_HOST,
+              e->allocate(is_gpu() ? gpu().plain_type : UCS_MEMORY_TYPE_HOST,
                           size_t(1) << (is_gpu() ? 42 : 60), memory));
     expect_log("failed");
 }
@@ -83,7 +81,8 @@ TEST_P(md, allocation_that_is_too_large_fails_cleanly)
 TEST_P(md, bandwidth_setting_is_what_estimates_use)
 {
     const ucs_memory_type_t host   = UCS_MEMORY_TYPE_HOST,
-                            device = UCS_MEMORY_TYPE_CUDA;
+                            device = is_gpu() ? gpu().plain_type :
+                                                UCS_MEMORY_TYPE_CUDA;
     double bandwidth;
 
     open({{"BW", "1MBs, h2d:2MBs, d2h:3MBs, d2d:4MBs"}});

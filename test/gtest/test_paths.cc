@@ -98,4 +98,4 @@ TEST_P(gpu_paths, only_large_pageable_copies_are_staged)
     EXPECT_EQ(4 * MIB, e->counter("staged_bytes"));
 }
 
-ENGINE_SUITE(gpu_paths, cuda_engines);
+ENGINE_SUITE(gpu_paths, gpu_engines);

@@ -231,10 +231,10 @@ TEST_P(peer_driver, error_in_the_owner_reaches_the_sender)
             [this] {
                 meet();
                 offer(target(MIB));
-                cuda.cuda_double_fail("cuMemcpyAsync", 1, false);
+                the_double.fail(gpu().calls.copy, 1, false);
                 sync();
                 sync();
-                expect_log("cuMemcpyAsync");
+                expect_log(gpu().calls.copy);
             },
             [this] {
                 const place local = pageable(MIB);

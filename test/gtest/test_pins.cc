@@ -33,7 +33,7 @@ protected:
 
     bool is_pinned_at(size_t offset) const
     {
-        return is_pinned(host.memory->at(offset));
+        return gpu().is_pinned(host.memory->at(offset));
     }
 
     /* Both ways, in one piece and in rows that straddle whatever edges there
@@ -62,7 +62,7 @@ protected:
                   mmap(address, end - begin, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
         if (has_double()) {
-            cuda.cuda_double_remap(address, end - begin);
+            the_double.remap(address, end - begin);
         }
     }
 
@@ -162,8 +162,7 @@ TEST_P(pins, pin_of_the_program_is_used_and_never_removed)
                                      {0, 7777},
                                      {500001, 500100},
                                      {SIZE - 7777, SIZE}}) {
-        CUDA_CHECK(uct_replay_cu.cuMemHostRegister_v2(host.memory->at(begin),
-                                                      end - begin, 0));
+        gpu().pin(host.memory->at(begin), end - begin);
         const registration keys = register_part(0, SIZE);
 
         EXPECT_TRUE(is_pinned_at(0) && is_pinned_at(400000) &&
@@ -172,28 +171,25 @@ TEST_P(pins, pin_of_the_program_is_used_and_never_removed)
         EXPECT_OK(e->deregister(keys));
         EXPECT_EQ((end - begin) == SIZE, is_pinned_at(400000));
         copy_every_way();
-        CUDA_CHECK(uct_replay_cu.cuMemHostUnregister(host.memory->at(begin)));
+        gpu().unpin(host.memory->at(begin));
     }
 }
 
 TEST_P(pins, program_may_remove_its_own_pin_under_a_registration)
 {
-    CUDA_CHECK(uct_replay_cu.cuMemHostRegister_v2(host.pointer(), SIZE, 0));
+    gpu().pin(host.pointer(), SIZE);
     host.keys = register_part(0, SIZE);
     copy_every_way();
-    CUDA_CHECK(uct_replay_cu.cuMemHostUnregister(host.pointer()));
+    gpu().unpin(host.pointer());
     copy_every_way();
 }
 
 TEST_P(pins, read_only_pin_is_not_written_by_the_device)
 {
-    constexpr unsigned READ_ONLY = 8;
-
-    SKIP_UNLESS(uct_replay_cu.cuMemHostRegister_v2(host.pointer(), SIZE,
-                                                   READ_ONLY) == 0,
+    SKIP_UNLESS(gpu().try_pin_read_only(host.pointer(), SIZE),
                 "this GPU has no read-only pins");
     copy_every_way();
-    CUDA_CHECK(uct_replay_cu.cuMemHostUnregister(host.pointer()));
+    gpu().unpin(host.pointer());
 }
 
 TEST_P(pins, address_reused_after_deregistration)
@@ -228,7 +224,7 @@ TEST_P(pins, deregistering_under_rows_in_flight_loses_none)
     const registration keys = register_part(0, SIZE);
 
     if (has_double()) {
-        cuda.cuda_double_set_pace(CUDA_DOUBLE_HELD);
+        the_double.set_pace(GPU_DOUBLE_HELD);
     }
 
     for (size_t at = 0; at < (SIZE - 1000); at += 1000) {
@@ -240,7 +236,7 @@ TEST_P(pins, deregistering_under_rows_in_flight_loses_none)
 
     EXPECT_OK(e->deregister(keys));
     if (has_double()) {
-        cuda.cuda_double_set_pace(CUDA_DOUBLE_FREE);
+        the_double.set_pace(GPU_DOUBLE_FREE);
     }
     finish();
 }
@@ -298,4 +294,4 @@ TEST_P(pins, closing_the_memory_domain_unpins_what_was_left)
     EXPECT_FALSE(is_pinned_at(0));
 }
 
-ENGINE_SUITE(pins, cuda_engines);
+ENGINE_SUITE(pins, gpu_engines);

@@ -146,8 +146,10 @@ protected:
         e->register_range(memories.back().memory->at(300001), 500000);
         e->register_range(memories.back().memory->at(800001), 400000);
         if (is_gpu()) {
-            memories.push_back(registered(
-                    pick<kind>({kind::MANAGED, kind::POOL, kind::VMM}), SIZE));
+            memories.push_back(
+                    registered(pick<kind>({kind::MANAGED, kind::POOL,
+                                           gpu().device_kinds.back()}),
+                               SIZE));
         }
 
         return memories;

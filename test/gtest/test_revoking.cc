@@ -135,7 +135,7 @@ TEST_P(revoking_held, waits_for_the_get_of_a_peer_that_has_died)
                 meet();
                 offer(source);
                 sync();
-                cuda.cuda_double_set_pace(CUDA_DOUBLE_HELD);
+                the_double.set_pace(GPU_DOUBLE_HELD);
                 other->tell(bytes());
                 other->hear([] {});
 
@@ -147,7 +147,7 @@ TEST_P(revoking_held, waits_for_the_get_of_a_peer_that_has_died)
                     std::thread releaser([&] {
                         usleep(50000);
                         is_released = true;
-                        cuda.cuda_double_set_pace(CUDA_DOUBLE_FREE);
+                        the_double.set_pace(GPU_DOUBLE_FREE);
                     });
                     EXPECT_OK(e->deregister(source.keys));
                     EXPECT_TRUE(is_released);

@@ -19,8 +19,9 @@ TEST_P(ring_slots, take_a_batch_from_any_memory)
     std::vector<kind> kinds = {kind::HOST, kind::SHARED};
 
     if (is_gpu()) {
-        kinds.insert(kinds.end(), {kind::HOST_ALLOC, kind::DEVICE,
-                                   kind::MANAGED, kind::POOL, kind::VMM});
+        kinds.push_back(kind::HOST_ALLOC);
+        kinds.insert(kinds.end(), gpu().device_kinds.begin(),
+                     gpu().device_kinds.end());
     }
 
     create(1, (3 * MIB) + 1);
@@ -221,11 +222,11 @@ TEST_P(ring_host, memory_is_pinned_until_it_is_released)
     const table removed    = add_table(kind::HOST, 100, 100);
     const table rows       = add_table(kind::HOST, 100, 100);
     const auto pins        = [&] {
-        return std::vector<bool>{is_pinned(released.at()),
-                                 is_pinned(removed.memory->at()),
-                                 is_pinned(kept.at()),
-                                 is_pinned(rows.memory->at()),
-                                 is_pinned(theirs.at())};
+        return std::vector<bool>{gpu().is_pinned(released.at()),
+                                 gpu().is_pinned(removed.memory->at()),
+                                 gpu().is_pinned(kept.at()),
+                                 gpu().is_pinned(rows.memory->at()),
+                                 gpu().is_pinned(theirs.at())};
     };
 
     EXPECT_EQ(std::vector<bool>(5, true), pins());
@@ -284,11 +285,10 @@ protected:
     static std::string uuid(int ordinal, const char *format)
     {
         std::string text;
-        uint8_t raw[16];
+        const auto raw = gpu().uuid(ordinal);
         char pair[3];
 
-        CUDA_CHECK(uct_replay_cu.cuDeviceGetUuid_v2(raw, ordinal));
-        for (size_t i = 0; i < sizeof(raw); ++i) {
+        for (size_t i = 0; i < raw.size(); ++i) {
             snprintf(pair, sizeof(pair), format, raw[i]);
             text += std::string(((i >= 4) && (i <= 10) && ((i % 2) == 0)) ?
                                         "-" :
@@ -311,17 +311,23 @@ TEST_P(ring_device, is_named_as_people_write_it)
         return;
     }
 
+    const std::string engine = gpu().name;
     for (const std::string &name :
-         std::vector<std::string>{"", "auto", "0", " 00 ", "cuda", "CUDA:0",
-                                  "cuda: 0", "gpu0", "GPU-" + uuid(0, "%02x"),
-                                  uuid(0, "%02X")}) {
-        EXPECT_EQ("cuda:0", open_by(name)) << name;
+         std::vector<std::string>{"", engine + ":0", "auto", "0", " 00 ",
+                                  "cuda", "CUDA:0", "cuda: 0", "gpu0",
+                                  "GPU-" + uuid(0, "%02x"), uuid(0, "%02X")}) {
+        EXPECT_EQ(engine + ":0", open_by(name)) << name;
     }
 
-    if (has_double()) {
-        primary_context(1);
-        EXPECT_EQ("cuda:1", open_by("GPU-" + uuid(1, "%02x")));
-        EXPECT_EQ("cuda:1", open_by("1"));
+    if (has_double() && (engine == "rocm")) {
+        EXPECT_EQ("rocm:0", open_by("HIP:0"));
+        EXPECT_EQ("rocm:0", open_by("GPU-aaaaaaaaaaaaaaaa"));
+    }
+
+    if (has_double() && (gpu().num_devices() > 1)) {
+        gpu().primary_context(1);
+        EXPECT_EQ(engine + ":1", open_by("GPU-" + uuid(1, "%02x")));
+        EXPECT_EQ(engine + ":1", open_by("1"));
     }
 }
 
@@ -342,11 +348,11 @@ TEST_P(ring_device, needs_no_current_context)
     void *context        = current_context();
 
     create(1, KIB);
-    CUDA_CHECK(cuda.cuCtxSetCurrent(nullptr));
+    gpu().set_context(nullptr);
     EXPECT_OK(ucx_replay_host_register(ring, source.at(), KIB));
     EXPECT_OK(wait(submit(0, source, transfer_params().timed())));
     close();
     EXPECT_EQ(nullptr, current_context());
-    CUDA_CHECK(cuda.cuCtxSetCurrent(context));
+    gpu().set_context(context);
     EXPECT_TRUE(all_buffers_are_right());
 }

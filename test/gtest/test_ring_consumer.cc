@@ -10,13 +10,6 @@
 #include <cstring>
 #include <numeric>
 
-/* Empty in a build without nvcc */
-__asm__(".section .rodata\n"
-        ".balign 16\n"
-        "consumer_image: .incbin \"test/gtest/consumer.fatbin\"\n"
-        ".previous");
-extern "C" const char consumer_image[];
-
 class ring_consumer : public ring_test {
 protected:
     static constexpr unsigned ROW_WORDS = 430, BATCH_ROWS = 256,
@@ -34,16 +27,14 @@ protected:
     {
         ring_test::SetUp();
         SKIP_UNLESS(has_kernel() && !has_double(),
-                    "it needs a real GPU, and nvcc");
-        CUDA_CHECK(uct_replay_cu.cuModuleLoadData(&m_module, consumer_image));
-        CUDA_CHECK(uct_replay_cu.cuModuleGetFunction(&m_kernel, m_module,
-                                                     "consume"));
+                    "it needs a real GPU, and the kernels' compiler");
+        m_module = gpu().load_consumer();
     }
 
     void TearDown() override
     {
         if (m_module != nullptr) {
-            uct_replay_cu.cuModuleUnload(m_module);
+            gpu().unload_consumer(m_module);
         }
 
         ring_test::TearDown();
@@ -76,8 +67,7 @@ protected:
                  stamp     = (tick % NUM_BATCHES) * BATCH_WORDS;
         void *arguments[]  = {&batch, &num_words, &stamp, &cycles, &num_wrong};
 
-        CUDA_CHECK(uct_replay_cu.cuLaunchKernel(m_kernel, 32, 1, 1, 256, 1, 1,
-                                                0, stream, arguments, nullptr));
+        gpu().launch_consumer(m_module, stream, arguments);
     }
 
     /* The loop never waits for a ticket or a stream */
@@ -119,7 +109,6 @@ protected:
 
 private:
     void *m_module = nullptr;
-    void *m_kernel = nullptr;
 };
 ENGINE_SUITE(ring_consumer, kernel_engines);
 

@@ -281,7 +281,6 @@ TEST_P(ring_refuses, memory_and_streams_of_another_device)
 {
     SKIP_UNLESS(is_gpu(), "it needs a GPU");
     ucx_replay_ring_params_t params = ring_params(1, 1);
-    void *context;
 
     EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "is in host memory",
                    try_adopt({source->at()}, 10));
@@ -293,9 +292,11 @@ TEST_P(ring_refuses, memory_and_streams_of_another_device)
     EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "on another device",
                    try_create(params));
 
-    num_issued = submit(1, *source);
-    CUDA_CHECK(cuda.cuCtxCreate_v2(&context, 0, has_double() ? 1 : 0));
+    num_issued    = submit(1, *source);
+    void *context = gpu().create_context(true);
+    SKIP_UNLESS(context != nullptr, "it needs a second context");
     {
+        const scoped_context scope(context);
         const buffer theirs(kind::DEVICE, 100);
         const user_stream stream;
 
@@ -312,24 +313,22 @@ TEST_P(ring_refuses, memory_and_streams_of_another_device)
         EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "of another device",
                        ucx_replay_release(ring, 1, stream.handle));
     }
-    CUDA_CHECK(cuda.cuCtxDestroy_v2(context));
+    gpu().destroy_context(context);
 }
 
 TEST_P(ring_refuses, a_stream_that_is_capturing_and_leaves_its_graph_whole)
 {
     SKIP_UNLESS(is_gpu(), "it needs a GPU");
     const user_stream stream;
-    void *graph;
 
-    CUDA_CHECK(cuda.cuStreamBeginCapture_v2(stream.handle, 0));
+    gpu().begin_capture(stream.handle);
     num_issued = submit(1, *source, transfer_params().timed());
     EXPECT_REFUSED(UCS_ERR_UNSUPPORTED, "is capturing",
                    ucx_replay_stream_wait(ring, 1, stream.handle));
     EXPECT_REFUSED(UCS_ERR_UNSUPPORTED, "is capturing",
                    ucx_replay_release(ring, 1, stream.handle));
     EXPECT_OK(wait(num_issued));
-    CUDA_CHECK(cuda.cuStreamEndCapture(stream.handle, &graph));
-    CUDA_CHECK(cuda.cuGraphDestroy(graph));
+    gpu().end_capture(stream.handle);
 }
 
 class ring_survives : public ring_test {
@@ -390,10 +389,10 @@ protected:
         m_table.expect_append(bytes(pageable.at(), pageable.at(200)));
         expect_gather(0, {m_table}, {2, 0, 1});
 
-        cuda.cuda_double_set_pace(CUDA_DOUBLE_FREE);
-        cuda.cuda_double_fail(nullptr, nth, is_sticky);
+        the_double.set_pace(GPU_DOUBLE_FREE);
+        the_double.fail(nullptr, nth, is_sticky);
         const bool went_well  = use(pageable, indices, stream.handle);
-        const bool has_failed = cuda.cuda_double_heal();
+        const bool has_failed = the_double.heal();
 
         if (went_well) {
             EXPECT_TRUE(all_buffers_are_right());
@@ -429,20 +428,24 @@ TEST_P(ring_survives, a_failure_of_any_call_to_the_driver)
 }
 
 class ring_outlives : public ring_test {};
-ENGINE_SUITE(ring_outlives, cuda_engines);
+ENGINE_SUITE(ring_outlives, gpu_engines);
 
 TEST_P(ring_outlives, its_context)
 {
-    const ucx_replay_ring_params_t params =
-            ring_params(2, MIB, UCX_REPLAY_RING_FLAG_TIMED);
-    const buffer &source = allocate(kind::HOST, MIB);
-    void *context;
+    ucx_replay_ring_params_t params = ring_params(2, MIB,
+                                                  UCX_REPLAY_RING_FLAG_TIMED);
+    const buffer &source            = allocate(kind::HOST, MIB);
+    void *context                   = gpu().create_context(false);
 
-    CUDA_CHECK(cuda.cuCtxCreate_v2(&context, 0, 0));
-    ASSERT_EQ(UCS_OK, ucx_replay_ring_create(&params, &ring));
+    SKIP_UNLESS(context != nullptr, "it needs a second context");
+    params.device = "auto";
+    {
+        const scoped_context scope(context);
+        ASSERT_EQ(UCS_OK, ucx_replay_ring_create(&params, &ring));
+    }
     EXPECT_OK(ucx_replay_host_register(ring, source.at(), MIB));
     EXPECT_OK(ucx_replay_submit(ring, 0, source.at(), MIB, nullptr, nullptr));
-    CUDA_CHECK(cuda.cuCtxDestroy_v2(context));
+    gpu().destroy_context(context);
 
     EXPECT_REFUSED(UCS_ERR_NO_DEVICE, "context was destroyed", wait(1));
     EXPECT_REFUSED(UCS_ERR_NO_DEVICE, "has failed",

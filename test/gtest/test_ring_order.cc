@@ -11,7 +11,7 @@
 #include <thread>
 
 class ring_order : public ring_test {};
-ENGINE_SUITE(ring_order, cuda_engines);
+ENGINE_SUITE(ring_order, gpu_engines);
 
 /* A first transfer may pin memory or load a kernel, which a paused stream could
  * hold up. So each of these tests does one before it pauses. */
@@ -186,9 +186,7 @@ TEST_P(ring_order, takes_the_default_stream)
     buffer &consumed = allocate(kind::DEVICE, 32 * MIB);
 
     EXPECT_OK(ucx_replay_stream_wait(ring, submit(0, first), nullptr));
-    CUDA_CHECK(uct_replay_cu.cuMemcpyAsync(consumed.address(),
-                                           slots[0]->address(), 32 * MIB,
-                                           nullptr));
+    gpu().copy(consumed.at(), slots[0]->at(), 32 * MIB, nullptr);
     consumed.model = first.model;
     EXPECT_OK(ucx_replay_release(ring, 0, nullptr));
     EXPECT_OK(wait(submit(0, second)));

@@ -125,7 +125,7 @@ TEST_P(ring_producer, submits_with_no_context_and_waits_for_its_slot)
                 EXPECT_OK(wait(ticks));
                 EXPECT_EQ(0u, details(ticks).slot);
                 EXPECT_GT(details(ticks).device_duration, 0);
-                EXPECT_FALSE(has_gpu() && has_primary_context(0));
+                EXPECT_FALSE(has_gpu() && gpu().has_primary_context(0));
             },
             child_has::NO_CONTEXT);
 }

@@ -280,7 +280,7 @@ TEST_P(rma, copy_over_4_gib)
 
     /* One way in place and the other staged; the engines differ in which */
     for (const bool is_get : {false, true}) {
-        const bool is_pinned    = (is_get == (GetParam() == engine::CUDA));
+        const bool is_pinned    = (is_get == (GetParam() == engine::GPU));
         const registration keys = is_pinned ?
                                           e->register_range(host.at(), SIZE) :
                                           registration{};

@@ -47,7 +47,7 @@ protected:
         send_every_size(unregistered(is_gpu() ? kind::MANAGED : kind::HOST,
                                      ROOM),
                         device);
-        EXPECT_FALSE(is_gpu() && is_pinned(host.pointer()));
+        EXPECT_FALSE(is_gpu() && gpu().is_pinned(host.pointer()));
     }
 };
 
@@ -64,7 +64,7 @@ TEST_P(ucp, tagged_messages_by_each_rendezvous_scheme_with_one_event)
         start({{"RNDV_SCHEME", scheme},
                {"RNDV_THRESH", "4096"},
                {"REPLAY_COPY_MAX_EVENTS", "1"},
-               {"RNDV_FRAG_ALLOC_COUNT", "host:8,cuda:2"}});
+               {"RNDV_FRAG_ALLOC_COUNT", "host:8,cuda:2,rocm:2"}});
         send_every_way();
     }
 }
@@ -138,7 +138,7 @@ TEST_P(ucp, put_for_each_row_and_one_scatter_gather_put)
     std::mt19937 random(1);
 
     map(table);
-    EXPECT_TRUE(!is_gpu() || is_pinned(table.pointer()));
+    EXPECT_TRUE(!is_gpu() || gpu().is_pinned(table.pointer()));
     for (size_t i = 0; i < COUNT; ++i) {
         const place row = table + ((random() % COUNT) * ROW);
         rows.push_back(row.pointer());
@@ -176,7 +176,7 @@ TEST_P(ucp, put_for_each_row_and_one_scatter_gather_put)
     EXPECT_BYTES(expected, batch.memory->read());
 
     stop();
-    EXPECT_FALSE(is_gpu() && is_pinned(table.pointer()));
+    EXPECT_FALSE(is_gpu() && gpu().is_pinned(table.pointer()));
 }
 
 ENGINE_SUITE(ucp, all_engines);

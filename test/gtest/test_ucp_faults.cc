@@ -15,7 +15,7 @@ protected:
     {
         start({{"RNDV_SCHEME", scheme},
                {"RNDV_THRESH", "4096"},
-               {"RNDV_FRAG_ALLOC_COUNT", "host:8,cuda:2"}});
+               {"RNDV_FRAG_ALLOC_COUNT", "host:8,cuda:2,rocm:2"}});
         src = unregistered(kind::DEVICE, SIZE);
         dst = unregistered(kind::DEVICE, SIZE);
     }
@@ -47,19 +47,19 @@ TEST_P(ucp_faults,
 
     post(put());
     flush();
-    cuda.cuda_double_fail("cuMemcpyAsync", 1, false);
+    the_double.fail(gpu().calls.copy, 1, false);
     post(put());
     wait(ucp_worker_flush_nbx(sender, &plain));
     EXPECT_EQ(UCS_ERR_IO_ERROR, ep_error);
     EXPECT_NE(UCS_OK, wait(put()));
     stop();
-    expect_log("cuMemcpyAsync failed");
+    expect_failed(gpu().calls.copy);
 }
 
 TEST_P(ucp_faults, failed_rendezvous_is_never_received)
 {
     start_rendezvous("put_zcopy");
-    cuda.cuda_double_fail("cuMemcpyAsync", 1, false);
+    the_double.fail(gpu().calls.copy, 1, false);
 
     void *received = receive();
     EXPECT_NE(UCS_OK, wait(send()));
@@ -68,7 +68,7 @@ TEST_P(ucp_faults, failed_rendezvous_is_never_received)
     EXPECT_NE(UCS_OK, ucp_request_check_status(received));
     ucp_request_free(received);
     stop();
-    expect_log("cuMemcpyAsync failed");
+    expect_failed(gpu().calls.copy);
 }
 
 TEST_P(ucp_faults,
@@ -78,7 +78,7 @@ TEST_P(ucp_faults,
         start_rendezvous(scheme);
         EXPECT_DEATH(
                 {
-                    cuda.cuda_double_fail("cuMemcpyAsync", 1, true);
+                    the_double.fail(gpu().calls.copy, 1, true);
                     post(send());
                     wait(receive());
                 },
@@ -96,11 +96,11 @@ TEST_P(ucp_faults, destroying_a_worker_with_a_rendezvous_in_flight)
 
         EXPECT_EXIT(
                 {
-                    cuda.cuda_double_set_pace(CUDA_DOUBLE_HELD);
+                    the_double.set_pace(GPU_DOUBLE_HELD);
                     post(receive());
                     post(send());
                     step();
-                    cuda.cuda_double_set_pace(CUDA_DOUBLE_FREE);
+                    the_double.set_pace(GPU_DOUBLE_FREE);
                     ucp_worker_destroy(sender);
                     ucp_worker_destroy(receiver);
                     _exit(0);

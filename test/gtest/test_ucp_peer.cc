@@ -66,7 +66,7 @@ TEST_P(ucp_peer, collector_gets_no_context_while_both_sleep)
                     EXPECT_TRUE(all_buffers_are_right());
                 }
                 leave();
-                EXPECT_FALSE(has_gpu() && has_primary_context(0));
+                EXPECT_FALSE(has_gpu() && gpu().has_primary_context(0));
             },
             child_has::NO_CONTEXT);
 }

@@ -42,7 +42,12 @@ uct_replay_cuda_context_from_handle(void *handle, uct_replay_context_t *context)
     return status;
 }
 
-static ucs_status_t
+void uct_replay_cuda_context_release(int ordinal)
+{
+    UCT_REPLAY_CU(cuDevicePrimaryCtxRelease_v2, ordinal);
+}
+
+ucs_status_t
 uct_replay_cuda_context_retain(int ordinal, uct_replay_context_t *context)
 {
     ucs_status_t status;
@@ -55,7 +60,7 @@ uct_replay_cuda_context_retain(int ordinal, uct_replay_context_t *context)
 
     status = uct_replay_cuda_context_from_handle(handle, context);
     if (status != UCS_OK) {
-        UCT_REPLAY_CU(cuDevicePrimaryCtxRelease_v2, ordinal);
+        uct_replay_cuda_context_release(ordinal);
     }
 
     return status;
@@ -78,7 +83,7 @@ uct_replay_cuda_context_find_primary(int ordinal, uct_replay_context_t *context)
     status = uct_replay_cuda_context_retain(ordinal, context);
     if (status == UCS_OK) {
         /* Its lifetime stays the program's business */
-        UCT_REPLAY_CU(cuDevicePrimaryCtxRelease_v2, ordinal);
+        uct_replay_cuda_context_release(ordinal);
     }
 
     return status;
@@ -100,8 +105,8 @@ uct_replay_cuda_context_find_current(int ordinal, uct_replay_context_t *context)
     return uct_replay_cuda_context_from_handle(handle, context);
 }
 
-ucs_status_t
-uct_replay_cuda_context_find(int ordinal, uct_replay_context_t *context)
+static ucs_status_t
+uct_replay_cuda_context_find_on(int ordinal, uct_replay_context_t *context)
 {
     ucs_status_t status = uct_replay_cuda_context_find_current(ordinal,
                                                                context);
@@ -118,10 +123,15 @@ uct_replay_cuda_context_find(int ordinal, uct_replay_context_t *context)
     return status;
 }
 
+ucs_status_t uct_replay_cuda_context_find(uct_replay_context_t *context)
+{
+    return uct_replay_cuda_context_find_on(UCT_REPLAY_ANY_DEVICE, context);
+}
+
 ucs_status_t
 uct_replay_cuda_context_get(int ordinal, uct_replay_context_t *context)
 {
-    ucs_status_t status = uct_replay_cuda_context_find(ordinal, context);
+    ucs_status_t status = uct_replay_cuda_context_find_on(ordinal, context);
 
     if (status != UCS_ERR_NO_ELEM) {
         return status;
@@ -132,17 +142,29 @@ uct_replay_cuda_context_get(int ordinal, uct_replay_context_t *context)
             (ordinal == UCT_REPLAY_ANY_DEVICE) ? 0 : ordinal, context);
 }
 
-static ucs_status_t uct_replay_cuda_visit(const uct_replay_context_t *context,
-                                          uct_replay_cuda_visit_t *visit)
+ucs_status_t uct_replay_cuda_context_device(const uct_replay_context_t *context,
+                                            int *ordinal_p)
+{
+    uct_replay_gpu_visit_t visit;
+    ucs_status_t status = uct_replay_gpu_enter(context, &visit);
+
+    if (status == UCS_OK) {
+        status = UCT_REPLAY_CU(cuCtxGetDevice, ordinal_p);
+        uct_replay_gpu_leave(&visit);
+    }
+
+    return status;
+}
+
+ucs_status_t uct_replay_cuda_visit(const uct_replay_context_t *context,
+                                   uct_replay_gpu_visit_t *visit)
 {
     void *current = NULL;
     ucs_status_t status;
 
-    /* Otherwise our calls would break a graph capture in any thread */
-    *visit = (uct_replay_cuda_visit_t){
-        .capture_mode = UCT_CU_STREAM_CAPTURE_MODE_RELAXED};
-    status = UCT_REPLAY_CU(cuThreadExchangeStreamCaptureMode,
-                           &visit->capture_mode);
+    visit->capture_mode = UCT_CU_STREAM_CAPTURE_MODE_RELAXED;
+    status              = UCT_REPLAY_CU(cuThreadExchangeStreamCaptureMode,
+                                        &visit->capture_mode);
     if (status != UCS_OK) {
         return status;
     }
@@ -152,49 +174,18 @@ static ucs_status_t uct_replay_cuda_visit(const uct_replay_context_t *context,
     /* If this fails, the push is merely needless */
     uct_replay_cu.cuCtxGetCurrent(&current);
     if (current != context->handle) {
-        status           = UCT_REPLAY_CU(cuCtxPushCurrent_v2, context->handle);
-        visit->is_pushed = (status == UCS_OK);
+        status = UCT_REPLAY_CU(cuCtxPushCurrent_v2, context->handle);
+        visit->is_switched = (status == UCS_OK);
     }
 
     return status;
 }
 
-ucs_status_t uct_replay_cuda_enter(const uct_replay_context_t *context,
-                                   uct_replay_cuda_visit_t *visit)
-{
-    ucs_status_t status;
-
-    if (ucs_unlikely(!uct_replay_cuda_context_is_alive(context))) {
-        uct_replay_error(
-                "the CUDA context was destroyed, by a device reset or at "
-                "exit, while it was still in use");
-        return UCS_ERR_NO_DEVICE;
-    }
-
-    status = uct_replay_cuda_visit(context, visit);
-    if (status != UCS_OK) {
-        uct_replay_cuda_leave(visit);
-    }
-
-    return status;
-}
-
-int uct_replay_cuda_enter_to_clean(const uct_replay_context_t *context,
-                                   uct_replay_cuda_visit_t *visit)
-{
-    if (!uct_replay_cuda_context_is_alive(context)) {
-        return 0;
-    }
-
-    uct_replay_cuda_visit(context, visit);
-    return 1;
-}
-
-void uct_replay_cuda_leave(uct_replay_cuda_visit_t *visit)
+void uct_replay_cuda_leave(uct_replay_gpu_visit_t *visit)
 {
     void *popped;
 
-    if (visit->is_pushed) {
+    if (visit->is_switched) {
         UCT_REPLAY_CU(cuCtxPopCurrent_v2, &popped);
     }
 

@@ -6,40 +6,72 @@
 #include "config.h"
 
 #include "engine.h"
+#include "util.h"
 
-#include <ucs/debug/log_def.h>
-
-#include <pthread.h>
+#include <stdatomic.h>
 
 extern const uct_replay_engine_t uct_replay_cuda_engine;
+extern const uct_replay_engine_t uct_replay_rocm_engine;
 extern const uct_replay_engine_t uct_replay_host_engine;
 
-static const uct_replay_engine_t *const uct_replay_engines[] = {
-    &uct_replay_cuda_engine, &uct_replay_host_engine, NULL};
+/* In the order of the choices */
+static const uct_replay_engine_t *const uct_replay_gpu_engines[] = {
+    &uct_replay_cuda_engine, &uct_replay_rocm_engine, NULL};
+
+const char *uct_replay_engine_choices[] = {"auto", "cuda", "rocm", NULL};
 
 const uct_replay_context_t uct_replay_host_context = {
     .engine = &uct_replay_host_engine};
 
 static const uct_replay_engine_t *uct_replay_gpu_engine;
 
-static const char *uct_replay_engine_load(const uct_replay_engine_t *engine)
+static atomic_uint uct_replay_engine_choice;
+
+void uct_replay_engine_choose(unsigned choice)
 {
-    return (engine->gpu != NULL) ? engine->gpu->load() : NULL;
+    uct_replay_engine_choice = choice;
+}
+
+static void uct_replay_engine_try(const uct_replay_engine_t *engine,
+                                  ucs_log_level_t log_level)
+{
+    const char *problem;
+
+    if (uct_replay_gpu_engine != NULL) {
+        return;
+    }
+
+    problem = engine->gpu->load();
+    if (problem != NULL) {
+        uct_replay_log(log_level, "no %s engine: %s", engine->name, problem);
+    } else {
+        uct_replay_gpu_engine = engine;
+    }
+}
+
+static void uct_replay_engine_try_each(uct_replay_prospect_t prospect)
+{
+    const uct_replay_engine_t *const *engine;
+
+    for (engine = uct_replay_gpu_engines; *engine != NULL; ++engine) {
+        if (prospect == (((*engine)->gpu->prospect != NULL) ?
+                                 (*engine)->gpu->prospect() :
+                                 UCT_REPLAY_PROSPECT_POSSIBLE)) {
+            uct_replay_engine_try(*engine, UCS_LOG_LEVEL_DIAG);
+        }
+    }
 }
 
 static void uct_replay_engine_find_gpu(void)
 {
-    const uct_replay_engine_t *const *engine;
-    const char *problem;
+    const unsigned choice = uct_replay_engine_choice;
 
-    for (engine = uct_replay_engines; *engine != NULL; ++engine) {
-        problem = uct_replay_engine_load(*engine);
-        if (problem != NULL) {
-            ucs_diag("replay_copy: no %s engine: %s", (*engine)->name, problem);
-        } else if ((*engine)->gpu != NULL) {
-            uct_replay_gpu_engine = *engine;
-            return;
-        }
+    if (choice > 0) {
+        uct_replay_engine_try(uct_replay_gpu_engines[choice - 1],
+                              UCS_LOG_LEVEL_WARN);
+    } else {
+        uct_replay_engine_try_each(UCT_REPLAY_PROSPECT_IN_USE);
+        uct_replay_engine_try_each(UCT_REPLAY_PROSPECT_POSSIBLE);
     }
 }
 
@@ -49,6 +81,47 @@ const uct_replay_engine_t *uct_replay_engine_gpu(void)
 
     pthread_once(&once, uct_replay_engine_find_gpu);
     return uct_replay_gpu_engine;
+}
+
+ucs_sys_device_t uct_replay_engine_sys_dev(int ordinal)
+{
+    /* Holds id + 1, so that zero is the unknown device */
+    static _Atomic ucs_sys_device_t cache[UCS_SYS_DEVICE_ID_UNKNOWN];
+    ucs_sys_device_t sys_dev;
+
+    if ((unsigned)ordinal >= ucs_static_array_size(cache)) {
+        return UCS_SYS_DEVICE_ID_UNKNOWN;
+    }
+
+    sys_dev = cache[ordinal] - 1;
+    if (sys_dev == UCS_SYS_DEVICE_ID_UNKNOWN) {
+        sys_dev        = uct_replay_engine_gpu()->gpu->device_sys_dev(ordinal);
+        cache[ordinal] = sys_dev + 1;
+    }
+
+    return sys_dev;
+}
+
+ucs_status_t uct_replay_engine_context_on(ucs_sys_device_t sys_dev,
+                                          ucs_log_level_t log_level,
+                                          uct_replay_context_t *context)
+{
+    const uct_replay_engine_t *engine = uct_replay_engine_gpu();
+    int ordinal;
+
+    if (sys_dev == UCS_SYS_DEVICE_ID_UNKNOWN) {
+        return engine->gpu->context_get(UCT_REPLAY_ANY_DEVICE, context);
+    }
+
+    for (ordinal = 0; ordinal < engine->gpu->num_devices(); ++ordinal) {
+        if (uct_replay_engine_sys_dev(ordinal) == sys_dev) {
+            return engine->gpu->context_get(ordinal, context);
+        }
+    }
+
+    uct_replay_log(log_level, "system device %u is not a %s device", sys_dev,
+                   engine->name);
+    return UCS_ERR_NO_DEVICE;
 }
 
 uint64_t uct_replay_engine_mem_types(void)
@@ -87,20 +160,38 @@ ucs_status_t uct_replay_engine_mem_query(uint64_t address, size_t length,
     return status;
 }
 
+static void
+uct_replay_engine_report_one(const uct_replay_engine_t *engine,
+                             const uct_replay_device_config_t *config,
+                             ucs_string_buffer_t *text)
+{
+    const char *problem = (engine->gpu != NULL) ? engine->gpu->load() : NULL;
+
+    ucs_string_buffer_appendf(text, "Engine %s: ", engine->name);
+    if (problem != NULL) {
+        ucs_string_buffer_appendf(text, "unavailable: %s\n", problem);
+    } else if ((engine->gpu != NULL) && (engine != uct_replay_gpu_engine)) {
+        ucs_string_buffer_appendf(
+                text,
+                "not chosen, as a process uses one GPU engine; "
+                "set UCX_REPLAY_COPY_ENGINE=%s\n",
+                engine->name);
+    } else {
+        ucs_string_buffer_appendf(text, "available\n");
+        engine->report(engine, config, text);
+    }
+}
+
 void uct_replay_engine_report(const uct_replay_device_config_t *config,
                               ucs_string_buffer_t *text)
 {
     const uct_replay_engine_t *const *engine;
-    const char *problem;
 
-    for (engine = uct_replay_engines; *engine != NULL; ++engine) {
-        problem = uct_replay_engine_load(*engine);
-        ucs_string_buffer_appendf(text, "Engine %s: ", (*engine)->name);
-        if (problem != NULL) {
-            ucs_string_buffer_appendf(text, "unavailable: %s\n", problem);
-        } else {
-            ucs_string_buffer_appendf(text, "available\n");
-            (*engine)->report(config, text);
-        }
+    /* First, or loading the others would pass for the program's wish */
+    uct_replay_engine_gpu();
+    for (engine = uct_replay_gpu_engines; *engine != NULL; ++engine) {
+        uct_replay_engine_report_one(*engine, config, text);
     }
+
+    uct_replay_engine_report_one(&uct_replay_host_engine, config, text);
 }

@@ -29,6 +29,7 @@
 #define UCT_REPLAY_UUID_SIZE  16
 
 typedef struct uct_replay_engine uct_replay_engine_t;
+typedef struct uct_replay_driver uct_replay_driver_t;
 
 /* An engine derives its own types from these three */
 typedef struct {
@@ -61,6 +62,14 @@ typedef struct {
     int is_exportable; /* a network card may register it */
     uct_replay_context_t context;
 } uct_replay_mem_t;
+
+/* Host memory that an engine has pinned, or is to */
+typedef struct {
+    uint64_t start;
+    uint64_t end;
+    uct_replay_context_t context;
+    uint64_t id; /* the engine's own */
+} uct_replay_pinning_t;
 
 /* How a device sees a range of pinned host memory */
 typedef struct {
@@ -97,26 +106,32 @@ typedef struct {
     ucs_ternary_auto_value_t use_kernel;
 } uct_replay_device_config_t;
 
+/* How likely an engine is to be the one that the program needs */
+typedef enum {
+    UCT_REPLAY_PROSPECT_NONE,
+    UCT_REPLAY_PROSPECT_POSSIBLE,
+    UCT_REPLAY_PROSPECT_IN_USE
+} uct_replay_prospect_t;
+
 /* What only an engine with memory of its own can do */
 typedef struct {
     /* Load the driver, and create no context. NULL, or why it cannot work. */
     const char *(*load)(void);
+    /* Without loading it. NULL stands for UCT_REPLAY_PROSPECT_POSSIBLE. */
+    uct_replay_prospect_t (*prospect)(void);
 
     /* Describe the memory at address, as far as it is known to reach towards
      * address + length. UCS_ERR_NO_ELEM means pageable or another engine's. */
     ucs_status_t (*mem_query)(uint64_t address, size_t length,
                               uct_replay_mem_t *mem);
-    ucs_status_t (*mem_alloc)(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
-                              size_t length, ucs_log_level_t log_level,
-                              uct_replay_mem_t *mem);
-    ucs_status_t (*mem_alloc_in)(const uct_replay_context_t *context,
-                                 ucs_memory_type_t type, size_t length,
-                                 ucs_log_level_t log_level,
-                                 uct_replay_mem_t *mem);
+    ucs_status_t (*mem_alloc)(const uct_replay_context_t *context,
+                              ucs_memory_type_t type, size_t length,
+                              ucs_log_level_t log_level, uct_replay_mem_t *mem);
     ucs_status_t (*mem_free)(const uct_replay_mem_t *mem);
 
     int (*num_devices)(void);
     ucs_status_t (*device_uuid)(int ordinal, uint8_t *uuid);
+    /* Slow; see uct_replay_engine_sys_dev */
     ucs_sys_device_t (*device_sys_dev)(int ordinal);
 
     /* The program's context on a device, or on UCT_REPLAY_ANY_DEVICE. If it has
@@ -127,18 +142,23 @@ typedef struct {
 
     /* A context that the program already has, or UCS_ERR_NO_ELEM */
     ucs_status_t (*context_find)(uct_replay_context_t *context);
+    /* False after a device reset or the driver's exit handler. Every handle
+     * from such a context dangles, and must not reach the driver. */
     int (*context_is_alive)(const uct_replay_context_t *context);
 
-    /* Pin for every device, until unpin or the end of the context. Returns
+    /* Pin for every device. The end of the context may undo it, or not. Returns
      * UCS_ERR_ALREADY_EXISTS, silently, if a part of the range is pinned. */
-    ucs_status_t (*pin)(const uct_replay_context_t *context, uint64_t address,
-                        size_t length, ucs_log_level_t log_level);
+    ucs_status_t (*pin)(uct_replay_pinning_t *pinning,
+                        ucs_log_level_t log_level);
     /* Waits for all launched work first, since some may use the range */
-    ucs_status_t (*unpin)(const uct_replay_context_t *context,
-                          uint64_t address);
+    ucs_status_t (*unpin)(const uct_replay_pinning_t *pinning);
     /* UCS_ERR_NO_ELEM if address is pageable */
     ucs_status_t (*map)(uct_replay_device_t *device, uint64_t address,
                         uct_replay_mapping_t *mapping);
+
+    /* For the vendor's profiler, or NULL. The name is a constant. */
+    void (*range_push)(const char *name, uint64_t number);
+    void (*range_pop)(void);
 } uct_replay_gpu_ops_t;
 
 /*
@@ -167,23 +187,22 @@ typedef struct {
     ucs_status_t (*gather)(uct_replay_device_t *device, void *handle,
                            const uct_replay_gather_t *gather,
                            uct_replay_direction_t direction);
-
-    /* For the vendor's profiler. The name is a constant. */
-    void (*range_push)(const char *name, uint64_t number);
-    void (*range_pop)(void);
 } uct_replay_order_ops_t;
 
 struct uct_replay_engine {
-    const char *name;
+    const char *name; /* as UCX calls the vendor's memory and modules */
+    const char *const *nicknames; /* for its devices; NULL, or ending with it */
     uint64_t mem_types;
     size_t grain;
     ucs_memory_type_t plain_type; /* of the memory that it is for */
-    /* Both are NULL for the host engine */
+    /* These three are NULL for the host engine */
     const uct_replay_gpu_ops_t *gpu;
     const uct_replay_order_ops_t *order;
+    const uct_replay_driver_t *driver; /* private to src/uct/gpu */
 
     /* Append a line for each device */
-    void (*report)(const uct_replay_device_config_t *config,
+    void (*report)(const uct_replay_engine_t *engine,
+                   const uct_replay_device_config_t *config,
                    ucs_string_buffer_t *text);
 
     ucs_status_t (*device_open)(const uct_replay_context_t *context,
@@ -234,10 +253,30 @@ uct_replay_direction(ucs_memory_type_t src, ucs_memory_type_t dst)
                                            UCT_REPLAY_DEVICE_TO_DEVICE;
 }
 
+/* "auto", then the name of each GPU engine, then NULL */
+extern const char *uct_replay_engine_choices[];
+
 /**
- * @return The first GPU engine whose driver loads and has a device, or NULL.
+ * Say which of the choices the process uses, before it first asks for it.
+ */
+void uct_replay_engine_choose(unsigned choice);
+
+/**
+ * @return The one GPU engine that this process uses, or NULL if none works.
  */
 const uct_replay_engine_t *uct_replay_engine_gpu(void);
+
+/**
+ * @return UCX's number for a device of that engine.
+ */
+ucs_sys_device_t uct_replay_engine_sys_dev(int ordinal);
+
+/**
+ * As the engine's context_get. An unknown device is any.
+ */
+ucs_status_t uct_replay_engine_context_on(ucs_sys_device_t sys_dev,
+                                          ucs_log_level_t log_level,
+                                          uct_replay_context_t *context);
 
 /**
  * @return The memory types that the working engines can copy.

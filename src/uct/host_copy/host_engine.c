@@ -369,7 +369,8 @@ static void uct_replay_host_device_close(uct_replay_device_t *device)
     free(pool);
 }
 
-static void uct_replay_host_report(const uct_replay_device_config_t *config,
+static void uct_replay_host_report(const uct_replay_engine_t *engine,
+                                   const uct_replay_device_config_t *config,
                                    ucs_string_buffer_t *text)
 {
     ucs_string_buffer_appendf(

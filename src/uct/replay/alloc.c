@@ -63,22 +63,37 @@ static void *uct_replay_alloc_share(void *private, size_t length, int *file_p)
                 MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 }
 
+static ucs_status_t
+uct_replay_alloc_device(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
+                        size_t length, ucs_log_level_t log_level,
+                        uct_replay_mem_t *mem)
+{
+    uct_replay_context_t context;
+    ucs_status_t status;
+
+    status = uct_replay_engine_context_on(sys_dev, log_level, &context);
+    if (status == UCS_OK) {
+        status = context.engine->gpu->mem_alloc(&context, type, length,
+                                                log_level, mem);
+    }
+
+    if (status == UCS_OK) {
+        /* UCP takes what this cache lacks for host memory */
+        ucs_memtype_cache_update((void *)mem->start, length, mem->type,
+                                 mem->sys_dev, UCS_MEM_FLAG_REGISTRABLE);
+    }
+
+    return status;
+}
+
 ucs_status_t uct_replay_alloc(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
                               size_t length, ucs_log_level_t log_level,
                               uct_replay_mem_t *mem, int *file_p)
 {
-    ucs_status_t status;
     void *address;
 
     if (type != UCS_MEMORY_TYPE_HOST) {
-        status = uct_replay_engine_gpu()->gpu->mem_alloc(type, sys_dev, length,
-                                                         log_level, mem);
-        if (status == UCS_OK) {
-            /* UCP takes what this cache lacks for host memory */
-            ucs_memtype_cache_update((void *)mem->start, length, mem->type,
-                                     mem->sys_dev, UCS_MEM_FLAG_REGISTRABLE);
-        }
-        return status;
+        return uct_replay_alloc_device(type, sys_dev, length, log_level, mem);
     }
 
     /* A file takes any size, until it has filled the machine. This does not. */

@@ -11,7 +11,10 @@
 #include "ucs/tls_name.h"
 #include "uct/engine/util.h"
 
+#include <ucs/config/global_opts.h>
+
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -109,21 +112,55 @@ static ucs_status_t uct_replay_gate_add_lists(uct_replay_gate_t *gate)
     return UCS_OK;
 }
 
+static uct_component_t *uct_replay_gate_find_component(const char *name)
+{
+    uct_component_t *component;
+
+    ucs_list_for_each(component, &uct_components_list, list) {
+        if (!strcmp(component->name, name)) {
+            return component;
+        }
+    }
+
+    return NULL;
+}
+
 static int uct_replay_gate_has_component(const char *name)
 {
     uct_component_attr_t attr = {
         .field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
-    uct_component_t *component;
+    uct_component_t *component = uct_replay_gate_find_component(name);
 
-    ucs_list_for_each(component, &uct_components_list, list) {
-        if (!strcmp(component->name, name) &&
-            (uct_component_query(component, &attr) == UCS_OK) &&
-            (attr.md_resource_count > 0)) {
-            return 1;
-        }
+    return (component != NULL) &&
+           (uct_component_query(component, &attr) == UCS_OK) &&
+           (attr.md_resource_count > 0);
+}
+
+static void uct_replay_gate_check_hooks(void)
+{
+    const uct_replay_engine_t *engine = uct_replay_engine_gpu();
+    char name[UCT_COMPONENT_NAME_MAX];
+
+    if (engine == NULL) {
+        return;
     }
 
-    return 0;
+    /* The hooks come with UCX's own transport for that vendor */
+    snprintf(name, sizeof(name), "%s_cpy", engine->name);
+    if (uct_replay_gate_find_component(name) == NULL) {
+        uct_replay_log(
+                UCS_LOG_LEVEL_DEBUG,
+                "UCX has no %s hooks, so its cache of memory types goes off",
+                engine->name);
+        ucs_global_opts_set_value("MEMTYPE_CACHE", "n");
+    }
+}
+
+void uct_replay_gate_ensure_detection(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, uct_replay_gate_check_hooks);
 }
 
 const char *uct_replay_gate_check(uct_component_t *component)
@@ -133,10 +170,11 @@ const char *uct_replay_gate_check(uct_component_t *component)
     uct_md_config_t *config;
 
     if (uct_md_config_read(component, NULL, NULL, &config) != UCS_OK) {
-        return "UCX_REPLAY_COPY_ENABLE or _SHARE_ALLOC is neither y nor n";
+        return "UCX_REPLAY_COPY_ENABLE, _ENGINE or _SHARE_ALLOC has a senseless value";
     }
 
     gate.enable = ((uct_replay_md_config_t *)config)->enable;
+    uct_replay_engine_choose(((uct_replay_md_config_t *)config)->engine);
     uct_config_release(config);
 
     if ((uct_replay_gate_add_lists(&gate) != UCS_OK) || !gate.is_wanted) {

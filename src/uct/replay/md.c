@@ -10,6 +10,7 @@
 #include "md.h"
 
 #include "alloc.h"
+#include "gate.h"
 #include "peer/guard.h"
 #include "peer/outbox.h"
 #include "settings.h"
@@ -423,15 +424,19 @@ static uct_md_ops_t uct_replay_md_ops = {
 ucs_status_t uct_replay_md_open(uct_component_t *component, const char *name,
                                 const uct_md_config_t *config, uct_md_h *md_p)
 {
+    const uct_replay_md_config_t *settings =
+            (const uct_replay_md_config_t *)config;
     uct_replay_md_t *md = uct_replay_calloc(sizeof(*md), "a memory domain");
 
     if (md == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    md->super = (struct uct_md){&uct_replay_md_ops, component};
-    md->shares_allocations =
-            ((const uct_replay_md_config_t *)config)->share_alloc;
-    *md_p = &md->super;
+    uct_replay_engine_choose(settings->engine);
+    uct_replay_gate_ensure_detection();
+
+    md->super              = (struct uct_md){&uct_replay_md_ops, component};
+    md->shares_allocations = settings->share_alloc;
+    *md_p                  = &md->super;
     return UCS_OK;
 }

@@ -137,6 +137,14 @@ int uct_replay_parser_read_ternary(const char *text, void *dest,
             ucs_config_sscanf_ternary(value, dest, arg));
 }
 
+int uct_replay_parser_read_enum(const char *text, void *dest, const void *arg)
+{
+    char value[UCT_REPLAY_VALUE_MAX];
+
+    return uct_replay_parser_tidy(text, value) &&
+           ucs_config_sscanf_enum(value, dest, arg);
+}
+
 int uct_replay_parser_read_bandwidths(const char *text, void *dest,
                                       const void *arg)
 {

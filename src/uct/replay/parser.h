@@ -43,6 +43,11 @@ typedef struct {
                            ucs_config_clone_int, ucs_config_help_generic, \
                            "<yes|no|try>")
 
+#define UCT_REPLAY_CONFIG_TYPE_ENUM(_names) \
+    UCT_REPLAY_CONFIG_TYPE(uct_replay_parser_read_enum, \
+                           ucs_config_sprintf_enum, ucs_config_clone_uint, \
+                           ucs_config_help_enum, _names)
+
 int uct_replay_parser_read_range(const char *text, void *dest, const void *arg);
 
 int uct_replay_parser_write_range(char *text, size_t max, const void *src,
@@ -54,6 +59,8 @@ int uct_replay_parser_read_bool(const char *text, void *dest, const void *arg);
 
 int uct_replay_parser_read_ternary(const char *text, void *dest,
                                    const void *arg);
+
+int uct_replay_parser_read_enum(const char *text, void *dest, const void *arg);
 
 /* A list of key:bandwidth, where a bandwidth is positive */
 int uct_replay_parser_read_bandwidths(const char *text, void *dest,

@@ -18,10 +18,8 @@
 #define UCT_REPLAY_PIN_MIN_SPLIT 256
 
 typedef struct {
+    uct_replay_pinning_t super;
     ucs_list_link_t link;
-    uint64_t start;
-    uint64_t end;
-    uct_replay_context_t context;
 } uct_replay_pin_t;
 
 KHASH_MAP_INIT_INT64(uct_replay_pins, uct_replay_pin_t *)
@@ -134,18 +132,19 @@ static ucs_status_t uct_replay_pin_create(uct_replay_pin_range_t *range,
         return UCS_ERR_NO_MEMORY;
     }
 
+    pin->super = (uct_replay_pinning_t){.start   = start,
+                                        .end     = end,
+                                        .context = *context};
+
     /* A copy planned as pageable would be refused if it began in the new pin */
     pthread_rwlock_wrlock(&uct_replay_pins.use_lock);
-    status = context->engine->gpu->pin(context, start, end - start, log_level);
+    status = context->engine->gpu->pin(&pin->super, log_level);
     pthread_rwlock_unlock(&uct_replay_pins.use_lock);
     if (status != UCS_OK) {
         free(pin);
         return status;
     }
 
-    pin->start   = start;
-    pin->end     = end;
-    pin->context = *context;
     ucs_list_add_tail(&range->pins, &pin->link);
 
     /* A pin that is not in the index is merely not remembered */
@@ -203,7 +202,7 @@ static ucs_status_t uct_replay_pin_gaps(uct_replay_pin_range_t *range,
 static ucs_status_t uct_replay_pin_destroy(uct_replay_pin_t *pin)
 {
     const khiter_t slot = kh_get(uct_replay_pins, &uct_replay_pins.by_start,
-                                 pin->start);
+                                 pin->super.start);
     uct_replay_pin_range_t *range;
     ucs_status_t status;
 
@@ -213,11 +212,11 @@ static ucs_status_t uct_replay_pin_destroy(uct_replay_pin_t *pin)
 
     pthread_rwlock_wrlock(&uct_replay_pins.use_lock);
     ++uct_replay_pins.generation;
-    status = pin->context.engine->gpu->unpin(&pin->context, pin->start);
+    status = pin->super.context.engine->gpu->unpin(&pin->super);
     pthread_rwlock_unlock(&uct_replay_pins.use_lock);
 
     ucs_list_for_each(range, &uct_replay_pins.ranges, link) {
-        if (uct_replay_pin_overlaps(range, pin->start, pin->end)) {
+        if (uct_replay_pin_overlaps(range, pin->super.start, pin->super.end)) {
             range->wants_pins = 1;
             ++uct_replay_pins.num_changes;
         }
@@ -238,7 +237,7 @@ static ucs_status_t uct_replay_pin_give_up(uct_replay_pin_range_t *range)
     ucs_status_t status;
 
     ucs_list_for_each_safe(pin, next, &range->pins, link) {
-        heir = uct_replay_pin_find_cover(pin->start, pin->end);
+        heir = uct_replay_pin_find_cover(pin->super.start, pin->super.end);
         if (heir != NULL) {
             ucs_list_del(&pin->link);
             ucs_list_add_tail(&heir->pins, &pin->link);
@@ -259,7 +258,8 @@ static void uct_replay_pin_drop_stale(void)
     ucs_list_for_each(range, &uct_replay_pins.ranges, link) {
         ucs_list_for_each_safe(pin, next, &range->pins, link) {
             if (range->is_unmapped ||
-                !pin->context.engine->gpu->context_is_alive(&pin->context)) {
+                !pin->super.context.engine->gpu->context_is_alive(
+                        &pin->super.context)) {
                 uct_replay_pin_destroy(pin);
             }
         }
@@ -400,10 +400,10 @@ int uct_replay_pin_is_ours(uint64_t start, uint64_t end,
         pin = kh_val(&uct_replay_pins.by_start, slot);
     }
 
-    is_ours = (pin != NULL) && (pin->end == end) &&
+    is_ours = (pin != NULL) && (pin->super.end == end) &&
               uct_replay_pin_is_settled() &&
               ((context == NULL) ||
-               uct_replay_context_is_equal(&pin->context, context));
+               uct_replay_context_is_equal(&pin->super.context, context));
     pthread_mutex_unlock(&uct_replay_pins.lock);
     return is_ours;
 }

@@ -46,6 +46,12 @@ ucs_config_field_t uct_replay_md_config_table[] = {
      "Offer the transport although UCX_TLS does not name it.",
      offsetof(uct_replay_md_config_t, enable), UCT_REPLAY_CONFIG_TYPE_BOOL},
 
+    {"ENGINE", "auto",
+     "The GPU engine of the process. \"auto\" is rocm if the program has loaded HIP,\n"
+     "and else the first that has a device.",
+     offsetof(uct_replay_md_config_t, engine),
+     UCT_REPLAY_CONFIG_TYPE_ENUM(uct_replay_engine_choices)},
+
     {"SHARE_ALLOC", "y",
      "Allocate host memory that peers can map. A forked child shares it too, and\n"
      "gets no copy of its own.",

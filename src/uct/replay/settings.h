@@ -14,6 +14,7 @@
 typedef struct {
     int enable;
     int share_alloc;
+    unsigned engine;
 } uct_replay_md_config_t;
 
 /* settings.c says what each means */

@@ -40,10 +40,12 @@ static int uct_replay_name_squeeze(const char *name, char dropped, char *text)
     return *name == '\0';
 }
 
-/* Returns the digits of a UUID as nvidia-smi or PyTorch prints it, or NULL */
+/* Returns the digits of a UUID as the vendor's tools or PyTorch print it, or
+ * NULL */
 static const char *uct_replay_name_uuid(const char *text, char *squeezed)
 {
     const char *digits = squeezed;
+    size_t length;
 
     uct_replay_name_squeeze(text, '-', squeezed);
     if (uct_replay_name_skip(digits, "gpu") ||
@@ -51,31 +53,39 @@ static const char *uct_replay_name_uuid(const char *text, char *squeezed)
         digits += strlen("gpu");
     }
 
-    return ((strlen(digits) == UCT_REPLAY_UUID_DIGITS) &&
-            (strspn(digits, "0123456789abcdef") == UCT_REPLAY_UUID_DIGITS)) ?
+    length = strlen(digits);
+    return (((length == UCT_REPLAY_UUID_DIGITS) ||
+             (length == UCT_REPLAY_UUID_SIZE)) &&
+            (strspn(digits, "0123456789abcdef") == length)) ?
                    digits :
                    NULL;
+}
+
+/* The bytes of some UUIDs are digits already, and are printed as they are */
+static int uct_replay_uuid_matches(const uint8_t *uuid, const char *digits)
+{
+    char text[UCT_REPLAY_UUID_DIGITS + 1];
+    size_t i;
+
+    for (i = 0; i < UCT_REPLAY_UUID_SIZE; ++i) {
+        snprintf(&text[2 * i], 3, "%02x", uuid[i]);
+    }
+
+    return (strlen(digits) == UCT_REPLAY_UUID_SIZE) ?
+                   (memcmp(uuid, digits, UCT_REPLAY_UUID_SIZE) == 0) :
+                   (strcmp(text, digits) == 0);
 }
 
 /* Returns the number of devices if none has it */
 static int
 uct_replay_device_by_uuid(const uct_replay_gpu_ops_t *gpu, const char *digits)
 {
-    char text[UCT_REPLAY_UUID_DIGITS + 1];
     uint8_t uuid[UCT_REPLAY_UUID_SIZE];
     int ordinal;
-    size_t i;
 
     for (ordinal = 0; ordinal < gpu->num_devices(); ++ordinal) {
-        if (gpu->device_uuid(ordinal, uuid) != UCS_OK) {
-            continue;
-        }
-
-        for (i = 0; i < sizeof(uuid); ++i) {
-            snprintf(&text[2 * i], 3, "%02x", uuid[i]);
-        }
-
-        if (strcmp(text, digits) == 0) {
+        if ((gpu->device_uuid(ordinal, uuid) == UCS_OK) &&
+            uct_replay_uuid_matches(uuid, digits)) {
             break;
         }
     }
@@ -83,13 +93,20 @@ uct_replay_device_by_uuid(const uct_replay_gpu_ops_t *gpu, const char *digits)
     return ordinal;
 }
 
-/* Takes "N", "gpu", "gpu:N" and the same with the engine's name. Returns zero
+/* Takes "N", "gpu", "gpu:N" and the same with the engine's names. Returns zero
  * for anything else. */
-static int uct_replay_name_ordinal(const char *text, const char *engine_name,
+static int uct_replay_name_ordinal(const char *text,
+                                   const uct_replay_engine_t *engine,
                                    int *ordinal_p)
 {
     const char *rest = uct_replay_name_skip(text, "gpu") ?:
-                               uct_replay_name_skip(text, engine_name);
+                               uct_replay_name_skip(text, engine->name);
+    const char *const *nickname;
+
+    for (nickname = engine->nicknames;
+         (nickname != NULL) && (*nickname != NULL); ++nickname) {
+        rest = rest ?: uct_replay_name_skip(text, *nickname);
+    }
 
     if ((rest != NULL) && (*rest == '\0')) {
         *ordinal_p = UCT_REPLAY_ANY_DEVICE;
@@ -142,8 +159,7 @@ ucs_status_t uct_replay_device_by_name(const char *name,
 
     if (digits != NULL) {
         ordinal = uct_replay_device_by_uuid(engine->gpu, digits);
-    } else if (!is_auto &&
-               !uct_replay_name_ordinal(text, engine->name, &ordinal)) {
+    } else if (!is_auto && !uct_replay_name_ordinal(text, engine, &ordinal)) {
         return uct_replay_name_refuse(name, engine);
     }
 

@@ -35,7 +35,7 @@ uct_replay_sequence_find_device(uct_replay_sequence_t *sequence)
     snprintf(sequence->device_name, sizeof(sequence->device_name),
              (engine->gpu != NULL) ? "%s:%d" : "%s", engine->name, ordinal);
     if (engine->gpu != NULL) {
-        sequence->sys_dev = engine->gpu->device_sys_dev(ordinal);
+        sequence->sys_dev = uct_replay_engine_sys_dev(ordinal);
     }
 
     return UCS_OK;
@@ -155,9 +155,9 @@ ucs_status_t uct_replay_sequence_alloc(uct_replay_sequence_t *sequence,
                      uct_replay_alloc(UCS_MEMORY_TYPE_HOST,
                                       UCS_SYS_DEVICE_ID_UNKNOWN, length,
                                       UCS_LOG_LEVEL_ERROR, &mem, NULL) :
-                     engine->gpu->mem_alloc_in(&sequence->context,
-                                               engine->plain_type, length,
-                                               UCS_LOG_LEVEL_ERROR, &mem);
+                     engine->gpu->mem_alloc(&sequence->context,
+                                            engine->plain_type, length,
+                                            UCS_LOG_LEVEL_ERROR, &mem);
     if (status == UCS_OK) {
         *address_p = (void *)mem.start;
     }
@@ -248,14 +248,18 @@ ucs_status_t uct_replay_sequence_locate(uct_replay_sequence_t *sequence,
 void uct_replay_sequence_range_push(const uct_replay_sequence_t *sequence,
                                     const char *name, uint64_t number)
 {
-    if (sequence->order != NULL) {
-        sequence->order->range_push(name, number);
+    const uct_replay_gpu_ops_t *gpu = sequence->context.engine->gpu;
+
+    if ((gpu != NULL) && (gpu->range_push != NULL)) {
+        gpu->range_push(name, number);
     }
 }
 
 void uct_replay_sequence_range_pop(const uct_replay_sequence_t *sequence)
 {
-    if (sequence->order != NULL) {
-        sequence->order->range_pop();
+    const uct_replay_gpu_ops_t *gpu = sequence->context.engine->gpu;
+
+    if ((gpu != NULL) && (gpu->range_pop != NULL)) {
+        gpu->range_pop();
     }
 }

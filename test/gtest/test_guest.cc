@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The CUDA engine as a guest: kinds of memory, contexts, threads and resets */
+/* A GPU engine as a guest: kinds of memory, contexts, threads and resets */
 
 #include "fixture.h"
 
@@ -50,7 +50,7 @@ protected:
     void reset_device(const place &lost)
     {
         lost.memory->forget();
-        CUDA_CHECK(cuda.cuDevicePrimaryCtxReset_v2(0));
+        gpu().reset_device(0);
     }
 };
 
@@ -58,15 +58,14 @@ TEST_P(guest, every_kind_of_device_memory)
 {
     const place plain = target(SIZE);
 
-    for (const kind type :
-         {kind::DEVICE, kind::MANAGED, kind::POOL, kind::VMM}) {
+    for (const kind type : gpu().device_kinds) {
         const place remote = registered(type, SIZE);
         ucs_memory_type_t detected;
 
         EXPECT_OK(uct_md_detect_memory_type(e->md, remote.pointer(), SIZE,
                                             &detected));
-        EXPECT_EQ((type == kind::MANAGED) ? UCS_MEMORY_TYPE_CUDA_MANAGED :
-                                            UCS_MEMORY_TYPE_CUDA,
+        EXPECT_EQ((type == kind::MANAGED) ? gpu().managed_type :
+                                            gpu().plain_type,
                   detected);
         copy_with_host(remote);
         copy_with_host({remote.memory});
@@ -78,8 +77,7 @@ TEST_P(guest, copy_past_the_end_of_device_memory_is_refused)
 {
     const place local = pinned(6 * MIB);
 
-    for (const kind type :
-         {kind::DEVICE, kind::MANAGED, kind::POOL, kind::VMM}) {
+    for (const kind type : gpu().device_kinds) {
         const place remote = unregistered(type, 4 * MIB - 2);
 
         EXPECT_EQ(UCS_ERR_OUT_OF_RANGE, e->put(remote, local, (4 * MIB) + 1));
@@ -112,7 +110,7 @@ TEST_P(guest, fresh_thread_with_no_context)
 
     std::thread([&] {
         open();
-        EXPECT_TRUE(is_pinned(pinned(KIB).pointer()));
+        EXPECT_TRUE(gpu().is_pinned(pinned(KIB).pointer()));
         copy_with_host(e->register_buffer(plain));
         copy_with_host({&pool});
         e.reset();
@@ -123,32 +121,35 @@ TEST_P(guest, fresh_thread_with_no_context)
 TEST_P(guest, context_that_the_program_created_and_then_destroys)
 {
     const place primary = target(SIZE);
-    void *context;
+    void *const usual   = current_context();
+    void *const context = gpu().create_context(false);
 
-    CUDA_CHECK(cuda.cuCtxCreate_v2(&context, 0, 0));
+    SKIP_UNLESS(context != nullptr, "it needs a second context");
+    gpu().set_context(context);
     const place remote = target(SIZE);
     const place local  = pinned(SIZE);
     copy_every_way(remote, local);
 
-    CUDA_CHECK(uct_replay_cu.cuCtxPopCurrent_v2(&context));
+    gpu().set_context(usual);
     copy_with_host(remote);
     copy_every_way(remote, primary);
     copy_every_way(primary, local);
 
-    /* It takes the pins that were made in it along, the staging ring's too */
+    /* It may take the pins that were made in it along, the staging ring's too
+     */
     remote.memory->forget();
-    CUDA_CHECK(cuda.cuCtxDestroy_v2(context));
+    gpu().destroy_context(context);
     copy_every_way(primary, local);
     copy_with_host(primary);
 }
 
 TEST_P(guest, several_devices)
 {
-    SKIP_UNLESS(uct_replay_cu_num_devices() > 1, "needs two GPUs");
+    SKIP_UNLESS(gpu().num_devices() > 1, "needs two GPUs");
     const place first  = target(SIZE);
     const place local  = pinned(SIZE);
     const place second = [&] {
-        const scoped_context context(primary_context(1));
+        const scoped_context context(gpu().primary_context(1));
         return target(SIZE);
     }();
 
@@ -165,14 +166,11 @@ TEST_P(guest, graph_capture_in_the_program_is_not_disturbed)
     copy_every_way(remote, local);
     local.memory->refill();
     with_stream([&](void *stream) {
-        void *graph;
-
-        CUDA_CHECK(cuda.cuStreamBeginCapture_v2(stream, 0));
+        gpu().begin_capture(stream);
         UCS_CHECK(e->put(remote, local, MIB));
         UCS_CHECK(e->put(remote + MIB, local + MIB, 2 * MIB));
         EXPECT_OK(e->flush());
-        CUDA_CHECK(cuda.cuStreamEndCapture(stream, &graph));
-        CUDA_CHECK(cuda.cuGraphDestroy(graph));
+        gpu().end_capture(stream);
     });
     finish();
 }
@@ -191,9 +189,9 @@ TEST_P(guest, device_reset_fails_work_in_flight_and_the_next_context_works)
     EXPECT_EQ(UCS_ERR_NO_DEVICE, e->flush());
     expect_log("context was destroyed");
 
-    primary_context(0);
+    gpu().primary_context(0);
     copy_every_way(target(SIZE), local);
-    EXPECT_TRUE(is_pinned(local.pointer()));
+    EXPECT_TRUE(gpu().is_pinned(local.pointer()));
     copy_with_host(target(SIZE));
 }
 
@@ -203,30 +201,33 @@ TEST_P(guest, device_reset_before_close)
 
     copy_with_host(remote);
     reset_device(remote);
+    const bool stays_active = gpu().has_primary_context(0);
     e.reset();
-    EXPECT_FALSE(has_primary_context(0));
-    primary_context(0);
+    EXPECT_EQ(stays_active, gpu().has_primary_context(0));
+    gpu().primary_context(0);
 }
 
 TEST_P(guest, host_copies_create_no_context)
 {
     e.reset();
-    for (int ordinal = 0; ordinal < uct_replay_cu_num_devices(); ++ordinal) {
-        if (has_primary_context(ordinal)) {
-            CUDA_CHECK(cuda.cuDevicePrimaryCtxReset_v2(ordinal));
+    for (int ordinal = 0; ordinal < gpu().num_devices(); ++ordinal) {
+        if (gpu().has_primary_context(ordinal)) {
+            gpu().reset_device(ordinal);
         }
     }
-    CUDA_CHECK(cuda.cuCtxSetCurrent(nullptr));
+    SKIP_UNLESS(!gpu().has_primary_context(0),
+                "this runtime stays active over a reset");
+    gpu().set_context(nullptr);
 
     open();
     const place local = pinned(SIZE);
     copy_with_host(local);
-    EXPECT_FALSE(has_primary_context(0));
+    EXPECT_FALSE(gpu().has_primary_context(0));
 
     /* The registration is pinned once there is a GPU to pin it for */
-    CUDA_CHECK(cuda.cuCtxSetCurrent(primary_context(0)));
+    gpu().set_context(gpu().primary_context(0));
     copy_every_way(target(SIZE), local);
-    EXPECT_TRUE(is_pinned(local.pointer()));
+    EXPECT_TRUE(gpu().is_pinned(local.pointer()));
 }
 
 TEST_P(guest, closing_in_an_exit_handler_after_the_driver_has_gone)
@@ -241,4 +242,4 @@ TEST_P(guest, closing_in_an_exit_handler_after_the_driver_has_gone)
             ::testing::ExitedWithCode(0), "");
 }
 
-ENGINE_SUITE(guest, cuda_engines);
+ENGINE_SUITE(guest, gpu_engines);

@@ -1,0 +1,216 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * All that GPU engines have in common, over a vendor's table of calls. A vendor
+ * adds only what differs: loading, contexts, and knowing and pinning memory.
+ */
+
+#ifndef UCT_REPLAY_GPU_H_
+#define UCT_REPLAY_GPU_H_
+
+#include "driver.h"
+#include "kernel.h"
+
+#include "uct/engine/util.h"
+
+#include <stdatomic.h>
+
+typedef struct {
+    uct_replay_device_t super;
+    uct_replay_context_t context;
+    void *module;
+    void *to_device_kernel;
+    void *to_host_kernel;
+    void *gather_kernel;
+    unsigned link_blocks;   /* grid of a kernel on the host link */
+    unsigned device_blocks; /* grid of one within the device */
+} uct_replay_gpu_device_t;
+
+typedef struct {
+    uct_replay_event_t super;
+    void *handle;
+} uct_replay_gpu_event_t;
+
+typedef struct {
+    _Atomic uint32_t *word;
+    uct_replay_pinning_t pinning;
+    uint64_t device_address; /* zero if the signal cannot be used */
+    uint32_t value;
+    unsigned num_polls;
+    int is_awaited; /* it stands for the stream's newest work */
+} uct_replay_gpu_signal_t;
+
+extern const uct_replay_order_ops_t uct_replay_gpu_order_ops;
+
+/* Of a uct_replay_engine_t */
+#define UCT_REPLAY_GPU_ENGINE_MEMBERS \
+    .grain = UCT_REPLAY_KERNEL_GRAIN, .order = &uct_replay_gpu_order_ops, \
+    .report         = uct_replay_gpu_report, \
+    .device_open    = uct_replay_gpu_device_open, \
+    .device_close   = uct_replay_gpu_device_close, \
+    .stream_create  = uct_replay_gpu_stream_create, \
+    .stream_destroy = uct_replay_gpu_stream_destroy, \
+    .event_create   = uct_replay_gpu_event_create, \
+    .event_destroy  = uct_replay_gpu_event_destroy, \
+    .launch         = uct_replay_gpu_launch, \
+    .event_query    = uct_replay_gpu_event_query, \
+    .event_notify   = uct_replay_gpu_event_notify
+
+static inline uct_replay_gpu_device_t *
+uct_replay_gpu_device(uct_replay_device_t *device)
+{
+    return ucs_derived_of(device, uct_replay_gpu_device_t);
+}
+
+static inline const uct_replay_context_t *
+uct_replay_gpu_context(uct_replay_device_t *device)
+{
+    return &uct_replay_gpu_device(device)->context;
+}
+
+static inline void *uct_replay_gpu_event_handle(uct_replay_event_t *event)
+{
+    return ucs_derived_of(event, uct_replay_gpu_event_t)->handle;
+}
+
+static inline const uct_replay_driver_t *
+uct_replay_gpu_driver(const uct_replay_device_t *device)
+{
+    return device->engine->driver;
+}
+
+static inline int uct_replay_gpu_is_alive(const uct_replay_context_t *context)
+{
+    return context->engine->gpu->context_is_alive(context);
+}
+
+static inline void uct_replay_gpu_leave(uct_replay_gpu_visit_t *visit)
+{
+    visit->driver->leave(visit);
+}
+
+/* Make one call of the driver's table, within a device's context */
+#define UCT_REPLAY_GPU_CALL(_device, _name, ...) \
+    ({ \
+        uct_replay_gpu_visit_t _visit; \
+        ucs_status_t _status = \
+                uct_replay_gpu_enter(uct_replay_gpu_context(_device), \
+                                     &_visit); \
+        if (_status == UCS_OK) { \
+            _status = _visit.driver->_name(__VA_ARGS__); \
+            uct_replay_gpu_leave(&_visit); \
+        } \
+        _status; \
+    })
+
+/* gpu_context.c */
+
+/**
+ * Make a context current until uct_replay_gpu_leave.
+ *
+ * @return UCS_ERR_NO_DEVICE if it is not alive.
+ */
+ucs_status_t uct_replay_gpu_enter(const uct_replay_context_t *context,
+                                  uct_replay_gpu_visit_t *visit);
+
+/**
+ * Enter a context to wait or to release something, which must be tried even if
+ * entering fails.
+ *
+ * @return Zero if it is not alive, and so has nothing left. Else, leave it.
+ */
+int uct_replay_gpu_enter_to_clean(const uct_replay_context_t *context,
+                                  uct_replay_gpu_visit_t *visit);
+
+ucs_status_t uct_replay_gpu_mem_alloc(const uct_replay_context_t *context,
+                                      ucs_memory_type_t type, size_t length,
+                                      ucs_log_level_t log_level,
+                                      uct_replay_mem_t *mem);
+
+ucs_status_t uct_replay_gpu_mem_free(const uct_replay_mem_t *mem);
+
+/* gpu_device.c */
+
+ucs_status_t
+uct_replay_gpu_device_open(const uct_replay_context_t *context,
+                           const uct_replay_device_config_t *config,
+                           uct_replay_device_t **device_p);
+
+void uct_replay_gpu_device_close(uct_replay_device_t *device);
+
+void uct_replay_gpu_report(const uct_replay_engine_t *engine,
+                           const uct_replay_device_config_t *config,
+                           ucs_string_buffer_t *text);
+
+/* gpu_kernel.c: the device's context is current for the first two */
+
+/**
+ * @return NULL if the kernels are ready, else the reason and the remedy.
+ */
+const char *
+uct_replay_gpu_kernel_load(uct_replay_gpu_device_t *device,
+                           const uct_replay_device_config_t *config);
+
+ucs_status_t uct_replay_gpu_kernel_launch(uct_replay_gpu_device_t *device,
+                                          void *stream,
+                                          const uct_replay_work_t *work);
+
+ucs_status_t uct_replay_gpu_kernel_gather(uct_replay_device_t *device,
+                                          void *stream,
+                                          const uct_replay_gather_t *gather,
+                                          uct_replay_direction_t direction);
+
+/* gpu_signal.c: a signal starts zeroed, and stays unused if anything fails */
+
+void uct_replay_gpu_signal_init(uct_replay_gpu_signal_t *signal,
+                                uct_replay_device_t *device);
+
+void uct_replay_gpu_signal_cleanup(uct_replay_gpu_signal_t *signal);
+
+void uct_replay_gpu_signal_send(uct_replay_gpu_signal_t *signal, void *stream);
+
+/**
+ * @return UCS_OK, UCS_INPROGRESS, or UCS_ERR_NO_ELEM for "ask the driver".
+ */
+ucs_status_t uct_replay_gpu_signal_poll(uct_replay_gpu_signal_t *signal);
+
+/* gpu_stream.c */
+
+ucs_status_t uct_replay_gpu_stream_create(uct_replay_device_t *device,
+                                          uct_replay_stream_t **stream_p);
+
+void uct_replay_gpu_stream_destroy(uct_replay_stream_t *stream);
+
+/**
+ * Wait for the work on all of this engine's streams, in every thread.
+ */
+void uct_replay_gpu_stream_wait_all(void);
+
+ucs_status_t
+uct_replay_gpu_stream_handle(uct_replay_stream_t *stream, void **handle_p);
+
+void uct_replay_gpu_stream_drain(uct_replay_stream_t *stream);
+
+ucs_status_t uct_replay_gpu_marker_create(uct_replay_device_t *device,
+                                          int is_timed,
+                                          uct_replay_event_t **marker_p);
+
+ucs_status_t uct_replay_gpu_event_create(uct_replay_device_t *device,
+                                         uct_replay_event_t **event_p);
+
+void uct_replay_gpu_event_destroy(uct_replay_event_t *event);
+
+ucs_status_t uct_replay_gpu_launch(uct_replay_stream_t *stream,
+                                   const uct_replay_work_t *work,
+                                   uct_replay_event_t *event);
+
+ucs_status_t uct_replay_gpu_event_query(uct_replay_stream_t *stream,
+                                        uct_replay_event_t *event);
+
+ucs_status_t uct_replay_gpu_event_notify(uct_replay_stream_t *stream,
+                                         uct_replay_event_t *event, int fd);
+
+#endif

@@ -1,0 +1,87 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Entering a context that the program may have destroyed, and its memory */
+
+#include "config.h"
+
+#include "gpu.h"
+
+static ucs_status_t uct_replay_gpu_visit(const uct_replay_context_t *context,
+                                         uct_replay_gpu_visit_t *visit)
+{
+    *visit = (uct_replay_gpu_visit_t){.driver = context->engine->driver};
+    return visit->driver->visit(context, visit);
+}
+
+ucs_status_t uct_replay_gpu_enter(const uct_replay_context_t *context,
+                                  uct_replay_gpu_visit_t *visit)
+{
+    ucs_status_t status;
+
+    if (ucs_unlikely(!uct_replay_gpu_is_alive(context))) {
+        uct_replay_error(
+                "the GPU's context was destroyed, by a device reset or at "
+                "exit, while it was still in use");
+        return UCS_ERR_NO_DEVICE;
+    }
+
+    status = uct_replay_gpu_visit(context, visit);
+    if (status != UCS_OK) {
+        uct_replay_gpu_leave(visit);
+    }
+
+    return status;
+}
+
+int uct_replay_gpu_enter_to_clean(const uct_replay_context_t *context,
+                                  uct_replay_gpu_visit_t *visit)
+{
+    if (!uct_replay_gpu_is_alive(context)) {
+        return 0;
+    }
+
+    uct_replay_gpu_visit(context, visit);
+    return 1;
+}
+
+ucs_status_t uct_replay_gpu_mem_alloc(const uct_replay_context_t *context,
+                                      ucs_memory_type_t type, size_t length,
+                                      ucs_log_level_t log_level,
+                                      uct_replay_mem_t *mem)
+{
+    uct_replay_gpu_visit_t visit;
+    ucs_status_t status;
+    uint64_t address;
+
+    status = uct_replay_gpu_enter(context, &visit);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = visit.driver->alloc(type, length, log_level, &address);
+    if (status == UCS_OK) {
+        status = context->engine->gpu->mem_query(address, length, mem);
+        if (status != UCS_OK) {
+            visit.driver->free(address);
+        }
+    }
+
+    uct_replay_gpu_leave(&visit);
+    return status;
+}
+
+ucs_status_t uct_replay_gpu_mem_free(const uct_replay_mem_t *mem)
+{
+    ucs_status_t status = UCS_OK;
+    uct_replay_gpu_visit_t visit;
+
+    if (uct_replay_gpu_enter_to_clean(&mem->context, &visit)) {
+        status = visit.driver->free(mem->start);
+        uct_replay_gpu_leave(&visit);
+    }
+
+    return status;
+}

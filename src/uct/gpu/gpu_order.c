@@ -1,0 +1,93 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Ordering with the program's streams, by events alone */
+
+#include "config.h"
+
+#include "gpu.h"
+
+static ucs_status_t
+uct_replay_gpu_handle_check(uct_replay_device_t *device, void *handle)
+{
+    const uct_replay_context_t *context = uct_replay_gpu_context(device);
+    uct_replay_gpu_visit_t visit;
+    int is_capturing = 0;
+    ucs_status_t status;
+    int is_ours = 0;
+
+    status = uct_replay_gpu_enter(context, &visit);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = visit.driver->stream_is_capturing(handle, &is_capturing);
+    if ((status == UCS_OK) && !is_capturing) {
+        status = visit.driver->stream_is_of(handle, context, &is_ours);
+    }
+
+    uct_replay_gpu_leave(&visit);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* Waiting for its event would draw our stream into the graph */
+    if (is_capturing) {
+        uct_replay_error("stream %p is capturing a graph", handle);
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    if (!is_ours) {
+        uct_replay_error("stream %p is of another device or context", handle);
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    return UCS_OK;
+}
+
+static ucs_status_t
+uct_replay_gpu_marker_record(uct_replay_event_t *marker, void *handle)
+{
+    return UCT_REPLAY_GPU_CALL(marker->device, event_record,
+                               uct_replay_gpu_event_handle(marker), handle);
+}
+
+static ucs_status_t
+uct_replay_gpu_marker_await(uct_replay_event_t *marker, void *handle)
+{
+    return UCT_REPLAY_GPU_CALL(marker->device, stream_await, handle,
+                               uct_replay_gpu_event_handle(marker));
+}
+
+static ucs_status_t uct_replay_gpu_marker_query(uct_replay_event_t *marker)
+{
+    return UCT_REPLAY_GPU_CALL(marker->device, event_query,
+                               uct_replay_gpu_event_handle(marker));
+}
+
+static ucs_status_t uct_replay_gpu_marker_interval(uct_replay_event_t *from,
+                                                   uct_replay_event_t *to,
+                                                   double *seconds_p)
+{
+    float milliseconds = 0;
+    const ucs_status_t status =
+            UCT_REPLAY_GPU_CALL(from->device, event_interval,
+                                uct_replay_gpu_event_handle(from),
+                                uct_replay_gpu_event_handle(to), &milliseconds);
+
+    *seconds_p = milliseconds * 1e-3;
+    return status;
+}
+
+const uct_replay_order_ops_t uct_replay_gpu_order_ops = {
+    .handle_check    = uct_replay_gpu_handle_check,
+    .stream_handle   = uct_replay_gpu_stream_handle,
+    .stream_drain    = uct_replay_gpu_stream_drain,
+    .marker_create   = uct_replay_gpu_marker_create,
+    .marker_record   = uct_replay_gpu_marker_record,
+    .marker_await    = uct_replay_gpu_marker_await,
+    .marker_query    = uct_replay_gpu_marker_query,
+    .marker_interval = uct_replay_gpu_marker_interval,
+    .gather          = uct_replay_gpu_kernel_gather};

@@ -1,0 +1,320 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Starting work on a GPU's streams, and learning when it ends */
+
+#include "config.h"
+
+#include "gpu.h"
+
+#include <ucs/datastruct/list.h>
+
+#include <pthread.h>
+
+/* Above this, half a microsecond no longer shows */
+#define UCT_REPLAY_GPU_SIGNAL_MAX (512 * UCS_KBYTE)
+
+typedef struct {
+    uct_replay_stream_t super;
+    ucs_list_link_t link;
+    void *handle;
+    /* Runs the wake-up callbacks, which would stall the copies behind them */
+    void *notifier;
+    /* The newest work's event. Until other work follows, the signal or the
+     * stream itself is asked in its place, which saves a call to the driver. */
+    void *unrecorded;
+    uct_replay_gpu_signal_t signal;
+} uct_replay_gpu_stream_t;
+
+static pthread_mutex_t uct_replay_gpu_streams_lock = PTHREAD_MUTEX_INITIALIZER;
+static UCS_LIST_HEAD(uct_replay_gpu_streams);
+
+static uct_replay_gpu_stream_t *
+uct_replay_gpu_stream(uct_replay_stream_t *stream)
+{
+    return ucs_derived_of(stream, uct_replay_gpu_stream_t);
+}
+
+static void
+uct_replay_gpu_stream_wait(uct_replay_device_t *device, void *handle)
+{
+    uct_replay_gpu_visit_t visit;
+
+    if (uct_replay_gpu_enter_to_clean(uct_replay_gpu_context(device), &visit)) {
+        visit.driver->stream_wait(handle);
+        uct_replay_gpu_leave(&visit);
+    }
+}
+
+void uct_replay_gpu_stream_drain(uct_replay_stream_t *stream)
+{
+    uct_replay_gpu_stream_wait(stream->device,
+                               uct_replay_gpu_stream(stream)->handle);
+}
+
+void uct_replay_gpu_stream_wait_all(void)
+{
+    uct_replay_gpu_stream_t *stream;
+
+    pthread_mutex_lock(&uct_replay_gpu_streams_lock);
+    ucs_list_for_each(stream, &uct_replay_gpu_streams, link) {
+        uct_replay_gpu_stream_drain(&stream->super);
+    }
+    pthread_mutex_unlock(&uct_replay_gpu_streams_lock);
+}
+
+static void
+uct_replay_gpu_stream_close(uct_replay_device_t *device, void *handle)
+{
+    if ((handle != NULL) &&
+        uct_replay_gpu_is_alive(uct_replay_gpu_context(device))) {
+        uct_replay_gpu_stream_wait(device, handle);
+        uct_replay_gpu_driver(device)->stream_destroy(handle);
+    }
+}
+
+ucs_status_t uct_replay_gpu_stream_create(uct_replay_device_t *device,
+                                          uct_replay_stream_t **stream_p)
+{
+    uct_replay_gpu_stream_t *stream = uct_replay_calloc(sizeof(*stream),
+                                                        "a stream");
+    ucs_status_t status;
+
+    if (stream == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = UCT_REPLAY_GPU_CALL(device, stream_create, &stream->handle);
+    if (status != UCS_OK) {
+        free(stream);
+        return status;
+    }
+
+    stream->super.device = device;
+    uct_replay_gpu_signal_init(&stream->signal, device);
+    pthread_mutex_lock(&uct_replay_gpu_streams_lock);
+    ucs_list_add_tail(&uct_replay_gpu_streams, &stream->link);
+    pthread_mutex_unlock(&uct_replay_gpu_streams_lock);
+
+    *stream_p = &stream->super;
+    return UCS_OK;
+}
+
+void uct_replay_gpu_stream_destroy(uct_replay_stream_t *base)
+{
+    uct_replay_gpu_stream_t *stream = uct_replay_gpu_stream(base);
+
+    pthread_mutex_lock(&uct_replay_gpu_streams_lock);
+    ucs_list_del(&stream->link);
+    pthread_mutex_unlock(&uct_replay_gpu_streams_lock);
+
+    uct_replay_gpu_stream_close(base->device, stream->notifier);
+    uct_replay_gpu_stream_close(base->device, stream->handle);
+    uct_replay_gpu_signal_cleanup(&stream->signal);
+    free(stream);
+}
+
+ucs_status_t uct_replay_gpu_marker_create(uct_replay_device_t *device,
+                                          int is_timed,
+                                          uct_replay_event_t **marker_p)
+{
+    uct_replay_gpu_event_t *event = uct_replay_calloc(sizeof(*event),
+                                                      "an event");
+    ucs_status_t status;
+
+    if (event == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = UCT_REPLAY_GPU_CALL(device, event_create, is_timed,
+                                 &event->handle);
+    if (status != UCS_OK) {
+        free(event);
+        return status;
+    }
+
+    event->super.device = device;
+    *marker_p           = &event->super;
+    return UCS_OK;
+}
+
+ucs_status_t uct_replay_gpu_event_create(uct_replay_device_t *device,
+                                         uct_replay_event_t **event_p)
+{
+    return uct_replay_gpu_marker_create(device, 0, event_p);
+}
+
+void uct_replay_gpu_event_destroy(uct_replay_event_t *event)
+{
+    if (uct_replay_gpu_is_alive(uct_replay_gpu_context(event->device))) {
+        uct_replay_gpu_driver(event->device)
+                ->event_destroy(uct_replay_gpu_event_handle(event));
+    }
+
+    free(event);
+}
+
+static ucs_status_t
+uct_replay_gpu_stream_record(uct_replay_gpu_stream_t *stream)
+{
+    ucs_status_t status = UCS_OK;
+
+    if (stream->unrecorded != NULL) {
+        status = uct_replay_gpu_driver(stream->super.device)
+                         ->event_record(stream->unrecorded, stream->handle);
+    }
+
+    if (status == UCS_OK) {
+        stream->unrecorded        = NULL;
+        stream->signal.is_awaited = 0;
+    }
+
+    return status;
+}
+
+/* What the caller adds to the stream must not count as the newest work's */
+ucs_status_t
+uct_replay_gpu_stream_handle(uct_replay_stream_t *base, void **handle_p)
+{
+    uct_replay_gpu_stream_t *stream = uct_replay_gpu_stream(base);
+    uct_replay_gpu_visit_t visit;
+    ucs_status_t status;
+
+    *handle_p = stream->handle;
+    if (stream->unrecorded == NULL) {
+        return UCS_OK;
+    }
+
+    status = uct_replay_gpu_enter(uct_replay_gpu_context(base->device), &visit);
+    if (status == UCS_OK) {
+        status = uct_replay_gpu_stream_record(stream);
+        uct_replay_gpu_leave(&visit);
+    }
+
+    return status;
+}
+
+static int uct_replay_gpu_work_wants_signal(const uct_replay_work_t *work)
+{
+    return (work->num_dmas == 1) && (work->list_length == 0) &&
+           (work->dmas->length <= UCT_REPLAY_GPU_SIGNAL_MAX);
+}
+
+ucs_status_t uct_replay_gpu_launch(uct_replay_stream_t *base,
+                                   const uct_replay_work_t *work,
+                                   uct_replay_event_t *event)
+{
+    uct_replay_gpu_device_t *device = uct_replay_gpu_device(base->device);
+    uct_replay_gpu_stream_t *stream = uct_replay_gpu_stream(base);
+    const int was_idle              = (stream->unrecorded == NULL);
+    uct_replay_gpu_visit_t visit;
+    ucs_status_t status;
+    unsigned i;
+
+    status = uct_replay_gpu_enter(&device->context, &visit);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_replay_gpu_stream_record(stream);
+    for (i = 0; (i < work->num_dmas) && (status == UCS_OK); ++i) {
+        status = visit.driver->copy(&work->dmas[i], stream->handle);
+    }
+
+    if ((status == UCS_OK) && (work->list_length > 0)) {
+        status = uct_replay_gpu_kernel_launch(device, stream->handle, work);
+    }
+
+    if ((status == UCS_OK) && was_idle &&
+        uct_replay_gpu_work_wants_signal(work)) {
+        uct_replay_gpu_signal_send(&stream->signal, stream->handle);
+    }
+
+    uct_replay_gpu_leave(&visit);
+
+    if (status != UCS_OK) {
+        /* The part that did start must not outlive the error */
+        uct_replay_gpu_stream_drain(base);
+        return status;
+    }
+
+    stream->unrecorded = uct_replay_gpu_event_handle(event);
+    return UCS_INPROGRESS;
+}
+
+/* Asks about an event, or about the whole stream if that is NULL */
+static ucs_status_t
+uct_replay_gpu_stream_query(uct_replay_gpu_stream_t *stream, void *event)
+{
+    uct_replay_device_t *device = stream->super.device;
+    const ucs_status_t status =
+            (event == NULL) ?
+                    UCT_REPLAY_GPU_CALL(device, stream_query, stream->handle) :
+                    UCT_REPLAY_GPU_CALL(device, event_query, event);
+
+    if (UCS_STATUS_IS_ERR(status)) {
+        uct_replay_gpu_stream_drain(&stream->super);
+    }
+
+    return status;
+}
+
+ucs_status_t
+uct_replay_gpu_event_query(uct_replay_stream_t *base, uct_replay_event_t *event)
+{
+    uct_replay_gpu_stream_t *stream = uct_replay_gpu_stream(base);
+    void *handle                    = uct_replay_gpu_event_handle(event);
+    ucs_status_t status;
+
+    if (handle != stream->unrecorded) {
+        return uct_replay_gpu_stream_query(stream, handle);
+    }
+
+    status = uct_replay_gpu_signal_poll(&stream->signal);
+    if (status == UCS_ERR_NO_ELEM) {
+        status = uct_replay_gpu_stream_query(stream, NULL);
+    }
+
+    if (status != UCS_INPROGRESS) {
+        stream->unrecorded        = NULL;
+        stream->signal.is_awaited = 0;
+    }
+
+    return status;
+}
+
+ucs_status_t uct_replay_gpu_event_notify(uct_replay_stream_t *base,
+                                         uct_replay_event_t *event, int fd)
+{
+    uct_replay_gpu_stream_t *stream = uct_replay_gpu_stream(base);
+    uct_replay_gpu_visit_t visit;
+    ucs_status_t status;
+
+    if (stream->notifier == NULL) {
+        status = UCT_REPLAY_GPU_CALL(base->device, stream_create,
+                                     &stream->notifier);
+        if (status != UCS_OK) {
+            return status;
+        }
+    }
+
+    status = uct_replay_gpu_enter(uct_replay_gpu_context(base->device), &visit);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_replay_gpu_stream_record(stream);
+    if (status == UCS_OK) {
+        status = visit.driver->stream_await(stream->notifier,
+                                            uct_replay_gpu_event_handle(event));
+    }
+
+    if (status == UCS_OK) {
+        status = visit.driver->stream_notify(stream->notifier, fd);
+    }
+
+    uct_replay_gpu_leave(&visit);
+    return status;
+}

@@ -1,0 +1,109 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Finding libamdhip64, and refusing a release that nobody has checked */
+
+#include "config.h"
+
+#include "runtime.h"
+
+#include <ucs/sys/compiler_def.h>
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+
+#define UCT_REPLAY_HIP_OLDEST  UCT_REPLAY_HIP_VERSION(5, 2)
+#define UCT_REPLAY_HIP_TOO_NEW UCT_REPLAY_HIP_VERSION(7, 0)
+#define UCT_REPLAY_HIP_RANGE   "HIP 5.2 to 6"
+
+#define UCT_REPLAY_HIP_SYMBOL(_name) {#_name, (void **)&hip->_name},
+
+/* The last three are looked for so that they can be refused by name */
+static const char *const uct_replay_hip_names[] = {"libamdhip64.so.6",
+                                                   "libamdhip64.so.5",
+                                                   "libamdhip64.so",
+                                                   "libamdhip64.so.7",
+                                                   "libamdhip64.so.4"};
+
+/* Never closed: the runtime has threads and exit handlers */
+static void *uct_replay_hip_library_find(int flags)
+{
+    void *library = NULL;
+    char path[PATH_MAX];
+    size_t i;
+
+    flags |= RTLD_LAZY | RTLD_LOCAL;
+    for (i = 0;
+         (i < ucs_static_array_size(uct_replay_hip_names)) && (library == NULL);
+         ++i) {
+        snprintf(path, sizeof(path), "%s/%s", UCT_REPLAY_ROCM_LIBDIR,
+                 uct_replay_hip_names[i]);
+        library = dlopen(uct_replay_hip_names[i], flags) ?: dlopen(path, flags);
+    }
+
+    return library;
+}
+
+int uct_replay_hip_library_is_loaded(void)
+{
+    return uct_replay_hip_library_find(RTLD_NOLOAD) != NULL;
+}
+
+static int uct_replay_hip_library_resolve(void *library, uct_replay_hip_t *hip,
+                                          char *problem, size_t max)
+{
+    const struct {
+        const char *name;
+        void **pointer;
+    } symbols[] = {UCT_REPLAY_HIP_FUNCTIONS(UCT_REPLAY_HIP_SYMBOL)};
+    size_t i;
+
+    for (i = 0; i < ucs_static_array_size(symbols); ++i) {
+        *symbols[i].pointer = dlsym(library, symbols[i].name);
+        if (*symbols[i].pointer == NULL) {
+            snprintf(problem, max,
+                     "the runtime lacks %s; install " UCT_REPLAY_HIP_RANGE,
+                     symbols[i].name);
+            return 0;
+        }
+    }
+
+    return 1;
+}
+
+int uct_replay_hip_library_open(uct_replay_hip_t *hip, char *problem,
+                                size_t max)
+{
+    /* The program's own comes first: a second copy would not know its memory */
+    void *library = uct_replay_hip_library_find(RTLD_NOLOAD) ?:
+                            uct_replay_hip_library_find(0);
+    __typeof__(hipRuntimeGetVersion) *get_version;
+
+    if (library == NULL) {
+        snprintf(problem, max,
+                 "no libamdhip64 loads; install " UCT_REPLAY_HIP_RANGE
+                 ", or add its folder to LD_LIBRARY_PATH");
+        return 0;
+    }
+
+    get_version = dlsym(library, "hipRuntimeGetVersion");
+    if ((get_version == NULL) || (get_version(&hip->version) != hipSuccess)) {
+        snprintf(problem, max,
+                 "libamdhip64 does not tell its version; check rocminfo");
+        return 0;
+    }
+
+    if ((hip->version < UCT_REPLAY_HIP_OLDEST) ||
+        (hip->version >= UCT_REPLAY_HIP_TOO_NEW)) {
+        snprintf(problem, max,
+                 "HIP %d.%d is not supported; use " UCT_REPLAY_HIP_RANGE,
+                 UCT_REPLAY_HIP_MAJOR(hip->version),
+                 UCT_REPLAY_HIP_MINOR(hip->version));
+        return 0;
+    }
+
+    return uct_replay_hip_library_resolve(library, hip, problem, max);
+}

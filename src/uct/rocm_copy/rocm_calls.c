@@ -1,0 +1,231 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* The calls that the shared GPU code makes, in HIP's words */
+
+#include "config.h"
+
+#include "rocm_engine.h"
+
+#include <sys/eventfd.h>
+
+extern const uct_replay_gpu_image_t uct_replay_rocm_image;
+
+static void uct_replay_rocm_describe(ucs_string_buffer_t *text)
+{
+    ucs_string_buffer_appendf(text, "  Runtime: HIP %d.%d\n",
+                              UCT_REPLAY_HIP_MAJOR(uct_replay_hip.version),
+                              UCT_REPLAY_HIP_MINOR(uct_replay_hip.version));
+}
+
+static void uct_replay_rocm_device_name(int ordinal, char *name, int max)
+{
+    UCT_REPLAY_HIP(hipDeviceGetName, name, max, ordinal);
+}
+
+static ucs_status_t uct_replay_rocm_alloc(ucs_memory_type_t type, size_t length,
+                                          ucs_log_level_t log_level,
+                                          uint64_t *address_p)
+{
+    return (type == UCS_MEMORY_TYPE_ROCM_MANAGED) ?
+                   UCT_REPLAY_HIP_LOG(log_level, hipMallocManaged,
+                                      (void **)address_p, length,
+                                      hipMemAttachGlobal) :
+                   UCT_REPLAY_HIP_LOG(log_level, hipMalloc, (void **)address_p,
+                                      length);
+}
+
+static ucs_status_t uct_replay_rocm_free(uint64_t address)
+{
+    return UCT_REPLAY_HIP(hipFree, (void *)address);
+}
+
+static ucs_status_t
+uct_replay_rocm_copy(const uct_replay_copy_t *copy, void *stream)
+{
+    return UCT_REPLAY_HIP(hipMemcpyAsync, (void *)copy->dst, (void *)copy->src,
+                          copy->length, hipMemcpyDefault, stream);
+}
+
+static ucs_status_t uct_replay_rocm_stream_create(void **stream_p)
+{
+    int lowest, highest;
+    const ucs_status_t status = UCT_REPLAY_HIP(hipDeviceGetStreamPriorityRange,
+                                               &lowest, &highest);
+
+    return (status != UCS_OK) ? status :
+                                UCT_REPLAY_HIP(hipStreamCreateWithPriority,
+                                               (hipStream_t *)stream_p,
+                                               hipStreamNonBlocking, highest);
+}
+
+static void uct_replay_rocm_stream_destroy(void *stream)
+{
+    UCT_REPLAY_HIP_LOG(UCS_LOG_LEVEL_DIAG, hipStreamDestroy, stream);
+}
+
+static void uct_replay_rocm_stream_wait(void *stream)
+{
+    UCT_REPLAY_HIP_LOG(UCS_LOG_LEVEL_DEBUG, hipStreamSynchronize, stream);
+}
+
+static ucs_status_t
+uct_replay_rocm_polled(const char *function, hipError_t result)
+{
+    if (result != hipErrorNotReady) {
+        return uct_replay_hip_status(UCS_LOG_LEVEL_ERROR, function, result);
+    }
+
+    /* To HIP 5 and 6, this too is the program's last error */
+    uct_replay_hip.hipGetLastError();
+    return UCS_INPROGRESS;
+}
+
+static ucs_status_t uct_replay_rocm_stream_query(void *stream)
+{
+    return uct_replay_rocm_polled("hipStreamQuery",
+                                  uct_replay_hip.hipStreamQuery(stream));
+}
+
+static ucs_status_t uct_replay_rocm_stream_await(void *stream, void *event)
+{
+    return UCT_REPLAY_HIP(hipStreamWaitEvent, stream, event, 0);
+}
+
+static void
+uct_replay_rocm_wake(hipStream_t stream, hipError_t result, void *fd)
+{
+    eventfd_write((int)(intptr_t)fd, 1);
+}
+
+static ucs_status_t uct_replay_rocm_stream_notify(void *stream, int fd)
+{
+    return UCT_REPLAY_HIP(hipStreamAddCallback, stream, uct_replay_rocm_wake,
+                          (void *)(intptr_t)fd, 0);
+}
+
+static ucs_status_t
+uct_replay_rocm_stream_is_capturing(void *stream, int *is_capturing_p)
+{
+    hipStreamCaptureStatus capture = hipStreamCaptureStatusNone;
+    const ucs_status_t status = UCT_REPLAY_HIP(hipStreamIsCapturing, stream,
+                                               &capture);
+
+    *is_capturing_p = (capture != hipStreamCaptureStatusNone);
+    return status;
+}
+
+static ucs_status_t
+uct_replay_rocm_stream_is_of(void *stream, const uct_replay_context_t *context,
+                             int *is_of_p)
+{
+    *is_of_p = uct_replay_hip.hipGetStreamDeviceId(stream) ==
+               uct_replay_rocm_ordinal(context);
+    return UCS_OK;
+}
+
+static ucs_status_t uct_replay_rocm_event_create(int is_timed, void **event_p)
+{
+    return UCT_REPLAY_HIP(hipEventCreateWithFlags, (hipEvent_t *)event_p,
+                          is_timed ? hipEventDefault : hipEventDisableTiming);
+}
+
+static void uct_replay_rocm_event_destroy(void *event)
+{
+    UCT_REPLAY_HIP_LOG(UCS_LOG_LEVEL_DIAG, hipEventDestroy, event);
+}
+
+static ucs_status_t uct_replay_rocm_event_record(void *event, void *stream)
+{
+    return UCT_REPLAY_HIP(hipEventRecord, event, stream);
+}
+
+static ucs_status_t uct_replay_rocm_event_query(void *event)
+{
+    return uct_replay_rocm_polled("hipEventQuery",
+                                  uct_replay_hip.hipEventQuery(event));
+}
+
+static ucs_status_t
+uct_replay_rocm_event_interval(void *from, void *to, float *milliseconds_p)
+{
+    return UCT_REPLAY_HIP(hipEventElapsedTime, milliseconds_p, from, to);
+}
+
+static const char *uct_replay_rocm_count_processors(int *count_p)
+{
+    int ordinal;
+
+    return uct_replay_hip_problem(uct_replay_hip.hipGetDevice(&ordinal)) ?:
+                   uct_replay_hip_problem(uct_replay_hip.hipDeviceGetAttribute(
+                           count_p, hipDeviceAttributeMultiprocessorCount,
+                           ordinal));
+}
+
+static const char *
+uct_replay_rocm_module_load(const void *image, void **module_p)
+{
+    return uct_replay_hip_problem(
+            uct_replay_hip.hipModuleLoadData((hipModule_t *)module_p, image));
+}
+
+static const char *
+uct_replay_rocm_module_find(void *module, const char *name, void **kernel_p)
+{
+    return uct_replay_hip_problem(
+            uct_replay_hip.hipModuleGetFunction((hipFunction_t *)kernel_p,
+                                                module, name));
+}
+
+static void uct_replay_rocm_module_unload(void *module)
+{
+    UCT_REPLAY_HIP_LOG(UCS_LOG_LEVEL_DIAG, hipModuleUnload, module);
+}
+
+static ucs_status_t uct_replay_rocm_launch(void *kernel, unsigned across,
+                                           unsigned down, void *stream,
+                                           void **arguments)
+{
+    return UCT_REPLAY_HIP(hipModuleLaunchKernel, kernel, across, down, 1,
+                          UCT_REPLAY_KERNEL_BLOCK_SIZE, 1, 1, 0, stream,
+                          arguments, NULL);
+}
+
+/* No stream_write: HIP's is a kernel of its own, which an event does not need
+ */
+const uct_replay_driver_t uct_replay_rocm_driver = {
+    .image = &uct_replay_rocm_image,
+    .no_image =
+            "the plugin was built without hipcc; install that, and configure it again",
+    .image_remedy =
+            "configure the plugin with ROCM_ARCHS set to this GPU's gfx "
+            "name, which rocminfo shows",
+    .monitor             = "rocminfo",
+    .describe            = uct_replay_rocm_describe,
+    .device_name         = uct_replay_rocm_device_name,
+    .context_retain      = uct_replay_rocm_context_get,
+    .visit               = uct_replay_rocm_visit,
+    .leave               = uct_replay_rocm_leave,
+    .alloc               = uct_replay_rocm_alloc,
+    .free                = uct_replay_rocm_free,
+    .copy                = uct_replay_rocm_copy,
+    .stream_create       = uct_replay_rocm_stream_create,
+    .stream_destroy      = uct_replay_rocm_stream_destroy,
+    .stream_wait         = uct_replay_rocm_stream_wait,
+    .stream_query        = uct_replay_rocm_stream_query,
+    .stream_await        = uct_replay_rocm_stream_await,
+    .stream_notify       = uct_replay_rocm_stream_notify,
+    .stream_is_capturing = uct_replay_rocm_stream_is_capturing,
+    .stream_is_of        = uct_replay_rocm_stream_is_of,
+    .event_create        = uct_replay_rocm_event_create,
+    .event_destroy       = uct_replay_rocm_event_destroy,
+    .event_record        = uct_replay_rocm_event_record,
+    .event_query         = uct_replay_rocm_event_query,
+    .event_interval      = uct_replay_rocm_event_interval,
+    .count_processors    = uct_replay_rocm_count_processors,
+    .module_load         = uct_replay_rocm_module_load,
+    .module_find         = uct_replay_rocm_module_find,
+    .module_unload       = uct_replay_rocm_module_unload,
+    .launch              = uct_replay_rocm_launch};

@@ -1,0 +1,205 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * HIP has a current device for each thread, and no contexts. Here a context is
+ * a device between two resets. Nothing announces a reset, so one byte is
+ * allocated on each device in use: its anchor, which a reset takes along.
+ */
+
+#include "config.h"
+
+#include "rocm_engine.h"
+
+static pthread_mutex_t uct_replay_rocm_contexts_lock =
+        PTHREAD_MUTEX_INITIALIZER;
+static uct_replay_context_t
+        uct_replay_rocm_contexts[UCT_REPLAY_ROCM_MAX_DEVICES];
+
+int uct_replay_rocm_context_is_alive(const uct_replay_context_t *context)
+{
+    uint64_t id;
+
+    if (uct_replay_hip_state() != UCT_REPLAY_HIP_RUNNING) {
+        return 0;
+    }
+
+    /* A device that is broken keeps its handles, and the next call reports why
+     */
+    return (uct_replay_hip_problem(
+                    uct_replay_rocm_buffer_id((uintptr_t)context->handle,
+                                              &id)) != NULL) ||
+           (id == (context->id / UCT_REPLAY_ROCM_MAX_DEVICES));
+}
+
+ucs_status_t uct_replay_rocm_visit(const uct_replay_context_t *context,
+                                   uct_replay_gpu_visit_t *visit)
+{
+    const int ordinal         = uct_replay_rocm_ordinal(context);
+    hipStreamCaptureMode mode = hipStreamCaptureModeRelaxed;
+    ucs_status_t status;
+
+    status = UCT_REPLAY_HIP(hipThreadExchangeStreamCaptureMode, &mode);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    visit->capture_mode = mode;
+    visit->is_relaxed   = 1;
+
+    status = UCT_REPLAY_HIP(hipGetDevice, &visit->previous_device);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* Even if it is the same, as a new thread may not be bound to it yet */
+    status             = UCT_REPLAY_HIP(hipSetDevice, ordinal);
+    visit->is_switched = (visit->previous_device != ordinal);
+    return status;
+}
+
+void uct_replay_rocm_leave(uct_replay_gpu_visit_t *visit)
+{
+    hipStreamCaptureMode mode = visit->capture_mode;
+
+    if (visit->is_switched) {
+        UCT_REPLAY_HIP(hipSetDevice, visit->previous_device);
+    }
+
+    if (visit->is_relaxed) {
+        UCT_REPLAY_HIP(hipThreadExchangeStreamCaptureMode, &mode);
+    }
+}
+
+static ucs_status_t
+uct_replay_rocm_anchor(int ordinal, uct_replay_context_t *context)
+{
+    uct_replay_context_t fresh   = {.engine = &uct_replay_rocm_engine,
+                                    .id     = ordinal};
+    uct_replay_gpu_visit_t visit = {0};
+    ucs_status_t status;
+    uint64_t id;
+
+    status = uct_replay_rocm_visit(&fresh, &visit);
+    if (status == UCS_OK) {
+        status = UCT_REPLAY_HIP(hipMalloc, &fresh.handle, 1);
+    }
+
+    if (status != UCS_OK) {
+        goto out;
+    }
+
+    status = uct_replay_hip_status(
+            UCS_LOG_LEVEL_ERROR, "hipDrvPointerGetAttributes",
+            uct_replay_rocm_buffer_id((uintptr_t)fresh.handle, &id));
+    if (status != UCS_OK) {
+        UCT_REPLAY_HIP(hipFree, fresh.handle);
+        goto out;
+    }
+
+    fresh.id += id * UCT_REPLAY_ROCM_MAX_DEVICES;
+    *context  = fresh;
+out:
+    uct_replay_rocm_leave(&visit);
+    return status;
+}
+
+static ucs_status_t
+uct_replay_rocm_context_on(int ordinal, uct_replay_context_t *context)
+{
+    ucs_status_t status = UCS_OK;
+    uct_replay_context_t *known;
+
+    if ((unsigned)ordinal >= UCT_REPLAY_ROCM_MAX_DEVICES) {
+        uct_replay_error("GPU %d is not among the first %d", ordinal,
+                         UCT_REPLAY_ROCM_MAX_DEVICES);
+        return UCS_ERR_NO_DEVICE;
+    }
+
+    pthread_mutex_lock(&uct_replay_rocm_contexts_lock);
+    known = &uct_replay_rocm_contexts[ordinal];
+    if ((known->handle == NULL) || !uct_replay_rocm_context_is_alive(known)) {
+        status = uct_replay_rocm_anchor(ordinal, known);
+    }
+
+    if (status == UCS_OK) {
+        *context = *known;
+    }
+    pthread_mutex_unlock(&uct_replay_rocm_contexts_lock);
+    return status;
+}
+
+/* Whether the program has allocated on it, or run anything */
+static int uct_replay_rocm_is_active(int ordinal)
+{
+    int is_active = 0;
+    unsigned flags;
+
+    UCT_REPLAY_HIP_LOG(UCS_LOG_LEVEL_DEBUG, hipDevicePrimaryCtxGetState,
+                       ordinal, &flags, &is_active);
+    return is_active;
+}
+
+/* Every thread starts on device 0, so an idle current device may be no choice.
+ * It is still the answer, with UCS_ERR_NO_ELEM, if none is active. */
+static ucs_status_t uct_replay_rocm_find_device(int *ordinal_p)
+{
+    const ucs_status_t status = UCT_REPLAY_HIP(hipGetDevice, ordinal_p);
+    int ordinal;
+
+    if ((status != UCS_OK) || uct_replay_rocm_is_active(*ordinal_p)) {
+        return status;
+    }
+
+    for (ordinal = 0; ordinal < uct_replay_hip_num_devices(); ++ordinal) {
+        if (uct_replay_rocm_is_active(ordinal)) {
+            *ordinal_p = ordinal;
+            return UCS_OK;
+        }
+    }
+
+    return UCS_ERR_NO_ELEM;
+}
+
+ucs_status_t uct_replay_rocm_context_find(uct_replay_context_t *context)
+{
+    ucs_status_t status;
+    int ordinal;
+
+    if (uct_replay_hip_state() != UCT_REPLAY_HIP_RUNNING) {
+        return UCS_ERR_NO_ELEM;
+    }
+
+    status = uct_replay_rocm_find_device(&ordinal);
+    return (status == UCS_OK) ? uct_replay_rocm_context_on(ordinal, context) :
+                                status;
+}
+
+ucs_status_t
+uct_replay_rocm_context_get(int ordinal, uct_replay_context_t *context)
+{
+    ucs_status_t status;
+
+    if (uct_replay_hip_state() != UCT_REPLAY_HIP_RUNNING) {
+        uct_replay_error("HIP cannot be used in a forked child, or at exit");
+        return UCS_ERR_NO_DEVICE;
+    }
+
+    if (ordinal == UCT_REPLAY_ANY_DEVICE) {
+        status = uct_replay_rocm_find_device(&ordinal);
+        if ((status != UCS_OK) && (status != UCS_ERR_NO_ELEM)) {
+            return status;
+        }
+    }
+
+    return uct_replay_rocm_context_on(ordinal, context);
+}
+
+ucs_status_t uct_replay_rocm_context_device(const uct_replay_context_t *context,
+                                            int *ordinal_p)
+{
+    *ordinal_p = uct_replay_rocm_ordinal(context);
+    return UCS_OK;
+}

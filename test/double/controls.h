@@ -1,0 +1,40 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* How a test steers a double. Each is exported as gpu_double_NAME. */
+
+#ifndef TEST_DOUBLE_CONTROLS_H_
+#define TEST_DOUBLE_CONTROLS_H_
+
+#include <cstddef>
+
+/* clang-format off */
+#define GPU_DOUBLE_CONTROLS(_each) \
+    /* Fail the nth call from now, to one function or with NULL to any. */ \
+    /* A sticky failure breaks the device, as a fault in a kernel does. */ \
+    _each(fail, const char *function, unsigned nth, int is_sticky) \
+    /* Stop failing. Returns whether the failure came. */ \
+    _each(heal, void) \
+    _each(set_pace, int pace) \
+    /* The pages at this address were replaced, so pins of it are stale */ \
+    _each(remap, void *address, size_t length) \
+    /* To HIP's double, this allocation is then one made through HSA */ \
+    _each(disown, void *address) \
+    /* Returns the number of streams, events, modules, pins and allocations */ \
+    _each(count_objects, void) \
+    /* Returns nonzero, with its text, if the driver was misused */ \
+    _each(take_violation, char *text, size_t max)
+/* clang-format on */
+
+enum gpu_double_pace {
+    /* A thread runs the streams, in random order */
+    GPU_DOUBLE_FREE,
+    /* Nothing runs unless someone waits for it */
+    GPU_DOUBLE_HELD,
+    /* Work runs when it is polled a second time, so that runs repeat exactly */
+    GPU_DOUBLE_STEPPED
+};
+
+#endif

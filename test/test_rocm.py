@@ -1,0 +1,98 @@
+"""Finding HIP, choosing between vendors, and the real runtime on a machine with no AMD GPU."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+NO_CUDA = {"CUDA_VISIBLE_DEVICES": ""}
+ENGINE = "UCX_REPLAY_COPY_ENGINE"
+
+
+@pytest.fixture(autouse=True)
+def hip_double(doubles):
+    path = doubles / "libamdhip64.so.6"
+    if not path.exists():
+        pytest.skip("the build found no HIP headers; install libamdhip64-dev")
+    return path
+
+
+def engines(run, **variables):
+    output = run("ucx_replay_info", **variables)
+    return dict(re.findall(r"^Engine (\w+): (.*)$", output, re.MULTILINE))
+
+
+def test_the_real_runtime_has_every_symbol_and_says_why_it_has_no_gpu(run):
+    found = engines(run, HIP_VISIBLE_DEVICES="-1")
+    if "no libamdhip64 loads" in found["rocm"]:
+        pytest.skip("HIP's runtime is not installed")
+    # It is asked for its devices only once all symbols have resolved
+    assert re.match(r"unavailable: HIP [56]\.\d reports hipErrorNoDevice; check", found["rocm"])
+    assert found["host"] == "available"
+
+
+def test_a_copy_works_beside_a_real_runtime_that_has_no_gpu(run):
+    output = run("ring auto", HIP_VISIBLE_DEVICES="-1", **{ENGINE: "rocm"})
+    assert "no rocm engine" in output
+    assert " host" in output
+
+
+def test_the_kernels_are_built_for_gfx90a(run, on_double, plugin):
+    output = run("ucx_replay_info", **on_double, **{ENGINE: "rocm"})
+    if "built without hipcc" in output:
+        pytest.skip("the build found no hipcc")
+    assert 'GPU 1: Driver "double" 1: DMA and copy kernel' in output
+    image = plugin.read_bytes()
+    assert b"amdgcn-amd-amdhsa--gfx90a" in image
+    for kernel in [b"copy_to_device", b"copy_to_host", b"gather_rows"]:
+        assert b"uct_replay_" + kernel + b".kd" in image
+
+
+@pytest.mark.parametrize(
+    ("version", "verdict"),
+    [
+        ("4.5", "unavailable: HIP 4.5 is not supported; use HIP 5.2 to 6"),
+        ("5.1", "unavailable: HIP 5.1 is not supported; use HIP 5.2 to 6"),
+        ("5.2", "available"),
+        ("6.4", "available"),
+        ("7.0", "unavailable: HIP 7.0 is not supported; use HIP 5.2 to 6"),
+    ],
+)
+def test_an_unchecked_release_is_refused_by_name(run, on_double, version, verdict):
+    found = engines(run, HIP_DOUBLE_VERSION=version, **on_double, **{ENGINE: "rocm"})
+    assert found["rocm"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("setting", "has_loaded_hip", "chosen"),
+    [
+        ("auto", False, "cuda"),
+        ("auto", True, "rocm"),
+        (" ROCm", False, "rocm"),
+        ("cuda", True, "cuda"),
+    ],
+)
+def test_one_vendor_is_chosen_and_the_other_says_how(
+    run, on_double, hip_double, setting, has_loaded_hip, chosen
+):
+    preload = {"LD_PRELOAD": str(hip_double)} if has_loaded_hip else {}
+    found = engines(run, **on_double, **preload, **{ENGINE: setting})
+    other = {"cuda": "rocm", "rocm": "cuda"}[chosen]
+    assert found[chosen] == "available"
+    assert found[other].endswith(f"set {ENGINE}={other}")
+
+
+def test_a_runtime_with_no_gpu_leaves_the_other_vendor(run, on_double, hip_double):
+    found = engines(run, LD_PRELOAD=str(hip_double), HIP_VISIBLE_DEVICES="-1", **on_double)
+    assert found["cuda"] == "available"
+
+
+def test_the_runtime_is_not_loaded_where_it_has_no_chance(run, on_double):
+    if Path("/dev/kfd").exists() or Path("/dev/dxg").exists():
+        pytest.skip("this machine may have an AMD GPU")
+    assert "libamdhip64.so.6 [0];  generating" not in run(
+        "ring auto", LD_DEBUG="files", **on_double, **NO_CUDA
+    )
+    assert "libamdhip64.so.6 [0];  generating" in run(
+        "ring host", LD_DEBUG="files", **on_double, **{ENGINE: "rocm"}
+    )
