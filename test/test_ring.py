@@ -36,8 +36,9 @@ def test_library_exports_just_its_header_with_versions(run, pkg_config):
     assert sorted(exported) == sorted(f"{name}@@UCX_REPLAY_0.1" for name in declared)
 
 
-def test_example_takes_the_gpu_if_there_is_one(run, has_gpu):
-    device = "cuda:0" if has_gpu else "host"
+def test_example_takes_the_gpu_if_there_is_one(run):
+    engine = re.search(r"Engine (\w+): available", run("ucx_replay_info"))[1]
+    device = engine if engine == "host" else f"{engine}:0"
     assert f"reached {device}; the last has 0 wrong values" in run("ring", UCX_TLS="tcp")
     assert "there is no device 'cuda:99'" in run("ring cuda:99", status=1)
 

@@ -3,27 +3,38 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* HIP's NVIDIA platform, with the two calls that its older headers lack */
+/* HIP's NVIDIA platform, with what HIP 5's headers lack for CUDA 12 and gcc */
 
 #ifndef TEST_HIP_ON_NVIDIA_MISSING_H_
 #define TEST_HIP_ON_NVIDIA_MISSING_H_
 
-/* The header is not quite C, in functions that nothing here calls */
+/* Gone from CUDA 12, and named only in functions that nothing here calls */
+#define cudaBindTexture(...)               cudaErrorNotSupported
+#define cudaBindTexture2D(...)             cudaErrorNotSupported
+#define cudaGetTextureAlignmentOffset(...) cudaErrorNotSupported
+
 #pragma GCC diagnostic push
 #ifndef __cplusplus
 #pragma GCC diagnostic ignored "-Wimplicit-int"
-#pragma GCC diagnostic ignored "-Wimplicit-function-declaration"
 #endif
 #include <hip/hip_runtime_api.h>
 #pragma GCC diagnostic pop
 
-#define hipThreadExchangeStreamCaptureMode exchange_capture_mode
+/* The engine takes the addresses of these */
 #define hipGetStreamDeviceId               get_stream_device
+#define hipStreamIsCapturing               is_stream_capturing
+#define hipThreadExchangeStreamCaptureMode exchange_capture_mode
 
-static inline hipError_t exchange_capture_mode(hipStreamCaptureMode *mode)
-{
-    return hipCUDAErrorTohipError(cudaThreadExchangeStreamCaptureMode(mode));
-}
+/* Only the tests call these */
+#define hipGraphDestroy(...) \
+    hipCUDAErrorTohipError(cudaGraphDestroy(__VA_ARGS__))
+#define hipStreamBeginCapture(...) \
+    hipCUDAErrorTohipError(cudaStreamBeginCapture(__VA_ARGS__))
+#define hipStreamEndCapture(...) \
+    hipCUDAErrorTohipError(cudaStreamEndCapture(__VA_ARGS__))
+#define hipStreamWaitValue32(_stream, _word, _value, _flags, _mask) \
+    hipCUResultTohipError(cuStreamWaitValue32(_stream, (CUdeviceptr)(_word), \
+                                              _value, _flags))
 
 static inline int get_stream_device(hipStream_t stream)
 {
@@ -31,6 +42,17 @@ static inline int get_stream_device(hipStream_t stream)
 
     cudaStreamGetDevice(stream, &ordinal);
     return ordinal;
+}
+
+static inline hipError_t
+is_stream_capturing(hipStream_t stream, hipStreamCaptureStatus *status)
+{
+    return hipCUDAErrorTohipError(cudaStreamIsCapturing(stream, status));
+}
+
+static inline hipError_t exchange_capture_mode(hipStreamCaptureMode *mode)
+{
+    return hipCUDAErrorTohipError(cudaThreadExchangeStreamCaptureMode(mode));
 }
 
 #endif
