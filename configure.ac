@@ -55,6 +55,9 @@ PKG_CHECK_MODULES([GTEST], [gtest >= 1.11], [tests=yes],
                   [tests="no: install GoogleTest 1.11 or later"])
 AM_CONDITIONAL([HAVE_GTEST], [test "$tests" = yes])
 
+PKG_CHECK_MODULES([VULKAN], [vulkan >= 1.2], [have_vulkan=yes], [have_vulkan=no])
+AM_CONDITIONAL([HAVE_VULKAN], [test "$have_vulkan" = yes])
+
 # A program that is built with pkg-config's flags must run with no LD_LIBRARY_PATH.
 AS_IF([test "$prefix" != /usr], [PC_RPATHS='-Wl,-rpath,${libdir}'])
 AS_IF([test "$UCX_PREFIX" != /usr], [PC_RPATHS="$PC_RPATHS -Wl,-rpath,$ucx_libdir"])

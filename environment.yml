@@ -31,6 +31,8 @@ dependencies:
   - gymnasium=1
   # Tests and linters.
   - gtest=1.18
+  - libvulkan-headers=1
+  - libvulkan-loader=1
   - python=3.12
   - pytest=9
   - pyelftools=0.32

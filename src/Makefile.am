@@ -55,17 +55,20 @@ src_libcore_la_SOURCES = \
     src/uct/cuda_copy/cuda_engine.c \
     src/uct/cuda_copy/cuda_engine.h \
     src/uct/cuda_copy/cuda_image.S \
+    src/uct/cuda_copy/cuda_interop.c \
     src/uct/cuda_copy/cuda_memory.c \
     src/uct/cuda_copy/driver.c \
     src/uct/cuda_copy/driver.h \
     src/uct/engine/engine.c \
     src/uct/engine/engine.h \
     src/uct/engine/gather.h \
+    src/uct/engine/handle.h \
     src/uct/engine/util.h \
     src/uct/gpu/driver.h \
     src/uct/gpu/gpu.h \
     src/uct/gpu/gpu_context.c \
     src/uct/gpu/gpu_device.c \
+    src/uct/gpu/gpu_interop.c \
     src/uct/gpu/gpu_kernel.c \
     src/uct/gpu/gpu_order.c \
     src/uct/gpu/gpu_signal.c \
@@ -140,12 +143,15 @@ src_libcore_la_SOURCES = \
     src/uct/replay/resolve.h \
     src/uct/replay/retire.c \
     src/uct/replay/rma.c \
+    src/uct/replay/sequence/blocks.c \
     src/uct/replay/sequence/device_name.c \
     src/uct/replay/sequence/gather.c \
+    src/uct/replay/sequence/host_block.c \
     src/uct/replay/sequence/intake.c \
     src/uct/replay/sequence/launch.c \
     src/uct/replay/sequence/sequence.c \
     src/uct/replay/sequence/sequence.h \
+    src/uct/replay/sequence/timelines.c \
     src/uct/replay/settings.c \
     src/uct/replay/settings.h \
     src/uct/replay/staging.c \
@@ -190,11 +196,11 @@ src/uct/rocm_copy/rocm_image.lo: $(rocm_image)
 tool_cppflags = $(AM_CPPFLAGS) -DUCX_REPLAY_PLUGIN_DIR='"$(plugindir)"'
 
 ringincludedir      = $(includedir)/ucx_replay
-ringinclude_HEADERS = src/ring/include/ucx_replay/ring.h
+ringinclude_HEADERS = src/ring/include/ucx_replay/interop.h src/ring/include/ucx_replay/ring.h
 
 # Its threads forbid unloading it.
 src_libucx_replay_la_CPPFLAGS = $(tool_cppflags)
-src_libucx_replay_la_LDFLAGS  = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete \
+src_libucx_replay_la_LDFLAGS  = $(AM_LDFLAGS) -version-info 1:0:1 -Wl,-z,nodelete \
     -Wl,--version-script=$(srcdir)/src/ring/libucx_replay.map
 src_libucx_replay_la_LIBADD   = -luct -lucs
 src_libucx_replay_la_SOURCES  = \
@@ -202,6 +208,7 @@ src_libucx_replay_la_SOURCES  = \
     src/ring/check.c \
     src/ring/client.c \
     src/ring/internal.h \
+    src/ring/interop.c \
     src/ring/memory.c \
     src/ring/plugin.c \
     src/ring/progress.c \
@@ -212,7 +219,7 @@ src_libucx_replay_la_SOURCES  = \
     src/ring/slots.c \
     src/ring/start.c \
     src/ring/table.c \
-    src/ring/timeline.c \
+    src/ring/tickets.c \
     src/ring/trace.c \
     src/ring/transfer.c
 

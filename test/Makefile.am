@@ -18,6 +18,7 @@ test_libmodel_la_SOURCES  = \
     test/double/double.h \
     test/double/kernels.cc \
     test/double/memory.cc \
+    test/double/sharing.cc \
     test/double/stream.cc
 
 test_libcuda_la_LDFLAGS = $(double_ldflags) -version-number 1:0:0
@@ -117,6 +118,15 @@ if HAVE_MPI
 check_PROGRAMS += test/mpi_collectives
 endif
 
+if HAVE_VULKAN
+check_PROGRAMS += test/vulkan_consumer
+endif
+
+test_vulkan_consumer_CPPFLAGS = $(AM_CPPFLAGS) $(VULKAN_CFLAGS)
+test_vulkan_consumer_LDFLAGS  = $(AM_LDFLAGS) -no-install
+test_vulkan_consumer_LDADD    = src/libucx_replay.la $(VULKAN_LIBS)
+test_vulkan_consumer_SOURCES  = test/vulkan/consumer.c test/vulkan/renderer.c test/vulkan/renderer.h
+
 test_mpi_collectives_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 test_mpi_collectives_LDADD    = $(MPI_LIBS)
 test_mpi_collectives_SOURCES  = examples/replay.c test/mpi/collectives.c
@@ -136,6 +146,7 @@ test_ucx_replay_test_SOURCES  = \
     test/gtest/fixture.h \
     test/gtest/gpu.cc \
     test/gtest/gpu.h \
+    test/gtest/interop_fixture.h \
     test/gtest/main.cc \
     test/gtest/partner.cc \
     test/gtest/partner.h \
@@ -165,9 +176,11 @@ test_ucx_replay_test_SOURCES  = \
     test/gtest/test_ring.cc \
     test/gtest/test_ring_consumer.cc \
     test/gtest/test_ring_faults.cc \
+    test/gtest/test_ring_interop.cc \
     test/gtest/test_ring_order.cc \
     test/gtest/test_ring_producers.cc \
     test/gtest/test_ring_tables.cc \
+    test/gtest/test_ring_timelines.cc \
     test/gtest/test_rma.cc \
     test/gtest/test_ucp.cc \
     test/gtest/test_ucp_faults.cc \
@@ -218,6 +231,7 @@ EXTRA_DIST += \
     test/test_python_backend.py \
     test/test_python_buffer.py \
     test/test_python_ctrl_c.py \
+    test/test_python_interop.py \
     test/test_python_package.py \
     test/test_python_ring.py \
     test/test_ring.py \

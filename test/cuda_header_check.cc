@@ -9,6 +9,7 @@
 
 #include <cuda.h>
 
+#include <cstddef>
 #include <type_traits>
 
 /* A handle stands for any pointer; others must lead to as many bytes */
@@ -42,5 +43,27 @@ constexpr bool is_same_call(int (*)(Ours...), CUresult (*)(Theirs...))
 UCT_REPLAY_CU_CONSTANTS(CHECK_CONSTANT)
 UCT_REPLAY_CU_FUNCTIONS(CHECK_FUNCTION)
 
-static_assert(sizeof(cuda_vmm_properties) == sizeof(CUmemAllocationProp));
-static_assert(sizeof(cuda_vmm_access) == sizeof(CUmemAccessDesc));
+#define CHECK_MEMBER(_ours, _our_member, _theirs, _their_member) \
+    static_assert((sizeof(_ours) == sizeof(_theirs)) && \
+                  (offsetof(_ours, _our_member) == \
+                   offsetof(_theirs, _their_member)))
+
+CHECK_MEMBER(uct_replay_cu_allocation_t, handle_types, CUmemAllocationProp,
+             requestedHandleTypes);
+CHECK_MEMBER(uct_replay_cu_allocation_t, location.ordinal, CUmemAllocationProp,
+             location.id);
+CHECK_MEMBER(uct_replay_cu_access_t, flags, CUmemAccessDesc, flags);
+CHECK_MEMBER(uct_replay_cu_external_memory_t, handle.fd,
+             CUDA_EXTERNAL_MEMORY_HANDLE_DESC, handle.fd);
+CHECK_MEMBER(uct_replay_cu_external_memory_t, size,
+             CUDA_EXTERNAL_MEMORY_HANDLE_DESC, size);
+CHECK_MEMBER(uct_replay_cu_external_memory_t, flags,
+             CUDA_EXTERNAL_MEMORY_HANDLE_DESC, flags);
+CHECK_MEMBER(uct_replay_cu_external_buffer_t, size,
+             CUDA_EXTERNAL_MEMORY_BUFFER_DESC, size);
+CHECK_MEMBER(uct_replay_cu_external_semaphore_t, handle.fd,
+             CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC, handle.fd);
+CHECK_MEMBER(uct_replay_cu_semaphore_step_t, value,
+             CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS, params.fence.value);
+CHECK_MEMBER(uct_replay_cu_semaphore_step_t, value,
+             CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS, params.fence.value);

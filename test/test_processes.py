@@ -23,7 +23,7 @@ GPU_PERFTESTS = [
 ]
 # A UCT message is in host memory.
 HOST_PERFTESTS = [f"{UCT} -t am_bw", f"{UCT} -t get -D bcopy", "-t tag_bw -e", *GPU_PERFTESTS]
-NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"}
 
 
 def finish(child):

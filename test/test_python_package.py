@@ -18,6 +18,7 @@ PREFIXES = {
     "table_attr": "TABLE_ATTR_FIELD",
     "transfer_params": "TRANSFER_FIELD",
     "ticket_attr": "TICKET_ATTR_FIELD",
+    "descriptor": "DESCRIPTOR_FIELD",
 }
 GROUP_NAMES = {"tick": "metadata", "issued": "counters"}
 
@@ -44,7 +45,7 @@ def declared_facts():
 def test_declarations_match_the_header(run, pkg_config, tmp_path):
     source = tmp_path / "facts.c"
     facts = [f'_Static_assert({fact}, "");' for fact in declared_facts()]
-    source.write_text("\n".join(["#include <ucx_replay/ring.h>", *facts]))
+    source.write_text("\n".join(["#include <ucx_replay/interop.h>", *facts]))
     assert len(facts) > 100
     run(["cc", "-fsyntax-only", *pkg_config("--cflags"), source])
 

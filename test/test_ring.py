@@ -30,10 +30,29 @@ def test_header_stands_alone(run, pkg_config, tmp_path, compiler, standard):
 
 def test_library_exports_just_its_header_with_versions(run, pkg_config):
     [folder], [headers] = pkg_config("--variable=libdir"), pkg_config("--variable=includedir")
-    header = (Path(headers) / "ucx_replay" / "ring.h").read_text()
     exported = re.findall(r" T (\S+)", run(["nm", "-D", f"{folder}/libucx_replay.so.0"]))
-    declared = re.findall(r"^(?:ucs_status_t )?(ucx_replay_\w+)\(", header, re.MULTILINE)
-    assert sorted(exported) == sorted(f"{name}@@UCX_REPLAY_0.1" for name in declared)
+    declared = [
+        f"{name}@@UCX_REPLAY_{version}"
+        for header, version in [("ring.h", "0.1"), ("interop.h", "0.2")]
+        for name in re.findall(
+            r"^(?:ucs_status_t )?(ucx_replay_\w+)\(",
+            (Path(headers) / "ucx_replay" / header).read_text(),
+            re.MULTILINE,
+        )
+    ]
+    assert sorted(exported) == sorted(declared)
+
+
+def test_a_vulkan_queue_consumes_each_fill_in_place(run, gpu):
+    if not shutil.which("vulkan_consumer"):
+        pytest.skip("the build found no Vulkan")
+    output = run("vulkan_consumer", status=None)
+    if "no Vulkan device" in output:
+        pytest.skip("the GPU has no Vulkan driver here")
+    for flavour in ["shared", "dedicated"]:
+        assert f"{flavour}: 1000 fills, 0 wrong, 0 device copies" in output
+    assert re.search(r"unordered: 1000 fills, [1-9]\d* wrong", output)
+    assert output.endswith("refused 5 mistakes, and leaked 0 descriptors\n")
 
 
 def test_example_takes_the_gpu_if_there_is_one(run):

@@ -64,6 +64,20 @@ def test_an_unchecked_release_is_refused_by_name(run, on_double, version, verdic
 
 
 @pytest.mark.parametrize(
+    ("version", "setting", "is_loaded"),
+    [("5.3", "try", False), ("5.3", "y", True), ("5.4", "try", True)],
+)
+def test_kernels_that_could_end_the_process_load_only_on_demand(
+    run, on_double, version, setting, is_loaded
+):
+    variables = {ENGINE: "rocm", "HIP_DOUBLE_VERSION": version, "UCX_REPLAY_COPY_KERNEL": setting}
+    output = run("ucx_replay_info", **on_double, **variables)
+    if "built without hipcc" in output:
+        pytest.skip("the build found no hipcc")
+    assert ("DMA and copy kernel" if is_loaded else "set UCX_REPLAY_COPY_KERNEL=y") in output
+
+
+@pytest.mark.parametrize(
     ("setting", "has_loaded_hip", "chosen"),
     [
         ("auto", False, "cuda"),

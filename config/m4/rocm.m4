@@ -79,7 +79,8 @@ AS_IF([test -n "$rocm_dir" && test -n "$NVCC" && test "${with_sanitizer-no}" = n
     CPPFLAGS=$saved_cppflags
     AC_MSG_RESULT([$hip_on_nvidia])])
 
-AC_SUBST([HIP_CPPFLAGS], ["$HIP_INCLUDES -D__HIP_PLATFORM_AMD__"])
+# HIP 6.1 deprecates the one call that tells whether a device is in use.
+AC_SUBST([HIP_CPPFLAGS], ["$HIP_INCLUDES -D__HIP_PLATFORM_AMD__ -Wno-deprecated-declarations"])
 AC_SUBST([HIPCC_ARCHS])
 AC_SUBST([HIP_NVIDIA_CPPFLAGS])
 AC_SUBST([HIP_NVIDIA_LIBS])

@@ -58,6 +58,16 @@ ring_check_range(const void *address, size_t length, const char *name)
     return (status == UCS_OK) ? ring_check_length(length, name) : status;
 }
 
+ucs_status_t ring_check_timeline_value(uint64_t value)
+{
+    return (value <= UCX_REPLAY_MAX_TIMELINE_VALUE) ?
+                   UCS_OK :
+                   ring_error(
+                           UCS_ERR_INVALID_PARAM,
+                           "a timeline's value is %lu, and must be below 2^63",
+                           value);
+}
+
 void *ring_calloc(size_t count, size_t size, const char *name)
 {
     void *array = calloc(ucs_max(count, 1ul), size);

@@ -21,7 +21,7 @@
 #include <ucs/debug/log_def.h>
 #include <ucs/sys/math.h>
 #include <ucs/sys/preprocessor.h>
-#include <ucx_replay/ring.h>
+#include <ucx_replay/interop.h>
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -99,6 +99,7 @@ typedef struct {
     size_t destination_size;
     void *stream;
     int is_remote;
+    int may_be_in_place;
     double began_at;
 } ring_transfer_t;
 
@@ -260,6 +261,8 @@ ucs_status_t ring_check_length(size_t length, const char *name);
 ucs_status_t
 ring_check_range(const void *address, size_t length, const char *name);
 
+ucs_status_t ring_check_timeline_value(uint64_t value);
+
 void *ring_calloc(size_t count, size_t size, const char *name);
 
 /* plugin.c: this needs no lock */
@@ -302,7 +305,7 @@ void ring_thread_stop(ring_t *ring);
 
 void ring_thread_wake(ring_t *ring);
 
-/* timeline.c */
+/* tickets.c */
 
 /**
  * Give the next ticket to a transfer that has been started.
@@ -318,6 +321,14 @@ void ring_complete(void *ring, const uct_replay_outcome_t *outcome);
  * @return The first failure of a ticket that no call has returned.
  */
 ucs_status_t ring_unreported_failure(ring_t *ring);
+
+/**
+ * Check a caller's ticket.
+ *
+ * @return Its failure, or UCS_OK if it has landed or may yet.
+ */
+ucs_status_t
+ring_ticket_known_failure(ring_t *ring, ucx_replay_ticket_t ticket);
 
 /**
  * @return The failure that has ended all transfers, if there is one.

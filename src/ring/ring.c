@@ -63,18 +63,19 @@ static ucs_status_t ring_destroy(ring_t *ring)
 }
 
 static ucs_status_t ring_new(const ucx_replay_ring_params_t *params,
-                             uint64_t known_fields, ring_t **ring_p)
+                             uint64_t known_fields, uint64_t last_flag,
+                             ring_t **ring_p)
 {
     const uint64_t flags = RING_PARAM(params, UCX_REPLAY_RING_FIELD_FLAGS,
                                       flags, 0);
     ucs_status_t status;
     ring_t *ring;
 
-    status = RING_STEPS(
-            ring_check_bits((params != NULL) ? params->field_mask : 0,
-                            known_fields, "the ring's field_mask"),
-            ring_check_bits(flags, RING_BITS_TO(UCX_REPLAY_RING_FLAG_TIMED),
-                            "the ring's flags"));
+    status = RING_STEPS(ring_check_bits((params != NULL) ? params->field_mask :
+                                                           0,
+                                        known_fields, "the ring's field_mask"),
+                        ring_check_bits(flags, RING_BITS_TO(last_flag),
+                                        "the ring's flags"));
     if (status != UCS_OK) {
         return status;
     }
@@ -164,7 +165,8 @@ ucs_status_t ucx_replay_ring_create(const ucx_replay_ring_params_t *params,
     ring_t *ring;
 
     status = RING_STEPS(ring_check_pointer(ring_p, "ring_p"),
-                        ring_new(params, RING_OWNER_FIELDS, &ring));
+                        ring_new(params, RING_OWNER_FIELDS,
+                                 UCX_REPLAY_RING_FLAG_EXPORTABLE, &ring));
     if (status != UCS_OK) {
         return status;
     }
@@ -184,7 +186,8 @@ ucs_status_t ucx_replay_ring_attach(const char *handle,
 
     status = RING_STEPS(ring_check_pointer(handle, "the handle"),
                         ring_check_pointer(ring_p, "ring_p"),
-                        ring_new(params, RING_PRODUCER_FIELDS, &ring));
+                        ring_new(params, RING_PRODUCER_FIELDS,
+                                 UCX_REPLAY_RING_FLAG_TIMED, &ring));
     if (status != UCS_OK) {
         return status;
     }
@@ -238,9 +241,10 @@ ucx_replay_ring_query(ucx_replay_ring_h ring, ucx_replay_ring_attr_t *attr)
 {
     const ucs_status_t status = RING_STEPS(
             ring_check_pointer(attr, "attr"),
-            ring_check_bits(attr->field_mask,
-                            RING_BITS_TO(UCX_REPLAY_RING_ATTR_FIELD_COUNTERS),
-                            "attr->field_mask"),
+            ring_check_bits(
+                    attr->field_mask,
+                    RING_BITS_TO(UCX_REPLAY_RING_ATTR_FIELD_NUM_DEVICE_COPIES),
+                    "attr->field_mask"),
             ring_enter(ring, RING_FOR_ANY, __func__));
 
     if (status != UCS_OK) {
@@ -255,6 +259,11 @@ ucx_replay_ring_query(ucx_replay_ring_h ring, ucx_replay_ring_attr_t *attr)
               ring->slot_size);
     RING_ATTR(attr, UCX_REPLAY_RING_ATTR_FIELD_SLOTS, slots,
               ring->slot_addresses);
+    RING_ATTR(attr, UCX_REPLAY_RING_ATTR_FIELD_NUM_DEVICE_COPIES,
+              num_device_copies,
+              (ring->sequence != NULL) ?
+                      ring->plugin->num_device_copies(ring->sequence) :
+                      0);
     if (attr->field_mask & UCX_REPLAY_RING_ATTR_FIELD_COUNTERS) {
         attr->issued        = ring->issued;
         attr->launched      = (ring->sequence != NULL) ?

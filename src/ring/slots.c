@@ -67,6 +67,17 @@ ucs_status_t ring_slots_init(ring_t *ring, void *const *adopted)
         return ring_slots_adopt(ring, adopted);
     }
 
+    /* The plugin frees these itself */
+    if (ring->flags & UCX_REPLAY_RING_FLAG_EXPORTABLE) {
+        for (i = 0; (i < ring->depth) && (status == UCS_OK); ++i) {
+            status = ring->plugin->block_add(ring->sequence, NULL,
+                                             ring->slot_size,
+                                             &ring->slot_addresses[i]);
+        }
+
+        return status;
+    }
+
     while ((ring->num_allocated_slots < ring->depth) && (status == UCS_OK)) {
         status = ring->plugin->alloc(
                 ring->sequence, ring->slot_size,
@@ -167,23 +178,19 @@ ucs_status_t ucx_replay_acquire(ucx_replay_ring_h ring, double timeout,
                                                     ticket_p)));
 }
 
-static ucs_status_t ring_release(ring_t *ring, unsigned index, void *stream)
+static ucs_status_t ring_slot_check_in_use(const ring_t *ring, unsigned index)
 {
-    ring_wait_t wait  = ring_wait_begin(ring, UCX_REPLAY_FOREVER);
+    return RING_STEPS(ring_slots_check_number(ring, index),
+                      ((ring->slots[index].ticket != 0) ?
+                               UCS_OK :
+                               ring_error(UCS_ERR_INVALID_PARAM,
+                                          "slot %u is free already", index)));
+}
+
+/* Its gate is held by now */
+static ucs_status_t ring_slot_vacate(ring_t *ring, unsigned index)
+{
     ring_slot_t *slot = &ring->slots[index];
-    ucs_status_t status;
-
-    do {
-        status = (slot->ticket != 0) ?
-                         ring->plugin->hold_gate(ring->sequence, index,
-                                                 stream) :
-                         ring_error(UCS_ERR_INVALID_PARAM,
-                                    "slot %u is free already", index);
-    } while ((status == UCS_INPROGRESS) && ring_pause(ring, &wait));
-
-    if (status != UCS_OK) {
-        return status;
-    }
 
     slot->ticket = 0;
     ucs_list_del(&slot->link);
@@ -198,11 +205,43 @@ static ucs_status_t ring_release(ring_t *ring, unsigned index, void *stream)
     return UCS_OK;
 }
 
+static ucs_status_t ring_release(ring_t *ring, unsigned index, void *stream)
+{
+    ring_wait_t wait = ring_wait_begin(ring, UCX_REPLAY_FOREVER);
+    ucs_status_t status;
+
+    do {
+        status = RING_STEPS(ring_slot_check_in_use(ring, index),
+                            ring->plugin->hold_gate(ring->sequence, index,
+                                                    stream));
+    } while ((status == UCS_INPROGRESS) && ring_pause(ring, &wait));
+
+    return RING_STEPS(status, ring_slot_vacate(ring, index));
+}
+
 ucs_status_t
 ucx_replay_release(ucx_replay_ring_h ring, unsigned slot, void *stream)
 {
     return RING_STEPS(ring_enter(ring, RING_FOR_OWNER, __func__),
+                      ring_leave(ring, ring_release(ring, slot, stream)));
+}
+
+static ucs_status_t ring_release_at(ring_t *ring, unsigned index,
+                                    ucx_replay_timeline_t timeline,
+                                    uint64_t value)
+{
+    return RING_STEPS(ring_slot_check_in_use(ring, index),
+                      ring->plugin->hold_gate_until(ring->sequence, index,
+                                                    timeline, value),
+                      ring_slot_vacate(ring, index));
+}
+
+ucs_status_t ucx_replay_release_at(ucx_replay_ring_h ring, unsigned slot,
+                                   ucx_replay_timeline_t timeline,
+                                   uint64_t value)
+{
+    return RING_STEPS(ring_check_timeline_value(value),
+                      ring_enter(ring, RING_FOR_OWNER, __func__),
                       ring_leave(ring,
-                                 RING_STEPS(ring_slots_check_number(ring, slot),
-                                            ring_release(ring, slot, stream))));
+                                 ring_release_at(ring, slot, timeline, value)));
 }

@@ -111,8 +111,10 @@ static ucs_status_t ring_start_submit(ring_t *ring, ring_transfer_t *transfer)
     }
 
     return ring_push(ring, transfer,
-                     (uct_replay_job_params_t){.copies     = &copy,
-                                               .num_copies = 1},
+                     (uct_replay_job_params_t){
+                         .copies     = &copy,
+                         .num_copies = !transfer->may_be_in_place ||
+                                       (copy.src != copy.dst)},
                      slot);
 }
 

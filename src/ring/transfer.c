@@ -41,12 +41,13 @@ ring_transfer_init(ring_transfer_t *transfer, ring_verb_t verb, unsigned slot,
                                        flags, 0);
 
     *transfer = (ring_transfer_t){
-        .order    = {.verb     = verb,
-                     .slot     = slot,
-                     .is_timed = !!(flags & UCX_REPLAY_TRANSFER_FLAG_TIMED)},
-        .stream   = RING_PARAM(params, UCX_REPLAY_TRANSFER_FIELD_STREAM, stream,
-                               UCX_REPLAY_NO_STREAM),
-        .began_at = uct_replay_seconds()};
+        .order  = {.verb     = verb,
+                   .slot     = slot,
+                   .is_timed = !!(flags & UCX_REPLAY_TRANSFER_FLAG_TIMED)},
+        .stream = RING_PARAM(params, UCX_REPLAY_TRANSFER_FIELD_STREAM, stream,
+                             UCX_REPLAY_NO_STREAM),
+        .may_be_in_place = !!(flags & UCX_REPLAY_TRANSFER_FLAG_ASSIGN),
+        .began_at        = uct_replay_seconds()};
     if (fields & UCX_REPLAY_TRANSFER_FIELD_METADATA) {
         transfer->order.tick         = params->tick;
         transfer->order.seed         = params->seed;
@@ -56,7 +57,11 @@ ring_transfer_init(ring_transfer_t *transfer, ring_verb_t verb, unsigned slot,
     return RING_STEPS(
             ring_check_bits(fields, ring_transfer_fields[verb],
                             "the transfer's field_mask"),
-            ring_check_bits(flags, UCX_REPLAY_TRANSFER_FLAG_TIMED,
+            ring_check_bits(flags,
+                            RING_BITS_TO(
+                                    (verb == RING_SUBMIT) ?
+                                            UCX_REPLAY_TRANSFER_FLAG_ASSIGN :
+                                            UCX_REPLAY_TRANSFER_FLAG_TIMED),
                             "the transfer's flags"),
             ring_check_timeout(RING_PARAM(params,
                                           UCX_REPLAY_TRANSFER_FIELD_TIMEOUT,

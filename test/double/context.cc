@@ -141,7 +141,8 @@ int gpu_double_count_objects()
 {
     const std::lock_guard<std::mutex> guard(driver().lock);
     size_t count = driver().streams.size() + driver().events.size() +
-                   driver().modules.size() + driver().memories.size();
+                   driver().modules.size() + driver().memories.size() +
+                   driver().reservations.size() + count_shared_objects();
 
     for (const context &ctx : driver().primary) {
         count -= driver().memories.count(ctx.kept_byte);
@@ -214,7 +215,11 @@ int cuDeviceGetUuid_v2(void *uuid, int ordinal)
 int cuDeviceGetAttribute(int *value, int attribute, int ordinal)
 {
     DOUBLE_CALL
-    *value = (attribute == UCT_CU_DEVICE_ATTRIBUTE_PCI_BUS_ID) ?
+    const char *lacking = getenv("GPU_DOUBLE_LACKS");
+
+    *value = ((lacking != nullptr) && (std::to_string(attribute) == lacking)) ?
+                     0 :
+             (attribute == UCT_CU_DEVICE_ATTRIBUTE_PCI_BUS_ID) ?
                      (0xd0 + ordinal) :
                      4;
     return 0;

@@ -28,6 +28,11 @@
     _each(take_violation, char *text, size_t max)
 /* clang-format on */
 
+/* A memfd of such a name is another API's object. A timeline holds its value.
+ */
+#define GPU_DOUBLE_FOREIGN_MEMORY   "foreign memory"
+#define GPU_DOUBLE_FOREIGN_TIMELINE "foreign timeline"
+
 enum gpu_double_pace {
     /* A thread runs the streams, in random order */
     GPU_DOUBLE_FREE,

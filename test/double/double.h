@@ -60,7 +60,8 @@ enum {
     ERROR_UNKNOWN         = 999
 };
 
-constexpr uint32_t FATBIN_MAGIC = 0xba55ed50;
+constexpr size_t DEVICE_CAPACITY = size_t(16) << 30;
+constexpr uint32_t FATBIN_MAGIC  = 0xba55ed50;
 
 struct context {
     int ordinal        = 0;
@@ -164,6 +165,16 @@ uint64_t host_alias(int ordinal);
 /* Null unless the range lies in one allocation or pin */
 char *find_backing(uint64_t address, size_t length);
 void release_memories(const context *owner);
+char *map_anonymous(size_t size, int protection);
+int free_allocation(uint64_t address);
+
+/* sharing.cc: the start and size of the VMM mapping at an address */
+std::pair<uint64_t, size_t> find_mapping(uint64_t address);
+size_t count_shared_objects();
+
+/* kernels.cc: where the CPU finds what a kernel would reach, or zero */
+uint64_t
+kernel_side(const context *ctx, uint64_t address, size_t length, bool writes);
 
 /* stream.cc */
 int enqueue(void *handle, task work);

@@ -56,7 +56,7 @@ static uint64_t pinned_side(uint64_t start, size_t length, bool writes)
 }
 
 /* A kernel reaches its own context's memory, and pinned memory by its alias */
-static uint64_t
+uint64_t
 kernel_side(const context *ctx, uint64_t address, size_t length, bool writes)
 {
     const memory_entry *pinned = find_memory(address -
@@ -218,7 +218,6 @@ int cuStreamWriteValue32_v2(void *handle, uint64_t address, uint32_t value,
              }});
 }
 
-/* Only setting the pace tells the streams' thread that the word changed */
 int cuStreamWaitValue32_v2(void *handle, uint64_t address, uint32_t value,
                            unsigned)
 {

@@ -11,10 +11,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static constexpr size_t DEVICE_CAPACITY      = size_t(16) << 30;
 static constexpr unsigned REGISTER_READ_ONLY = 8;
 
-static char *map(size_t size, int protection)
+char *map_anonymous(size_t size, int protection)
 {
     return static_cast<char *>(mmap(nullptr, size, protection,
                                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
@@ -77,9 +76,9 @@ static int allocate(uint64_t *address, size_t size, memory_kind kind)
         return UCT_CUDA_ERROR_OUT_OF_MEMORY;
     }
 
-    char *backing = map(size, PROT_READ | PROT_WRITE);
+    char *backing = map_anonymous(size, PROT_READ | PROT_WRITE);
     madvise(backing, size, MADV_HUGEPAGE);
-    *address = uint64_t(is_visible ? backing : map(size, PROT_NONE));
+    *address = uint64_t(is_visible ? backing : map_anonymous(size, PROT_NONE));
     driver().memories[*address] = {kind, size, backing,
                                    (kind == memory_kind::POOL) ? nullptr : ctx,
                                    ctx->ordinal};
@@ -111,7 +110,7 @@ void release_memories(const context *owner)
     }
 }
 
-static int free_allocation(uint64_t address)
+int free_allocation(uint64_t address)
 {
     if (driver().memories.count(address) == 0) {
         return driver().violation("freed what is no allocation");
@@ -162,56 +161,6 @@ int cuMemFreeHost(void *address)
 {
     DOUBLE_CALL
     return free_allocation(uint64_t(address));
-}
-
-int cuMemAddressReserve(uint64_t *address, size_t size, size_t, uint64_t,
-                        uint64_t)
-{
-    DOUBLE_CALL
-    *address                        = uint64_t(map(size, PROT_NONE));
-    driver().reservations[*address] = size;
-    return 0;
-}
-
-int cuMemAddressFree(uint64_t address, size_t size)
-{
-    DOUBLE_CALL
-    driver().reservations.erase(address);
-    return munmap(reinterpret_cast<void *>(address), size);
-}
-
-int cuMemCreate(uint64_t *handle, size_t, const cuda_vmm_properties *properties,
-                uint64_t)
-{
-    *handle = properties->ordinal;
-    return 0;
-}
-
-int cuMemRelease(uint64_t)
-{
-    return 0;
-}
-
-int cuMemMap(uint64_t, size_t, size_t, uint64_t, uint64_t)
-{
-    return 0;
-}
-
-/* The mappings of one call become one range, since a copy may cross them */
-int cuMemSetAccess(uint64_t address, size_t size, const cuda_vmm_access *access,
-                   size_t)
-{
-    DOUBLE_CALL
-    driver().memories[address] = {memory_kind::VMM, size,
-                                  map(size, PROT_READ | PROT_WRITE), nullptr,
-                                  access->ordinal};
-    return 0;
-}
-
-int cuMemUnmap(uint64_t address, size_t)
-{
-    DOUBLE_CALL
-    return free_allocation(address);
 }
 
 static bool is_writable(void *address)
@@ -331,6 +280,10 @@ get_attribute(int attribute, void *value, uint64_t address, const memory &mem)
                         mem.is_read_only ?
                                 UCT_CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ :
                                 UCT_CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE);
+    case UCT_CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
+        return set(value, find_mapping(address).first);
+    case UCT_CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
+        return set(value, find_mapping(address).second);
     case UCT_CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
         return set(value,
                    (mem.kind == memory_kind::POOL) ? &driver() : nullptr);

@@ -56,6 +56,12 @@ static void run_streams()
             guard.unlock();
             std::this_thread::yield();
             guard.lock();
+        } else if (std::any_of(order.begin(), order.end(), [](stream *queue) {
+                       return !queue->tasks.empty() &&
+                              queue->tasks.front().is_ready;
+                   })) {
+            /* Another process may change the word that it waits for */
+            driver().has_work.wait_for(guard, std::chrono::microseconds(200));
         } else {
             driver().has_work.wait(guard);
         }

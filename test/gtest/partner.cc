@@ -111,6 +111,46 @@ void partner::tell(uint64_t number) const
     tell(bytes(first, first + sizeof(number)));
 }
 
+namespace {
+/* One byte, with room for one descriptor */
+struct parcel : msghdr {
+    parcel() : msghdr()
+    {
+        msg_iov        = &part;
+        msg_iovlen     = 1;
+        msg_control    = control;
+        msg_controllen = sizeof(control);
+    }
+
+    char byte                                              = 0;
+    iovec part                                             = {&byte, 1};
+    alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
+};
+} // namespace
+
+void partner::give(int fd) const
+{
+    parcel sent;
+    auto *header = reinterpret_cast<cmsghdr *>(sent.control);
+
+    header->cmsg_len   = CMSG_LEN(sizeof(fd));
+    header->cmsg_level = SOL_SOCKET;
+    header->cmsg_type  = SCM_RIGHTS;
+    memcpy(CMSG_DATA(header), &fd, sizeof(fd));
+    EXPECT_EQ(1, sendmsg(m_socket, &sent, MSG_NOSIGNAL));
+}
+
+int partner::take() const
+{
+    parcel received;
+    int fd;
+
+    EXPECT_EQ(1, recvmsg(m_socket, &received, MSG_CMSG_CLOEXEC));
+    memcpy(&fd, CMSG_DATA(reinterpret_cast<cmsghdr *>(received.control)),
+           sizeof(fd));
+    return fd;
+}
+
 bool partner::has_spoken() const
 {
     pollfd wanted = {m_socket, POLLIN, 0};

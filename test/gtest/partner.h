@@ -34,6 +34,9 @@ public:
 
     void tell(const bytes &message) const;
     void tell(uint64_t number) const;
+    /* A copy of a descriptor. Taking it blocks. */
+    void give(int fd) const;
+    int take() const;
     bool has_spoken() const;
     /* Throws if the partner ends first */
     bytes hear(const std::function<void()> &step) const;

@@ -177,6 +177,8 @@ TEST_P(guest, graph_capture_in_the_program_is_not_disturbed)
 
 TEST_P(guest, device_reset_fails_work_in_flight_and_the_next_context_works)
 {
+    SKIP_UNLESS(has_double() || gpu().may_reset_with_pins,
+                "this runtime may crash in such a reset");
     const place local = pinned(SIZE), old = target(SIZE);
     completion in_flight, later;
 
@@ -197,6 +199,8 @@ TEST_P(guest, device_reset_fails_work_in_flight_and_the_next_context_works)
 
 TEST_P(guest, device_reset_before_close)
 {
+    SKIP_UNLESS(has_double() || gpu().may_reset_with_pins,
+                "this runtime may crash in such a reset");
     const place remote = target(SIZE);
 
     copy_with_host(remote);

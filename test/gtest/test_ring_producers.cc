@@ -7,6 +7,8 @@
 
 #include "ring_fixture.h"
 
+#include <fstream>
+
 #include <cstring>
 #include <random>
 #include <unistd.h>
@@ -329,8 +331,12 @@ TEST_P(ring_guest, needs_the_handle_of_a_ring_that_answers)
                    try_attach(handle.substr(0, 50), &guest));
     EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "damaged",
                    try_attach(handle + "x", &guest));
-    EXPECT_REFUSED(UCS_ERR_NO_MEMORY, "why it refused",
-                   try_attach(handle, &guest, 60ul << 40));
+    /* A kernel that always overcommits may grant any window on the host */
+    if (is_gpu() ||
+        (std::ifstream("/proc/sys/vm/overcommit_memory").get() != '1')) {
+        EXPECT_REFUSED(UCS_ERR_NO_MEMORY, "why it refused",
+                       try_attach(handle, &guest, 60ul << 40));
+    }
 
     create(0, 0);
     EXPECT_REFUSED(UCS_ERR_UNREACHABLE, "has closed",

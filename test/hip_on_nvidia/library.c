@@ -29,7 +29,8 @@ int uct_replay_hip_library_open(uct_replay_hip_t *hip, char *problem,
         return 0;
     }
 
-    hip->version = HIP_VERSION;
+    /* CUDA has none of the old runtimes' faults */
+    hip->version = UCT_REPLAY_HIP_VERSION(6, 0);
     UCT_REPLAY_HIP_FUNCTIONS(TAKE_FUNCTION)
     return 1;
 }

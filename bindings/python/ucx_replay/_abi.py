@@ -1,12 +1,14 @@
-"""The declarations of ucx_replay/ring.h. A test holds them against the header."""
+"""The declarations of ucx_replay/ring.h and interop.h. A test holds them against those."""
 
 from ctypes import (
     POINTER,
     Structure,
     c_char_p,
     c_double,
+    c_int,
     c_size_t,
     c_uint,
+    c_uint8,
     c_uint32,
     c_uint64,
     c_void_p,
@@ -21,6 +23,7 @@ ERR_NO_ELEM = -12
 ERR_BUSY = -15
 ERR_OUT_OF_RANGE = -19
 ERR_TIMED_OUT = -20
+ERR_UNSUPPORTED = -22
 
 NO_STREAM = 2**64 - 1
 ANY_SLOT = 2**32 - 1
@@ -32,6 +35,12 @@ TABLE_ALIGN = 256
 RING_FLAG_THREAD = 1
 RING_FLAG_TIMED = 2
 TRANSFER_FLAG_TIMED = 1
+TRANSFER_FLAG_ASSIGN = 2
+UUID_SIZE = 16
+MAX_TIMELINE_VALUE = 2**63 - 1
+DESCRIPTOR_OPAQUE = 0
+DESCRIPTOR_TIMELINE = 2
+DESCRIPTOR_FLAG_DEDICATED = 1
 PATHS = ("dma", "kernel", "staged", "cpu", "remote")
 
 _Members = list[tuple[str, Any]]
@@ -95,6 +104,7 @@ RingAttr = _masked(
         ("num_stalls", c_uint64),
         ("num_producers", c_uint),
     ],
+    [("num_device_copies", c_uint64)],
 )
 TableParams = _masked(
     "ucx_replay_table_params_t",
@@ -131,6 +141,18 @@ TicketAttr = _masked(
     [("device_duration", c_double)],
     [("path", c_uint)],
 )
+Descriptor = _masked(
+    "ucx_replay_descriptor_t",
+    [
+        ("fd", c_int),
+        ("type", c_uint),
+        ("flags", c_uint64),
+        ("uuid", c_uint8 * UUID_SIZE),
+        ("size", c_size_t),
+        ("offset", c_size_t),
+        ("length", c_size_t),
+    ],
+)
 
 _RING = c_void_p
 _TABLES: list[Any] = [POINTER(c_uint32), c_uint]
@@ -157,4 +179,14 @@ FUNCTIONS: dict[str, list[Any]] = {
     "stream_wait": [_RING, c_uint64, c_void_p],
     "acquire": [_RING, c_double, POINTER(c_uint), POINTER(c_uint64)],
     "release": [_RING, c_uint, c_void_p],
+    "release_at": [_RING, c_uint, c_uint32, c_uint64],
+    "memory_alloc": [_RING, c_size_t, POINTER(c_void_p)],
+    "memory_export": [_RING, c_void_p, c_size_t, POINTER(Descriptor)],
+    "memory_import": [_RING, POINTER(Descriptor), POINTER(c_void_p)],
+    "memory_free": [_RING, c_void_p],
+    "timeline_add": [_RING, POINTER(Descriptor), POINTER(c_uint32)],
+    "timeline_export": [_RING, c_uint32, POINTER(Descriptor)],
+    "timeline_remove": [_RING, c_uint32],
+    "timeline_signal": [_RING, c_uint32, c_uint64, c_uint64, c_void_p],
+    "timeline_wait": [_RING, c_uint32, c_uint64, c_void_p, c_double],
 }

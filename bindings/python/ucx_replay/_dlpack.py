@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import math
+import re
 import sys
 from ctypes import POINTER, Structure, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64
 from typing import Any, NamedTuple, Protocol
@@ -123,6 +124,22 @@ def _export(array: Any, stream: _streams.Stream) -> object:
         return array.__dlpack__(stream=handle)
 
 
+def encode(dtype: str) -> tuple[int, int]:
+    """Gives DLPack's code and bits, for a name as `RowType` has it."""
+    codes = {kind: code for code, kind in _KINDS.items()}
+    if dtype == "bool":
+        return _BOOL, 8
+    if (match := re.fullmatch(r"([a-z]+)(8|16|32|64|128)", dtype)) and match[1] in codes:
+        return codes[match[1]], int(match[2])
+    if match := re.fullmatch(r"dlpack(\d\d?)_(8)", dtype):
+        return int(match[1]), int(match[2])
+    raise TypeError(f"dtype is {dtype!r}, and must be one such as float32, int64 or bool")
+
+
+def contiguous_strides(shape: tuple[int, ...]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
 @functools.lru_cache(maxsize=256)
 def _describe(
     code: int, bits: int, shape: tuple[int, ...], strides: tuple[int, ...]
@@ -130,8 +147,8 @@ def _describe(
     """Gives the bytes, and whether they are contiguous. A loop asks the same for each batch."""
     dtype = "bool" if code == _BOOL else f"{_KINDS.get(code, f'dlpack{code}_')}{bits}"
     is_contiguous = all(
-        shape[axis] == 1 or stride == math.prod(shape[axis + 1 :])
-        for axis, stride in enumerate(strides)
+        size == 1 or stride == wanted
+        for size, stride, wanted in zip(shape, strides, contiguous_strides(shape), strict=False)
     )
     return RowType(dtype, shape[1:]), math.prod(shape) * bits // 8, is_contiguous
 

@@ -9,11 +9,13 @@ from typing import Any
 
 from . import _abi, _dlpack, _library, _streams
 from ._core import Core, checked_int, checked_seconds, checked_type
+from ._descriptor import Descriptor
 from ._dlpack import RAW_BYTES, Array, RowType, View
 from ._producer import Handle
 from ._sender import Sender, Shape, TraceFile, ring_params, transfer_params
 from ._streams import Stream
 from ._ticket import Metadata, Ticket
+from ._timeline import Timeline, checked_value
 from ._waits import in_slices
 
 _INDEX_TYPES = ("int32", "int64", "uint32", "uint64")
@@ -158,11 +160,41 @@ class Ring(Sender):
 
         timeout: the seconds to wait for a slot that is in use.
         """
-        params = transfer_params(metadata, timed)
-        views = [self._core.view(source, "source", stream)]
+        view = self._core.view(source, "source", stream)
+        return self._submit(view, slot, out, transfer_params(metadata, timed), stream, timeout)
+
+    def assign(
+        self,
+        array: Array,
+        slot: int,
+        *,
+        stream: Stream = None,
+        timeout: float | None = 0,
+        metadata: Metadata | None = None,
+    ) -> Ticket:
+        """Fills a slot from an array on the device, after the work on the stream.
+
+        If the array is the slot's own view, written in place, nothing is copied. Any other costs
+        one copy, which `counters.num_device_copies` counts.
+        """
+        view = self._core.view(array, "array", stream, on_device=True)
+        params = transfer_params(metadata, False)
+        params.set("flags", _abi.TRANSFER_FLAG_ASSIGN)
+        return self._submit(view, checked_int(slot, "slot"), None, params, stream, timeout)
+
+    def _submit(
+        self,
+        source: View,
+        slot: int | None,
+        out: Array | None,
+        params: _abi.Masked,
+        stream: Stream,
+        timeout: float | None,
+    ) -> Ticket:
+        views = [source]
         number, shape = self._place(slot, out, stream, params, views)
-        shape.check_batch(views[0])
-        arguments = [number, views[0].address, views[0].nbytes]
+        shape.check_batch(source)
+        arguments = [number, source.address, source.nbytes]
         return self._start("submit", arguments, params, views, stream, timeout)
 
     def gather(
@@ -244,6 +276,21 @@ class Ring(Sender):
         if self._core.gpu is not None and (ticket := self._core.unlaunched_fill(number)):
             self._core.wait_for_launch(ticket)
         status = self._core.call("release", number, self._core.stream(stream))
+        _library.check(status, f"cannot release slot {slot}")
+
+    def add_timeline(self, descriptor: Descriptor | None = None) -> Timeline:
+        """Imports a timeline, or makes one at 0 that can be exported."""
+        checked_type(descriptor, Descriptor | None, "descriptor", "a Descriptor")
+        native, number = None if descriptor is None else descriptor._to_native(), ctypes.c_uint32()
+        _library.check(self._core.call("timeline_add", native, number), "cannot add the timeline")
+        return Timeline(self._core, number.value)
+
+    def release_at(self, slot: int, timeline: Timeline, value: int) -> None:
+        """Frees a slot. Its next fill waits, on the device, until the timeline has the value."""
+        if not (isinstance(timeline, Timeline) and timeline._core is self._core):
+            raise ValueError(f"timeline: {timeline!r} is no timeline of this ring")
+        number = self._slot_number(checked_int(slot, "slot"))
+        status = self._core.call("release_at", number, timeline._id(), checked_value(value))
         _library.check(status, f"cannot release slot {slot}")
 
     def _table_id(self, table: Table, name: str) -> int:

@@ -45,6 +45,8 @@ class Counters:
     num_stalls: int
     """A call that waits for a slot or for room counts once for each 50 ms."""
     num_producers: int
+    num_device_copies: int = 0
+    """Submits, assigns and appends that copy from the device to the device."""
 
 
 class Ticket:

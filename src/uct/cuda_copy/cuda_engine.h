@@ -14,6 +14,7 @@
 
 extern const uct_replay_engine_t uct_replay_cuda_engine;
 extern const uct_replay_driver_t uct_replay_cuda_driver;
+extern const uct_replay_interop_calls_t uct_replay_cuda_interop_calls;
 
 /* cuda_context.c */
 

@@ -23,6 +23,60 @@ BEGIN_C_DECLS
 
 typedef void (*uct_replay_cu_callback_t)(void *stream, int result, void *arg);
 
+/* CUmemLocation */
+typedef struct {
+    int type;
+    int ordinal;
+} uct_replay_cu_location_t;
+
+/* CUmemAllocationProp */
+typedef struct {
+    int type;
+    int handle_types;
+    uct_replay_cu_location_t location;
+    uint64_t unused[2];
+} uct_replay_cu_allocation_t;
+
+/* CUmemAccessDesc */
+typedef struct {
+    uct_replay_cu_location_t location;
+    int flags;
+} uct_replay_cu_access_t;
+
+typedef union {
+    int fd;
+    void *unused[2];
+} uct_replay_cu_external_handle_t;
+
+/* CUDA_EXTERNAL_MEMORY_HANDLE_DESC */
+typedef struct {
+    int type;
+    uct_replay_cu_external_handle_t handle;
+    uint64_t size;
+    unsigned flags;
+    unsigned unused[16];
+} uct_replay_cu_external_memory_t;
+
+/* CUDA_EXTERNAL_MEMORY_BUFFER_DESC */
+typedef struct {
+    uint64_t offset;
+    uint64_t size;
+    unsigned unused[17];
+} uct_replay_cu_external_buffer_t;
+
+/* CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC */
+typedef struct {
+    int type;
+    uct_replay_cu_external_handle_t handle;
+    unsigned unused[17];
+} uct_replay_cu_external_semaphore_t;
+
+/* CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS, and _WAIT_PARAMS */
+typedef struct {
+    uint64_t value;
+    uint64_t unused[17];
+} uct_replay_cu_semaphore_step_t;
+
 /* clang-format off */
 #define UCT_REPLAY_CU_CONSTANTS(_each) \
     _each(CUDA_SUCCESS, 0) \
@@ -39,6 +93,9 @@ typedef void (*uct_replay_cu_callback_t)(void *stream, int result, void *arg);
     _each(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, 33) \
     _each(CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, 34) \
     _each(CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, 50) \
+    _each(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, 103) \
+    _each(CU_DEVICE_ATTRIBUTE_TIMELINE_SEMAPHORE_INTEROP_SUPPORTED, 114) \
+    _each(CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS, 122) \
     _each(CU_POINTER_ATTRIBUTE_CONTEXT, 1) \
     _each(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2) \
     _each(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3) \
@@ -48,6 +105,8 @@ typedef void (*uct_replay_cu_callback_t)(void *stream, int result, void *arg);
     _each(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12) \
     _each(CU_POINTER_ATTRIBUTE_ACCESS_FLAGS, 16) \
     _each(CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, 17) \
+    _each(CU_POINTER_ATTRIBUTE_MAPPING_SIZE, 18) \
+    _each(CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, 19) \
     _each(CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ, 1) \
     _each(CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE, 3) \
     _each(CU_MEMORYTYPE_HOST, 1) \
@@ -55,6 +114,15 @@ typedef void (*uct_replay_cu_callback_t)(void *stream, int result, void *arg);
     _each(CU_MEMHOSTREGISTER_PORTABLE, 1) \
     _each(CU_MEMHOSTREGISTER_DEVICEMAP, 2) \
     _each(CU_MEM_ATTACH_GLOBAL, 1) \
+    _each(CU_MEM_ALLOCATION_TYPE_PINNED, 1) \
+    _each(CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 1) \
+    _each(CU_MEM_LOCATION_TYPE_DEVICE, 1) \
+    _each(CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3) \
+    _each(CU_MEM_ALLOC_GRANULARITY_MINIMUM, 0) \
+    _each(CU_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD, 1) \
+    _each(CUDA_EXTERNAL_MEMORY_DEDICATED, 1) \
+    _each(CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_TIMELINE_SEMAPHORE_FD, 9) \
+    _each(CU_STREAM_WAIT_VALUE_GEQ, 0) \
     _each(CU_STREAM_NON_BLOCKING, 1) \
     _each(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
     _each(CU_EVENT_DISABLE_TIMING, 2)
@@ -84,6 +152,34 @@ typedef void (*uct_replay_cu_callback_t)(void *stream, int result, void *arg);
     _each(cuMemFree_v2, uint64_t) \
     _each(cuMemHostRegister_v2, void*, size_t, unsigned) \
     _each(cuMemHostUnregister, void*) \
+    _each(cuMemGetAllocationGranularity, size_t*, \
+          const uct_replay_cu_allocation_t*, int) \
+    _each(cuMemCreate, uint64_t*, size_t, const uct_replay_cu_allocation_t*, \
+          uint64_t) \
+    _each(cuMemRelease, uint64_t) \
+    _each(cuMemAddressReserve, uint64_t*, size_t, size_t, uint64_t, uint64_t) \
+    _each(cuMemAddressFree, uint64_t, size_t) \
+    _each(cuMemMap, uint64_t, size_t, size_t, uint64_t, uint64_t) \
+    _each(cuMemUnmap, uint64_t, size_t) \
+    _each(cuMemSetAccess, uint64_t, size_t, const uct_replay_cu_access_t*, \
+          size_t) \
+    _each(cuMemRetainAllocationHandle, uint64_t*, void*) \
+    _each(cuMemGetAllocationPropertiesFromHandle, uct_replay_cu_allocation_t*, \
+          uint64_t) \
+    _each(cuMemExportToShareableHandle, void*, uint64_t, int, uint64_t) \
+    _each(cuMemImportFromShareableHandle, uint64_t*, void*, int) \
+    _each(cuImportExternalMemory, void**, \
+          const uct_replay_cu_external_memory_t*) \
+    _each(cuExternalMemoryGetMappedBuffer, uint64_t*, void*, \
+          const uct_replay_cu_external_buffer_t*) \
+    _each(cuDestroyExternalMemory, void*) \
+    _each(cuImportExternalSemaphore, void**, \
+          const uct_replay_cu_external_semaphore_t*) \
+    _each(cuSignalExternalSemaphoresAsync, void* const*, \
+          const uct_replay_cu_semaphore_step_t*, unsigned, void*) \
+    _each(cuWaitExternalSemaphoresAsync, void* const*, \
+          const uct_replay_cu_semaphore_step_t*, unsigned, void*) \
+    _each(cuDestroyExternalSemaphore, void*) \
     _each(cuMemcpyAsync, uint64_t, uint64_t, size_t, void*) \
     _each(cuStreamCreateWithPriority, void**, unsigned, int) \
     _each(cuStreamDestroy_v2, void*) \
@@ -93,6 +189,8 @@ typedef void (*uct_replay_cu_callback_t)(void *stream, int result, void *arg);
     _each(cuStreamSynchronize, void*) \
     _each(cuStreamWaitEvent, void*, void*, unsigned) \
     _each(cuStreamWriteValue32_v2, void*, uint64_t, uint32_t, unsigned) \
+    _each(cuStreamWriteValue64_v2, void*, uint64_t, uint64_t, unsigned) \
+    _each(cuStreamWaitValue64_v2, void*, uint64_t, uint64_t, unsigned) \
     _each(cuStreamAddCallback, void*, uct_replay_cu_callback_t, void*, \
           unsigned) \
     _each(cuEventCreate, void**, unsigned) \

@@ -18,6 +18,7 @@
 
 #include "copy.h"
 #include "gather.h"
+#include "handle.h"
 
 #include <ucs/config/types.h>
 #include <ucs/datastruct/string_buffer.h>
@@ -26,7 +27,6 @@
 #include <ucs/type/status.h>
 
 #define UCT_REPLAY_ANY_DEVICE (-1)
-#define UCT_REPLAY_UUID_SIZE  16
 
 typedef struct uct_replay_engine uct_replay_engine_t;
 typedef struct uct_replay_driver uct_replay_driver_t;
@@ -189,13 +189,55 @@ typedef struct {
                            uct_replay_direction_t direction);
 } uct_replay_order_ops_t;
 
+/* A whole allocation that was made for export, or imported */
+typedef struct {
+    uint64_t start;
+    uint64_t size;
+    void *foreign; /* the engine's handle, if it is another API's */
+    int file;      /* only on the host */
+} uct_replay_block_t;
+
+/* A timeline as a device knows it: one of these two */
+typedef struct {
+    void *semaphore;
+    uint64_t word; /* of pinned memory, as the device sees it */
+} uct_replay_counter_t;
+
+/* Sharing with other processes and APIs. A descriptor stays the caller's. */
+typedef struct {
+    ucs_status_t (*block_create)(uct_replay_device_t *device, size_t length,
+                                 uct_replay_block_t *block);
+    ucs_status_t (*block_import)(uct_replay_device_t *device,
+                                 const uct_replay_handle_t *handle,
+                                 uct_replay_block_t *block);
+    void (*block_destroy)(uct_replay_device_t *device,
+                          const uct_replay_block_t *block);
+    /* Fills in the descriptor, the size and the offset */
+    ucs_status_t (*mem_export)(uct_replay_device_t *device, uint64_t address,
+                               size_t length, uct_replay_handle_t *handle);
+
+    /* The rest need streams */
+    ucs_status_t (*semaphore_import)(uct_replay_device_t *device, int fd,
+                                     void **semaphore_p);
+    void (*semaphore_destroy)(uct_replay_device_t *device, void *semaphore);
+    /* Whether a counter may be a word */
+    ucs_status_t (*check_words)(uct_replay_device_t *device);
+    ucs_status_t (*counter_signal)(uct_replay_device_t *device,
+                                   const uct_replay_counter_t *counter,
+                                   uint64_t value, void *stream);
+    ucs_status_t (*counter_await)(uct_replay_device_t *device,
+                                  const uct_replay_counter_t *counter,
+                                  uint64_t value, void *stream);
+} uct_replay_interop_ops_t;
+
 struct uct_replay_engine {
     const char *name; /* as UCX calls the vendor's memory and modules */
     const char *const *nicknames; /* for its devices; NULL, or ending with it */
     uint64_t mem_types;
     size_t grain;
     ucs_memory_type_t plain_type; /* of the memory that it is for */
-    /* These three are NULL for the host engine */
+    /* These are NULL for the host engine, and the first may be for others */
+    const uct_replay_interop_ops_t *interop;
     const uct_replay_gpu_ops_t *gpu;
     const uct_replay_order_ops_t *order;
     const uct_replay_driver_t *driver; /* private to src/uct/gpu */

@@ -21,6 +21,7 @@
 typedef struct {
     uct_replay_device_t super;
     uct_replay_context_t context;
+    int ordinal;
     void *module;
     void *to_device_kernel;
     void *to_host_kernel;
@@ -44,6 +45,7 @@ typedef struct {
 } uct_replay_gpu_signal_t;
 
 extern const uct_replay_order_ops_t uct_replay_gpu_order_ops;
+extern const uct_replay_interop_ops_t uct_replay_gpu_interop_ops;
 
 /* Of a uct_replay_engine_t */
 #define UCT_REPLAY_GPU_ENGINE_MEMBERS \

@@ -38,7 +38,8 @@ uct_replay_gpu_device_create(const uct_replay_context_t *context,
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = uct_replay_gpu_enter(context, &visit);
+    status = context->engine->gpu->context_device(context, &device->ordinal) ?:
+                     uct_replay_gpu_enter(context, &visit);
     if (status != UCS_OK) {
         free(device);
         return status;

@@ -58,6 +58,11 @@ const char *uct_replay_gpu_kernel_load(uct_replay_gpu_device_t *device,
         return driver->no_image;
     }
 
+    error = (driver->image_risk != NULL) ? driver->image_risk() : NULL;
+    if ((error != NULL) && (config->use_kernel != UCS_YES)) {
+        return error;
+    }
+
     error = driver->count_processors(&num_processors) ?:
                     uct_replay_gpu_kernel_get(device);
     if (error != NULL) {

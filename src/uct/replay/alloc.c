@@ -17,10 +17,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* A shareable allocation holds a descriptor, which a smaller one would not
- * repay */
-#define UCT_REPLAY_SHAREABLE_MIN (64 * UCS_KBYTE)
-
 /* Leaves the program half of its descriptors, as the lowest free one is taken
  */
 static int uct_replay_alloc_file(size_t length)

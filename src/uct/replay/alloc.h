@@ -10,6 +10,10 @@
 
 #include "uct/engine/engine.h"
 
+/* A shareable allocation holds a descriptor, which a smaller one would not
+ * repay */
+#define UCT_REPLAY_SHAREABLE_MIN (64 * UCS_KBYTE)
+
 /**
  * @param file_p  NULL for private memory. Else, if peers can map the memory, it
  *                is set to a descriptor that lets them until the caller closes

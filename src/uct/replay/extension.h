@@ -6,7 +6,7 @@
 /*
  * What UCT cannot say: make a stream wait, time a batch, gather by index. This
  * serves libucx_replay of the same release, and is no public API. Any change
- * here, or in the two engine headers, needs a new version.
+ * here, or in the three engine headers, needs a new version.
  *
  * A sequence carries out jobs on one device, one after another. They are
  * numbered from 1. A gate is a point in a stream of the program's, behind which
@@ -20,10 +20,11 @@
 
 #include "uct/engine/copy.h"
 #include "uct/engine/gather.h"
+#include "uct/engine/handle.h"
 
 #include <uct/api/uct.h>
 
-#define UCT_REPLAY_EXTENSION_VERSION 1
+#define UCT_REPLAY_EXTENSION_VERSION 2
 
 /* Unfinished at one time */
 #define UCT_REPLAY_MAX_JOBS 160
@@ -60,7 +61,8 @@ typedef struct {
     void *arg;
 } uct_replay_sequence_params_t;
 
-/* Either copies or a gather, of at least one byte each */
+/* Copies or a gather, of at least one byte each. With neither, it only waits.
+ */
 typedef struct {
     const uct_replay_copy_t *copies;
     unsigned num_copies;
@@ -109,6 +111,38 @@ typedef struct {
                               void *stream);
     ucs_status_t (*await)(uct_replay_sequence_t *sequence, uint64_t job,
                           void *stream);
+
+    /* Copies so far, pushed, from the device's memory to the device's */
+    uint64_t (*num_device_copies)(const uct_replay_sequence_t *sequence);
+
+    /* Import memory, or with no handle allocate some for export. A block is
+     * known by that address, and its length is zero if there is none. */
+    ucs_status_t (*block_add)(uct_replay_sequence_t *sequence,
+                              const uct_replay_handle_t *handle, size_t length,
+                              void **address_p);
+    size_t (*block_length)(const uct_replay_sequence_t *sequence,
+                           const void *address);
+    void (*block_remove)(uct_replay_sequence_t *sequence, const void *address);
+    ucs_status_t (*mem_export)(uct_replay_sequence_t *sequence,
+                               const void *address, size_t length,
+                               uct_replay_handle_t *handle);
+
+    /* Import a timeline, or with no handle make one */
+    ucs_status_t (*timeline_add)(uct_replay_sequence_t *sequence,
+                                 const uct_replay_handle_t *handle,
+                                 uint32_t *id_p);
+    ucs_status_t (*timeline_export)(uct_replay_sequence_t *sequence,
+                                    uint32_t id, uct_replay_handle_t *handle);
+    ucs_status_t (*hold_gate_until)(uct_replay_sequence_t *sequence,
+                                    unsigned gate, uint32_t id, uint64_t value);
+    /* These three return UCS_INPROGRESS if they have to be called again */
+    ucs_status_t (*timeline_remove)(uct_replay_sequence_t *sequence,
+                                    uint32_t id);
+    ucs_status_t (*timeline_signal)(uct_replay_sequence_t *sequence,
+                                    uint32_t id, uint64_t value, uint64_t job,
+                                    void *stream);
+    ucs_status_t (*timeline_await)(uct_replay_sequence_t *sequence, uint32_t id,
+                                   uint64_t value, void *stream);
 
     /* For a profiler, from any thread at any time. The name is a constant. */
     void (*range_push)(const uct_replay_sequence_t *sequence, const char *name,

@@ -11,7 +11,18 @@
 
 #include <sys/eventfd.h>
 
+/* hipStreamLegacy, which older headers lack */
+#define UCT_REPLAY_ROCM_LEGACY_STREAM ((void *)1)
+
 extern const uct_replay_gpu_image_t uct_replay_rocm_image;
+
+static const char *uct_replay_rocm_image_risk(void)
+{
+    return (uct_replay_hip.version >= UCT_REPLAY_HIP_VERSION(5, 4)) ?
+                   NULL :
+                   "before 5.4, HIP ends the process if they are not built for this GPU; "
+                   "if they are, set UCX_REPLAY_COPY_KERNEL=y";
+}
 
 static void uct_replay_rocm_describe(ucs_string_buffer_t *text)
 {
@@ -121,8 +132,10 @@ static ucs_status_t
 uct_replay_rocm_stream_is_of(void *stream, const uct_replay_context_t *context,
                              int *is_of_p)
 {
-    *is_of_p = uct_replay_hip.hipGetStreamDeviceId(stream) ==
-               uct_replay_rocm_ordinal(context);
+    /* That is the current device's, and HIP would take it for a pointer */
+    *is_of_p = (stream == UCT_REPLAY_ROCM_LEGACY_STREAM) ||
+               uct_replay_hip.hipGetStreamDeviceId(stream) ==
+                       uct_replay_rocm_ordinal(context);
     return UCS_OK;
 }
 
@@ -202,6 +215,7 @@ const uct_replay_driver_t uct_replay_rocm_driver = {
     .image_remedy =
             "configure the plugin with ROCM_ARCHS set to this GPU's gfx "
             "name, which rocminfo shows",
+    .image_risk          = uct_replay_rocm_image_risk,
     .monitor             = "rocminfo",
     .describe            = uct_replay_rocm_describe,
     .device_name         = uct_replay_rocm_device_name,

@@ -131,7 +131,7 @@ uct_replay_rocm_context_on(int ordinal, uct_replay_context_t *context)
     return status;
 }
 
-/* Whether the program has allocated on it, or run anything */
+/* Whether the program has run anything on it or, from HIP 6 on, allocated */
 static int uct_replay_rocm_is_active(int ordinal)
 {
     int is_active = 0;

@@ -70,7 +70,7 @@ class ReplayBuffer:
         self.capacity = checked_int(capacity, "capacity", 1, _MAX_CAPACITY + 1)
         ring_device = _devices.ring_name(self.device)
         if ring_device is None:
-            raise ValueError(f"device is {self.device}, and must be the CPU, or a CUDA or ROCm device")
+            raise ValueError(f"device is {self.device}, and must be the CPU, CUDA or ROCm")
         place = {"host": torch.device("cpu"), "device": self.device}.get(
             str(storage).strip().lower()
         )

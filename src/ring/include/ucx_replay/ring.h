@@ -82,7 +82,10 @@ enum ucx_replay_ring_flags {
      */
     UCX_REPLAY_RING_FLAG_THREAD = UCS_BIT(0),
     /** Time every transfer on the device */
-    UCX_REPLAY_RING_FLAG_TIMED = UCS_BIT(1)
+    UCX_REPLAY_RING_FLAG_TIMED = UCS_BIT(1),
+    /** Allocate slots that can be exported; see interop.h. Not for a producer.
+     */
+    UCX_REPLAY_RING_FLAG_EXPORTABLE = UCS_BIT(2)
 };
 
 enum ucx_replay_ring_params_field {
@@ -138,7 +141,8 @@ enum ucx_replay_ring_attr_field {
     UCX_REPLAY_RING_ATTR_FIELD_SLOT_SIZE = UCS_BIT(2),
     UCX_REPLAY_RING_ATTR_FIELD_SLOTS     = UCS_BIT(3),
     /** All the members from `issued` to `num_producers` */
-    UCX_REPLAY_RING_ATTR_FIELD_COUNTERS = UCS_BIT(4)
+    UCX_REPLAY_RING_ATTR_FIELD_COUNTERS          = UCS_BIT(4),
+    UCX_REPLAY_RING_ATTR_FIELD_NUM_DEVICE_COPIES = UCS_BIT(5)
 };
 
 /** The pointers are good until the ring is closed */
@@ -156,6 +160,12 @@ typedef struct {
     uint64_t num_bytes;     /**< that have landed */
     uint64_t num_stalls;    /**< calls that waited for a slot or for room */
     unsigned num_producers; /**< attached now */
+
+    /**
+     * Submits and appends so far that copy from the device to the device, as a
+     * producer's do from its window. On the host, all that copy at all.
+     */
+    uint64_t num_device_copies;
 } ucx_replay_ring_attr_t;
 
 /** Make a ring. It finds the plugin itself, whatever UCX_TLS says. */
@@ -280,7 +290,13 @@ ucs_status_t ucx_replay_table_query(ucx_replay_ring_h ring,
 
 enum ucx_replay_transfer_flags {
     /** Time this transfer on the device */
-    UCX_REPLAY_TRANSFER_FLAG_TIMED = UCS_BIT(0)
+    UCX_REPLAY_TRANSFER_FLAG_TIMED = UCS_BIT(0),
+    /**
+     * For a submit: the source may be the very memory that is to be filled,
+     * written in place. Then nothing is copied, and the ticket stands for the
+     * work on `stream`.
+     */
+    UCX_REPLAY_TRANSFER_FLAG_ASSIGN = UCS_BIT(1)
 };
 
 enum ucx_replay_transfer_params_field {

@@ -12,12 +12,6 @@
 #include "uct/replay/plan.h"
 #include "uct/replay/resolve.h"
 
-static int uct_replay_sequence_orders(const uct_replay_sequence_t *sequence,
-                                      const void *stream)
-{
-    return (sequence->order != NULL) && (stream != UCT_REPLAY_NO_STREAM);
-}
-
 static ucs_status_t
 uct_replay_sequence_mark_theirs(uct_replay_sequence_t *sequence,
                                 uct_replay_event_t **marker_p, void *stream)
@@ -118,6 +112,7 @@ uct_replay_job_set_waits(uct_replay_sequence_t *sequence, uct_replay_job_t *job,
     ucs_status_t status;
 
     job->after = job->gate = NULL;
+    job->point.timeline    = NULL;
     if (uct_replay_sequence_orders(sequence, params->stream)) {
         status = uct_replay_sequence_mark_theirs(sequence, after,
                                                  params->stream);
@@ -133,9 +128,34 @@ uct_replay_job_set_waits(uct_replay_sequence_t *sequence, uct_replay_job_t *job,
         job->gate      = gate->is_held ? gate->marker : NULL;
         gate->is_held  = 0;
         gate->last_job = sequence->num_pushed + 1;
+        uct_replay_point_hand_over(&gate->point, &job->point, gate->last_job);
     }
 
     return UCS_OK;
+}
+
+/* Without a GPU, all memory is the device's */
+static int
+uct_replay_job_copies_on_device(const uct_replay_sequence_t *sequence,
+                                const uct_replay_job_t *job)
+{
+    int is_found = 0;
+    unsigned i;
+
+    for (i = 0; (i < job->num_copies) && !job->is_gather; ++i) {
+        is_found |= (sequence->order == NULL) ||
+                    (uct_replay_direction(job->types[i].src,
+                                          job->types[i].dst) ==
+                     UCT_REPLAY_DEVICE_TO_DEVICE);
+    }
+
+    return is_found;
+}
+
+uint64_t
+uct_replay_sequence_num_device_copies(const uct_replay_sequence_t *sequence)
+{
+    return sequence->num_device_copies;
 }
 
 ucs_status_t uct_replay_sequence_push(uct_replay_sequence_t *sequence,
@@ -151,7 +171,7 @@ ucs_status_t uct_replay_sequence_push(uct_replay_sequence_t *sequence,
 
     job->stage         = UCT_REPLAY_JOB_WAITING;
     job->outcome       = (uct_replay_outcome_t){.status = UCS_OK};
-    job->ends_on_cpu   = 0;
+    job->ends_on_cpu   = (sequence->order == NULL);
     job->may_be_staged = 0;
     job->is_timed      = params->is_timed;
     job->is_gather     = (params->gather != NULL);
@@ -171,6 +191,8 @@ ucs_status_t uct_replay_sequence_push(uct_replay_sequence_t *sequence,
         return status;
     }
 
+    sequence->num_device_copies += uct_replay_job_copies_on_device(sequence,
+                                                                   job);
     ++sequence->num_pushed;
     uct_replay_sequence_launch(sequence);
     return UCS_OK;

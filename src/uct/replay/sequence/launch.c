@@ -61,6 +61,25 @@ static ucs_status_t uct_replay_job_wait_for(uct_replay_sequence_t *sequence,
 }
 
 static ucs_status_t
+uct_replay_job_wait_for_point(uct_replay_sequence_t *sequence,
+                              const uct_replay_job_t *job)
+{
+    void *stream        = UCT_REPLAY_NO_STREAM;
+    ucs_status_t status = UCS_OK;
+
+    if (job->point.timeline == NULL) {
+        return UCS_OK;
+    }
+
+    if (sequence->order != NULL) {
+        status = sequence->order->stream_handle(sequence->executor->stream,
+                                                &stream);
+    }
+
+    return status ?: uct_replay_point_await(sequence, &job->point, stream);
+}
+
+static ucs_status_t
 uct_replay_job_begin(uct_replay_sequence_t *sequence, uct_replay_job_t *job)
 {
     ucs_status_t status;
@@ -72,7 +91,8 @@ uct_replay_job_begin(uct_replay_sequence_t *sequence, uct_replay_job_t *job)
     status = uct_replay_job_wait_for(sequence, job->after,
                                      job->ends_on_cpu || job->may_be_staged);
     if (status == UCS_OK) {
-        status = uct_replay_job_wait_for(sequence, job->gate, 0);
+        status = uct_replay_job_wait_for(sequence, job->gate, 0) ?:
+                         uct_replay_job_wait_for_point(sequence, job);
     }
 
     if (status != UCS_OK) {
@@ -101,6 +121,10 @@ uct_replay_job_feed(uct_replay_sequence_t *sequence, uct_replay_job_t *job)
     const uct_replay_copy_t *copy;
     uct_replay_mem_t dst, src;
     unsigned i;
+
+    if (job->num_copies == 0) {
+        return UCS_OK;
+    }
 
     if (!uct_replay_mover_has_room(op.mover, job->num_copies)) {
         return UCS_INPROGRESS;

@@ -30,8 +30,11 @@ uct_replay_sequence_find_device(uct_replay_sequence_t *sequence)
         return status;
     }
 
-    engine          = sequence->context.engine;
-    sequence->order = engine->order;
+    engine            = sequence->context.engine;
+    sequence->order   = engine->order;
+    sequence->interop = (engine->gpu != NULL) ? engine->interop :
+                                                &uct_replay_host_interop_ops;
+    sequence->ordinal = ordinal;
     snprintf(sequence->device_name, sizeof(sequence->device_name),
              (engine->gpu != NULL) ? "%s:%d" : "%s", engine->name, ordinal);
     if (engine->gpu != NULL) {
@@ -57,6 +60,8 @@ uct_replay_sequence_open(const uct_replay_sequence_params_t *params,
 
     sequence->params             = *params;
     sequence->origin.is_internal = 1;
+    ucs_list_head_init(&sequence->blocks);
+    ucs_list_head_init(&sequence->timelines);
     uct_replay_staging_init(&sequence->index_lists,
                             UCT_REPLAY_INDEX_LISTS_SIZE);
     status = uct_replay_sequence_find_device(sequence);
@@ -106,6 +111,8 @@ void uct_replay_sequence_close(uct_replay_sequence_t *sequence)
     uct_replay_event_t **marker;
     uct_replay_job_t *job;
 
+    uct_replay_sequence_timelines_cleanup(sequence);
+    uct_replay_sequence_blocks_cleanup(sequence);
     ucs_carray_for_each(gate, sequence->gates, sequence->params.num_gates) {
         uct_replay_marker_destroy(gate->marker);
     }

@@ -8,9 +8,9 @@
  * the program's stream thus holds up no endpoint's copies.
  *
  * A job is launched once all of it is on that stream, with a marker behind it.
- * Only then may anything wait for it on the device, so no stream ever waits for
- * the host. A job that the CPU has to finish starts when all before it have
- * ended, and counts as launched only when it has landed.
+ * Only then may anything wait for it on the device, so no stream waits for the
+ * host unless a timeline says so. A job that the CPU has to finish starts when
+ * all before it have ended, and counts as launched only when it has landed.
  */
 
 #ifndef UCT_REPLAY_SEQUENCE_H_
@@ -41,6 +41,14 @@ typedef struct {
     ucs_memory_type_t src;
 } uct_replay_types_t;
 
+typedef struct uct_replay_timeline uct_replay_timeline_t;
+
+/* A value that a timeline is to reach */
+typedef struct {
+    uct_replay_timeline_t *timeline; /* NULL if there is none */
+    uint64_t value;
+} uct_replay_point_t;
+
 /* A gather's chunk of pinned memory */
 typedef struct {
     _Alignas(UCT_REPLAY_STAGING_ALIGN) uint32_t verdict;
@@ -58,6 +66,7 @@ typedef struct {
     /* In the program's streams. Either may be NULL. */
     uct_replay_event_t *after;
     uct_replay_event_t *gate;
+    uct_replay_point_t point;
     uct_replay_event_t *end; /* NULL until it is recorded */
     uct_replay_event_t *markers[UCT_REPLAY_NUM_MARKERS];
     uct_replay_chunk_t chunk;
@@ -74,13 +83,16 @@ typedef struct {
 typedef struct {
     uct_replay_event_t *marker;
     int is_held;
+    uct_replay_point_t point;
     uint64_t last_job; /* to wait behind it */
 } uct_replay_stream_gate_t;
 
 struct uct_replay_sequence {
     uct_replay_sequence_params_t params;
     uct_replay_context_t context;
-    const uct_replay_order_ops_t *order; /* NULL on the host */
+    const uct_replay_order_ops_t *order;     /* NULL on the host */
+    const uct_replay_interop_ops_t *interop; /* may be NULL */
+    int ordinal;
     ucs_sys_device_t sys_dev;
     char device_name[32];
 
@@ -95,6 +107,11 @@ struct uct_replay_sequence {
     uct_replay_event_t *anchor;
     double anchor_time;
 
+    ucs_list_link_t blocks;
+    ucs_list_link_t timelines;
+    uint32_t last_timeline;
+
+    uint64_t num_device_copies;
     uint64_t num_pushed;
     uint64_t num_launched;
     uint64_t num_ended;
@@ -112,6 +129,13 @@ static inline uct_replay_index_list_t *
 uct_replay_job_list(const uct_replay_job_t *job)
 {
     return (uct_replay_index_list_t *)job->chunk.start;
+}
+
+static inline int
+uct_replay_sequence_orders(const uct_replay_sequence_t *sequence,
+                           const void *stream)
+{
+    return (sequence->order != NULL) && (stream != UCT_REPLAY_NO_STREAM);
 }
 
 /* device_name.c */
@@ -178,6 +202,9 @@ ucs_status_t uct_replay_sequence_hold_gate(uct_replay_sequence_t *sequence,
 ucs_status_t uct_replay_sequence_await(uct_replay_sequence_t *sequence,
                                        uint64_t number, void *stream);
 
+uint64_t
+uct_replay_sequence_num_device_copies(const uct_replay_sequence_t *sequence);
+
 /* launch.c */
 
 /**
@@ -209,5 +236,86 @@ ucs_status_t uct_replay_gather_launch(uct_replay_sequence_t *sequence,
  * @return The failure of a gather that has ended, if an index caused one.
  */
 ucs_status_t uct_replay_gather_verdict(const uct_replay_job_t *job);
+
+/* host_block.c */
+
+extern const uct_replay_interop_ops_t uct_replay_host_interop_ops;
+
+/**
+ * Check that a handle is a file of this size.
+ */
+ucs_status_t
+uct_replay_handle_check_file(const uct_replay_handle_t *handle, uint64_t size);
+
+/* blocks.c */
+
+ucs_status_t
+uct_replay_sequence_check_interop(const uct_replay_sequence_t *sequence);
+
+/**
+ * Check that a handle is open, of this device, and opaque or of the given type.
+ */
+ucs_status_t
+uct_replay_sequence_check_handle(const uct_replay_sequence_t *sequence,
+                                 const uct_replay_handle_t *handle,
+                                 uct_replay_handle_type_t ours);
+
+ucs_status_t uct_replay_sequence_block_add(uct_replay_sequence_t *sequence,
+                                           const uct_replay_handle_t *handle,
+                                           size_t length, void **address_p);
+
+size_t uct_replay_sequence_block_length(const uct_replay_sequence_t *sequence,
+                                        const void *address);
+
+void uct_replay_sequence_block_remove(uct_replay_sequence_t *sequence,
+                                      const void *address);
+
+void uct_replay_sequence_blocks_cleanup(uct_replay_sequence_t *sequence);
+
+ucs_status_t uct_replay_sequence_export(uct_replay_sequence_t *sequence,
+                                        const void *address, size_t length,
+                                        uct_replay_handle_t *handle);
+
+/* timelines.c */
+
+ucs_status_t uct_replay_sequence_timeline_add(uct_replay_sequence_t *sequence,
+                                              const uct_replay_handle_t *handle,
+                                              uint32_t *id_p);
+
+ucs_status_t
+uct_replay_sequence_timeline_remove(uct_replay_sequence_t *sequence,
+                                    uint32_t id);
+
+void uct_replay_sequence_timelines_cleanup(uct_replay_sequence_t *sequence);
+
+ucs_status_t
+uct_replay_sequence_timeline_export(uct_replay_sequence_t *sequence,
+                                    uint32_t id, uct_replay_handle_t *handle);
+
+ucs_status_t
+uct_replay_sequence_timeline_signal(uct_replay_sequence_t *sequence,
+                                    uint32_t id, uint64_t value, uint64_t job,
+                                    void *stream);
+
+ucs_status_t uct_replay_sequence_timeline_await(uct_replay_sequence_t *sequence,
+                                                uint32_t id, uint64_t value,
+                                                void *stream);
+
+ucs_status_t
+uct_replay_sequence_hold_gate_until(uct_replay_sequence_t *sequence,
+                                    unsigned gate, uint32_t id, uint64_t value);
+
+/**
+ * Have a stream wait. With none, UCS_INPROGRESS means that it is not reached.
+ */
+ucs_status_t uct_replay_point_await(uct_replay_sequence_t *sequence,
+                                    const uct_replay_point_t *point,
+                                    void *stream);
+
+/**
+ * Move a gate's point to the job of that number.
+ */
+void uct_replay_point_hand_over(uct_replay_point_t *from,
+                                uct_replay_point_t *to, uint64_t job);
 
 #endif

@@ -143,6 +143,14 @@ static ucs_status_t ring_ticket_status(ring_t *ring, ucx_replay_ticket_t ticket)
                    UCS_OK;
 }
 
+ucs_status_t ring_ticket_known_failure(ring_t *ring, ucx_replay_ticket_t ticket)
+{
+    return RING_STEPS(ring_ticket_check(ring, ticket),
+                      ((ticket <= ring->completed) ?
+                               ring_ticket_status(ring, ticket) :
+                               UCS_OK));
+}
+
 /* Returns zero if the time ran out */
 static int ring_reach(ring_t *ring, ucx_replay_ticket_t ticket, double timeout)
 {
@@ -276,9 +284,7 @@ ring_stream_wait(ring_t *ring, ucx_replay_ticket_t ticket, void *stream)
         ring_pause(ring, &wait);
     }
 
-    return ((status == UCS_OK) && (ticket <= ring->completed)) ?
-                   ring_ticket_status(ring, ticket) :
-                   status;
+    return RING_STEPS(status, ring_ticket_known_failure(ring, ticket));
 }
 
 ucs_status_t ucx_replay_stream_wait(ucx_replay_ring_h ring,

@@ -1,0 +1,90 @@
+"""Lending memory to array libraries through DLPack.
+
+A deleter in Python would run in the middle of exceptions, and after the interpreter's end. So
+the deleter is libc's `time`, which only overwrites the first word of what it is given, and a
+later sweep finds the loans that have ended.
+"""
+
+import ctypes
+import sys
+import threading
+from ctypes import Structure, c_int64, c_uint64, c_void_p
+
+from . import _dlpack
+
+_CPU, _CUDA = 1, 2
+_DELETER = ctypes.cast(ctypes.CDLL(None).time, c_void_p).value
+_NAMES = {False: b"dltensor", True: b"dltensor_versioned"}
+
+_new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_char_p, c_void_p)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
+
+
+class _LegacyTensor(Structure):
+    _fields_ = (("tensor", _dlpack._Tensor), ("manager_and_deleter", c_uint64 * 2))
+
+
+def device_of(gpu: int | None) -> tuple[int, int]:
+    return (_CPU, 0) if gpu is None else (_CUDA, gpu)
+
+
+class _Loan:
+    def __init__(self, owner: object, tensor: _dlpack._Tensor, is_versioned: bool) -> None:
+        self.owner = owner
+        self._name = _NAMES[is_versioned]
+        self._managed = (
+            _dlpack._VersionedTensor((1, 0), (0, _DELETER), 0, tensor)
+            if is_versioned
+            else _LegacyTensor(tensor, (0, _DELETER))
+        )
+        self._first_word = c_uint64.from_buffer(self._managed)
+        self._first_value = self._first_word.value
+        self.capsule = _new_capsule(ctypes.addressof(self._managed), self._name, None)
+        self._own_references = sys.getrefcount(self.capsule)
+
+    def has_ended(self) -> bool:
+        # A library that takes the tensor over renames the capsule
+        if _dlpack._capsule_name(self.capsule) == self._name:
+            return sys.getrefcount(self.capsule) == self._own_references
+        return self._first_word.value != self._first_value
+
+
+_lock = threading.RLock()  # a collection may close a slot in the middle of a sweep
+_loans: set[_Loan] = set()
+# For good: a borrower may outlive this module
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_loans))
+
+
+def sweep() -> None:
+    """Lets go of the owners whose loans have ended."""
+    with _lock:
+        _loans.difference_update([loan for loan in list(_loans) if loan.has_ended()])
+
+
+def is_lent(owner: object) -> bool:
+    with _lock:
+        sweep()
+        return any(loan.owner is owner for loan in list(_loans))
+
+
+def lend(
+    owner: object,
+    address: int,
+    gpu: int | None,
+    shape: tuple[int, ...],
+    dtype: str,
+    *,
+    is_versioned: bool,
+) -> object:
+    """Gives a capsule. The owner lives for as long as that, or what is made of it."""
+    code, bits = _dlpack.encode(dtype)
+    sizes = (c_int64 * len(shape))(*shape)
+    strides = (c_int64 * len(shape))(*_dlpack.contiguous_strides(shape))
+    tensor = _dlpack._Tensor(address, *device_of(gpu), len(shape), code, bits, 1, sizes, strides)
+    with _lock:
+        sweep()
+        loan = _Loan(owner, tensor, is_versioned)
+        capsule: object = loan.capsule
+        _loans.add(loan)
+    return capsule

@@ -1,0 +1,186 @@
+"""Slots that other processes and GPU APIs use in place."""
+
+import ctypes
+import functools
+import math
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from . import _abi, _dlpack, _lending, _library, _streams
+from ._core import Core, checked_int, checked_type
+from ._descriptor import Descriptor
+
+_HOST_REMEDY = "call share_memory_ on it first"
+_GPU_REMEDY = "PyTorch's need PYTORCH_ALLOC_CONF=expandable_segments:True, and to lie in one page"
+
+
+class _Keeper(Core):
+    """A ring that only holds memory. It never closes, as views may be in use until the end."""
+
+    def __del__(self) -> None:
+        pass
+
+
+@functools.cache
+def _keeper(device: str) -> _Keeper:
+    try:
+        return _Keeper("ring_create", _abi.RingParams(device=device.encode()))
+    except _library.ReplayError as error:
+        raise _library.ReplayError(f"device '{device}': {error}", error.status) from None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_keeper.cache_clear)
+
+
+def _checked_layout(shape: Sequence[int] | None, dtype: object) -> tuple[tuple[int, ...], str, int]:
+    """Gives the dtype's name, and the bytes."""
+    checked_type(shape, Sequence, "shape", "a tuple of sizes")
+    sizes = tuple(checked_int(size, "shape", 1) for size in shape or ())
+    name = str(getattr(dtype, "__name__", dtype)).strip().lower().rpartition(".")[2]
+    nbytes = math.prod(sizes) * _dlpack.encode(name)[1] // 8
+    if not sizes or nbytes >= 2**63:
+        raise ValueError(f"shape is {sizes}, and must have at least one axis and fit in memory")
+    return sizes, name, nbytes
+
+
+class SharedSlot:
+    """Memory that can be exported, or was imported. Give it to `Ring` as a slot or an `out`, and
+    view it in place with any library's `from_dlpack`. A view keeps it alive.
+
+    dtype: of NumPy or PyTorch, or a name such as "float32".
+    device: as for `Ring`.
+    """
+
+    _core: Core | None = None
+
+    def __init__(self, shape: Sequence[int], dtype: object, *, device: object = "auto") -> None:
+        self.shape, self.dtype, self.nbytes = _checked_layout(shape, dtype)
+        self._obtain(_keeper(str(device)), "memory_alloc", self.nbytes, "cannot allocate the slot")
+
+    @classmethod
+    def open(
+        cls, descriptor: Descriptor, shape: Sequence[int] | None = None, dtype: object = None
+    ) -> "SharedSlot":
+        """Maps it, on the device that has its UUID. Another API's needs a shape and a dtype."""
+        checked_type(descriptor, Descriptor, "descriptor", "a Descriptor")
+        if descriptor._type == _abi.DESCRIPTOR_TIMELINE:
+            raise ValueError("descriptor is of a timeline; give it to Ring.add_timeline")
+
+        known_shape, known_dtype = descriptor._layout or (None, None)
+        slot = cls.__new__(cls)
+        slot.shape, slot.dtype, slot.nbytes = _checked_layout(
+            known_shape if shape is None else shape, known_dtype if dtype is None else dtype
+        )
+        if descriptor.offset + slot.nbytes > descriptor.size:
+            raise ValueError(
+                f"shape needs {slot.nbytes} bytes at offset {descriptor.offset}, and the "
+                f"descriptor's size is {descriptor.size}"
+            )
+
+        core = _keeper(descriptor.uuid.hex() if any(descriptor.uuid) else "host")
+        slot._obtain(core, "memory_import", descriptor._to_native(), "cannot import descriptor")
+        return slot
+
+    @classmethod
+    def wrap(cls, array: _dlpack.Array) -> "SharedSlot":
+        """Makes a slot of an array's own memory, and keeps the array alive.
+
+        Raises `ReplayError` if that memory cannot be exported. An importer gets access to the
+        array's whole allocation, which other arrays may share.
+        """
+        view = _dlpack.view(array, "array")
+        view.check_writable()
+        slot = cls.__new__(cls)
+        slot.shape, slot.dtype = (view.length, *view.row_type.shape), view.row_type.dtype
+        slot.nbytes, slot.address = view.nbytes, view.address
+        slot._wrapped = view
+        slot._core = _keeper("host" if view.gpu is None else str(view.gpu))
+        slot.export().close()
+        return slot
+
+    def _obtain(self, core: Core, function: str, argument: object, failure: str) -> None:
+        _lending.sweep()
+        address = ctypes.c_void_p()
+        _library.check(core.call(function, argument, address), failure)
+        self.address: int = address.value or 0
+        self._wrapped: _dlpack.View | None = None
+        self._core = core
+
+    def _open_core(self) -> Core:
+        if self._core is None:
+            raise ValueError("the slot is closed")
+        if self._wrapped is not None:
+            self._wrapped.check_in_place()
+        return self._core
+
+    @property
+    def device(self) -> str:
+        return self._open_core().device
+
+    def export(self) -> Descriptor:
+        """For `SharedSlot.open` in another process."""
+        core, native = self._open_core(), _abi.Descriptor(fd=-1)
+        status = core.call("memory_export", self.address, self.nbytes, native)
+        if status == _abi.ERR_UNSUPPORTED and self._wrapped is not None:
+            remedy = _HOST_REMEDY if core.gpu is None else _GPU_REMEDY
+            raise _library.ReplayError(
+                f"array is not in exportable memory; {remedy}, or assign it to a new SharedSlot",
+                status,
+            )
+
+        _library.check(status, "cannot export the slot")
+        descriptor = Descriptor._from_native(native)
+        descriptor._layout = self.shape, self.dtype
+        return descriptor
+
+    def close(self) -> None:
+        """Frees it, after the work on the current stream. Raises `BufferError` if it has views."""
+        if _lending.is_lent(self):
+            raise BufferError("the slot is still viewed by an array, or used by an open ring")
+        self._free()
+
+    def _free(self) -> None:
+        core, self._core = self._core, None
+        if core is None:
+            return
+
+        wrapped, self._wrapped = self._wrapped, None
+        if wrapped is None and not core._is_inherited:
+            if core.gpu is not None:
+                _streams.finish_current(core.gpu)
+            _library.check(core.call("memory_free", self.address), "cannot free the slot")
+
+    def __del__(self) -> None:
+        if not sys.is_finalizing():
+            self._free()
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a SharedSlot does not pickle; send the descriptor from export()")
+
+    def __repr__(self) -> str:
+        place = "closed" if self._core is None else f"on {self._core.device}"
+        return f"<SharedSlot {self.shape} of {self.dtype}, {place}>"
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _lending.device_of(self._open_core().gpu)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """Tickets and timelines order its use, so `stream` is not looked at."""
+        if copy or dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError("a SharedSlot is only ever viewed in place")
+
+        gpu = self._open_core().gpu
+        is_versioned = max_version is not None and max_version[0] >= 1
+        return _lending.lend(
+            self, self.address, gpu, self.shape, self.dtype, is_versioned=is_versioned
+        )
