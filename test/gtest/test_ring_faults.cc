@@ -256,7 +256,7 @@ TEST_P(ring_refuses, parameters_that_make_no_sense)
     EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "the ring is NULL",
                    ucx_replay_ring_progress(nullptr));
     EXPECT_REFUSED(UCS_ERR_UNSUPPORTED, "flags",
-                   try_create(ring_params(1, 1, 4)));
+                   try_create(ring_params(1, 1, UCS_BIT(40))));
     EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "a slot has 0 bytes",
                    try_create(ring_params(1, 0)));
     EXPECT_REFUSED(UCS_ERR_EXCEEDS_LIMIT, "the depth is",
