@@ -34,13 +34,14 @@ struct descriptor : ucx_replay_descriptor_t {
 
 /* Another API's memory or timeline, as the double takes them */
 struct foreign_object : descriptor {
-    foreign_object(const char *name, size_t new_size)
+    foreign_object(const char *name, size_t file_size) : m_file_size(file_size)
     {
         fd   = memfd_create(name, MFD_CLOEXEC);
-        size = new_size;
-        EXPECT_EQ(0, ftruncate(fd, size));
-        data = static_cast<uint8_t *>(
-                mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0));
+        size = (strcmp(name, GPU_DOUBLE_FOREIGN_MEMORY) == 0) ? file_size : 0;
+        EXPECT_EQ(0, ftruncate(fd, file_size));
+        data = static_cast<uint8_t *>(mmap(nullptr, file_size,
+                                           PROT_READ | PROT_WRITE, MAP_SHARED,
+                                           fd, 0));
         if (has_gpu()) {
             memcpy(uuid, gpu().uuid(0).data(), sizeof(uuid));
         }
@@ -48,10 +49,13 @@ struct foreign_object : descriptor {
 
     ~foreign_object()
     {
-        munmap(data, size);
+        munmap(data, m_file_size);
     }
 
     uint8_t *data;
+
+private:
+    size_t m_file_size;
 };
 
 inline bool has_interop()

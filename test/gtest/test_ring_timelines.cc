@@ -228,6 +228,11 @@ TEST_P(ring_semaphore, orders_fills_with_no_call_to_the_ring)
     }
 
     EXPECT_REFUSED(UCS_ERR_UNSUPPORTED, "only a stream can wait", reach(id, 1));
+
+    const foreign_object memory(GPU_DOUBLE_FOREIGN_MEMORY, MIB);
+    ucx_replay_timeline_t unused;
+    EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "as only memory does",
+                   ucx_replay_timeline_add(ring, &memory, &unused));
 }
 
 TEST_P(ring_semaphore, is_not_signalled_for_a_ticket_that_has_failed)

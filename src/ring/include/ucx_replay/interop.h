@@ -56,7 +56,7 @@ typedef struct {
     /** Of the device, as Vulkan's deviceUUID. The host's is zero. */
     uint8_t uuid[UCX_REPLAY_UUID_SIZE];
 
-    /* Only for memory */
+    /* Only for memory, and else zero */
 
     size_t size;   /**< of the whole allocation, which `fd` gives access to */
     size_t offset; /**< in that, of the part that is meant */

@@ -148,6 +148,14 @@ static ucs_status_t uct_replay_timeline_init(uct_replay_sequence_t *sequence,
         return UCS_ERR_UNSUPPORTED;
     }
 
+    /* The driver would take memory for a semaphore, and signal into it */
+    if (handle->size != 0) {
+        uct_replay_error(
+                "cannot import descriptor %d: it has a size, as only memory does",
+                handle->fd);
+        return UCS_ERR_INVALID_PARAM;
+    }
+
     return sequence->interop->semaphore_import(sequence->executor->device,
                                                handle->fd,
                                                &timeline->counter.semaphore);
