@@ -5,10 +5,11 @@ import multiprocessing
 import os
 import pickle
 import sys
+import threading
 import weakref
 
 import pytest
-from ucx_replay import Descriptor, ReplayError, Ring, SharedSlot
+from ucx_replay import Descriptor, ReplayError, Ring, SharedSlot, _dlpack
 
 torch = pytest.importorskip("torch")
 np = pytest.importorskip("numpy")
@@ -76,6 +77,62 @@ def test_a_view_may_go_in_the_middle_of_an_exception_or_at_exit(run):
     assert run([sys.executable, "-c", script]) == "caught\n"
 
 
+def test_a_view_that_another_thread_makes_during_a_sweep_stays_alive(monkeypatch):
+    slot = SharedSlot((4,), "int8", device="host")
+    capsules, views, read_name = [slot.__dlpack__()], [], _dlpack._capsule_name
+
+    def read_name_and_be_overtaken(capsule):
+        name = read_name(capsule)
+        if capsules and capsule is capsules[0]:
+            views.append(torch.from_dlpack(capsules.pop()))
+        return name
+
+    monkeypatch.setattr(_dlpack, "_capsule_name", read_name_and_be_overtaken)
+    with pytest.raises(BufferError):
+        slot.close()
+    assert views[0].data_ptr() == slot.address
+
+
+def test_a_wrapped_tensor_that_has_moved_is_noticed():
+    tensor = torch.zeros(SHAPE).share_memory_()
+    with Ring([SharedSlot.wrap(tensor)]) as ring:
+        tensor.set_(torch.zeros(SHAPE))
+        with pytest.raises(ValueError, match="has moved"):
+            ring.submit(batch(0))
+
+
+@pytest.mark.parametrize("closes_ring", [False, True])
+def test_a_signal_ends_a_close_that_waits_for_a_dead_consumer(device, closes_ring):
+    view = torch.zeros(SHAPE, device=device)
+    with Ring([view]) as ring:
+        consumed = ring.add_timeline()
+        ring.submit(batch(0)).wait()
+        ring.release_at(0, consumed, 1)
+        ring.submit(batch(1))
+        threading.Timer(0.2, consumed.signal, [1]).start()
+        (ring if closes_ring else consumed).close()
+    assert torch.equal(view.cpu(), batch(1))
+
+
+DEAD_CONSUMER = """
+import sys, ucx_replay
+ucx_replay._core._TIMELINE_PATIENCE = 0.2
+source = ucx_replay.SharedSlot((8,), "int8", device="host")
+with ucx_replay.Ring([ucx_replay.SharedSlot((8,), "int8", device=sys.argv[1])]) as ring:
+    consumed = ring.add_timeline()
+    ring.submit(source).wait()
+    ring.release_at(0, consumed, 1)
+    ring.submit(source)
+    consumed.wait(1, timeout=0.01)
+"""
+
+
+def test_a_program_ends_although_its_consumer_is_dead(run, device):
+    output = run([sys.executable, "-c", DEAD_CONSUMER, str(device)], status=1)
+    assert "a fill still waits for a timeline" in output
+    assert "TimeoutError" in output
+
+
 def test_assigning_copies_only_what_is_not_the_slots_own(device):
     slot = SharedSlot(SHAPE, "float32", device=device)
     view, other = torch.from_dlpack(slot), batch(2).to(device)
@@ -95,6 +152,8 @@ def test_assigning_copies_only_what_is_not_the_slots_own(device):
         ring.release(0)
         with pytest.raises(ValueError, match="array has strides"):
             ring.assign(other.t(), 0)
+        with pytest.raises(ValueError, match="array overlaps the slot"):
+            ring.assign(view[1:], 0)
         with pytest.raises(TypeError, match="array has dtype"):
             ring.assign(other.double(), 0)
         assert ring.counters.num_device_copies == 1
@@ -170,12 +229,13 @@ def test_refuses_mistakes_by_name(device):
         before = num_descriptors()
         for error, cause, mistake in [
             (TypeError, "dtype is 'float'", lambda: SharedSlot((1,), float)),
+            (TypeError, "dtype is 'int128'", lambda: SharedSlot((1,), "int128")),
             (ValueError, "shape is 0", lambda: SharedSlot((0, 2), "int8")),
             (ValueError, "shape is ", lambda: SharedSlot((), "int8")),
             (ReplayError, "device '99'", lambda: SharedSlot((1,), "int8", device=99)),
-            (ValueError, "shape needs", lambda: SharedSlot.open(exported, (1 << 30,))),
+            (ValueError, "shape needs", lambda: SharedSlot.open(exported, (65, 430))),
             (ValueError, "is of a timeline", lambda: SharedSlot.open(timeline.export())),
-            (TypeError, "shape is a NoneType", lambda: SharedSlot.open(stranger)),
+            (TypeError, "needs a shape and a dtype", lambda: SharedSlot.open(stranger)),
             (ReplayError, "cannot import", lambda: SharedSlot.open(stranger, (1,), "int8")),
             (ReplayError, "cannot add the timeline", lambda: ring.add_timeline(exported)),
             (ValueError, "fd is 9999", lambda: Descriptor(9999, uuid=exported.uuid)),

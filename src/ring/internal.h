@@ -20,7 +20,6 @@
 #include <ucs/datastruct/list.h>
 #include <ucs/debug/log_def.h>
 #include <ucs/sys/math.h>
-#include <ucs/sys/preprocessor.h>
 #include <ucx_replay/interop.h>
 
 #include <pthread.h>
@@ -33,9 +32,7 @@
         (_status); \
     })
 
-/* Takes steps in turn until one fails, and gives the last one's status */
-#define RING_STEPS(...)     (UCS_PP_FOREACH(RING_STEP, _, __VA_ARGS__) UCS_OK)
-#define RING_STEP(_, _step) (_step) ?:
+#define RING_STEPS UCT_REPLAY_STEPS
 
 /* A member of parameters that may be NULL, or its default */
 #define RING_PARAM(_params, _field, _member, _default) \

@@ -62,6 +62,28 @@ TEST_P(ring_timeline, that_is_removed_holds_back_only_what_was_started)
     EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "no timeline", signal(id, 9));
 }
 
+TEST_P(ring_timeline, signals_do_not_overtake_each_other)
+{
+    SKIP_UNLESS(is_gpu(), "it needs streams");
+    create(1, KIB);
+    const ucx_replay_timeline_t id = add_timeline();
+    const ticket landed            = submit(0, host_slot(KIB));
+    user_stream slow, quick;
+
+    EXPECT_OK(signal(id, 1, landed));
+    EXPECT_OK(wait(landed));
+    slow.pause();
+    EXPECT_OK(ucx_replay_timeline_signal(ring, id, 2, 0, slow.handle));
+    EXPECT_OK(signal(id, 3, landed));
+    EXPECT_OK(ucx_replay_timeline_signal(ring, id, 4, 0, quick.handle));
+    EXPECT_EQ(UCS_ERR_TIMED_OUT, reach(id, 2, MOMENT));
+
+    slow.resume();
+    slow.finish();
+    quick.finish();
+    EXPECT_OK(reach(id, 4, 0));
+}
+
 TEST_P(ring_timeline, refuses_mistakes)
 {
     create_exportable(1, KIB);

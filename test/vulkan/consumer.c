@@ -63,17 +63,25 @@ static ucx_replay_ring_h open_ring(const renderer_t *renderer, void *slot)
     return ring;
 }
 
-static ucx_replay_descriptor_t
-describe(const renderer_t *renderer, int fd, int is_dedicated)
+static ucx_replay_descriptor_t describe(const renderer_t *renderer, int fd)
 {
     ucx_replay_descriptor_t descriptor = {
         .field_mask = UCX_REPLAY_DESCRIPTOR_FIELD_FD,
         .fd         = fd,
-        .type       = UCX_REPLAY_DESCRIPTOR_OPAQUE,
-        .flags      = is_dedicated ? UCX_REPLAY_DESCRIPTOR_FLAG_DEDICATED : 0,
-        .size       = renderer->slot.size};
+        .type       = UCX_REPLAY_DESCRIPTOR_OPAQUE};
 
     memcpy(descriptor.uuid, renderer->uuid, VK_UUID_SIZE);
+    return descriptor;
+}
+
+static ucx_replay_descriptor_t
+describe_slot(const renderer_t *renderer, int is_dedicated)
+{
+    ucx_replay_descriptor_t descriptor =
+            describe(renderer, renderer_export_slot(renderer));
+
+    descriptor.size  = renderer->slot.size;
+    descriptor.flags = is_dedicated ? UCX_REPLAY_DESCRIPTOR_FLAG_DEDICATED : 0;
     return descriptor;
 }
 
@@ -113,8 +121,8 @@ static unsigned run(const char *name, int is_dedicated, int is_ordered)
     size_t i;
 
     open_renderer(&renderer, is_dedicated);
-    memory = describe(&renderer, renderer_export_slot(&renderer), is_dedicated);
-    semaphore = describe(&renderer, renderer_export_timeline(&renderer), 0);
+    memory    = describe_slot(&renderer, is_dedicated);
+    semaphore = describe(&renderer, renderer_export_timeline(&renderer));
     keeper    = open_ring(&renderer, NULL);
     CHECK(ucx_replay_memory_import(keeper, &memory, &slot));
     ring = open_ring(&renderer, slot);
@@ -156,7 +164,7 @@ static int count_descriptors(void)
 
 static void make_mistakes(void)
 {
-    ucx_replay_descriptor_t memory, semaphore, too_large, elsewhere;
+    ucx_replay_descriptor_t memory, semaphore, too_large, elsewhere, mixed_up;
     ucx_replay_timeline_t timeline;
     int num_refused, before;
     ucx_replay_ring_h ring;
@@ -165,17 +173,18 @@ static void make_mistakes(void)
 
     open_renderer(&renderer, 0);
     ring   = open_ring(&renderer, NULL);
-    memory = too_large = elsewhere =
-            describe(&renderer, renderer_export_slot(&renderer), 0);
-    semaphore = describe(&renderer, renderer_export_timeline(&renderer), 0);
-    too_large.size    *= 1024;
+    memory = too_large = elsewhere = describe_slot(&renderer, 0);
+    semaphore       = describe(&renderer, renderer_export_timeline(&renderer));
+    mixed_up        = memory;
+    mixed_up.fd     = semaphore.fd;
+    too_large.size *= 1024;
     elsewhere.uuid[0] ^= 1;
 
     before = count_descriptors();
     num_refused =
             (ucx_replay_memory_import(ring, &too_large, &address) != UCS_OK) +
             (ucx_replay_memory_import(ring, &elsewhere, &address) != UCS_OK) +
-            (ucx_replay_memory_import(ring, &semaphore, &address) != UCS_OK) +
+            (ucx_replay_memory_import(ring, &mixed_up, &address) != UCS_OK) +
             (ucx_replay_timeline_add(ring, &elsewhere, &timeline) != UCS_OK) +
             (ucx_replay_timeline_add(ring, &memory, &timeline) != UCS_OK);
 

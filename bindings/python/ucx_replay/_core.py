@@ -20,6 +20,8 @@ from ._waits import SLICE, ctrl_c_ends_process, interruptibly
 
 _NOT_ISSUED = 2**64 - 1
 _LAUNCH_POLL = 20e-6
+# For a fill behind a timeline, when nobody asked to wait for it
+_TIMELINE_PATIENCE = 10.0
 _REAL_TYPES = (int, float, numbers.Real)  # the first two are quicker to test
 
 
@@ -79,6 +81,8 @@ class Core:
         self._close_lock = threading.Lock()
         self._unreported = _abi.OK
         self._in_flight: dict[object, tuple[ctypes.c_uint64, list[_dlpack.View]]] = {}
+        self._takes_signals = True
+        self.has_timelines = False
         self.is_closed = False
         self.held: dict[object, _dlpack.View] = {}
         """Slots, tables and registered arrays."""
@@ -97,7 +101,7 @@ class Core:
 
     def __del__(self) -> None:
         if self._ring:
-            self._shut(threading.get_ident())
+            self._shut(threading.get_ident(), _TIMELINE_PATIENCE)
             try:
                 self._report()
             except (_library.ReplayError, TimeoutError) as error:
@@ -114,7 +118,9 @@ class Core:
         try:
             # Counted before the check, so that close sees the call or the call sees the close
             self._calls[token] = threading.get_ident()
-            self.check_open()
+            # A signal may be what a close is waiting for
+            if not (self.is_closed and self._takes_signals and function == "timeline_signal"):
+                self.check_open()
             return int(self._functions[function](self._ring, *arguments))
         finally:
             self._calls.pop(token, None)
@@ -189,16 +195,39 @@ class Core:
         """After a Ctrl-C the close goes on, and another call waits for it and reports."""
         caller = threading.get_ident()
         self.is_closed = True
-        interruptibly(lambda: self._shut(caller))
+        interruptibly(lambda: self._shut(caller, _TIMELINE_PATIENCE if is_quiet else math.inf))
         with contextlib.suppress(Exception) if is_quiet else contextlib.nullcontext():
             self._report()
 
-    def _shut(self, caller: int) -> None:
+    def _drains_within(self, patience: float) -> bool:
+        """Whether all transfers complete, with no longer than that between two."""
+        attr = _abi.RingAttr(issued=0)
+        completed, deadline = -1, math.inf
+        while (
+            self._functions["ring_query"](self._ring, attr) == _abi.OK
+            and attr.completed < attr.issued
+        ):
+            if attr.completed > completed:
+                completed, deadline = attr.completed, time.monotonic() + patience
+            elif time.monotonic() > deadline:
+                return False
+            time.sleep(SLICE / 50)
+        return True
+
+    def _shut(self, caller: int, patience: float) -> None:
         if self._is_inherited:
             return
 
         with self._close_lock:
             self.is_closed = True
+            if self._ring and self.has_timelines and not self._drains_within(patience):
+                # Forcing the fill could overwrite what a slow consumer is reading
+                ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+                message = "a ring stays open, as a fill still waits for a timeline"
+                warnings.warn(message, RuntimeWarning, 2)
+                return
+
+            self._takes_signals = False
             # The caller's own is one that a signal handler has interrupted, outside the library
             while set(self._calls.copy().values()) - {caller}:
                 time.sleep(SLICE / 50)

@@ -41,6 +41,7 @@ class Descriptor:
         self.offset = checked_int(offset, "offset")
         self.dedicated = bool(dedicated)
         self._type = _abi.DESCRIPTOR_OPAQUE
+        self._length = 0  # all from the offset on
         self._layout: tuple[tuple[int, ...], str] | None = None
         try:
             self.fd = os.dup(checked_int(fd, "fd", 0, 2**31))
@@ -74,6 +75,7 @@ class Descriptor:
             uuid=tuple(self.uuid),
             size=self.size,
             offset=self.offset,
+            length=self._length,
         )
 
     @classmethod
@@ -83,5 +85,5 @@ class Descriptor:
             made = cls(native.fd, uuid=bytes(native.uuid), size=native.size, offset=native.offset)
         finally:
             os.close(native.fd)
-        made._type = native.type
+        made._type, made._length = native.type, native.length
         return made

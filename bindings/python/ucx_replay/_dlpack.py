@@ -129,8 +129,9 @@ def encode(dtype: str) -> tuple[int, int]:
     codes = {kind: code for code, kind in _KINDS.items()}
     if dtype == "bool":
         return _BOOL, 8
-    if (match := re.fullmatch(r"([a-z]+)(8|16|32|64|128)", dtype)) and match[1] in codes:
-        return codes[match[1]], int(match[2])
+    if re.fullmatch(r"u?int(8|16|32|64)|float(16|32|64)|bfloat16|complex(64|128)", dtype):
+        kind = dtype.rstrip("0123456789")
+        return codes[kind], int(dtype[len(kind) :])
     if match := re.fullmatch(r"dlpack(\d\d?)_(8)", dtype):
         return int(match[1]), int(match[2])
     raise TypeError(f"dtype is {dtype!r}, and must be one such as float32, int64 or bool")
@@ -184,5 +185,5 @@ def view(array: Array, name: str, stream: _streams.Stream = None) -> View:
         raise ValueError(f"{name} has strides that are not C-contiguous")
 
     address = tensor.data + tensor.byte_offset
-    movable = array if _is_torch(array) else None
+    movable = array if _is_torch(array) else getattr(array, "_wrapped_tensor", None)
     return View(name, address, nbytes, shape[0], row_type, gpu, is_read_only, capsule, movable)

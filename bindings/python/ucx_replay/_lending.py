@@ -44,9 +44,10 @@ class _Loan:
         self._own_references = sys.getrefcount(self.capsule)
 
     def has_ended(self) -> bool:
-        # A library that takes the tensor over renames the capsule
+        # In this order, as another thread may take the tensor over, which renames the capsule
+        is_held = sys.getrefcount(self.capsule) > self._own_references
         if _dlpack._capsule_name(self.capsule) == self._name:
-            return sys.getrefcount(self.capsule) == self._own_references
+            return not is_held
         return self._first_word.value != self._first_value
 
 

@@ -178,9 +178,13 @@ class Ring(Sender):
         one copy, which `counters.num_device_copies` counts.
         """
         view = self._core.view(array, "array", stream, on_device=True)
+        own = self._core.held["slot", self._slot_number(checked_int(slot, "slot"))]
+        if 0 < abs(view.address - own.address) < view.nbytes:
+            raise ValueError("array overlaps the slot, and does not start where it does")
+
         params = transfer_params(metadata, False)
         params.set("flags", _abi.TRANSFER_FLAG_ASSIGN)
-        return self._submit(view, checked_int(slot, "slot"), None, params, stream, timeout)
+        return self._submit(view, slot, None, params, stream, timeout)
 
     def _submit(
         self,
@@ -283,6 +287,7 @@ class Ring(Sender):
         checked_type(descriptor, Descriptor | None, "descriptor", "a Descriptor")
         native, number = None if descriptor is None else descriptor._to_native(), ctypes.c_uint32()
         _library.check(self._core.call("timeline_add", native, number), "cannot add the timeline")
+        self._core.has_timelines = True
         return Timeline(self._core, number.value)
 
     def release_at(self, slot: int, timeline: Timeline, value: int) -> None:

@@ -12,7 +12,7 @@ from . import _abi, _dlpack, _lending, _library, _streams
 from ._core import Core, checked_int, checked_type
 from ._descriptor import Descriptor
 
-_HOST_REMEDY = "call share_memory_ on it first"
+_HOST_REMEDY = "put it in a shared file first, as PyTorch's share_memory_ does"
 _GPU_REMEDY = "PyTorch's need PYTORCH_ALLOC_CONF=expandable_segments:True, and to lie in one page"
 
 
@@ -28,7 +28,8 @@ def _keeper(device: str) -> _Keeper:
     try:
         return _Keeper("ring_create", _abi.RingParams(device=device.encode()))
     except _library.ReplayError as error:
-        raise _library.ReplayError(f"device '{device}': {error}", error.status) from None
+        message = f"cannot use device '{device}'; UCX's log has the cause"
+        raise _library.ReplayError(message if error.status else str(error), error.status) from None
 
 
 if hasattr(os, "register_at_fork"):
@@ -69,16 +70,17 @@ class SharedSlot:
         if descriptor._type == _abi.DESCRIPTOR_TIMELINE:
             raise ValueError("descriptor is of a timeline; give it to Ring.add_timeline")
 
+        if descriptor._layout is None and (shape is None or dtype is None):
+            raise TypeError("another API's memory needs a shape and a dtype")
+
         known_shape, known_dtype = descriptor._layout or (None, None)
         slot = cls.__new__(cls)
         slot.shape, slot.dtype, slot.nbytes = _checked_layout(
             known_shape if shape is None else shape, known_dtype if dtype is None else dtype
         )
-        if descriptor.offset + slot.nbytes > descriptor.size:
-            raise ValueError(
-                f"shape needs {slot.nbytes} bytes at offset {descriptor.offset}, and the "
-                f"descriptor's size is {descriptor.size}"
-            )
+        room = descriptor._length or descriptor.size - descriptor.offset
+        if slot.nbytes > room:
+            raise ValueError(f"shape needs {slot.nbytes} bytes, and the descriptor has {room}")
 
         core = _keeper(descriptor.uuid.hex() if any(descriptor.uuid) else "host")
         slot._obtain(core, "memory_import", descriptor._to_native(), "cannot import descriptor")
@@ -112,9 +114,16 @@ class SharedSlot:
     def _open_core(self) -> Core:
         if self._core is None:
             raise ValueError("the slot is closed")
+        if self._core._is_inherited:
+            raise ValueError("the slot is the parent process's; open a descriptor of it")
         if self._wrapped is not None:
             self._wrapped.check_in_place()
         return self._core
+
+    @property
+    def _wrapped_tensor(self) -> Any:
+        """So that a ring notices if it moves."""
+        return None if self._wrapped is None else self._wrapped.tensor
 
     @property
     def device(self) -> str:

@@ -78,8 +78,15 @@ class Timeline:
         _library.check(status, f"cannot wait for {value}")
 
     def close(self) -> None:
-        """Waits for the transfers that use it. The program's streams must be done with it."""
-        number, self._number = self._number, None
-        if number is not None and not self._core.is_closed:
-            status = interruptibly(lambda: self._core.call("timeline_remove", number))
-            _library.check(status, "cannot close the timeline")
+        """Waits for the transfers that use it. The program's streams must be done with it.
+
+        A slot that was released at one of its values, and not filled since, is then simply free.
+        """
+
+        # All in one, as it goes on after a Ctrl-C. Until it ends, a signal must get through.
+        def remove() -> None:
+            _library.check(self._core.call("timeline_remove", self._id()), "cannot close it")
+            self._number = None
+
+        if self._number is not None and not self._core.is_closed:
+            interruptibly(remove)

@@ -120,17 +120,19 @@ uct_replay_cuda_create(int ordinal, size_t length, uct_replay_block_t *block)
     ucs_status_t status;
     size_t granule;
 
-    status = uct_replay_cuda_require_vmm(ordinal) ?:
-                     UCT_REPLAY_CU(cuMemGetAllocationGranularity, &granule,
-                                   &properties,
-                                   UCT_CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+    status = UCT_REPLAY_STEPS(
+            uct_replay_cuda_require_vmm(ordinal),
+            UCT_REPLAY_CU(cuMemGetAllocationGranularity, &granule, &properties,
+                          UCT_CU_MEM_ALLOC_GRANULARITY_MINIMUM));
     if (status != UCS_OK) {
         return status;
     }
 
     *block = (uct_replay_block_t){.size = uct_replay_align_up(length, granule)};
-    return UCT_REPLAY_CU(cuMemCreate, &allocation, block->size, &properties, 0) ?:
-                   uct_replay_cuda_vmm_map(ordinal, allocation, -1, block);
+    return UCT_REPLAY_STEPS(UCT_REPLAY_CU(cuMemCreate, &allocation, block->size,
+                                          &properties, 0),
+                            uct_replay_cuda_vmm_map(ordinal, allocation, -1,
+                                                    block));
 }
 
 static ucs_status_t
@@ -141,13 +143,13 @@ uct_replay_cuda_vmm_import(int ordinal, const uct_replay_handle_t *handle,
     uint64_t allocation;
     ucs_status_t status;
 
-    status =
-            uct_replay_cuda_require_vmm(ordinal) ?:
-                                                   uct_replay_cuda_judged(
-                            uct_replay_cu.cuMemImportFromShareableHandle(
-                                    &allocation, (void *)(intptr_t)handle->fd,
-                                    UCT_CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
-                            handle->fd, "it is no exported memory of CUDA's");
+    status = UCT_REPLAY_STEPS(
+            uct_replay_cuda_require_vmm(ordinal),
+            uct_replay_cuda_judged(
+                    uct_replay_cu.cuMemImportFromShareableHandle(
+                            &allocation, (void *)(intptr_t)handle->fd,
+                            UCT_CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
+                    handle->fd, "it is no exported memory of CUDA's"));
     if (status != UCS_OK) {
         return status;
     }
@@ -288,9 +290,12 @@ uct_replay_cuda_semaphore_import(int ordinal, int fd, void **semaphore_p)
         .type = UCT_CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_TIMELINE_SEMAPHORE_FD};
     ucs_status_t status;
 
-    status =
-            uct_replay_cuda_require(ordinal, UCT_CU_DEVICE_ATTRIBUTE_TIMELINE_SEMAPHORE_INTEROP_SUPPORTED, "import timeline semaphores") ?:
-                    uct_replay_cuda_duplicate(fd, &semaphore.handle.fd);
+    status = UCT_REPLAY_STEPS(
+            uct_replay_cuda_require(
+                    ordinal,
+                    UCT_CU_DEVICE_ATTRIBUTE_TIMELINE_SEMAPHORE_INTEROP_SUPPORTED,
+                    "import timeline semaphores"),
+            uct_replay_cuda_duplicate(fd, &semaphore.handle.fd));
     if (status != UCS_OK) {
         return status;
     }

@@ -10,6 +10,7 @@
 
 #include <ucs/debug/log_def.h>
 #include <ucs/sys/math.h>
+#include <ucs/sys/preprocessor.h>
 
 #include <pthread.h>
 #include <signal.h>
@@ -25,6 +26,11 @@
 #define uct_replay_log(_level, ...) ucs_log(_level, "replay_copy: " __VA_ARGS__)
 #define uct_replay_error(...)       uct_replay_log(UCS_LOG_LEVEL_ERROR, __VA_ARGS__)
 #define uct_replay_warn(...)        uct_replay_log(UCS_LOG_LEVEL_WARN, __VA_ARGS__)
+
+/* Takes steps in turn until one fails, and gives the last one's status */
+#define UCT_REPLAY_STEPS(...) \
+    (UCS_PP_FOREACH(UCT_REPLAY_STEP, _, __VA_ARGS__) UCS_OK)
+#define UCT_REPLAY_STEP(_, _step) (_step) ?:
 
 static inline void *uct_replay_calloc(size_t size, const char *name)
 {

@@ -38,8 +38,9 @@ uct_replay_gpu_device_create(const uct_replay_context_t *context,
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = context->engine->gpu->context_device(context, &device->ordinal) ?:
-                     uct_replay_gpu_enter(context, &visit);
+    status = UCT_REPLAY_STEPS(
+            context->engine->gpu->context_device(context, &device->ordinal),
+            uct_replay_gpu_enter(context, &visit));
     if (status != UCS_OK) {
         free(device);
         return status;

@@ -103,11 +103,12 @@ ucs_status_t ucx_replay_memory_free(ucx_replay_ring_h ring, void *address);
 /** @} */
 /** @name Timelines
  * A timeline is a counter that only rises, and that both sides signal and wait
- * for. Its signals must take effect in rising order.
+ * for. One ring's signals take effect in order; between two sides, that is for
+ * their waits to ensure.
  *
  * A fill that waits for one holds up the ring's later transfers and its close,
  * and on a GPU, the process's calls that free or unpin memory. If the other
- * side has died, signal the value in its place.
+ * side has died, signal the value in its place before you close.
  */
 /** @{ */
 

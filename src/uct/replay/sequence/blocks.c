@@ -108,9 +108,10 @@ ucs_status_t uct_replay_sequence_block_add(uct_replay_sequence_t *sequence,
 
     status = uct_replay_sequence_check_interop(sequence);
     if ((status == UCS_OK) && (handle != NULL)) {
-        status =
-                uct_replay_sequence_check_handle(sequence, handle, UCT_REPLAY_HANDLE_MEMORY) ?:
-                        uct_replay_handle_check_range(handle);
+        status = UCT_REPLAY_STEPS(
+                uct_replay_sequence_check_handle(sequence, handle,
+                                                 UCT_REPLAY_HANDLE_MEMORY),
+                uct_replay_handle_check_range(handle));
     }
 
     if (status != UCS_OK) {
@@ -197,10 +198,11 @@ ucs_status_t uct_replay_sequence_export(uct_replay_sequence_t *sequence,
 
     *handle = (uct_replay_handle_t){.type   = UCT_REPLAY_HANDLE_MEMORY,
                                     .length = length};
-    return uct_replay_sequence_check_interop(sequence) ?:
-                   uct_replay_sequence_locate(sequence, "the memory to export", address, length, 1, &is_host) ?:
-                   uct_replay_sequence_uuid(sequence, handle->uuid) ?:
-                   sequence->interop->mem_export(sequence->executor->device,
-                                                 (uintptr_t)address, length,
-                                                 handle);
+    return UCT_REPLAY_STEPS(
+            uct_replay_sequence_check_interop(sequence),
+            uct_replay_sequence_locate(sequence, "the memory to export",
+                                       address, length, 1, &is_host),
+            uct_replay_sequence_uuid(sequence, handle->uuid),
+            sequence->interop->mem_export(sequence->executor->device,
+                                          (uintptr_t)address, length, handle));
 }

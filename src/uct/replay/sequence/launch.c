@@ -76,7 +76,9 @@ uct_replay_job_wait_for_point(uct_replay_sequence_t *sequence,
                                                 &stream);
     }
 
-    return status ?: uct_replay_point_await(sequence, &job->point, stream);
+    return UCT_REPLAY_STEPS(status,
+                            uct_replay_point_await(sequence, &job->point,
+                                                   stream));
 }
 
 static ucs_status_t
@@ -91,8 +93,9 @@ uct_replay_job_begin(uct_replay_sequence_t *sequence, uct_replay_job_t *job)
     status = uct_replay_job_wait_for(sequence, job->after,
                                      job->ends_on_cpu || job->may_be_staged);
     if (status == UCS_OK) {
-        status = uct_replay_job_wait_for(sequence, job->gate, 0) ?:
-                         uct_replay_job_wait_for_point(sequence, job);
+        status = UCT_REPLAY_STEPS(uct_replay_job_wait_for(sequence, job->gate,
+                                                          0),
+                                  uct_replay_job_wait_for_point(sequence, job));
     }
 
     if (status != UCS_OK) {

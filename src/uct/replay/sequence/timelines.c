@@ -32,7 +32,8 @@ struct uct_replay_timeline {
     uct_replay_counter_t counter;
     uct_replay_segment_t segment; /* not mapped for another API's */
     uint64_t promised; /* the highest that we have signalled, or will */
-    uint64_t last_job; /* to wait for it */
+    void *promised_on; /* the stream of that signal */
+    uint64_t last_job; /* to wait for it, or to signal it */
     /* Waits for jobs and then signals, so that it holds up no later job */
     uct_replay_stream_t *stream;
 };
@@ -99,11 +100,11 @@ static ucs_status_t uct_replay_timeline_pin(uct_replay_sequence_t *sequence,
         return UCS_OK;
     }
 
-    status = sequence->interop->check_words(device) ?:
-                     uct_replay_pin_add(&segment->pin, start,
-                                        start + segment->length,
-                                        &sequence->context,
-                                        UCS_LOG_LEVEL_ERROR);
+    status = UCT_REPLAY_STEPS(sequence->interop->check_words(device),
+                              uct_replay_pin_add(&segment->pin, start,
+                                                 start + segment->length,
+                                                 &sequence->context,
+                                                 UCS_LOG_LEVEL_ERROR));
     if (status != UCS_OK) {
         return status;
     }
@@ -128,8 +129,8 @@ static ucs_status_t uct_replay_timeline_init(uct_replay_sequence_t *sequence,
     ucs_status_t status;
 
     if (handle == NULL) {
-        return uct_replay_timeline_create_page(timeline) ?:
-                       uct_replay_timeline_pin(sequence, timeline);
+        return UCT_REPLAY_STEPS(uct_replay_timeline_create_page(timeline),
+                                uct_replay_timeline_pin(sequence, timeline));
     }
 
     status = uct_replay_sequence_check_handle(sequence, handle,
@@ -139,8 +140,8 @@ static ucs_status_t uct_replay_timeline_init(uct_replay_sequence_t *sequence,
     }
 
     if (handle->type == UCT_REPLAY_HANDLE_TIMELINE) {
-        return uct_replay_timeline_open_page(timeline, handle) ?:
-                       uct_replay_timeline_pin(sequence, timeline);
+        return UCT_REPLAY_STEPS(uct_replay_timeline_open_page(timeline, handle),
+                                uct_replay_timeline_pin(sequence, timeline));
     }
 
     if (sequence->order == NULL) {
@@ -189,8 +190,9 @@ ucs_status_t uct_replay_sequence_timeline_add(uct_replay_sequence_t *sequence,
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = uct_replay_sequence_check_interop(sequence) ?:
-                     uct_replay_timeline_init(sequence, handle, timeline);
+    status = UCT_REPLAY_STEPS(uct_replay_sequence_check_interop(sequence),
+                              uct_replay_timeline_init(sequence, handle,
+                                                       timeline));
     if (status != UCS_OK) {
         /* The driver may have written to it before it failed */
         timeline->counter.semaphore = NULL;
@@ -300,7 +302,9 @@ uct_replay_timeline_own_stream(uct_replay_sequence_t *sequence,
                                                 sequence->executor->device,
                                                 &timeline->stream);
 
-    return status ?: sequence->order->stream_handle(timeline->stream, stream_p);
+    return UCT_REPLAY_STEPS(status,
+                            sequence->order->stream_handle(timeline->stream,
+                                                           stream_p));
 }
 
 static ucs_status_t uct_replay_timeline_signal(uct_replay_sequence_t *sequence,
@@ -308,14 +312,14 @@ static ucs_status_t uct_replay_timeline_signal(uct_replay_sequence_t *sequence,
                                                uint64_t value, uint64_t job,
                                                void *stream)
 {
-    const int has_stream = uct_replay_sequence_orders(sequence, stream);
-    ucs_status_t status  = UCS_OK;
+    uct_replay_device_t *device = sequence->executor->device;
+    const int has_stream        = uct_replay_sequence_orders(sequence, stream);
+    const int is_owing          = uct_replay_timeline_read(timeline) <
+                         timeline->promised;
+    ucs_status_t status = UCS_OK;
 
-    /* By the CPU, unless that would overtake an earlier signal of ours */
     if (!has_stream && (timeline->segment.start != NULL) &&
-        (job <= sequence->num_ended) &&
-        ((timeline->stream == NULL) ||
-         (uct_replay_timeline_read(timeline) >= timeline->promised))) {
+        (job <= sequence->num_ended) && !is_owing) {
         atomic_store_explicit(&uct_replay_timeline_page(timeline)->value, value,
                               memory_order_release);
         return UCS_OK;
@@ -329,11 +333,23 @@ static ucs_status_t uct_replay_timeline_signal(uct_replay_sequence_t *sequence,
         status = uct_replay_timeline_own_stream(sequence, timeline, &stream);
     }
 
-    return status                                                   ?:
-                   uct_replay_sequence_await(sequence, job, stream) ?:
-                   sequence->interop->counter_signal(sequence->executor->device,
-                                                     &timeline->counter, value,
-                                                     stream);
+    status = UCT_REPLAY_STEPS(status,
+                              uct_replay_sequence_await(sequence, job, stream));
+
+    /* Or it could overtake our last signal, which would then lower it */
+    if ((status == UCS_OK) && is_owing && (stream != timeline->promised_on)) {
+        status = sequence->interop->counter_await(device, &timeline->counter,
+                                                  timeline->promised, stream);
+    }
+
+    status = UCT_REPLAY_STEPS(status, sequence->interop->counter_signal(
+                                              device, &timeline->counter, value,
+                                              stream));
+    if (status == UCS_OK) {
+        timeline->promised_on = stream;
+    }
+
+    return status;
 }
 
 ucs_status_t
@@ -361,6 +377,7 @@ uct_replay_sequence_timeline_signal(uct_replay_sequence_t *sequence,
     status = uct_replay_timeline_signal(sequence, timeline, value, job, stream);
     if (status == UCS_OK) {
         timeline->promised = value;
+        timeline->last_job = ucs_max(timeline->last_job, job);
     }
 
     return status;
@@ -403,7 +420,8 @@ ucs_status_t uct_replay_sequence_timeline_await(uct_replay_sequence_t *sequence,
                                                stream);
     }
 
-    return status ?: uct_replay_point_await(sequence, &point, stream);
+    return UCT_REPLAY_STEPS(status,
+                            uct_replay_point_await(sequence, &point, stream));
 }
 
 ucs_status_t
