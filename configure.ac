@@ -40,6 +40,7 @@ AS_IF([test "$with_sanitizer" != no],
       [SANITIZER_FLAGS="-fsanitize=$with_sanitizer -fno-sanitize-recover=all"
        SANITIZER_FLAGS="$SANITIZER_FLAGS -fno-omit-frame-pointer"])
 AC_SUBST([SANITIZER_FLAGS])
+AM_CONDITIONAL([HAVE_SANITIZER], [test "$with_sanitizer" != no])
 
 # A short message passes through many small files, and is a tenth faster for this.
 AC_MSG_CHECKING([whether $CC can optimize at link time])

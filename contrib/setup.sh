@@ -85,7 +85,7 @@ build() {
     local name=$1 target=${2-all} flags=() message=
     case $name in
     address) flags=("--with-sanitizer=address,undefined") ;;
-    thread) flags=(--with-sanitizer=thread) ;;
+    thread) flags=(--with-sanitizer=thread --without-rocm) ;;
     esac
 
     [ -x "$root/configure" ] || logged autogen "Generating configure" "$root/autogen.sh"

@@ -131,7 +131,8 @@ test_mpi_collectives_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 test_mpi_collectives_LDADD    = $(MPI_LIBS)
 test_mpi_collectives_SOURCES  = examples/replay.c test/mpi/collectives.c
 
-test_ucx_replay_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -DHAVE_KERNELS=$(have_kernels)
+test_ucx_replay_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -I$(srcdir)/test/gtest \
+    -DHAVE_KERNELS=$(have_kernels)
 # UBSan is for the code under test. In the suite's own it doubles the time to compile.
 test_ucx_replay_test_CXXFLAGS = $(AM_CXXFLAGS) -fno-sanitize=undefined
 test_ucx_replay_test_LDFLAGS  = $(AM_LDFLAGS) $(SANITIZER_FLAGS) -no-install
@@ -155,6 +156,11 @@ test_ucx_replay_test_SOURCES  = \
     test/gtest/ring_fixture.cc \
     test/gtest/ring_fixture.h \
     test/gtest/sleeper.h \
+    test/gtest/ucp_fixture.h \
+    test/vendor/cuda.cc \
+    test/vendor/vendor.h
+
+suites = \
     test/gtest/test_bad_input.cc \
     test/gtest/test_crowd.cc \
     test/gtest/test_faults.cc \
@@ -185,10 +191,21 @@ test_ucx_replay_test_SOURCES  = \
     test/gtest/test_ucp.cc \
     test/gtest/test_ucp_faults.cc \
     test/gtest/test_ucp_peer.cc \
-    test/gtest/test_wire.cc \
-    test/gtest/ucp_fixture.h \
-    test/vendor/cuda.cc \
-    test/vendor/vendor.h
+    test/gtest/test_wire.cc
+
+# A sanitizer makes each file slow to compile, so there the suites are joined into two.
+joined_suites = test/ring_suites.cc test/other_suites.cc
+
+if HAVE_SANITIZER
+nodist_test_ucx_replay_test_SOURCES = $(joined_suites)
+else
+test_ucx_replay_test_SOURCES += $(suites)
+endif
+
+test/ring_suites.cc: $(filter test/gtest/test_ring%,$(suites))
+test/other_suites.cc: $(filter-out test/gtest/test_ring%,$(suites))
+$(joined_suites): test/join_suites
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(srcdir)/test/join_suites $(abspath $(filter %.cc,$^)) > $@
 
 $(consumer_fatbin): test/vendor/consumer.cu Makefile
 	$(make_fatbin)
@@ -216,12 +233,13 @@ check-local: check-programs
 
 .PHONY: check-programs
 
-CLEANFILES += test/cuda_header_check.o $(consumer_fatbin) $(consumer_hsaco)
+CLEANFILES += test/cuda_header_check.o $(consumer_fatbin) $(consumer_hsaco) $(joined_suites)
 EXTRA_DIST += \
     test/.clang-tidy \
     test/conftest.py \
     test/cuda_header_check.cc \
     test/double/hip.map \
+    test/join_suites \
     test/run \
     test/stalled_fill.py \
     test/tally.sh \
