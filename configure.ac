@@ -6,13 +6,15 @@ AC_CONFIG_HEADERS([config.h])
 AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
+PKG_PROG_PKG_CONFIG
+UCX_REPLAY_CHECK_UCX
+
 AC_USE_SYSTEM_EXTENSIONS
 AC_PROG_CC
 AC_PROG_CXX
 AM_PROG_AS
 AM_PROG_AR
 LT_INIT([disable-static])
-PKG_PROG_PKG_CONFIG
 
 AC_SEARCH_LIBS([dlopen], [dl])
 AC_SEARCH_LIBS([pthread_create], [pthread])
@@ -22,7 +24,6 @@ AC_SEARCH_LIBS([pthread_create], [pthread])
 CFLAGS=$(echo "$CFLAGS" | sed 's/-fno-plt//g')
 LDFLAGS=$(echo "$LDFLAGS" | sed 's/-z,now/-z,lazy/g')
 
-UCX_REPLAY_CHECK_UCX
 UCX_REPLAY_CHECK_CUDA
 UCX_REPLAY_CHECK_ROCM
 UCX_REPLAY_CHECK_MPI
@@ -40,7 +41,6 @@ AS_IF([test "$with_sanitizer" != no],
       [SANITIZER_FLAGS="-fsanitize=$with_sanitizer -fno-sanitize-recover=all"
        SANITIZER_FLAGS="$SANITIZER_FLAGS -fno-omit-frame-pointer"])
 AC_SUBST([SANITIZER_FLAGS])
-AM_CONDITIONAL([HAVE_SANITIZER], [test "$with_sanitizer" != no])
 
 # A short message passes through many small files, and is a tenth faster for this.
 AC_MSG_CHECKING([whether $CC can optimize at link time])
@@ -70,6 +70,7 @@ AC_OUTPUT
 
 plugin_path=$plugindir
 for pass in 1 2 3; do eval "plugin_path=\"$plugin_path\""; done
+eval "ucx_loader=\"$ucx_loader\""
 AS_ECHO(["
 ucx-replay $PACKAGE_VERSION
   UCX:          $ucx_version in $UCX_PREFIX
@@ -81,4 +82,4 @@ ucx-replay $PACKAGE_VERSION
   UCC:          $have_ucc
   Sanitizer:    $with_sanitizer
   gtest suite:  $tests
-  Plugin path:  $plugin_path (for UCX_PLUGIN_PATH)"])
+  To load it:   export $ucx_loader"])

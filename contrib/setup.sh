@@ -31,15 +31,26 @@ find_conda() {
     return 1
 }
 
-create_conda_env() {
-    local tool=$1 create=(env create)
-    [[ $tool != *micromamba ]] || create=(create --yes)
-    # Everything built with the old environment goes with it.
-    rm -rf "$conda_env" "$prefix" "$work"/{release,address,thread} "$root/configure"
+# conda_create FOLDER MESSAGE (--file FILE | PACKAGE...)
+conda_create() {
+    local tool create=(create --yes --prefix "$1") message=$2
+    tool=$(find_conda) || die "this needs micromamba, mamba or conda"
+    shift 2
+    if [ "$1" != --file ]; then
+        create+=(--override-channels --channel conda-forge)
+    elif [[ $tool != *micromamba ]]; then
+        create=(env create "${create[@]:2}")
+    fi
     CONDA_PKGS_DIRS=${CONDA_PKGS_DIRS:-$work/packages} MAMBA_ROOT_PREFIX=$work/mamba \
-        CONDA_ALWAYS_YES=true logged env \
+        CONDA_ALWAYS_YES=true logged env "$message" "$tool" "${create[@]}" "$@"
+}
+
+create_conda_env() {
+    # Everything built with the old environment goes with it.
+    rm -rf "$conda_env" "$prefix" "$work"/{release,address,thread,ucx-*/} "$root/configure"
+    conda_create "$conda_env" \
         "Installing UCX and the toolchain into .build/env (once; about 750 MB to fetch)" \
-        "$tool" "${create[@]}" --prefix "$conda_env" --file "$root/environment.yml"
+        --file "$root/environment.yml"
 }
 
 use_conda_env() {
@@ -54,7 +65,7 @@ use_system_ucx() {
     for tool in pkg-config autoreconf automake libtoolize make cc c++; do
         command -v "$tool" >/dev/null || missing+=("$tool")
     done
-    pkg-config --exists 'ucx >= 1.22' 'ucx < 1.23' 2>/dev/null || missing+=("UCX 1.22")
+    pkg-config --exists 'ucx >= 1.18' 'ucx < 1.23' 2>/dev/null || missing+=("UCX 1.18 to 1.22")
     [ ${#missing[@]} = 0 ] || die "install micromamba, mamba or conda, and this will fetch" \
         "the rest. To do without, install: ${missing[*]} (UCX must be in PKG_CONFIG_PATH)"
 
@@ -63,7 +74,7 @@ use_system_ucx() {
 }
 
 setup_toolchain() {
-    local tool wanted stamp=$conda_env/.made-from
+    local wanted stamp=$conda_env/.made-from
     [[ $root != *[[:space:]:]* ]] ||
         die "autotools cannot build in a path with a space or a colon; move $root"
 
@@ -71,8 +82,8 @@ setup_toolchain() {
     wanted=$(echo "$root" && cat "$root/environment.yml")
     if [ -f "$stamp" ] && [ "$(cat "$stamp")" = "$wanted" ]; then
         use_conda_env
-    elif tool=$(find_conda); then
-        create_conda_env "$tool"
+    elif find_conda >/dev/null; then
+        create_conda_env
         echo "$wanted" >"$stamp"
         use_conda_env
     else
@@ -80,13 +91,15 @@ setup_toolchain() {
     fi
 }
 
-# build NAME [TARGET]: NAME is release, address or thread.
+# build NAME [TARGET [CONFIGURE_FLAG]...]: into .build/NAME.
 build() {
-    local name=$1 target=${2-all} flags=() message=
+    local name=$1 target=${2-all} flags=("${@:3}") message='' archs=()
     case $name in
-    address) flags=("--with-sanitizer=address,undefined") ;;
-    thread) flags=(--with-sanitizer=thread --without-rocm) ;;
+    address) flags=("--with-sanitizer=address,undefined" --without-mpi) ;;
+    thread) flags=(--with-sanitizer=thread --without-rocm --without-mpi) ;;
     esac
+    # Builds for tests make do with PTX, which any GPU of NVIDIA's takes, and one of AMD's.
+    [ "$name" = release ] || archs=(NVCC_ARCHS= HIPCC_ARCHS=--offload-arch=gfx90a)
 
     [ -x "$root/configure" ] || logged autogen "Generating configure" "$root/autogen.sh"
     if [ ! -f "$work/$name/Makefile" ]; then
@@ -97,8 +110,8 @@ build() {
         message="Building"
     fi
 
-    [ "$target" = all ] || message="Building the $name tests"
-    logged "$name-make" "$message" make -C "$work/$name" -j "$(nproc)" "$target"
+    [ "$target" != check-programs ] || message="Building the $name tests"
+    logged "$name-make" "$message" make -C "$work/$name" -j "$(nproc)" "${archs[@]}" "$target"
 }
 
 install_release() {
@@ -106,7 +119,7 @@ install_release() {
     build release
     # Not each time: other commands may be running the installed files.
     if [ ! -f "$stamp" ] || [ -n "$(find "$work/release" -maxdepth 2 -newer "$stamp" \
-        \( -name '*replay.la' -o -name 'ucx_replay_[bi]*' -o -name '*.pc' \))" ]; then
+        \( -name '*replay*.la' -o -name 'ucx_replay_[bi]*' -o -name '*.pc' \))" ]; then
         logged install "" make -C "$work/release" install
         touch "$stamp"
     fi
@@ -126,4 +139,5 @@ setup() {
     export PKG_CONFIG_PATH=$prefix/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
     export PYTHONPATH=$root/bindings/python${PYTHONPATH:+:$PYTHONPATH}
     export UCX_PLUGIN_PATH=$prefix/lib/ucx${UCX_PLUGIN_PATH:+:$UCX_PLUGIN_PATH}
+    pkg-config --atleast-version=1.22 ucx || export "$(ucx_replay_info --env)"
 }

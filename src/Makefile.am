@@ -1,4 +1,4 @@
-plugin_LTLIBRARIES = src/libuct_replay.la src/libucs_replay.la
+plugin_LTLIBRARIES = src/libuct_replay.la src/libucs_replay.la src/libreplay_preload.la
 lib_LTLIBRARIES    = src/libucx_replay.la
 bin_PROGRAMS       = ucx_replay_bench ucx_replay_info
 
@@ -13,6 +13,16 @@ src_libucs_replay_la_SOURCES = \
     src/ucs/module.c \
     src/ucs/tls_name.c \
     src/ucs/tls_name.h
+
+tool_cppflags = $(AM_CPPFLAGS) -DUCX_REPLAY_PLUGIN_DIR='"$(plugindir)"'
+
+src_libreplay_preload_la_CPPFLAGS = $(tool_cppflags)
+src_libreplay_preload_la_LDFLAGS  = $(plugin_ldflags) \
+    -Wl,--version-script=$(srcdir)/src/uct/abi/libreplay_preload.map
+src_libreplay_preload_la_SOURCES  = $(src_libucs_replay_la_SOURCES) \
+    src/uct/abi/loader.c \
+    src/uct/abi/loader.h \
+    src/uct/abi/preload.c
 
 # All of the transport but the ROCm engine, which a test builds a second time.
 noinst_LTLIBRARIES = src/libcore.la
@@ -48,6 +58,8 @@ src_libcore_la_SOURCES = \
     src/ucs/tls_name.c \
     src/uct/abi/abi.c \
     src/uct/abi/abi.h \
+    src/uct/abi/compat.h \
+    src/uct/abi/release.h \
     src/uct/abi/uct_private.h \
     src/uct/abi/uct_v2.h \
     src/uct/cuda_copy/cuda_calls.c \
@@ -193,8 +205,6 @@ $(rocm_image): $(kernel_sources) Makefile
 src/uct/cuda_copy/cuda_image.lo: $(cuda_image)
 src/uct/rocm_copy/rocm_image.lo: $(rocm_image)
 
-tool_cppflags = $(AM_CPPFLAGS) -DUCX_REPLAY_PLUGIN_DIR='"$(plugindir)"'
-
 ringincludedir      = $(includedir)/ucx_replay
 ringinclude_HEADERS = src/ring/include/ucx_replay/interop.h src/ring/include/ucx_replay/ring.h
 
@@ -221,19 +231,19 @@ src_libucx_replay_la_SOURCES  = \
     src/ring/table.c \
     src/ring/tickets.c \
     src/ring/trace.c \
-    src/ring/transfer.c
+    src/ring/transfer.c \
+    src/uct/abi/loader.c
 
 ucx_replay_info_CPPFLAGS = $(tool_cppflags)
 ucx_replay_info_LDADD    = -lucp -luct -lucs
 ucx_replay_info_SOURCES  = \
     src/tools/info.c \
-    src/tools/plugin.c \
-    src/tools/plugin.h
+    src/uct/abi/loader.c
 
 ucx_replay_bench_CPPFLAGS = $(tool_cppflags)
 ucx_replay_bench_LDADD    = src/libucx_replay.la -lucp -luct -lucs
 ucx_replay_bench_SOURCES  = \
-    src/tools/plugin.c \
+    src/uct/abi/loader.c \
     src/uct/cuda_copy/driver.c \
     src/uct/replay/parser.c \
     src/tools/bench/bench.h \
@@ -271,4 +281,4 @@ ucx_replay_bench_pair_SOURCES  = \
 
 CLEANFILES += $(cuda_image) $(rocm_image)
 EXTRA_DIST += $(kernel_sources) src/uct/gpu/image.inc src/ring/libucx_replay.map \
-    src/ucs/libucs_replay.map src/uct/libuct_replay.map
+    src/ucs/libucs_replay.map src/uct/abi/libreplay_preload.map src/uct/libuct_replay.map

@@ -3,6 +3,7 @@ double_ldflags = $(AM_LDFLAGS) -module -rpath /nowhere
 
 check_LTLIBRARIES = \
     test/libcuda.la \
+    test/libforked_ucx.la \
     test/libmodel.la \
     test/libnewer_ucx.la \
     test/libprofiler.la \
@@ -34,11 +35,15 @@ test_libprofiler_la_CPPFLAGS = $(AM_CPPFLAGS) $(NVTX_CPPFLAGS)
 test_libprofiler_la_LDFLAGS  = $(double_ldflags)
 test_libprofiler_la_SOURCES  = test/double/profiler.c
 
-# test_layouts.py reads our declarations from the DWARF of this one.
-test_libstats_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -g -fno-eliminate-unused-debug-types
+test_libstats_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -DOTHER_UCX_HAS_STATS
 test_libstats_ucx_la_LDFLAGS  = $(double_ldflags)
-test_libstats_ucx_la_LIBADD   = -luct
 test_libstats_ucx_la_SOURCES  = test/double/other_ucx.c
+
+# test_layouts.py reads our declarations from the DWARF of this one.
+test_libforked_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -g -fno-eliminate-unused-debug-types
+test_libforked_ucx_la_LDFLAGS  = $(double_ldflags)
+test_libforked_ucx_la_LIBADD   = -luct
+test_libforked_ucx_la_SOURCES  = test/double/other_ucx.c
 
 test_libuct_rivals_la_LDFLAGS = $(double_ldflags)
 test_libuct_rivals_la_LIBADD  = -luct -lucs
@@ -193,14 +198,10 @@ suites = \
     test/gtest/test_ucp_peer.cc \
     test/gtest/test_wire.cc
 
-# A sanitizer makes each file slow to compile, so there the suites are joined into two.
+# Most of a suite's time to compile goes into gtest's headers, so they are joined into two.
 joined_suites = test/ring_suites.cc test/other_suites.cc
 
-if HAVE_SANITIZER
 nodist_test_ucx_replay_test_SOURCES = $(joined_suites)
-else
-test_ucx_replay_test_SOURCES += $(suites)
-endif
 
 test/ring_suites.cc: $(filter test/gtest/test_ring%,$(suites))
 test/other_suites.cc: $(filter-out test/gtest/test_ring%,$(suites))
@@ -234,7 +235,7 @@ check-local: check-programs
 .PHONY: check-programs
 
 CLEANFILES += test/cuda_header_check.o $(consumer_fatbin) $(consumer_hsaco) $(joined_suites)
-EXTRA_DIST += \
+EXTRA_DIST += $(suites) \
     test/.clang-tidy \
     test/conftest.py \
     test/cuda_header_check.cc \
@@ -244,6 +245,7 @@ EXTRA_DIST += \
     test/stalled_fill.py \
     test/tally.sh \
     test/test_layouts.py \
+    test/test_loading.py \
     test/test_mpi.py \
     test/test_processes.py \
     test/test_python_backend.py \

@@ -1,6 +1,7 @@
 """Runs programs as a user would: in a process of their own, set up by variables."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -85,6 +86,17 @@ def gpu(has_gpu):
 @pytest.fixture(scope="session")
 def plugin():
     return Path(os.environ["UCX_PLUGIN_PATH"].split(":")[0]) / "libuct_replay.so.0"
+
+
+@pytest.fixture(scope="session")
+def preload():
+    """The variables that load a library ahead of the program, and of what is loaded so already."""
+    return lambda library: {"LD_PRELOAD": f"{library}:{os.environ.get('LD_PRELOAD', '')}"}
+
+
+@pytest.fixture(scope="session")
+def ucx_minor(run):
+    return int(re.search(r"version: 1\.(\d+)", run("ucx_info -v"))[1])
 
 
 @pytest.fixture(scope="session")

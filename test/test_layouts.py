@@ -50,6 +50,10 @@ def describe(member):
     return offset, size_of(kind), signature(target) if is_function else None
 
 
+def members_of(struct):
+    return {attribute(member, "name"): member for member in struct.iter_children()}
+
+
 def is_refused_operation(member):
     declared = member.get_DIE_from_attribute("DW_AT_type")
     return attribute(declared, "name") == "uct_replay_unused_func_t"
@@ -92,25 +96,32 @@ def theirs(run, plugin):
 @pytest.fixture(scope="module")
 def ours(doubles):
     # This library is built from our declarations, with unused types kept
-    return read_declarations(str(doubles / "libstats_ucx.so.0"), re.compile(""))
+    return read_declarations(str(doubles / "libforked_ucx.so.0"), re.compile(""))
 
 
 @pytest.mark.parametrize("name", declared_names(r"^(?:struct (?=\w+ \{)|\} )(uct_\w+)"))
 def test_type(theirs, ours, name):
-    assert size_of(ours[name]) == size_of(theirs[name])
+    if name not in ours:
+        pytest.skip("it belongs to a later release")
     if ours[name].tag != "DW_TAG_structure_type":
+        assert size_of(ours[name]) == size_of(theirs[name])
         return
 
-    real = {attribute(member, "name"): member for member in theirs[name].iter_children()}
-    for member in ours[name].iter_children():
-        field = attribute(member, "name")
-        if field != "opaque":
+    real, declared = members_of(theirs[name]), members_of(ours[name])
+    size = describe(declared["end"])[0] if "end" in declared else size_of(ours[name])
+    assert size == size_of(theirs[name])
+    for field, member in declared.items():
+        if describe(member)[0] >= size:
+            assert field not in real
+        elif field != "opaque":
             checked = 2 if is_refused_operation(member) else 3
             assert describe(member)[:checked] == describe(real[field])[:checked], field
 
 
 @pytest.mark.parametrize("name", declared_names(r"^    (UCT_\w+) += "))
 def test_constant(theirs, ours, name):
+    if name not in ours:
+        pytest.skip("it belongs to a later release")
     if name not in theirs:
         pytest.skip("libuct's DWARF does not have it")
     assert attribute(ours[name], "const_value") == attribute(theirs[name], "const_value")

@@ -65,7 +65,19 @@ def test_imports_no_array_library_and_says_how_to_mend_a_broken_install(run, tmp
         "print(ucx_replay.is_available(), ucx_replay.get_diagnostic())"
     )
     output = run([sys.executable, "-c", script], UCX_PLUGIN_PATH=str(tmp_path / "ucx"))
-    assert re.fullmatch("False cannot load libucx_replay.so.0: .*in UCX_PLUGIN_PATH\n", output)
+    assert re.fullmatch("False cannot load libucx_replay.so.0: .*ucx_replay_info --env.*\n", output)
+
+
+def test_running_the_package_reports_and_checks(run, on_double):
+    output = run([sys.executable, "-m", "ucx_replay"], **on_double)
+    for part in ["Engine cuda: available", "\nrows-put ", "\nring-gather ", "every byte was right"]:
+        assert part in output
+
+
+def test_running_the_package_fails_on_a_wrong_byte(run, on_double):
+    output = run([sys.executable, "-m", "ucx_replay"], 1, GPU_DOUBLE_CORRUPTS="1", **on_double)
+    assert "WRONG BYTES" in output
+    assert "was right" not in output
 
 
 def test_a_program_may_end_with_transfers_under_way(run):

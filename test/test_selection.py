@@ -1,11 +1,8 @@
 """When stock UCX offers the transport, and that it never brings a program down."""
 
-import os
-
 import pytest
 
 LISTED = "Transport: replay_co"
-PUT_TEST = "ucx_perftest -l -t ucp_put_bw -n 100 -w 10 -s 100000"
 
 
 @pytest.mark.parametrize(
@@ -77,12 +74,14 @@ def test_ucx_conf_selects_it_by_the_short_name(run, tmp_path):
         ("^cuda", False),
     ],
 )
-def test_no_mix_with_cuda_copy_and_gdr_copy_aborts(run, on_double, doubles, tls, steps_aside):
+def test_no_mix_with_cuda_copy_and_gdr_copy_aborts(
+    run, on_double, doubles, preload, tls, steps_aside
+):
     output = run(
         "ucx_info -w -u t",
         UCX_TLS=tls,
         UCX_REPLAY_COPY_ENABLE="y",
-        UCX_PLUGIN_PATH=f"{os.environ['UCX_PLUGIN_PATH']}:{doubles}",
+        **preload(doubles / "libuct_rivals.so.0"),
         **on_double,
     )
     assert "UCP worker" in output
@@ -96,16 +95,3 @@ def test_no_mix_with_cuda_copy_and_gdr_copy_aborts(run, on_double, doubles, tls,
 def test_it_works_beside_the_real_cuda_transports(run, tls, test):
     command = f"ucx_perftest -l -t {test} -n 100 -w 10 -s 100000 -m host,cuda"
     assert "Final:" in run(command, UCX_TLS=tls, UCX_REPLAY_COPY_ENABLE="y")
-
-
-@pytest.mark.parametrize(
-    ("library", "cause"),
-    [("libnewer_ucx.so.0", "a newer release"), ("libstats_ucx.so.0", "--enable-stats")],
-)
-def test_another_ucx_gets_one_message_and_goes_on(run, doubles, library, cause):
-    variables = {"LD_PRELOAD": str(doubles / library), "UCX_TLS": "self,replay_copy"}
-    output = run(PUT_TEST, **variables)
-    assert "Final:" in output
-    assert output.count("staying out") == 1
-    assert cause in output
-    assert "rebuild the plugin" in run("ucx_replay_info", status=1, **variables)

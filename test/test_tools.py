@@ -1,11 +1,13 @@
 """Stock ucx_perftest, ucx_replay_info and ucx_replay_bench."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
 SMALL = "--table-size 8M --rows 300 --sweep-max 64 --operations 2000"
-CASES = ["rows-put", "rows-sgl", "bulk-pinned", "bulk-pageable", "latency"]
+CASES = ["rows-put", "bulk-pinned", "bulk-pageable", "latency"]
 UCT = "-x replay_copy -d replay"
 PERFTESTS = [
     f"{UCT} -t put_bw",
@@ -39,9 +41,14 @@ def test_perftest_to_the_gpu(run, arguments):
     check_perftest(run, f"{arguments} -m host,cuda")
 
 
-def test_info_lists_engines_and_devices(run, on_double):
+def test_info_lists_engines_and_devices(run, on_double, ucx_minor):
     output = run("ucx_replay_info", UCX_TLS="replay_copy", **on_double)
-    for line in ["UCX: 1.22", "offered, as replay_co", "Engine host: available", "GPU 1: Driver"]:
+    for line in [
+        f"UCX: 1.{ucx_minor}",
+        "offered, as replay_co",
+        "Engine host: available",
+        "GPU 1: Driver",
+    ]:
         assert line in output
 
 
@@ -53,12 +60,17 @@ def test_info_lists_engines_and_devices(run, on_double):
         ({"UCX_REPLAY_COPY_KERNEL": "n"}, 0, "unset UCX_REPLAY_COPY_KERNEL"),
         ({"UCX_REPLAY_COPY_COPY_THREADS": "0"}, 0, "allow the process more cores"),
         ({"UCX_REPLAY_COPY_MAX_POLL": "0"}, 1, "Invalid value for MAX_POLL"),
-        ({"UCX_MODULES": "^cuda,replay"}, 1, "set UCX_PLUGIN_PATH"),
     ],
     ids=str,
 )
 def test_info_gives_the_remedy(run, on_double, variables, status, remedy):
     assert remedy in run("ucx_replay_info", status, **(on_double | variables))
+
+
+def test_info_names_ucx_modules_where_that_keeps_it_out(run, ucx_minor):
+    if ucx_minor < 22:
+        pytest.skip("UCX_MODULES has no say over a preloaded plugin")
+    assert "UCX_MODULES allows" in run("ucx_replay_info", 1, UCX_MODULES="^cuda,replay")
 
 
 @pytest.mark.parametrize("uses_double", [False, True])
@@ -72,16 +84,25 @@ def test_bench_prints_json(run, on_double, uses_double):
         assert set(results[case]) == {"case", "ours", "peer", "limit", "device"}
         assert results[case]["ours"] > 0
         assert results[case]["limit"] > 0
-    assert results["rows-sgl"]["peer"] is None
     assert results["memory"]["operations"] >= 2000
     assert (results["latency"]["device"] == 'Driver "double" 0') == uses_double
 
 
+def test_bench_puts_a_list_where_ucx_can(run, on_double, ucx_minor):
+    output = run(f"ucx_replay_bench --json {SMALL} rows-sgl", **on_double)
+    if ucx_minor < 22:
+        assert "rows-sgl is skipped" in output
+    else:
+        (result,) = json.loads(output)
+        assert min(result["ours"], result["limit"]) > 0
+        assert result["peer"] is None
+
+
 def test_bench_keeps_the_log_of_ucx_out_of_the_json(run, tmp_path):
     path = tmp_path / "results.json"
-    command = f'ucx_replay_bench --host --json {SMALL} rows-put rows-sgl >"$0"'
-    log = run(["sh", "-c", command, path], UCX_TYPO="1", UCX_WARN_UNUSED_ENV_VARS="y")
-    assert "UCX_TYPO" in log
+    command = f'ucx_replay_bench --host --json {SMALL} rows-put bulk-pinned >"$0"'
+    log = run(["sh", "-c", command, path], UCX_LOG_LEVEL="debug")
+    assert "DEBUG" in log
     assert [result["case"] for result in json.loads(path.read_text())] == CASES[:2]
 
 
@@ -133,3 +154,14 @@ def test_bench_catches_a_wrong_byte(run, on_double):
 )
 def test_bench_refuses_bad_arguments(run, arguments, status, cause):
     assert cause in run(f"ucx_replay_bench {arguments}", status)
+
+
+@pytest.mark.parametrize("tool", ["ucx_replay_info", "ucx_replay_bench"])
+def test_manual_page_has_every_option_and_case(run, tool):
+    page = Path(__file__).parent.parent / "docs" / "man" / f"{tool}.1"
+    if not page.exists():
+        pytest.skip("the manual pages are not here")
+    names = re.findall(r"^  ([a-z-]+) ", run(f"{tool} --help"), re.MULTILINE)
+    words = re.findall(r"[a-z-]+", page.read_text().replace("\\-", "-"))
+    assert names
+    assert set(names) <= set(words)

@@ -12,29 +12,20 @@ AS_CASE([$with_cuda],
 
 cuda_kernels="none, so small pieces are slower; pass --with-cuda=DIR"
 AS_IF([test -n "$NVCC"], [
-    AC_MSG_CHECKING([which GPUs $NVCC builds for])
+    AC_MSG_CHECKING([whether $NVCC works])
     # By its full path, as nvcc looks for a bare name in its own folder first.
     cuda_cxx=$(echo $CXX | awk '{print (/^[[^ ]]*ccache /) ? $[]2 : $[]1}')
     NVCC_FLAGS="-ccbin $(command -v "$cuda_cxx") -std=c++17 -Wno-deprecated-gpu-targets"
-    cuda_archs=
-    cuda_ptx=
-    for arch in 60 70 75 80 86 89 90 100 120; do
-        AS_IF([$NVCC --list-gpu-code 2>/dev/null | grep -qx "sm_$arch"],
-              [cuda_archs="$cuda_archs sm_$arch"
-               cuda_ptx=${cuda_ptx:-$arch}
-               NVCC_ARCHS="$NVCC_ARCHS -gencode arch=compute_$arch,code=sm_$arch"])
-    done
-    # The oldest PTX serves every GPU that has no code of its own.
-    NVCC_ARCHS="$NVCC_ARCHS -gencode arch=compute_$cuda_ptx,code=compute_$cuda_ptx"
+    # Code for x.0 runs on x.y, and the PTX that comes with it on later GPUs.
+    NVCC_ARCHS=-arch=all-major
 
     echo '__global__ void kernel() {}' > conftest.cu
-    AS_IF([test -n "$cuda_ptx" &&
-           $NVCC $NVCC_FLAGS -fatbin -arch=sm_$cuda_ptx conftest.cu \
-                 -o conftest.fatbin >&AS_MESSAGE_LOG_FD 2>&1],
-          [cuda_kernels="${cuda_archs# } and PTX"
-           AC_MSG_RESULT([$cuda_kernels])],
+    AS_IF([$NVCC --help | grep -q all-major &&
+           $NVCC $NVCC_FLAGS -fatbin conftest.cu -o conftest.fatbin >&AS_MESSAGE_LOG_FD 2>&1],
+          [cuda_kernels="for every GPU that $NVCC knows"
+           AC_MSG_RESULT([yes])],
           [NVCC=
-           AC_MSG_RESULT([none: it does not work with $CXX; see config.log])])
+           AC_MSG_RESULT([no: it is older than 11.5, or fails with $CXX; see config.log])])
     rm -f conftest.cu conftest.fatbin])
 
 AS_IF([test -z "$NVCC" && test "$with_cuda" != no && test "$with_cuda" != check],

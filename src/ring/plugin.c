@@ -8,63 +8,27 @@
 #include "config.h"
 
 #include "internal.h"
+#include "uct/abi/loader.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
-#include <string.h>
-
-#define RING_PLUGIN_SONAME "libuct_replay.so.0"
 
 static struct {
     const uct_replay_extension_t *extension;
     char problem[512];
 } ring_plugin;
 
-/* In a folder that is given from this library's own */
-static void *ring_plugin_load_near(const char *folder)
-{
-    char path[PATH_MAX];
-    const char *name;
-    Dl_info self;
-
-    if (!dladdr(&ring_plugin, &self) ||
-        !(name = strrchr(self.dli_fname, '/'))) {
-        return NULL;
-    }
-
-    snprintf(path, sizeof(path), "%.*s/%s/" RING_PLUGIN_SONAME,
-             (int)(name - self.dli_fname), self.dli_fname, folder);
-    return dlopen(path, RTLD_LAZY);
-}
-
-/* A process must have only one, so the one that UCX finds comes first */
-static void *ring_plugin_load(void)
-{
-    uct_component_h *components;
-    unsigned count;
-    void *library;
-
-    if (uct_query_components(&components, &count) == UCS_OK) {
-        uct_release_component_list(components);
-    }
-
-    library = dlopen(RING_PLUGIN_SONAME, RTLD_LAZY | RTLD_NOLOAD);
-    library = library ?: ring_plugin_load_near("ucx");
-    library = library ?: ring_plugin_load_near(".");
-    return library ?:
-                     dlopen(UCX_REPLAY_PLUGIN_DIR "/" RING_PLUGIN_SONAME,
-                            RTLD_LAZY);
-}
-
 static void ring_plugin_find(void)
 {
-    void *library = ring_plugin_load();
     typeof(uct_replay_extension) *get;
+    int was_loaded;
+    void *library = uct_replay_loader_open_after_ucx(&was_loaded);
 
     if (library == NULL) {
-        snprintf(ring_plugin.problem, sizeof(ring_plugin.problem),
-                 "%s; install it beside libucx_replay, or set UCX_PLUGIN_PATH",
-                 dlerror());
+        snprintf(
+                ring_plugin.problem, sizeof(ring_plugin.problem),
+                "%s; install it beside libucx_replay, or set " UCT_REPLAY_LOADER_VARIABLE,
+                dlerror());
         return;
     }
 

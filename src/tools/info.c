@@ -7,14 +7,17 @@
 
 #include "config.h"
 
-#include "plugin.h"
+#include "uct/abi/loader.h"
 #include "uct/replay/report.h"
 
 #include <ucp/api/ucp.h>
 
 #include <dlfcn.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const char *library_of(const void *symbol)
 {
@@ -26,54 +29,129 @@ static const char *library_of(const void *symbol)
 static int usage(FILE *stream, int exit_code)
 {
     fprintf(stream,
-            "Usage: ucx_replay_info [--help | --version]\n"
+            "Usage: ucx_replay_info [--env | --help | --version]\n"
             "Shows the UCX in use, the replay_copy plugin, and its engines and "
             "devices.\n"
-            "Exits with 0 if UCX finds the plugin and can use it.\n");
+            "Exits with 0 if UCX finds the plugin and can use it.\n"
+            "  --env  print only the setting with which UCX finds it, as in\n"
+            "         export \"$(ucx_replay_info --env)\"\n");
     return exit_code;
 }
 
-int main(int argc, char **argv)
+static int list_has(const char *list, const char *entry)
 {
-    __typeof__(uct_replay_report) *report = NULL;
+    const size_t length = strlen(entry);
+    const char *at;
+
+    for (at = list; (at = strstr(at, entry)) != NULL; at += length) {
+        if (((at == list) || strchr(": ", at[-1])) &&
+            strchr(": ", at[length])) {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
+/* What the variable lists already stays in it */
+static void print_setting(const char *plugin_path)
+{
+    const char *list = getenv(UCT_REPLAY_LOADER_VARIABLE) ?: "";
+    char folder[PATH_MAX], entry[PATH_MAX + sizeof(UCT_REPLAY_LOADER_SUFFIX)];
+
+    snprintf(entry, sizeof(entry), "%s", plugin_path);
+    snprintf(entry, sizeof(entry), "%s" UCT_REPLAY_LOADER_SUFFIX,
+             realpath(dirname(entry), folder) ?: ".");
+    if (list_has(list, entry)) {
+        printf(UCT_REPLAY_LOADER_VARIABLE "=%s", list);
+    } else {
+        printf(UCT_REPLAY_LOADER_VARIABLE "=%s%s%s", entry,
+               (*list != '\0') ? ":" : "", list);
+    }
+}
+
+static typeof(uct_replay_report) *find_report(FILE *errors, int *is_found_p)
+{
+    void *plugin = uct_replay_loader_open_after_ucx(is_found_p);
+    void *report = (plugin != NULL) ? dlsym(plugin, "uct_replay_report") : NULL;
+
+    if (report == NULL) {
+        fprintf(errors, "Plugin: unavailable: %s; run make install\n",
+                dlerror());
+    }
+
+    return report;
+}
+
+/* UCX logs to standard output, which must hold nothing but the setting */
+static int show_setting(void)
+{
+    const int output = dup(STDOUT_FILENO);
     int is_found;
-    void *plugin;
+    void *report;
 
-    if ((argc == 2) && !strcmp(argv[1], "--version")) {
-        puts(PACKAGE_STRING);
-        return EXIT_SUCCESS;
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    report = find_report(stderr, &is_found);
+    fflush(stdout);
+    dup2(output, STDOUT_FILENO);
+    close(output);
+    if (report == NULL) {
+        return EXIT_FAILURE;
     }
 
-    if ((argc == 2) && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"))) {
-        return usage(stdout, EXIT_SUCCESS);
-    }
+    print_setting(library_of(report));
+    putchar('\n');
+    return EXIT_SUCCESS;
+}
 
-    if (argc > 1) {
-        fprintf(stderr, "ucx_replay_info: unknown argument '%s'\n",
-                argv[argc - 1]);
-        return usage(stderr, 2);
-    }
+static int show_report(void)
+{
+    typeof(uct_replay_report) *report;
+    int is_found;
 
     setvbuf(stdout, NULL, _IOLBF, 0);
     printf(PACKAGE_STRING "\nUCX: %s in %s\n", ucp_get_version_string(),
            library_of(dlsym(RTLD_DEFAULT, "ucp_get_version_string")));
 
-    plugin = plugin_load(&is_found);
-    if (plugin != NULL) {
-        report = dlsym(plugin, "uct_replay_report");
-    }
-
+    report = find_report(stdout, &is_found);
     if (report == NULL) {
-        printf("Plugin: unavailable: %s; run make install, or set "
-               "UCX_PLUGIN_PATH to the folder that holds it\n",
-               dlerror());
         return EXIT_FAILURE;
     }
 
-    printf("Plugin: %s%s\n", library_of(report),
-           is_found ? "" :
-                      ": UCX does not load it; set "
-                      "UCX_PLUGIN_PATH=" UCX_REPLAY_PLUGIN_DIR
-                      ", and see that UCX_MODULES allows \"replay\"");
+    printf("Plugin: %s", library_of(report));
+    if (!is_found) {
+        printf(": UCX does not load it; for UCX, MPI and UCC programs, set ");
+        print_setting(library_of(report));
+        printf("%s", getenv("UCX_MODULES") ?
+                             ", and see that UCX_MODULES allows \"replay\"" :
+                             "");
+    }
+
+    putchar('\n');
     return (report(stdout) && is_found) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int main(int argc, char **argv)
+{
+    const char *option = (argc == 2) ? argv[1] : "";
+
+    if (argc <= 1) {
+        return show_report();
+    }
+
+    if (!strcmp(option, "--env")) {
+        return show_setting();
+    }
+
+    if (!strcmp(option, "--version")) {
+        puts(PACKAGE_STRING);
+        return EXIT_SUCCESS;
+    }
+
+    if (!strcmp(option, "--help") || !strcmp(option, "-h")) {
+        return usage(stdout, EXIT_SUCCESS);
+    }
+
+    fprintf(stderr, "ucx_replay_info: unknown argument '%s'\n", argv[argc - 1]);
+    return usage(stderr, 2);
 }

@@ -3,7 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Preloaded, it makes UCX look like a later release or a statistics build */
+/* Preloaded, it makes UCX look like a later release, a statistics build or a
+ * fork */
 
 #include "config.h"
 
@@ -13,10 +14,13 @@
 void uct_md_mem_elem_release(void)
 {
 }
+#elif defined(OTHER_UCX_HAS_STATS)
+void ucs_stats_node_alloc(void)
+{
+}
 #else
 static void UCS_F_CTOR other_ucx_init(void)
 {
-    /* As the pointer to its statistics does */
     UCS_CLASS_NAME(uct_base_iface_t).size += sizeof(void *);
 }
 #endif

@@ -76,6 +76,16 @@ rival_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
 }
 
 static ucs_status_t
+rival_iface_query_v2(uct_iface_h iface, uct_iface_attr_v2_t *attr)
+{
+#if UCT_REPLAY_UCX_HAS_QUERY_V2
+    return uct_iface_base_query_v2(iface, attr);
+#else
+    return UCS_ERR_UNSUPPORTED;
+#endif
+}
+
+static ucs_status_t
 rival_ep_create(const uct_ep_params_t *params, uct_ep_h *ep_p)
 {
     *ep_p          = malloc(sizeof(**ep_p));
@@ -111,7 +121,7 @@ static ucs_status_t rival_iface_open(uct_md_h md, uct_worker_h worker,
         .iface_is_reachable       = STUB(uct_iface_is_reachable_func_t,
                                          _return_one_int)};
     static uct_iface_internal_ops_t internal_ops = {
-        .iface_query_v2      = uct_iface_base_query_v2,
+        .iface_query_v2      = rival_iface_query_v2,
         .iface_estimate_perf = uct_base_iface_estimate_perf,
         .iface_vfs_refresh = STUB(__typeof__(internal_ops.iface_vfs_refresh), ),
         .ep_query          = ucs_empty_function_return_unsupported,

@@ -4,6 +4,7 @@
  */
 
 #include "entity.h"
+#include "uct/abi/uct_private.h"
 
 #include <ucs/vfs/base/vfs_obj.h>
 
@@ -341,10 +342,17 @@ ucs_status_t entity::put_sgl(const std::vector<place> &remotes,
         keys.push_back(remotes[i].keys.rkey);
     }
 
-    const ucs_status_t status =
-            uct_ep_put_sgl_zcopy(ep, pointers.data(), lengths.data(),
-                                 handles.data(), addresses.data(), keys.data(),
-                                 nullptr, nullptr, lengths.size(), comp);
+#if UCT_REPLAY_UCX_HAS_SGL
+    const auto put_list = uct_ep_put_sgl_zcopy;
+#else
+    /* UCX has no call for it, but tests make their batches of rows this way */
+    const auto put_list = reinterpret_cast<uct_base_iface_t *>(iface)
+                                  ->internal_ops->ep_put_sgl_zcopy;
+#endif
+    const ucs_status_t status = put_list(ep, pointers.data(), lengths.data(),
+                                         handles.data(), addresses.data(),
+                                         keys.data(), nullptr, nullptr,
+                                         lengths.size(), comp);
     for (size_t i = 0; i < lengths.size(); ++i) {
         modelled(status, remotes[i], locals[i], lengths[i]);
     }

@@ -149,6 +149,7 @@ TEST_P(ucp, put_for_each_row_and_one_scatter_gather_put)
     flush();
     EXPECT_TRUE(all_buffers_are_right());
 
+#ifdef ucp_dt_make_sgl
     const bytes expected             = batch.memory->model;
     const ucp_dt_local_sgl_t local   = {UCP_DT_LOCAL_SGL_FIELD_BUFFERS |
                                                 UCP_DT_LOCAL_SGL_FIELD_LENGTHS,
@@ -174,6 +175,7 @@ TEST_P(ucp, put_for_each_row_and_one_scatter_gather_put)
                                UCP_RKEY_INVALID, &param)));
     flush();
     EXPECT_BYTES(expected, batch.memory->read());
+#endif
 
     stop();
     EXPECT_FALSE(is_gpu() && gpu().is_pinned(table.pointer()));

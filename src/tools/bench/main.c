@@ -8,8 +8,8 @@
 #include "config.h"
 
 #include "bench.h"
-#include "tools/plugin.h"
 #include "ucs/tls_name.h"
+#include "uct/abi/loader.h"
 #include "uct/replay/parser.h"
 
 #include <dlfcn.h>
@@ -237,7 +237,7 @@ static void bench_open(bench_t *bench)
     int is_found;
 
     setenv("UCX_TLS", UCT_REPLAY_TL_NAME, 1);
-    if (plugin_load(&is_found) == NULL) {
+    if (uct_replay_loader_open_after_ucx(&is_found) == NULL) {
         bench_die("%s; ucx_replay_info says more", dlerror());
     }
 

@@ -11,8 +11,10 @@
 #include "session.h"
 #include "ucs/tls_name.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
+#ifdef ucp_dt_make_sgl
 typedef struct {
     session_t session;
     ucp_mem_h table_memh;
@@ -131,3 +133,10 @@ void case_rows_sgl(bench_t *bench)
                   &result);
     sgl_close(&sgl);
 }
+#else
+void case_rows_sgl(bench_t *bench)
+{
+    fprintf(stderr,
+            "rows-sgl is skipped: this UCX has no scatter-gather put\n");
+}
+#endif

@@ -8,57 +8,107 @@
 #include "abi.h"
 #include "uct_private.h"
 
-#include <dlfcn.h>
+#include <ucs/sys/preprocessor.h>
 
-_Static_assert((UCT_VERNO_MAJOR == 1) && (UCT_VERNO_MINOR == 22),
-               "uct_private.h describes UCX 1.22");
+#include <dlfcn.h>
+#include <stdio.h>
+
+#define UCT_REPLAY_ABI_RANGE \
+    "1." UCS_PP_MAKE_STRING(UCT_REPLAY_UCX_OLDEST) " to 1." UCS_PP_MAKE_STRING( \
+            UCT_REPLAY_UCX_NEWEST)
 
 typedef void (*uct_replay_get_version_func_t)(unsigned *, unsigned *,
                                               unsigned *);
+
+typedef struct {
+    unsigned major;
+    unsigned minor;
+} uct_replay_release_t;
 
 static int uct_replay_abi_has_symbol(const char *name)
 {
     return dlsym(RTLD_DEFAULT, name) != NULL;
 }
 
-/* Only libucp knows its version, and a UCT program may not have loaded it */
-static int uct_replay_abi_is_other_version(void)
+/* One beyond the range stands for every release on that side of it */
+static unsigned uct_replay_abi_minor_by_symbols(void)
 {
-    void *libucp   = dlopen("libucp.so.0", RTLD_LAZY | RTLD_NOLOAD);
-    unsigned major = UCT_VERNO_MAJOR;
-    unsigned minor = UCT_VERNO_MINOR;
-    uct_replay_get_version_func_t get_version;
-    unsigned release;
+    /* A function that came with each release, from the oldest on */
+    static const char *const marks[] = {"uct_iface_fill_info_str_buf",
+                                        "uct_rkey_unpack_v2",
+                                        "uct_ep_get_device_ep",
+                                        "uct_md_mem_elem_pack",
+                                        "uct_md_mem_query_v2",
+                                        "uct_md_mem_elem_release"};
+    unsigned count                   = ucs_static_array_size(marks);
 
-    if (libucp != NULL) {
-        get_version = (uct_replay_get_version_func_t)dlsym(libucp,
-                                                           "ucp_get_version");
-        if (get_version != NULL) {
-            get_version(&major, &minor, &release);
-        }
-        dlclose(libucp);
+    while ((count > 0) && !uct_replay_abi_has_symbol(marks[count - 1])) {
+        --count;
     }
 
-    return (major != UCT_VERNO_MAJOR) || (minor != UCT_VERNO_MINOR);
+    return UCT_REPLAY_UCX_OLDEST + count - 1;
+}
+
+/* Only libucp knows its version, and a UCT program may not have loaded it */
+static int uct_replay_abi_ask_ucp(uct_replay_release_t *release)
+{
+    void *libucp = dlopen("libucp.so.0", RTLD_LAZY | RTLD_NOLOAD);
+    uct_replay_get_version_func_t get_version;
+    unsigned patch;
+
+    if (libucp == NULL) {
+        return 0;
+    }
+
+    get_version = (uct_replay_get_version_func_t)dlsym(libucp,
+                                                       "ucp_get_version");
+    if (get_version != NULL) {
+        get_version(&release->major, &release->minor, &patch);
+    }
+
+    dlclose(libucp);
+    return get_version != NULL;
+}
+
+static const char *
+uct_replay_abi_describe(uct_replay_release_t release, int is_exact)
+{
+    const int is_newer = (release.major > 1) ||
+                         (release.minor > UCT_REPLAY_UCX_NEWEST);
+    const int is_known = !is_newer && (release.minor >= UCT_REPLAY_UCX_OLDEST);
+    static char text[128];
+
+    snprintf(text, sizeof(text), "%u.%u%s; %s", release.major, release.minor,
+             (is_known || is_exact) ? "" :
+             is_newer               ? " or newer" :
+                                      " or older",
+             is_known ? "rebuild the plugin against it" :
+                        "only UCX " UCT_REPLAY_ABI_RANGE " is supported");
+    return text;
 }
 
 const char *uct_replay_abi_mismatch(void)
 {
-    if (!uct_replay_abi_has_symbol("uct_md_mem_query_v2")) {
-        return "an older release";
+    const uct_replay_release_t marked = {1, uct_replay_abi_minor_by_symbols()};
+    uct_replay_release_t named;
+
+    if (uct_replay_abi_ask_ucp(&named) &&
+        ((named.major != 1) || (named.minor != UCT_REPLAY_UCX_MINOR))) {
+        return uct_replay_abi_describe(named, 1);
     }
 
-    if (uct_replay_abi_has_symbol("uct_md_mem_elem_release")) {
-        return "a newer release";
+    /* A snapshot may bear one release's number and have another's layouts */
+    if (marked.minor != UCT_REPLAY_UCX_MINOR) {
+        return uct_replay_abi_describe(marked, 0);
     }
 
-    if (uct_replay_abi_is_other_version()) {
-        return "another release";
+    if (uct_replay_abi_has_symbol("ucs_stats_node_alloc")) {
+        return "a build with --enable-stats; use one without";
     }
 
     if ((UCS_CLASS_NAME(uct_base_iface_t).size != sizeof(uct_base_iface_t)) ||
         (UCS_CLASS_NAME(uct_base_ep_t).size != sizeof(uct_base_ep_t))) {
-        return "a build with other layouts, as --enable-stats gives";
+        return "a build with other layouts; use an unmodified release";
     }
 
     return NULL;

@@ -10,7 +10,7 @@
  * Hold the UCX in this process against the layouts in uct_private.h. Until this
  * returns NULL, nothing may use those layouts.
  *
- * @return NULL if they match, else how the loaded UCX differs.
+ * @return NULL if they match, else what the loaded UCX is, and the remedy.
  */
 const char *uct_replay_abi_mismatch(void);
 

@@ -4,12 +4,17 @@
  */
 
 /*
- * The part of UCX 1.22's second UCT API that this project uses. UCX exports
- * these functions but does not install their header.
+ * The part of UCX's second UCT API that this project uses. UCX exports these
+ * functions but does not install their header.
+ *
+ * Here and in uct_private.h, members after one named "end" are those of later
+ * releases. UCX never looks at them, so the transport need not tell them apart.
  */
 
 #ifndef UCT_REPLAY_UCT_V2_H_
 #define UCT_REPLAY_UCT_V2_H_
+
+#include "release.h"
 
 #include <uct/api/uct.h>
 
@@ -38,10 +43,17 @@ enum uct_perf_attr_field {
     UCT_PERF_ATTR_FIELD_SEND_POST_OVERHEAD = UCS_BIT(6),
     UCT_PERF_ATTR_FIELD_RECV_OVERHEAD      = UCS_BIT(7),
     UCT_PERF_ATTR_FIELD_BANDWIDTH          = UCS_BIT(8),
-    UCT_PERF_ATTR_FIELD_PATH_BANDWIDTH     = UCS_BIT(9),
-    UCT_PERF_ATTR_FIELD_LATENCY            = UCS_BIT(10),
-    UCT_PERF_ATTR_FIELD_MAX_INFLIGHT_EPS   = UCS_BIT(11),
-    UCT_PERF_ATTR_FIELD_FLAGS              = UCS_BIT(12)
+#if UCT_REPLAY_UCX_MINOR >= 19
+    UCT_PERF_ATTR_FIELD_PATH_BANDWIDTH   = UCS_BIT(9),
+    UCT_PERF_ATTR_FIELD_LATENCY          = UCS_BIT(10),
+    UCT_PERF_ATTR_FIELD_MAX_INFLIGHT_EPS = UCS_BIT(11),
+    UCT_PERF_ATTR_FIELD_FLAGS            = UCS_BIT(12)
+#else
+    UCT_PERF_ATTR_FIELD_LATENCY          = UCS_BIT(9),
+    UCT_PERF_ATTR_FIELD_MAX_INFLIGHT_EPS = UCS_BIT(10),
+    UCT_PERF_ATTR_FIELD_FLAGS            = UCS_BIT(11)
+#define UCT_PERF_ATTR_FIELD_PATH_BANDWIDTH 0
+#endif
 };
 
 typedef struct {
@@ -55,15 +67,25 @@ typedef struct {
     double send_post_overhead;
     double recv_overhead;
     uct_ppn_bandwidth_t bandwidth;
+#if UCT_REPLAY_UCX_MINOR >= 19
     uct_ppn_bandwidth_t path_bandwidth;
+#endif
     ucs_linear_func_t latency;
     size_t max_inflight_eps;
     uint64_t flags;
+#if UCT_REPLAY_UCX_MINOR < 19
+    char end;
+    uct_ppn_bandwidth_t path_bandwidth;
+#endif
 } uct_perf_attr_t;
 
 enum {
     UCT_MD_FLAG_INVALIDATE_RMA = UCS_BIT(11),
-    UCT_MD_FLAG_MEMTYPE_COPY   = UCS_BIT(13)
+#if UCT_REPLAY_UCX_MINOR >= 19
+    UCT_MD_FLAG_MEMTYPE_COPY = UCS_BIT(13)
+#else
+#define UCT_MD_FLAG_MEMTYPE_COPY 0
+#endif
 };
 
 typedef struct {
@@ -86,7 +108,9 @@ typedef struct {
     size_t exported_mkey_packed_size;
     char global_id[UCT_MD_GLOBAL_ID_MAX];
     size_t reg_alignment;
+#if UCT_REPLAY_UCX_MINOR >= 22
     uint8_t required_mem_flags;
+#endif
 } uct_md_attr_v2_t;
 
 enum {
@@ -98,7 +122,9 @@ typedef struct uct_md_mem_reg_params {
     uint64_t flags;
     int dmabuf_fd;
     size_t dmabuf_offset;
+#if UCT_REPLAY_UCX_MINOR >= 22
     ucs_memory_type_t mem_type;
+#endif
 } uct_md_mem_reg_params_t;
 
 enum {
@@ -118,16 +144,7 @@ typedef struct uct_md_mem_dereg_params {
     uct_completion_t *comp;
 } uct_md_mem_dereg_params_t;
 
-enum {
-    UCT_MD_MEM_ATTR_V2_FIELD_MEM_TYPE      = UCS_BIT(0),
-    UCT_MD_MEM_ATTR_V2_FIELD_SYS_DEV       = UCS_BIT(1),
-    UCT_MD_MEM_ATTR_V2_FIELD_BASE_ADDRESS  = UCS_BIT(2),
-    UCT_MD_MEM_ATTR_V2_FIELD_ALLOC_LENGTH  = UCS_BIT(3),
-    UCT_MD_MEM_ATTR_V2_FIELD_DMABUF_FD     = UCS_BIT(4),
-    UCT_MD_MEM_ATTR_V2_FIELD_DMABUF_OFFSET = UCS_BIT(5),
-    UCT_MD_MEM_ATTR_V2_FIELD_MEM_FLAGS     = UCS_BIT(6)
-};
-
+#if UCT_REPLAY_UCX_MINOR >= 22
 typedef struct uct_md_mem_attr_v2 {
     uint64_t field_mask;
     ucs_memory_type_t mem_type;
@@ -138,6 +155,8 @@ typedef struct uct_md_mem_attr_v2 {
     size_t dmabuf_offset;
     uint8_t mem_flags;
 } uct_md_mem_attr_v2_t;
+
+typedef uct_md_mem_attr_v2_t uct_replay_mem_attr_t;
 
 enum {
     UCT_IFACE_ATTR_FIELD_MAX_PUT_SGL_ZCOPY_COUNT = UCS_BIT(0),
@@ -157,6 +176,10 @@ typedef struct {
     const void *tx_token;
     void *rx_token;
 } uct_iface_attr_v2_t;
+#else
+typedef uct_md_mem_attr_t uct_replay_mem_attr_t;
+typedef struct uct_iface_attr_v2 uct_iface_attr_v2_t;
+#endif
 
 enum {
     UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR       = UCS_BIT(0),
@@ -195,12 +218,14 @@ int uct_iface_is_reachable_v2(uct_iface_h iface,
 
 ucs_status_t uct_iface_estimate_perf(uct_iface_h iface, uct_perf_attr_t *attr);
 
+#if UCT_REPLAY_UCX_HAS_SGL
 ucs_status_t uct_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers,
                                   const size_t *lengths, uct_mem_h const *memhs,
                                   const uint64_t *remote_addrs,
                                   uct_rkey_t const *rkeys, const size_t *counts,
                                   const size_t *strides, size_t count,
                                   uct_completion_t *comp);
+#endif
 
 END_C_DECLS
 

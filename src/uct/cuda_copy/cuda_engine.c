@@ -8,6 +8,7 @@
 #include "config.h"
 
 #include "cuda_engine.h"
+#include "uct/abi/compat.h"
 
 #if HAVE_NVTX
 #include <nvtx3/nvToolsExt.h>
@@ -52,10 +53,8 @@ static ucs_sys_device_t uct_replay_cuda_sys_dev(int ordinal)
         (UCT_REPLAY_CU(cuDeviceGetAttribute, &slot,
                        UCT_CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID,
                        ordinal) == UCS_OK)) {
-        /* With the ordinal as user value, this is the id that cuda_copy uses */
         bus_id = (ucs_sys_bus_id_t){.domain = domain, .bus = bus, .slot = slot};
-        ucs_topo_find_device_by_bus_id_and_user_value(&bus_id, ordinal,
-                                                      &sys_dev);
+        uct_replay_compat_find_device(&bus_id, ordinal, &sys_dev);
     }
 
     return sys_dev;

@@ -10,8 +10,6 @@
 #include "peer/segment.h"
 #include "uct/engine/util.h"
 
-#include <ucs/memory/memtype_cache.h>
-
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -59,6 +57,19 @@ static void *uct_replay_alloc_share(void *private, size_t length, int *file_p)
                 MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 }
 
+uct_replay_mem_attr_t uct_replay_mem_announce(const uct_replay_mem_t *mem)
+{
+    uct_replay_mem_attr_t attr = {.mem_type     = mem->type,
+                                  .sys_dev      = mem->sys_dev,
+                                  .base_address = (void *)mem->start,
+                                  .alloc_length = mem->end - mem->start,
+                                  .dmabuf_fd    = UCT_DMABUF_FD_INVALID};
+
+    uct_replay_compat_set_registrable(&attr, mem->is_exportable);
+    uct_replay_compat_cache_mem_type(&attr);
+    return attr;
+}
+
 static ucs_status_t
 uct_replay_alloc_device(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
                         size_t length, ucs_log_level_t log_level,
@@ -74,9 +85,7 @@ uct_replay_alloc_device(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
     }
 
     if (status == UCS_OK) {
-        /* UCP takes what this cache lacks for host memory */
-        ucs_memtype_cache_update((void *)mem->start, length, mem->type,
-                                 mem->sys_dev, UCS_MEM_FLAG_REGISTRABLE);
+        uct_replay_mem_announce(mem);
     }
 
     return status;

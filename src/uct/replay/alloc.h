@@ -8,6 +8,7 @@
 #ifndef UCT_REPLAY_ALLOC_H_
 #define UCT_REPLAY_ALLOC_H_
 
+#include "uct/abi/compat.h"
 #include "uct/engine/engine.h"
 
 /* A shareable allocation holds a descriptor, which a smaller one would not
@@ -24,5 +25,13 @@ ucs_status_t uct_replay_alloc(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
                               uct_replay_mem_t *mem, int *file_p);
 
 ucs_status_t uct_replay_free(const uct_replay_mem_t *mem);
+
+/**
+ * Enter device memory in UCX's cache of memory types, since UCP takes what that
+ * lacks for host memory.
+ *
+ * @return The same facts as a memory domain reports them.
+ */
+uct_replay_mem_attr_t uct_replay_mem_announce(const uct_replay_mem_t *mem);
 
 #endif

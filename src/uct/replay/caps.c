@@ -8,6 +8,7 @@
 #include "config.h"
 
 #include "iface.h"
+#include "uct/abi/compat.h"
 
 #include <limits.h>
 
@@ -73,17 +74,7 @@ ucs_status_t uct_replay_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
 ucs_status_t
 uct_replay_iface_query_v2(uct_iface_h iface, uct_iface_attr_v2_t *attr)
 {
-    ucs_status_t status = uct_iface_base_query_v2(iface, attr);
-
-    if (attr->field_mask & UCT_IFACE_ATTR_FIELD_CAP_FLAGS) {
-        attr->cap.flags = UCT_IFACE_FLAG_V2_PUT_SGL_ZCOPY;
-    }
-
-    if (attr->field_mask & UCT_IFACE_ATTR_FIELD_MAX_PUT_SGL_ZCOPY_COUNT) {
-        attr->max_put_sgl_zcopy_count = UCT_REPLAY_MAX_OP_PIECES;
-    }
-
-    return status;
+    return uct_replay_compat_iface_query(iface, attr, UCT_REPLAY_MAX_OP_PIECES);
 }
 
 static ucs_memory_type_t uct_replay_perf_mem_type(const uct_perf_attr_t *attr,

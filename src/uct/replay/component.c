@@ -16,7 +16,7 @@
 
 #define UCT_REPLAY_MISMATCH_FORMAT \
     "this plugin was built for UCX " UCT_VERNO_STRING ", and the UCX that is " \
-    "loaded is %s; rebuild the plugin against it"
+    "loaded is %s"
 
 static const char *uct_replay_mismatch;
 

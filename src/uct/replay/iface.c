@@ -9,6 +9,7 @@
 
 #include "ep.h"
 #include "uct/abi/abi.h"
+#include "uct/abi/compat.h"
 
 #include <ucs/vfs/base/vfs_cb.h>
 #include <ucs/vfs/base/vfs_obj.h>
@@ -167,8 +168,8 @@ static uct_iface_internal_ops_t uct_replay_iface_internal_ops = {
     .ep_connect_to_ep_v2   = ucs_empty_function_return_unsupported,
     .iface_is_reachable_v2 = uct_replay_iface_is_reachable,
     .ep_is_connected       = uct_replay_ep_is_connected,
-    .ep_get_device_ep      = ucs_empty_function_return_unsupported,
-    .ep_put_sgl_zcopy      = uct_replay_ep_put_sgl_zcopy};
+    .ep_put_sgl_zcopy      = uct_replay_ep_put_sgl_zcopy,
+    UCT_REPLAY_COMPAT_IFACE_OPS};
 
 /* UCP gives every interface an error handler of its own */
 static int uct_replay_iface_params_are_ucps(const uct_iface_params_t *params)

@@ -16,8 +16,6 @@
 #include "settings.h"
 #include "uct/engine/util.h"
 
-#include <ucs/memory/memtype_cache.h>
-
 #include <string.h>
 #include <unistd.h>
 
@@ -172,8 +170,9 @@ uct_replay_md_mem_reg(uct_md_h md, void *address, size_t length,
 
 static ucs_status_t
 uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
-                        ucs_memory_type_t type, ucs_sys_device_t sys_dev,
-                        unsigned flags, const char *name, uct_mem_h *memh_p)
+                        ucs_memory_type_t type,
+                        UCT_REPLAY_COMPAT_SYS_DEV_PARAM unsigned flags,
+                        const char *name, uct_mem_h *memh_p)
 {
     const ucs_log_level_t log_level = uct_replay_md_log_level(flags);
     uct_replay_region_t *region;
@@ -194,7 +193,7 @@ uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
     }
 
     status = uct_replay_alloc(
-            type, sys_dev, *length_p, log_level, &mem,
+            type, UCT_REPLAY_COMPAT_SYS_DEV, *length_p, log_level, &mem,
             ucs_derived_of(md, uct_replay_md_t)->shares_allocations ? &file :
                                                                       NULL);
     if (status != UCS_OK) {
@@ -296,10 +295,9 @@ uct_replay_md_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params)
 
 static ucs_status_t uct_replay_md_mem_query(uct_md_h md, const void *address,
                                             size_t length,
-                                            uct_md_mem_attr_v2_t *attr)
+                                            uct_replay_mem_attr_t *attr)
 {
-    uct_md_mem_attr_v2_t all = {.field_mask = attr->field_mask,
-                                .dmabuf_fd  = UCT_DMABUF_FD_INVALID};
+    const uint64_t field_mask = attr->field_mask;
     uct_replay_mem_t mem;
     ucs_status_t status;
 
@@ -313,14 +311,8 @@ static ucs_status_t uct_replay_md_mem_query(uct_md_h md, const void *address,
         return UCS_ERR_INVALID_ADDR;
     }
 
-    all.mem_type     = mem.type;
-    all.sys_dev      = mem.sys_dev;
-    all.base_address = (void *)mem.start;
-    all.alloc_length = mem.end - mem.start;
-    all.mem_flags    = mem.is_exportable ? UCS_MEM_FLAG_REGISTRABLE : 0;
-    ucs_memtype_cache_update(all.base_address, all.alloc_length, all.mem_type,
-                             all.sys_dev, all.mem_flags);
-    *attr = all;
+    *attr            = uct_replay_mem_announce(&mem);
+    attr->field_mask = field_mask;
     return UCS_OK;
 }
 
@@ -367,10 +359,10 @@ uct_replay_md_mkey_pack(uct_md_h md, uct_mem_h memh, void *address,
     return UCS_OK;
 }
 
-ucs_status_t uct_replay_rkey_unpack(uct_component_t *component,
-                                    const void *buffer,
-                                    const uct_rkey_unpack_params_t *params,
-                                    uct_rkey_t *rkey_p, void **handle_p)
+ucs_status_t
+uct_replay_rkey_unpack(uct_component_t *component, const void *buffer,
+                       UCT_REPLAY_COMPAT_UNPACK_PARAMS uct_rkey_t *rkey_p,
+                       void **handle_p)
 {
     uct_replay_packed_key_t packed;
 
@@ -419,7 +411,7 @@ static uct_md_ops_t uct_replay_md_ops = {
     .mkey_pack          = uct_replay_md_mkey_pack,
     .mem_attach         = ucs_empty_function_return_unsupported,
     .detect_memory_type = uct_replay_md_detect,
-    .mem_elem_pack      = ucs_empty_function_return_unsupported};
+    UCT_REPLAY_COMPAT_MD_OPS};
 
 ucs_status_t uct_replay_md_open(uct_component_t *component, const char *name,
                                 const uct_md_config_t *config, uct_md_h *md_p)

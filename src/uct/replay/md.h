@@ -6,7 +6,7 @@
 #ifndef UCT_REPLAY_MD_H_
 #define UCT_REPLAY_MD_H_
 
-#include "uct/abi/uct_private.h"
+#include "uct/abi/compat.h"
 
 #include <ucs/sys/math.h>
 
@@ -22,10 +22,10 @@ static inline int uct_replay_range_is_valid(uint64_t address, size_t length)
 ucs_status_t uct_replay_md_open(uct_component_t *component, const char *name,
                                 const uct_md_config_t *config, uct_md_h *md_p);
 
-ucs_status_t uct_replay_rkey_unpack(uct_component_t *component,
-                                    const void *buffer,
-                                    const uct_rkey_unpack_params_t *params,
-                                    uct_rkey_t *rkey_p, void **handle_p);
+ucs_status_t
+uct_replay_rkey_unpack(uct_component_t *component, const void *buffer,
+                       UCT_REPLAY_COMPAT_UNPACK_PARAMS uct_rkey_t *rkey_p,
+                       void **handle_p);
 
 ucs_status_t uct_replay_rkey_release(uct_component_t *component,
                                      uct_rkey_t rkey, void *handle);

@@ -1,0 +1,51 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "config.h"
+
+#include "loader.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* In a folder that is given from that of the library that holds this code */
+static int uct_replay_loader_find_near(const char *folder, char *path)
+{
+    static const char here;
+    const char *name;
+    Dl_info self;
+
+    /* A program has no path but what it was called by */
+    if (!dladdr(&here, &self) || !(name = strrchr(self.dli_fname, '/')) ||
+        !strstr(name, ".so")) {
+        return 0;
+    }
+
+    snprintf(path, PATH_MAX, "%.*s/%s" UCT_REPLAY_PLUGIN_SONAME,
+             (int)(name - self.dli_fname), self.dli_fname, folder);
+    return access(path, F_OK) == 0;
+}
+
+void *uct_replay_loader_open(int *was_loaded_p)
+{
+    void *plugin = dlopen(UCT_REPLAY_PLUGIN_SONAME, RTLD_LAZY | RTLD_NOLOAD);
+    char path[PATH_MAX];
+
+    *was_loaded_p = (plugin != NULL);
+    if (plugin != NULL) {
+        return plugin;
+    }
+
+    if (uct_replay_loader_find_near("ucx/", path) ||
+        uct_replay_loader_find_near("", path)) {
+        return dlopen(path, RTLD_LAZY);
+    }
+
+    return dlopen(UCX_REPLAY_PLUGIN_DIR "/" UCT_REPLAY_PLUGIN_SONAME,
+                  RTLD_LAZY);
+}

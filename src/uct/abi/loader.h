@@ -1,0 +1,49 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Getting the plugin into a process */
+
+#ifndef UCT_REPLAY_LOADER_H_
+#define UCT_REPLAY_LOADER_H_
+
+#include "release.h"
+
+#include <uct/api/uct.h>
+
+#define UCT_REPLAY_PLUGIN_SONAME "libuct_replay.so.0"
+
+/* To have UCX load the plugin, a variable lists its folder with this suffix */
+#if UCT_REPLAY_UCX_FINDS_PLUGINS
+#define UCT_REPLAY_LOADER_VARIABLE "UCX_PLUGIN_PATH"
+#define UCT_REPLAY_LOADER_SUFFIX   ""
+#else
+#define UCT_REPLAY_LOADER_VARIABLE "LD_PRELOAD"
+#define UCT_REPLAY_LOADER_SUFFIX   "/libreplay_preload.so.0"
+#endif
+
+/**
+ * Open the plugin that the process has, since it must have only one, or else
+ * the one that was built or installed with the caller.
+ *
+ * @param [out] was_loaded_p  Whether the process had it.
+ *
+ * @return Its handle, or NULL with the cause in dlerror().
+ */
+void *uct_replay_loader_open(int *was_loaded_p);
+
+/** The same, once UCX has had its chance to load one. */
+static inline void *uct_replay_loader_open_after_ucx(int *was_loaded_p)
+{
+    uct_component_h *components;
+    unsigned count;
+
+    if (uct_query_components(&components, &count) == UCS_OK) {
+        uct_release_component_list(components);
+    }
+
+    return uct_replay_loader_open(was_loaded_p);
+}
+
+#endif
