@@ -12,6 +12,24 @@ EXTRA_DIST = LICENSE README.md autogen.sh environment.yml pyproject.toml \
 pkgconfigdir   = $(libdir)/pkgconfig
 pkgconfig_DATA = ucx-replay.pc
 
+dist_man_MANS = docs/man/ucx_replay_bench.1 docs/man/ucx_replay_info.1
+
+if HAVE_MPI
+dist_man_MANS += docs/man/ucx_replay_bench_pair.1
+endif
+
+AM_DISTCHECK_CONFIGURE_FLAGS = --with-ucx=$(UCX_PREFIX) CC="$(CC)" CXX="$(CXX)" \
+    CFLAGS="$(CFLAGS)" CXXFLAGS="$(CXXFLAGS)"
+
+# Whole folders are distributed, and Python leaves its own files in them.
+dist-hook:
+	find $(distdir)/bindings $(distdir)/contrib -type d \
+	    \( -name __pycache__ -o -name build -o -name '*.egg-info' \) -prune -exec rm -rf {} +
+
+# The plugin's folder may be UCX's own.
+uninstall-hook:
+	rmdir "$(DESTDIR)$(ringincludedir)" "$(DESTDIR)$(plugindir)" 2>/dev/null || :
+
 include src/Makefile.am
 include examples/Makefile.am
 include test/Makefile.am

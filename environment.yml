@@ -40,5 +40,6 @@ dependencies:
   - clang-format=21.1.8
   - clang-tools=21.1.8
   - mypy=1.20
+  - hatchling=1 # for the types of the wheel's build hook
   - ruff=0.16
   - shellcheck=0.11

@@ -2,13 +2,19 @@
 
 import ctypes
 import functools
+import importlib
 import os
+import re
 import sys
 from pathlib import Path
 
 from . import _abi
 
 _SONAME = "libucx_replay.so.0"
+_PRELOADER = r"[^: ]*/libreplay_preload\.so"
+
+BUNDLED = Path(__file__).with_name("_native")
+"""Where a wheel with everything in it has its libraries and tools."""
 
 
 class ReplayError(RuntimeError):
@@ -20,11 +26,13 @@ class ReplayError(RuntimeError):
         """The `ucs_status_t`, if the library gave one."""
 
 
-def _find() -> str:
-    # The plugin is installed in ucx/ under the library's folder, and built beside it
+def find() -> str:
+    """The library's path, or its bare name if the system's loader is to look for it."""
     plugins = [Path(p) for p in os.environ.get("UCX_PLUGIN_PATH", "").split(":") if p]
+    plugins += [Path(p).parent for p in re.findall(_PRELOADER, os.environ.get("LD_PRELOAD", ""))]
+    # The plugin is installed in ucx/ under the library's folder, and built beside it
     folders = [near for plugin in plugins for near in (plugin.parent, plugin)]
-    paths = [folder / _SONAME for folder in [*folders, Path(sys.prefix) / "lib"]]
+    paths = [folder / _SONAME for folder in [BUNDLED / "lib", *folders, Path(sys.prefix) / "lib"]]
     return next((str(path) for path in paths if path.exists()), _SONAME)
 
 
@@ -32,14 +40,17 @@ def _find() -> str:
 def load() -> ctypes.CDLL:
     """Its calls release the GIL."""
     try:
-        library = ctypes.CDLL(_find())
+        if BUNDLED.exists():
+            # As libucx's other users do, or the process would get two copies of UCX
+            importlib.import_module("libucx").load_library()
+        library = ctypes.CDLL(find())
         for name, arguments in _abi.FUNCTIONS.items():
             function = getattr(library, f"ucx_replay_{name}")
             function.argtypes, function.restype = arguments, ctypes.c_int8
-    except (OSError, AttributeError) as error:
+    except (OSError, AttributeError, ImportError) as error:
         raise ReplayError(
-            f"cannot load {_SONAME}: {error}; install ucx-replay, which needs Linux and UCX 1.22, "
-            "and put PREFIX/lib/ucx in UCX_PLUGIN_PATH"
+            f"cannot load {_SONAME}: {error}; install ucx-replay, which needs Linux and UCX, "
+            'and export "$(ucx_replay_info --env)"'
         ) from None
 
     library.ucs_status_string.argtypes = [ctypes.c_int8]

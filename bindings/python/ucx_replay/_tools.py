@@ -1,0 +1,40 @@
+"""Running the native tools."""
+
+import importlib.util
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from . import _library
+
+
+def find(name: str) -> str:
+    """The tool that was installed with the library, or else the one on PATH."""
+    near = Path(_library.find()).parent.parent / "bin" / name
+    path = str(near) if near.is_absolute() and near.exists() else shutil.which(name)
+    if path is None:
+        raise _library.ReplayError(f"cannot find {name}; install ucx-replay, or put it on PATH")
+    return path
+
+
+def environment() -> dict[str, str]:
+    """A wheel's tools look for libucx beside the package, but Python may have it elsewhere."""
+    variables = dict(os.environ)
+    spec = importlib.util.find_spec("libucx") if _library.BUNDLED.exists() else None
+    if spec is not None and spec.origin is not None:
+        folders = [str(Path(spec.origin).with_name("lib")), variables.get("LD_LIBRARY_PATH")]
+        variables["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
+    return variables
+
+
+def _become(name: str) -> None:
+    os.execve(find(name), [name, *sys.argv[1:]], environment())
+
+
+def bench() -> None:
+    _become("ucx_replay_bench")
+
+
+def info() -> None:
+    _become("ucx_replay_info")

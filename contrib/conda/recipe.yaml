@@ -1,0 +1,70 @@
+# rattler-build build --recipe contrib/conda --output-dir FOLDER [--variant ucx=1.20]
+context:
+  version: 0.1.0
+
+recipe:
+  name: ucx-replay
+  version: ${{ version }}
+
+source:
+  path: ../..
+
+outputs:
+  - package:
+      name: libucx-replay
+    build:
+      skip: not linux
+      script:
+        - ./autogen.sh
+        - ./configure --prefix="$PREFIX" --with-ucx="$PREFIX" --with-cuda="$BUILD_PREFIX"
+          --without-rocm --without-mpi
+        - make -j "$CPU_COUNT"
+        - make install
+        - find "$PREFIX/lib" -name '*replay*.la' -delete
+    requirements:
+      build:
+        - ${{ compiler("c") }}
+        - ${{ compiler("cxx") }}
+        - ${{ stdlib("c") }}
+        - autoconf
+        - automake
+        - libtool
+        - make
+        - pkg-config
+        - cuda-version 12.9.*
+        - cuda-cudart-dev
+        - cuda-nvcc-impl
+        - cuda-nvtx-dev
+      host:
+        - ucx
+      run:
+        # The plugin fits the private layouts of one release.
+        - ${{ pin_compatible("ucx", lower_bound="x.x", upper_bound="x.x") }}
+      run_exports:
+        - ${{ pin_subpackage("libucx-replay", upper_bound="x") }}
+    tests:
+      - script:
+          - export "$(ucx_replay_info --env)"
+          - ucx_replay_info
+          - ucx_replay_bench --table-size 64M --rows 1000 rows-put ring-gather
+
+  - package:
+      name: ucx-replay
+    build:
+      noarch: python
+      script: python -m pip install --no-deps --no-build-isolation ./bindings/python
+    requirements:
+      host:
+        - python >=3.10
+        - pip
+        - setuptools >=77
+      run:
+        - python >=3.10
+        - libucx-replay ==${{ version }}
+    tests:
+      - script: python -m ucx_replay
+
+about:
+  summary: A UCX transport that moves replay batches from host memory to GPUs
+  license: BSD-3-Clause
+  license_file: LICENSE
