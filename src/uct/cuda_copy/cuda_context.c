@@ -145,15 +145,8 @@ uct_replay_cuda_context_get(int ordinal, uct_replay_context_t *context)
 ucs_status_t uct_replay_cuda_context_device(const uct_replay_context_t *context,
                                             int *ordinal_p)
 {
-    uct_replay_gpu_visit_t visit;
-    ucs_status_t status = uct_replay_gpu_enter(context, &visit);
-
-    if (status == UCS_OK) {
-        status = UCT_REPLAY_CU(cuCtxGetDevice, ordinal_p);
-        uct_replay_gpu_leave(&visit);
-    }
-
-    return status;
+    return UCT_REPLAY_GPU_WITHIN(context,
+                                 UCT_REPLAY_CU(cuCtxGetDevice, ordinal_p));
 }
 
 ucs_status_t uct_replay_cuda_visit(const uct_replay_context_t *context,

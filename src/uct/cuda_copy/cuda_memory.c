@@ -124,28 +124,26 @@ ucs_status_t uct_replay_cuda_mem_query(uint64_t address, size_t length,
                                        &mem->context);
 }
 
-ucs_status_t
-uct_replay_cuda_pin(uct_replay_pinning_t *pinning, ucs_log_level_t log_level)
+static ucs_status_t
+uct_replay_cuda_pin_here(const uct_replay_pinning_t *pinning,
+                         ucs_log_level_t log_level)
 {
-    uct_replay_gpu_visit_t visit;
-    ucs_status_t status;
-    int result;
-
-    status = uct_replay_gpu_enter(&pinning->context, &visit);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    result = uct_replay_cu.cuMemHostRegister_v2(
+    const int result = uct_replay_cu.cuMemHostRegister_v2(
             (void *)pinning->start, pinning->end - pinning->start,
             UCT_CU_MEMHOSTREGISTER_PORTABLE | UCT_CU_MEMHOSTREGISTER_DEVICEMAP);
-    uct_replay_gpu_leave(&visit);
 
     if (result == UCT_CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED) {
         return UCS_ERR_ALREADY_EXISTS;
     }
 
     return uct_replay_cu_status(log_level, "cuMemHostRegister", result);
+}
+
+ucs_status_t
+uct_replay_cuda_pin(uct_replay_pinning_t *pinning, ucs_log_level_t log_level)
+{
+    return UCT_REPLAY_GPU_WITHIN(&pinning->context,
+                                 uct_replay_cuda_pin_here(pinning, log_level));
 }
 
 ucs_status_t uct_replay_cuda_unpin(const uct_replay_pinning_t *pinning)
@@ -163,7 +161,8 @@ ucs_status_t uct_replay_cuda_unpin(const uct_replay_pinning_t *pinning)
     return status;
 }
 
-/* A quicker answer than the full query's, which shows in a small copy */
+/* Spares pageable memory the full query and its context, which would show in a
+ * small copy */
 static ucs_status_t uct_replay_cuda_check_pinned(uint64_t address)
 {
     int attribute = UCT_CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
@@ -182,7 +181,6 @@ ucs_status_t uct_replay_cuda_map(uct_replay_device_t *device, uint64_t address,
                                  uct_replay_mapping_t *mapping)
 {
     uct_replay_cuda_pointer_t info;
-    uct_replay_gpu_visit_t visit;
     ucs_status_t status;
 
     status = uct_replay_cuda_check_pinned(address);
@@ -191,13 +189,9 @@ ucs_status_t uct_replay_cuda_map(uct_replay_device_t *device, uint64_t address,
     }
 
     /* The device address and the access are those of the current context */
-    status = uct_replay_gpu_enter(uct_replay_gpu_context(device), &visit);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    status = uct_replay_cuda_pointer_query(address, &info);
-    uct_replay_gpu_leave(&visit);
+    status = UCT_REPLAY_GPU_WITHIN(uct_replay_gpu_context(device),
+                                   uct_replay_cuda_pointer_query(address,
+                                                                 &info));
     if (status != UCS_OK) {
         return status;
     }

@@ -94,19 +94,22 @@ static inline void uct_replay_gpu_leave(uct_replay_gpu_visit_t *visit)
     visit->driver->leave(visit);
 }
 
-/* Make one call of the driver's table, within a device's context */
-#define UCT_REPLAY_GPU_CALL(_device, _name, ...) \
+/* Take a step, which gives a status, with a context current */
+#define UCT_REPLAY_GPU_WITHIN(_context, _step) \
     ({ \
         uct_replay_gpu_visit_t _visit; \
-        ucs_status_t _status = \
-                uct_replay_gpu_enter(uct_replay_gpu_context(_device), \
-                                     &_visit); \
+        ucs_status_t _status = uct_replay_gpu_enter(_context, &_visit); \
         if (_status == UCS_OK) { \
-            _status = _visit.driver->_name(__VA_ARGS__); \
+            _status = (_step); \
             uct_replay_gpu_leave(&_visit); \
         } \
         _status; \
     })
+
+/* Make one call of the driver's table, within a device's context */
+#define UCT_REPLAY_GPU_CALL(_device, _name, ...) \
+    UCT_REPLAY_GPU_WITHIN(uct_replay_gpu_context(_device), \
+                          _visit.driver->_name(__VA_ARGS__))
 
 /* gpu_context.c */
 

@@ -179,21 +179,14 @@ ucs_status_t
 uct_replay_gpu_stream_handle(uct_replay_stream_t *base, void **handle_p)
 {
     uct_replay_gpu_stream_t *stream = uct_replay_gpu_stream(base);
-    uct_replay_gpu_visit_t visit;
-    ucs_status_t status;
 
     *handle_p = stream->handle;
     if (stream->unrecorded == NULL) {
         return UCS_OK;
     }
 
-    status = uct_replay_gpu_enter(uct_replay_gpu_context(base->device), &visit);
-    if (status == UCS_OK) {
-        status = uct_replay_gpu_stream_record(stream);
-        uct_replay_gpu_leave(&visit);
-    }
-
-    return status;
+    return UCT_REPLAY_GPU_WITHIN(uct_replay_gpu_context(base->device),
+                                 uct_replay_gpu_stream_record(stream));
 }
 
 static int uct_replay_gpu_work_wants_signal(const uct_replay_work_t *work)
@@ -285,36 +278,28 @@ uct_replay_gpu_event_query(uct_replay_stream_t *base, uct_replay_event_t *event)
     return status;
 }
 
-ucs_status_t uct_replay_gpu_event_notify(uct_replay_stream_t *base,
+static ucs_status_t
+uct_replay_gpu_stream_notify(uct_replay_gpu_stream_t *stream, void *event,
+                             int fd)
+{
+    const uct_replay_driver_t *driver = uct_replay_gpu_driver(
+            stream->super.device);
+    const ucs_status_t status = (stream->notifier == NULL) ?
+                                        driver->stream_create(
+                                                &stream->notifier) :
+                                        UCS_OK;
+
+    return UCT_REPLAY_STEPS(status, uct_replay_gpu_stream_record(stream),
+                            driver->stream_await(stream->notifier, event),
+                            driver->stream_notify(stream->notifier, fd));
+}
+
+ucs_status_t uct_replay_gpu_event_notify(uct_replay_stream_t *stream,
                                          uct_replay_event_t *event, int fd)
 {
-    uct_replay_gpu_stream_t *stream = uct_replay_gpu_stream(base);
-    uct_replay_gpu_visit_t visit;
-    ucs_status_t status;
-
-    if (stream->notifier == NULL) {
-        status = UCT_REPLAY_GPU_CALL(base->device, stream_create,
-                                     &stream->notifier);
-        if (status != UCS_OK) {
-            return status;
-        }
-    }
-
-    status = uct_replay_gpu_enter(uct_replay_gpu_context(base->device), &visit);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    status = uct_replay_gpu_stream_record(stream);
-    if (status == UCS_OK) {
-        status = visit.driver->stream_await(stream->notifier,
-                                            uct_replay_gpu_event_handle(event));
-    }
-
-    if (status == UCS_OK) {
-        status = visit.driver->stream_notify(stream->notifier, fd);
-    }
-
-    uct_replay_gpu_leave(&visit);
-    return status;
+    return UCT_REPLAY_GPU_WITHIN(
+            uct_replay_gpu_context(stream->device),
+            uct_replay_gpu_stream_notify(uct_replay_gpu_stream(stream),
+                                         uct_replay_gpu_event_handle(event),
+                                         fd));
 }

@@ -220,15 +220,8 @@ static ucs_status_t uct_replay_rocm_pin_here(uct_replay_pinning_t *pinning,
 ucs_status_t
 uct_replay_rocm_pin(uct_replay_pinning_t *pinning, ucs_log_level_t log_level)
 {
-    uct_replay_gpu_visit_t visit;
-    ucs_status_t status = uct_replay_gpu_enter(&pinning->context, &visit);
-
-    if (status == UCS_OK) {
-        status = uct_replay_rocm_pin_here(pinning, log_level);
-        uct_replay_gpu_leave(&visit);
-    }
-
-    return status;
+    return UCT_REPLAY_GPU_WITHIN(&pinning->context,
+                                 uct_replay_rocm_pin_here(pinning, log_level));
 }
 
 /* A reset drops the pins if there is one GPU, and keeps them if there are more
@@ -263,17 +256,12 @@ ucs_status_t uct_replay_rocm_map(uct_replay_device_t *device, uint64_t address,
                                  uct_replay_mapping_t *mapping)
 {
     uct_replay_rocm_pointer_t info;
-    uct_replay_gpu_visit_t visit;
     ucs_status_t status;
 
     /* The device address is that of the current device */
-    status = uct_replay_gpu_enter(uct_replay_gpu_context(device), &visit);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    status = uct_replay_rocm_pointer_query(address, &info);
-    uct_replay_gpu_leave(&visit);
+    status = UCT_REPLAY_GPU_WITHIN(uct_replay_gpu_context(device),
+                                   uct_replay_rocm_pointer_query(address,
+                                                                 &info));
     if (status != UCS_OK) {
         return status;
     }
