@@ -365,6 +365,15 @@ hipError_t hipStreamAddCallback(hipStream_t handle,
                     {{}, [=] { callback(handle, hipSuccess, arg); }, true}));
 }
 
+/* Before HIP 6, this does as 5.7 does: whatever the thread's mode, it neither
+ * polls nor waits for any stream while one is capturing */
+static bool refuses_streams()
+{
+    const std::lock_guard<std::mutex> guard(driver().lock);
+
+    return (version() < 60000000) && (driver().capturing != nullptr);
+}
+
 /* The rest are the model's calls under other names */
 
 #define FORWARD(_signature, _call) \
@@ -395,7 +404,8 @@ FORWARD(hipDevicePrimaryCtxGetState(hipDevice_t ordinal, unsigned *flags, int *i
         cuDevicePrimaryCtxGetState(ordinal, flags, is_active))
 FORWARD(hipDeviceReset(), cuDevicePrimaryCtxReset_v2(current_device))
 FORWARD(hipHostFree(void *pointer), cuMemFreeHost(pointer))
-FORWARD(hipStreamQuery(hipStream_t handle), cuStreamQuery(handle))
+FORWARD(hipStreamQuery(hipStream_t handle),
+        refuses_streams() ? hipErrorStreamCaptureUnsupported : cuStreamQuery(handle))
 FORWARD(hipStreamIsCapturing(hipStream_t handle, hipStreamCaptureStatus *status),
         cuStreamIsCapturing(handle, (int*)status))
 FORWARD(hipStreamBeginCapture(hipStream_t handle, hipStreamCaptureMode mode),
@@ -435,7 +445,8 @@ FORWARD_ON_DEVICE(hipModuleLaunchKernel(hipFunction_t function, unsigned across,
                                  nullptr))
 
 FORWARD_FINAL(hipFree(void *pointer), cuMemFree_v2(uint64_t(pointer)))
-FORWARD_FINAL(hipStreamSynchronize(hipStream_t handle), cuStreamSynchronize(handle))
+FORWARD_FINAL(hipStreamSynchronize(hipStream_t handle),
+              refuses_streams() ? hipErrorStreamCaptureUnsupported : cuStreamSynchronize(handle))
 FORWARD_FINAL(hipStreamDestroy(hipStream_t handle), cuStreamDestroy_v2(handle))
 FORWARD_FINAL(hipEventDestroy(hipEvent_t handle), cuEventDestroy_v2(handle))
 FORWARD_FINAL(hipModuleUnload(hipModule_t module), cuModuleUnload(module))

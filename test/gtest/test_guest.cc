@@ -175,6 +175,46 @@ TEST_P(guest, graph_capture_in_the_program_is_not_disturbed)
     finish();
 }
 
+TEST_P(guest, deregistering_during_a_graph_capture_waits_for_the_copies)
+{
+    const place remote = target(SIZE), local = pinned(SIZE);
+
+    copy_every_way(remote, local);
+    local.memory->refill();
+    if (has_double()) {
+        the_double.set_pace(GPU_DOUBLE_STEPPED);
+    }
+
+    with_stream([&](void *stream) {
+        gpu().begin_capture(stream);
+        UCS_CHECK(e->put(remote, local, SIZE));
+        EXPECT_OK(e->deregister(local.keys));
+        gpu().end_capture(stream);
+    });
+    finish();
+}
+
+TEST_P(guest, opening_and_closing_do_not_disturb_a_graph_capture)
+{
+    buffer &device = allocate(kind::DEVICE, SIZE);
+    buffer &host   = allocate(kind::HOST, SIZE);
+
+    with_stream([&](void *stream) {
+        gpu().begin_capture(stream);
+        open();
+        const place remote = e->register_buffer(device);
+        const place local  = e->register_buffer(host);
+        for (size_t at = 0; at < (200 * KIB); at += KIB) {
+            UCS_CHECK(e->put(remote + at, local + at, 868));
+        }
+
+        EXPECT_OK(e->flush());
+        e.reset();
+        gpu().end_capture(stream);
+    });
+    EXPECT_TRUE(all_buffers_are_right());
+}
+
 TEST_P(guest, device_reset_fails_work_in_flight_and_the_next_context_works)
 {
     SKIP_UNLESS(has_double() || gpu().may_reset_with_pins,

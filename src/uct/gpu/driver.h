@@ -89,6 +89,7 @@ struct uct_replay_driver {
     ucs_status_t (*stream_create)(void **stream_p);
     /* Quiet, as an error reaches the user through the work's own event */
     void (*stream_wait)(void *stream);
+    /* UCS_ERR_UNSUPPORTED, quietly, while only an event can be asked */
     ucs_status_t (*stream_query)(void *stream);
     ucs_status_t (*stream_await)(void *stream, void *event);
     /* Signal an eventfd behind the work so far, even if that fails */

@@ -237,15 +237,32 @@ ucs_status_t uct_replay_gpu_launch(uct_replay_stream_t *base,
     return UCS_INPROGRESS;
 }
 
-/* Asks about an event, or about the whole stream if that is NULL */
+static ucs_status_t
+uct_replay_gpu_stream_ask(uct_replay_gpu_stream_t *stream, void *event)
+{
+    const uct_replay_driver_t *driver = uct_replay_gpu_driver(
+            stream->super.device);
+    ucs_status_t status;
+
+    if (event != stream->unrecorded) {
+        return driver->event_query(event);
+    }
+
+    status = driver->stream_query(stream->handle);
+    if (ucs_likely(status != UCS_ERR_UNSUPPORTED)) {
+        return status;
+    }
+
+    return UCT_REPLAY_STEPS(uct_replay_gpu_stream_record(stream),
+                            driver->event_query(event));
+}
+
 static ucs_status_t
 uct_replay_gpu_stream_query(uct_replay_gpu_stream_t *stream, void *event)
 {
-    uct_replay_device_t *device = stream->super.device;
     const ucs_status_t status =
-            (event == NULL) ?
-                    UCT_REPLAY_GPU_CALL(device, stream_query, stream->handle) :
-                    UCT_REPLAY_GPU_CALL(device, event_query, event);
+            UCT_REPLAY_GPU_WITHIN(uct_replay_gpu_context(stream->super.device),
+                                  uct_replay_gpu_stream_ask(stream, event));
 
     if (UCS_STATUS_IS_ERR(status)) {
         uct_replay_gpu_stream_drain(&stream->super);
@@ -267,7 +284,7 @@ uct_replay_gpu_event_query(uct_replay_stream_t *base, uct_replay_event_t *event)
 
     status = uct_replay_gpu_signal_poll(&stream->signal);
     if (status == UCS_ERR_NO_ELEM) {
-        status = uct_replay_gpu_stream_query(stream, NULL);
+        status = uct_replay_gpu_stream_query(stream, handle);
     }
 
     if (status != UCS_INPROGRESS) {

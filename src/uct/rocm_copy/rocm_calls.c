@@ -9,6 +9,7 @@
 
 #include "rocm_engine.h"
 
+#include <sched.h>
 #include <sys/eventfd.h>
 
 /* hipStreamLegacy, which older headers lack */
@@ -77,11 +78,6 @@ static void uct_replay_rocm_stream_destroy(void *stream)
     UCT_REPLAY_HIP_LOG(UCS_LOG_LEVEL_DIAG, hipStreamDestroy, stream);
 }
 
-static void uct_replay_rocm_stream_wait(void *stream)
-{
-    UCT_REPLAY_HIP_LOG(UCS_LOG_LEVEL_DEBUG, hipStreamSynchronize, stream);
-}
-
 static ucs_status_t
 uct_replay_rocm_polled(const char *function, hipError_t result)
 {
@@ -94,10 +90,25 @@ uct_replay_rocm_polled(const char *function, hipError_t result)
     return UCS_INPROGRESS;
 }
 
+/* During a capture, HIP 5.7 neither polls nor waits for any stream, even in a
+ * relaxed thread. It still polls events. */
+static int uct_replay_rocm_is_barred(hipError_t result)
+{
+    if (ucs_likely(result != hipErrorStreamCaptureUnsupported)) {
+        return 0;
+    }
+
+    uct_replay_hip.hipGetLastError();
+    return 1;
+}
+
 static ucs_status_t uct_replay_rocm_stream_query(void *stream)
 {
-    return uct_replay_rocm_polled("hipStreamQuery",
-                                  uct_replay_hip.hipStreamQuery(stream));
+    const hipError_t result = uct_replay_hip.hipStreamQuery(stream);
+
+    return uct_replay_rocm_is_barred(result) ?
+                   UCS_ERR_UNSUPPORTED :
+                   uct_replay_rocm_polled("hipStreamQuery", result);
 }
 
 static ucs_status_t uct_replay_rocm_stream_await(void *stream, void *event)
@@ -159,6 +170,35 @@ static ucs_status_t uct_replay_rocm_event_query(void *event)
 {
     return uct_replay_rocm_polled("hipEventQuery",
                                   uct_replay_hip.hipEventQuery(event));
+}
+
+static void uct_replay_rocm_stream_wait_by_event(void *stream)
+{
+    void *event;
+
+    if (uct_replay_rocm_event_create(0, &event) != UCS_OK) {
+        return;
+    }
+
+    if (uct_replay_rocm_event_record(event, stream) == UCS_OK) {
+        while (uct_replay_rocm_event_query(event) == UCS_INPROGRESS) {
+            sched_yield();
+        }
+    }
+
+    uct_replay_rocm_event_destroy(event);
+}
+
+static void uct_replay_rocm_stream_wait(void *stream)
+{
+    const hipError_t result = uct_replay_hip.hipStreamSynchronize(stream);
+
+    if (uct_replay_rocm_is_barred(result)) {
+        uct_replay_rocm_stream_wait_by_event(stream);
+    } else {
+        uct_replay_hip_status(UCS_LOG_LEVEL_DEBUG, "hipStreamSynchronize",
+                              result);
+    }
 }
 
 static ucs_status_t
