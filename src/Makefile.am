@@ -69,6 +69,7 @@ src_libcore_la_SOURCES = \
     src/uct/cuda_copy/cuda_image.S \
     src/uct/cuda_copy/cuda_interop.c \
     src/uct/cuda_copy/cuda_memory.c \
+    src/uct/cuda_copy/cuda_vmm.c \
     src/uct/cuda_copy/driver.c \
     src/uct/cuda_copy/driver.h \
     src/uct/engine/engine.c \
@@ -80,7 +81,6 @@ src_libcore_la_SOURCES = \
     src/uct/gpu/gpu.h \
     src/uct/gpu/gpu_context.c \
     src/uct/gpu/gpu_device.c \
-    src/uct/gpu/gpu_interop.c \
     src/uct/gpu/gpu_kernel.c \
     src/uct/gpu/gpu_order.c \
     src/uct/gpu/gpu_signal.c \

@@ -201,7 +201,6 @@ static ucs_status_t uct_replay_cuda_launch(void *kernel, unsigned across,
 }
 
 const uct_replay_driver_t uct_replay_cuda_driver = {
-    .interop         = &uct_replay_cuda_interop_calls,
     .image           = &uct_replay_cuda_image,
     .no_image        = "the plugin was built without nvcc; configure it with "
                        "--with-cuda=DIR",

@@ -85,7 +85,7 @@ const uct_replay_engine_t uct_replay_cuda_engine = {
     .mem_types = UCS_BIT(UCS_MEMORY_TYPE_CUDA) |
                  UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED),
     .plain_type = UCS_MEMORY_TYPE_CUDA,
-    .interop    = &uct_replay_gpu_interop_ops,
+    .interop    = &uct_replay_cuda_interop_ops,
     .gpu        = &uct_replay_cuda_gpu_ops,
     .driver     = &uct_replay_cuda_driver,
     UCT_REPLAY_GPU_ENGINE_MEMBERS};

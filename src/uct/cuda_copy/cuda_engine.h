@@ -14,7 +14,7 @@
 
 extern const uct_replay_engine_t uct_replay_cuda_engine;
 extern const uct_replay_driver_t uct_replay_cuda_driver;
-extern const uct_replay_interop_calls_t uct_replay_cuda_interop_calls;
+extern const uct_replay_interop_ops_t uct_replay_cuda_interop_ops;
 
 /* cuda_context.c */
 
@@ -53,5 +53,19 @@ ucs_status_t uct_replay_cuda_unpin(const uct_replay_pinning_t *pinning);
 
 ucs_status_t uct_replay_cuda_map(uct_replay_device_t *device, uint64_t address,
                                  uct_replay_mapping_t *mapping);
+
+/* cuda_vmm.c: all but the last are called within a context */
+
+ucs_status_t uct_replay_cuda_vmm_create(int ordinal, size_t length,
+                                        uct_replay_block_t *block);
+
+ucs_status_t uct_replay_cuda_vmm_import(int ordinal,
+                                        const uct_replay_handle_t *handle,
+                                        uct_replay_block_t *block);
+
+ucs_status_t uct_replay_cuda_vmm_export(uint64_t address, size_t length,
+                                        uct_replay_handle_t *handle);
+
+void uct_replay_cuda_vmm_destroy(const uct_replay_block_t *block);
 
 #endif

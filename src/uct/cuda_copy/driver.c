@@ -105,3 +105,28 @@ uct_replay_cu_status(ucs_log_level_t level, const char *function, int result)
     return (result == UCT_CUDA_ERROR_OUT_OF_MEMORY) ? UCS_ERR_NO_MEMORY :
                                                       UCS_ERR_IO_ERROR;
 }
+
+ucs_status_t uct_replay_cu_require(int ordinal, int attribute, const char *what)
+{
+    int is_able               = 0;
+    const ucs_status_t status = UCT_REPLAY_CU(cuDeviceGetAttribute, &is_able,
+                                              attribute, ordinal);
+
+    if ((status == UCS_OK) && !is_able) {
+        uct_replay_error("cuda:%d cannot %s", ordinal, what);
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    return status;
+}
+
+ucs_status_t uct_replay_cu_judged(int result, int fd, const char *complaint)
+{
+    if (result == UCT_CUDA_SUCCESS) {
+        return UCS_OK;
+    }
+
+    uct_replay_error("cannot import descriptor %d: %s (%s)", fd, complaint,
+                     uct_replay_cu_error_name(result));
+    return UCS_ERR_INVALID_PARAM;
+}

@@ -240,6 +240,18 @@ const char *uct_replay_cu_error_name(int result);
 ucs_status_t
 uct_replay_cu_status(ucs_log_level_t level, const char *function, int result);
 
+/**
+ * As uct_replay_cu_status, for a call that judges the program's descriptor.
+ */
+ucs_status_t uct_replay_cu_judged(int result, int fd, const char *complaint);
+
+/**
+ * @return UCS_ERR_UNSUPPORTED, and log what the device cannot do, if it lacks
+ * the attribute.
+ */
+ucs_status_t
+uct_replay_cu_require(int ordinal, int attribute, const char *what);
+
 END_C_DECLS
 
 #endif

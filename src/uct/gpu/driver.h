@@ -30,27 +30,7 @@ typedef struct {
     char bytes[];
 } uct_replay_gpu_image_t;
 
-/* For uct_replay_interop_ops_t, with the device's context current if it is
- * alive */
-typedef struct {
-    ucs_status_t (*create)(int ordinal, size_t length,
-                           uct_replay_block_t *block);
-    ucs_status_t (*import)(int ordinal, const uct_replay_handle_t *handle,
-                           uct_replay_block_t *block);
-    void (*destroy)(const uct_replay_block_t *block, int has_context);
-    ucs_status_t (*export)(uint64_t address, size_t length,
-                           uct_replay_handle_t *handle);
-    ucs_status_t (*semaphore_import)(int ordinal, int fd, void **semaphore_p);
-    void (*semaphore_destroy)(void *semaphore);
-    ucs_status_t (*check_words)(int ordinal);
-    ucs_status_t (*signal)(const uct_replay_counter_t *counter, uint64_t value,
-                           void *stream);
-    ucs_status_t (*await)(const uct_replay_counter_t *counter, uint64_t value,
-                          void *stream);
-} uct_replay_interop_calls_t;
-
 struct uct_replay_driver {
-    const uct_replay_interop_calls_t *interop; /* may be NULL */
     const uct_replay_gpu_image_t *image;
     const char *no_image;     /* the reason and the remedy */
     const char *image_remedy; /* for one that does not load */

@@ -45,7 +45,6 @@ typedef struct {
 } uct_replay_gpu_signal_t;
 
 extern const uct_replay_order_ops_t uct_replay_gpu_order_ops;
-extern const uct_replay_interop_ops_t uct_replay_gpu_interop_ops;
 
 /* Of a uct_replay_engine_t */
 #define UCT_REPLAY_GPU_ENGINE_MEMBERS \
