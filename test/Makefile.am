@@ -203,6 +203,9 @@ joined_suites = test/ring_suites.cc test/other_suites.cc
 
 nodist_test_ucx_replay_test_SOURCES = $(joined_suites)
 
+# The bytes are made and checked in the fixtures, so the suites need no optimizing.
+%_suites.$(OBJEXT): override CXXFLAGS += -O0
+
 test/ring_suites.cc: $(filter test/gtest/test_ring%,$(suites))
 test/other_suites.cc: $(filter-out test/gtest/test_ring%,$(suites))
 $(joined_suites): test/join_suites

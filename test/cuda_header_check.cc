@@ -42,6 +42,7 @@ constexpr bool is_same_call(int (*)(Ours...), CUresult (*)(Theirs...))
 
 UCT_REPLAY_CU_CONSTANTS(CHECK_CONSTANT)
 UCT_REPLAY_CU_FUNCTIONS(CHECK_FUNCTION)
+UCT_REPLAY_CU_LATER_FUNCTIONS(CHECK_FUNCTION)
 
 #define CHECK_MEMBER(_ours, _our_member, _theirs, _their_member) \
     static_assert((sizeof(_ours) == sizeof(_theirs)) && \

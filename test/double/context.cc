@@ -114,6 +114,7 @@ static void destroy_context(context *ctx)
     erase_owned(driver().modules, ctx, [](context *owner) { return owner; });
     ctx->id        = 0;
     ctx->kept_byte = 0;
+    ctx->flags     = context().flags;
 }
 
 int gpu_double_fail(const char *function, unsigned nth, int is_sticky)
@@ -320,6 +321,28 @@ int cuCtxGetDevice(int *ordinal)
     }
 
     *ordinal = current_context()->ordinal;
+    return 0;
+}
+
+int cuCtxGetFlags(unsigned *flags)
+{
+    DOUBLE_CALL
+    if (current_context() == nullptr) {
+        return UCT_CUDA_ERROR_INVALID_CONTEXT;
+    }
+
+    *flags = current_context()->flags;
+    return 0;
+}
+
+int cuCtxSetFlags(unsigned flags)
+{
+    DOUBLE_CALL
+    if (current_context() == nullptr) {
+        return UCT_CUDA_ERROR_INVALID_CONTEXT;
+    }
+
+    current_context()->flags = flags;
     return 0;
 }
 

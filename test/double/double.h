@@ -34,6 +34,7 @@
 
 extern "C" {
 UCT_REPLAY_CU_FUNCTIONS(DOUBLE_DECLARE)
+UCT_REPLAY_CU_LATER_FUNCTIONS(DOUBLE_DECLARE)
 CUDA_TEST_FUNCTIONS(DOUBLE_DECLARE)
 GPU_DOUBLE_CONTROLS(DOUBLE_DECLARE_CONTROL)
 }
@@ -68,6 +69,7 @@ struct context {
     uint64_t id        = 0; /* zero once destroyed */
     unsigned num_holds = 0;
     uint64_t kept_byte = 0; /* an allocation that is no leak */
+    unsigned flags     = 1; /* any that a program might have set */
 };
 
 enum class memory_kind {

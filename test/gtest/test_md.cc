@@ -6,6 +6,7 @@
 /* The memory domain, and what the interface tells UCP */
 
 #include "fixture.h"
+#include "uct/cuda_copy/driver.h"
 
 class md : public engine_test {
 protected:
@@ -44,6 +45,19 @@ protected:
         return status;
     }
 };
+
+TEST_P(md, detecting_cuda_memory_makes_the_programs_blocking_copies_block)
+{
+    SKIP_UNLESS(is_gpu() && !strcmp(gpu().name, "cuda"),
+                "only CUDA has the switch");
+    const place device = unregistered(kind::DEVICE, KIB);
+    unsigned before, after;
+
+    ASSERT_EQ(0, uct_replay_cu.cuCtxGetFlags(&before));
+    EXPECT_EQ(UCS_MEMORY_TYPE_CUDA, detect(device.pointer()));
+    ASSERT_EQ(0, uct_replay_cu.cuCtxGetFlags(&after));
+    EXPECT_EQ(before | UCT_CU_CTX_SYNC_MEMOPS, after);
+}
 
 TEST_P(md, allocates_detects_and_copies_each_type)
 {

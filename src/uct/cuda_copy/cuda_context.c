@@ -149,6 +149,29 @@ ucs_status_t uct_replay_cuda_context_device(const uct_replay_context_t *context,
                                  UCT_REPLAY_CU(cuCtxGetDevice, ordinal_p));
 }
 
+static ucs_status_t uct_replay_cuda_add_flag(unsigned flag)
+{
+    unsigned flags;
+
+    return UCT_REPLAY_STEPS(UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuCtxGetFlags,
+                                              &flags),
+                            UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuCtxSetFlags,
+                                              flags | flag));
+}
+
+void uct_replay_cuda_context_sync_copies(const uct_replay_context_t *context)
+{
+    /* UCP may ask about every buffer, and mostly of one context */
+    static _Atomic uint64_t last_id;
+
+    if ((uct_replay_cu.cuCtxSetFlags != NULL) && (context->id != last_id) &&
+        (UCT_REPLAY_GPU_WITHIN(context, uct_replay_cuda_add_flag(
+                                                UCT_CU_CTX_SYNC_MEMOPS)) ==
+         UCS_OK)) {
+        last_id = context->id;
+    }
+}
+
 ucs_status_t uct_replay_cuda_visit(const uct_replay_context_t *context,
                                    uct_replay_gpu_visit_t *visit)
 {

@@ -36,6 +36,8 @@ uct_replay_cuda_context_get(int ordinal, uct_replay_context_t *context);
 ucs_status_t uct_replay_cuda_context_device(const uct_replay_context_t *context,
                                             int *ordinal_p);
 
+void uct_replay_cuda_context_sync_copies(const uct_replay_context_t *context);
+
 ucs_status_t uct_replay_cuda_visit(const uct_replay_context_t *context,
                                    uct_replay_gpu_visit_t *visit);
 

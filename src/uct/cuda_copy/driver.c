@@ -18,6 +18,9 @@
 #define UCT_REPLAY_CU_SYMBOL(_name, ...) \
     {#_name, (void **)&uct_replay_cu._name},
 
+#define UCT_REPLAY_CU_LOOK_UP(_name, ...) \
+    uct_replay_cu._name = dlsym(library, #_name);
+
 #define uct_replay_cu_set_problem(...) \
     snprintf(uct_replay_cu_problem, sizeof(uct_replay_cu_problem), __VA_ARGS__)
 
@@ -55,6 +58,8 @@ static void uct_replay_cu_load_once(void)
             return;
         }
     }
+
+    UCT_REPLAY_CU_LATER_FUNCTIONS(UCT_REPLAY_CU_LOOK_UP)
 
     result = uct_replay_cu.cuInit(0);
     if (result == UCT_CUDA_SUCCESS) {

@@ -89,6 +89,7 @@ typedef struct {
     _each(CUDA_ERROR_NOT_READY, 600) \
     _each(CUDA_ERROR_CONTEXT_IS_DESTROYED, 709) \
     _each(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, 712) \
+    _each(CU_CTX_SYNC_MEMOPS, 0x80) \
     _each(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \
     _each(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, 33) \
     _each(CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, 34) \
@@ -141,6 +142,7 @@ typedef struct {
     _each(cuDevicePrimaryCtxRelease_v2, int) \
     _each(cuCtxGetCurrent, void**) \
     _each(cuCtxGetDevice, int*) \
+    _each(cuCtxGetFlags, unsigned*) \
     _each(cuCtxGetId, void*, unsigned long long*) \
     _each(cuCtxGetStreamPriorityRange, int*, int*) \
     _each(cuCtxPushCurrent_v2, void*) \
@@ -203,6 +205,10 @@ typedef struct {
     _each(cuModuleGetFunction, void**, void*, const char*) \
     _each(cuLaunchKernel, void*, unsigned, unsigned, unsigned, unsigned, \
           unsigned, unsigned, unsigned, void*, void**, void**)
+
+/* NULL in a driver before 530 */
+#define UCT_REPLAY_CU_LATER_FUNCTIONS(_each) \
+    _each(cuCtxSetFlags, unsigned)
 /* clang-format on */
 
 #define UCT_REPLAY_CU_CONSTANT(_name, _value) UCT_##_name = (_value),
@@ -214,6 +220,7 @@ enum {
 
 typedef struct {
     UCT_REPLAY_CU_FUNCTIONS(UCT_REPLAY_CU_POINTER)
+    UCT_REPLAY_CU_LATER_FUNCTIONS(UCT_REPLAY_CU_POINTER)
 } uct_replay_cu_t;
 
 /* Usable once uct_replay_cu_load has succeeded */

@@ -140,6 +140,10 @@ typedef struct {
     ucs_status_t (*context_device)(const uct_replay_context_t *context,
                                    int *ordinal_p);
 
+    /* Have the program's blocking copies return only once they have landed.
+     * NULL if the vendor has no such switch. */
+    void (*context_sync_copies)(const uct_replay_context_t *context);
+
     /* A context that the program already has, or UCS_ERR_NO_ELEM */
     ucs_status_t (*context_find)(uct_replay_context_t *context);
     /* False after a device reset or the driver's exit handler. Every handle

@@ -293,6 +293,22 @@ uct_replay_md_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params)
     return status;
 }
 
+/* UCP asks about a program's buffers. MPI programs fill those by cudaMemcpy and
+ * count on what cuda_copy does at this point: that such a copy then blocks. */
+static ucs_status_t uct_replay_md_identify(const void *address, size_t length,
+                                           uct_replay_mem_t *mem)
+{
+    const ucs_status_t status = uct_replay_engine_mem_query((uintptr_t)address,
+                                                            length, mem);
+
+    if ((status == UCS_OK) && (mem->type != UCS_MEMORY_TYPE_HOST) &&
+        (mem->context.engine->gpu->context_sync_copies != NULL)) {
+        mem->context.engine->gpu->context_sync_copies(&mem->context);
+    }
+
+    return status;
+}
+
 static ucs_status_t uct_replay_md_mem_query(uct_md_h md, const void *address,
                                             size_t length,
                                             uct_replay_mem_attr_t *attr)
@@ -301,7 +317,7 @@ static ucs_status_t uct_replay_md_mem_query(uct_md_h md, const void *address,
     uct_replay_mem_t mem;
     ucs_status_t status;
 
-    status = uct_replay_engine_mem_query((uintptr_t)address, length, &mem);
+    status = uct_replay_md_identify(address, length, &mem);
     if (status != UCS_OK) {
         return status;
     }
@@ -323,7 +339,7 @@ static ucs_status_t uct_replay_md_detect(uct_md_h md, const void *address,
     uct_replay_mem_t mem;
     ucs_status_t status;
 
-    status = uct_replay_engine_mem_query((uintptr_t)address, length, &mem);
+    status = uct_replay_md_identify(address, length, &mem);
     if (status == UCS_OK) {
         *type_p = mem.type;
     }
