@@ -46,8 +46,9 @@ TEST_P(messages, sending_to_a_closed_interface_fails)
     }
 
     peer.reset();
-    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, send_number(ep, 0));
-    e->wait([&] { return !e->failures.empty(); });
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET,
+              e->retry([&] { return send_number(ep, 0); }));
+    EXPECT_EQ(1u, e->failures.size());
     uct_ep_destroy(ep);
 }
 

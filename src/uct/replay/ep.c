@@ -56,6 +56,7 @@ static UCS_CLASS_INIT_FUNC(uct_replay_ep_t, const uct_ep_params_t *params)
     }
 
     self->has_lost_mailbox  = 0;
+    self->has_reported_loss = 0;
     self->origin            = (uct_replay_origin_t){0};
     self->has_pending_fence = 0;
     self->is_closing        = 0;
@@ -150,21 +151,25 @@ ucs_status_t uct_replay_ep_fence(uct_ep_h tl_ep, unsigned flags)
     return UCS_OK;
 }
 
+void uct_replay_ep_lose_mailbox(uct_replay_ep_t *ep)
+{
+    if (!ep->has_lost_mailbox) {
+        ep->has_lost_mailbox = 1;
+        uct_replay_origin_announce(&uct_replay_ep_iface(ep)->mover, &ep->origin,
+                                   UCS_ERR_CONNECTION_RESET);
+        uct_replay_ep_wake(ep);
+    }
+}
+
 ucs_status_t uct_replay_ep_check_peer(uct_replay_ep_t *ep)
 {
-    ucs_status_t status = UCS_OK;
+    ucs_status_t status;
 
-    if (ep->client != NULL) {
-        status = uct_replay_client_check(ep->client);
-    } else if (ep->mailbox->is_closed) {
-        status = UCS_ERR_CONNECTION_RESET;
-        if (!ep->has_lost_mailbox) {
-            ep->has_lost_mailbox = 1;
-            uct_replay_origin_announce(&uct_replay_ep_iface(ep)->mover,
-                                       &ep->origin, status);
-        }
+    if (ep->client == NULL) {
+        return uct_replay_ep_check_mailbox(ep);
     }
 
+    status = uct_replay_client_check(ep->client);
     if (ucs_unlikely(status != UCS_OK)) {
         uct_replay_ep_wake(ep);
     }

@@ -15,7 +15,9 @@ struct uct_replay_ep {
     uct_replay_mailbox_t *mailbox;
     uct_replay_client_t *client;
     uct_replay_iface_addr_t peer_address;
+    /* The mailbox was found closed, and then the error handler was told */
     int has_lost_mailbox;
+    int has_reported_loss;
     ucs_list_link_t link;
     ucs_list_link_t waiting_link;
     ucs_list_link_t pending;
@@ -69,12 +71,38 @@ static inline int uct_replay_ep_must_queue(const uct_replay_ep_t *ep)
 }
 
 /**
- * @return UCS_OK, or the error with which every new operation fails.
+ * Have the error handler told, once, that the peer in this process has closed.
  */
-static inline ucs_status_t uct_replay_ep_status(const uct_replay_ep_t *ep)
+void uct_replay_ep_lose_mailbox(uct_replay_ep_t *ep);
+
+/**
+ * Look whether the peer in this process has closed.
+ *
+ * @return An error only once the error handler has heard of it. Until then, the
+ *         peer is like one that reads nothing.
+ */
+static inline ucs_status_t uct_replay_ep_check_mailbox(uct_replay_ep_t *ep)
+{
+    if (ucs_likely(!ep->mailbox->is_closed)) {
+        return UCS_OK;
+    }
+
+    uct_replay_ep_lose_mailbox(ep);
+    return ep->has_reported_loss ? UCS_ERR_CONNECTION_RESET : UCS_OK;
+}
+
+/**
+ * @return UCS_OK, or the error with which every new operation within the
+ *         process fails.
+ */
+static inline ucs_status_t uct_replay_ep_status(uct_replay_ep_t *ep)
 {
     if (ucs_unlikely(ep->is_closing)) {
         return UCS_ERR_CANCELED;
+    }
+
+    if (ucs_unlikely(uct_replay_ep_check_mailbox(ep) != UCS_OK)) {
+        return UCS_ERR_CONNECTION_RESET;
     }
 
     return uct_replay_origin_fence_status(
@@ -120,7 +148,7 @@ uct_replay_ep_check(uct_ep_h ep, unsigned flags, uct_completion_t *comp);
  * Whether no operation on the endpoint would get UCS_ERR_NO_RESOURCE, pending
  * requests aside.
  */
-int uct_replay_ep_has_resources(const uct_replay_ep_t *ep);
+int uct_replay_ep_has_resources(uct_replay_ep_t *ep);
 
 ucs_status_t
 uct_replay_ep_pending_add(uct_ep_h ep, uct_pending_req_t *req, unsigned flags);

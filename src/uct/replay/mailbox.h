@@ -51,7 +51,7 @@ typedef struct {
 ucs_status_t uct_replay_mailbox_create(uct_replay_mailbox_t **mailbox_p);
 
 /**
- * Refuse further messages, and drop the owner's reference.
+ * Show senders that nobody reads any more, and drop the owner's reference.
  */
 void uct_replay_mailbox_close(uct_replay_mailbox_t *mailbox);
 
@@ -62,15 +62,11 @@ uct_replay_mailbox_t *uct_replay_mailbox_get(uint64_t id);
 
 void uct_replay_mailbox_put(uct_replay_mailbox_t *mailbox);
 
-/**
- * Whether a sender would get an answer other than "try again".
- */
 static inline int uct_replay_mailbox_has_room(uct_replay_mailbox_t *mailbox)
 {
     const uint64_t tail = mailbox->tail;
 
-    return ((int64_t)(tail - mailbox->head) < UCT_REPLAY_MAILBOX_SLOTS) ||
-           mailbox->is_closed;
+    return (int64_t)(tail - mailbox->head) < UCT_REPLAY_MAILBOX_SLOTS;
 }
 
 /**

@@ -41,7 +41,7 @@ static uct_pending_req_t *uct_replay_pending_pull(uct_replay_ep_t *ep)
     return ucs_container_of(link, uct_pending_req_t, priv);
 }
 
-int uct_replay_ep_has_resources(const uct_replay_ep_t *ep)
+int uct_replay_ep_has_resources(uct_replay_ep_t *ep)
 {
     const uct_replay_mover_t *mover = &uct_replay_ep_iface(ep)->mover;
 
@@ -49,9 +49,10 @@ int uct_replay_ep_has_resources(const uct_replay_ep_t *ep)
         return uct_replay_client_has_resources(ep->client);
     }
 
-    return uct_replay_mover_has_room(mover, UCT_REPLAY_MAX_OP_PIECES) &&
+    return ((uct_replay_ep_check_mailbox(ep) != UCS_OK) ||
+            uct_replay_mailbox_has_room(ep->mailbox)) &&
+           uct_replay_mover_has_room(mover, UCT_REPLAY_MAX_OP_PIECES) &&
            (mover->num_flushes < UCT_REPLAY_MAX_FLUSHES) &&
-           uct_replay_mailbox_has_room(ep->mailbox) &&
            !uct_replay_ep_is_fenced(ep);
 }
 

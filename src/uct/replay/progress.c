@@ -28,6 +28,7 @@ static void uct_replay_iface_announce_failures(uct_replay_iface_t *iface)
             status = ep->origin.new_failure;
             if (status != UCS_OK) {
                 ep->origin.new_failure        = UCS_OK;
+                ep->has_reported_loss         = ep->has_lost_mailbox;
                 iface->mover.has_new_failures = 1;
                 uct_iface_handle_ep_err(&iface->super.super, &ep->super.super,
                                         status);

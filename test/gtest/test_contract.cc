@@ -1,0 +1,132 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Fine points of what UCT asks of every transport */
+
+#include "fixture.h"
+#include "sleeper.h"
+
+/* "e" is connected to another interface of this process */
+class closed_peer : public engine_test {
+protected:
+    void SetUp() override
+    {
+        engine_test::SetUp();
+        m_peer = std::make_unique<entity>();
+        e->reconnect(m_peer->address());
+    }
+
+    void close_peer()
+    {
+        m_peer.reset();
+    }
+
+    void fill_mailbox() const
+    {
+        while (send_number(e->ep, 0) == UCS_OK) {
+        }
+    }
+
+    void expect_one_report() const
+    {
+        e->wait([&] { return !e->failures.empty(); });
+        EXPECT_EQ(UCS_ERR_CONNECTION_RESET, send_number(e->ep, 0));
+        e->progress();
+        EXPECT_EQ(std::vector<ucs_status_t>{UCS_ERR_CONNECTION_RESET},
+                  e->failures);
+    }
+
+    /* Sends one message, and ends with whatever status that gets */
+    struct request : uct_pending_req_t {
+        explicit request(uct_ep_h to) : uct_pending_req_t{run, {}}, ep(to)
+        {
+        }
+
+        static ucs_status_t run(uct_pending_req_t *req)
+        {
+            auto *self = static_cast<request *>(req);
+
+            self->status = send_number(self->ep, 0);
+            return (self->status == UCS_ERR_NO_RESOURCE) ? self->status :
+                                                           UCS_OK;
+        }
+
+        uct_ep_h ep;
+        ucs_status_t status = UCS_ERR_NO_RESOURCE;
+    };
+
+private:
+    std::unique_ptr<entity> m_peer;
+};
+
+TEST_P(closed_peer, copy_brings_the_report_and_later_ones_fail)
+{
+    const place remote = target(KIB), local = pinned(KIB);
+    completion comp;
+
+    close_peer();
+    UCS_CHECK(e->put(remote, local, KIB, &comp));
+    EXPECT_OK(e->wait(comp));
+    expect_one_report();
+
+    local.memory->refill();
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, e->put(remote, local, KIB));
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, e->get(local, remote, KIB));
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, e->put_short(remote, local, KIB));
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, e->get_short(local, remote, KIB));
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, e->put_sgl({remote}, {local}, {KIB}));
+    finish();
+}
+
+TEST_P(closed_peer, short_copy_wakes_a_sleeper_for_the_report)
+{
+    const sleeper sleep(*e);
+
+    close_peer();
+    EXPECT_OK(sleep.arm());
+    EXPECT_OK(e->put_short(target(KIB), pinned(KIB), KIB));
+    EXPECT_TRUE(sleep.is_woken(0));
+    expect_one_report();
+}
+
+TEST_P(closed_peer, no_message_fails_before_the_report)
+{
+    close_peer();
+    EXPECT_OK(uct_ep_check(e->ep, 0, nullptr));
+    EXPECT_OK(send_number(e->ep, 0));
+    fill_mailbox();
+    EXPECT_EQ(UCS_ERR_NO_RESOURCE, send_number(e->ep, 0));
+    expect_one_report();
+}
+
+TEST_P(closed_peer, refused_message_can_wait_for_the_report)
+{
+    request req(e->ep);
+
+    fill_mailbox();
+    close_peer();
+    ASSERT_EQ(UCS_OK, uct_ep_pending_add(e->ep, &req, 0));
+    e->wait([&] { return req.status != UCS_ERR_NO_RESOURCE; });
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, req.status);
+    expect_one_report();
+}
+
+TEST_P(closed_peer, sleeper_with_a_pending_request_hears_the_report_first)
+{
+    const sleeper sleep(*e);
+    request req(e->ep);
+
+    fill_mailbox();
+    ASSERT_EQ(UCS_OK, uct_ep_pending_add(e->ep, &req, 0));
+    EXPECT_OK(sleep.arm());
+    close_peer();
+    EXPECT_TRUE(sleep.is_woken(0));
+
+    sleep.sleep_until([&] { return req.status != UCS_ERR_NO_RESOURCE; });
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, req.status);
+    EXPECT_EQ(1u, e->failures.size());
+}
+
+ENGINE_SUITE(closed_peer, main_engines);
