@@ -130,3 +130,53 @@ TEST_P(closed_peer, sleeper_with_a_pending_request_hears_the_report_first)
 }
 
 ENGINE_SUITE(closed_peer, main_engines);
+
+class contract : public engine_test {
+protected:
+    ucs_status_t
+    try_alignment(uint64_t fields, size_t alignment, size_t offset) const
+    {
+        uct_iface_params_t params = {};
+        uct_iface_config_t *config;
+        uct_iface_h iface;
+
+        params.field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE |
+                            UCT_IFACE_PARAM_FIELD_DEVICE | fields;
+        params.open_mode       = UCT_IFACE_OPEN_MODE_DEVICE;
+        params.mode.device     = {"replay_co", "replay"};
+        params.am_alignment    = alignment;
+        params.am_align_offset = offset;
+        UCS_CHECK(uct_md_iface_config_read(e->md, "replay_co", nullptr, nullptr,
+                                           &config));
+
+        const ucs_status_t status = uct_iface_open(e->md, e->worker, &params,
+                                                   config, &iface);
+        uct_config_release(config);
+        if (status == UCS_OK) {
+            uct_iface_close(iface);
+        }
+
+        return status;
+    }
+};
+
+TEST_P(contract, impossible_message_alignment_is_refused)
+{
+    constexpr uint64_t ALIGNMENT = UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT;
+    constexpr uint64_t OFFSET    = UCT_IFACE_PARAM_FIELD_AM_ALIGN_OFFSET;
+
+    for (const size_t alignment : {0, 24}) {
+        EXPECT_EQ(UCS_ERR_INVALID_PARAM,
+                  try_alignment(ALIGNMENT, alignment, 0));
+        expect_log("is not a power of two");
+    }
+
+    EXPECT_EQ(UCS_ERR_INVALID_PARAM, try_alignment(OFFSET, 64, 16));
+    expect_log("needs an alignment");
+
+    EXPECT_OK(try_alignment(ALIGNMENT, 4096, 0));
+    /* UCP's offset is the size of its header, however small the alignment */
+    EXPECT_OK(try_alignment(ALIGNMENT | OFFSET, 2, 8));
+}
+
+ENGINE_SUITE(contract, main_engines);

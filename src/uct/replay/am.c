@@ -10,6 +10,8 @@
 
 #include "ep.h"
 
+#include <ucs/sys/math.h>
+
 #include <string.h>
 
 /* A message being written */
@@ -154,6 +156,23 @@ ssize_t uct_replay_ep_am_bcopy(uct_ep_h tl_ep, uint8_t id,
     length = pack(draft.data, arg);
     uct_replay_am_post(ep, &draft, id, length);
     return length;
+}
+
+/* UCT aligns only messages that a handler may keep, and we give it none */
+ucs_status_t uct_replay_am_check_alignment(const uct_iface_params_t *params)
+{
+    if (params->field_mask & UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT) {
+        if (!ucs_is_pow2(params->am_alignment)) {
+            uct_replay_error("the message alignment %zu is not a power of two",
+                             params->am_alignment);
+            return UCS_ERR_INVALID_PARAM;
+        }
+    } else if (params->field_mask & UCT_IFACE_PARAM_FIELD_AM_ALIGN_OFFSET) {
+        uct_replay_error("a message alignment offset needs an alignment");
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    return UCS_OK;
 }
 
 unsigned uct_replay_iface_receive(uct_replay_iface_t *iface, unsigned budget)

@@ -175,6 +175,8 @@ ssize_t uct_replay_ep_am_bcopy(uct_ep_h ep, uint8_t id,
                                uct_pack_callback_t pack, void *arg,
                                unsigned flags);
 
+ucs_status_t uct_replay_am_check_alignment(const uct_iface_params_t *params);
+
 /**
  * Deliver up to @a budget active messages, and return their number.
  */

@@ -192,6 +192,11 @@ static UCS_CLASS_INIT_FUNC(uct_replay_iface_t, uct_md_h md, uct_worker_h worker,
         return UCS_ERR_NO_DEVICE;
     }
 
+    status = uct_replay_am_check_alignment(params);
+    if (status != UCS_OK) {
+        return status;
+    }
+
     UCS_CLASS_CALL_SUPER_INIT(uct_base_iface_t, &uct_replay_iface_ops,
                               &uct_replay_iface_internal_ops, md, worker,
                               params, config);
