@@ -179,4 +179,14 @@ TEST_P(contract, impossible_message_alignment_is_refused)
     EXPECT_OK(try_alignment(ALIGNMENT | OFFSET, 2, 8));
 }
 
+TEST_P(contract, refusal_of_a_long_message_gives_its_length)
+{
+    const bytes payload(8249);
+
+    EXPECT_EQ(UCS_ERR_INVALID_PARAM,
+              uct_ep_am_short(e->ep, entity::AM_ID, 0, payload.data(),
+                              payload.size()));
+    expect_log("after 8 bytes comes one of length 8249");
+}
+
 ENGINE_SUITE(contract, main_engines);

@@ -107,8 +107,10 @@ ucs_status_t uct_replay_ep_am_short_iov(uct_ep_h tl_ep, uint8_t id,
         if ((iov[i].count != 1) ||
             (iov[i].length > (UCT_REPLAY_MESSAGE_MAX - length))) {
             uct_replay_error("an active message takes up to %d bytes, in parts "
-                             "whose count is 1",
-                             UCT_REPLAY_MESSAGE_MAX);
+                             "whose count is 1; after %zu bytes comes one of "
+                             "length %zu and count %u",
+                             UCT_REPLAY_MESSAGE_MAX, length, iov[i].length,
+                             iov[i].count);
             return UCS_ERR_INVALID_PARAM;
         }
         length += iov[i].length;
