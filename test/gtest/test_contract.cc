@@ -5,7 +5,7 @@
 
 /* Fine points of what UCT asks of every transport */
 
-#include "fixture.h"
+#include "partner.h"
 #include "sleeper.h"
 
 /* "e" is connected to another interface of this process */
@@ -130,6 +130,59 @@ TEST_P(closed_peer, sleeper_with_a_pending_request_hears_the_report_first)
 }
 
 ENGINE_SUITE(closed_peer, main_engines);
+
+class keepalive : public pair_test {
+protected:
+    /* The child closes, and ends, while the parent makes no progress */
+    void split_around_close(const part &before, const part &after)
+    {
+        split(
+                [&] {
+                    meet();
+                    before();
+                    other->tell(0);
+                    EXPECT_TRUE(other->join([] {}));
+                    after();
+                },
+                [this] {
+                    meet();
+                    hear();
+                });
+    }
+
+    /* Arming always looks at the sockets */
+    void catch_up() const
+    {
+        uct_iface_event_arm(e->iface, UCT_EVENT_RECV);
+        while (e->progress() > 0) {
+        }
+    }
+};
+
+TEST_P(keepalive, one_check_finds_a_close_that_progress_has_not_seen)
+{
+    split_around_close([] {},
+                       [this] {
+                           EXPECT_OK(uct_ep_check(e->ep, 0, nullptr));
+                           catch_up();
+                           EXPECT_EQ(1u, e->failures.size());
+                       });
+}
+
+TEST_P(keepalive, check_that_was_answered_makes_no_error_of_a_later_close)
+{
+    split_around_close(
+            [this] {
+                EXPECT_OK(uct_ep_check(e->ep, 0, nullptr));
+                catch_up();
+            },
+            [this] {
+                catch_up();
+                EXPECT_TRUE(e->failures.empty());
+            });
+}
+
+ENGINE_SUITE(keepalive, main_engines);
 
 class contract : public engine_test {
 protected:

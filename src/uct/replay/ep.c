@@ -185,6 +185,9 @@ uct_replay_ep_check(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
 
     uct_replay_guard_enter(uct_replay_ep_guard(ep));
     uct_replay_ep_check_peer(ep);
+    if (ep->client != NULL) {
+        uct_replay_client_doubt(ep->client);
+    }
     uct_replay_guard_leave(uct_replay_ep_guard(ep));
     return UCS_OK;
 }

@@ -152,7 +152,8 @@ static void uct_replay_client_close(uct_replay_client_t *client)
 
     /* A peer that closes while nothing is under way has done no wrong */
     client->must_report |= (link->socket.end != UCS_OK) ||
-                           uct_replay_client_has_lost(client);
+                           uct_replay_client_has_lost(client) ||
+                           (link->hub->num_checks < client->doubt_end);
     uct_replay_link_close(link);
 }
 

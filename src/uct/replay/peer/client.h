@@ -80,6 +80,7 @@ typedef struct uct_replay_client {
     uint64_t patience; /* of a blocking operation, in ticks */
     int must_report;   /* the link's failure is one for the error handler */
     int has_reported;
+    uint64_t doubt_end; /* in the hub's checks */
     int has_failed_ticket;
     uct_replay_request_t request;
 
@@ -156,6 +157,17 @@ static inline ucs_status_t uct_replay_client_check(uct_replay_client_t *client)
     }
 
     return client->link.status;
+}
+
+/**
+ * The peer may have closed unnoticed. If the next check of the sockets finds
+ * so, the error handler is due that too.
+ */
+static inline void uct_replay_client_doubt(uct_replay_client_t *client)
+{
+    const uint64_t next_check = client->link.hub->num_checks + 1;
+
+    client->doubt_end = next_check + 1;
 }
 
 uct_replay_ticket_t *uct_replay_client_add_ticket(uct_replay_client_t *client,

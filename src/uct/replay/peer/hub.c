@@ -164,6 +164,7 @@ void uct_replay_hub_check(uct_replay_hub_t *hub)
     uct_replay_link_t *link;
     int i;
 
+    ++hub->num_checks;
     for (i = 0; i < count; ++i) {
         if (events[i].data.ptr == &hub->listener) {
             uct_replay_hub_accept(hub);

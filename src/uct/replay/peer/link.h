@@ -36,6 +36,7 @@ typedef struct {
     unsigned num_servers;
     unsigned num_hot_servers;
     uint64_t swept_generation;
+    uint64_t num_checks; /* of the sockets */
     /* In ticks */
     uint64_t checked_at;
     uint64_t moved_at;
