@@ -93,6 +93,7 @@ src_libcore_la_SOURCES = \
     src/uct/replay/alloc.c \
     src/uct/replay/alloc.h \
     src/uct/replay/am.c \
+    src/uct/replay/bounds.h \
     src/uct/replay/caps.c \
     src/uct/replay/component.c \
     src/uct/replay/ep.c \
@@ -100,6 +101,8 @@ src_libcore_la_SOURCES = \
     src/uct/replay/extension.h \
     src/uct/replay/gate.c \
     src/uct/replay/gate.h \
+    src/uct/replay/identity.c \
+    src/uct/replay/identity.h \
     src/uct/replay/iface.c \
     src/uct/replay/iface.h \
     src/uct/replay/mailbox.c \
@@ -217,6 +220,7 @@ src_libucx_replay_la_SOURCES  = \
     src/ring/channel.c \
     src/ring/check.c \
     src/ring/client.c \
+    src/ring/handle.c \
     src/ring/internal.h \
     src/ring/interop.c \
     src/ring/memory.c \
@@ -229,6 +233,7 @@ src_libucx_replay_la_SOURCES  = \
     src/ring/slots.c \
     src/ring/start.c \
     src/ring/table.c \
+    src/ring/thread.c \
     src/ring/tickets.c \
     src/ring/trace.c \
     src/ring/transfer.c \

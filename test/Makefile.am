@@ -167,6 +167,7 @@ test_ucx_replay_test_SOURCES  = \
 
 suites = \
     test/gtest/test_bad_input.cc \
+    test/gtest/test_contract.cc \
     test/gtest/test_crowd.cc \
     test/gtest/test_faults.cc \
     test/gtest/test_flow.cc \
@@ -261,5 +262,6 @@ EXTRA_DIST += $(suites) \
     test/test_rocm.py \
     test/test_selection.py \
     test/test_settings.py \
+    test/test_soak.py \
     test/test_tools.py \
     test/vendor/consumer.cu

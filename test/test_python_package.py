@@ -26,7 +26,7 @@ GROUP_NAMES = {"tick": "metadata", "issued": "counters"}
 def declared_facts():
     for name, value in vars(_abi).items():
         if name.isupper() and isinstance(value, int) and name != "NO_STREAM":
-            yield f"{'UCS' if re.match('OK|INP|ERR', name) else 'UCX_REPLAY'}_{name} == {value}"
+            yield f"{'UCS' if re.match('OK|ERR', name) else 'UCX_REPLAY'}_{name} == {value}"
 
     for bit, name in enumerate(_abi.PATHS):
         yield f"UCX_REPLAY_PATH_{name.upper()} == {1 << bit}"

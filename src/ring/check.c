@@ -11,9 +11,6 @@
 
 #include <stdlib.h>
 
-/* No address space holds more, and sums of such lengths cannot overflow */
-#define RING_MAX_LENGTH (64 * UCS_TBYTE)
-
 ucs_status_t ring_check_pointer(const void *pointer, const char *name)
 {
     return (pointer != NULL) ?
@@ -42,7 +39,7 @@ ucs_status_t ring_check_timeout(double timeout, const char *name)
 
 ucs_status_t ring_check_length(size_t length, const char *name)
 {
-    return ((length > 0) && (length <= RING_MAX_LENGTH)) ?
+    return ((length > 0) && (length <= UCT_REPLAY_MAX_LENGTH)) ?
                    UCS_OK :
                    ring_error(
                            UCS_ERR_INVALID_PARAM,

@@ -282,7 +282,18 @@ ucs_status_t ring_enter(ring_t *ring, ring_access_t access, const char *call);
  */
 ucs_status_t ring_leave(ring_t *ring, ucs_status_t status);
 
+/**
+ * Give up the lock until those that wait for it have had it, and for at least
+ * so long. A thread that spins would else take it back before another wakes.
+ */
+void ring_step_aside(ring_t *ring, double seconds);
+
 uct_replay_need_t ring_progress(ring_t *ring);
+
+/**
+ * Of the channel too, although the ring has a thread.
+ */
+uct_replay_need_t ring_progress_all(ring_t *ring);
 
 /**
  * This makes progress too.
@@ -295,6 +306,8 @@ ring_wait_t ring_wait_begin(ring_t *ring, double timeout);
  * @return Zero, having done none of that, if the time is up.
  */
 int ring_pause(ring_t *ring, ring_wait_t *wait);
+
+/* thread.c */
 
 ucs_status_t ring_thread_start(ring_t *ring);
 

@@ -17,9 +17,6 @@
 #define RING_LOCAL_ACCESS \
     (UCT_MD_MEM_ACCESS_LOCAL_READ | UCT_MD_MEM_ACCESS_LOCAL_WRITE)
 
-/* The transport shares no smaller allocation */
-#define RING_MIN_ALLOC (64 * UCS_KBYTE)
-
 /* With no GPU to pin it, nothing else would notice a wrong range */
 static int ring_memory_is_writable(const ring_memory_t *memory)
 {
@@ -90,8 +87,8 @@ ring_memory_alloc(ring_t *ring, ring_memory_t *memory, int is_on_device)
     }
 
     memory->kind = RING_MEMORY_HOST_ALLOC;
-    status = uct_mem_alloc(ucs_max(memory->length, RING_MIN_ALLOC), &method, 1,
-                           &params, &memory->allocation);
+    status = uct_mem_alloc(ucs_max(memory->length, UCT_REPLAY_SHAREABLE_MIN),
+                           &method, 1, &params, &memory->allocation);
     memory->address = memory->allocation.address;
     return status;
 }

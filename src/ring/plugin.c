@@ -8,6 +8,7 @@
 #include "config.h"
 
 #include "internal.h"
+#include "ucs/tls_name.h"
 #include "uct/abi/loader.h"
 
 #include <dlfcn.h>
@@ -62,7 +63,7 @@ ucs_status_t ring_open_plugin(ring_t *ring)
     /* Opened by name, it works although UCX_TLS keeps it from UCP */
     status = RING_STEPS(uct_config_modify(config, "REPLAY_COPY_SHARE_ALLOC",
                                           "y"),
-                        uct_md_open(ring->plugin->component, "replay_copy",
+                        uct_md_open(ring->plugin->component, UCT_REPLAY_NAME,
                                     config, &ring->md));
     uct_config_release(config);
     return status;

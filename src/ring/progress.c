@@ -3,18 +3,13 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The lock, waiting, and the progress thread */
+/* Making progress and waiting, under the lock */
 
 #include "config.h"
 
 #include "remote.h"
 
-#include <errno.h>
-#include <poll.h>
 #include <sched.h>
-#include <string.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 /* A wait spins for this long, or for as long as a large batch may take if the
  * device has one. Then it sleeps for a share of its age, which bounds how late
@@ -23,13 +18,6 @@
 #define RING_SPIN_ON_DEVICE_SEC 10e-3
 #define RING_NAP_SHARE          (1.0 / 32)
 #define RING_NAP_MAX_SEC        1e-3
-
-/* The thread spins for this long after work, since more tends to follow */
-#define RING_THREAD_SPIN_SEC 100e-6
-#define RING_THREAD_NAP_SEC  100e-6
-
-/* Nothing wakes it when a producer in this same process closes */
-#define RING_THREAD_CHECK_SEC 0.1
 
 static unsigned ring_num_forks;
 
@@ -62,8 +50,7 @@ void ring_lock(ring_t *ring)
     }
 }
 
-/* Or a thread that spins would take the lock back before another wakes */
-static void ring_step_aside(ring_t *ring, double seconds)
+void ring_step_aside(ring_t *ring, double seconds)
 {
     const struct timespec nap = {0, (long)(seconds * 1e9)};
     const unsigned handovers  = ring->num_handovers;
@@ -113,7 +100,7 @@ static uct_replay_need_t ring_progress_sequence(ring_t *ring)
                                       UCT_REPLAY_NEEDS_NOTHING;
 }
 
-static uct_replay_need_t ring_progress_all(ring_t *ring)
+uct_replay_need_t ring_progress_all(ring_t *ring)
 {
     const uct_replay_need_t own    = ring_progress_sequence(ring);
     const uct_replay_need_t remote = (ring->server != NULL) ?
@@ -174,100 +161,4 @@ int ring_pause(ring_t *ring, ring_wait_t *wait)
     ring_step_aside(ring, ucs_min(nap, wait->deadline - now));
     wait->need = ring_progress(ring);
     return 1;
-}
-
-/* Until a producer, an owner or a call has work for it */
-static void ring_thread_sleep(ring_t *ring, int must_poll)
-{
-    const double seconds      = must_poll ? RING_THREAD_NAP_SEC :
-                                            RING_THREAD_CHECK_SEC;
-    const struct timespec nap = {0, (long)(seconds * 1e9)};
-    ring_channel_t *channel   = ring_channel(ring);
-    struct pollfd fds[]       = {{.fd = ring->thread.wake_fd, .events = POLLIN},
-                                 {.fd = -1, .events = POLLIN}};
-    eventfd_t wakes;
-
-    if ((channel != NULL) &&
-        (ring_channel_arm(channel, &fds[1].fd) != UCS_OK)) {
-        ring_step_aside(ring, 0);
-        return;
-    }
-
-    ring->thread.is_asleep = 1;
-    pthread_mutex_unlock(&ring->lock);
-    ppoll(fds, ucs_static_array_size(fds),
-          (must_poll || (channel != NULL)) ? &nap : NULL, NULL);
-    eventfd_read(ring->thread.wake_fd, &wakes);
-    ring_lock(ring);
-    ring->thread.is_asleep = 0;
-}
-
-static void *ring_thread_run(void *arg)
-{
-    ring_t *ring     = arg;
-    double worked_at = 0;
-    uct_replay_need_t need;
-
-    pthread_setname_np(pthread_self(), "ucx_replay");
-    ring_lock(ring);
-    while (!ring->thread.must_stop) {
-        need = ring_progress_all(ring);
-        if (need == UCT_REPLAY_NEEDS_CPU) {
-            worked_at = uct_replay_seconds();
-        }
-
-        if ((uct_replay_seconds() - worked_at) < RING_THREAD_SPIN_SEC) {
-            ring_step_aside(ring, 0);
-        } else {
-            ring_thread_sleep(ring, need != UCT_REPLAY_NEEDS_NOTHING);
-        }
-    }
-
-    pthread_mutex_unlock(&ring->lock);
-    return NULL;
-}
-
-ucs_status_t ring_thread_start(ring_t *ring)
-{
-    int error;
-
-    ring->thread.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (ring->thread.wake_fd < 0) {
-        return ring_error(UCS_ERR_IO_ERROR,
-                          "cannot make the thread's eventfd: %s",
-                          strerror(errno));
-    }
-
-    error = uct_replay_thread_create(&ring->thread.id, ring_thread_run, ring);
-    if (error == 0) {
-        return UCS_OK;
-    }
-
-    close(ring->thread.wake_fd);
-    ring->thread.wake_fd = -1;
-    return ring_error(UCS_ERR_IO_ERROR, "cannot start the progress thread: %s",
-                      strerror(error));
-}
-
-void ring_thread_wake(ring_t *ring)
-{
-    if (ring->thread.is_asleep) {
-        ring->thread.is_asleep = 0;
-        eventfd_write(ring->thread.wake_fd, 1);
-    }
-}
-
-void ring_thread_stop(ring_t *ring)
-{
-    if (ring->thread.wake_fd < 0) {
-        return;
-    }
-
-    ring->thread.must_stop = 1;
-    ring_thread_wake(ring);
-    pthread_mutex_unlock(&ring->lock);
-    pthread_join(ring->thread.id, NULL);
-    pthread_mutex_lock(&ring->lock);
-    close(ring->thread.wake_fd);
-    ring->thread.wake_fd = -1;
 }

@@ -22,12 +22,8 @@
 
 #define RING_WIRE_VERSION 1
 
-/* Room for the transport's address and key */
-#define RING_ADDRESS_MAX 48
-#define RING_KEY_MAX     32
-
 typedef struct {
-    uint8_t bytes[RING_ADDRESS_MAX];
+    uint8_t bytes[UCT_REPLAY_ADDRESS_ROOM];
 } ring_address_t;
 
 typedef enum {
@@ -49,7 +45,7 @@ typedef struct {
     uint64_t slot_size;
     uint64_t window;
     uint64_t window_address;
-    uint8_t key[RING_KEY_MAX];
+    uint8_t key[UCT_REPLAY_KEY_ROOM];
 } ring_welcome_t;
 
 /* Its parts lie back to back in the window */
@@ -114,6 +110,8 @@ ucs_status_t ring_channel_send(uct_ep_h ep, ring_message_id_t id,
  * @return UCS_OK if it is safe to sleep on the descriptor.
  */
 ucs_status_t ring_channel_arm(ring_channel_t *channel, int *fd_p);
+
+/* handle.c */
 
 void ring_handle_write(const ring_address_t *address, char *handle);
 

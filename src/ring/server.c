@@ -269,7 +269,7 @@ static int ring_producer_send(ring_producer_t *producer, ring_message_id_t id,
             UCS_ERR_NO_RESOURCE);
 }
 
-static void ring_producer_answer(ring_t *ring, ring_producer_t *producer)
+static void ring_producer_answer(ring_producer_t *producer)
 {
     ring_errand_t *errand;
 
@@ -320,7 +320,7 @@ uct_replay_need_t ring_server_progress(ring_t *ring)
             uct_ep_check(producer->ep, 0, NULL);
         }
 
-        ring_producer_answer(ring, producer);
+        ring_producer_answer(producer);
         is_owing |= producer->owes_welcome ||
                     (producer->num_answered < producer->num_started) ||
                     ((producer->num_started < producer->num_received) &&

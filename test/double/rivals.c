@@ -34,16 +34,20 @@ static rival_t *rival_of(uct_md_h md)
 static ucs_status_t rival_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
 {
     uct_md_base_md_query(attr);
+    attr->flags            = UCT_MD_FLAG_REG;
     attr->access_mem_types = UCS_BIT(UCS_MEMORY_TYPE_HOST) |
                              UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+    attr->reg_mem_types = attr->access_mem_types;
     return UCS_OK;
 }
 
 static ucs_status_t rival_md_open(uct_component_t *component, const char *name,
                                   const uct_md_config_t *config, uct_md_h *md_p)
 {
-    static uct_md_ops_t ops = {.close = (void (*)(uct_md_h))free,
-                               .query = rival_md_query};
+    static uct_md_ops_t ops = {.close   = (void (*)(uct_md_h))free,
+                               .query   = rival_md_query,
+                               .mem_reg = STUB(__typeof__(ops.mem_reg),
+                                               _return_unsupported)};
 
     *md_p  = malloc(sizeof(**md_p));
     **md_p = (struct uct_md){&ops, component};

@@ -16,7 +16,6 @@ from ctypes import (
 from typing import Any, ClassVar
 
 OK = 0
-INPROGRESS = 1
 ERR_INVALID_PARAM = -5
 ERR_NO_DEVICE = -14
 ERR_NO_ELEM = -12
@@ -29,6 +28,8 @@ NO_STREAM = 2**64 - 1
 ANY_SLOT = 2**32 - 1
 NO_SLOT = 2**32 - 2
 HANDLE_SIZE = 128
+MAX_DEPTH = 2**16
+MAX_ROWS = 2**31
 MAX_INDICES = 2**20
 MAX_TABLES = 32
 TABLE_ALIGN = 256

@@ -12,6 +12,8 @@
 #ifndef UCX_REPLAY_BENCH_H_
 #define UCX_REPLAY_BENCH_H_
 
+#include "uct/engine/util.h"
+
 #include <ucs/sys/math.h>
 #include <uct/api/uct.h>
 
@@ -79,7 +81,6 @@ typedef struct {
 void bench_die(const char *format, ...) UCS_F_PRINTF(1, 2) UCS_F_NORETURN;
 void bench_check(ucs_status_t status, const char *what);
 void *bench_alloc(size_t size);
-double bench_now(void);
 uint64_t bench_random(void);
 uint64_t bench_random_at(uint64_t index);
 void bench_fill_random(char *buffer, size_t size);

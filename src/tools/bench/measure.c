@@ -98,13 +98,13 @@ job_time(bench_t *bench, const job_t *job, lane_t *lane, const runner_t *runner)
         runner->before(bench, job, runner->arg);
     }
 
-    seconds = -bench_now();
+    seconds = -uct_replay_seconds();
     if (runner != NULL) {
         runner->run(bench, job, runner->arg);
     } else {
         lane_run(lane, job, bench->table);
     }
-    seconds += bench_now();
+    seconds += uct_replay_seconds();
 
     if ((runner != NULL) && (runner->after != NULL)) {
         runner->after(bench, job, runner->arg);
@@ -131,13 +131,13 @@ static double job_time_limit(bench_t *bench, const job_t *job)
                ucs_min(job->offsets[0], bench->options.table_size - total);
     }
 
-    seconds = -bench_now();
+    seconds = -uct_replay_seconds();
     for (offset = 0; offset < total; offset += size) {
         device_copy((job->is_get ? host : bench->batch) + offset,
                     (job->is_get ? bench->batch : host) + offset, size);
     }
 
-    return seconds + bench_now();
+    return seconds + uct_replay_seconds();
 }
 
 void bench_run_checked(bench_t *bench, const job_t *job)
@@ -166,7 +166,7 @@ static void job_time_all(bench_t *bench, const job_t *job,
 void bench_measure(bench_t *bench, job_t job, const runner_t *runner,
                    result_t *result)
 {
-    const double deadline = bench_now() + MEASURE_MIN_SECONDS;
+    const double deadline = uct_replay_seconds() + MEASURE_MIN_SECONDS;
     times_t times         = {0};
     unsigned count;
 
@@ -176,8 +176,8 @@ void bench_measure(bench_t *bench, job_t job, const runner_t *runner,
     }
 
     for (count = 0;
-         (count < BENCH_MAX_REPEATS) &&
-         ((count < bench->options.repeats) || (bench_now() < deadline));
+         (count < BENCH_MAX_REPEATS) && ((count < bench->options.repeats) ||
+                                         (uct_replay_seconds() < deadline));
          ++count) {
         output_progress("%s: repeat %u", result->name, count + 1);
         job_time_all(bench, &job, runner, &times, count);

@@ -51,12 +51,12 @@ void output_progress(const char *format, ...)
 {
     va_list arguments;
 
-    if ((bench_now() - output.last_progress) <
+    if ((uct_replay_seconds() - output.last_progress) <
         (output.is_terminal ? OUTPUT_TERMINAL_PERIOD : OUTPUT_LOG_PERIOD)) {
         return;
     }
 
-    output.last_progress = bench_now();
+    output.last_progress = uct_replay_seconds();
     output_erase_progress();
     va_start(arguments, format);
     vfprintf(stderr, format, arguments);
@@ -70,7 +70,7 @@ void output_begin(const bench_t *bench)
 
     output.is_json       = options->is_json;
     output.is_terminal   = isatty(STDERR_FILENO);
-    output.last_progress = bench_now();
+    output.last_progress = uct_replay_seconds();
     if (output.is_json) {
         fprintf(output.results, "[");
         return;

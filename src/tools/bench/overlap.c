@@ -107,7 +107,7 @@ static void blas_multiply(const blas_t *blas)
 
 static void overlap_feed(overlap_t *overlap, bench_t *bench, const job_t *job)
 {
-    if (bench_now() < overlap->next_batch_at) {
+    if (uct_replay_seconds() < overlap->next_batch_at) {
         return;
     }
 
@@ -128,7 +128,7 @@ static void overlap_feed(overlap_t *overlap, bench_t *bench, const job_t *job)
 /* Returns the seconds that the products took, alone if the job is NULL */
 static double overlap_time(overlap_t *overlap, bench_t *bench, const job_t *job)
 {
-    const double start = bench_now();
+    const double start = uct_replay_seconds();
     unsigned count     = 0;
 
     overlap->next_batch_at = start;
@@ -146,7 +146,7 @@ static double overlap_time(overlap_t *overlap, bench_t *bench, const job_t *job)
     }
 
     BENCH_CHECK(UCT_REPLAY_CU(cuStreamSynchronize, overlap->blas->stream));
-    return bench_now() - start;
+    return uct_replay_seconds() - start;
 }
 
 static void

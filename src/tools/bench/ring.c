@@ -12,7 +12,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define APPEND_ROW_SIZE 3720
 #define APPEND_ROWS     2048

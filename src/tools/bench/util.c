@@ -45,14 +45,6 @@ void *bench_alloc(size_t size)
     return buffer;
 }
 
-double bench_now(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + ((double)now.tv_nsec * 1e-9);
-}
-
 /* SplitMix64: fast enough to fill a table of gigabytes */
 uint64_t bench_random_at(uint64_t index)
 {

@@ -12,10 +12,12 @@
 #include <ucs/sys/math.h>
 #include <ucs/sys/preprocessor.h>
 
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #define UCT_REPLAY_CACHE_LINE 64
@@ -41,6 +43,21 @@ static inline void *uct_replay_calloc(size_t size, const char *name)
     }
 
     return object;
+}
+
+/* The status for a failed system call, which is logged with the remedy */
+static inline ucs_status_t
+uct_replay_system_error(const char *action, int error)
+{
+    const int is_limit = (error == EMFILE) || (error == ENFILE);
+
+    uct_replay_error("failed to %s: %s%s", action, strerror(error),
+                     is_limit ? "; raise 'ulimit -n'" : "");
+    if ((error == ENOMEM) || (error == ENOSPC) || (error == ENOBUFS)) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    return is_limit ? UCS_ERR_EXCEEDS_LIMIT : UCS_ERR_IO_ERROR;
 }
 
 /* As pthread_create, but the program's signals go to the program's threads */

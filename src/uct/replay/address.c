@@ -6,6 +6,7 @@
 #include "config.h"
 
 #include "address.h"
+#include "bounds.h"
 
 #include "peer/wire.h"
 #include "region.h"
@@ -14,6 +15,9 @@
 
 #include <sys/stat.h>
 #include <unistd.h>
+
+_Static_assert(sizeof(uct_replay_iface_addr_t) <= UCT_REPLAY_ADDRESS_ROOM,
+               "an address fits");
 
 static uint32_t uct_replay_address_namespace(const char *path)
 {

@@ -8,17 +8,14 @@
 #ifndef UCT_REPLAY_ALLOC_H_
 #define UCT_REPLAY_ALLOC_H_
 
+#include "bounds.h"
 #include "uct/abi/compat.h"
 #include "uct/engine/engine.h"
 
-/* A shareable allocation holds a descriptor, which a smaller one would not
- * repay */
-#define UCT_REPLAY_SHAREABLE_MIN (64 * UCS_KBYTE)
-
 /**
  * @param file_p  NULL for private memory. Else, if peers can map the memory, it
- *                is set to a descriptor that lets them until the caller closes
- * it.
+ *                is set to a descriptor that lets them until the caller
+ *                closes it.
  */
 ucs_status_t uct_replay_alloc(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
                               size_t length, ucs_log_level_t log_level,

@@ -18,6 +18,7 @@
 #ifndef UCT_REPLAY_EXTENSION_H_
 #define UCT_REPLAY_EXTENSION_H_
 
+#include "bounds.h"
 #include "uct/engine/copy.h"
 #include "uct/engine/gather.h"
 #include "uct/engine/handle.h"

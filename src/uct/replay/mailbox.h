@@ -12,6 +12,8 @@
 #ifndef UCT_REPLAY_MAILBOX_H_
 #define UCT_REPLAY_MAILBOX_H_
 
+#include "uct/engine/util.h"
+
 #include "peer/wire.h"
 
 #include <ucs/datastruct/list.h>
@@ -29,7 +31,7 @@ enum {
 };
 
 typedef struct {
-    _Alignas(64) char data[UCT_REPLAY_MESSAGE_MAX];
+    _Alignas(UCT_REPLAY_CACHE_LINE) char data[UCT_REPLAY_MESSAGE_MAX];
     unsigned length;
     uint8_t id;
     atomic_int is_posted;

@@ -32,6 +32,9 @@ typedef struct {
     uint64_t key;
 } uct_replay_packed_key_t;
 
+_Static_assert(sizeof(uct_replay_packed_key_t) <= UCT_REPLAY_KEY_ROOM,
+               "a key fits");
+
 static ucs_log_level_t uct_replay_md_log_level(uint64_t flags)
 {
     return (flags & UCT_MD_MEM_FLAG_HIDE_ERRORS) ? UCS_LOG_LEVEL_DIAG :

@@ -6,12 +6,8 @@
 #ifndef UCT_REPLAY_MD_H_
 #define UCT_REPLAY_MD_H_
 
+#include "bounds.h"
 #include "uct/abi/compat.h"
-
-#include <ucs/sys/math.h>
-
-/* No address space holds more, so a larger length is the result of a mistake */
-#define UCT_REPLAY_MAX_LENGTH (64 * UCS_TBYTE)
 
 static inline int uct_replay_range_is_valid(uint64_t address, size_t length)
 {

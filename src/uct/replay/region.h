@@ -11,6 +11,7 @@
 #ifndef UCT_REPLAY_REGION_H_
 #define UCT_REPLAY_REGION_H_
 
+#include "identity.h"
 #include "peer/share.h"
 #include "pin.h"
 
@@ -88,12 +89,6 @@ static inline uct_replay_region_t *uct_replay_region_find(uint64_t key)
 }
 
 /**
- * @return A random number that tells this process from any other, its forked
- *         children included. Keys and addresses carry it.
- */
-uint64_t uct_replay_process_id(void);
-
-/**
  * An unpacked key is its region's key xor this mask, which is zero for our own.
  * Used on the wrong process, it then has a generation that finds nothing.
  */
@@ -103,7 +98,5 @@ static inline uint64_t uct_replay_key_mask(uint64_t process_id)
 
     return (difference ^ (difference >> 32)) << 32;
 }
-
-uint64_t uct_replay_random(void);
 
 #endif

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from .. import _abi
 from .._core import checked_int, checked_type
 from .._library import ReplayError
 from .._ring import Ring
@@ -91,7 +92,7 @@ class ReplayTransferBackend:
     """
 
     def __init__(self, *, device: _devices.Device, ring_depth: int) -> None:
-        depth = checked_int(ring_depth, "ring_depth", 1, 2**16 + 1)
+        depth = checked_int(ring_depth, "ring_depth", 1, _abi.MAX_DEPTH + 1)
         self.device = _devices.resolve(device)
         self._ring = ring = _open_ring(self.device)
         self._is_closed = False

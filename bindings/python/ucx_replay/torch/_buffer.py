@@ -17,8 +17,6 @@ from . import _devices
 from ._layout import Fields, Layout
 from ._unchecked import Unchecked
 
-_MAX_CAPACITY = 2**31
-
 
 @dataclass(frozen=True)
 class ReplayHandle:
@@ -67,7 +65,7 @@ class ReplayBuffer:
         if device is None:
             device = "cuda" if torch.cuda.is_available() else "cpu"
         self.device = _devices.resolve(device)
-        self.capacity = checked_int(capacity, "capacity", 1, _MAX_CAPACITY + 1)
+        self.capacity = checked_int(capacity, "capacity", 1, _abi.MAX_ROWS + 1)
         ring_device = _devices.ring_name(self.device)
         if ring_device is None:
             raise ValueError(f"device is {self.device}, and must be the CPU, CUDA or ROCm")

@@ -118,16 +118,16 @@ static void time_once(pair_t *pair, const pair_case_t *chosen, const job_t *job,
 
     /* The collector starts only once the learner's clock runs */
     MPI_Barrier(MPI_COMM_WORLD);
-    *seconds_p = -bench_now();
+    *seconds_p = -uct_replay_seconds();
     MPI_Bcast(&i, 1, MPI_BYTE, PAIR_LEARNER, MPI_COMM_WORLD);
     chosen->run(pair, job);
-    *seconds_p += bench_now();
+    *seconds_p += uct_replay_seconds();
 
     if (has_batch) {
         verify(pair, chosen, job);
-        *limit_p = -bench_now();
+        *limit_p = -uct_replay_seconds();
         device_copy(pair->batch, pair->mirror, total);
-        *limit_p += bench_now();
+        *limit_p += uct_replay_seconds();
     }
 }
 

@@ -7,11 +7,7 @@
 
 #include "descriptor.h"
 
-#include "uct/engine/util.h"
-
-#include <errno.h>
 #include <pthread.h>
-#include <string.h>
 #include <unistd.h>
 
 static pthread_mutex_t uct_replay_descriptor_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -75,17 +71,4 @@ void uct_replay_descriptor_close(uct_replay_descriptor_t *descriptor)
         descriptor->fd = -1;
         uct_replay_descriptor_unlock_all();
     }
-}
-
-ucs_status_t uct_replay_system_error(const char *action, int error)
-{
-    const int is_limit = (error == EMFILE) || (error == ENFILE);
-
-    uct_replay_error("failed to %s: %s%s", action, strerror(error),
-                     is_limit ? "; raise 'ulimit -n'" : "");
-    if ((error == ENOMEM) || (error == ENOSPC) || (error == ENOBUFS)) {
-        return UCS_ERR_NO_MEMORY;
-    }
-
-    return is_limit ? UCS_ERR_EXCEEDS_LIMIT : UCS_ERR_IO_ERROR;
 }

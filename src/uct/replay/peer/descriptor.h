@@ -12,7 +12,6 @@
 #define UCT_REPLAY_DESCRIPTOR_H_
 
 #include <ucs/datastruct/list.h>
-#include <ucs/type/status.h>
 
 typedef struct {
     ucs_list_link_t link;
@@ -32,10 +31,5 @@ void uct_replay_descriptor_begin(void);
 int uct_replay_descriptor_end(uct_replay_descriptor_t *descriptor, int fd);
 
 void uct_replay_descriptor_close(uct_replay_descriptor_t *descriptor);
-
-/**
- * @return The status for a failed system call, which is logged with the remedy.
- */
-ucs_status_t uct_replay_system_error(const char *action, int error);
 
 #endif

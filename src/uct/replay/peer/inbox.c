@@ -11,8 +11,6 @@
 
 #include "uct/replay/resolve.h"
 
-#include <string.h>
-
 void uct_replay_inbox_init(uct_replay_inbox_t *inbox, uct_replay_socket_t *sock,
                            uct_replay_guard_t *guard)
 {

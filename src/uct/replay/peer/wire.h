@@ -43,8 +43,7 @@ typedef enum {
     UCT_REPLAY_RECORD_SHARED,  /* data for address, at offset in segment id */
     UCT_REPLAY_RECORD_GET,     /* asks for the data at address */
     UCT_REPLAY_RECORD_MAP,     /* the next descriptor, from offset, is id */
-    UCT_REPLAY_RECORD_UNMAP,
-    UCT_REPLAY_NUM_RECORD_TYPES
+    UCT_REPLAY_RECORD_UNMAP
 } uct_replay_record_type_t;
 
 typedef struct {

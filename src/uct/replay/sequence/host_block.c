@@ -10,7 +10,6 @@
 #include "sequence.h"
 
 #include "uct/replay/alloc.h"
-#include "uct/replay/peer/descriptor.h"
 #include "uct/replay/peer/maps.h"
 
 #include <errno.h>

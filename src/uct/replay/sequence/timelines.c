@@ -12,7 +12,6 @@
 
 #include "sequence.h"
 
-#include "uct/replay/peer/descriptor.h"
 #include "uct/replay/peer/segment.h"
 
 #include <errno.h>

@@ -1,0 +1,24 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Sizes of the transport's that libucx_replay relies on too */
+
+#ifndef UCT_REPLAY_BOUNDS_H_
+#define UCT_REPLAY_BOUNDS_H_
+
+#include <ucs/sys/math.h>
+
+/* No address space holds more, so a larger length is the result of a mistake */
+#define UCT_REPLAY_MAX_LENGTH (64 * UCS_TBYTE)
+
+/* A shareable allocation holds a descriptor, which a smaller one would not
+ * repay */
+#define UCT_REPLAY_SHAREABLE_MIN (64 * UCS_KBYTE)
+
+/* The room that the ring's messages have for an address and for a key */
+#define UCT_REPLAY_ADDRESS_ROOM 48
+#define UCT_REPLAY_KEY_ROOM     32
+
+#endif
