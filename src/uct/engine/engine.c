@@ -132,14 +132,16 @@ uint64_t uct_replay_engine_mem_types(void)
            ((engine != NULL) ? engine->mem_types : 0);
 }
 
-uct_replay_mem_t uct_replay_host_mem(uint64_t start, uint64_t end)
+void uct_replay_mem_set_host(uct_replay_mem_t *mem, uint64_t start,
+                             uint64_t end)
 {
-    return (uct_replay_mem_t){.start         = start,
-                              .end           = end,
-                              .type          = UCS_MEMORY_TYPE_HOST,
-                              .sys_dev       = UCS_SYS_DEVICE_ID_UNKNOWN,
-                              .is_exportable = 1,
-                              .context       = uct_replay_host_context};
+    mem->start         = start;
+    mem->end           = end;
+    mem->type          = UCS_MEMORY_TYPE_HOST;
+    mem->sys_dev       = UCS_SYS_DEVICE_ID_UNKNOWN;
+    mem->is_pinned     = 0;
+    mem->is_exportable = 1;
+    mem->context       = uct_replay_host_context;
 }
 
 ucs_status_t uct_replay_engine_mem_query(uint64_t address, size_t length,
@@ -153,7 +155,7 @@ ucs_status_t uct_replay_engine_mem_query(uint64_t address, size_t length,
     }
 
     if (status == UCS_ERR_NO_ELEM) {
-        *mem = uct_replay_host_mem(address, address + length);
+        uct_replay_mem_set_host(mem, address, address + length);
         return UCS_OK;
     }
 

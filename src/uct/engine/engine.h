@@ -338,7 +338,17 @@ ucs_status_t uct_replay_engine_mem_query(uint64_t address, size_t length,
 /**
  * Describe a range that is known to be host memory.
  */
-uct_replay_mem_t uct_replay_host_mem(uint64_t start, uint64_t end);
+void uct_replay_mem_set_host(uct_replay_mem_t *mem, uint64_t start,
+                             uint64_t end);
+
+/* Not for each row: a copy of the result stalls on the stores that made it */
+static inline uct_replay_mem_t uct_replay_host_mem(uint64_t start, uint64_t end)
+{
+    uct_replay_mem_t mem;
+
+    uct_replay_mem_set_host(&mem, start, end);
+    return mem;
+}
 
 /**
  * Append each engine with its devices, or with the reason why it has none.

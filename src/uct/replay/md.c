@@ -122,7 +122,7 @@ uct_replay_md_add_region(uct_md_h md, uint64_t start, size_t length,
     region->end   = start + length;
     region->mem   = *mem;
     if (mem->type == UCS_MEMORY_TYPE_HOST) {
-        region->mem = uct_replay_host_mem(region->start, region->end);
+        uct_replay_mem_set_host(&region->mem, region->start, region->end);
     }
 
     if ((mem->type == UCS_MEMORY_TYPE_HOST) &&

@@ -11,40 +11,52 @@
 
 #include <string.h>
 
-static UCS_F_ALWAYS_INLINE uct_replay_queue_key_t uct_replay_queue_key(
-        const uct_replay_mem_t *dst, const uct_replay_mem_t *src, int is_short)
+static UCS_F_ALWAYS_INLINE const uct_replay_context_t *
+uct_replay_copy_context(const uct_replay_mem_t *dst,
+                        const uct_replay_mem_t *src)
 {
-    const int is_to_host = (dst->type == UCS_MEMORY_TYPE_HOST);
+    return (dst->type == UCS_MEMORY_TYPE_HOST) ? &src->context : &dst->context;
+}
 
-    return (uct_replay_queue_key_t){
-        .context    = is_to_host ? src->context : dst->context,
-        .dst_type   = dst->type,
-        .src_type   = src->type,
-        .is_foreign = !is_to_host && (src->type != UCS_MEMORY_TYPE_HOST) &&
-                      !uct_replay_context_is_equal(&src->context,
-                                                   &dst->context),
-        .is_short = is_short};
+static UCS_F_ALWAYS_INLINE int
+uct_replay_copy_is_foreign(const uct_replay_mem_t *dst,
+                           const uct_replay_mem_t *src)
+{
+    return (dst->type != UCS_MEMORY_TYPE_HOST) &&
+           (src->type != UCS_MEMORY_TYPE_HOST) &&
+           !uct_replay_context_is_equal(&src->context, &dst->context);
 }
 
 static UCS_F_NOINLINE ucs_status_t
 uct_replay_switch_queue(uct_replay_mover_t *mover, const uct_replay_mem_t *dst,
                         const uct_replay_mem_t *src, int is_short)
 {
-    const uct_replay_queue_key_t key = uct_replay_queue_key(dst, src, is_short);
+    const uct_replay_queue_key_t key = {
+        .context    = *uct_replay_copy_context(dst, src),
+        .dst_type   = dst->type,
+        .src_type   = src->type,
+        .is_foreign = uct_replay_copy_is_foreign(dst, src),
+        .is_short   = is_short};
 
     return uct_replay_queue_get(mover, &key, &mover->last_queue);
 }
 
-/* Makes the queue for these two kinds of memory the mover's last_queue */
+/* Makes the queue for these two kinds of memory the mover's last_queue. It
+ * builds no key to compare, since reading one back stalls on its stores. */
 static UCS_F_ALWAYS_INLINE ucs_status_t
 uct_replay_select_queue(uct_replay_mover_t *mover, const uct_replay_mem_t *dst,
                         const uct_replay_mem_t *src, int is_short)
 {
-    const uct_replay_queue_key_t key = uct_replay_queue_key(dst, src, is_short);
+    const uct_replay_queue_t *last = mover->last_queue;
 
-    if (ucs_likely(
-                (mover->last_queue != NULL) &&
-                uct_replay_queue_key_is_equal(&mover->last_queue->key, &key))) {
+    if (ucs_likely((last != NULL) && (last->key.dst_type == dst->type) &&
+                   (last->key.is_short == is_short) &&
+                   (last->key.src_type == src->type) &&
+                   uct_replay_context_is_equal(&last->key.context,
+                                               uct_replay_copy_context(dst,
+                                                                       src)) &&
+                   (last->key.is_foreign ==
+                    uct_replay_copy_is_foreign(dst, src)))) {
         return UCS_OK;
     }
 

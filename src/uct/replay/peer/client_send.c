@@ -160,8 +160,8 @@ static ucs_status_t uct_replay_client_resolve(uct_replay_client_t *client,
         source = uct_replay_outbox_find_source(&client->link.outbox,
                                                part->local_addr, 0);
         if (source->share.is_registered || (source->segment_id != 0)) {
-            local->mem = uct_replay_host_mem(source->share.map.start,
-                                             source->share.map.end);
+            uct_replay_mem_set_host(&local->mem, source->share.map.start,
+                                    source->share.map.end);
         }
     }
 

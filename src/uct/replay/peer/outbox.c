@@ -14,11 +14,6 @@
 /* Up to this, a copy costs less than a reader's trip to the source */
 #define UCT_REPLAY_UNSHARED_MAX 256
 
-/* The reader has each line in its cache from the last lap. A store that waits
- * for it holds up all behind it, so lines are taken this far ahead of the tail.
- */
-#define UCT_REPLAY_WRITE_AHEAD (8ul * UCT_REPLAY_CACHE_LINE)
-
 void uct_replay_outbox_init(uct_replay_outbox_t *outbox,
                             const uct_replay_socket_t *sock,
                             uct_replay_mover_t *mover)
@@ -109,29 +104,6 @@ uct_replay_outbox_reserve(uct_replay_outbox_t *outbox, size_t size)
     }
 
     return uct_replay_ring_slot(outbox->ring, outbox->tail);
-}
-
-void uct_replay_outbox_push(uct_replay_outbox_t *outbox,
-                            uct_replay_record_t record, int is_ready)
-{
-    uct_replay_slot_t *slot = uct_replay_ring_slot(outbox->ring, outbox->tail);
-
-    record.is_fenced  = outbox->is_fenced;
-    outbox->is_fenced = 0;
-    if (record.type == UCT_REPLAY_RECORD_MESSAGE) {
-        memcpy(&slot->record, &record, offsetof(uct_replay_record_t, key));
-    } else {
-        slot->record = record;
-    }
-
-    if (is_ready) {
-        uct_replay_outbox_stamp(outbox, outbox->tail);
-    }
-
-    outbox->tail += uct_replay_record_size(record.type, record.length);
-    uct_replay_prefetch_to_write(
-            uct_replay_ring_slot(outbox->ring,
-                                 outbox->tail + UCT_REPLAY_WRITE_AHEAD));
 }
 
 static void

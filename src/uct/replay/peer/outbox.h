@@ -27,6 +27,11 @@
 #define UCT_REPLAY_OUTBOX_ROOM \
     (2 * (UCT_REPLAY_MESSAGE_MAX + 4 * UCT_REPLAY_CACHE_LINE))
 
+/* The reader has each line in its cache from the last lap. A store that waits
+ * for it holds up all behind it, so lines are taken this far ahead of the tail.
+ */
+#define UCT_REPLAY_WRITE_AHEAD (8ul * UCT_REPLAY_CACHE_LINE)
+
 /* Data that is still to be written. Writing moves it on. */
 typedef struct {
     uint64_t key;
@@ -153,20 +158,47 @@ static inline int uct_replay_outbox_has_room(uct_replay_outbox_t *outbox)
 uct_replay_slot_t *
 uct_replay_outbox_reserve(uct_replay_outbox_t *outbox, size_t size);
 
-/**
- * Add a record, whose payload is in the slot that was reserved for it.
- *
- * @param is_ready  Else the caller stamps it later.
- */
-void uct_replay_outbox_push(uct_replay_outbox_t *outbox,
-                            uct_replay_record_t record, int is_ready);
-
 static inline void
 uct_replay_outbox_stamp(uct_replay_outbox_t *outbox, uint64_t position)
 {
     /* Pairs with the load in uct_replay_inbox_has_record */
     atomic_store_explicit(&uct_replay_ring_slot(outbox->ring, position)->stamp,
                           position ^ outbox->salt, memory_order_release);
+}
+
+/**
+ * Add a record, whose payload is in the slot that was reserved for it. This is
+ * inline and by field so that the record stays in registers: to read it back
+ * from the stack would wait for every store to the ring before it.
+ *
+ * @param is_ready  Else the caller stamps it later.
+ */
+static UCS_F_ALWAYS_INLINE void
+uct_replay_outbox_push(uct_replay_outbox_t *outbox, uct_replay_record_t record,
+                       int is_ready)
+{
+    uct_replay_record_t *slot =
+            &uct_replay_ring_slot(outbox->ring, outbox->tail)->record;
+
+    slot->type      = record.type;
+    slot->is_fenced = outbox->is_fenced;
+    slot->id        = record.id;
+    slot->length    = record.length;
+    if (record.type != UCT_REPLAY_RECORD_MESSAGE) {
+        slot->key     = record.key;
+        slot->address = record.address;
+        slot->offset  = record.offset;
+    }
+
+    if (is_ready) {
+        uct_replay_outbox_stamp(outbox, outbox->tail);
+    }
+
+    outbox->is_fenced  = 0;
+    outbox->tail      += uct_replay_record_size(record.type, record.length);
+    uct_replay_prefetch_to_write(
+            uct_replay_ring_slot(outbox->ring,
+                                 outbox->tail + UCT_REPLAY_WRITE_AHEAD));
 }
 
 /**

@@ -211,10 +211,16 @@ uct_replay_outbox_write_shared(uct_replay_outbox_t *outbox,
         }
     }
 
-    record->id     = source->segment_id;
-    record->offset = uct_replay_source_slack(source) +
-                     (transfer->local_addr - map->start);
     record->length = ucs_min(record->length, map->end - transfer->local_addr);
-    uct_replay_outbox_push(outbox, *record, 1);
+    uct_replay_outbox_push(outbox,
+                           (uct_replay_record_t){
+                               .type    = UCT_REPLAY_RECORD_SHARED,
+                               .id      = source->segment_id,
+                               .length  = record->length,
+                               .key     = transfer->key,
+                               .address = transfer->remote_addr,
+                               .offset  = uct_replay_source_slack(source) +
+                                         (transfer->local_addr - map->start)},
+                           1);
     return UCS_OK;
 }
