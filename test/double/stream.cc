@@ -127,7 +127,15 @@ static int poll(stream *queue, const std::function<bool()> &is_done)
         }
     }
 
-    return is_done() ? 0 : UCT_CUDA_ERROR_NOT_READY;
+    if (is_done()) {
+        return 0;
+    }
+
+    /* The thread that plays the GPU may be waiting for this very core */
+    driver().lock.unlock();
+    std::this_thread::yield();
+    driver().lock.lock();
+    return UCT_CUDA_ERROR_NOT_READY;
 }
 
 int gpu_double_set_pace(int pace)

@@ -10,6 +10,7 @@
 
 #include <chrono>
 #include <cstring>
+#include <thread>
 
 static constexpr std::chrono::seconds PATIENCE(60);
 
@@ -362,7 +363,14 @@ ucs_status_t entity::put_sgl(const std::vector<place> &remotes,
 
 unsigned entity::progress() const
 {
-    return uct_worker_progress(worker);
+    const unsigned count = uct_worker_progress(worker);
+
+    /* What it waits for may need this core */
+    if (count == 0) {
+        std::this_thread::yield();
+    }
+
+    return count;
 }
 
 void entity::wait(const std::function<bool()> &is_done) const
