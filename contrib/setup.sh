@@ -33,7 +33,7 @@ find_conda() {
 
 # conda_create FOLDER MESSAGE (--file FILE | PACKAGE...)
 conda_create() {
-    local tool create=(create --yes --prefix "$1") message=$2
+    local tool create=(create --yes --prefix "$1") name=$1 message=$2
     tool=$(find_conda) || die "this needs micromamba, mamba or conda"
     shift 2
     if [ "$1" != --file ]; then
@@ -42,7 +42,7 @@ conda_create() {
         create=(env create "${create[@]:2}")
     fi
     CONDA_PKGS_DIRS=${CONDA_PKGS_DIRS:-$work/packages} MAMBA_ROOT_PREFIX=$work/mamba \
-        CONDA_ALWAYS_YES=true logged env "$message" "$tool" "${create[@]}" "$@"
+        CONDA_ALWAYS_YES=true logged "${name##*/}" "$message" "$tool" "${create[@]}" "$@"
 }
 
 create_conda_env() {
@@ -95,11 +95,11 @@ setup_toolchain() {
 build() {
     local name=$1 target=${2-all} flags=("${@:3}") message='' archs=()
     case $name in
-    address) flags=("--with-sanitizer=address,undefined" --without-mpi) ;;
+    address) flags=("--with-sanitizer=address,undefined" --without-mpi ROCM_ARCHS=gfx90a) ;;
     thread) flags=(--with-sanitizer=thread --without-rocm --without-mpi) ;;
     esac
-    # Builds for tests make do with PTX, which any GPU of NVIDIA's takes, and one of AMD's.
-    [ "$name" = release ] || archs=(NVCC_ARCHS= HIPCC_ARCHS=--offload-arch=gfx90a)
+    # Builds for tests make do with PTX, which any GPU of NVIDIA's takes.
+    [ "$name" = release ] || archs=(NVCC_ARCHS=)
 
     [ -x "$root/configure" ] || logged autogen "Generating configure" "$root/autogen.sh"
     if [ ! -f "$work/$name/Makefile" ]; then

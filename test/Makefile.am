@@ -245,6 +245,7 @@ EXTRA_DIST += $(suites) \
     test/cuda_header_check.cc \
     test/double/hip.map \
     test/join_suites \
+    test/lanes.sh \
     test/run \
     test/stalled_fill.py \
     test/tally.sh \
