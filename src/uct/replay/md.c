@@ -332,6 +332,14 @@ static ucs_status_t uct_replay_md_mem_query(uct_md_h md, const void *address,
 
     *attr            = uct_replay_mem_announce(&mem);
     attr->field_mask = field_mask;
+
+    /* As cuda_copy does. UCP may register this range, and so migrate all of it.
+     */
+    if (mem.type == UCS_MEMORY_TYPE_CUDA_MANAGED) {
+        attr->base_address = (void *)address;
+        attr->alloc_length = length;
+    }
+
     return UCS_OK;
 }
 
