@@ -98,8 +98,8 @@ build() {
     address) flags=("--with-sanitizer=address,undefined" --without-mpi ROCM_ARCHS=gfx90a) ;;
     thread) flags=(--with-sanitizer=thread --without-rocm --without-mpi) ;;
     esac
-    # Builds for tests make do with PTX, which any GPU of NVIDIA's takes.
-    [ "$name" = release ] || archs=(NVCC_ARCHS=)
+    # Builds for tests optimize little, and make do with PTX, which any GPU of NVIDIA's takes.
+    [ "$name" = release ] || archs=(NVCC_ARCHS=) flags+=(CFLAGS="-O1 -g1" CXXFLAGS="-Og -g1")
 
     [ -x "$root/configure" ] || logged autogen "Generating configure" "$root/autogen.sh"
     if [ ! -f "$work/$name/Makefile" ]; then

@@ -144,19 +144,12 @@ test_ucx_replay_test_LDFLAGS  = $(AM_LDFLAGS) $(SANITIZER_FLAGS) -no-install
 test_ucx_replay_test_LDADD    = src/libucx_replay.la $(GTEST_LIBS) -lucp -luct -lucs -lucm -lrt
 test_ucx_replay_test_SOURCES  = \
     src/uct/cuda_copy/driver.c \
-    test/gtest/buffer.cc \
     test/gtest/buffer.h \
-    test/gtest/entity.cc \
     test/gtest/entity.h \
-    test/gtest/fixture.cc \
     test/gtest/fixture.h \
-    test/gtest/gpu.cc \
     test/gtest/gpu.h \
     test/gtest/interop_fixture.h \
-    test/gtest/main.cc \
-    test/gtest/partner.cc \
     test/gtest/partner.h \
-    test/gtest/raw_peer.cc \
     test/gtest/raw_peer.h \
     test/gtest/ring_fixture.cc \
     test/gtest/ring_fixture.h \
@@ -164,6 +157,15 @@ test_ucx_replay_test_SOURCES  = \
     test/gtest/ucp_fixture.h \
     test/vendor/cuda.cc \
     test/vendor/vendor.h
+
+fixtures = \
+    test/gtest/buffer.cc \
+    test/gtest/entity.cc \
+    test/gtest/fixture.cc \
+    test/gtest/gpu.cc \
+    test/gtest/main.cc \
+    test/gtest/partner.cc \
+    test/gtest/raw_peer.cc
 
 suites = \
     test/gtest/test_bad_input.cc \
@@ -199,18 +201,21 @@ suites = \
     test/gtest/test_ucp_peer.cc \
     test/gtest/test_wire.cc
 
-# Most of a suite's time to compile goes into gtest's headers, so they are joined into two.
-joined_suites = test/ring_suites.cc test/other_suites.cc
+# Most of a suite's time to compile goes into gtest's headers, so the files are joined.
+joined_suites = test/fixtures.cc test/ring_suites.cc test/other_suites.cc
 
 nodist_test_ucx_replay_test_SOURCES = $(joined_suites)
 
 # The bytes are made and checked in the fixtures, so the suites need no optimizing.
 %_suites.$(OBJEXT): override CXXFLAGS += -O0
 
+test/fixtures.cc: JOIN_FLAGS = --flat
+test/fixtures.cc: $(fixtures)
 test/ring_suites.cc: $(filter test/gtest/test_ring%,$(suites))
 test/other_suites.cc: $(filter-out test/gtest/test_ring%,$(suites))
 $(joined_suites): test/join_suites
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(srcdir)/test/join_suites $(abspath $(filter %.cc,$^)) > $@
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(srcdir)/test/join_suites $(JOIN_FLAGS) \
+	    $(abspath $(filter %.cc,$^)) > $@
 
 $(consumer_fatbin): test/vendor/consumer.cu Makefile
 	$(make_fatbin)
@@ -239,7 +244,7 @@ check-local: check-programs
 .PHONY: check-programs
 
 CLEANFILES += test/cuda_header_check.o $(consumer_fatbin) $(consumer_hsaco) $(joined_suites)
-EXTRA_DIST += $(suites) \
+EXTRA_DIST += $(fixtures) $(suites) \
     test/.clang-tidy \
     test/conftest.py \
     test/cuda_header_check.cc \

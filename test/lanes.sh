@@ -20,17 +20,20 @@ run_lane() {
 
 # run_in_lanes JOB...: calls run_job for each. Give the longest first.
 run_in_lanes() {
-    local folder job cores half
+    local folder job cores half lane lanes
     read -ra cores < <(python3 -c 'import os; print(*sorted(os.sched_getaffinity(0)))' || echo)
     half=$((${#cores[@]} / 2))
-    if [ $# -lt 2 ] || [ $half = 0 ]; then
+    if [ $# -lt 2 ] || [ $half = 0 ] || ! hash taskset flock 2>/dev/null; then
         for job; do run_job "$job"; done
         return
     fi
 
     folder=$(mktemp -d)
     run_lane "$folder" "$(IFS=, && echo "${cores[*]:0:half}")" "$@" &
+    lanes=($!)
     run_lane "$folder" "$(IFS=, && echo "${cores[*]:half}")" "$@" &
-    wait
+    for lane in "${lanes[@]}" $!; do
+        wait "$lane" || step "a lane ran to its end" false
+    done
     rm -rf "$folder"
 }

@@ -85,6 +85,12 @@ def declared_names(pattern):
     return sorted(set(re.findall(pattern, text, re.MULTILINE)))
 
 
+def skip_if_later(name, ours, ucx_minor):
+    assert "uct_md_ops" in ours
+    if ucx_minor < 22 and name not in ours:
+        pytest.skip("it belongs to a later release")
+
+
 @pytest.fixture(scope="module")
 def theirs(run, plugin):
     path = re.search(r"libuct\.so\.0 => (\S+)", run(["ldd", plugin]))[1]
@@ -100,9 +106,8 @@ def ours(doubles):
 
 
 @pytest.mark.parametrize("name", declared_names(r"^(?:struct (?=\w+ \{)|\} )(uct_\w+)"))
-def test_type(theirs, ours, name):
-    if name not in ours:
-        pytest.skip("it belongs to a later release")
+def test_type(theirs, ours, ucx_minor, name):
+    skip_if_later(name, ours, ucx_minor)
     if ours[name].tag != "DW_TAG_structure_type":
         assert size_of(ours[name]) == size_of(theirs[name])
         return
@@ -119,9 +124,8 @@ def test_type(theirs, ours, name):
 
 
 @pytest.mark.parametrize("name", declared_names(r"^    (UCT_\w+) += "))
-def test_constant(theirs, ours, name):
-    if name not in ours:
-        pytest.skip("it belongs to a later release")
+def test_constant(theirs, ours, ucx_minor, name):
+    skip_if_later(name, ours, ucx_minor)
     if name not in theirs:
         pytest.skip("libuct's DWARF does not have it")
     assert attribute(ours[name], "const_value") == attribute(theirs[name], "const_value")

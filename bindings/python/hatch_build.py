@@ -79,7 +79,16 @@ class NativeBuild:
             return
 
         flags = ["-std=c++17", "-Wno-deprecated-gpu-targets", "-arch=all-major", f"-I{self.src}"]
-        self.run(nvcc, *flags, "-fatbin", self.src / "uct/gpu/kernel.cu", "-o", image)
+        if compiler := shutil.which(os.environ.get("CXX", "")):
+            flags += ["-ccbin", compiler]
+        try:
+            self.run(nvcc, *flags, "-fatbin", self.src / "uct/gpu/kernel.cu", "-o", image)
+        except subprocess.CalledProcessError:
+            raise RuntimeError(
+                f"{nvcc} cannot compile the kernels; set NVCC to one from 11.5 up, or to 'no', "
+                "or CXX to a compiler that it takes"
+            ) from None
+
         for header in nvcc.parent.parent.glob("include/nvtx3/nvToolsExt.h"):
             self.cc += ["-idirafter", str(header.parent.parent)]
             self.config["HAVE_NVTX"] = "1"
@@ -132,6 +141,9 @@ class NativeHook(BuildHookInterface[Any]):
         return [libucx] + ([] if given_nvcc() else [NVCC_FROM_PYPI])
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        if version == "editable":
+            raise RuntimeError("an editable install has no native code; use contrib/env for that")
+
         libucx = distribution_of("libucx")
         release = ".".join(libucx.version.split(".")[:2])
         self.scratch = tempfile.TemporaryDirectory()

@@ -90,6 +90,11 @@ static int show_setting(void)
     int is_found;
     void *report;
 
+    if (output < 0) {
+        perror("ucx_replay_info: standard output");
+        return EXIT_FAILURE;
+    }
+
     dup2(STDERR_FILENO, STDOUT_FILENO);
     report = find_report(stderr, &is_found);
     fflush(stdout);

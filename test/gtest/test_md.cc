@@ -6,6 +6,7 @@
 /* The memory domain, and what the interface tells UCP */
 
 #include "fixture.h"
+#include "uct/abi/uct_private.h"
 #include "uct/cuda_copy/driver.h"
 
 class md : public engine_test {
@@ -57,6 +58,41 @@ TEST_P(md, detecting_cuda_memory_makes_the_programs_blocking_copies_block)
     EXPECT_EQ(UCS_MEMORY_TYPE_CUDA, detect(device.pointer()));
     ASSERT_EQ(0, uct_replay_cu.cuCtxGetFlags(&after));
     EXPECT_EQ(before | UCT_CU_CTX_SYNC_MEMOPS, after);
+}
+
+TEST_P(md, allocating_cuda_memory_makes_the_programs_blocking_copies_block)
+{
+    SKIP_UNLESS(is_gpu() && !strcmp(gpu().name, "cuda"),
+                "only CUDA has the switch");
+    void *fresh = gpu().create_context(false);
+    uct_allocated_memory_t memory;
+    unsigned flags;
+
+    {
+        const scoped_context context(fresh);
+        ASSERT_EQ(UCS_OK, e->allocate(UCS_MEMORY_TYPE_CUDA, MIB, memory));
+        ASSERT_EQ(0, uct_replay_cu.cuCtxGetFlags(&flags));
+        EXPECT_TRUE(flags & UCT_CU_CTX_SYNC_MEMOPS);
+        EXPECT_OK(uct_mem_free(&memory));
+    }
+    gpu().destroy_context(fresh);
+}
+
+TEST_P(md, stream_ordered_memory_is_kept_from_network_cards)
+{
+    SKIP_UNLESS(is_gpu() && !strcmp(gpu().name, "cuda"),
+                "that is a rule of CUDA's");
+    const place pooled         = unregistered(kind::POOL, KIB);
+    uct_replay_mem_attr_t attr = {};
+
+    attr.field_mask = UINT64_MAX;
+    ASSERT_EQ(UCS_OK,
+              e->md->ops->mem_query(e->md, pooled.pointer(), KIB, &attr));
+#if UCT_REPLAY_UCX_MINOR >= 22
+    EXPECT_EQ(0, attr.mem_flags);
+#else
+    EXPECT_EQ(UCS_MEMORY_TYPE_CUDA_MANAGED, attr.mem_type);
+#endif
 }
 
 TEST_P(md, query_gives_a_whole_allocation_unless_it_is_cudas_managed_memory)

@@ -29,7 +29,11 @@ def environment() -> dict[str, str]:
 
 
 def _become(name: str) -> None:
-    os.execve(find(name), [name, *sys.argv[1:]], environment())
+    """Never the one on PATH, which is this very script."""
+    tool = _library.BUNDLED / "bin" / name
+    if not tool.exists():
+        sys.exit(f"{name}: the ucx_replay in {tool.parents[2]} has no tools; check PYTHONPATH")
+    os.execve(tool, [name, *sys.argv[1:]], environment())
 
 
 def bench() -> None:

@@ -40,13 +40,18 @@
 #define UCT_REPLAY_COMPAT_SYS_DEV UCS_SYS_DEVICE_ID_UNKNOWN
 #endif
 
-/* Says whether a network card may register the memory, where UCX asks */
+/* Says whether a network card may register the memory */
 static inline void
 uct_replay_compat_set_registrable(uct_replay_mem_attr_t *attr,
                                   int is_registrable)
 {
 #if UCT_REPLAY_UCX_MINOR >= 22
     attr->mem_flags = is_registrable ? UCS_MEM_FLAG_REGISTRABLE : 0;
+#else
+    /* There is no flag, so cuda_copy too passes such memory off as managed */
+    if (!is_registrable && (attr->mem_type == UCS_MEMORY_TYPE_CUDA)) {
+        attr->mem_type = UCS_MEMORY_TYPE_CUDA_MANAGED;
+    }
 #endif
 }
 

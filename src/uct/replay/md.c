@@ -171,6 +171,16 @@ uct_replay_md_mem_reg(uct_md_h md, void *address, size_t length,
                                     (uct_replay_region_t **)memh_p);
 }
 
+/* MPI programs fill their buffers by cudaMemcpy, and count on what cuda_copy
+ * does when UCP allocates or asks about one: that such a copy then blocks. */
+static void uct_replay_md_meet(const uct_replay_mem_t *mem)
+{
+    if ((mem->type != UCS_MEMORY_TYPE_HOST) &&
+        (mem->context.engine->gpu->context_sync_copies != NULL)) {
+        mem->context.engine->gpu->context_sync_copies(&mem->context);
+    }
+}
+
 static ucs_status_t
 uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
                         ucs_memory_type_t type,
@@ -213,6 +223,7 @@ uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
         return status;
     }
 
+    uct_replay_md_meet(&mem);
     region->file         = file;
     region->is_allocated = 1;
     *address_p           = (void *)mem.start;
@@ -296,17 +307,14 @@ uct_replay_md_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params)
     return status;
 }
 
-/* UCP asks about a program's buffers. MPI programs fill those by cudaMemcpy and
- * count on what cuda_copy does at this point: that such a copy then blocks. */
 static ucs_status_t uct_replay_md_identify(const void *address, size_t length,
                                            uct_replay_mem_t *mem)
 {
     const ucs_status_t status = uct_replay_engine_mem_query((uintptr_t)address,
                                                             length, mem);
 
-    if ((status == UCS_OK) && (mem->type != UCS_MEMORY_TYPE_HOST) &&
-        (mem->context.engine->gpu->context_sync_copies != NULL)) {
-        mem->context.engine->gpu->context_sync_copies(&mem->context);
+    if (status == UCS_OK) {
+        uct_replay_md_meet(mem);
     }
 
     return status;
@@ -333,8 +341,7 @@ static ucs_status_t uct_replay_md_mem_query(uct_md_h md, const void *address,
     *attr            = uct_replay_mem_announce(&mem);
     attr->field_mask = field_mask;
 
-    /* As cuda_copy does. UCP may register this range, and so migrate all of it.
-     */
+    /* As cuda_copy does, and UCX's own tests expect */
     if (mem.type == UCS_MEMORY_TYPE_CUDA_MANAGED) {
         attr->base_address = (void *)address;
         attr->alloc_length = length;
