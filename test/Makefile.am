@@ -40,10 +40,12 @@ test_libstats_ucx_la_LDFLAGS  = $(double_ldflags)
 test_libstats_ucx_la_SOURCES  = test/double/other_ucx.c
 
 # test_layouts.py reads our declarations from the DWARF of this one.
-test_libforked_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -g -fno-eliminate-unused-debug-types
+test_libforked_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -fno-eliminate-unused-debug-types
 test_libforked_ucx_la_LDFLAGS  = $(double_ldflags)
 test_libforked_ucx_la_LIBADD   = -luct
 test_libforked_ucx_la_SOURCES  = test/double/other_ucx.c
+
+%forked_ucx_la-other_ucx.lo: override CFLAGS += -g2
 
 test_libuct_rivals_la_LDFLAGS = $(double_ldflags)
 test_libuct_rivals_la_LIBADD  = -luct -lucs
@@ -213,7 +215,7 @@ test/fixtures.cc: JOIN_FLAGS = --flat
 test/fixtures.cc: $(fixtures)
 test/ring_suites.cc: $(filter test/gtest/test_ring%,$(suites))
 test/other_suites.cc: $(filter-out test/gtest/test_ring%,$(suites))
-$(joined_suites): test/join_suites
+$(joined_suites): test/join_suites test/Makefile.am
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(srcdir)/test/join_suites $(JOIN_FLAGS) \
 	    $(abspath $(filter %.cc,$^)) > $@
 
