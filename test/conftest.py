@@ -1,5 +1,6 @@
 """Runs programs as a user would: in a process of their own, set up by variables."""
 
+import json
 import os
 import re
 import shutil
@@ -32,6 +33,26 @@ def run():
         return result.stdout
 
     return run_command
+
+
+@pytest.fixture(scope="session")
+def bench_json():
+    """The benchmark's results, without the progress that it reports once it has run for long."""
+
+    def run_bench(arguments, **variables):
+        result = subprocess.run(
+            ["ucx_replay_bench", "--json", *arguments.split()],
+            env={**os.environ, **variables},
+            capture_output=True,
+            text=True,
+            timeout=120,
+            check=False,
+        )
+        assert result.returncode == 0, result.stderr
+        assert not re.search("UCX +(ERROR|WARN)", result.stderr), result.stderr
+        return json.loads(result.stdout)
+
+    return run_bench
 
 
 @pytest.fixture

@@ -50,6 +50,19 @@ def test_setting_keeps_the_old_value_and_leaves_out_the_log(doubles, ucx_minor):
     assert setting.endswith(f":{old}")
 
 
+def test_tools_find_the_plugin_after_the_installation_has_moved(run, plugin, tmp_path):
+    info = Path(shutil.which("ucx_replay_info"))
+    if info.read_bytes().startswith(b"#!"):
+        pytest.skip("the tools are not installed")
+
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "lib/ucx").mkdir(parents=True)
+    shutil.copy(plugin, tmp_path / "lib/ucx")
+    command = [*UNSET, shutil.copy(info, tmp_path / "bin"), "--env"]
+    libraries = f"{info.parent.parent}/lib:{os.environ.get('LD_LIBRARY_PATH', '')}"
+    assert f"={tmp_path.resolve()}/lib/ucx" in run(command, LD_LIBRARY_PATH=libraries.rstrip(":"))
+
+
 def test_preloading_serves_every_release(run, preloader):
     command = [*UNSET, f"LD_PRELOAD={preloader}", *PUT_TEST.split()]
     assert "Final:" in run(command, UCX_TLS="Replay_Copy")

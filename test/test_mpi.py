@@ -1,6 +1,5 @@
 """Open MPI and UCC, with this transport alone beneath them."""
 
-import json
 import re
 
 import pytest
@@ -76,9 +75,8 @@ def test_example(mpirun, has_gpu, program):
     assert mpirun(3, program).count(f"ticks are right, in {memory} memory") == 2
 
 
-def test_bench_runs_two_processes(run):
-    output = run(f"ucx_replay_bench --host --json {SMALL} xproc")
-    results = {result["case"]: result for result in json.loads(output)}
+def test_bench_runs_two_processes(bench_json):
+    results = {result["case"]: result for result in bench_json(f"--host {SMALL} xproc")}
     for case in ["shared", "malloc", "rows-put", "rows-mpi"]:
         assert min(results[f"xproc-{case}"][who] for who in ["ours", "peer", "limit"]) > 0
         assert results[f"xproc-{case}/one-core"]["ours"] > 0

@@ -135,8 +135,8 @@ def test_peer_in_another_namespace_is_unreachable(start, run, tmp_path, namespac
     file = tmp_path / "invitation"
     start([*namespaces[0], "ucp_learner", file], UCX_TLS="replay_copy")
     output = run([*namespaces[1], "ucp_collector", file], 1, UCX_TLS="replay_copy")
-    # UCP 1.18 does not pass on a transport's reason
-    assert ("another network or user namespace" if ucx_minor > 18 else "unreachable") in output
+    # Before 1.20, UCP does not pass on a transport's reason
+    assert ("another network or user namespace" if ucx_minor >= 20 else "unreachable") in output
 
 
 def test_no_room_in_dev_shm_is_needed(start, tmp_path):

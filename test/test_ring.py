@@ -94,10 +94,10 @@ def test_profiler_gets_a_range_for_each_transfer(run, on_double, doubles):
 
 
 @pytest.mark.parametrize("uses_double", [False, True])
-def test_bench_runs_the_ring_cases(run, on_double, uses_double):
+def test_bench_runs_the_ring_cases(bench_json, on_double, uses_double):
     cases = ["ring-gather", "ring-gather-narrow", "ring-append", "ring-submit", "ring-shapes"]
     variables = on_double if uses_double else {}
-    results = json.loads(run(f"ucx_replay_bench --json {SMALL} {' '.join(cases)}", **variables))
+    results = bench_json(f"{SMALL} {' '.join(cases)}", **variables)
     assert {result["case"].split("/")[0] for result in results} == set(cases)
     assert all(result["ours"] > 0 and result["limit"] > 0 for result in results)
 

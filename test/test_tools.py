@@ -74,12 +74,12 @@ def test_info_names_ucx_modules_where_that_keeps_it_out(run, ucx_minor):
 
 
 @pytest.mark.parametrize("uses_double", [False, True])
-def test_bench_prints_json(run, on_double, uses_double):
-    output = run(
-        f"ucx_replay_bench --json {SMALL} {' '.join(CASES)} sweep memory",
+def test_bench_prints_json(bench_json, on_double, uses_double):
+    listed = bench_json(
+        f"{SMALL} {' '.join(CASES)} sweep memory",
         **(on_double if uses_double else {}),
     )
-    results = {result["case"]: result for result in json.loads(output)}
+    results = {result["case"]: result for result in listed}
     for case in [*CASES, "sweep/get/pageable/single/64"]:
         assert set(results[case]) == {"case", "ours", "peer", "limit", "device"}
         assert results[case]["ours"] > 0
@@ -88,12 +88,11 @@ def test_bench_prints_json(run, on_double, uses_double):
     assert (results["latency"]["device"] == 'Driver "double" 0') == uses_double
 
 
-def test_bench_puts_a_list_where_ucx_can(run, on_double, ucx_minor):
-    output = run(f"ucx_replay_bench --json {SMALL} rows-sgl", **on_double)
+def test_bench_puts_a_list_where_ucx_can(run, bench_json, on_double, ucx_minor):
     if ucx_minor < 22:
-        assert "rows-sgl is skipped" in output
+        assert "rows-sgl is skipped" in run(f"ucx_replay_bench {SMALL} rows-sgl")
     else:
-        (result,) = json.loads(output)
+        (result,) = bench_json(f"{SMALL} rows-sgl", **on_double)
         assert min(result["ours"], result["limit"]) > 0
         assert result["peer"] is None
 
@@ -129,9 +128,9 @@ def test_bench_prints_a_table(run):
         ),
     ],
 )
-def test_bench_runs_part_of_the_sweep(run, names, expected):
-    output = run(f"ucx_replay_bench --host --json {SMALL} --sweep-max 128 {names}")
-    assert [result["case"] for result in json.loads(output)] == [f"sweep/{end}" for end in expected]
+def test_bench_runs_part_of_the_sweep(bench_json, names, expected):
+    listed = bench_json(f"--host {SMALL} --sweep-max 128 {names}")
+    assert [result["case"] for result in listed] == [f"sweep/{end}" for end in expected]
 
 
 def test_bench_catches_a_wrong_byte(run, on_double):

@@ -10,24 +10,29 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-/* In a folder that is given from that of the library that holds this code */
+/* In a folder that is given from that of the file that holds this code */
 static int uct_replay_loader_find_near(const char *folder, char *path)
 {
     static const char here;
-    const char *name;
+    char program[PATH_MAX];
+    const char *file, *name;
     Dl_info self;
 
-    /* A program has no path but what it was called by */
-    if (!dladdr(&here, &self) || !(name = strrchr(self.dli_fname, '/')) ||
-        !strstr(name, ".so")) {
+    /* Of a program, dladdr knows only what it was called by */
+    file = (dladdr(&here, &self) && strstr(self.dli_fname, ".so.")) ?
+                   self.dli_fname :
+                   realpath("/proc/self/exe", program);
+    name = (file != NULL) ? strrchr(file, '/') : NULL;
+    if (name == NULL) {
         return 0;
     }
 
     snprintf(path, PATH_MAX, "%.*s/%s" UCT_REPLAY_PLUGIN_SONAME,
-             (int)(name - self.dli_fname), self.dli_fname, folder);
+             (int)(name - file), file, folder);
     return access(path, F_OK) == 0;
 }
 
@@ -42,7 +47,8 @@ void *uct_replay_loader_open(int *was_loaded_p)
     }
 
     if (uct_replay_loader_find_near("ucx/", path) ||
-        uct_replay_loader_find_near("", path)) {
+        uct_replay_loader_find_near("", path) ||
+        uct_replay_loader_find_near("../lib/ucx/", path)) {
         return dlopen(path, RTLD_LAZY);
     }
 
