@@ -67,6 +67,7 @@ def test_info_gives_the_remedy(run, on_double, variables, status, remedy):
     assert remedy in run("ucx_replay_info", status, **(on_double | variables))
 
 
+@pytest.mark.usefixtures("pkg_config")
 def test_info_names_ucx_modules_where_that_keeps_it_out(run, ucx_minor):
     if ucx_minor < 22:
         pytest.skip("UCX_MODULES has no say over a preloaded plugin")
