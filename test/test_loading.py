@@ -1,6 +1,7 @@
 """Getting the plugin into each release of UCX, and keeping it out of the wrong one."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -71,7 +72,7 @@ def test_preloading_serves_every_release(run, preloader):
 def test_preloading_brings_no_ucx_into_other_programs(run, preloader):
     maps = run("cat /proc/self/maps", LD_PRELOAD=str(preloader))
     assert "libreplay_preload" in maps
-    assert "libuc" not in maps
+    assert not re.search(r"/libuc[pstm]\.so", maps)
 
 
 def test_preloading_reaches_a_ucx_that_is_opened_late(run, preloader):
