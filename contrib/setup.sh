@@ -95,7 +95,7 @@ setup_toolchain() {
 build() {
     local name=$1 target=${2-all} flags=("${@:3}") message='' archs=()
     case $name in
-    address) flags=("--with-sanitizer=address,undefined" --without-mpi ROCM_ARCHS=gfx90a) ;;
+    address) flags=("--with-sanitizer=address,undefined" --without-rocm --without-mpi) ;;
     thread) flags=(--with-sanitizer=thread --without-rocm --without-mpi) ;;
     esac
     # Builds for tests optimize little, and make do with PTX, which any GPU of NVIDIA's takes.
