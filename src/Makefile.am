@@ -164,6 +164,7 @@ src_libcore_la_SOURCES = \
     src/uct/replay/sequence/host_block.c \
     src/uct/replay/sequence/intake.c \
     src/uct/replay/sequence/launch.c \
+    src/uct/replay/sequence/memory.c \
     src/uct/replay/sequence/sequence.c \
     src/uct/replay/sequence/sequence.h \
     src/uct/replay/sequence/timelines.c \
@@ -171,6 +172,8 @@ src_libcore_la_SOURCES = \
     src/uct/replay/settings.h \
     src/uct/replay/staging.c \
     src/uct/replay/staging.h \
+    src/uct/replay/stock.c \
+    src/uct/replay/stock.h \
     src/uct/replay/submit.c
 
 cuda_image     = src/uct/cuda_copy/kernel.fatbin
@@ -237,7 +240,8 @@ src_libucx_replay_la_SOURCES  = \
     src/ring/tickets.c \
     src/ring/trace.c \
     src/ring/transfer.c \
-    src/uct/abi/loader.c
+    src/uct/abi/loader.c \
+    src/uct/replay/peer/maps.c
 
 ucx_replay_info_CPPFLAGS = $(tool_cppflags)
 ucx_replay_info_LDADD    = -lucp -luct -lucs
@@ -279,6 +283,7 @@ ucx_replay_bench_pair_SOURCES  = \
     src/uct/cuda_copy/driver.c \
     src/tools/bench/device.c \
     src/tools/bench/pair/cases.c \
+    src/tools/bench/pair/connect.c \
     src/tools/bench/pair/main.c \
     src/tools/bench/pair/pair.h \
     src/tools/bench/session.c \

@@ -34,6 +34,9 @@
 
 #define RING_STEPS UCT_REPLAY_STEPS
 
+_Static_assert((intptr_t)UCX_REPLAY_NO_STREAM == (intptr_t)UCT_REPLAY_NO_STREAM,
+               "streams go to the plugin as they are");
+
 /* A member of parameters that may be NULL, or its default */
 #define RING_PARAM(_params, _field, _member, _default) \
     ((((_params) != NULL) && ((_params)->field_mask & (_field))) ? \

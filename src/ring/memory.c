@@ -8,41 +8,13 @@
 #include "config.h"
 
 #include "internal.h"
+#include "uct/replay/peer/maps.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* No peer is given a key to it */
 #define RING_LOCAL_ACCESS \
     (UCT_MD_MEM_ACCESS_LOCAL_READ | UCT_MD_MEM_ACCESS_LOCAL_WRITE)
-
-/* With no GPU to pin it, nothing else would notice a wrong range */
-static int ring_memory_is_writable(const ring_memory_t *memory)
-{
-    FILE *maps     = fopen("/proc/self/maps", "re");
-    uintptr_t next = (uintptr_t)memory->address;
-    size_t size    = 0;
-    uintptr_t start, end;
-    char *line = NULL, *rest;
-
-    if (maps == NULL) {
-        return 1;
-    }
-
-    /* Each line begins as "1000-3000 rw-p", and they are in order */
-    while (getline(&line, &size, maps) > 0) {
-        start = strtoul(line, &rest, 16);
-        end   = strtoul(rest + 1, &rest, 16);
-        if ((next >= start) && (next < end) && (strncmp(rest, " rw", 3) == 0)) {
-            next = end;
-        }
-    }
-
-    free(line);
-    fclose(maps);
-    return (next - (uintptr_t)memory->address) >= memory->length;
-}
 
 ucs_status_t ring_memory_register(ring_t *ring, ring_memory_t *memory)
 {
@@ -55,7 +27,10 @@ ucs_status_t ring_memory_register(ring_t *ring, ring_memory_t *memory)
         return status;
     }
 
-    if ((type != UCS_MEMORY_TYPE_HOST) || !ring_memory_is_writable(memory)) {
+    /* With no GPU to pin it, nothing else would notice a wrong range */
+    if ((type != UCS_MEMORY_TYPE_HOST) ||
+        uct_replay_maps_refuse_writes((uintptr_t)memory->address,
+                                      memory->length)) {
         return ring_error(
                 UCS_ERR_INVALID_PARAM,
                 "the %zu bytes at %p are not all writable host memory",

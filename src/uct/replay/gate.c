@@ -8,13 +8,11 @@
 #include "gate.h"
 
 #include "settings.h"
+#include "stock.h"
 #include "ucs/tls_name.h"
 #include "uct/engine/util.h"
 
-#include <ucs/config/global_opts.h>
-
 #include <stdatomic.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -112,57 +110,6 @@ static ucs_status_t uct_replay_gate_add_lists(uct_replay_gate_t *gate)
     return UCS_OK;
 }
 
-static uct_component_t *uct_replay_gate_find_component(const char *name)
-{
-    uct_component_t *component;
-
-    ucs_list_for_each(component, &uct_components_list, list) {
-        if (!strcmp(component->name, name)) {
-            return component;
-        }
-    }
-
-    return NULL;
-}
-
-static int uct_replay_gate_has_component(const char *name)
-{
-    uct_component_attr_t attr = {
-        .field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
-    uct_component_t *component = uct_replay_gate_find_component(name);
-
-    return (component != NULL) &&
-           (uct_component_query(component, &attr) == UCS_OK) &&
-           (attr.md_resource_count > 0);
-}
-
-static void uct_replay_gate_check_hooks(void)
-{
-    const uct_replay_engine_t *engine = uct_replay_engine_gpu();
-    char name[UCT_COMPONENT_NAME_MAX];
-
-    if (engine == NULL) {
-        return;
-    }
-
-    /* The hooks come with UCX's own transport for that vendor */
-    snprintf(name, sizeof(name), "%s_cpy", engine->name);
-    if (uct_replay_gate_find_component(name) == NULL) {
-        uct_replay_log(
-                UCS_LOG_LEVEL_DEBUG,
-                "UCX has no %s hooks, so its cache of memory types goes off",
-                engine->name);
-        ucs_global_opts_set_value("MEMTYPE_CACHE", "n");
-    }
-}
-
-void uct_replay_gate_ensure_detection(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, uct_replay_gate_check_hooks);
-}
-
 const char *uct_replay_gate_check(uct_component_t *component)
 {
     static atomic_flag has_warned = ATOMIC_FLAG_INIT;
@@ -184,8 +131,8 @@ const char *uct_replay_gate_check(uct_component_t *component)
 
     /* UCP aborts when three transports could copy one type of memory */
     if (gate.admits_rivals && (uct_replay_engine_gpu() != NULL) &&
-        uct_replay_gate_has_component("cuda_cpy") &&
-        uct_replay_gate_has_component("gdr_copy")) {
+        uct_replay_stock_has_devices("cuda_cpy") &&
+        uct_replay_stock_has_devices("gdr_copy")) {
         if (!atomic_flag_test_and_set(&has_warned)) {
             uct_replay_warn("stepping aside: " UCT_REPLAY_GATE_CROWDED);
         }

@@ -15,10 +15,4 @@
  */
 const char *uct_replay_gate_check(uct_component_t *component);
 
-/**
- * Have UCP ask about each buffer, unless UCX hooks the vendor's allocations. It
- * would take device memory for the host's.
- */
-void uct_replay_gate_ensure_detection(void);
-
 #endif

@@ -10,10 +10,10 @@
 #include "md.h"
 
 #include "alloc.h"
-#include "gate.h"
 #include "peer/guard.h"
 #include "peer/outbox.h"
 #include "settings.h"
+#include "stock.h"
 #include "uct/engine/util.h"
 
 #include <string.h>
@@ -459,7 +459,7 @@ ucs_status_t uct_replay_md_open(uct_component_t *component, const char *name,
     }
 
     uct_replay_engine_choose(settings->engine);
-    uct_replay_gate_ensure_detection();
+    uct_replay_stock_ensure_detection();
 
     md->super              = (struct uct_md){&uct_replay_md_ops, component};
     md->shares_allocations = settings->share_alloc;

@@ -62,6 +62,8 @@ extern const pair_case_t pair_cases[];
 
 #define PAIR_PINGS 10000
 
+/* connect.c */
+
 void pair_ucp_open(pair_t *pair);
 void pair_ucp_close(pair_t *pair);
 

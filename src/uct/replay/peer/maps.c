@@ -25,13 +25,14 @@ static char *uct_replay_map_parse(char *line, uct_replay_map_t *map)
 {
     unsigned major_number;
 
-    map->start     = strtoull(line, &line, 16);
-    map->end       = strtoull(line + 1, &line, 16);
-    map->is_shared = (strncmp(line, " rw", 3) == 0) && (line[4] == 's');
-    map->offset    = strtoull(line + strlen(" rw-s"), &line, 16);
-    major_number   = strtoul(line, &line, 16);
-    map->device    = makedev(major_number, strtoul(line + 1, &line, 16));
-    map->inode     = strtoull(line, &line, 10);
+    map->start       = strtoull(line, &line, 16);
+    map->end         = strtoull(line + 1, &line, 16);
+    map->is_writable = (strncmp(line, " rw", 3) == 0);
+    map->is_shared   = map->is_writable && (line[4] == 's');
+    map->offset      = strtoull(line + strlen(" rw-s"), &line, 16);
+    major_number     = strtoul(line, &line, 16);
+    map->device      = makedev(major_number, strtoul(line + 1, &line, 16));
+    map->inode       = strtoull(line, &line, 10);
 
     *strchrnul(line, '\n') = '\0';
     return line + strspn(line, " ");
@@ -66,6 +67,30 @@ int uct_replay_map_find(uint64_t address, uct_replay_map_t *map)
 
     free(line);
     return is_found;
+}
+
+int uct_replay_maps_refuse_writes(uint64_t address, size_t length)
+{
+    FILE *file    = fopen("/proc/self/maps", "re");
+    uint64_t next = address;
+    char *line    = NULL;
+    size_t size   = 0;
+    uct_replay_map_t map;
+
+    if (file == NULL) {
+        return 0;
+    }
+
+    while (getline(&line, &size, file) > 0) {
+        uct_replay_map_parse(line, &map);
+        if (map.is_writable && (next >= map.start) && (next < map.end)) {
+            next = map.end;
+        }
+    }
+
+    free(line);
+    fclose(file);
+    return (next - address) < length;
 }
 
 int uct_replay_file_reaches(int fd, uint64_t end)

@@ -14,6 +14,7 @@
 typedef struct {
     uint64_t start;
     uint64_t end;
+    int is_writable;
     int is_shared; /* and writable, without which it cannot be pinned */
     uint64_t offset;
     dev_t device;
@@ -26,6 +27,11 @@ typedef struct {
  * @return Zero if nothing is known.
  */
 int uct_replay_map_find(uint64_t address, uct_replay_map_t *map);
+
+/**
+ * Whether a part of the range is known to be unmapped or read-only.
+ */
+int uct_replay_maps_refuse_writes(uint64_t address, size_t length);
 
 /**
  * @return A new descriptor for the shared memory behind a mapping, or -1 if it

@@ -161,6 +161,13 @@ void uct_replay_sequence_close(uct_replay_sequence_t *sequence);
 const char *
 uct_replay_sequence_device_name(const uct_replay_sequence_t *sequence);
 
+void uct_replay_sequence_range_push(const uct_replay_sequence_t *sequence,
+                                    const char *name, uint64_t number);
+
+void uct_replay_sequence_range_pop(const uct_replay_sequence_t *sequence);
+
+/* memory.c */
+
 ucs_status_t uct_replay_sequence_alloc(uct_replay_sequence_t *sequence,
                                        size_t length, void **address_p);
 
@@ -185,11 +192,6 @@ ucs_status_t uct_replay_sequence_check(const uct_replay_sequence_t *sequence,
 uct_replay_mem_t uct_replay_sequence_mem(const uct_replay_sequence_t *sequence,
                                          ucs_memory_type_t type, uint64_t start,
                                          size_t length);
-
-void uct_replay_sequence_range_push(const uct_replay_sequence_t *sequence,
-                                    const char *name, uint64_t number);
-
-void uct_replay_sequence_range_pop(const uct_replay_sequence_t *sequence);
 
 /* intake.c */
 
