@@ -55,6 +55,8 @@ def test_tools_find_the_plugin_after_the_installation_has_moved(run, plugin, tmp
     info = Path(shutil.which("ucx_replay_info"))
     if info.read_bytes().startswith(b"#!"):
         pytest.skip("the tools are not installed")
+    if LISTED in run([*UNSET, "ucx_info", "-d"], UCX_TLS="replay_copy"):
+        pytest.skip("this UCX has the plugin among its own modules, and loads that one")
 
     (tmp_path / "bin").mkdir()
     (tmp_path / "lib/ucx").mkdir(parents=True)
