@@ -76,115 +76,115 @@ src_libcore_la_SOURCES = \
     src/uct/engine/engine.h \
     src/uct/engine/gather.h \
     src/uct/engine/handle.h \
-    src/uct/engine/util.h \
     src/uct/gpu/driver.h \
     src/uct/gpu/gpu.h \
     src/uct/gpu/gpu_context.c \
     src/uct/gpu/gpu_device.c \
     src/uct/gpu/gpu_kernel.c \
-    src/uct/gpu/gpu_order.c \
     src/uct/gpu/gpu_signal.c \
     src/uct/gpu/gpu_stream.c \
+    src/uct/gpu/gpu_stream_ops.c \
     src/uct/host_copy/host_engine.c \
     src/uct/host_copy/streaming.c \
     src/uct/host_copy/streaming.h \
     src/uct/replay/address.c \
     src/uct/replay/address.h \
-    src/uct/replay/alloc.c \
-    src/uct/replay/alloc.h \
     src/uct/replay/am.c \
-    src/uct/replay/bounds.h \
+    src/uct/replay/api/bounds.h \
+    src/uct/replay/api/extension.h \
+    src/uct/replay/api/report.h \
     src/uct/replay/caps.c \
+    src/uct/replay/cmdq/allocations.c \
+    src/uct/replay/cmdq/cmdq.c \
+    src/uct/replay/cmdq/cmdq.h \
+    src/uct/replay/cmdq/device_name.c \
+    src/uct/replay/cmdq/gather.c \
+    src/uct/replay/cmdq/host_interop.c \
+    src/uct/replay/cmdq/launch.c \
+    src/uct/replay/cmdq/memory.c \
+    src/uct/replay/cmdq/push.c \
+    src/uct/replay/cmdq/timelines.c \
     src/uct/replay/component.c \
+    src/uct/replay/config/builtin.c \
+    src/uct/replay/config/builtin.h \
+    src/uct/replay/config/parser.c \
+    src/uct/replay/config/parser.h \
+    src/uct/replay/config/select.c \
+    src/uct/replay/config/select.h \
+    src/uct/replay/config/settings.c \
+    src/uct/replay/config/settings.h \
     src/uct/replay/ep.c \
     src/uct/replay/ep.h \
-    src/uct/replay/extension.h \
-    src/uct/replay/gate.c \
-    src/uct/replay/gate.h \
-    src/uct/replay/identity.c \
-    src/uct/replay/identity.h \
     src/uct/replay/iface.c \
     src/uct/replay/iface.h \
-    src/uct/replay/mailbox.c \
-    src/uct/replay/mailbox.h \
     src/uct/replay/md.c \
     src/uct/replay/md.h \
-    src/uct/replay/mover.c \
-    src/uct/replay/mover.h \
-    src/uct/replay/parser.c \
-    src/uct/replay/parser.h \
+    src/uct/replay/mem/alloc.c \
+    src/uct/replay/mem/alloc.h \
+    src/uct/replay/mem/pin.c \
+    src/uct/replay/mem/pin.h \
+    src/uct/replay/mem/region.c \
+    src/uct/replay/mem/region.h \
+    src/uct/replay/mem/resolve.c \
+    src/uct/replay/mem/resolve.h \
+    src/uct/replay/mem/share.c \
+    src/uct/replay/mem/share.h \
+    src/uct/replay/mem/shm.c \
+    src/uct/replay/mem/shm.h \
+    src/uct/replay/mem/staging.c \
+    src/uct/replay/mem/staging.h \
     src/uct/replay/peer/client.c \
     src/uct/replay/peer/client.h \
     src/uct/replay/peer/client_send.c \
-    src/uct/replay/peer/descriptor.c \
-    src/uct/replay/peer/descriptor.h \
-    src/uct/replay/peer/guard.c \
-    src/uct/replay/peer/guard.h \
-    src/uct/replay/peer/hub.c \
-    src/uct/replay/peer/inbox.c \
-    src/uct/replay/peer/inbox.h \
-    src/uct/replay/peer/inbox_steps.c \
-    src/uct/replay/peer/link.c \
-    src/uct/replay/peer/link.h \
-    src/uct/replay/peer/maps.c \
-    src/uct/replay/peer/maps.h \
-    src/uct/replay/peer/outbox.c \
-    src/uct/replay/peer/outbox.h \
-    src/uct/replay/peer/outbox_bulk.c \
-    src/uct/replay/peer/outbox_share.c \
-    src/uct/replay/peer/segment.c \
-    src/uct/replay/peer/segment.h \
+    src/uct/replay/peer/conn.c \
+    src/uct/replay/peer/conn.h \
+    src/uct/replay/peer/poller.c \
+    src/uct/replay/peer/rx.c \
+    src/uct/replay/peer/rx.h \
+    src/uct/replay/peer/rx_steps.c \
     src/uct/replay/peer/server.c \
-    src/uct/replay/peer/share.c \
-    src/uct/replay/peer/share.h \
-    src/uct/replay/peer/shrink.c \
-    src/uct/replay/peer/shrink.h \
     src/uct/replay/peer/socket.c \
     src/uct/replay/peer/socket.h \
+    src/uct/replay/peer/tx.c \
+    src/uct/replay/peer/tx.h \
+    src/uct/replay/peer/tx_bounce.c \
+    src/uct/replay/peer/tx_share.c \
     src/uct/replay/peer/wire.h \
     src/uct/replay/pending.c \
-    src/uct/replay/pin.c \
-    src/uct/replay/pin.h \
-    src/uct/replay/plan.c \
-    src/uct/replay/plan.h \
-    src/uct/replay/plan_lists.c \
     src/uct/replay/progress.c \
-    src/uct/replay/pump.c \
-    src/uct/replay/queue.h \
-    src/uct/replay/region.c \
-    src/uct/replay/region.h \
-    src/uct/replay/report.h \
-    src/uct/replay/resolve.c \
-    src/uct/replay/resolve.h \
-    src/uct/replay/retire.c \
     src/uct/replay/rma.c \
-    src/uct/replay/sequence/blocks.c \
-    src/uct/replay/sequence/device_name.c \
-    src/uct/replay/sequence/gather.c \
-    src/uct/replay/sequence/host_block.c \
-    src/uct/replay/sequence/intake.c \
-    src/uct/replay/sequence/launch.c \
-    src/uct/replay/sequence/memory.c \
-    src/uct/replay/sequence/sequence.c \
-    src/uct/replay/sequence/sequence.h \
-    src/uct/replay/sequence/timelines.c \
-    src/uct/replay/settings.c \
-    src/uct/replay/settings.h \
-    src/uct/replay/staging.c \
-    src/uct/replay/staging.h \
-    src/uct/replay/stock.c \
-    src/uct/replay/stock.h \
-    src/uct/replay/submit.c
+    src/uct/replay/sched/complete.c \
+    src/uct/replay/sched/lock.c \
+    src/uct/replay/sched/lock.h \
+    src/uct/replay/sched/plan.c \
+    src/uct/replay/sched/plan.h \
+    src/uct/replay/sched/plan_lists.c \
+    src/uct/replay/sched/poll.c \
+    src/uct/replay/sched/queue.h \
+    src/uct/replay/sched/sched.c \
+    src/uct/replay/sched/sched.h \
+    src/uct/replay/sched/submit.c \
+    src/uct/replay/self/mailbox.c \
+    src/uct/replay/self/mailbox.h \
+    src/util/fd.c \
+    src/util/fd.h \
+    src/util/identity.c \
+    src/util/identity.h \
+    src/util/maps.c \
+    src/util/maps.h \
+    src/util/sigbus.c \
+    src/util/sigbus.h \
+    src/util/util.h
 
 cuda_image     = src/uct/cuda_copy/kernel.fatbin
 rocm_image     = src/uct/rocm_copy/kernel.hsaco
 kernel_sources = \
-    src/uct/gpu/kernel.cu \
-    src/uct/gpu/kernel.h \
-    src/uct/gpu/kernel_lane.h \
-    src/uct/gpu/kernel_row.h \
     src/uct/engine/copy.h \
-    src/uct/engine/gather.h
+    src/uct/engine/gather.h \
+    src/uct/gpu/kernels/copy.cu \
+    src/uct/gpu/kernels/copy_lane.h \
+    src/uct/gpu/kernels/gather_row.h \
+    src/uct/gpu/kernels/kernel.h
 
 make_empty = $(AM_V_GEN)$(MKDIR_P) $(@D) && : > $@
 
@@ -241,7 +241,7 @@ src_libucx_replay_la_SOURCES  = \
     src/ring/trace.c \
     src/ring/transfer.c \
     src/uct/abi/loader.c \
-    src/uct/replay/peer/maps.c
+    src/util/maps.c
 
 ucx_replay_info_CPPFLAGS = $(tool_cppflags)
 ucx_replay_info_LDADD    = -lucp -luct -lucs
@@ -252,9 +252,6 @@ ucx_replay_info_SOURCES  = \
 ucx_replay_bench_CPPFLAGS = $(tool_cppflags)
 ucx_replay_bench_LDADD    = src/libucx_replay.la -lucp -luct -lucs
 ucx_replay_bench_SOURCES  = \
-    src/uct/abi/loader.c \
-    src/uct/cuda_copy/driver.c \
-    src/uct/replay/parser.c \
     src/tools/bench/bench.h \
     src/tools/bench/cases.c \
     src/tools/bench/device.c \
@@ -271,7 +268,10 @@ ucx_replay_bench_SOURCES  = \
     src/tools/bench/soak.c \
     src/tools/bench/sweep.c \
     src/tools/bench/util.c \
-    src/tools/bench/xproc.c
+    src/tools/bench/xproc.c \
+    src/uct/abi/loader.c \
+    src/uct/cuda_copy/driver.c \
+    src/uct/replay/config/parser.c
 
 if HAVE_MPI
 bin_PROGRAMS += ucx_replay_bench_pair
@@ -280,14 +280,14 @@ endif
 ucx_replay_bench_pair_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 ucx_replay_bench_pair_LDADD    = $(MPI_LIBS) -lucp -lucs
 ucx_replay_bench_pair_SOURCES  = \
-    src/uct/cuda_copy/driver.c \
     src/tools/bench/device.c \
     src/tools/bench/pair/cases.c \
     src/tools/bench/pair/connect.c \
     src/tools/bench/pair/main.c \
     src/tools/bench/pair/pair.h \
     src/tools/bench/session.c \
-    src/tools/bench/util.c
+    src/tools/bench/util.c \
+    src/uct/cuda_copy/driver.c
 
 CLEANFILES += $(cuda_image) $(rocm_image)
 EXTRA_DIST += $(kernel_sources) src/uct/gpu/image.inc src/ring/libucx_replay.map \

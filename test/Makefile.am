@@ -13,14 +13,14 @@ check_LTLIBRARIES = \
 # The model of a GPU, with CUDA's names for its calls.
 test_libmodel_la_CXXFLAGS = $(AM_CXXFLAGS) -fvisibility=hidden -fno-strict-aliasing
 test_libmodel_la_SOURCES  = \
-    test/double/context.cc \
-    test/double/controls.h \
-    test/double/cuda_test_api.h \
-    test/double/double.h \
-    test/double/kernels.cc \
-    test/double/memory.cc \
-    test/double/sharing.cc \
-    test/double/stream.cc
+    test/mock/context.cc \
+    test/mock/controls.h \
+    test/mock/cuda_test_api.h \
+    test/mock/kernels.cc \
+    test/mock/memory.cc \
+    test/mock/mock.h \
+    test/mock/sharing.cc \
+    test/mock/stream.cc
 
 test_libcuda_la_LDFLAGS = $(double_ldflags) -version-number 1:0:0
 test_libcuda_la_LIBADD  = test/libmodel.la
@@ -29,27 +29,27 @@ nodist_EXTRA_test_libcuda_la_SOURCES = link_as_cxx.cc
 
 test_libnewer_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -DOTHER_UCX_IS_NEWER
 test_libnewer_ucx_la_LDFLAGS  = $(double_ldflags)
-test_libnewer_ucx_la_SOURCES  = test/double/other_ucx.c
+test_libnewer_ucx_la_SOURCES  = test/mock/other_ucx.c
 
 test_libprofiler_la_CPPFLAGS = $(AM_CPPFLAGS) $(NVTX_CPPFLAGS)
 test_libprofiler_la_LDFLAGS  = $(double_ldflags)
-test_libprofiler_la_SOURCES  = test/double/profiler.c
+test_libprofiler_la_SOURCES  = test/mock/profiler.c
 
 test_libstats_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -DOTHER_UCX_HAS_STATS
 test_libstats_ucx_la_LDFLAGS  = $(double_ldflags)
-test_libstats_ucx_la_SOURCES  = test/double/other_ucx.c
+test_libstats_ucx_la_SOURCES  = test/mock/other_ucx.c
 
 # test_layouts.py reads our declarations from the DWARF of this one.
 test_libforked_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -fno-eliminate-unused-debug-types
 test_libforked_ucx_la_LDFLAGS  = $(double_ldflags)
 test_libforked_ucx_la_LIBADD   = -luct
-test_libforked_ucx_la_SOURCES  = test/double/other_ucx.c
+test_libforked_ucx_la_SOURCES  = test/mock/other_ucx.c
 
 %forked_ucx_la-other_ucx.lo: override CFLAGS += -g2
 
 test_libuct_rivals_la_LDFLAGS = $(double_ldflags)
 test_libuct_rivals_la_LIBADD  = -luct -lucs
-test_libuct_rivals_la_SOURCES = test/double/rivals.c
+test_libuct_rivals_la_SOURCES = test/mock/rivals.c
 
 check_DATA =
 
@@ -82,9 +82,9 @@ endif
 test_libamdhip64_la_CPPFLAGS = $(AM_CPPFLAGS) $(HIP_CPPFLAGS)
 test_libamdhip64_la_CXXFLAGS = $(AM_CXXFLAGS) -fno-strict-aliasing
 test_libamdhip64_la_LDFLAGS  = $(double_ldflags) -version-number 6:0:0 \
-    -Wl,--version-script=$(srcdir)/test/double/hip.map
+    -Wl,--version-script=$(srcdir)/test/mock/hip.map
 test_libamdhip64_la_LIBADD   = test/libmodel.la
-test_libamdhip64_la_SOURCES  = test/double/hip.cc
+test_libamdhip64_la_SOURCES  = test/mock/hip.cc
 
 consumer_fatbin    = test/vendor/consumer.fatbin
 consumer_hsaco     = test/vendor/consumer.hsaco
@@ -132,13 +132,13 @@ endif
 test_vulkan_consumer_CPPFLAGS = $(AM_CPPFLAGS) $(VULKAN_CFLAGS)
 test_vulkan_consumer_LDFLAGS  = $(AM_LDFLAGS) -no-install
 test_vulkan_consumer_LDADD    = src/libucx_replay.la $(VULKAN_LIBS)
-test_vulkan_consumer_SOURCES  = test/vulkan/consumer.c test/vulkan/renderer.c test/vulkan/renderer.h
+test_vulkan_consumer_SOURCES  = test/apps/vulkan/consumer.c test/apps/vulkan/renderer.c test/apps/vulkan/renderer.h
 
 test_mpi_collectives_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 test_mpi_collectives_LDADD    = $(MPI_LIBS)
-test_mpi_collectives_SOURCES  = examples/replay.c test/mpi/collectives.c
+test_mpi_collectives_SOURCES  = examples/replay.c test/apps/mpi/collectives.c
 
-test_ucx_replay_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -I$(srcdir)/test/gtest \
+test_ucx_replay_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -I$(srcdir)/test/gtest/common \
     -DHAVE_KERNELS=$(have_kernels)
 # UBSan is for the code under test. In the suite's own it doubles the time to compile.
 test_ucx_replay_test_CXXFLAGS = $(AM_CXXFLAGS) -fno-sanitize=undefined
@@ -146,62 +146,62 @@ test_ucx_replay_test_LDFLAGS  = $(AM_LDFLAGS) $(SANITIZER_FLAGS) -no-install
 test_ucx_replay_test_LDADD    = src/libucx_replay.la $(GTEST_LIBS) -lucp -luct -lucs -lucm -lrt
 test_ucx_replay_test_SOURCES  = \
     src/uct/cuda_copy/driver.c \
-    test/gtest/buffer.h \
-    test/gtest/entity.h \
-    test/gtest/fixture.h \
-    test/gtest/gpu.h \
-    test/gtest/interop_fixture.h \
-    test/gtest/partner.h \
-    test/gtest/raw_peer.h \
-    test/gtest/ring_fixture.cc \
-    test/gtest/ring_fixture.h \
-    test/gtest/sleeper.h \
-    test/gtest/ucp_fixture.h \
+    test/gtest/common/buffer.h \
+    test/gtest/common/entity.h \
+    test/gtest/common/fixture.h \
+    test/gtest/common/gpu.h \
+    test/gtest/common/interop_fixture.h \
+    test/gtest/common/partner.h \
+    test/gtest/common/raw_peer.h \
+    test/gtest/common/ring_fixture.cc \
+    test/gtest/common/ring_fixture.h \
+    test/gtest/common/sleeper.h \
+    test/gtest/common/ucp_fixture.h \
     test/vendor/cuda.cc \
     test/vendor/vendor.h
 
 fixtures = \
-    test/gtest/buffer.cc \
-    test/gtest/entity.cc \
-    test/gtest/fixture.cc \
-    test/gtest/gpu.cc \
-    test/gtest/main.cc \
-    test/gtest/partner.cc \
-    test/gtest/raw_peer.cc
+    test/gtest/common/buffer.cc \
+    test/gtest/common/entity.cc \
+    test/gtest/common/fixture.cc \
+    test/gtest/common/gpu.cc \
+    test/gtest/common/main.cc \
+    test/gtest/common/partner.cc \
+    test/gtest/common/raw_peer.cc
 
 suites = \
-    test/gtest/test_bad_input.cc \
-    test/gtest/test_contract.cc \
-    test/gtest/test_crowd.cc \
-    test/gtest/test_faults.cc \
-    test/gtest/test_flow.cc \
-    test/gtest/test_footprint.cc \
-    test/gtest/test_guest.cc \
-    test/gtest/test_hip.cc \
-    test/gtest/test_md.cc \
-    test/gtest/test_messages.cc \
-    test/gtest/test_order.cc \
-    test/gtest/test_paths.cc \
-    test/gtest/test_peer.cc \
-    test/gtest/test_peer_faults.cc \
-    test/gtest/test_peer_limits.cc \
-    test/gtest/test_peer_sharing.cc \
-    test/gtest/test_pins.cc \
-    test/gtest/test_property.cc \
-    test/gtest/test_revoking.cc \
-    test/gtest/test_ring.cc \
-    test/gtest/test_ring_consumer.cc \
-    test/gtest/test_ring_faults.cc \
-    test/gtest/test_ring_interop.cc \
-    test/gtest/test_ring_order.cc \
-    test/gtest/test_ring_producers.cc \
-    test/gtest/test_ring_tables.cc \
-    test/gtest/test_ring_timelines.cc \
-    test/gtest/test_rma.cc \
-    test/gtest/test_ucp.cc \
-    test/gtest/test_ucp_faults.cc \
-    test/gtest/test_ucp_peer.cc \
-    test/gtest/test_wire.cc
+    test/gtest/peer/test_crowd.cc \
+    test/gtest/peer/test_peer.cc \
+    test/gtest/peer/test_peer_faults.cc \
+    test/gtest/peer/test_peer_limits.cc \
+    test/gtest/peer/test_peer_sharing.cc \
+    test/gtest/peer/test_revoking.cc \
+    test/gtest/peer/test_wire.cc \
+    test/gtest/ring/test_ring.cc \
+    test/gtest/ring/test_ring_consumer.cc \
+    test/gtest/ring/test_ring_faults.cc \
+    test/gtest/ring/test_ring_interop.cc \
+    test/gtest/ring/test_ring_order.cc \
+    test/gtest/ring/test_ring_producers.cc \
+    test/gtest/ring/test_ring_tables.cc \
+    test/gtest/ring/test_ring_timelines.cc \
+    test/gtest/ucp/test_ucp.cc \
+    test/gtest/ucp/test_ucp_faults.cc \
+    test/gtest/ucp/test_ucp_peer.cc \
+    test/gtest/uct/test_bad_input.cc \
+    test/gtest/uct/test_contract.cc \
+    test/gtest/uct/test_faults.cc \
+    test/gtest/uct/test_flow.cc \
+    test/gtest/uct/test_footprint.cc \
+    test/gtest/uct/test_guest.cc \
+    test/gtest/uct/test_hip.cc \
+    test/gtest/uct/test_md.cc \
+    test/gtest/uct/test_messages.cc \
+    test/gtest/uct/test_order.cc \
+    test/gtest/uct/test_paths.cc \
+    test/gtest/uct/test_pins.cc \
+    test/gtest/uct/test_property.cc \
+    test/gtest/uct/test_rma.cc
 
 # Most of a suite's time to compile goes into gtest's headers, so the files are joined.
 joined_suites = test/fixtures.cc test/ring_suites.cc test/other_suites.cc
@@ -213,8 +213,8 @@ nodist_test_ucx_replay_test_SOURCES = $(joined_suites)
 
 test/fixtures.cc: JOIN_FLAGS = --flat
 test/fixtures.cc: $(fixtures)
-test/ring_suites.cc: $(filter test/gtest/test_ring%,$(suites))
-test/other_suites.cc: $(filter-out test/gtest/test_ring%,$(suites))
+test/ring_suites.cc: $(filter test/gtest/ring/%,$(suites))
+test/other_suites.cc: $(filter-out test/gtest/ring/%,$(suites))
 $(joined_suites): test/join_suites test/Makefile.am
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(srcdir)/test/join_suites $(JOIN_FLAGS) \
 	    $(abspath $(filter %.cc,$^)) > $@
@@ -248,28 +248,28 @@ check-local: check-programs
 CLEANFILES += test/cuda_header_check.o $(consumer_fatbin) $(consumer_hsaco) $(joined_suites)
 EXTRA_DIST += $(fixtures) $(suites) \
     test/.clang-tidy \
+    test/apps/test_layouts.py \
+    test/apps/test_loading.py \
+    test/apps/test_mpi.py \
+    test/apps/test_processes.py \
+    test/apps/test_ring.py \
+    test/apps/test_rocm.py \
+    test/apps/test_selection.py \
+    test/apps/test_settings.py \
+    test/apps/test_soak.py \
+    test/apps/test_tools.py \
     test/conftest.py \
     test/cuda_header_check.cc \
-    test/double/hip.map \
     test/join_suites \
     test/lanes.sh \
+    test/mock/hip.map \
+    test/python/stalled_fill.py \
+    test/python/test_python_backend.py \
+    test/python/test_python_buffer.py \
+    test/python/test_python_ctrl_c.py \
+    test/python/test_python_interop.py \
+    test/python/test_python_package.py \
+    test/python/test_python_ring.py \
     test/run \
-    test/stalled_fill.py \
     test/tally.sh \
-    test/test_layouts.py \
-    test/test_loading.py \
-    test/test_mpi.py \
-    test/test_processes.py \
-    test/test_python_backend.py \
-    test/test_python_buffer.py \
-    test/test_python_ctrl_c.py \
-    test/test_python_interop.py \
-    test/test_python_package.py \
-    test/test_python_ring.py \
-    test/test_ring.py \
-    test/test_rocm.py \
-    test/test_selection.py \
-    test/test_settings.py \
-    test/test_soak.py \
-    test/test_tools.py \
     test/vendor/consumer.cu

@@ -5,7 +5,7 @@
 
 /* Compiling this holds the declarations in driver.h against the real cuda.h */
 
-#include "double/cuda_test_api.h"
+#include "mock/cuda_test_api.h"
 
 #include <cuda.h>
 

@@ -82,7 +82,7 @@ class NativeBuild:
         if compiler := shutil.which(os.environ.get("CXX", "")):
             flags += ["-ccbin", compiler]
         try:
-            self.run(nvcc, *flags, "-fatbin", self.src / "uct/gpu/kernel.cu", "-o", image)
+            self.run(nvcc, *flags, "-fatbin", self.src / "uct/gpu/kernels/copy.cu", "-o", image)
         except subprocess.CalledProcessError:
             raise RuntimeError(
                 f"{nvcc} cannot compile the kernels; set NVCC to one from 11.5 up, or to 'no', "

@@ -14,8 +14,8 @@
 #ifndef UCX_REPLAY_RING_INTERNAL_H_
 #define UCX_REPLAY_RING_INTERNAL_H_
 
-#include "uct/engine/util.h"
-#include "uct/replay/extension.h"
+#include "util/util.h"
+#include "uct/replay/api/extension.h"
 
 #include <ucs/datastruct/list.h>
 #include <ucs/debug/log_def.h>

@@ -8,7 +8,7 @@
 #include "config.h"
 
 #include "internal.h"
-#include "uct/replay/peer/maps.h"
+#include "util/maps.h"
 
 #include <stdlib.h>
 

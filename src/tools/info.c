@@ -8,7 +8,7 @@
 #include "config.h"
 
 #include "uct/abi/loader.h"
-#include "uct/replay/report.h"
+#include "uct/replay/api/report.h"
 
 #include <ucp/api/ucp.h>
 

@@ -12,7 +12,7 @@
 #ifndef UCX_REPLAY_BENCH_H_
 #define UCX_REPLAY_BENCH_H_
 
-#include "uct/engine/util.h"
+#include "util/util.h"
 
 #include <ucs/sys/math.h>
 #include <uct/api/uct.h>

@@ -10,7 +10,7 @@
 #include "bench.h"
 #include "ucs/tls_name.h"
 #include "uct/abi/loader.h"
-#include "uct/replay/parser.h"
+#include "uct/replay/config/parser.h"
 
 #include <dlfcn.h>
 #include <getopt.h>

@@ -7,7 +7,7 @@
 
 #include "driver.h"
 
-#include "uct/engine/util.h"
+#include "util/util.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

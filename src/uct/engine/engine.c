@@ -6,7 +6,7 @@
 #include "config.h"
 
 #include "engine.h"
-#include "util.h"
+#include "util/util.h"
 
 #include <stdatomic.h>
 

@@ -12,9 +12,9 @@
 #define UCT_REPLAY_GPU_H_
 
 #include "driver.h"
-#include "kernel.h"
+#include "uct/gpu/kernels/kernel.h"
 
-#include "uct/engine/util.h"
+#include "util/util.h"
 
 #include <stdatomic.h>
 

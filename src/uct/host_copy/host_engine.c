@@ -14,7 +14,7 @@
 
 #include "streaming.h"
 #include "uct/engine/engine.h"
-#include "uct/engine/util.h"
+#include "util/util.h"
 
 #include <ucs/datastruct/list.h>
 

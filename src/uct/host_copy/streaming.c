@@ -7,7 +7,7 @@
 
 #include "streaming.h"
 
-#include "uct/engine/util.h"
+#include "util/util.h"
 
 #include <stdint.h>
 #include <string.h>

@@ -6,10 +6,10 @@
 #include "config.h"
 
 #include "address.h"
-#include "bounds.h"
+#include "uct/replay/api/bounds.h"
 
-#include "peer/wire.h"
-#include "region.h"
+#include "uct/replay/peer/wire.h"
+#include "uct/replay/mem/region.h"
 
 #include <ucs/sys/uid.h>
 

@@ -7,11 +7,11 @@
 
 #include "config.h"
 
-#include "gate.h"
+#include "uct/replay/config/select.h"
 #include "iface.h"
 #include "md.h"
-#include "report.h"
-#include "sequence/sequence.h"
+#include "uct/replay/api/report.h"
+#include "uct/replay/cmdq/cmdq.h"
 #include "uct/abi/abi.h"
 
 #define UCT_REPLAY_MISMATCH_FORMAT \

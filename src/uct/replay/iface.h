@@ -7,10 +7,10 @@
 #define UCT_REPLAY_IFACE_H_
 
 #include "address.h"
-#include "mailbox.h"
-#include "peer/client.h"
+#include "uct/replay/self/mailbox.h"
+#include "uct/replay/peer/client.h"
 #include "ucs/tls_name.h"
-#include "uct/engine/util.h"
+#include "util/util.h"
 
 #define UCT_REPLAY_DEVICE_NAME "replay"
 

@@ -9,12 +9,12 @@
 
 #include "md.h"
 
-#include "alloc.h"
-#include "peer/guard.h"
-#include "peer/outbox.h"
-#include "settings.h"
-#include "stock.h"
-#include "uct/engine/util.h"
+#include "uct/replay/mem/alloc.h"
+#include "uct/replay/sched/lock.h"
+#include "uct/replay/peer/tx.h"
+#include "uct/replay/config/settings.h"
+#include "uct/replay/config/builtin.h"
+#include "util/util.h"
 
 #include <string.h>
 #include <unistd.h>

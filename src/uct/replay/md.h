@@ -6,7 +6,7 @@
 #ifndef UCT_REPLAY_MD_H_
 #define UCT_REPLAY_MD_H_
 
-#include "bounds.h"
+#include "uct/replay/api/bounds.h"
 #include "uct/abi/compat.h"
 
 static inline int uct_replay_range_is_valid(uint64_t address, size_t length)

@@ -12,9 +12,9 @@
 #ifndef UCT_REPLAY_CLIENT_H_
 #define UCT_REPLAY_CLIENT_H_
 
-#include "link.h"
+#include "conn.h"
 
-#include "uct/replay/resolve.h"
+#include "uct/replay/mem/resolve.h"
 
 #define UCT_REPLAY_CLIENT_TICKETS 4096
 #define UCT_REPLAY_CLIENT_GETS    1024

@@ -7,9 +7,9 @@
 
 #include "config.h"
 
-#include "link.h"
+#include "conn.h"
 
-#include "uct/replay/resolve.h"
+#include "uct/replay/mem/resolve.h"
 
 typedef struct {
     uct_replay_link_t super;

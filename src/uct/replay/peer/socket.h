@@ -11,7 +11,7 @@
 #ifndef UCT_REPLAY_SOCKET_H_
 #define UCT_REPLAY_SOCKET_H_
 
-#include "descriptor.h"
+#include "util/fd.h"
 #include "wire.h"
 
 #include <ucs/type/status.h>

@@ -12,7 +12,7 @@
 #ifndef UCT_REPLAY_WIRE_H_
 #define UCT_REPLAY_WIRE_H_
 
-#include "uct/engine/util.h"
+#include "util/util.h"
 
 #include <ucs/type/status.h>
 

@@ -1,0 +1,323 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * A sequence has a mover of its own, with a single stream. A job that waits for
+ * the program's stream thus holds up no endpoint's copies.
+ *
+ * A job is launched once all of it is on that stream, with a marker behind it.
+ * Only then may anything wait for it on the device, so no stream waits for the
+ * host unless a timeline says so. A job that the CPU has to finish starts when
+ * all before it have ended, and counts as launched only when it has landed.
+ */
+
+#ifndef UCT_REPLAY_CMDQ_H_
+#define UCT_REPLAY_CMDQ_H_
+
+#include "uct/replay/api/extension.h"
+#include "uct/replay/sched/queue.h"
+
+typedef enum {
+    UCT_REPLAY_JOB_WAITING,
+    UCT_REPLAY_JOB_BEGUN,
+    UCT_REPLAY_JOB_FETCHING, /* its indices, from the device */
+    UCT_REPLAY_JOB_FEEDING,  /* the mover */
+    UCT_REPLAY_JOB_FED
+} uct_replay_stage_t;
+
+/* Each is created on first use, and serves the later jobs in the same place */
+enum {
+    UCT_REPLAY_MARKER_AFTER, /* in the program's stream */
+    UCT_REPLAY_MARKER_END,
+    UCT_REPLAY_MARKER_TIMED_START,
+    UCT_REPLAY_MARKER_TIMED_END,
+    UCT_REPLAY_NUM_MARKERS
+};
+
+typedef struct {
+    ucs_memory_type_t dst;
+    ucs_memory_type_t src;
+} uct_replay_types_t;
+
+typedef struct uct_replay_timeline uct_replay_timeline_t;
+
+/* A value that a timeline is to reach */
+typedef struct {
+    uct_replay_timeline_t *timeline; /* NULL if there is none */
+    uint64_t value;
+} uct_replay_point_t;
+
+/* A gather's chunk of pinned memory */
+typedef struct {
+    _Alignas(UCT_REPLAY_STAGING_ALIGN) uint32_t verdict;
+    _Alignas(UCT_REPLAY_STAGING_ALIGN) uint32_t rows[];
+} uct_replay_index_list_t;
+
+typedef struct {
+    uct_replay_stage_t stage;
+    uct_replay_outcome_t outcome;
+    int ends_on_cpu;
+    int may_be_staged; /* then the CPU reads a source ahead of the stream */
+    int is_timed;
+    int is_gather;
+    ucs_memory_type_t index_type;
+    /* In the program's streams. Either may be NULL. */
+    uct_replay_event_t *after;
+    uct_replay_event_t *gate;
+    uct_replay_point_t point;
+    uct_replay_event_t *end; /* NULL until it is recorded */
+    uct_replay_event_t *markers[UCT_REPLAY_NUM_MARKERS];
+    uct_replay_chunk_t chunk;
+    uint64_t last_sn;
+    size_t num_fed; /* copies, or runs of any column */
+    unsigned num_copies;
+    uct_replay_types_t types[UCT_REPLAY_MAX_JOB_COPIES]; /* or each column's */
+    union {
+        uct_replay_copy_t copies[UCT_REPLAY_MAX_JOB_COPIES];
+        uct_replay_gather_t gather;
+    };
+} uct_replay_job_t;
+
+typedef struct {
+    uct_replay_event_t *marker;
+    int is_held;
+    uct_replay_point_t point;
+    uint64_t last_job; /* to wait behind it */
+} uct_replay_stream_gate_t;
+
+struct uct_replay_sequence {
+    uct_replay_sequence_params_t params;
+    uct_replay_context_t context;
+    const uct_replay_order_ops_t *order;     /* NULL on the host */
+    const uct_replay_interop_ops_t *interop; /* may be NULL */
+    int ordinal;
+    ucs_sys_device_t sys_dev;
+    char device_name[32];
+
+    uct_replay_mover_t mover;
+    uct_replay_executor_t *executor;
+    uct_replay_origin_t origin; /* its error is the sequence's */
+    uct_replay_staging_t index_lists;
+    /* The mover's counters, when the job that is being launched began */
+    unsigned long counters[UCT_REPLAY_NUM_COUNTERS];
+
+    /* The last timed job's start, which ties the device's clock to ours */
+    uct_replay_event_t *anchor;
+    double anchor_time;
+
+    ucs_list_link_t blocks;
+    ucs_list_link_t timelines;
+    uint32_t last_timeline;
+
+    uint64_t num_device_copies;
+    uint64_t num_pushed;
+    uint64_t num_launched;
+    uint64_t num_ended;
+    uct_replay_job_t jobs[UCT_REPLAY_MAX_JOBS];
+    uct_replay_stream_gate_t gates[];
+};
+
+static inline uct_replay_job_t *
+uct_replay_sequence_job(uct_replay_sequence_t *sequence, uint64_t number)
+{
+    return &sequence->jobs[number % UCT_REPLAY_MAX_JOBS];
+}
+
+static inline uct_replay_index_list_t *
+uct_replay_job_list(const uct_replay_job_t *job)
+{
+    return (uct_replay_index_list_t *)job->chunk.start;
+}
+
+static inline int
+uct_replay_sequence_orders(const uct_replay_sequence_t *sequence,
+                           const void *stream)
+{
+    return (sequence->order != NULL) && (stream != UCT_REPLAY_NO_STREAM);
+}
+
+/* device_name.c */
+
+/**
+ * Find the device that a user named, and start its context if need be.
+ *
+ * @param ordinal_p  Left alone for the host.
+ */
+ucs_status_t uct_replay_device_by_name(const char *name,
+                                       uct_replay_context_t *context,
+                                       int *ordinal_p);
+
+/* sequence.c. Functions with no comment are the extension's. */
+
+ucs_status_t
+uct_replay_sequence_open(const uct_replay_sequence_params_t *params,
+                         uct_replay_settings_t settings,
+                         uct_replay_sequence_t **sequence_p);
+
+void uct_replay_sequence_close(uct_replay_sequence_t *sequence);
+
+const char *
+uct_replay_sequence_device_name(const uct_replay_sequence_t *sequence);
+
+void uct_replay_sequence_range_push(const uct_replay_sequence_t *sequence,
+                                    const char *name, uint64_t number);
+
+void uct_replay_sequence_range_pop(const uct_replay_sequence_t *sequence);
+
+/* memory.c */
+
+ucs_status_t uct_replay_sequence_alloc(uct_replay_sequence_t *sequence,
+                                       size_t length, void **address_p);
+
+void uct_replay_sequence_free(uct_replay_sequence_t *sequence, void *address,
+                              size_t length);
+
+ucs_status_t uct_replay_sequence_locate(uct_replay_sequence_t *sequence,
+                                        const char *what, const void *address,
+                                        size_t length, int must_be_on_device,
+                                        int *is_host_p);
+
+/**
+ * Check that the device can copy a range, and describe its start.
+ */
+ucs_status_t uct_replay_sequence_check(const uct_replay_sequence_t *sequence,
+                                       const char *what, uint64_t address,
+                                       size_t length, uct_replay_mem_t *mem);
+
+/**
+ * Describe a range whose type has been found.
+ */
+uct_replay_mem_t uct_replay_sequence_mem(const uct_replay_sequence_t *sequence,
+                                         ucs_memory_type_t type, uint64_t start,
+                                         size_t length);
+
+/* intake.c */
+
+ucs_status_t uct_replay_sequence_push(uct_replay_sequence_t *sequence,
+                                      const uct_replay_job_params_t *params);
+
+ucs_status_t uct_replay_sequence_hold_gate(uct_replay_sequence_t *sequence,
+                                           unsigned index, void *stream);
+
+ucs_status_t uct_replay_sequence_await(uct_replay_sequence_t *sequence,
+                                       uint64_t number, void *stream);
+
+uint64_t
+uct_replay_sequence_num_device_copies(const uct_replay_sequence_t *sequence);
+
+/* launch.c */
+
+/**
+ * Record a marker, which is created if it is NULL.
+ */
+ucs_status_t uct_replay_sequence_mark(uct_replay_sequence_t *sequence,
+                                      uct_replay_event_t **marker_p,
+                                      int is_timed, void *stream);
+
+void uct_replay_sequence_launch(uct_replay_sequence_t *sequence);
+
+uint64_t
+uct_replay_sequence_num_launched(const uct_replay_sequence_t *sequence);
+
+uct_replay_need_t uct_replay_sequence_progress(uct_replay_sequence_t *sequence);
+
+/* gather.c. Each returns UCS_INPROGRESS if it has to be called again. */
+
+/**
+ * Give a new job its list, with the indices if they are in host memory.
+ */
+ucs_status_t
+uct_replay_gather_admit(uct_replay_sequence_t *sequence, uct_replay_job_t *job);
+
+ucs_status_t uct_replay_gather_launch(uct_replay_sequence_t *sequence,
+                                      uct_replay_job_t *job);
+
+/**
+ * @return The failure of a gather that has ended, if an index caused one.
+ */
+ucs_status_t uct_replay_gather_verdict(const uct_replay_job_t *job);
+
+/* host_block.c */
+
+extern const uct_replay_interop_ops_t uct_replay_host_interop_ops;
+
+/**
+ * Check that a handle is a file of this size.
+ */
+ucs_status_t
+uct_replay_handle_check_file(const uct_replay_handle_t *handle, uint64_t size);
+
+/* blocks.c */
+
+ucs_status_t
+uct_replay_sequence_check_interop(const uct_replay_sequence_t *sequence);
+
+/**
+ * Check that a handle is open, of this device, and opaque or of the given type.
+ */
+ucs_status_t
+uct_replay_sequence_check_handle(const uct_replay_sequence_t *sequence,
+                                 const uct_replay_handle_t *handle,
+                                 uct_replay_handle_type_t ours);
+
+ucs_status_t uct_replay_sequence_block_add(uct_replay_sequence_t *sequence,
+                                           const uct_replay_handle_t *handle,
+                                           size_t length, void **address_p);
+
+size_t uct_replay_sequence_block_length(const uct_replay_sequence_t *sequence,
+                                        const void *address);
+
+void uct_replay_sequence_block_remove(uct_replay_sequence_t *sequence,
+                                      const void *address);
+
+void uct_replay_sequence_blocks_cleanup(uct_replay_sequence_t *sequence);
+
+ucs_status_t uct_replay_sequence_export(uct_replay_sequence_t *sequence,
+                                        const void *address, size_t length,
+                                        uct_replay_handle_t *handle);
+
+/* timelines.c */
+
+ucs_status_t uct_replay_sequence_timeline_add(uct_replay_sequence_t *sequence,
+                                              const uct_replay_handle_t *handle,
+                                              uint32_t *id_p);
+
+ucs_status_t
+uct_replay_sequence_timeline_remove(uct_replay_sequence_t *sequence,
+                                    uint32_t id);
+
+void uct_replay_sequence_timelines_cleanup(uct_replay_sequence_t *sequence);
+
+ucs_status_t
+uct_replay_sequence_timeline_export(uct_replay_sequence_t *sequence,
+                                    uint32_t id, uct_replay_handle_t *handle);
+
+ucs_status_t
+uct_replay_sequence_timeline_signal(uct_replay_sequence_t *sequence,
+                                    uint32_t id, uint64_t value, uint64_t job,
+                                    void *stream);
+
+ucs_status_t uct_replay_sequence_timeline_await(uct_replay_sequence_t *sequence,
+                                                uint32_t id, uint64_t value,
+                                                void *stream);
+
+ucs_status_t
+uct_replay_sequence_hold_gate_until(uct_replay_sequence_t *sequence,
+                                    unsigned gate, uint32_t id, uint64_t value);
+
+/**
+ * Have a stream wait. With none, UCS_INPROGRESS means that it is not reached.
+ */
+ucs_status_t uct_replay_point_await(uct_replay_sequence_t *sequence,
+                                    const uct_replay_point_t *point,
+                                    void *stream);
+
+/**
+ * Move a gate's point to the job of that number.
+ */
+void uct_replay_point_hand_over(uct_replay_point_t *from,
+                                uct_replay_point_t *to, uint64_t job);
+
+#endif

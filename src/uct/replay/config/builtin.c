@@ -1,0 +1,69 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "config.h"
+
+#include "builtin.h"
+
+#include "uct/abi/uct_private.h"
+#include "uct/engine/engine.h"
+#include "util/util.h"
+
+#include <ucs/config/global_opts.h>
+
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+static uct_component_t *uct_replay_stock_find(const char *name)
+{
+    uct_component_t *component;
+
+    ucs_list_for_each(component, &uct_components_list, list) {
+        if (!strcmp(component->name, name)) {
+            return component;
+        }
+    }
+
+    return NULL;
+}
+
+int uct_replay_stock_has_devices(const char *name)
+{
+    uct_component_attr_t attr = {
+        .field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
+    uct_component_t *component = uct_replay_stock_find(name);
+
+    return (component != NULL) &&
+           (uct_component_query(component, &attr) == UCS_OK) &&
+           (attr.md_resource_count > 0);
+}
+
+static void uct_replay_stock_check_hooks(void)
+{
+    const uct_replay_engine_t *engine = uct_replay_engine_gpu();
+    char name[UCT_COMPONENT_NAME_MAX];
+
+    if (engine == NULL) {
+        return;
+    }
+
+    /* The hooks come with UCX's own transport for that vendor */
+    snprintf(name, sizeof(name), "%s_cpy", engine->name);
+    if (uct_replay_stock_find(name) == NULL) {
+        uct_replay_log(
+                UCS_LOG_LEVEL_DEBUG,
+                "UCX has no %s hooks, so its cache of memory types goes off",
+                engine->name);
+        ucs_global_opts_set_value("MEMTYPE_CACHE", "n");
+    }
+}
+
+void uct_replay_stock_ensure_detection(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, uct_replay_stock_check_hooks);
+}

@@ -1,0 +1,143 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "config.h"
+
+#include "select.h"
+
+#include "settings.h"
+#include "builtin.h"
+#include "ucs/tls_name.h"
+#include "util/util.h"
+
+#include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
+
+#define UCT_REPLAY_GATE_CROWDED \
+    "UCP cannot use it beside both cuda_copy and gdr_copy; leave one of them " \
+    "out of UCX_TLS"
+
+typedef struct {
+    int enable;
+    int is_wanted;
+    int admits_rivals;
+} uct_replay_gate_t;
+
+static ucs_config_field_t uct_replay_tls_table[] = {{"TLS", "all", "", 0,
+                                                     UCS_CONFIG_TYPE_STRING},
+                                                    {NULL}};
+
+UCS_CONFIG_DECLARE_TABLE(uct_replay_tls_table, "transport list", NULL, char *)
+
+static int uct_replay_tls_names(const char *tls, const char *name)
+{
+    size_t length;
+
+    for (; *tls != '\0'; tls += length) {
+        tls    += strspn(tls, "^,\\");
+        length  = strcspn(tls, ",");
+        if ((length == strlen(name)) && !strncmp(tls, name, length)) {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
+/* For a transport that the alias "cuda" stands for too */
+static int uct_replay_tls_admits(const char *tls, const char *name)
+{
+    int is_named = uct_replay_tls_names(tls, name) ||
+                   uct_replay_tls_names(tls, "cuda");
+
+    return (*tls == '^') ? !is_named :
+                           (is_named || uct_replay_tls_names(tls, "all"));
+}
+
+static void uct_replay_gate_add_list(uct_replay_gate_t *gate, const char *list)
+{
+    char *tls = uct_replay_calloc(strlen(list) + 1, "UCX_TLS");
+    int is_named;
+
+    if (tls == NULL) {
+        return;
+    }
+
+    uct_replay_tls_normalize(list, tls);
+    is_named = uct_replay_tls_names(tls, UCT_REPLAY_TL_NAME);
+    if (is_named ? (*tls != '^') : gate->enable) {
+        gate->is_wanted = 1;
+    }
+
+    if ((is_named ? (*tls != '^') :
+                    ((*tls == '^') || uct_replay_tls_names(tls, "all"))) &&
+        uct_replay_tls_admits(tls, "cuda_copy") &&
+        uct_replay_tls_admits(tls, "gdr_copy")) {
+        gate->admits_rivals = 1;
+    }
+
+    free(tls);
+}
+
+/* A program may read UCX_TLS under a prefix, so every such list counts */
+static ucs_status_t uct_replay_gate_add_lists(uct_replay_gate_t *gate)
+{
+    ucs_config_global_list_entry_t entry = uct_replay_tls_table_config_entry;
+    ucs_status_t status;
+    const char *value;
+    char **variable;
+    char *tls;
+
+    status = ucs_config_parser_fill_opts((void *)&tls, &entry,
+                                         UCS_DEFAULT_ENV_PREFIX, 0);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    uct_replay_gate_add_list(gate, tls);
+    ucs_config_parser_release_opts((void *)&tls, entry.table);
+
+    for (variable = environ; *variable != NULL; ++variable) {
+        value = uct_replay_tls_env_value(*variable);
+        if (value != NULL) {
+            uct_replay_gate_add_list(gate, value);
+        }
+    }
+
+    return UCS_OK;
+}
+
+const char *uct_replay_gate_check(uct_component_t *component)
+{
+    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+    uct_replay_gate_t gate        = {0};
+    uct_md_config_t *config;
+
+    if (uct_md_config_read(component, NULL, NULL, &config) != UCS_OK) {
+        return "UCX_REPLAY_COPY_ENABLE, _ENGINE or _SHARE_ALLOC has a senseless value";
+    }
+
+    gate.enable = ((uct_replay_md_config_t *)config)->enable;
+    uct_replay_engine_choose(((uct_replay_md_config_t *)config)->engine);
+    uct_config_release(config);
+
+    if ((uct_replay_gate_add_lists(&gate) != UCS_OK) || !gate.is_wanted) {
+        return "it was not asked for; name replay_copy in UCX_TLS, or set "
+               "UCX_REPLAY_COPY_ENABLE=y";
+    }
+
+    /* UCP aborts when three transports could copy one type of memory */
+    if (gate.admits_rivals && (uct_replay_engine_gpu() != NULL) &&
+        uct_replay_stock_has_devices("cuda_cpy") &&
+        uct_replay_stock_has_devices("gdr_copy")) {
+        if (!atomic_flag_test_and_set(&has_warned)) {
+            uct_replay_warn("stepping aside: " UCT_REPLAY_GATE_CROWDED);
+        }
+        return UCT_REPLAY_GATE_CROWDED;
+    }
+
+    return NULL;
+}

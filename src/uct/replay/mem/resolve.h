@@ -1,0 +1,103 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Checking one side of a copy, and finding out what memory it is */
+
+#ifndef UCT_REPLAY_RESOLVE_H_
+#define UCT_REPLAY_RESOLVE_H_
+
+#include "uct/replay/md.h"
+#include "region.h"
+
+#define UCT_REPLAY_KNOWN_RANGES 8
+
+typedef enum {
+    UCT_REPLAY_PUT,
+    UCT_REPLAY_GET
+} uct_replay_verb_t;
+
+/* One contiguous part of a call */
+typedef struct {
+    uint64_t local_addr;
+    uct_mem_h memh;
+    uint64_t remote_addr;
+    uct_rkey_t rkey;
+    size_t length;
+} uct_replay_part_t;
+
+/*
+ * Asking the driver takes longer than moving a row, and UCP passes no handle
+ * for a local buffer. So a worker remembers the registered host ranges that it
+ * has met, for as long as the pin table vouches for them.
+ */
+typedef struct {
+    uint64_t generation;
+    unsigned count;
+    uct_replay_mem_t ranges[UCT_REPLAY_KNOWN_RANGES];
+} uct_replay_known_t;
+
+/* One side, local or remote, of one call */
+typedef struct {
+    const char *name;
+    uct_replay_known_t *known;
+    /* The last answer, good until the call returns */
+    uct_replay_mem_t mem;
+} uct_replay_side_t;
+
+static inline void uct_replay_side_init(uct_replay_side_t *side,
+                                        const char *name,
+                                        uct_replay_known_t *known)
+{
+    side->name      = name;
+    side->known     = known;
+    side->mem.start = 0;
+    side->mem.end   = 0;
+}
+
+static inline int uct_replay_range_contains(uint64_t start, uint64_t end,
+                                            uint64_t address, size_t length)
+{
+    return (address >= start) && (address <= end) &&
+           (length <= (end - address));
+}
+
+static inline int uct_replay_mem_contains(const uct_replay_mem_t *mem,
+                                          uint64_t address, size_t length)
+{
+    return uct_replay_range_contains(mem->start, mem->end, address, length);
+}
+
+ucs_status_t uct_replay_side_resolve_slow(uct_replay_side_t *side,
+                                          const uct_replay_region_t *region,
+                                          uint64_t address, size_t length,
+                                          const uct_replay_mem_t **mem_p);
+
+/**
+ * @param region  The registration that the range must lie in, or NULL.
+ * @param length  At least 1.
+ */
+static inline ucs_status_t
+uct_replay_side_resolve(uct_replay_side_t *side,
+                        const uct_replay_region_t *region, uint64_t address,
+                        size_t length, const uct_replay_mem_t **mem_p)
+{
+    if (region == NULL) {
+        *mem_p = &side->mem;
+    } else if (ucs_likely((region->key != 0) &&
+                          uct_replay_range_contains(region->start, region->end,
+                                                    address, length))) {
+        *mem_p = &region->mem;
+    } else {
+        return uct_replay_side_resolve_slow(side, region, address, length,
+                                            mem_p);
+    }
+
+    return ucs_likely(uct_replay_mem_contains(*mem_p, address, length)) ?
+                   UCS_OK :
+                   uct_replay_side_resolve_slow(side, region, address, length,
+                                                mem_p);
+}
+
+#endif

@@ -1,0 +1,177 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "config.h"
+
+#include "shm.h"
+
+#include "util/fd.h"
+#include "util/maps.h"
+
+#include "util/util.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int uct_replay_segment_make_file(const char *name, size_t length)
+{
+    struct rlimit limit;
+    int fd, error;
+
+    /* Exceeding this limit would raise a signal */
+    if ((getrlimit(RLIMIT_FSIZE, &limit) == 0) && (length > limit.rlim_cur)) {
+        errno = EFBIG;
+        return -1;
+    }
+
+    fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd < 0) {
+        return -1;
+    }
+
+    do {
+        error = posix_fallocate(fd, 0, length);
+    } while (error == EINTR);
+
+    if ((error == 0) &&
+        (fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0)) {
+        return fd;
+    }
+
+    error = (error != 0) ? error : errno;
+    close(fd);
+    errno = error;
+    return -1;
+}
+
+static ucs_status_t uct_replay_segment_map(uct_replay_segment_t *segment,
+                                           int fd, uint64_t offset,
+                                           size_t length, int flags)
+{
+    void *start = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED | flags,
+                       fd, offset);
+
+    if (start == MAP_FAILED) {
+        return uct_replay_system_error("map shared memory", errno);
+    }
+
+    *segment = (uct_replay_segment_t){.start  = start,
+                                      .length = length,
+                                      .file   = -1};
+    return UCS_OK;
+}
+
+ucs_status_t uct_replay_segment_create(uct_replay_segment_t *segment,
+                                       const char *name, size_t length)
+{
+    ucs_status_t status;
+    int fd;
+
+    if (segment->start != NULL) {
+        return UCS_OK;
+    }
+
+    fd = uct_replay_segment_make_file(name, length);
+    if (fd < 0) {
+        return uct_replay_system_error("create shared memory", errno);
+    }
+
+    status = uct_replay_segment_map(segment, fd, 0, length, MAP_POPULATE);
+    if (status != UCS_OK) {
+        close(fd);
+        return status;
+    }
+
+    segment->file = fd;
+    return UCS_OK;
+}
+
+void uct_replay_segment_close_file(uct_replay_segment_t *segment)
+{
+    if (segment->file >= 0) {
+        close(segment->file);
+        segment->file = -1;
+    }
+}
+
+ucs_status_t uct_replay_segment_open(uct_replay_segment_t *segment, int fd,
+                                     uint64_t offset, uint64_t length)
+{
+    /* Before the size is read, which could change until there is a seal */
+    const int seals     = fcntl(fd, F_GET_SEALS);
+    ucs_status_t status = UCS_ERR_OUT_OF_RANGE;
+
+    if ((length <= (UINT64_MAX - offset)) &&
+        uct_replay_file_reaches(fd, offset + length)) {
+        status = uct_replay_segment_map(segment, fd, offset, length, 0);
+    } else {
+        uct_replay_error("a peer's shared file is shorter than its mapping");
+    }
+
+    close(fd);
+    if ((status != UCS_OK) || ((seals >= 0) && (seals & F_SEAL_SHRINK))) {
+        return status;
+    }
+
+    segment->watch = uct_replay_shrink_watch(segment->start, length);
+    if (segment->watch == NULL) {
+        uct_replay_segment_close(segment);
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    return UCS_OK;
+}
+
+void uct_replay_segment_close(uct_replay_segment_t *segment)
+{
+    if (segment->start == NULL) {
+        return;
+    }
+
+    if (segment->is_pinned) {
+        uct_replay_pin_remove(&segment->pin);
+    }
+
+    if (segment->watch != NULL) {
+        uct_replay_shrink_unwatch(segment->watch);
+    }
+
+    uct_replay_segment_close_file(segment);
+    munmap(segment->start, segment->length);
+    segment->start = NULL;
+}
+
+/* Has the kernel read the last word, by a call that does nothing else. Unlike
+ * fstat it needs no descriptor, and unlike a load it raises no signal. */
+static int uct_replay_segment_has_last_page(const uct_replay_segment_t *segment)
+{
+    const char *word = segment->start +
+                       ((segment->length - 1) & -sizeof(uint32_t));
+
+    return (syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, NULL, word,
+                    0) >= 0) ||
+           (errno != EFAULT);
+}
+
+int uct_replay_segment_is_whole(uct_replay_segment_t *segment, uint64_t round)
+{
+    if (segment->watch == NULL) {
+        return 1;
+    }
+
+    if (segment->watch->has_faulted ||
+        ((segment->checked_in != round) &&
+         !uct_replay_segment_has_last_page(segment))) {
+        return 0;
+    }
+
+    segment->checked_in = round;
+    return 1;
+}

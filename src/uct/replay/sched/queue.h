@@ -1,0 +1,215 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* The inside of the mover: pieces, batches and the queues that hold them */
+
+#ifndef UCT_REPLAY_QUEUE_H_
+#define UCT_REPLAY_QUEUE_H_
+
+#include "sched.h"
+
+#include "util/util.h"
+
+#define UCT_REPLAY_BATCH_INLINE_COPIES 8
+
+/* The byte before a piece is in the same allocation, so that one driver call
+ * can copy both */
+enum {
+    UCT_REPLAY_PIECE_DST_INTERIOR = UCS_BIT(0),
+    UCT_REPLAY_PIECE_SRC_INTERIOR = UCS_BIT(1)
+};
+
+/* Kept only until it is in a batch */
+typedef struct {
+    uct_replay_copy_t copy;
+    uint64_t flags;
+} uct_replay_piece_t;
+
+/* An operation's share of one queue. Kept until it is complete. */
+typedef struct {
+    uct_completion_t *comp;
+    uct_replay_origin_t *origin; /* NULL if it was completed out of turn */
+    uint64_t sn;
+    uint64_t fence_sn;
+    uint64_t pieces_end;
+    int is_ucp_staging;
+} uct_replay_entry_t;
+
+#define UCT_REPLAY_KNOWN_MAPPINGS 8
+
+typedef struct {
+    unsigned count;
+    uct_replay_mapping_t items[UCT_REPLAY_KNOWN_MAPPINGS];
+} uct_replay_mappings_t;
+
+/* An engine's device, opened for one context, with its pool of events */
+struct uct_replay_executor {
+    ucs_list_link_t link;
+    uct_replay_context_t context;
+    uct_replay_device_t *device;
+    uct_replay_stream_t *stream; /* if set, all its queues share it */
+    ucs_mpool_t batch_pool;
+    /* Of our own pins in this context, as of a generation of the pin table */
+    uint64_t pin_generation;
+    uct_replay_mappings_t pins;
+};
+
+/* A staged batch has both legs; any other, only its queue's */
+typedef enum {
+    UCT_REPLAY_LEG_QUEUE,
+    UCT_REPLAY_LEG_STAGING,
+    UCT_REPLAY_NUM_LEGS
+} uct_replay_leg_t;
+
+typedef struct {
+    /* Created on first use, and kept while the batch is in the pool */
+    uct_replay_event_t *events[UCT_REPLAY_NUM_LEGS];
+    uct_replay_work_t work[UCT_REPLAY_NUM_LEGS];
+    ucs_list_link_t link;
+    ucs_list_link_t leg_link;
+    uct_replay_leg_t leg;
+    int has_next_leg;
+    int is_notified;
+    /* The entries that it copies, wholly or in part */
+    uint64_t first;
+    uint64_t end;
+    size_t staged_bytes;
+    uct_replay_chunk_t chunk;
+    uct_replay_copy_t copies[UCT_REPLAY_BATCH_INLINE_COPIES];
+} uct_replay_batch_t;
+
+/* Two queues with equal keys are one */
+typedef struct {
+    uct_replay_context_t context;
+    ucs_memory_type_t dst_type;
+    ucs_memory_type_t src_type;
+    int is_foreign; /* the source is in another context */
+    int is_short;   /* must not wait behind long copies */
+} uct_replay_queue_key_t;
+
+/* A place in a queue, which may be inside a piece */
+typedef struct {
+    uint64_t entry;
+    uint64_t piece;
+    size_t offset;
+} uct_replay_cursor_t;
+
+/*
+ * The entries from head to tail are in three runs: landed ones, those in
+ * flight, and from the issued cursor on, the open batch. Indices only rise, and
+ * each ring skips to its start when it is empty, to stay in the cache.
+ */
+struct uct_replay_queue {
+    uct_replay_queue_key_t key;
+    uct_replay_direction_t direction;
+    uct_replay_mover_t *mover;
+    uct_replay_executor_t *executor;
+    uct_replay_stream_t *stream;
+    ucs_list_link_t issue_link;
+    ucs_list_link_t retire_link;
+
+    uint64_t head;
+    uct_replay_cursor_t issued;
+    uint64_t tail;
+    uint64_t pieces_tail;
+    size_t open_bytes;
+    size_t staged_bytes; /* in flight */
+    uint64_t retry_at;   /* staging.num_frees worth a new try */
+
+    /* Pieces beyond their tail, of the operation being put together */
+    unsigned num_reserved;
+    size_t reserved_bytes;
+    uct_replay_queue_t *next_reserved;
+
+    ucs_list_link_t batches; /* in the order of their pieces */
+    ucs_list_link_t legs[UCT_REPLAY_NUM_LEGS]; /* in the order of launch */
+    uct_replay_entry_t entries[UCT_REPLAY_MAX_OPS];
+    uct_replay_piece_t pieces[UCT_REPLAY_MAX_PIECES];
+};
+
+static inline uct_replay_entry_t *
+uct_replay_queue_entry(uct_replay_queue_t *queue, uint64_t index)
+{
+    return &queue->entries[index % UCT_REPLAY_MAX_OPS];
+}
+
+static inline uct_replay_piece_t *
+uct_replay_queue_piece(uct_replay_queue_t *queue, uint64_t index)
+{
+    return &queue->pieces[index % UCT_REPLAY_MAX_PIECES];
+}
+
+static inline uint64_t uct_replay_ring_restart(uint64_t index, uint64_t size)
+{
+    return ucs_div_round_up(index, size) * size;
+}
+
+/* The first entry that has not landed */
+static inline uint64_t uct_replay_queue_landed(uct_replay_queue_t *queue)
+{
+    return ucs_list_is_empty(&queue->batches) ?
+                   queue->issued.entry :
+                   ucs_list_head(&queue->batches, uct_replay_batch_t, link)
+                           ->first;
+}
+
+/* Takes the first entry, which has landed. The next submit may reuse it. */
+static inline uct_replay_entry_t *
+uct_replay_queue_pull(uct_replay_queue_t *queue)
+{
+    uct_replay_entry_t *entry = uct_replay_queue_entry(queue, queue->head++);
+
+    --queue->mover->num_ops;
+    if (queue->head == queue->tail) {
+        queue->head = uct_replay_ring_restart(queue->head, UCT_REPLAY_MAX_OPS);
+        queue->issued.entry = queue->head;
+        queue->tail         = queue->head;
+    }
+
+    return entry;
+}
+
+static inline int uct_replay_queue_key_is_equal(const uct_replay_queue_key_t *a,
+                                                const uct_replay_queue_key_t *b)
+{
+    return uct_replay_context_is_equal(&a->context, &b->context) &&
+           (a->dst_type == b->dst_type) && (a->src_type == b->src_type) &&
+           (a->is_foreign == b->is_foreign) && (a->is_short == b->is_short);
+}
+
+/* Send a queue to the back of a list of turns */
+static inline void
+uct_replay_queue_end_turn(ucs_list_link_t *turns, ucs_list_link_t *link)
+{
+    ucs_list_del(link);
+    ucs_list_add_tail(turns, link);
+}
+
+/* mover.c */
+
+ucs_status_t uct_replay_executor_get(uct_replay_mover_t *mover,
+                                     const uct_replay_context_t *context,
+                                     uct_replay_executor_t **executor_p);
+
+ucs_status_t uct_replay_queue_get(uct_replay_mover_t *mover,
+                                  const uct_replay_queue_key_t *key,
+                                  uct_replay_queue_t **queue_p);
+
+/* pump.c */
+
+void uct_replay_queue_issue(uct_replay_queue_t *queue);
+
+/* retire.c */
+
+/**
+ * Record the failure of the entries from @a first to @a end, wherever it is
+ * due.
+ */
+void uct_replay_queue_fail(uct_replay_queue_t *queue, uint64_t first,
+                           uint64_t end, ucs_status_t status);
+
+ucs_status_t uct_replay_flush_pool_init(uct_replay_mover_t *mover);
+
+#endif

@@ -1,0 +1,260 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * A worker's data path. An operation becomes pieces on stream queues; pumping
+ * turns pieces into batches and sees them land; retiring fires completions.
+ * Only retiring calls the user, so anything may pump at any time.
+ *
+ * Operations are numbered from 1. A fence or a flush is the number of the last
+ * operation that it waits for.
+ */
+
+#ifndef UCT_REPLAY_SCHED_H_
+#define UCT_REPLAY_SCHED_H_
+
+#include "uct/replay/config/settings.h"
+#include "uct/replay/mem/staging.h"
+
+#include <ucs/datastruct/mpool.h>
+
+/* A worker's incomplete operations, and its pieces not yet started */
+#define UCT_REPLAY_MAX_OPS    16384
+#define UCT_REPLAY_MAX_PIECES 32768
+
+#define UCT_REPLAY_MAX_OP_PIECES 4096
+
+/* Flushes that wait with a completion */
+#define UCT_REPLAY_MAX_FLUSHES 65536
+
+typedef struct uct_replay_queue uct_replay_queue_t;
+typedef struct uct_replay_executor uct_replay_executor_t;
+typedef struct uct_replay_plan uct_replay_plan_t;
+
+/* Where operations come from: an endpoint, or the transport itself */
+typedef struct {
+    /* Then no flush waits for it, and its first error stays and goes no further
+     */
+    int is_internal;
+    uint64_t last_sn;
+    uint64_t fence_sn;
+    unsigned num_ops; /* not yet retired, counted once on each queue */
+    /* A failure that no flush has reported, and the operations that it hit */
+    ucs_status_t error;
+    ucs_list_link_t error_link;
+    uint64_t first_error_sn;
+    uint64_t last_error_sn;
+    /* The same, until the error handler has been told */
+    ucs_status_t new_failure;
+} uct_replay_origin_t;
+
+enum {
+    UCT_REPLAY_COUNTER_BATCHES,
+    UCT_REPLAY_COUNTER_DMAS,
+    UCT_REPLAY_COUNTER_KERNELS,
+    UCT_REPLAY_COUNTER_STAGED_BYTES,
+    UCT_REPLAY_NUM_COUNTERS
+};
+
+typedef struct {
+    uct_replay_settings_t settings;
+    uct_replay_device_config_t device_config;
+
+    uint64_t last_sn;
+    uint64_t fence_sn;
+    uint64_t landed_sn; /* all operations up to here are known to have landed */
+    unsigned num_ops;   /* not yet retired, counted once on each queue */
+    unsigned num_flushable_ops; /* the same, of origins that are not internal */
+    unsigned num_open_pieces;
+    unsigned num_batches;
+    unsigned num_flushes;
+    unsigned retire_depth;
+    int has_new_failures;
+
+    /* The host's is last, as the others' staged batches hold its events */
+    ucs_list_link_t executors;
+    /* The same queues twice, each list in the order of their next turns */
+    ucs_list_link_t issue_turns;
+    ucs_list_link_t retire_turns;
+    uct_replay_queue_t *last_queue;
+
+    ucs_list_link_t failed_origins;
+    ucs_list_link_t flushes; /* oldest first */
+    ucs_mpool_t flush_pool;
+
+    uct_replay_staging_t staging;
+    uct_replay_stream_t *staging_stream;
+    uct_replay_plan_t *plan; /* scratch space */
+
+    unsigned long counters[UCT_REPLAY_NUM_COUNTERS];
+} uct_replay_mover_t;
+
+/* An operation being put together. None of it runs until it is committed. */
+typedef struct {
+    uct_replay_mover_t *mover;
+    uct_replay_origin_t *origin;
+    uct_completion_t *comp;
+    uct_replay_queue_t *queues; /* those that hold its pieces */
+    int is_ucp_staging;
+} uct_replay_op_t;
+
+/* mover.c */
+
+ucs_status_t uct_replay_mover_init(uct_replay_mover_t *mover,
+                                   const uct_replay_settings_t *settings);
+
+/**
+ * Every origin must have been detached.
+ */
+void uct_replay_mover_cleanup(uct_replay_mover_t *mover);
+
+static inline int
+uct_replay_mover_has_room(const uct_replay_mover_t *mover, size_t num_pieces)
+{
+    return (mover->num_batches < mover->settings.max_events) &&
+           (mover->num_ops < UCT_REPLAY_MAX_OPS) &&
+           ((mover->num_open_pieces + num_pieces) <= UCT_REPLAY_MAX_PIECES);
+}
+
+/**
+ * @return The last operation that a new one from @a origin must wait for.
+ */
+static inline uint64_t uct_replay_mover_fence(const uct_replay_mover_t *mover,
+                                              const uct_replay_origin_t *origin)
+{
+    return (origin->fence_sn > mover->fence_sn) ? origin->fence_sn :
+                                                  mover->fence_sn;
+}
+
+/**
+ * What follows a fence vouches for what came before it, so it fails with it.
+ */
+static inline ucs_status_t
+uct_replay_origin_fence_status(const uct_replay_origin_t *origin,
+                               uint64_t fence_sn)
+{
+    return (origin->first_error_sn <= fence_sn) ? origin->error : UCS_OK;
+}
+
+/* submit.c */
+
+/**
+ * Add copies of at least one byte each, all from within @a src to within @a
+ * dst. The caller has checked that there is room.
+ */
+ucs_status_t uct_replay_op_add(uct_replay_op_t *op, const uint64_t *dst_addrs,
+                               const uint64_t *src_addrs, const size_t *lengths,
+                               size_t count, const uct_replay_mem_t *dst,
+                               const uct_replay_mem_t *src);
+
+/**
+ * @return UCS_INPROGRESS, or UCS_OK for an operation with no copies.
+ */
+ucs_status_t uct_replay_op_commit(uct_replay_op_t *op);
+
+void uct_replay_op_abort(uct_replay_op_t *op);
+
+/**
+ * Queue a copy of an internal origin. The caller has checked that there is
+ * room.
+ */
+ucs_status_t
+uct_replay_mover_copy(uct_replay_mover_t *mover, uct_replay_origin_t *origin,
+                      const uct_replay_copy_t *copy,
+                      const uct_replay_mem_t *dst, const uct_replay_mem_t *src);
+
+/**
+ * Copy, and return when the bytes have landed. This needs no room.
+ */
+ucs_status_t uct_replay_mover_copy_now(uct_replay_mover_t *mover,
+                                       const uct_replay_copy_t *copy,
+                                       const uct_replay_mem_t *dst,
+                                       const uct_replay_mem_t *src);
+
+/* pump.c */
+
+/**
+ * Start all that can start.
+ */
+void uct_replay_mover_issue(uct_replay_mover_t *mover);
+
+/**
+ * Poll the batches in flight, then start all that can start.
+ */
+void uct_replay_mover_pump(uct_replay_mover_t *mover);
+
+/**
+ * Whether host engine work is in flight, which polling helps along.
+ */
+int uct_replay_mover_uses_cpu(uct_replay_mover_t *mover);
+
+int uct_replay_mover_has_landed(uct_replay_mover_t *mover, uint64_t sn);
+
+void uct_replay_mover_wait(uct_replay_mover_t *mover, uint64_t sn);
+
+/**
+ * Have the eventfd signalled when pumping is next worth while.
+ *
+ * @return UCS_ERR_BUSY if the caller must go on polling.
+ */
+ucs_status_t uct_replay_mover_notify(uct_replay_mover_t *mover, int fd);
+
+/* retire.c */
+
+static inline void uct_replay_complete(uct_completion_t *comp)
+{
+    if ((comp != NULL) && (--comp->count == 0)) {
+        comp->func(comp);
+    }
+}
+
+/**
+ * Have the error handler told of a failure, by the next progress.
+ */
+static inline void uct_replay_origin_announce(uct_replay_mover_t *mover,
+                                              uct_replay_origin_t *origin,
+                                              ucs_status_t status)
+{
+    origin->new_failure     = status;
+    mover->has_new_failures = 1;
+}
+
+/**
+ * Record the failure of operation @a sn, for the error handler and for flushes.
+ */
+void uct_replay_origin_fail(uct_replay_mover_t *mover,
+                            uct_replay_origin_t *origin, uint64_t sn,
+                            ucs_status_t status);
+
+/**
+ * Complete up to @a budget operations and flushes.
+ *
+ * @return Their number.
+ */
+unsigned uct_replay_mover_retire(uct_replay_mover_t *mover, unsigned budget);
+
+int uct_replay_mover_can_retire(uct_replay_mover_t *mover);
+
+/**
+ * Flush, as UCT does, the operations of @a origin, or everyone's if that is
+ * NULL. Each failure is reported by the first flush to end after it.
+ */
+ucs_status_t uct_replay_mover_flush(uct_replay_mover_t *mover,
+                                    uct_replay_origin_t *origin,
+                                    uct_completion_t *comp);
+
+/**
+ * End the program if one of UCP's staging copies has failed. UCP ignores their
+ * status and would deliver the wrong bytes; it aborts for a short one itself.
+ */
+void uct_replay_ucp_staging_check(ucs_status_t status);
+
+/**
+ * Wait for the operations of @a origin, and complete them and its flushes.
+ */
+void uct_replay_mover_detach(uct_replay_mover_t *mover,
+                             uct_replay_origin_t *origin);
+
+#endif

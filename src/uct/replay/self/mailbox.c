@@ -1,0 +1,152 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * All atomics here are sequentially consistent, and sleeping relies on that:
+ * the sleeper sets its flag and then looks for the event, while the waker
+ * causes the event and then looks for the flag.
+ */
+
+#include "config.h"
+
+#include "mailbox.h"
+
+#include "util/util.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Guards the list of open mailboxes, and every reference count */
+static pthread_mutex_t uct_replay_mailbox_lock = PTHREAD_MUTEX_INITIALIZER;
+/* Aligned like a mailbox, for which the list's macros take it */
+static _Alignas(uct_replay_mailbox_t) UCS_LIST_HEAD(uct_replay_mailboxes);
+static uint64_t uct_replay_mailbox_last_id;
+
+ucs_status_t uct_replay_mailbox_create(uct_replay_mailbox_t **mailbox_p)
+{
+    /* Mapped, so that slots take no memory until they are used */
+    uct_replay_mailbox_t *mailbox = mmap(NULL, sizeof(*mailbox),
+                                         PROT_READ | PROT_WRITE,
+                                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (mailbox == MAP_FAILED) {
+        uct_replay_error("failed to map a mailbox: %s", strerror(errno));
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    mailbox->fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    if (mailbox->fd < 0) {
+        uct_replay_error("failed to create the wake-up descriptor: %s",
+                         strerror(errno));
+        munmap(mailbox, sizeof(*mailbox));
+        return UCS_ERR_IO_ERROR;
+    }
+
+    pthread_mutex_lock(&uct_replay_mailbox_lock);
+    mailbox->id       = ++uct_replay_mailbox_last_id;
+    mailbox->refcount = 1;
+    ucs_list_add_tail(&uct_replay_mailboxes, &mailbox->link);
+    pthread_mutex_unlock(&uct_replay_mailbox_lock);
+
+    *mailbox_p = mailbox;
+    return UCS_OK;
+}
+
+/* Rare enough that every sender who waits for any mailbox is woken */
+static void uct_replay_mailbox_wake_senders(uct_replay_mailbox_t *mailbox)
+{
+    uct_replay_mailbox_t *sender;
+
+    if (!mailbox->has_waiters || !atomic_exchange(&mailbox->has_waiters, 0)) {
+        return;
+    }
+
+    pthread_mutex_lock(&uct_replay_mailbox_lock);
+    ucs_list_for_each(sender, &uct_replay_mailboxes, link) {
+        uct_replay_mailbox_wake(sender, UCT_REPLAY_WAKE_ON_ROOM);
+    }
+    pthread_mutex_unlock(&uct_replay_mailbox_lock);
+}
+
+void uct_replay_mailbox_close(uct_replay_mailbox_t *mailbox)
+{
+    pthread_mutex_lock(&uct_replay_mailbox_lock);
+    ucs_list_del(&mailbox->link);
+    pthread_mutex_unlock(&uct_replay_mailbox_lock);
+
+    mailbox->is_closed = 1;
+    uct_replay_mailbox_wake_senders(mailbox);
+    uct_replay_mailbox_put(mailbox);
+}
+
+uct_replay_mailbox_t *uct_replay_mailbox_get(uint64_t id)
+{
+    uct_replay_mailbox_t *found = NULL;
+    uct_replay_mailbox_t *mailbox;
+
+    pthread_mutex_lock(&uct_replay_mailbox_lock);
+    ucs_list_for_each(mailbox, &uct_replay_mailboxes, link) {
+        if (mailbox->id == id) {
+            ++mailbox->refcount;
+            found = mailbox;
+            break;
+        }
+    }
+    pthread_mutex_unlock(&uct_replay_mailbox_lock);
+
+    return found;
+}
+
+void uct_replay_mailbox_put(uct_replay_mailbox_t *mailbox)
+{
+    unsigned refcount;
+
+    pthread_mutex_lock(&uct_replay_mailbox_lock);
+    refcount = --mailbox->refcount;
+    pthread_mutex_unlock(&uct_replay_mailbox_lock);
+
+    if (refcount == 0) {
+        close(mailbox->fd);
+        munmap(mailbox, sizeof(*mailbox));
+    }
+}
+
+uct_replay_message_t *uct_replay_mailbox_reserve(uct_replay_mailbox_t *mailbox)
+{
+    uint64_t tail = mailbox->tail;
+
+    do {
+        if ((int64_t)(tail - mailbox->head) >= UCT_REPLAY_MAILBOX_SLOTS) {
+            return NULL;
+        }
+    } while (!atomic_compare_exchange_weak(&mailbox->tail, &tail, tail + 1));
+
+    return &mailbox->slots[tail % UCT_REPLAY_MAILBOX_SLOTS];
+}
+
+void uct_replay_mailbox_post(uct_replay_mailbox_t *mailbox,
+                             uct_replay_message_t *message)
+{
+    message->is_posted = 1;
+    uct_replay_mailbox_wake(mailbox, UCT_REPLAY_WAKE_ON_MESSAGE);
+}
+
+void uct_replay_mailbox_pop(uct_replay_mailbox_t *mailbox)
+{
+    mailbox->slots[mailbox->head % UCT_REPLAY_MAILBOX_SLOTS].is_posted = 0;
+    ++mailbox->head;
+    uct_replay_mailbox_wake_senders(mailbox);
+}
+
+void uct_replay_mailbox_signal(uct_replay_mailbox_t *mailbox, unsigned reason)
+{
+    if (atomic_fetch_and(&mailbox->wake_reasons, ~reason) & reason) {
+        eventfd_write(mailbox->fd, 1);
+    }
+}

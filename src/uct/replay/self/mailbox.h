@@ -1,0 +1,109 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * Where an interface receives active messages from this process, and is woken.
+ * Any thread may send; only the owner receives and arms. Senders hold a
+ * reference, so a mailbox may outlive its interface.
+ */
+
+#ifndef UCT_REPLAY_MAILBOX_H_
+#define UCT_REPLAY_MAILBOX_H_
+
+#include "util/util.h"
+
+#include "uct/replay/peer/wire.h"
+
+#include <ucs/datastruct/list.h>
+#include <ucs/type/status.h>
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#define UCT_REPLAY_MAILBOX_SLOTS 64
+
+enum {
+    UCT_REPLAY_WAKE_ON_MESSAGE = 1 << 0,
+    UCT_REPLAY_WAKE_ON_ROOM    = 1 << 1, /* in another mailbox */
+    UCT_REPLAY_WAKE_ON_WORK    = 1 << 2  /* that the owner starts itself */
+};
+
+typedef struct {
+    _Alignas(UCT_REPLAY_CACHE_LINE) char data[UCT_REPLAY_MESSAGE_MAX];
+    unsigned length;
+    uint8_t id;
+    atomic_int is_posted;
+} uct_replay_message_t;
+
+typedef struct {
+    ucs_list_link_t link;
+    uint64_t id;
+    unsigned refcount;
+    int fd;
+    atomic_int is_closed;
+    atomic_uint wake_reasons;
+    atomic_int has_waiters; /* a sender sleeps until there is room */
+    _Atomic uint64_t head;
+    _Atomic uint64_t tail;
+    uct_replay_message_t slots[UCT_REPLAY_MAILBOX_SLOTS];
+} uct_replay_mailbox_t;
+
+ucs_status_t uct_replay_mailbox_create(uct_replay_mailbox_t **mailbox_p);
+
+/**
+ * Show senders that nobody reads any more, and drop the owner's reference.
+ */
+void uct_replay_mailbox_close(uct_replay_mailbox_t *mailbox);
+
+/**
+ * @return A new reference to the open mailbox with this id, or NULL.
+ */
+uct_replay_mailbox_t *uct_replay_mailbox_get(uint64_t id);
+
+void uct_replay_mailbox_put(uct_replay_mailbox_t *mailbox);
+
+static inline int uct_replay_mailbox_has_room(uct_replay_mailbox_t *mailbox)
+{
+    const uint64_t tail = mailbox->tail;
+
+    return (int64_t)(tail - mailbox->head) < UCT_REPLAY_MAILBOX_SLOTS;
+}
+
+/**
+ * @return A slot that the caller must fill and post, or NULL if all are taken.
+ */
+uct_replay_message_t *uct_replay_mailbox_reserve(uct_replay_mailbox_t *mailbox);
+
+void uct_replay_mailbox_post(uct_replay_mailbox_t *mailbox,
+                             uct_replay_message_t *message);
+
+/**
+ * @return The oldest message, which stays until it is popped, or NULL.
+ */
+static inline uct_replay_message_t *
+uct_replay_mailbox_peek(uct_replay_mailbox_t *mailbox)
+{
+    uct_replay_message_t *message =
+            &mailbox->slots[mailbox->head % UCT_REPLAY_MAILBOX_SLOTS];
+
+    return message->is_posted ? message : NULL;
+}
+
+void uct_replay_mailbox_pop(uct_replay_mailbox_t *mailbox);
+
+/**
+ * Signal the descriptor, once, if the owner armed it for @a reason.
+ */
+void uct_replay_mailbox_signal(uct_replay_mailbox_t *mailbox, unsigned reason);
+
+static inline void
+uct_replay_mailbox_wake(uct_replay_mailbox_t *mailbox, unsigned reason)
+{
+    if (mailbox->wake_reasons & reason) {
+        uct_replay_mailbox_signal(mailbox, reason);
+    }
+}
+
+#endif

@@ -1,0 +1,205 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "config.h"
+
+#include "maps.h"
+
+#include "util.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+/* Reads "start-end rw-s offset major:minor inode path", and returns the path */
+static char *uct_replay_map_parse(char *line, uct_replay_map_t *map)
+{
+    unsigned major_number;
+
+    map->start       = strtoull(line, &line, 16);
+    map->end         = strtoull(line + 1, &line, 16);
+    map->is_writable = (strncmp(line, " rw", 3) == 0);
+    map->is_shared   = map->is_writable && (line[4] == 's');
+    map->offset      = strtoull(line + strlen(" rw-s"), &line, 16);
+    major_number     = strtoul(line, &line, 16);
+    map->device      = makedev(major_number, strtoul(line + 1, &line, 16));
+    map->inode       = strtoull(line, &line, 10);
+
+    *strchrnul(line, '\n') = '\0';
+    return line + strspn(line, " ");
+}
+
+/* Returns the path, within a line that the caller frees, or NULL */
+static char *
+uct_replay_map_read(uint64_t address, uct_replay_map_t *map, char **line_p)
+{
+    FILE *file  = fopen("/proc/self/maps", "re");
+    char *path  = NULL;
+    size_t size = 0;
+
+    *line_p = NULL;
+    if (file == NULL) {
+        return NULL;
+    }
+
+    while ((path == NULL) && (getline(line_p, &size, file) > 0)) {
+        path = uct_replay_map_parse(*line_p, map);
+        path = (address < map->end) ? path : NULL;
+    }
+
+    fclose(file);
+    return ((path != NULL) && (address >= map->start)) ? path : NULL;
+}
+
+int uct_replay_map_find(uint64_t address, uct_replay_map_t *map)
+{
+    char *line;
+    const int is_found = (uct_replay_map_read(address, map, &line) != NULL);
+
+    free(line);
+    return is_found;
+}
+
+int uct_replay_maps_refuse_writes(uint64_t address, size_t length)
+{
+    FILE *file    = fopen("/proc/self/maps", "re");
+    uint64_t next = address;
+    char *line    = NULL;
+    size_t size   = 0;
+    uct_replay_map_t map;
+
+    if (file == NULL) {
+        return 0;
+    }
+
+    while (getline(&line, &size, file) > 0) {
+        uct_replay_map_parse(line, &map);
+        if (map.is_writable && (next >= map.start) && (next < map.end)) {
+            next = map.end;
+        }
+    }
+
+    free(line);
+    fclose(file);
+    return (next - address) < length;
+}
+
+int uct_replay_file_reaches(int fd, uint64_t end)
+{
+    struct stat file;
+
+    return (fstat(fd, &file) == 0) && S_ISREG(file.st_mode) &&
+           (uct_replay_align_up(file.st_size, sysconf(_SC_PAGESIZE)) >= end);
+}
+
+static int
+uct_replay_map_is_file(const uct_replay_map_t *map, const struct stat *file)
+{
+    return S_ISREG(file->st_mode) && (file->st_dev == map->device) &&
+           (file->st_ino == map->inode);
+}
+
+/* Closing any descriptor of a file ends all the process's record locks on it */
+static int uct_replay_file_has_locks(int fd)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+
+    return (fcntl(fd, F_OFD_GETLK, &lock) == 0) && (lock.l_type != F_UNLCK);
+}
+
+/* Looks without opening, which may have effects on any other file */
+static int uct_replay_map_is_at(const uct_replay_map_t *map, const char *path)
+{
+    struct statfs system;
+    struct stat file;
+
+    return (stat(path, &file) == 0) && uct_replay_map_is_file(map, &file) &&
+           (statfs(path, &system) == 0) && (system.f_type == TMPFS_MAGIC);
+}
+
+static int
+uct_replay_map_open_path(const uct_replay_map_t *map, const char *path)
+{
+    const int fd = uct_replay_map_is_at(map, path) ?
+                           open(path, O_RDWR | O_CLOEXEC) :
+                           -1;
+    struct stat file;
+
+    if ((fd < 0) ||
+        ((fstat(fd, &file) == 0) && uct_replay_map_is_file(map, &file) &&
+         uct_replay_file_reaches(fd, map->offset + (map->end - map->start)) &&
+         !uct_replay_file_has_locks(fd))) {
+        return fd;
+    }
+
+    close(fd);
+    return -1;
+}
+
+/* Returns one of the program's own descriptors, and a path to it, or -1 */
+static int uct_replay_map_find_descriptor(const uct_replay_map_t *map,
+                                          char *path, size_t max)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    const struct dirent *entry;
+    int fd = -1;
+
+    if (folder == NULL) {
+        return -1;
+    }
+
+    while ((fd < 0) && ((entry = readdir(folder)) != NULL)) {
+        snprintf(path, max, "/proc/self/fd/%.16s", entry->d_name);
+        if (uct_replay_map_is_at(map, path)) {
+            fd = strtol(entry->d_name, NULL, 10);
+        }
+    }
+
+    closedir(folder);
+    return fd;
+}
+
+static int uct_replay_map_open_by_name(const uct_replay_map_t *map)
+{
+    char link[64], *line, *path;
+    uct_replay_map_t now;
+    int fd = -1;
+
+    path = uct_replay_map_read(map->start, &now, &line);
+    if (path != NULL) {
+        fd = uct_replay_map_open_path(map, path);
+    }
+
+    if ((path != NULL) && (fd < 0)) {
+        /* Only a privileged process may follow this */
+        snprintf(link, sizeof(link), "/proc/self/map_files/%lx-%lx", now.start,
+                 now.end);
+        fd = uct_replay_map_open_path(map, link);
+    }
+
+    free(line);
+    return fd;
+}
+
+int uct_replay_map_open(const uct_replay_map_t *map)
+{
+    char path[32];
+    const int theirs = uct_replay_map_find_descriptor(map, path, sizeof(path));
+
+    if (theirs < 0) {
+        return uct_replay_map_open_by_name(map);
+    }
+
+    return uct_replay_file_has_locks(theirs) ?
+                   -1 :
+                   uct_replay_map_open_path(map, path);
+}

@@ -1,0 +1,233 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* The double's modules, and what runs on the device itself */
+
+#include "mock.h"
+
+#include "uct/gpu/kernels/gather_row.h"
+
+#include <ucs/sys/preprocessor.h>
+
+#include <cstring>
+
+using lane_function = void (*)(const uct_replay_copy_t &, int, int);
+
+int cuModuleLoadData(void **handle, const void *image)
+{
+    DOUBLE_CALL
+    if ((current_context() == nullptr) ||
+        (memcmp(image, &FATBIN_MAGIC, sizeof(FATBIN_MAGIC)) != 0)) {
+        return driver().violation(
+                "loaded what is no fatbin, or with no context");
+    }
+
+    *handle                   = new_handle();
+    driver().modules[*handle] = current_context();
+    return 0;
+}
+
+int cuModuleUnload(void *handle)
+{
+    DOUBLE_FINAL_CALL;
+    return (driver().modules.erase(handle) == 0) ?
+                   driver().violation("unloaded a module that is gone") :
+                   outcome;
+}
+
+/* Unlike a DMA, a kernel may run from one pin into the next */
+static uint64_t pinned_side(uint64_t start, size_t length, bool writes)
+{
+    for (uint64_t at = start; at < (start + length);) {
+        const memory_entry *pin = find_memory(at);
+
+        if ((pin == nullptr) || !pin->second.is_host() ||
+            (writes && pin->second.is_read_only) ||
+            (find_backing(at, 1) == nullptr)) {
+            return 0;
+        }
+
+        at = pin->first + pin->second.size;
+    }
+
+    return start;
+}
+
+/* A kernel reaches its own context's memory, and pinned memory by its alias */
+uint64_t
+kernel_side(const context *ctx, uint64_t address, size_t length, bool writes)
+{
+    const memory_entry *pinned = find_memory(address -
+                                             host_alias(ctx->ordinal));
+    const memory_entry *entry  = find_memory(address);
+
+    if ((pinned != nullptr) && pinned->second.is_host()) {
+        return pinned_side(address - host_alias(ctx->ordinal), length, writes);
+    }
+
+    if ((entry == nullptr) || entry->second.is_host() ||
+        (entry->second.ordinal != ctx->ordinal) ||
+        ((entry->second.owner != nullptr) && (entry->second.owner != ctx))) {
+        return 0;
+    }
+
+    return uint64_t(find_backing(address, length));
+}
+
+static void run_list(const context *ctx, lane_function lane_copy, uint64_t list,
+                     unsigned count)
+{
+    const auto *copies = reinterpret_cast<const uct_replay_copy_t *>(
+            kernel_side(ctx, list, count * sizeof(uct_replay_copy_t), false));
+
+    for (unsigned i = 0; i < count; ++i) {
+        uct_replay_copy_t copy = (copies != nullptr) ? copies[i] :
+                                                       uct_replay_copy_t{};
+
+        copy.dst = kernel_side(ctx, copy.dst, copy.length, true);
+        copy.src = kernel_side(ctx, copy.src, copy.length, false);
+        if ((copy.dst == 0) || (copy.src == 0)) {
+            driver().violation(
+                    "a kernel touched memory that the device cannot reach");
+            return;
+        }
+
+        for (int lane = 0; lane < UCT_REPLAY_KERNEL_GROUP_SIZE; ++lane) {
+            lane_copy(copy, lane, UCT_REPLAY_KERNEL_GROUP_SIZE);
+        }
+    }
+}
+
+/* Tables and slot must be in reach whole, whichever rows are asked for */
+static bool reach_gather(const context *ctx, uct_replay_gather_t &gather)
+{
+    const uint64_t num_rows = uint64_t(gather.count) * gather.run_length;
+
+    gather.indices  = kernel_side(ctx, gather.indices,
+                                  uint64_t(gather.count) * gather.index_size,
+                                  false);
+    gather.verdict  = kernel_side(ctx, gather.verdict, sizeof(uint32_t), true);
+    bool is_reached = (gather.indices != 0) && (gather.verdict != 0);
+
+    for (unsigned i = 0; i < gather.num_columns; ++i) {
+        uct_replay_column_t &column = gather.columns[i];
+
+        column.dst  = kernel_side(ctx, column.dst, num_rows * column.row_size,
+                                  true);
+        column.src  = kernel_side(ctx, column.src,
+                                  gather.num_rows * column.row_size, false);
+        is_reached &= (column.dst != 0) && (column.src != 0);
+    }
+
+    return is_reached;
+}
+
+static void run_gather(const context *ctx, uct_replay_gather_t gather)
+{
+    if (!reach_gather(ctx, gather)) {
+        driver().violation(
+                "a gather named memory that the device cannot reach");
+        return;
+    }
+
+    for (uint32_t position = 0; position < gather.count; ++position) {
+        const uint32_t row = uct_replay_row_index(gather, position);
+
+        for (unsigned i = 0;
+             (i < gather.num_columns) && (row < gather.num_rows); ++i) {
+            const uct_replay_cut_t cut = uct_replay_row_cut(gather, i);
+
+            for (uint32_t item = 0; item < (cut.num_pieces * cut.num_lanes);
+                 ++item) {
+                uct_replay_row_copy(cut, position, row, item / cut.num_lanes,
+                                    int(item % cut.num_lanes));
+            }
+        }
+    }
+}
+
+/* A function takes its arguments at the launch, and gives the work for later */
+using kernel = std::function<void()> (*)(const context *ctx, void **arguments);
+
+template<bool wide_dst>
+static std::function<void()> list_kernel(const context *ctx, void **arguments)
+{
+    return [ctx, list = *static_cast<uint64_t *>(arguments[0]),
+            count = *static_cast<unsigned *>(arguments[1])] {
+        run_list(ctx, uct_replay_lane_copy<wide_dst>, list, count);
+    };
+}
+
+static std::function<void()> gather_kernel(const context *ctx, void **arguments)
+{
+    return [ctx, gather = *static_cast<uct_replay_gather_t *>(arguments[0])] {
+        run_gather(ctx, gather);
+    };
+}
+
+int cuModuleGetFunction(void **function, void *, const char *name)
+{
+    DOUBLE_CALL
+    static const std::map<std::string, kernel> kernels = {
+        {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_DEVICE), list_kernel<false>},
+        {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_HOST), list_kernel<true>},
+        {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_GATHER), gather_kernel}};
+
+    if (kernels.count(name) == 0) {
+        return ERROR_NOT_FOUND;
+    }
+
+    *function = reinterpret_cast<void *>(kernels.at(name));
+    return 0;
+}
+
+int cuLaunchKernel(void *function, unsigned across, unsigned down, unsigned,
+                   unsigned threads, unsigned, unsigned, unsigned, void *handle,
+                   void **arguments, void **)
+{
+    DOUBLE_CALL
+    if ((across == 0) || (down == 0) ||
+        (threads != UCT_REPLAY_KERNEL_BLOCK_SIZE)) {
+        return driver().violation("launched a kernel in the wrong shape");
+    }
+
+    return enqueue(handle, {{},
+                            reinterpret_cast<kernel>(
+                                    function)(current_context(), arguments)});
+}
+
+int cuStreamWriteValue32_v2(void *handle, uint64_t address, uint32_t value,
+                            unsigned)
+{
+    DOUBLE_CALL
+    const context *ctx = current_context();
+
+    return enqueue(
+            handle,
+            {{}, [=] {
+                 auto *word = reinterpret_cast<uint32_t *>(
+                         kernel_side(ctx, address, sizeof(value), true));
+                 if (word == nullptr) {
+                     driver().violation(
+                             "a stream wrote where the device cannot reach");
+                 } else {
+                     __atomic_store_n(word, value, __ATOMIC_RELEASE);
+                 }
+             }});
+}
+
+int cuStreamWaitValue32_v2(void *handle, uint64_t address, uint32_t value,
+                           unsigned)
+{
+    DOUBLE_CALL
+    const auto *word = reinterpret_cast<uint32_t *>(
+            kernel_side(current_context(), address, sizeof(value), false));
+
+    return enqueue(handle,
+                   {[=] {
+                        return __atomic_load_n(word, __ATOMIC_ACQUIRE) >= value;
+                    },
+                    [] {}});
+}
