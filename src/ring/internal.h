@@ -150,9 +150,9 @@ typedef struct {
 struct ucx_replay_ring {
     const uct_replay_extension_t *plugin;
     uct_md_h md;
-    uct_replay_sequence_t *sequence; /* NULL in a producer */
-    ring_server_t *server;           /* NULL until an owner is shared */
-    ring_client_t *client;           /* NULL in an owner */
+    uct_replay_cmdq_t *cmdq; /* NULL in a producer */
+    ring_server_t *server;   /* NULL until an owner is shared */
+    ring_client_t *client;   /* NULL in an owner */
     ucs_list_link_t roster_link;
     uint64_t flags;
     double patience;
@@ -223,9 +223,8 @@ static inline const char *ring_verb_name(ring_verb_t verb)
 
 static inline const char *ring_device_name(const ring_t *ring)
 {
-    return (ring->sequence != NULL) ?
-                   ring->plugin->device_name(ring->sequence) :
-                   "remote";
+    return (ring->cmdq != NULL) ? ring->plugin->device_name(ring->cmdq) :
+                                  "remote";
 }
 
 /* SIZE_MAX if it overflows, which every check of a length refuses */

@@ -57,7 +57,7 @@ ring_memory_alloc(ring_t *ring, ring_memory_t *memory, int is_on_device)
 
     if (is_on_device) {
         memory->kind = RING_MEMORY_DEVICE_ALLOC;
-        return ring->plugin->alloc(ring->sequence, memory->length,
+        return ring->plugin->alloc(ring->cmdq, memory->length,
                                    (void **)&memory->address);
     }
 
@@ -78,7 +78,7 @@ void ring_memory_destroy(ring_t *ring, ring_memory_t *memory)
         uct_mem_free(&memory->allocation);
         break;
     case RING_MEMORY_DEVICE_ALLOC:
-        ring->plugin->free(ring->sequence, memory->address, memory->length);
+        ring->plugin->free(ring->cmdq, memory->address, memory->length);
         break;
     case RING_MEMORY_ADOPTED:
         break;

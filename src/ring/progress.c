@@ -79,7 +79,7 @@ ucs_status_t ring_enter(ring_t *ring, ring_access_t access, const char *call)
                           call);
     }
 
-    if ((access == RING_FOR_OWNER) && (ring->sequence == NULL)) {
+    if ((access == RING_FOR_OWNER) && (ring->cmdq == NULL)) {
         return ring_error(UCS_ERR_UNSUPPORTED, "%s is not for a producer",
                           call);
     }
@@ -96,8 +96,8 @@ ucs_status_t ring_leave(ring_t *ring, ucs_status_t status)
 
 static uct_replay_need_t ring_progress_sequence(ring_t *ring)
 {
-    return (ring->sequence != NULL) ? ring->plugin->progress(ring->sequence) :
-                                      UCT_REPLAY_NEEDS_NOTHING;
+    return (ring->cmdq != NULL) ? ring->plugin->progress(ring->cmdq) :
+                                  UCT_REPLAY_NEEDS_NOTHING;
 }
 
 uct_replay_need_t ring_progress_all(ring_t *ring)
@@ -141,7 +141,7 @@ ring_wait_t ring_wait_begin(ring_t *ring, double timeout)
 int ring_pause(ring_t *ring, ring_wait_t *wait)
 {
     const double now  = uct_replay_seconds();
-    const double spin = ((ring->sequence != NULL) &&
+    const double spin = ((ring->cmdq != NULL) &&
                          (ring->completed < ring->issued)) ?
                                 RING_SPIN_ON_DEVICE_SEC :
                                 RING_SPIN_SEC;

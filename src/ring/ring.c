@@ -47,8 +47,8 @@ static ucs_status_t ring_destroy(ring_t *ring)
     ring_destroy_memories(ring, &ring->tables);
     ring_destroy_memories(ring, &ring->host_slots);
     ring_slots_cleanup(ring);
-    if (ring->sequence != NULL) {
-        ring->plugin->close(ring->sequence);
+    if (ring->cmdq != NULL) {
+        ring->plugin->close(ring->cmdq);
     }
 
     if (ring->md != NULL) {
@@ -130,11 +130,10 @@ ring_own(ring_t *ring, const ucx_replay_ring_params_t *params)
 {
     const char *device = RING_PARAM(params, UCX_REPLAY_RING_FIELD_DEVICE,
                                     device, NULL);
-    uct_replay_sequence_params_t sequence = {.device = (device != NULL) ?
-                                                               device :
-                                                               "auto",
-                                             .on_end = ring_complete,
-                                             .arg    = ring};
+    uct_replay_cmdq_params_t cmdq = {.device = (device != NULL) ? device :
+                                                                  "auto",
+                                     .on_end = ring_complete,
+                                     .arg    = ring};
 
     ring->slot_size = RING_PARAM(params, UCX_REPLAY_RING_FIELD_SLOT_SIZE,
                                  slot_size, 0);
@@ -146,16 +145,14 @@ ring_own(ring_t *ring, const ucx_replay_ring_params_t *params)
                           UCX_REPLAY_MAX_DEPTH);
     }
 
-    sequence.num_gates = ring->depth;
-    return RING_STEPS(((ring->depth > 0) ?
-                               ring_check_length(ring->slot_size, "a slot") :
-                               UCS_OK),
-                      ring_open_plugin(ring),
-                      ring->plugin->open(&sequence, &ring->sequence),
-                      ring_slots_init(ring,
-                                      RING_PARAM(params,
-                                                 UCX_REPLAY_RING_FIELD_SLOTS,
-                                                 slots, NULL)));
+    cmdq.num_wait_events = ring->depth;
+    return RING_STEPS(
+            ((ring->depth > 0) ? ring_check_length(ring->slot_size, "a slot") :
+                                 UCS_OK),
+            ring_open_plugin(ring), ring->plugin->open(&cmdq, &ring->cmdq),
+            ring_slots_init(ring,
+                            RING_PARAM(params, UCX_REPLAY_RING_FIELD_SLOTS,
+                                       slots, NULL)));
 }
 
 ucs_status_t ucx_replay_ring_create(const ucx_replay_ring_params_t *params,
@@ -261,13 +258,13 @@ ucx_replay_ring_query(ucx_replay_ring_h ring, ucx_replay_ring_attr_t *attr)
               ring->slot_addresses);
     RING_ATTR(attr, UCX_REPLAY_RING_ATTR_FIELD_NUM_DEVICE_COPIES,
               num_device_copies,
-              (ring->sequence != NULL) ?
-                      ring->plugin->num_device_copies(ring->sequence) :
+              (ring->cmdq != NULL) ?
+                      ring->plugin->num_device_copies(ring->cmdq) :
                       0);
     if (attr->field_mask & UCX_REPLAY_RING_ATTR_FIELD_COUNTERS) {
         attr->issued        = ring->issued;
-        attr->launched      = (ring->sequence != NULL) ?
-                                      ring->plugin->num_launched(ring->sequence) :
+        attr->launched      = (ring->cmdq != NULL) ?
+                                      ring->plugin->num_launched(ring->cmdq) :
                                       ring->completed;
         attr->completed     = ring->completed;
         attr->num_failed    = ring->num_failed;

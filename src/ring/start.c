@@ -11,7 +11,7 @@
 
 _Static_assert(UCX_REPLAY_MAX_TABLES == UCT_REPLAY_GATHER_MAX_COLUMNS &&
                        UCX_REPLAY_MAX_INDICES == UCT_REPLAY_MAX_INDICES &&
-                       UCX_REPLAY_MAX_IN_FLIGHT < UCT_REPLAY_MAX_JOBS,
+                       UCX_REPLAY_MAX_IN_FLIGHT < UCT_REPLAY_MAX_CMDS,
                "the header states the plugin's limits");
 
 /* Producers have places of their own, so neither side crowds the other out */
@@ -19,14 +19,14 @@ static int ring_has_room(const ring_t *ring, const ring_transfer_t *transfer)
 {
     return transfer->is_remote ?
                    (ring->num_remote_in_flight <
-                    (UCT_REPLAY_MAX_JOBS - UCX_REPLAY_MAX_IN_FLIGHT)) :
+                    (UCT_REPLAY_MAX_CMDS - UCX_REPLAY_MAX_IN_FLIGHT)) :
                    ((ring->issued - ring->completed -
                      ring->num_remote_in_flight) < UCX_REPLAY_MAX_IN_FLIGHT);
 }
 
 /* Each slot has the gate of its own number */
 static ucs_status_t ring_push(ring_t *ring, ring_transfer_t *transfer,
-                              uct_replay_job_params_t job, unsigned slot)
+                              uct_replay_cmd_params_t job, unsigned slot)
 {
     ucs_status_t status;
 
@@ -34,16 +34,16 @@ static ucs_status_t ring_push(ring_t *ring, ring_transfer_t *transfer,
         return UCS_ERR_NO_RESOURCE;
     }
 
-    job.gate     = (slot != UCX_REPLAY_NO_SLOT) ? slot : UCT_REPLAY_NO_GATE;
-    job.stream   = transfer->stream;
-    job.is_timed = transfer->order.is_timed ||
+    job.wait_event = (slot != UCX_REPLAY_NO_SLOT) ? slot :
+                                                    UCT_REPLAY_NO_WAIT_EVENT;
+    job.stream     = transfer->stream;
+    job.is_timed   = transfer->order.is_timed ||
                    (ring->flags & UCX_REPLAY_RING_FLAG_TIMED);
 
-    ring->plugin->range_push(ring->sequence,
-                             ring_verb_name(transfer->order.verb),
+    ring->plugin->range_push(ring->cmdq, ring_verb_name(transfer->order.verb),
                              ring->issued + 1);
-    status = ring->plugin->push(ring->sequence, &job);
-    ring->plugin->range_pop(ring->sequence);
+    status = ring->plugin->push(ring->cmdq, &job);
+    ring->plugin->range_pop(ring->cmdq);
     if (status != UCS_OK) {
         return status;
     }
@@ -84,7 +84,7 @@ static ucs_status_t ring_fill_place(ring_t *ring,
     if (transfer->destination != NULL) {
         *slot_p    = UCX_REPLAY_NO_SLOT;
         *address_p = (uintptr_t)transfer->destination;
-        return ring->plugin->locate(ring->sequence, "the destination",
+        return ring->plugin->locate(ring->cmdq, "the destination",
                                     transfer->destination,
                                     transfer->destination_size, 1, &is_host);
     }
@@ -111,7 +111,7 @@ static ucs_status_t ring_start_submit(ring_t *ring, ring_transfer_t *transfer)
     }
 
     return ring_push(ring, transfer,
-                     (uct_replay_job_params_t){
+                     (uct_replay_cmd_params_t){
                          .copies     = &copy,
                          .num_copies = !transfer->may_be_in_place ||
                                        (copy.src != copy.dst)},
@@ -225,7 +225,7 @@ static ucs_status_t ring_start_gather(ring_t *ring, ring_transfer_t *transfer,
     }
 
     return ring_push(ring, transfer,
-                     (uct_replay_job_params_t){.gather = &gather}, slot);
+                     (uct_replay_cmd_params_t){.gather = &gather}, slot);
 }
 
 static ucs_status_t ring_append_check(const ring_order_t *order,
@@ -305,8 +305,8 @@ static ucs_status_t ring_start_append(ring_t *ring, ring_transfer_t *transfer,
                                       ring_table_t *const *tables)
 {
     const ring_order_t *order = &transfer->order;
-    uct_replay_copy_t copies[UCT_REPLAY_MAX_JOB_COPIES];
-    uct_replay_job_params_t job = {.copies = copies};
+    uct_replay_copy_t copies[UCT_REPLAY_MAX_CMD_COPIES];
+    uct_replay_cmd_params_t job = {.copies = copies};
     ucs_status_t status;
     unsigned i;
 

@@ -57,7 +57,7 @@ ring_table_place(ring_t *ring, ring_memory_t *memory, int is_on_device)
     }
 
     memory->kind = RING_MEMORY_ADOPTED;
-    status = ring->plugin->locate(ring->sequence, "the table", memory->address,
+    status = ring->plugin->locate(ring->cmdq, "the table", memory->address,
                                   memory->length, is_on_device, &is_host);
     return ((status == UCS_OK) && is_host) ?
                    ring_memory_register(ring, memory) :

@@ -15,21 +15,21 @@
 
 typedef struct {
     ucs_list_link_t link;
-    int fd; /* negative if there is none, as in a child */
-} uct_replay_descriptor_t;
+    int value; /* negative if there is none, as in a child */
+} uct_replay_fd_t;
 
 /**
  * Hold off forks until uct_replay_descriptor_end, and open one in between.
  */
-void uct_replay_descriptor_begin(void);
+void uct_replay_fd_begin(void);
 
 /**
  * @param fd  What opening returned. This keeps errno.
  *
  * @return Nonzero if it is a descriptor.
  */
-int uct_replay_descriptor_end(uct_replay_descriptor_t *descriptor, int fd);
+int uct_replay_fd_end(uct_replay_fd_t *fd, int value);
 
-void uct_replay_descriptor_close(uct_replay_descriptor_t *descriptor);
+void uct_replay_fd_close(uct_replay_fd_t *fd);
 
 #endif

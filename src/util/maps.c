@@ -146,8 +146,8 @@ uct_replay_map_open_path(const uct_replay_map_t *map, const char *path)
 }
 
 /* Returns one of the program's own descriptors, and a path to it, or -1 */
-static int uct_replay_map_find_descriptor(const uct_replay_map_t *map,
-                                          char *path, size_t max)
+static int
+uct_replay_map_find_fd(const uct_replay_map_t *map, char *path, size_t max)
 {
     DIR *folder = opendir("/proc/self/fd");
     const struct dirent *entry;
@@ -193,7 +193,7 @@ static int uct_replay_map_open_by_name(const uct_replay_map_t *map)
 int uct_replay_map_open(const uct_replay_map_t *map)
 {
     char path[32];
-    const int theirs = uct_replay_map_find_descriptor(map, path, sizeof(path));
+    const int theirs = uct_replay_map_find_fd(map, path, sizeof(path));
 
     if (theirs < 0) {
         return uct_replay_map_open_by_name(map);

@@ -15,16 +15,16 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static uct_replay_shrink_watch_t *_Atomic uct_replay_shrink_watches;
-static struct sigaction uct_replay_shrink_previous;
+static uct_replay_sigbus_watch_t *_Atomic uct_replay_sigbus_watches;
+static struct sigaction uct_replay_sigbus_previous;
 
-static int uct_replay_shrink_absorb(uintptr_t address)
+static int uct_replay_sigbus_absorb(uintptr_t address)
 {
-    uct_replay_shrink_watch_t *watch;
+    uct_replay_sigbus_watch_t *watch;
     uintptr_t start;
     size_t length;
 
-    for (watch = uct_replay_shrink_watches; watch != NULL;
+    for (watch = uct_replay_sigbus_watches; watch != NULL;
          watch = watch->next) {
         start  = watch->start;
         length = watch->length;
@@ -44,12 +44,12 @@ static int uct_replay_shrink_absorb(uintptr_t address)
 }
 
 static void
-uct_replay_shrink_handler(int number, siginfo_t *info, void *context)
+uct_replay_sigbus_handler(int number, siginfo_t *info, void *context)
 {
-    const struct sigaction *previous = &uct_replay_shrink_previous;
+    const struct sigaction *previous = &uct_replay_sigbus_previous;
 
     if ((info->si_code == BUS_ADRERR) &&
-        uct_replay_shrink_absorb((uintptr_t)info->si_addr)) {
+        uct_replay_sigbus_absorb((uintptr_t)info->si_addr)) {
         return;
     }
 
@@ -64,19 +64,19 @@ uct_replay_shrink_handler(int number, siginfo_t *info, void *context)
     }
 }
 
-static void uct_replay_shrink_install(void)
+static void uct_replay_sigbus_install(void)
 {
-    const struct sigaction action = {.sa_sigaction = uct_replay_shrink_handler,
+    const struct sigaction action = {.sa_sigaction = uct_replay_sigbus_handler,
                                      .sa_flags     = SA_SIGINFO | SA_ONSTACK};
 
-    sigaction(SIGBUS, &action, &uct_replay_shrink_previous);
+    sigaction(SIGBUS, &action, &uct_replay_sigbus_previous);
 }
 
-static uct_replay_shrink_watch_t *uct_replay_shrink_take(void)
+static uct_replay_sigbus_watch_t *uct_replay_sigbus_take(void)
 {
-    uct_replay_shrink_watch_t *watch;
+    uct_replay_sigbus_watch_t *watch;
 
-    for (watch = uct_replay_shrink_watches; watch != NULL;
+    for (watch = uct_replay_sigbus_watches; watch != NULL;
          watch = watch->next) {
         if (!atomic_exchange(&watch->is_taken, 1)) {
             return watch;
@@ -86,7 +86,7 @@ static uct_replay_shrink_watch_t *uct_replay_shrink_take(void)
     watch = uct_replay_calloc(sizeof(*watch), "watching a shared file");
     if (watch != NULL) {
         watch->is_taken = 1;
-        while (!atomic_compare_exchange_weak(&uct_replay_shrink_watches,
+        while (!atomic_compare_exchange_weak(&uct_replay_sigbus_watches,
                                              &watch->next, watch)) {
         }
     }
@@ -94,12 +94,12 @@ static uct_replay_shrink_watch_t *uct_replay_shrink_take(void)
     return watch;
 }
 
-uct_replay_shrink_watch_t *uct_replay_shrink_watch(void *start, size_t length)
+uct_replay_sigbus_watch_t *uct_replay_sigbus_watch(void *start, size_t length)
 {
     static pthread_once_t once       = PTHREAD_ONCE_INIT;
-    uct_replay_shrink_watch_t *watch = uct_replay_shrink_take();
+    uct_replay_sigbus_watch_t *watch = uct_replay_sigbus_take();
 
-    pthread_once(&once, uct_replay_shrink_install);
+    pthread_once(&once, uct_replay_sigbus_install);
     if (watch != NULL) {
         watch->has_faulted = 0;
         watch->length      = length;
@@ -109,7 +109,7 @@ uct_replay_shrink_watch_t *uct_replay_shrink_watch(void *start, size_t length)
     return watch;
 }
 
-void uct_replay_shrink_unwatch(uct_replay_shrink_watch_t *watch)
+void uct_replay_sigbus_unwatch(uct_replay_sigbus_watch_t *watch)
 {
     watch->start    = 0;
     watch->is_taken = 0;

@@ -17,20 +17,20 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef struct uct_replay_shrink_watch {
+typedef struct uct_replay_sigbus_watch {
     /* Watches are reused but never freed, so the handler needs no lock */
-    struct uct_replay_shrink_watch *next;
+    struct uct_replay_sigbus_watch *next;
     atomic_int is_taken;
     atomic_int has_faulted;
     _Atomic uintptr_t start;
     _Atomic size_t length;
-} uct_replay_shrink_watch_t;
+} uct_replay_sigbus_watch_t;
 
 /**
  * @return NULL if there is no memory.
  */
-uct_replay_shrink_watch_t *uct_replay_shrink_watch(void *start, size_t length);
+uct_replay_sigbus_watch_t *uct_replay_sigbus_watch(void *start, size_t length);
 
-void uct_replay_shrink_unwatch(uct_replay_shrink_watch_t *watch);
+void uct_replay_sigbus_unwatch(uct_replay_sigbus_watch_t *watch);
 
 #endif

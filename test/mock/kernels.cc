@@ -105,11 +105,12 @@ static bool reach_gather(const context *ctx, uct_replay_gather_t &gather)
 {
     const uint64_t num_rows = uint64_t(gather.count) * gather.run_length;
 
-    gather.indices  = kernel_side(ctx, gather.indices,
-                                  uint64_t(gather.count) * gather.index_size,
-                                  false);
-    gather.verdict  = kernel_side(ctx, gather.verdict, sizeof(uint32_t), true);
-    bool is_reached = (gather.indices != 0) && (gather.verdict != 0);
+    gather.indices     = kernel_side(ctx, gather.indices,
+                                     uint64_t(gather.count) * gather.index_size,
+                                     false);
+    gather.error_index = kernel_side(ctx, gather.error_index, sizeof(uint32_t),
+                                     true);
+    bool is_reached    = (gather.indices != 0) && (gather.error_index != 0);
 
     for (unsigned i = 0; i < gather.num_columns; ++i) {
         uct_replay_column_t &column = gather.columns[i];
@@ -139,7 +140,7 @@ static void run_gather(const context *ctx, uct_replay_gather_t gather)
              (i < gather.num_columns) && (row < gather.num_rows); ++i) {
             const uct_replay_cut_t cut = uct_replay_row_cut(gather, i);
 
-            for (uint32_t item = 0; item < (cut.num_pieces * cut.num_lanes);
+            for (uint32_t item = 0; item < (cut.num_segments * cut.num_lanes);
                  ++item) {
                 uct_replay_row_copy(cut, position, row, item / cut.num_lanes,
                                     int(item % cut.num_lanes));

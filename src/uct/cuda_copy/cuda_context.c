@@ -172,40 +172,40 @@ void uct_replay_cuda_context_sync_copies(const uct_replay_context_t *context)
     }
 }
 
-ucs_status_t uct_replay_cuda_visit(const uct_replay_context_t *context,
-                                   uct_replay_gpu_visit_t *visit)
+ucs_status_t uct_replay_cuda_ctx_push(const uct_replay_context_t *context,
+                                      uct_replay_gpu_saved_ctx_t *saved)
 {
     void *current = NULL;
     ucs_status_t status;
 
-    visit->capture_mode = UCT_CU_STREAM_CAPTURE_MODE_RELAXED;
+    saved->capture_mode = UCT_CU_STREAM_CAPTURE_MODE_RELAXED;
     status              = UCT_REPLAY_CU(cuThreadExchangeStreamCaptureMode,
-                                        &visit->capture_mode);
+                                        &saved->capture_mode);
     if (status != UCS_OK) {
         return status;
     }
 
-    visit->is_relaxed = 1;
+    saved->is_relaxed = 1;
 
     /* If this fails, the push is merely needless */
     uct_replay_cu.cuCtxGetCurrent(&current);
     if (current != context->handle) {
         status = UCT_REPLAY_CU(cuCtxPushCurrent_v2, context->handle);
-        visit->is_switched = (status == UCS_OK);
+        saved->is_switched = (status == UCS_OK);
     }
 
     return status;
 }
 
-void uct_replay_cuda_leave(uct_replay_gpu_visit_t *visit)
+void uct_replay_cuda_ctx_pop(uct_replay_gpu_saved_ctx_t *saved)
 {
     void *popped;
 
-    if (visit->is_switched) {
+    if (saved->is_switched) {
         UCT_REPLAY_CU(cuCtxPopCurrent_v2, &popped);
     }
 
-    if (visit->is_relaxed) {
-        UCT_REPLAY_CU(cuThreadExchangeStreamCaptureMode, &visit->capture_mode);
+    if (saved->is_relaxed) {
+        UCT_REPLAY_CU(cuThreadExchangeStreamCaptureMode, &saved->capture_mode);
     }
 }

@@ -38,10 +38,10 @@ ucs_status_t uct_replay_cuda_context_device(const uct_replay_context_t *context,
 
 void uct_replay_cuda_context_sync_copies(const uct_replay_context_t *context);
 
-ucs_status_t uct_replay_cuda_visit(const uct_replay_context_t *context,
-                                   uct_replay_gpu_visit_t *visit);
+ucs_status_t uct_replay_cuda_ctx_push(const uct_replay_context_t *context,
+                                      uct_replay_gpu_saved_ctx_t *saved);
 
-void uct_replay_cuda_leave(uct_replay_gpu_visit_t *visit);
+void uct_replay_cuda_ctx_pop(uct_replay_gpu_saved_ctx_t *saved);
 
 /* cuda_memory.c */
 
@@ -59,15 +59,15 @@ ucs_status_t uct_replay_cuda_map(uct_replay_device_t *device, uint64_t address,
 /* cuda_vmm.c: all but the last are called within a context */
 
 ucs_status_t uct_replay_cuda_vmm_create(int ordinal, size_t length,
-                                        uct_replay_block_t *block);
+                                        uct_replay_allocation_t *alloc);
 
 ucs_status_t uct_replay_cuda_vmm_import(int ordinal,
                                         const uct_replay_handle_t *handle,
-                                        uct_replay_block_t *block);
+                                        uct_replay_allocation_t *alloc);
 
 ucs_status_t uct_replay_cuda_vmm_export(uint64_t address, size_t length,
                                         uct_replay_handle_t *handle);
 
-void uct_replay_cuda_vmm_destroy(const uct_replay_block_t *block);
+void uct_replay_cuda_vmm_destroy(const uct_replay_allocation_t *alloc);
 
 #endif

@@ -34,7 +34,7 @@ static ucs_status_t uct_replay_cuda_duplicate(int fd, int *copy_p)
 
 static ucs_status_t
 uct_replay_cuda_foreign_import(const uct_replay_handle_t *handle,
-                               uct_replay_block_t *block)
+                               uct_replay_allocation_t *alloc)
 {
     uct_replay_cu_external_memory_t memory = {
         .type  = UCT_CU_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD,
@@ -51,7 +51,7 @@ uct_replay_cuda_foreign_import(const uct_replay_handle_t *handle,
     }
 
     status = uct_replay_cu_judged(
-            uct_replay_cu.cuImportExternalMemory(&block->foreign, &memory),
+            uct_replay_cu.cuImportExternalMemory(&alloc->foreign, &memory),
             handle->fd, complaint);
     if (status != UCS_OK) {
         close(memory.handle.fd);
@@ -59,59 +59,60 @@ uct_replay_cuda_foreign_import(const uct_replay_handle_t *handle,
     }
 
     status = uct_replay_cu_judged(uct_replay_cu.cuExternalMemoryGetMappedBuffer(
-                                          &block->start, block->foreign,
+                                          &alloc->start, alloc->foreign,
                                           &whole),
                                   handle->fd, complaint);
     if (status != UCS_OK) {
-        UCT_REPLAY_CU(cuDestroyExternalMemory, block->foreign);
+        UCT_REPLAY_CU(cuDestroyExternalMemory, alloc->foreign);
     }
 
     return status;
 }
 
-static ucs_status_t uct_replay_cuda_block_create(uct_replay_device_t *device,
-                                                 size_t length,
-                                                 uct_replay_block_t *block)
+static ucs_status_t
+uct_replay_cuda_allocation_create(uct_replay_device_t *device, size_t length,
+                                  uct_replay_allocation_t *alloc)
 {
     return UCT_REPLAY_GPU_WITHIN(
             uct_replay_gpu_context(device),
             uct_replay_cuda_vmm_create(uct_replay_cuda_ordinal(device), length,
-                                       block));
+                                       alloc));
 }
 
 static ucs_status_t
-uct_replay_cuda_block_import(uct_replay_device_t *device,
-                             const uct_replay_handle_t *handle,
-                             uct_replay_block_t *block)
+uct_replay_cuda_allocation_import(uct_replay_device_t *device,
+                                  const uct_replay_handle_t *handle,
+                                  uct_replay_allocation_t *alloc)
 {
-    *block = (uct_replay_block_t){.size = handle->size};
+    *alloc = (uct_replay_allocation_t){.size = handle->size};
     return UCT_REPLAY_GPU_WITHIN(
             uct_replay_gpu_context(device),
             (handle->type == UCT_REPLAY_HANDLE_OPAQUE) ?
-                    uct_replay_cuda_foreign_import(handle, block) :
+                    uct_replay_cuda_foreign_import(handle, alloc) :
                     uct_replay_cuda_vmm_import(uct_replay_cuda_ordinal(device),
-                                               handle, block));
+                                               handle, alloc));
 }
 
-static void uct_replay_cuda_block_destroy(uct_replay_device_t *device,
-                                          const uct_replay_block_t *block)
+static void
+uct_replay_cuda_allocation_destroy(uct_replay_device_t *device,
+                                   const uct_replay_allocation_t *alloc)
 {
-    uct_replay_gpu_visit_t visit;
+    uct_replay_gpu_saved_ctx_t saved;
     const int is_alive =
-            uct_replay_gpu_enter_to_clean(uct_replay_gpu_context(device),
-                                          &visit);
+            uct_replay_gpu_ctx_push_for_cleanup(uct_replay_gpu_context(device),
+                                                &saved);
 
-    if (block->foreign == NULL) {
+    if (alloc->foreign == NULL) {
         /* This belongs to the device, and outlives a context */
-        uct_replay_cuda_vmm_destroy(block);
+        uct_replay_cuda_vmm_destroy(alloc);
     } else if (is_alive) {
-        UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuMemFree_v2, block->start);
+        UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuMemFree_v2, alloc->start);
         UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuDestroyExternalMemory,
-                          block->foreign);
+                          alloc->foreign);
     }
 
     if (is_alive) {
-        uct_replay_gpu_leave(&visit);
+        uct_replay_gpu_ctx_pop(&saved);
     }
 }
 
@@ -158,12 +159,13 @@ uct_replay_cuda_semaphore_import(uct_replay_device_t *device, int fd,
 static void
 uct_replay_cuda_semaphore_destroy(uct_replay_device_t *device, void *semaphore)
 {
-    uct_replay_gpu_visit_t visit;
+    uct_replay_gpu_saved_ctx_t saved;
 
-    if (uct_replay_gpu_enter_to_clean(uct_replay_gpu_context(device), &visit)) {
+    if (uct_replay_gpu_ctx_push_for_cleanup(uct_replay_gpu_context(device),
+                                            &saved)) {
         UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuDestroyExternalSemaphore,
                           semaphore);
-        uct_replay_gpu_leave(&visit);
+        uct_replay_gpu_ctx_pop(&saved);
     }
 }
 
@@ -208,12 +210,12 @@ uct_replay_cuda_counter_await(uct_replay_device_t *device,
 }
 
 const uct_replay_interop_ops_t uct_replay_cuda_interop_ops = {
-    .block_create      = uct_replay_cuda_block_create,
-    .block_import      = uct_replay_cuda_block_import,
-    .block_destroy     = uct_replay_cuda_block_destroy,
-    .mem_export        = uct_replay_cuda_mem_export,
-    .semaphore_import  = uct_replay_cuda_semaphore_import,
-    .semaphore_destroy = uct_replay_cuda_semaphore_destroy,
-    .check_words       = uct_replay_cuda_check_words,
-    .counter_signal    = uct_replay_cuda_counter_signal,
-    .counter_await     = uct_replay_cuda_counter_await};
+    .allocation_create  = uct_replay_cuda_allocation_create,
+    .allocation_import  = uct_replay_cuda_allocation_import,
+    .allocation_destroy = uct_replay_cuda_allocation_destroy,
+    .mem_export         = uct_replay_cuda_mem_export,
+    .semaphore_import   = uct_replay_cuda_semaphore_import,
+    .semaphore_destroy  = uct_replay_cuda_semaphore_destroy,
+    .check_words        = uct_replay_cuda_check_words,
+    .counter_signal     = uct_replay_cuda_counter_signal,
+    .counter_await      = uct_replay_cuda_counter_await};

@@ -149,13 +149,13 @@ uct_replay_cuda_pin(uct_replay_pinning_t *pinning, ucs_log_level_t log_level)
 ucs_status_t uct_replay_cuda_unpin(const uct_replay_pinning_t *pinning)
 {
     ucs_status_t status = UCS_OK;
-    uct_replay_gpu_visit_t visit;
+    uct_replay_gpu_saved_ctx_t saved;
 
     /* A dead context's pin is gone, and one at its address is someone else's */
-    if (uct_replay_gpu_enter_to_clean(&pinning->context, &visit)) {
+    if (uct_replay_gpu_ctx_push_for_cleanup(&pinning->context, &saved)) {
         uct_replay_gpu_stream_wait_all();
         status = UCT_REPLAY_CU(cuMemHostUnregister, (void *)pinning->start);
-        uct_replay_gpu_leave(&visit);
+        uct_replay_gpu_ctx_pop(&saved);
     }
 
     return status;
@@ -202,7 +202,7 @@ ucs_status_t uct_replay_cuda_map(uct_replay_device_t *device, uint64_t address,
 
     mapping->start       = info.start;
     mapping->end         = info.start + info.size;
-    mapping->alias       = info.device_address - address;
+    mapping->dev_offset  = info.device_address - address;
     mapping->is_readable = (info.device_address != 0) &&
                            (info.access &
                             UCT_CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ);

@@ -20,7 +20,8 @@ static ucs_status_t uct_replay_cuda_require_vmm(int ordinal)
 /* Maps a whole allocation, which then lives by that alone. An imported one has
  * a descriptor to blame, and another has -1. */
 static ucs_status_t uct_replay_cuda_vmm_map(int ordinal, uint64_t allocation,
-                                            int fd, uct_replay_block_t *block)
+                                            int fd,
+                                            uct_replay_allocation_t *alloc)
 {
     const uct_replay_cu_access_t access = {
         {UCT_CU_MEM_LOCATION_TYPE_DEVICE, ordinal},
@@ -30,7 +31,7 @@ static ucs_status_t uct_replay_cuda_vmm_map(int ordinal, uint64_t allocation,
     ucs_status_t status;
     int result;
 
-    result = uct_replay_cu.cuMemAddressReserve(&block->start, block->size, 0, 0,
+    result = uct_replay_cu.cuMemAddressReserve(&alloc->start, alloc->size, 0, 0,
                                                0);
     status = (fd >= 0) ? uct_replay_cu_judged(result, fd, complaint) :
                          uct_replay_cu_status(UCS_LOG_LEVEL_ERROR,
@@ -39,7 +40,7 @@ static ucs_status_t uct_replay_cuda_vmm_map(int ordinal, uint64_t allocation,
         goto out;
     }
 
-    result = uct_replay_cu.cuMemMap(block->start, block->size, 0, allocation,
+    result = uct_replay_cu.cuMemMap(alloc->start, alloc->size, 0, allocation,
                                     0);
     status = (fd >= 0) ? uct_replay_cu_judged(result, fd, complaint) :
                          uct_replay_cu_status(UCS_LOG_LEVEL_ERROR, "cuMemMap",
@@ -48,22 +49,22 @@ static ucs_status_t uct_replay_cuda_vmm_map(int ordinal, uint64_t allocation,
         goto err_free_address;
     }
 
-    status = UCT_REPLAY_CU(cuMemSetAccess, block->start, block->size, &access,
+    status = UCT_REPLAY_CU(cuMemSetAccess, alloc->start, alloc->size, &access,
                            1);
     if (status == UCS_OK) {
         goto out;
     }
 
-    UCT_REPLAY_CU(cuMemUnmap, block->start, block->size);
+    UCT_REPLAY_CU(cuMemUnmap, alloc->start, alloc->size);
 err_free_address:
-    UCT_REPLAY_CU(cuMemAddressFree, block->start, block->size);
+    UCT_REPLAY_CU(cuMemAddressFree, alloc->start, alloc->size);
 out:
     UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuMemRelease, allocation);
     return status;
 }
 
 ucs_status_t uct_replay_cuda_vmm_create(int ordinal, size_t length,
-                                        uct_replay_block_t *block)
+                                        uct_replay_allocation_t *alloc)
 {
     const uct_replay_cu_allocation_t properties = {
         .type         = UCT_CU_MEM_ALLOCATION_TYPE_PINNED,
@@ -81,16 +82,17 @@ ucs_status_t uct_replay_cuda_vmm_create(int ordinal, size_t length,
         return status;
     }
 
-    *block = (uct_replay_block_t){.size = uct_replay_align_up(length, granule)};
-    return UCT_REPLAY_STEPS(UCT_REPLAY_CU(cuMemCreate, &allocation, block->size,
+    *alloc = (uct_replay_allocation_t){
+        .size = uct_replay_align_up(length, granule)};
+    return UCT_REPLAY_STEPS(UCT_REPLAY_CU(cuMemCreate, &allocation, alloc->size,
                                           &properties, 0),
                             uct_replay_cuda_vmm_map(ordinal, allocation, -1,
-                                                    block));
+                                                    alloc));
 }
 
 ucs_status_t uct_replay_cuda_vmm_import(int ordinal,
                                         const uct_replay_handle_t *handle,
-                                        uct_replay_block_t *block)
+                                        uct_replay_allocation_t *alloc)
 {
     uct_replay_cu_allocation_t properties = {0};
     uint64_t allocation;
@@ -121,7 +123,7 @@ ucs_status_t uct_replay_cuda_vmm_import(int ordinal,
         return status;
     }
 
-    return uct_replay_cuda_vmm_map(ordinal, allocation, handle->fd, block);
+    return uct_replay_cuda_vmm_map(ordinal, allocation, handle->fd, alloc);
 }
 
 static ucs_status_t
@@ -172,10 +174,10 @@ ucs_status_t uct_replay_cuda_vmm_export(uint64_t address, size_t length,
     return status;
 }
 
-void uct_replay_cuda_vmm_destroy(const uct_replay_block_t *block)
+void uct_replay_cuda_vmm_destroy(const uct_replay_allocation_t *alloc)
 {
-    UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuMemUnmap, block->start,
-                      block->size);
-    UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuMemAddressFree, block->start,
-                      block->size);
+    UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuMemUnmap, alloc->start,
+                      alloc->size);
+    UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuMemAddressFree, alloc->start,
+                      alloc->size);
 }

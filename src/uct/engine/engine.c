@@ -49,14 +49,14 @@ static void uct_replay_engine_try(const uct_replay_engine_t *engine,
     }
 }
 
-static void uct_replay_engine_try_each(uct_replay_prospect_t prospect)
+static void uct_replay_engine_try_each(uct_replay_probe_t probe)
 {
     const uct_replay_engine_t *const *engine;
 
     for (engine = uct_replay_gpu_engines; *engine != NULL; ++engine) {
-        if (prospect == (((*engine)->gpu->prospect != NULL) ?
-                                 (*engine)->gpu->prospect() :
-                                 UCT_REPLAY_PROSPECT_POSSIBLE)) {
+        if (probe == (((*engine)->gpu->probe != NULL) ?
+                              (*engine)->gpu->probe() :
+                              UCT_REPLAY_PROBE_POSSIBLE)) {
             uct_replay_engine_try(*engine, UCS_LOG_LEVEL_DIAG);
         }
     }
@@ -70,8 +70,8 @@ static void uct_replay_engine_find_gpu(void)
         uct_replay_engine_try(uct_replay_gpu_engines[choice - 1],
                               UCS_LOG_LEVEL_WARN);
     } else {
-        uct_replay_engine_try_each(UCT_REPLAY_PROSPECT_IN_USE);
-        uct_replay_engine_try_each(UCT_REPLAY_PROSPECT_POSSIBLE);
+        uct_replay_engine_try_each(UCT_REPLAY_PROBE_IN_USE);
+        uct_replay_engine_try_each(UCT_REPLAY_PROBE_POSSIBLE);
     }
 }
 

@@ -75,7 +75,8 @@ typedef struct {
 typedef struct {
     uint64_t start;
     uint64_t end;
-    uint64_t alias; /* add it to a host address to get the device's address */
+    uint64_t dev_offset; /* add it to a host address to get the device's address
+                          */
     int is_readable;
     int is_writable;
 } uct_replay_mapping_t;
@@ -108,17 +109,17 @@ typedef struct {
 
 /* How likely an engine is to be the one that the program needs */
 typedef enum {
-    UCT_REPLAY_PROSPECT_NONE,
-    UCT_REPLAY_PROSPECT_POSSIBLE,
-    UCT_REPLAY_PROSPECT_IN_USE
-} uct_replay_prospect_t;
+    UCT_REPLAY_PROBE_NONE,
+    UCT_REPLAY_PROBE_POSSIBLE,
+    UCT_REPLAY_PROBE_IN_USE
+} uct_replay_probe_t;
 
 /* What only an engine with memory of its own can do */
 typedef struct {
     /* Load the driver, and create no context. NULL, or why it cannot work. */
     const char *(*load)(void);
     /* Without loading it. NULL stands for UCT_REPLAY_PROSPECT_POSSIBLE. */
-    uct_replay_prospect_t (*prospect)(void);
+    uct_replay_probe_t (*probe)(void);
 
     /* Describe the memory at address, as far as it is known to reach towards
      * address + length. UCS_ERR_NO_ELEM means pageable or another engine's. */
@@ -177,21 +178,21 @@ typedef struct {
     ucs_status_t (*stream_handle)(uct_replay_stream_t *stream, void **handle_p);
     void (*stream_drain)(uct_replay_stream_t *stream);
 
-    ucs_status_t (*marker_create)(uct_replay_device_t *device, int is_timed,
-                                  uct_replay_event_t **marker_p);
-    ucs_status_t (*marker_record)(uct_replay_event_t *marker, void *handle);
+    ucs_status_t (*event_create)(uct_replay_device_t *device, int is_timed,
+                                 uct_replay_event_t **event_p);
+    ucs_status_t (*event_record)(uct_replay_event_t *event, void *handle);
     /* The stream's later work waits for the point that is recorded now */
-    ucs_status_t (*marker_await)(uct_replay_event_t *marker, void *handle);
-    ucs_status_t (*marker_query)(uct_replay_event_t *marker);
+    ucs_status_t (*event_await)(uct_replay_event_t *event, void *handle);
+    ucs_status_t (*event_query)(uct_replay_event_t *event);
     /* Of timed markers that have both been passed */
-    ucs_status_t (*marker_interval)(uct_replay_event_t *from,
-                                    uct_replay_event_t *to, double *seconds_p);
+    ucs_status_t (*event_interval)(uct_replay_event_t *from,
+                                   uct_replay_event_t *to, double *seconds_p);
 
     /* Needs a device that runs lists. Addresses are as it sees them. */
     ucs_status_t (*gather)(uct_replay_device_t *device, void *handle,
                            const uct_replay_gather_t *gather,
                            uct_replay_direction_t direction);
-} uct_replay_order_ops_t;
+} uct_replay_stream_ops_t;
 
 /* A whole allocation that was made for export, or imported */
 typedef struct {
@@ -199,7 +200,7 @@ typedef struct {
     uint64_t size;
     void *foreign; /* the engine's handle, if it is another API's */
     int file;      /* only on the host */
-} uct_replay_block_t;
+} uct_replay_allocation_t;
 
 /* A timeline as a device knows it: one of these two */
 typedef struct {
@@ -209,13 +210,14 @@ typedef struct {
 
 /* Sharing with other processes and APIs. A descriptor stays the caller's. */
 typedef struct {
-    ucs_status_t (*block_create)(uct_replay_device_t *device, size_t length,
-                                 uct_replay_block_t *block);
-    ucs_status_t (*block_import)(uct_replay_device_t *device,
-                                 const uct_replay_handle_t *handle,
-                                 uct_replay_block_t *block);
-    void (*block_destroy)(uct_replay_device_t *device,
-                          const uct_replay_block_t *block);
+    ucs_status_t (*allocation_create)(uct_replay_device_t *device,
+                                      size_t length,
+                                      uct_replay_allocation_t *alloc);
+    ucs_status_t (*allocation_import)(uct_replay_device_t *device,
+                                      const uct_replay_handle_t *handle,
+                                      uct_replay_allocation_t *alloc);
+    void (*allocation_destroy)(uct_replay_device_t *device,
+                               const uct_replay_allocation_t *alloc);
     /* Fills in the descriptor, the size and the offset */
     ucs_status_t (*mem_export)(uct_replay_device_t *device, uint64_t address,
                                size_t length, uct_replay_handle_t *handle);
@@ -238,12 +240,12 @@ struct uct_replay_engine {
     const char *name; /* as UCX calls the vendor's memory and modules */
     const char *const *nicknames; /* for its devices; NULL, or ending with it */
     uint64_t mem_types;
-    size_t grain;
+    size_t max_segment;
     ucs_memory_type_t plain_type; /* of the memory that it is for */
     /* These are NULL for the host engine, and the first may be for others */
     const uct_replay_interop_ops_t *interop;
     const uct_replay_gpu_ops_t *gpu;
-    const uct_replay_order_ops_t *order;
+    const uct_replay_stream_ops_t *stream_ops;
     const uct_replay_driver_t *driver; /* private to src/uct/gpu */
 
     /* Append a line for each device */

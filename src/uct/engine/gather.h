@@ -25,7 +25,7 @@ typedef struct {
     uint64_t indices;
     /* Of a word that becomes one more than the position of some index that is
      * not below num_rows. Such an index copies nothing. */
-    uint64_t verdict;
+    uint64_t error_index;
     uint32_t index_size; /* 4 or 8 */
     uint32_t count;
     uint32_t run_length; /* at most num_rows */

@@ -20,7 +20,7 @@ typedef struct {
     int is_relaxed;
     int is_switched;
     int previous_device;
-} uct_replay_gpu_visit_t;
+} uct_replay_gpu_saved_ctx_t;
 
 /* The kernels, as image.inc embeds them. The size is zero if none were built.
  */
@@ -49,9 +49,9 @@ struct uct_replay_driver {
 
     /* Make a live context current, in a way that breaks no thread's capture of
      * a graph. It must be left even if this fails. */
-    ucs_status_t (*visit)(const uct_replay_context_t *context,
-                          uct_replay_gpu_visit_t *visit);
-    void (*leave)(uct_replay_gpu_visit_t *visit);
+    ucs_status_t (*ctx_push)(const uct_replay_context_t *context,
+                             uct_replay_gpu_saved_ctx_t *saved);
+    void (*ctx_pop)(uct_replay_gpu_saved_ctx_t *saved);
 
     /* These two need no current context */
     void (*stream_destroy)(void *stream);

@@ -44,12 +44,12 @@ typedef struct {
     int is_awaited; /* it stands for the stream's newest work */
 } uct_replay_gpu_signal_t;
 
-extern const uct_replay_order_ops_t uct_replay_gpu_order_ops;
+extern const uct_replay_stream_ops_t uct_replay_gpu_stream_ops;
 
 /* Of a uct_replay_engine_t */
 #define UCT_REPLAY_GPU_ENGINE_MEMBERS \
-    .grain = UCT_REPLAY_KERNEL_GRAIN, .order = &uct_replay_gpu_order_ops, \
-    .report         = uct_replay_gpu_report, \
+    .max_segment = UCT_REPLAY_KERNEL_MAX_SEGMENT, \
+    .stream_ops = &uct_replay_gpu_stream_ops, .report = uct_replay_gpu_report, \
     .device_open    = uct_replay_gpu_device_open, \
     .device_close   = uct_replay_gpu_device_close, \
     .stream_create  = uct_replay_gpu_stream_create, \
@@ -88,19 +88,19 @@ static inline int uct_replay_gpu_is_alive(const uct_replay_context_t *context)
     return context->engine->gpu->context_is_alive(context);
 }
 
-static inline void uct_replay_gpu_leave(uct_replay_gpu_visit_t *visit)
+static inline void uct_replay_gpu_ctx_pop(uct_replay_gpu_saved_ctx_t *saved)
 {
-    visit->driver->leave(visit);
+    saved->driver->ctx_pop(saved);
 }
 
 /* Take a step, which gives a status, with a context current */
 #define UCT_REPLAY_GPU_WITHIN(_context, _step) \
     ({ \
-        uct_replay_gpu_visit_t _visit; \
-        ucs_status_t _status = uct_replay_gpu_enter(_context, &_visit); \
+        uct_replay_gpu_saved_ctx_t _saved; \
+        ucs_status_t _status = uct_replay_gpu_ctx_push(_context, &_saved); \
         if (_status == UCS_OK) { \
             _status = (_step); \
-            uct_replay_gpu_leave(&_visit); \
+            uct_replay_gpu_ctx_pop(&_saved); \
         } \
         _status; \
     })
@@ -108,7 +108,7 @@ static inline void uct_replay_gpu_leave(uct_replay_gpu_visit_t *visit)
 /* Make one call of the driver's table, within a device's context */
 #define UCT_REPLAY_GPU_CALL(_device, _name, ...) \
     UCT_REPLAY_GPU_WITHIN(uct_replay_gpu_context(_device), \
-                          _visit.driver->_name(__VA_ARGS__))
+                          _saved.driver->_name(__VA_ARGS__))
 
 /* gpu_context.c */
 
@@ -117,8 +117,8 @@ static inline void uct_replay_gpu_leave(uct_replay_gpu_visit_t *visit)
  *
  * @return UCS_ERR_NO_DEVICE if it is not alive.
  */
-ucs_status_t uct_replay_gpu_enter(const uct_replay_context_t *context,
-                                  uct_replay_gpu_visit_t *visit);
+ucs_status_t uct_replay_gpu_ctx_push(const uct_replay_context_t *context,
+                                     uct_replay_gpu_saved_ctx_t *saved);
 
 /**
  * Enter a context to wait or to release something, which must be tried even if
@@ -126,8 +126,8 @@ ucs_status_t uct_replay_gpu_enter(const uct_replay_context_t *context,
  *
  * @return Zero if it is not alive, and so has nothing left. Else, leave it.
  */
-int uct_replay_gpu_enter_to_clean(const uct_replay_context_t *context,
-                                  uct_replay_gpu_visit_t *visit);
+int uct_replay_gpu_ctx_push_for_cleanup(const uct_replay_context_t *context,
+                                        uct_replay_gpu_saved_ctx_t *saved);
 
 ucs_status_t uct_replay_gpu_mem_alloc(const uct_replay_context_t *context,
                                       ucs_memory_type_t type, size_t length,
@@ -198,9 +198,10 @@ uct_replay_gpu_stream_handle(uct_replay_stream_t *stream, void **handle_p);
 
 void uct_replay_gpu_stream_drain(uct_replay_stream_t *stream);
 
-ucs_status_t uct_replay_gpu_marker_create(uct_replay_device_t *device,
-                                          int is_timed,
-                                          uct_replay_event_t **marker_p);
+ucs_status_t
+uct_replay_gpu_stream_ops_event_create(uct_replay_device_t *device,
+                                       int is_timed,
+                                       uct_replay_event_t **event_p);
 
 ucs_status_t uct_replay_gpu_event_create(uct_replay_device_t *device,
                                          uct_replay_event_t **event_p);

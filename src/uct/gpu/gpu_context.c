@@ -10,14 +10,14 @@
 #include "gpu.h"
 
 static ucs_status_t uct_replay_gpu_visit(const uct_replay_context_t *context,
-                                         uct_replay_gpu_visit_t *visit)
+                                         uct_replay_gpu_saved_ctx_t *saved)
 {
-    *visit = (uct_replay_gpu_visit_t){.driver = context->engine->driver};
-    return visit->driver->visit(context, visit);
+    *saved = (uct_replay_gpu_saved_ctx_t){.driver = context->engine->driver};
+    return saved->driver->ctx_push(context, saved);
 }
 
-ucs_status_t uct_replay_gpu_enter(const uct_replay_context_t *context,
-                                  uct_replay_gpu_visit_t *visit)
+ucs_status_t uct_replay_gpu_ctx_push(const uct_replay_context_t *context,
+                                     uct_replay_gpu_saved_ctx_t *saved)
 {
     ucs_status_t status;
 
@@ -28,22 +28,22 @@ ucs_status_t uct_replay_gpu_enter(const uct_replay_context_t *context,
         return UCS_ERR_NO_DEVICE;
     }
 
-    status = uct_replay_gpu_visit(context, visit);
+    status = uct_replay_gpu_visit(context, saved);
     if (status != UCS_OK) {
-        uct_replay_gpu_leave(visit);
+        uct_replay_gpu_ctx_pop(saved);
     }
 
     return status;
 }
 
-int uct_replay_gpu_enter_to_clean(const uct_replay_context_t *context,
-                                  uct_replay_gpu_visit_t *visit)
+int uct_replay_gpu_ctx_push_for_cleanup(const uct_replay_context_t *context,
+                                        uct_replay_gpu_saved_ctx_t *saved)
 {
     if (!uct_replay_gpu_is_alive(context)) {
         return 0;
     }
 
-    uct_replay_gpu_visit(context, visit);
+    uct_replay_gpu_visit(context, saved);
     return 1;
 }
 
@@ -52,35 +52,35 @@ ucs_status_t uct_replay_gpu_mem_alloc(const uct_replay_context_t *context,
                                       ucs_log_level_t log_level,
                                       uct_replay_mem_t *mem)
 {
-    uct_replay_gpu_visit_t visit;
+    uct_replay_gpu_saved_ctx_t saved;
     ucs_status_t status;
     uint64_t address;
 
-    status = uct_replay_gpu_enter(context, &visit);
+    status = uct_replay_gpu_ctx_push(context, &saved);
     if (status != UCS_OK) {
         return status;
     }
 
-    status = visit.driver->alloc(type, length, log_level, &address);
+    status = saved.driver->alloc(type, length, log_level, &address);
     if (status == UCS_OK) {
         status = context->engine->gpu->mem_query(address, length, mem);
         if (status != UCS_OK) {
-            visit.driver->free(address);
+            saved.driver->free(address);
         }
     }
 
-    uct_replay_gpu_leave(&visit);
+    uct_replay_gpu_ctx_pop(&saved);
     return status;
 }
 
 ucs_status_t uct_replay_gpu_mem_free(const uct_replay_mem_t *mem)
 {
     ucs_status_t status = UCS_OK;
-    uct_replay_gpu_visit_t visit;
+    uct_replay_gpu_saved_ctx_t saved;
 
-    if (uct_replay_gpu_enter_to_clean(&mem->context, &visit)) {
-        status = visit.driver->free(mem->start);
-        uct_replay_gpu_leave(&visit);
+    if (uct_replay_gpu_ctx_push_for_cleanup(&mem->context, &saved)) {
+        status = saved.driver->free(mem->start);
+        uct_replay_gpu_ctx_pop(&saved);
     }
 
     return status;

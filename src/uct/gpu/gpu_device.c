@@ -12,12 +12,12 @@
 void uct_replay_gpu_device_close(uct_replay_device_t *base)
 {
     uct_replay_gpu_device_t *device = uct_replay_gpu_device(base);
-    uct_replay_gpu_visit_t visit;
+    uct_replay_gpu_saved_ctx_t saved;
 
     if ((device->module != NULL) &&
-        uct_replay_gpu_enter_to_clean(&device->context, &visit)) {
-        visit.driver->module_unload(device->module);
-        uct_replay_gpu_leave(&visit);
+        uct_replay_gpu_ctx_push_for_cleanup(&device->context, &saved)) {
+        saved.driver->module_unload(device->module);
+        uct_replay_gpu_ctx_pop(&saved);
     }
 
     free(device);
@@ -31,7 +31,7 @@ uct_replay_gpu_device_create(const uct_replay_context_t *context,
 {
     uct_replay_gpu_device_t *device = uct_replay_calloc(sizeof(*device),
                                                         "a device");
-    uct_replay_gpu_visit_t visit;
+    uct_replay_gpu_saved_ctx_t saved;
     ucs_status_t status;
 
     if (device == NULL) {
@@ -40,7 +40,7 @@ uct_replay_gpu_device_create(const uct_replay_context_t *context,
 
     status = UCT_REPLAY_STEPS(
             context->engine->gpu->context_device(context, &device->ordinal),
-            uct_replay_gpu_enter(context, &visit));
+            uct_replay_gpu_ctx_push(context, &saved));
     if (status != UCS_OK) {
         free(device);
         return status;
@@ -50,7 +50,7 @@ uct_replay_gpu_device_create(const uct_replay_context_t *context,
     device->context      = *context;
     *kernel_problem_p    = uct_replay_gpu_kernel_load(device, config);
     *device_p            = &device->super;
-    uct_replay_gpu_leave(&visit);
+    uct_replay_gpu_ctx_pop(&saved);
     return UCS_OK;
 }
 

@@ -81,14 +81,14 @@ const char *uct_replay_gpu_kernel_load(uct_replay_gpu_device_t *device,
 static unsigned
 uct_replay_gpu_kernel_blocks(const uct_replay_gpu_device_t *device,
                              uct_replay_direction_t direction,
-                             size_t num_pieces)
+                             size_t num_segments)
 {
     const size_t most = (direction == UCT_REPLAY_DEVICE_TO_DEVICE) ?
                                 device->device_blocks :
                                 device->link_blocks;
 
     return ucs_min(most,
-                   ucs_div_round_up(num_pieces, UCT_REPLAY_KERNEL_GROUPS));
+                   ucs_div_round_up(num_segments, UCT_REPLAY_KERNEL_GROUPS));
 }
 
 ucs_status_t uct_replay_gpu_kernel_launch(uct_replay_gpu_device_t *device,
@@ -127,7 +127,7 @@ ucs_status_t uct_replay_gpu_kernel_gather(uct_replay_device_t *base,
     blocks = uct_replay_gpu_kernel_blocks(
             device, direction,
             gather->count * ucs_div_round_up(widest * gather->run_length,
-                                             UCT_REPLAY_KERNEL_GRAIN));
+                                             UCT_REPLAY_KERNEL_MAX_SEGMENT));
     across = ucs_max(ucs_min(blocks, gather->count), 1u);
     return UCT_REPLAY_GPU_CALL(base, launch, device->gather_kernel, across,
                                blocks / across, stream, arguments);

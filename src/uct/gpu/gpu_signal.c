@@ -49,7 +49,7 @@ void uct_replay_gpu_signal_init(uct_replay_gpu_signal_t *signal,
     signal->word = word;
     if ((gpu->map(device, (uintptr_t)word, &mapping) == UCS_OK) &&
         mapping.is_writable) {
-        signal->device_address = (uintptr_t)word + mapping.alias;
+        signal->device_address = (uintptr_t)word + mapping.dev_offset;
     }
 }
 

@@ -40,11 +40,12 @@ uct_replay_gpu_stream(uct_replay_stream_t *stream)
 static void
 uct_replay_gpu_stream_wait(uct_replay_device_t *device, void *handle)
 {
-    uct_replay_gpu_visit_t visit;
+    uct_replay_gpu_saved_ctx_t saved;
 
-    if (uct_replay_gpu_enter_to_clean(uct_replay_gpu_context(device), &visit)) {
-        visit.driver->stream_wait(handle);
-        uct_replay_gpu_leave(&visit);
+    if (uct_replay_gpu_ctx_push_for_cleanup(uct_replay_gpu_context(device),
+                                            &saved)) {
+        saved.driver->stream_wait(handle);
+        uct_replay_gpu_ctx_pop(&saved);
     }
 }
 
@@ -116,9 +117,10 @@ void uct_replay_gpu_stream_destroy(uct_replay_stream_t *base)
     free(stream);
 }
 
-ucs_status_t uct_replay_gpu_marker_create(uct_replay_device_t *device,
-                                          int is_timed,
-                                          uct_replay_event_t **marker_p)
+ucs_status_t
+uct_replay_gpu_stream_ops_event_create(uct_replay_device_t *device,
+                                       int is_timed,
+                                       uct_replay_event_t **event_p)
 {
     uct_replay_gpu_event_t *event = uct_replay_calloc(sizeof(*event),
                                                       "an event");
@@ -136,14 +138,14 @@ ucs_status_t uct_replay_gpu_marker_create(uct_replay_device_t *device,
     }
 
     event->super.device = device;
-    *marker_p           = &event->super;
+    *event_p            = &event->super;
     return UCS_OK;
 }
 
 ucs_status_t uct_replay_gpu_event_create(uct_replay_device_t *device,
                                          uct_replay_event_t **event_p)
 {
-    return uct_replay_gpu_marker_create(device, 0, event_p);
+    return uct_replay_gpu_stream_ops_event_create(device, 0, event_p);
 }
 
 void uct_replay_gpu_event_destroy(uct_replay_event_t *event)
@@ -202,18 +204,18 @@ ucs_status_t uct_replay_gpu_launch(uct_replay_stream_t *base,
     uct_replay_gpu_device_t *device = uct_replay_gpu_device(base->device);
     uct_replay_gpu_stream_t *stream = uct_replay_gpu_stream(base);
     const int was_idle              = (stream->unrecorded == NULL);
-    uct_replay_gpu_visit_t visit;
+    uct_replay_gpu_saved_ctx_t saved;
     ucs_status_t status;
     unsigned i;
 
-    status = uct_replay_gpu_enter(&device->context, &visit);
+    status = uct_replay_gpu_ctx_push(&device->context, &saved);
     if (status != UCS_OK) {
         return status;
     }
 
     status = uct_replay_gpu_stream_record(stream);
     for (i = 0; (i < work->num_dmas) && (status == UCS_OK); ++i) {
-        status = visit.driver->copy(&work->dmas[i], stream->handle);
+        status = saved.driver->copy(&work->dmas[i], stream->handle);
     }
 
     if ((status == UCS_OK) && (work->list_length > 0)) {
@@ -225,7 +227,7 @@ ucs_status_t uct_replay_gpu_launch(uct_replay_stream_t *base,
         uct_replay_gpu_signal_send(&stream->signal, stream->handle);
     }
 
-    uct_replay_gpu_leave(&visit);
+    uct_replay_gpu_ctx_pop(&saved);
 
     if (status != UCS_OK) {
         /* The part that did start must not outlive the error */

@@ -13,22 +13,22 @@ static ucs_status_t
 uct_replay_gpu_handle_check(uct_replay_device_t *device, void *handle)
 {
     const uct_replay_context_t *context = uct_replay_gpu_context(device);
-    uct_replay_gpu_visit_t visit;
+    uct_replay_gpu_saved_ctx_t saved;
     int is_capturing = 0;
     ucs_status_t status;
     int is_ours = 0;
 
-    status = uct_replay_gpu_enter(context, &visit);
+    status = uct_replay_gpu_ctx_push(context, &saved);
     if (status != UCS_OK) {
         return status;
     }
 
-    status = visit.driver->stream_is_capturing(handle, &is_capturing);
+    status = saved.driver->stream_is_capturing(handle, &is_capturing);
     if ((status == UCS_OK) && !is_capturing) {
-        status = visit.driver->stream_is_of(handle, context, &is_ours);
+        status = saved.driver->stream_is_of(handle, context, &is_ours);
     }
 
-    uct_replay_gpu_leave(&visit);
+    uct_replay_gpu_ctx_pop(&saved);
     if (status != UCS_OK) {
         return status;
     }
@@ -48,28 +48,30 @@ uct_replay_gpu_handle_check(uct_replay_device_t *device, void *handle)
 }
 
 static ucs_status_t
-uct_replay_gpu_marker_record(uct_replay_event_t *marker, void *handle)
+uct_replay_gpu_stream_ops_event_record(uct_replay_event_t *event, void *handle)
 {
-    return UCT_REPLAY_GPU_CALL(marker->device, event_record,
-                               uct_replay_gpu_event_handle(marker), handle);
+    return UCT_REPLAY_GPU_CALL(event->device, event_record,
+                               uct_replay_gpu_event_handle(event), handle);
 }
 
 static ucs_status_t
-uct_replay_gpu_marker_await(uct_replay_event_t *marker, void *handle)
+uct_replay_gpu_stream_ops_event_await(uct_replay_event_t *event, void *handle)
 {
-    return UCT_REPLAY_GPU_CALL(marker->device, stream_await, handle,
-                               uct_replay_gpu_event_handle(marker));
+    return UCT_REPLAY_GPU_CALL(event->device, stream_await, handle,
+                               uct_replay_gpu_event_handle(event));
 }
 
-static ucs_status_t uct_replay_gpu_marker_query(uct_replay_event_t *marker)
+static ucs_status_t
+uct_replay_gpu_stream_ops_event_query(uct_replay_event_t *event)
 {
-    return UCT_REPLAY_GPU_CALL(marker->device, event_query,
-                               uct_replay_gpu_event_handle(marker));
+    return UCT_REPLAY_GPU_CALL(event->device, event_query,
+                               uct_replay_gpu_event_handle(event));
 }
 
-static ucs_status_t uct_replay_gpu_marker_interval(uct_replay_event_t *from,
-                                                   uct_replay_event_t *to,
-                                                   double *seconds_p)
+static ucs_status_t
+uct_replay_gpu_stream_ops_event_interval(uct_replay_event_t *from,
+                                         uct_replay_event_t *to,
+                                         double *seconds_p)
 {
     float milliseconds = 0;
     const ucs_status_t status =
@@ -81,13 +83,13 @@ static ucs_status_t uct_replay_gpu_marker_interval(uct_replay_event_t *from,
     return status;
 }
 
-const uct_replay_order_ops_t uct_replay_gpu_order_ops = {
-    .handle_check    = uct_replay_gpu_handle_check,
-    .stream_handle   = uct_replay_gpu_stream_handle,
-    .stream_drain    = uct_replay_gpu_stream_drain,
-    .marker_create   = uct_replay_gpu_marker_create,
-    .marker_record   = uct_replay_gpu_marker_record,
-    .marker_await    = uct_replay_gpu_marker_await,
-    .marker_query    = uct_replay_gpu_marker_query,
-    .marker_interval = uct_replay_gpu_marker_interval,
-    .gather          = uct_replay_gpu_kernel_gather};
+const uct_replay_stream_ops_t uct_replay_gpu_stream_ops = {
+    .handle_check   = uct_replay_gpu_handle_check,
+    .stream_handle  = uct_replay_gpu_stream_handle,
+    .stream_drain   = uct_replay_gpu_stream_drain,
+    .event_create   = uct_replay_gpu_stream_ops_event_create,
+    .event_record   = uct_replay_gpu_stream_ops_event_record,
+    .event_await    = uct_replay_gpu_stream_ops_event_await,
+    .event_query    = uct_replay_gpu_stream_ops_event_query,
+    .event_interval = uct_replay_gpu_stream_ops_event_interval,
+    .gather         = uct_replay_gpu_kernel_gather};

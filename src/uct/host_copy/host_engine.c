@@ -24,7 +24,7 @@
 #include <sys/eventfd.h>
 
 /* About 10 us of copying: long enough to hide the lock */
-#define UCT_REPLAY_HOST_GRAIN (64 * UCS_KBYTE)
+#define UCT_REPLAY_HOST_MAX_SEGMENT (64 * UCS_KBYTE)
 
 /* More than this would push the program's own data out of the cache */
 #define UCT_REPLAY_HOST_CACHED_MAX UCS_MBYTE
@@ -80,7 +80,7 @@ static void uct_replay_host_copy(const uct_replay_copy_t *copy,
 }
 
 /* Called and returns with the lock held, and drops it while it copies */
-static void uct_replay_host_pool_run_grain(uct_replay_host_pool_t *pool)
+static void uct_replay_host_pool_copy_segment(uct_replay_host_pool_t *pool)
 {
     uct_replay_host_job_t *job     = ucs_list_head(&pool->jobs,
                                                    uct_replay_host_job_t, link);
@@ -158,7 +158,7 @@ static void *uct_replay_host_thread(void *arg)
         if (ucs_list_is_empty(&pool->jobs)) {
             uct_replay_host_pool_wait(pool);
         } else {
-            uct_replay_host_pool_run_grain(pool);
+            uct_replay_host_pool_copy_segment(pool);
         }
     }
     pthread_mutex_unlock(&pool->lock);
@@ -219,7 +219,7 @@ static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
     }
 
     /* One grain is copied sooner than it is handed to a thread */
-    if (length <= UCT_REPLAY_HOST_GRAIN) {
+    if (length <= UCT_REPLAY_HOST_MAX_SEGMENT) {
         uct_replay_host_copy(work->list, work->list + work->list_length, 0);
         return UCS_OK;
     }
@@ -234,8 +234,9 @@ static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
     job->is_streaming = (work->direction == UCT_REPLAY_HOST_TO_DEVICE) ||
                         (length > UCT_REPLAY_HOST_CACHED_MAX);
     /* A longer run keeps the prefetcher going, if all threads still get one */
-    job->share = UCT_REPLAY_HOST_GRAIN *
-                 ((length > (2 * UCT_REPLAY_HOST_GRAIN * pool->num_threads)) ?
+    job->share = UCT_REPLAY_HOST_MAX_SEGMENT *
+                 ((length >
+                   (2 * UCT_REPLAY_HOST_MAX_SEGMENT * pool->num_threads)) ?
                           2 :
                           1);
     atomic_store_explicit(&job->num_unfinished, work->list_length,
@@ -254,7 +255,7 @@ static ucs_status_t uct_replay_host_event_query(uct_replay_stream_t *stream,
         uct_replay_host_pool_has_jobs(pool)) {
         pthread_mutex_lock(&pool->lock);
         if (!ucs_list_is_empty(&pool->jobs)) {
-            uct_replay_host_pool_run_grain(pool);
+            uct_replay_host_pool_copy_segment(pool);
         }
         pthread_mutex_unlock(&pool->lock);
     }
@@ -384,7 +385,7 @@ static void uct_replay_host_report(const uct_replay_engine_t *engine,
 const uct_replay_engine_t uct_replay_host_engine = {
     .name           = "host",
     .mem_types      = UCS_BIT(UCS_MEMORY_TYPE_HOST),
-    .grain          = UCT_REPLAY_HOST_GRAIN,
+    .max_segment    = UCT_REPLAY_HOST_MAX_SEGMENT,
     .plain_type     = UCS_MEMORY_TYPE_HOST,
     .report         = uct_replay_host_report,
     .device_open    = uct_replay_host_device_open,

@@ -22,7 +22,7 @@ static uct_ppn_bandwidth_t
 uct_replay_iface_bandwidth(uct_iface_h iface, uct_replay_direction_t direction)
 {
     const double bandwidth =
-            uct_replay_iface(iface)->mover.settings.bandwidth[direction];
+            uct_replay_iface(iface)->sched.settings.bandwidth[direction];
 
     /* The processes of a node share a GPU's link, but each has its own cores */
     return (direction == UCT_REPLAY_HOST_TO_HOST) ?
@@ -51,13 +51,13 @@ ucs_status_t uct_replay_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
     attr->cap.put.max_short = attr->cap.get.max_short = INT_MAX;
     attr->cap.put.max_bcopy = attr->cap.get.max_bcopy = UCT_REPLAY_BCOPY_MAX;
     attr->cap.put.max_zcopy = attr->cap.get.max_zcopy = UCT_REPLAY_MAX_LENGTH;
-    attr->cap.put.max_iov = attr->cap.get.max_iov = UCT_REPLAY_MAX_OP_PIECES;
+    attr->cap.put.max_iov = attr->cap.get.max_iov = UCT_REPLAY_MAX_OP_SEGMENTS;
     attr->cap.put.opt_zcopy_align = attr->cap.get.opt_zcopy_align = 1;
     attr->cap.put.align_mtu = attr->cap.get.align_mtu = 1;
 
     attr->cap.am.max_short       = UCT_REPLAY_MESSAGE_MAX;
     attr->cap.am.max_bcopy       = UCT_REPLAY_MESSAGE_MAX;
-    attr->cap.am.max_iov         = UCT_REPLAY_MAX_OP_PIECES;
+    attr->cap.am.max_iov         = UCT_REPLAY_MAX_OP_SEGMENTS;
     attr->cap.am.opt_zcopy_align = 1;
     attr->cap.am.align_mtu       = 1;
 
@@ -74,7 +74,8 @@ ucs_status_t uct_replay_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
 ucs_status_t
 uct_replay_iface_query_v2(uct_iface_h iface, uct_iface_attr_v2_t *attr)
 {
-    return uct_replay_compat_iface_query(iface, attr, UCT_REPLAY_MAX_OP_PIECES);
+    return uct_replay_compat_iface_query(iface, attr,
+                                         UCT_REPLAY_MAX_OP_SEGMENTS);
 }
 
 static ucs_memory_type_t uct_replay_perf_mem_type(const uct_perf_attr_t *attr,

@@ -25,7 +25,7 @@ uct_replay_query_md_resources(uct_component_t *component,
                               uct_md_resource_desc_t **resources_p,
                               unsigned *num_resources_p)
 {
-    const char *reason = uct_replay_gate_check(component);
+    const char *reason = uct_replay_select_check(component);
 
     if (reason != NULL) {
         uct_replay_log(UCS_LOG_LEVEL_DEBUG, "not offered: %s", reason);
@@ -89,46 +89,44 @@ static ucs_status_t uct_replay_read_settings(uct_replay_settings_t *settings)
     return status;
 }
 
-static ucs_status_t
-uct_replay_open_sequence(const uct_replay_sequence_params_t *params,
-                         uct_replay_sequence_t **sequence_p)
+static ucs_status_t uct_replay_open_cmdq(const uct_replay_cmdq_params_t *params,
+                                         uct_replay_cmdq_t **cmdq_p)
 {
     uct_replay_settings_t settings;
     const ucs_status_t status = uct_replay_read_settings(&settings);
 
-    return (status == UCS_OK) ?
-                   uct_replay_sequence_open(params, settings, sequence_p) :
-                   status;
+    return (status == UCS_OK) ? uct_replay_cmdq_open(params, settings, cmdq_p) :
+                                status;
 }
 
 const uct_replay_extension_t *uct_replay_extension(unsigned version)
 {
     static const uct_replay_extension_t extension = {
         .component         = &uct_replay_component,
-        .open              = uct_replay_open_sequence,
-        .close             = uct_replay_sequence_close,
-        .device_name       = uct_replay_sequence_device_name,
-        .alloc             = uct_replay_sequence_alloc,
-        .free              = uct_replay_sequence_free,
-        .locate            = uct_replay_sequence_locate,
-        .push              = uct_replay_sequence_push,
-        .progress          = uct_replay_sequence_progress,
-        .num_launched      = uct_replay_sequence_num_launched,
-        .hold_gate         = uct_replay_sequence_hold_gate,
-        .await             = uct_replay_sequence_await,
-        .num_device_copies = uct_replay_sequence_num_device_copies,
-        .block_add         = uct_replay_sequence_block_add,
-        .block_length      = uct_replay_sequence_block_length,
-        .block_remove      = uct_replay_sequence_block_remove,
-        .mem_export        = uct_replay_sequence_export,
-        .timeline_add      = uct_replay_sequence_timeline_add,
-        .timeline_export   = uct_replay_sequence_timeline_export,
-        .hold_gate_until   = uct_replay_sequence_hold_gate_until,
-        .timeline_remove   = uct_replay_sequence_timeline_remove,
-        .timeline_signal   = uct_replay_sequence_timeline_signal,
-        .timeline_await    = uct_replay_sequence_timeline_await,
-        .range_push        = uct_replay_sequence_range_push,
-        .range_pop         = uct_replay_sequence_range_pop};
+        .open              = uct_replay_open_cmdq,
+        .close             = uct_replay_cmdq_close,
+        .device_name       = uct_replay_cmdq_device_name,
+        .alloc             = uct_replay_cmdq_alloc,
+        .free              = uct_replay_cmdq_free,
+        .locate            = uct_replay_cmdq_locate,
+        .push              = uct_replay_cmdq_push,
+        .progress          = uct_replay_cmdq_progress,
+        .num_launched      = uct_replay_cmdq_num_launched,
+        .set_wait_event    = uct_replay_cmdq_set_wait_event,
+        .await             = uct_replay_cmdq_await,
+        .num_device_copies = uct_replay_cmdq_num_device_copies,
+        .allocation_add    = uct_replay_cmdq_allocation_add,
+        .allocation_length = uct_replay_cmdq_allocation_length,
+        .allocation_remove = uct_replay_cmdq_allocation_remove,
+        .mem_export        = uct_replay_cmdq_export,
+        .timeline_add      = uct_replay_cmdq_timeline_add,
+        .timeline_export   = uct_replay_cmdq_timeline_export,
+        .set_wait_point    = uct_replay_cmdq_set_wait_point,
+        .timeline_remove   = uct_replay_cmdq_timeline_remove,
+        .timeline_signal   = uct_replay_cmdq_timeline_signal,
+        .timeline_await    = uct_replay_cmdq_timeline_await,
+        .range_push        = uct_replay_cmdq_range_push,
+        .range_pop         = uct_replay_cmdq_range_pop};
 
     return ((version == UCT_REPLAY_EXTENSION_VERSION) &&
             (uct_replay_mismatch == NULL)) ?
@@ -156,7 +154,7 @@ int uct_replay_report(FILE *stream)
     }
 
     device_config = uct_replay_settings_device_config(&settings);
-    reason        = uct_replay_gate_check(&uct_replay_component);
+    reason        = uct_replay_select_check(&uct_replay_component);
     uct_replay_engine_report(&device_config, &text);
     fprintf(stream, "%s%s\n%s",
             (reason == NULL) ? "offered, as " UCT_REPLAY_TL_NAME :

@@ -10,7 +10,7 @@
 
 struct uct_replay_ep {
     uct_base_ep_t super;
-    uct_replay_origin_t origin;
+    uct_replay_submitter_t submitter;
     /* The peer: one of this process, or else of another */
     uct_replay_mailbox_t *mailbox;
     uct_replay_client_t *client;
@@ -36,9 +36,10 @@ static inline uct_replay_iface_t *uct_replay_ep_iface(const uct_replay_ep_t *ep)
     return uct_replay_iface(ep->super.super.iface);
 }
 
-static inline uct_replay_guard_t *uct_replay_ep_guard(const uct_replay_ep_t *ep)
+static inline uct_replay_sched_lock_t *
+uct_replay_ep_sched_lock(const uct_replay_ep_t *ep)
 {
-    return &uct_replay_ep_iface(ep)->hub.guard;
+    return &uct_replay_ep_iface(ep)->poller.sched_lock;
 }
 
 /**
@@ -55,7 +56,7 @@ static inline void uct_replay_ep_wake(const uct_replay_ep_t *ep)
  */
 static inline void uct_replay_ep_set_fence(uct_replay_ep_t *ep)
 {
-    ep->origin.fence_sn = ep->origin.last_sn;
+    ep->submitter.fence_sn = ep->submitter.last_sn;
     if (ep->client != NULL) {
         ep->client->wants_fence = 1;
     }
@@ -105,18 +106,19 @@ static inline ucs_status_t uct_replay_ep_status(uct_replay_ep_t *ep)
         return UCS_ERR_CONNECTION_RESET;
     }
 
-    return uct_replay_origin_fence_status(
-            &ep->origin, uct_replay_mover_fence(&uct_replay_ep_iface(ep)->mover,
-                                                &ep->origin));
+    return uct_replay_submitter_fence_status(
+            &ep->submitter,
+            uct_replay_sched_fence(&uct_replay_ep_iface(ep)->sched,
+                                   &ep->submitter));
 }
 
 static inline int uct_replay_ep_is_fenced(const uct_replay_ep_t *ep)
 {
-    uct_replay_mover_t *mover = &uct_replay_ep_iface(ep)->mover;
+    uct_replay_sched_t *sched = &uct_replay_ep_iface(ep)->sched;
 
-    return !uct_replay_mover_has_landed(mover,
-                                        uct_replay_mover_fence(mover,
-                                                               &ep->origin));
+    return !uct_replay_sched_is_done(sched,
+                                     uct_replay_sched_fence(sched,
+                                                            &ep->submitter));
 }
 
 /* ep.c */

@@ -65,14 +65,14 @@ static ucs_status_t uct_replay_iface_flush(uct_iface_h tl_iface, unsigned flags,
     uct_replay_iface_t *iface = uct_replay_iface(tl_iface);
     ucs_status_t status;
 
-    uct_replay_guard_enter(&iface->hub.guard);
+    uct_replay_sched_lock(&iface->poller.sched_lock);
     if (ucs_list_is_empty(&iface->waiting_eps)) {
-        status = uct_replay_client_flush_all(&iface->hub, comp);
+        status = uct_replay_client_flush_all(&iface->poller, comp);
     } else {
-        uct_replay_mover_issue(&iface->mover);
+        uct_replay_sched_issue(&iface->sched);
         status = (comp == NULL) ? UCS_INPROGRESS : UCS_ERR_NO_RESOURCE;
     }
-    uct_replay_guard_leave(&iface->hub.guard);
+    uct_replay_sched_unlock(&iface->poller.sched_lock);
 
     return status;
 }
@@ -82,21 +82,21 @@ static ucs_status_t uct_replay_iface_fence(uct_iface_h tl_iface, unsigned flags)
     uct_replay_iface_t *iface = uct_replay_iface(tl_iface);
     uct_replay_ep_t *ep;
 
-    uct_replay_guard_enter(&iface->hub.guard);
+    uct_replay_sched_lock(&iface->poller.sched_lock);
     ucs_list_for_each(ep, &iface->eps, link) {
         ep->has_pending_fence |= !ucs_list_is_empty(&ep->pending);
         uct_replay_ep_set_fence(ep);
     }
 
-    iface->mover.fence_sn = iface->mover.last_sn;
-    uct_replay_mover_issue(&iface->mover);
-    uct_replay_guard_leave(&iface->hub.guard);
+    iface->sched.fence_sn = iface->sched.last_sn;
+    uct_replay_sched_issue(&iface->sched);
+    uct_replay_sched_unlock(&iface->poller.sched_lock);
     return UCS_OK;
 }
 
 static ucs_status_t uct_replay_iface_event_fd_get(uct_iface_h iface, int *fd_p)
 {
-    *fd_p = uct_replay_iface(iface)->hub.poller.fd;
+    *fd_p = uct_replay_iface(iface)->poller.epoll.value;
     return UCS_OK;
 }
 
@@ -123,7 +123,7 @@ static void uct_replay_iface_vfs_refresh(uct_iface_h iface)
 
     for (i = 0; i < UCT_REPLAY_NUM_COUNTERS; ++i) {
         ucs_vfs_obj_add_ro_file(iface, ucs_vfs_show_primitive,
-                                &uct_replay_iface(iface)->mover.counters[i],
+                                &uct_replay_iface(iface)->sched.counters[i],
                                 UCS_VFS_TYPE_ULONG, "counters/%s", names[i]);
     }
 }
@@ -201,7 +201,7 @@ static UCS_CLASS_INIT_FUNC(uct_replay_iface_t, uct_md_h md, uct_worker_h worker,
                               &uct_replay_iface_internal_ops, md, worker,
                               params, config);
 
-    self->known            = (uct_replay_known_t){0};
+    self->mem_cache        = (uct_replay_mem_cache_t){0};
     self->resumed_ep       = NULL;
     self->is_resuming      = 0;
     self->is_receiving     = 0;
@@ -216,24 +216,24 @@ static UCS_CLASS_INIT_FUNC(uct_replay_iface_t, uct_md_h md, uct_worker_h worker,
         return status;
     }
 
-    status = uct_replay_mover_init(
-            &self->mover,
+    status = uct_replay_sched_init(
+            &self->sched,
             &((const uct_replay_iface_config_t *)config)->settings);
     if (status != UCS_OK) {
         goto err_close_mailbox;
     }
 
     self->address = uct_replay_address_make(self->mailbox->id);
-    status        = uct_replay_hub_init(&self->hub, &self->super, &self->mover,
-                                        self->mailbox->id, self->mailbox->fd);
+    status = uct_replay_poller_init(&self->poller, &self->super, &self->sched,
+                                    self->mailbox->id, self->mailbox->fd);
     if (status != UCS_OK) {
-        goto err_cleanup_mover;
+        goto err_cleanup_sched;
     }
 
     return UCS_OK;
 
-err_cleanup_mover:
-    uct_replay_mover_cleanup(&self->mover);
+err_cleanup_sched:
+    uct_replay_sched_cleanup(&self->sched);
 err_close_mailbox:
     uct_replay_mailbox_close(self->mailbox);
     return status;
@@ -249,8 +249,8 @@ static UCS_CLASS_CLEANUP_FUNC(uct_replay_iface_t)
                 &ucs_list_head(&self->eps, uct_replay_ep_t, link)->super.super);
     }
 
-    uct_replay_hub_cleanup(&self->hub);
-    uct_replay_mover_cleanup(&self->mover);
+    uct_replay_poller_cleanup(&self->poller);
+    uct_replay_sched_cleanup(&self->sched);
     uct_replay_mailbox_close(self->mailbox);
 }
 

@@ -18,11 +18,11 @@ typedef struct uct_replay_ep uct_replay_ep_t;
 
 typedef struct {
     uct_base_iface_t super;
-    uct_replay_mover_t mover;
-    uct_replay_known_t known;
+    uct_replay_sched_t sched;
+    uct_replay_mem_cache_t mem_cache;
     uct_replay_mailbox_t *mailbox;
     uct_replay_iface_addr_t address;
-    uct_replay_hub_t hub;
+    uct_replay_poller_t poller;
     ucs_list_link_t eps;
     ucs_list_link_t waiting_eps; /* those with pending requests */
     /* Whose pending request is running. NULL if that destroyed the endpoint. */

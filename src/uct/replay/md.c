@@ -235,7 +235,7 @@ static ucs_status_t uct_replay_md_remove_region(uct_replay_region_t *region)
 {
     ucs_status_t status = UCS_OK;
 
-    uct_replay_guard_revoke(region);
+    uct_replay_sched_revoke_region(region);
     if (region->is_offered) {
         uct_replay_share_withdraw(&region->offer);
     }
@@ -301,7 +301,7 @@ uct_replay_md_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params)
                            UCT_MD_MEM_DEREG_FIELD_FLAGS |
                                    UCT_MD_MEM_DEREG_FIELD_COMPLETION) &&
         (params->flags & UCT_MD_MEM_DEREG_FLAG_INVALIDATE)) {
-        uct_replay_complete(params->comp);
+        uct_replay_invoke_completion(params->comp);
     }
 
     return status;
@@ -459,7 +459,7 @@ ucs_status_t uct_replay_md_open(uct_component_t *component, const char *name,
     }
 
     uct_replay_engine_choose(settings->engine);
-    uct_replay_stock_ensure_detection();
+    uct_replay_builtin_ensure_detection();
 
     md->super              = (struct uct_md){&uct_replay_md_ops, component};
     md->shares_allocations = settings->share_alloc;

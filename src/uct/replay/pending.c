@@ -43,7 +43,7 @@ static uct_pending_req_t *uct_replay_pending_pull(uct_replay_ep_t *ep)
 
 int uct_replay_ep_has_resources(uct_replay_ep_t *ep)
 {
-    const uct_replay_mover_t *mover = &uct_replay_ep_iface(ep)->mover;
+    const uct_replay_sched_t *sched = &uct_replay_ep_iface(ep)->sched;
 
     if (ep->client != NULL) {
         return uct_replay_client_has_resources(ep->client);
@@ -51,8 +51,8 @@ int uct_replay_ep_has_resources(uct_replay_ep_t *ep)
 
     return ((uct_replay_ep_check_mailbox(ep) != UCS_OK) ||
             uct_replay_mailbox_has_room(ep->mailbox)) &&
-           uct_replay_mover_has_room(mover, UCT_REPLAY_MAX_OP_PIECES) &&
-           (mover->num_flushes < UCT_REPLAY_MAX_FLUSHES) &&
+           uct_replay_sched_has_room(sched, UCT_REPLAY_MAX_OP_SEGMENTS) &&
+           (sched->num_flushes < UCT_REPLAY_MAX_FLUSHES) &&
            !uct_replay_ep_is_fenced(ep);
 }
 
@@ -63,10 +63,10 @@ ucs_status_t uct_replay_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req,
     int must_retry;
 
     /* On a closing endpoint, the retry fails for good */
-    uct_replay_guard_enter(uct_replay_ep_guard(ep));
+    uct_replay_sched_lock(uct_replay_ep_sched_lock(ep));
     must_retry = ep->is_closing || (!uct_replay_ep_must_queue(ep) &&
                                     uct_replay_ep_has_resources(ep));
-    uct_replay_guard_leave(uct_replay_ep_guard(ep));
+    uct_replay_sched_unlock(uct_replay_ep_sched_lock(ep));
     if (must_retry) {
         return UCS_ERR_BUSY;
     }

@@ -22,14 +22,14 @@ static void uct_replay_iface_announce_failures(uct_replay_iface_t *iface)
     uct_replay_ep_t *ep;
     ucs_status_t status;
 
-    while (iface->mover.has_new_failures) {
-        iface->mover.has_new_failures = 0;
+    while (iface->sched.has_new_failures) {
+        iface->sched.has_new_failures = 0;
         ucs_list_for_each(ep, &iface->eps, link) {
-            status = ep->origin.new_failure;
+            status = ep->submitter.new_failure;
             if (status != UCS_OK) {
-                ep->origin.new_failure        = UCS_OK;
+                ep->submitter.new_failure     = UCS_OK;
                 ep->has_reported_loss         = ep->has_lost_mailbox;
-                iface->mover.has_new_failures = 1;
+                iface->sched.has_new_failures = 1;
                 uct_iface_handle_ep_err(&iface->super.super, &ep->super.super,
                                         status);
                 break;
@@ -39,23 +39,23 @@ static void uct_replay_iface_announce_failures(uct_replay_iface_t *iface)
 }
 
 static unsigned
-uct_replay_iface_retire(uct_replay_iface_t *iface, unsigned budget)
+uct_replay_iface_complete(uct_replay_iface_t *iface, unsigned budget)
 {
-    uct_replay_mover_t *mover = &iface->mover;
+    uct_replay_sched_t *sched = &iface->sched;
 
-    if (ucs_unlikely(mover->has_new_failures)) {
+    if (ucs_unlikely(sched->has_new_failures)) {
         uct_replay_iface_announce_failures(iface);
     }
 
-    return uct_replay_mover_retire(mover, budget);
+    return uct_replay_sched_complete(sched, budget);
 }
 
 static unsigned
 uct_replay_iface_poll_peers(uct_replay_iface_t *iface, unsigned budget)
 {
-    const unsigned count = uct_replay_hub_poll(&iface->hub, budget);
+    const unsigned count = uct_replay_poller_poll(&iface->poller, budget);
 
-    if (ucs_unlikely(iface->mover.has_new_failures)) {
+    if (ucs_unlikely(iface->sched.has_new_failures)) {
         uct_replay_iface_announce_failures(iface);
     }
 
@@ -68,7 +68,7 @@ uct_replay_iface_take_turn(uct_replay_iface_t *iface, unsigned turn,
 {
     switch (turn % UCT_REPLAY_NUM_TURNS) {
     case 0:
-        return uct_replay_iface_retire(iface, budget);
+        return uct_replay_iface_complete(iface, budget);
     case 1:
         return uct_replay_iface_receive(iface, budget);
     default:
@@ -99,27 +99,27 @@ uct_replay_iface_share_budget(uct_replay_iface_t *iface, unsigned budget)
 unsigned uct_replay_iface_progress(uct_iface_h tl_iface)
 {
     uct_replay_iface_t *iface = uct_replay_iface(tl_iface);
-    uct_replay_mover_t *mover = &iface->mover;
-    const unsigned budget     = mover->settings.max_poll;
+    uct_replay_sched_t *sched = &iface->sched;
+    const unsigned budget     = sched->settings.max_poll;
     unsigned count;
 
-    uct_replay_guard_enter(&iface->hub.guard);
-    if (((mover->num_ops | mover->num_flushes) == 0) &&
+    uct_replay_sched_lock(&iface->poller.sched_lock);
+    if (((sched->num_ops | sched->num_flushes) == 0) &&
         (uct_replay_mailbox_peek(iface->mailbox) == NULL)) {
         count = uct_replay_iface_poll_peers(iface, budget);
     } else {
-        uct_replay_mover_pump(mover);
+        uct_replay_sched_poll(sched);
         count = uct_replay_iface_share_budget(iface, budget);
     }
 
     if (!ucs_list_is_empty(&iface->waiting_eps)) {
         /* A request may have ended, so the caller must not go to sleep */
         count += uct_replay_iface_resume(iface);
-        uct_replay_mover_issue(mover);
+        uct_replay_sched_issue(sched);
     }
-    uct_replay_guard_leave(&iface->hub.guard);
+    uct_replay_sched_unlock(&iface->poller.sched_lock);
 
-    return (count == 0) ? (unsigned)iface->hub.has_work :
+    return (count == 0) ? (unsigned)iface->poller.has_work :
                           ucs_min(count, budget);
 }
 
@@ -159,15 +159,15 @@ uct_replay_iface_arm(uct_replay_iface_t *iface, unsigned events)
                                      0 :
                                      UCT_REPLAY_WAKE_ON_ROOM);
 
-    uct_replay_mover_pump(&iface->mover);
-    if ((uct_replay_hub_arm(&iface->hub) != UCS_OK) ||
-        uct_replay_mover_can_retire(&iface->mover) ||
+    uct_replay_sched_poll(&iface->sched);
+    if ((uct_replay_poller_arm(&iface->poller) != UCS_OK) ||
+        uct_replay_sched_can_complete(&iface->sched) ||
         (wants_messages && (uct_replay_mailbox_peek(mailbox) != NULL)) ||
         uct_replay_iface_can_resume(iface)) {
         return UCS_ERR_BUSY;
     }
 
-    return uct_replay_mover_notify(&iface->mover, mailbox->fd);
+    return uct_replay_sched_notify(&iface->sched, mailbox->fd);
 }
 
 ucs_status_t uct_replay_iface_event_arm(uct_iface_h tl_iface, unsigned events)
@@ -179,12 +179,12 @@ ucs_status_t uct_replay_iface_event_arm(uct_iface_h tl_iface, unsigned events)
      * it. A stream of puts would then wait for UCP's event thread at every
      * pause. */
     if (iface->is_opened_by_ucp && !iface->is_polled &&
-        ((uct_replay_ticks() - iface->hub.moved_at) < UCT_REPLAY_LINGER)) {
+        ((uct_replay_ticks() - iface->poller.moved_at) < UCT_REPLAY_LINGER)) {
         return UCS_ERR_BUSY;
     }
 
-    uct_replay_guard_enter(&iface->hub.guard);
+    uct_replay_sched_lock(&iface->poller.sched_lock);
     status = uct_replay_iface_arm(iface, events);
-    uct_replay_guard_leave(&iface->hub.guard);
+    uct_replay_sched_unlock(&iface->poller.sched_lock);
     return status;
 }

@@ -44,10 +44,11 @@ uct_replay_rma_init(uct_replay_rma_t *rma, uct_ep_h tl_ep,
     rma->client      = NULL;
     rma->verb        = verb;
     rma->is_blocking = 0;
-    rma->op = (uct_replay_op_t){&iface->mover, &rma->ep->origin, comp, NULL, 0};
-    uct_replay_side_init(&rma->local, "local", &iface->known);
-    uct_replay_side_init(&rma->remote, "remote", &iface->known);
-    uct_replay_guard_enter(&iface->hub.guard);
+    rma->op = (uct_replay_op_t){&iface->sched, &rma->ep->submitter, comp, NULL,
+                                0};
+    uct_replay_side_init(&rma->local, "local", &iface->mem_cache);
+    uct_replay_side_init(&rma->remote, "remote", &iface->mem_cache);
+    uct_replay_sched_lock(&iface->poller.sched_lock);
 }
 
 static ucs_status_t
@@ -77,18 +78,18 @@ static ucs_status_t uct_replay_rma_begin_blocking(uct_replay_rma_t *rma)
     }
 
     rma->is_blocking = 1;
-    uct_replay_mover_wait(rma->op.mover,
-                          uct_replay_mover_fence(rma->op.mover,
-                                                 rma->op.origin));
+    uct_replay_sched_wait(rma->op.sched,
+                          uct_replay_sched_fence(rma->op.sched,
+                                                 rma->op.submitter));
     return uct_replay_ep_status(rma->ep);
 }
 
 static UCS_F_ALWAYS_INLINE ucs_status_t
-uct_replay_rma_begin(uct_replay_rma_t *rma, size_t num_parts, int has_key)
+uct_replay_rma_begin(uct_replay_rma_t *rma, size_t num_iovs, int has_key)
 {
-    if (ucs_unlikely(num_parts > UCT_REPLAY_MAX_OP_PIECES)) {
+    if (ucs_unlikely(num_iovs > UCT_REPLAY_MAX_OP_SEGMENTS)) {
         uct_replay_error("an operation may have at most %d parts",
-                         UCT_REPLAY_MAX_OP_PIECES);
+                         UCT_REPLAY_MAX_OP_SEGMENTS);
         return UCS_ERR_EXCEEDS_LIMIT;
     }
 
@@ -97,7 +98,7 @@ uct_replay_rma_begin(uct_replay_rma_t *rma, size_t num_parts, int has_key)
     }
 
     if (ucs_likely(!uct_replay_ep_must_queue(rma->ep) &&
-                   uct_replay_mover_has_room(rma->op.mover, num_parts))) {
+                   uct_replay_sched_has_room(rma->op.sched, num_iovs))) {
         return uct_replay_ep_status(rma->ep);
     }
 
@@ -110,7 +111,7 @@ uct_replay_rma_begin(uct_replay_rma_t *rma, size_t num_parts, int has_key)
 }
 
 static UCS_F_ALWAYS_INLINE ucs_status_t
-uct_replay_rma_add(uct_replay_rma_t *rma, const uct_replay_part_t *part)
+uct_replay_rma_add(uct_replay_rma_t *rma, const uct_replay_iov_t *iov)
 {
     const int is_put                  = (rma->verb == UCT_REPLAY_PUT);
     const uct_replay_region_t *region = NULL;
@@ -119,52 +120,51 @@ uct_replay_rma_add(uct_replay_rma_t *rma, const uct_replay_part_t *part)
     ucs_status_t status;
 
     rma->dst = rma->src = NULL;
-    if (part->length == 0) {
+    if (iov->length == 0) {
         return UCS_OK;
     }
 
     if (rma->client != NULL) {
-        return uct_replay_client_add(rma->client, part);
+        return uct_replay_client_add(rma->client, iov);
     }
 
-    if (part->rkey != UCT_INVALID_RKEY) {
-        region = uct_replay_region_find(part->rkey);
+    if (iov->rkey != UCT_INVALID_RKEY) {
+        region = uct_replay_region_find(iov->rkey);
         if (ucs_unlikely(region == NULL)) {
             uct_replay_error("remote key 0x%lx is not that of any registered "
                              "memory",
-                             part->rkey);
+                             iov->rkey);
             return UCS_ERR_INVALID_PARAM;
         }
     }
 
-    status = uct_replay_side_resolve(&rma->remote, region, part->remote_addr,
-                                     part->length, &remote);
+    status = uct_replay_side_resolve(&rma->remote, region, iov->remote_addr,
+                                     iov->length, &remote);
     if (ucs_likely(status == UCS_OK)) {
-        status = uct_replay_side_resolve(&rma->local, part->memh,
-                                         part->local_addr, part->length,
-                                         &local);
+        status = uct_replay_side_resolve(&rma->local, iov->memh,
+                                         iov->local_addr, iov->length, &local);
     }
 
     if (ucs_unlikely((status != UCS_OK) ||
-                     (part->local_addr == part->remote_addr))) {
+                     (iov->local_addr == iov->remote_addr))) {
         return status;
     }
 
-    copy = (uct_replay_copy_t){is_put ? part->remote_addr : part->local_addr,
-                               is_put ? part->local_addr : part->remote_addr,
-                               part->length};
+    copy = (uct_replay_copy_t){is_put ? iov->remote_addr : iov->local_addr,
+                               is_put ? iov->local_addr : iov->remote_addr,
+                               iov->length};
     if (ucs_unlikely((copy.dst < (copy.src + copy.length)) &&
                      (copy.src < (copy.dst + copy.length)))) {
         uct_replay_error("the source %p and the destination %p of %zu bytes "
                          "overlap",
-                         (void *)copy.src, (void *)copy.dst, part->length);
+                         (void *)copy.src, (void *)copy.dst, iov->length);
         return UCS_ERR_INVALID_PARAM;
     }
 
     rma->dst = is_put ? remote : local;
     rma->src = is_put ? local : remote;
     return rma->is_blocking ?
-                   uct_replay_mover_copy_now(rma->op.mover, &copy, rma->dst,
+                   uct_replay_sched_copy_now(rma->op.sched, &copy, rma->dst,
                                              rma->src) :
                    uct_replay_op_add(&rma->op, &copy.dst, &copy.src,
                                      &copy.length, 1, rma->dst, rma->src);
@@ -185,7 +185,7 @@ uct_replay_rma_end(uct_replay_rma_t *rma, ucs_status_t status)
         uct_replay_op_abort(&rma->op);
     }
 
-    uct_replay_guard_leave(uct_replay_ep_guard(rma->ep));
+    uct_replay_sched_unlock(uct_replay_ep_sched_lock(rma->ep));
     if ((status == UCS_INPROGRESS) || (rma->ep->client != NULL)) {
         uct_replay_ep_wake(rma->ep);
     }
@@ -197,15 +197,15 @@ static ucs_status_t uct_replay_rma_short(uct_ep_h ep, uct_replay_verb_t verb,
                                          uint64_t local_addr, size_t length,
                                          uint64_t remote_addr, uct_rkey_t rkey)
 {
-    const uct_replay_part_t part = {local_addr, UCT_MEM_HANDLE_NULL,
-                                    remote_addr, rkey, length};
+    const uct_replay_iov_t iov = {local_addr, UCT_MEM_HANDLE_NULL, remote_addr,
+                                  rkey, length};
     uct_replay_rma_t rma;
     ucs_status_t status;
 
     uct_replay_rma_init(&rma, ep, verb, NULL);
     status = uct_replay_rma_begin_blocking(&rma);
     return uct_replay_rma_end(&rma, (status == UCS_OK) ?
-                                            uct_replay_rma_add(&rma, &part) :
+                                            uct_replay_rma_add(&rma, &iov) :
                                             status);
 }
 
@@ -262,11 +262,11 @@ ucs_status_t uct_replay_ep_get_bcopy(uct_ep_h ep, uct_unpack_callback_t unpack,
         uct_replay_rma_init(&rma, ep, UCT_REPLAY_GET, comp);
         status = uct_replay_rma_begin_client(&rma, 0);
         if (status == UCS_OK) {
-            status = uct_replay_client_add_bounce(
+            status = uct_replay_client_add_bcopy(
                     rma.client,
-                    (uct_replay_part_t){.remote_addr = remote_addr,
-                                        .rkey        = rkey,
-                                        .length      = length},
+                    (uct_replay_iov_t){.remote_addr = remote_addr,
+                                       .rkey        = rkey,
+                                       .length      = length},
                     unpack, arg);
         }
 
@@ -282,74 +282,76 @@ ucs_status_t uct_replay_ep_get_bcopy(uct_ep_h ep, uct_unpack_callback_t unpack,
 }
 
 /* As in UCX's own transports, a stride of zero means no gaps */
-static size_t uct_replay_iov_num_parts(const uct_iov_t *iov)
+static size_t uct_replay_iov_count(const uct_iov_t *tl_iov)
 {
-    return ((iov->stride == 0) || (iov->stride == iov->length)) ? 1 :
-                                                                  iov->count;
+    return ((tl_iov->stride == 0) || (tl_iov->stride == tl_iov->length)) ?
+                   1 :
+                   tl_iov->count;
 }
 
 static UCS_F_ALWAYS_INLINE ucs_status_t uct_replay_rma_add_iov(
-        uct_replay_rma_t *rma, const uct_iov_t *iov, uct_replay_part_t *part)
+        uct_replay_rma_t *rma, const uct_iov_t *tl_iov, uct_replay_iov_t *iov)
 {
-    size_t num_parts    = uct_replay_iov_num_parts(iov);
+    size_t num_iovs     = uct_replay_iov_count(tl_iov);
     ucs_status_t status = UCS_OK;
 
-    part->local_addr = (uintptr_t)iov->buffer;
-    part->memh       = iov->memh;
-    if (__builtin_mul_overflow(iov->length, (num_parts == 1) ? iov->count : 1,
-                               &part->length)) {
-        part->length = SIZE_MAX; /* which the range check refuses */
+    iov->local_addr = (uintptr_t)tl_iov->buffer;
+    iov->memh       = tl_iov->memh;
+    if (__builtin_mul_overflow(tl_iov->length,
+                               (num_iovs == 1) ? tl_iov->count : 1,
+                               &iov->length)) {
+        iov->length = SIZE_MAX; /* which the range check refuses */
     }
 
-    for (; (num_parts > 0) && (status == UCS_OK); --num_parts) {
-        status             = uct_replay_rma_add(rma, part);
-        part->local_addr  += iov->stride;
-        part->remote_addr += part->length;
+    for (; (num_iovs > 0) && (status == UCS_OK); --num_iovs) {
+        status            = uct_replay_rma_add(rma, iov);
+        iov->local_addr  += tl_iov->stride;
+        iov->remote_addr += iov->length;
     }
 
     return status;
 }
 
-static UCS_F_ALWAYS_INLINE ucs_status_t
-uct_replay_rma_zcopy(uct_ep_h ep, uct_replay_verb_t verb, const uct_iov_t *iov,
-                     size_t iovcnt, uint64_t remote_addr, uct_rkey_t rkey,
-                     uct_completion_t *comp)
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_replay_rma_zcopy(
+        uct_ep_h ep, uct_replay_verb_t verb, const uct_iov_t *tl_iov,
+        size_t iovcnt, uint64_t remote_addr, uct_rkey_t rkey,
+        uct_completion_t *comp)
 {
-    uct_replay_part_t part = {.remote_addr = remote_addr, .rkey = rkey};
-    size_t num_parts       = (iovcnt > UCT_REPLAY_MAX_OP_PIECES) ? iovcnt : 0;
+    uct_replay_iov_t iov = {.remote_addr = remote_addr, .rkey = rkey};
+    size_t num_iovs      = (iovcnt > UCT_REPLAY_MAX_OP_SEGMENTS) ? iovcnt : 0;
     uct_replay_rma_t rma;
     ucs_status_t status;
     size_t i;
 
-    for (i = 0; (i < iovcnt) && (num_parts <= UCT_REPLAY_MAX_OP_PIECES); ++i) {
-        num_parts += uct_replay_iov_num_parts(&iov[i]);
+    for (i = 0; (i < iovcnt) && (num_iovs <= UCT_REPLAY_MAX_OP_SEGMENTS); ++i) {
+        num_iovs += uct_replay_iov_count(&tl_iov[i]);
     }
 
     uct_replay_rma_init(&rma, ep, verb, comp);
     rma.op.is_ucp_staging = (rkey == UCT_INVALID_RKEY) &&
                             (rma.ep->client == NULL) &&
                             uct_replay_iface(ep->iface)->is_opened_by_ucp;
-    status = uct_replay_rma_begin(&rma, num_parts, rkey != UCT_INVALID_RKEY);
+    status = uct_replay_rma_begin(&rma, num_iovs, rkey != UCT_INVALID_RKEY);
     for (i = 0; (i < iovcnt) && (status == UCS_OK); ++i) {
-        status = uct_replay_rma_add_iov(&rma, &iov[i], &part);
+        status = uct_replay_rma_add_iov(&rma, &tl_iov[i], &iov);
     }
 
     return uct_replay_rma_end(&rma, status);
 }
 
-ucs_status_t uct_replay_ep_put_zcopy(uct_ep_h ep, const uct_iov_t *iov,
+ucs_status_t uct_replay_ep_put_zcopy(uct_ep_h ep, const uct_iov_t *tl_iov,
                                      size_t iovcnt, uint64_t remote_addr,
                                      uct_rkey_t rkey, uct_completion_t *comp)
 {
-    return uct_replay_rma_zcopy(ep, UCT_REPLAY_PUT, iov, iovcnt, remote_addr,
+    return uct_replay_rma_zcopy(ep, UCT_REPLAY_PUT, tl_iov, iovcnt, remote_addr,
                                 rkey, comp);
 }
 
-ucs_status_t uct_replay_ep_get_zcopy(uct_ep_h ep, const uct_iov_t *iov,
+ucs_status_t uct_replay_ep_get_zcopy(uct_ep_h ep, const uct_iov_t *tl_iov,
                                      size_t iovcnt, uint64_t remote_addr,
                                      uct_rkey_t rkey, uct_completion_t *comp)
 {
-    return uct_replay_rma_zcopy(ep, UCT_REPLAY_GET, iov, iovcnt, remote_addr,
+    return uct_replay_rma_zcopy(ep, UCT_REPLAY_GET, tl_iov, iovcnt, remote_addr,
                                 rkey, comp);
 }
 
@@ -369,8 +371,9 @@ static uct_replay_mem_t uct_replay_sgl_bounds(const uct_replay_mem_t *mem,
 
 /* Finds the end of the elements after one that was just added for which all
  * that was learnt about it holds too. Mostly that is the whole list. */
-static size_t uct_replay_sgl_run_end(const uct_replay_rma_t *rma,
-                                     const uct_replay_sgl_t *sgl, size_t added)
+static size_t uct_replay_sgl_alike_end(const uct_replay_rma_t *rma,
+                                       const uct_replay_sgl_t *sgl,
+                                       size_t added)
 {
     const uct_rkey_t rkey = sgl->rkeys[added];
     uct_mem_h memh        = (sgl->memhs != NULL) ? sgl->memhs[added] : NULL;
@@ -404,20 +407,20 @@ static ucs_status_t
 uct_replay_rma_add_sgl(uct_replay_rma_t *rma, const uct_replay_sgl_t *sgl)
 {
     ucs_status_t status = UCS_OK;
-    uct_replay_part_t part;
+    uct_replay_iov_t iov;
     size_t i, end;
 
     for (i = 0; (i < sgl->count) && (status == UCS_OK); i = end) {
-        part   = (uct_replay_part_t){sgl->local_addrs[i],
-                                   (sgl->memhs != NULL) ? sgl->memhs[i] : NULL,
-                                     sgl->remote_addrs[i], sgl->rkeys[i],
-                                     sgl->lengths[i]};
-        status = uct_replay_rma_add(rma, &part);
+        iov    = (uct_replay_iov_t){sgl->local_addrs[i],
+                                 (sgl->memhs != NULL) ? sgl->memhs[i] : NULL,
+                                    sgl->remote_addrs[i], sgl->rkeys[i],
+                                    sgl->lengths[i]};
+        status = uct_replay_rma_add(rma, &iov);
         if (status != UCS_OK) {
             break;
         }
 
-        end = uct_replay_sgl_run_end(rma, sgl, i++);
+        end = uct_replay_sgl_alike_end(rma, sgl, i++);
         if (end > i) {
             status = uct_replay_op_add(&rma->op, &sgl->remote_addrs[i],
                                        &sgl->local_addrs[i], &sgl->lengths[i],

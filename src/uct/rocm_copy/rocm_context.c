@@ -34,8 +34,8 @@ int uct_replay_rocm_context_is_alive(const uct_replay_context_t *context)
            (id == (context->id / UCT_REPLAY_ROCM_MAX_DEVICES));
 }
 
-ucs_status_t uct_replay_rocm_visit(const uct_replay_context_t *context,
-                                   uct_replay_gpu_visit_t *visit)
+ucs_status_t uct_replay_rocm_ctx_push(const uct_replay_context_t *context,
+                                      uct_replay_gpu_saved_ctx_t *saved)
 {
     const int ordinal         = uct_replay_rocm_ordinal(context);
     hipStreamCaptureMode mode = hipStreamCaptureModeRelaxed;
@@ -46,29 +46,29 @@ ucs_status_t uct_replay_rocm_visit(const uct_replay_context_t *context,
         return status;
     }
 
-    visit->capture_mode = mode;
-    visit->is_relaxed   = 1;
+    saved->capture_mode = mode;
+    saved->is_relaxed   = 1;
 
-    status = UCT_REPLAY_HIP(hipGetDevice, &visit->previous_device);
+    status = UCT_REPLAY_HIP(hipGetDevice, &saved->previous_device);
     if (status != UCS_OK) {
         return status;
     }
 
     /* Even if it is the same, as a new thread may not be bound to it yet */
     status             = UCT_REPLAY_HIP(hipSetDevice, ordinal);
-    visit->is_switched = (visit->previous_device != ordinal);
+    saved->is_switched = (saved->previous_device != ordinal);
     return status;
 }
 
-void uct_replay_rocm_leave(uct_replay_gpu_visit_t *visit)
+void uct_replay_rocm_ctx_pop(uct_replay_gpu_saved_ctx_t *saved)
 {
-    hipStreamCaptureMode mode = visit->capture_mode;
+    hipStreamCaptureMode mode = saved->capture_mode;
 
-    if (visit->is_switched) {
-        UCT_REPLAY_HIP(hipSetDevice, visit->previous_device);
+    if (saved->is_switched) {
+        UCT_REPLAY_HIP(hipSetDevice, saved->previous_device);
     }
 
-    if (visit->is_relaxed) {
+    if (saved->is_relaxed) {
         UCT_REPLAY_HIP(hipThreadExchangeStreamCaptureMode, &mode);
     }
 }
@@ -76,13 +76,13 @@ void uct_replay_rocm_leave(uct_replay_gpu_visit_t *visit)
 static ucs_status_t
 uct_replay_rocm_anchor(int ordinal, uct_replay_context_t *context)
 {
-    uct_replay_context_t fresh   = {.engine = &uct_replay_rocm_engine,
-                                    .id     = ordinal};
-    uct_replay_gpu_visit_t visit = {0};
+    uct_replay_context_t fresh       = {.engine = &uct_replay_rocm_engine,
+                                        .id     = ordinal};
+    uct_replay_gpu_saved_ctx_t saved = {0};
     ucs_status_t status;
     uint64_t id;
 
-    status = uct_replay_rocm_visit(&fresh, &visit);
+    status = uct_replay_rocm_ctx_push(&fresh, &saved);
     if (status == UCS_OK) {
         status = UCT_REPLAY_HIP(hipMalloc, &fresh.handle, 1);
     }
@@ -102,7 +102,7 @@ uct_replay_rocm_anchor(int ordinal, uct_replay_context_t *context)
     fresh.id += id * UCT_REPLAY_ROCM_MAX_DEVICES;
     *context  = fresh;
 out:
-    uct_replay_rocm_leave(&visit);
+    uct_replay_rocm_ctx_pop(&saved);
     return status;
 }
 

@@ -12,18 +12,18 @@
 #include <string.h>
 #include <unistd.h>
 
-static uct_replay_prospect_t uct_replay_rocm_prospect(void)
+static uct_replay_probe_t uct_replay_rocm_probe(void)
 {
     if (uct_replay_hip_library_is_loaded()) {
-        return UCT_REPLAY_PROSPECT_IN_USE;
+        return UCT_REPLAY_PROBE_IN_USE;
     }
 
     /* The runtime is large, as it brings a compiler along. WSL has the second.
      */
     return ((access("/dev/kfd", F_OK) == 0) ||
             (access("/dev/dxg", F_OK) == 0)) ?
-                   UCT_REPLAY_PROSPECT_POSSIBLE :
-                   UCT_REPLAY_PROSPECT_NONE;
+                   UCT_REPLAY_PROBE_POSSIBLE :
+                   UCT_REPLAY_PROBE_NONE;
 }
 
 static ucs_status_t uct_replay_rocm_device_uuid(int ordinal, uint8_t *uuid)
@@ -51,7 +51,7 @@ static ucs_sys_device_t uct_replay_rocm_sys_dev(int ordinal)
 
 static const uct_replay_gpu_ops_t uct_replay_rocm_gpu_ops = {
     .load             = uct_replay_hip_load,
-    .prospect         = uct_replay_rocm_prospect,
+    .probe            = uct_replay_rocm_probe,
     .mem_query        = uct_replay_rocm_mem_query,
     .mem_alloc        = uct_replay_gpu_mem_alloc,
     .mem_free         = uct_replay_gpu_mem_free,

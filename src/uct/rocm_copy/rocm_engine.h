@@ -35,10 +35,10 @@ uct_replay_rocm_context_get(int ordinal, uct_replay_context_t *context);
 ucs_status_t uct_replay_rocm_context_device(const uct_replay_context_t *context,
                                             int *ordinal_p);
 
-ucs_status_t uct_replay_rocm_visit(const uct_replay_context_t *context,
-                                   uct_replay_gpu_visit_t *visit);
+ucs_status_t uct_replay_rocm_ctx_push(const uct_replay_context_t *context,
+                                      uct_replay_gpu_saved_ctx_t *saved);
 
-void uct_replay_rocm_leave(uct_replay_gpu_visit_t *visit);
+void uct_replay_rocm_ctx_pop(uct_replay_gpu_saved_ctx_t *saved);
 
 /* rocm_memory.c */
 

@@ -238,17 +238,17 @@ static int uct_replay_rocm_pin_stands(const uct_replay_pinning_t *pinning)
 
 ucs_status_t uct_replay_rocm_unpin(const uct_replay_pinning_t *pinning)
 {
-    uct_replay_gpu_visit_t visit = {0};
+    uct_replay_gpu_saved_ctx_t saved = {0};
     ucs_status_t status;
 
     if (!uct_replay_rocm_pin_stands(pinning)) {
         return UCS_OK;
     }
 
-    uct_replay_rocm_visit(&pinning->context, &visit);
+    uct_replay_rocm_ctx_push(&pinning->context, &saved);
     uct_replay_gpu_stream_wait_all();
     status = UCT_REPLAY_HIP(hipHostUnregister, (void *)pinning->start);
-    uct_replay_rocm_leave(&visit);
+    uct_replay_rocm_ctx_pop(&saved);
     return status;
 }
 
@@ -271,11 +271,11 @@ ucs_status_t uct_replay_rocm_map(uct_replay_device_t *device, uint64_t address,
     }
 
     /* HIP has no read-only pins */
-    *mapping = (uct_replay_mapping_t){.start = info.start,
-                                      .end   = info.start + info.size,
-                                      .alias = info.device_address - address,
-                                      .is_readable = (info.device_address != 0),
-                                      .is_writable = (info.device_address !=
-                                                      0)};
+    *mapping =
+            (uct_replay_mapping_t){.start       = info.start,
+                                   .end         = info.start + info.size,
+                                   .dev_offset  = info.device_address - address,
+                                   .is_readable = (info.device_address != 0),
+                                   .is_writable = (info.device_address != 0)};
     return UCS_OK;
 }

@@ -160,15 +160,15 @@ UCT_REPLAY_LANE_FUNC void uct_replay_tile_copy(const uct_replay_tile_t &tile,
                                                unsigned first, unsigned count)
 {
     const unsigned num_groups = UCT_REPLAY_KERNEL_BLOCK_SIZE / cut.num_lanes;
-    const unsigned num_items  = count * cut.num_pieces;
+    const unsigned num_items  = count * cut.num_segments;
 
     for (unsigned item =
                  (blockIdx.y * num_groups) + (threadIdx.x / cut.num_lanes);
          item < num_items; item += gridDim.y * num_groups) {
-        const unsigned place = item / cut.num_pieces;
+        const unsigned place = item / cut.num_segments;
 
         uct_replay_row_copy(cut, first + tile.positions[place],
-                            tile.rows[place], item % cut.num_pieces,
+                            tile.rows[place], item % cut.num_segments,
                             threadIdx.x % cut.num_lanes);
     }
 }

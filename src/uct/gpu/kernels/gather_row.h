@@ -29,7 +29,7 @@ uct_replay_row_index(const uct_replay_gather_t &gather, uint32_t position)
         return uint32_t(index);
     }
 
-    uct_replay_at<uint32_t>(gather.verdict) = position + 1;
+    uct_replay_at<uint32_t>(gather.error_index) = position + 1;
     return gather.num_rows;
 }
 
@@ -38,7 +38,7 @@ struct uct_replay_cut_t {
     uct_replay_column_t column;
     uint64_t table_size;
     uint64_t run_size;
-    uint32_t num_pieces;
+    uint32_t num_segments;
     int num_lanes; /* that share a piece */
 };
 
@@ -49,8 +49,8 @@ uct_replay_row_cut(const uct_replay_gather_t &gather, uint32_t column)
     const uint64_t run_size = row_size * gather.run_length;
 
     return {gather.columns[column], row_size * gather.num_rows, run_size,
-            uint32_t((run_size + UCT_REPLAY_KERNEL_GRAIN - 1) /
-                     UCT_REPLAY_KERNEL_GRAIN),
+            uint32_t((run_size + UCT_REPLAY_KERNEL_MAX_SEGMENT - 1) /
+                     UCT_REPLAY_KERNEL_MAX_SEGMENT),
             (run_size <= UCT_REPLAY_WORD_SIZE) ?
                     1 :
             (run_size <= UCT_REPLAY_KERNEL_NARROW) ?
@@ -82,15 +82,16 @@ UCT_REPLAY_LANE_FUNC void uct_replay_lone_copy(const uct_replay_copy_t &copy)
 
 UCT_REPLAY_LANE_FUNC void uct_replay_row_copy(const uct_replay_cut_t &cut,
                                               uint32_t position, uint32_t row,
-                                              uint32_t piece, int lane)
+                                              uint32_t segment, int lane)
 {
-    const uint64_t offset = uint64_t(piece) * UCT_REPLAY_KERNEL_GRAIN;
+    const uint64_t offset = uint64_t(segment) * UCT_REPLAY_KERNEL_MAX_SEGMENT;
     uint64_t dst          = cut.column.dst + (position * cut.run_size) + offset;
     uint64_t from         = (row * cut.column.row_size) + offset;
     uint64_t left         = cut.run_size - offset;
 
-    left = (left < UCT_REPLAY_KERNEL_GRAIN) ? left :
-                                              uint64_t(UCT_REPLAY_KERNEL_GRAIN);
+    left = (left < UCT_REPLAY_KERNEL_MAX_SEGMENT) ?
+                   left :
+                   uint64_t(UCT_REPLAY_KERNEL_MAX_SEGMENT);
 
     /* Twice if the piece wraps */
     while (left > 0) {

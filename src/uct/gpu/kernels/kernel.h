@@ -18,7 +18,7 @@
 
 enum {
     /* Two rounds of loads for a group of lanes: evens out the groups' shares */
-    UCT_REPLAY_KERNEL_GRAIN = 4096,
+    UCT_REPLAY_KERNEL_MAX_SEGMENT = 4096,
     /* Half a group loads a run of up to this size in one round */
     UCT_REPLAY_KERNEL_NARROW     = 896,
     UCT_REPLAY_KERNEL_BLOCK_SIZE = 512,

@@ -28,13 +28,13 @@
 #define UCT_REPLAY_EXTENSION_VERSION 2
 
 /* Unfinished at one time */
-#define UCT_REPLAY_MAX_JOBS 160
+#define UCT_REPLAY_MAX_CMDS 160
 
-#define UCT_REPLAY_MAX_JOB_COPIES (2 * UCT_REPLAY_GATHER_MAX_COLUMNS)
+#define UCT_REPLAY_MAX_CMD_COPIES (2 * UCT_REPLAY_GATHER_MAX_COLUMNS)
 #define UCT_REPLAY_MAX_INDICES    (1u << 20)
 
-#define UCT_REPLAY_NO_GATE   UINT_MAX
-#define UCT_REPLAY_NO_STREAM ((void *)-1)
+#define UCT_REPLAY_NO_WAIT_EVENT UINT_MAX
+#define UCT_REPLAY_NO_STREAM     ((void *)-1)
 
 enum {
     UCT_REPLAY_PATH_DMA    = UCS_BIT(0),
@@ -43,7 +43,7 @@ enum {
     UCT_REPLAY_PATH_CPU    = UCS_BIT(3)
 };
 
-typedef struct uct_replay_sequence uct_replay_sequence_t;
+typedef struct uct_replay_cmdq uct_replay_cmdq_t;
 
 /* Times are seconds of CLOCK_MONOTONIC, and zero unless the job was timed */
 typedef struct {
@@ -56,11 +56,11 @@ typedef struct {
 
 typedef struct {
     const char *device;
-    unsigned num_gates;
+    unsigned num_wait_events;
     /* Called by progress, for each job in turn. It must not call back. */
     void (*on_end)(void *arg, const uct_replay_outcome_t *outcome);
     void *arg;
-} uct_replay_sequence_params_t;
+} uct_replay_cmdq_params_t;
 
 /* Copies or a gather, of at least one byte each. With neither, it only waits.
  */
@@ -69,10 +69,10 @@ typedef struct {
     unsigned num_copies;
     /* Has no verdict. Indices in host memory are read before push returns. */
     const uct_replay_gather_t *gather;
-    unsigned gate;
+    unsigned wait_event;
     void *stream; /* whose work so far comes first */
     int is_timed;
-} uct_replay_job_params_t;
+} uct_replay_cmd_params_t;
 
 /* What a sequence needs from its owner, least first */
 typedef enum {
@@ -84,71 +84,67 @@ typedef enum {
 typedef struct {
     uct_component_h component;
 
-    ucs_status_t (*open)(const uct_replay_sequence_params_t *params,
-                         uct_replay_sequence_t **sequence_p);
+    ucs_status_t (*open)(const uct_replay_cmdq_params_t *params,
+                         uct_replay_cmdq_t **cmdq_p);
     /* Every job has ended */
-    void (*close)(uct_replay_sequence_t *sequence);
-    const char *(*device_name)(const uct_replay_sequence_t *sequence);
+    void (*close)(uct_replay_cmdq_t *cmdq);
+    const char *(*device_name)(const uct_replay_cmdq_t *cmdq);
 
-    ucs_status_t (*alloc)(uct_replay_sequence_t *sequence, size_t length,
+    ucs_status_t (*alloc)(uct_replay_cmdq_t *cmdq, size_t length,
                           void **address_p);
-    void (*free)(uct_replay_sequence_t *sequence, void *address, size_t length);
+    void (*free)(uct_replay_cmdq_t *cmdq, void *address, size_t length);
     /* Check that a range is in host memory or in the device's. Without a GPU,
      * those are one. */
-    ucs_status_t (*locate)(uct_replay_sequence_t *sequence, const char *what,
+    ucs_status_t (*locate)(uct_replay_cmdq_t *cmdq, const char *what,
                            const void *address, size_t length,
                            int must_be_on_device, int *is_host_p);
 
     /* UCS_ERR_NO_RESOURCE until an earlier job has ended. Only a job that ends
      * on the device may have a gate that was held. */
-    ucs_status_t (*push)(uct_replay_sequence_t *sequence,
-                         const uct_replay_job_params_t *params);
-    uct_replay_need_t (*progress)(uct_replay_sequence_t *sequence);
-    uint64_t (*num_launched)(const uct_replay_sequence_t *sequence);
+    ucs_status_t (*push)(uct_replay_cmdq_t *cmdq,
+                         const uct_replay_cmd_params_t *params);
+    uct_replay_need_t (*progress)(uct_replay_cmdq_t *cmdq);
+    uint64_t (*num_launched)(const uct_replay_cmdq_t *cmdq);
 
     /* Both return UCS_INPROGRESS if progress must first get on with a job. To
      * hold a gate is to move it to the present end of a stream. */
-    ucs_status_t (*hold_gate)(uct_replay_sequence_t *sequence, unsigned gate,
-                              void *stream);
-    ucs_status_t (*await)(uct_replay_sequence_t *sequence, uint64_t job,
-                          void *stream);
+    ucs_status_t (*set_wait_event)(uct_replay_cmdq_t *cmdq, unsigned wait_event,
+                                   void *stream);
+    ucs_status_t (*await)(uct_replay_cmdq_t *cmdq, uint64_t cmd, void *stream);
 
     /* Copies so far, pushed, from the device's memory to the device's */
-    uint64_t (*num_device_copies)(const uct_replay_sequence_t *sequence);
+    uint64_t (*num_device_copies)(const uct_replay_cmdq_t *cmdq);
 
     /* Import memory, or with no handle allocate some for export. A block is
      * known by that address, and its length is zero if there is none. */
-    ucs_status_t (*block_add)(uct_replay_sequence_t *sequence,
-                              const uct_replay_handle_t *handle, size_t length,
-                              void **address_p);
-    size_t (*block_length)(const uct_replay_sequence_t *sequence,
-                           const void *address);
-    void (*block_remove)(uct_replay_sequence_t *sequence, const void *address);
-    ucs_status_t (*mem_export)(uct_replay_sequence_t *sequence,
-                               const void *address, size_t length,
-                               uct_replay_handle_t *handle);
+    ucs_status_t (*allocation_add)(uct_replay_cmdq_t *cmdq,
+                                   const uct_replay_handle_t *handle,
+                                   size_t length, void **address_p);
+    size_t (*allocation_length)(const uct_replay_cmdq_t *cmdq,
+                                const void *address);
+    void (*allocation_remove)(uct_replay_cmdq_t *cmdq, const void *address);
+    ucs_status_t (*mem_export)(uct_replay_cmdq_t *cmdq, const void *address,
+                               size_t length, uct_replay_handle_t *handle);
 
     /* Import a timeline, or with no handle make one */
-    ucs_status_t (*timeline_add)(uct_replay_sequence_t *sequence,
+    ucs_status_t (*timeline_add)(uct_replay_cmdq_t *cmdq,
                                  const uct_replay_handle_t *handle,
                                  uint32_t *id_p);
-    ucs_status_t (*timeline_export)(uct_replay_sequence_t *sequence,
-                                    uint32_t id, uct_replay_handle_t *handle);
-    ucs_status_t (*hold_gate_until)(uct_replay_sequence_t *sequence,
-                                    unsigned gate, uint32_t id, uint64_t value);
+    ucs_status_t (*timeline_export)(uct_replay_cmdq_t *cmdq, uint32_t id,
+                                    uct_replay_handle_t *handle);
+    ucs_status_t (*set_wait_point)(uct_replay_cmdq_t *cmdq, unsigned wait_event,
+                                   uint32_t id, uint64_t value);
     /* These three return UCS_INPROGRESS if they have to be called again */
-    ucs_status_t (*timeline_remove)(uct_replay_sequence_t *sequence,
-                                    uint32_t id);
-    ucs_status_t (*timeline_signal)(uct_replay_sequence_t *sequence,
-                                    uint32_t id, uint64_t value, uint64_t job,
-                                    void *stream);
-    ucs_status_t (*timeline_await)(uct_replay_sequence_t *sequence, uint32_t id,
+    ucs_status_t (*timeline_remove)(uct_replay_cmdq_t *cmdq, uint32_t id);
+    ucs_status_t (*timeline_signal)(uct_replay_cmdq_t *cmdq, uint32_t id,
+                                    uint64_t value, uint64_t cmd, void *stream);
+    ucs_status_t (*timeline_await)(uct_replay_cmdq_t *cmdq, uint32_t id,
                                    uint64_t value, void *stream);
 
     /* For a profiler, from any thread at any time. The name is a constant. */
-    void (*range_push)(const uct_replay_sequence_t *sequence, const char *name,
+    void (*range_push)(const uct_replay_cmdq_t *cmdq, const char *name,
                        uint64_t number);
-    void (*range_pop)(const uct_replay_sequence_t *sequence);
+    void (*range_pop)(const uct_replay_cmdq_t *cmdq);
 } uct_replay_extension_t;
 
 /**

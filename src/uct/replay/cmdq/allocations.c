@@ -16,17 +16,16 @@
 
 typedef struct {
     ucs_list_link_t link;
-    uct_replay_block_t block;
+    uct_replay_allocation_t alloc;
     uint64_t address; /* as the program knows it */
     size_t length;
-} uct_replay_owned_block_t;
+} uct_replay_owned_allocation_t;
 
-ucs_status_t
-uct_replay_sequence_check_interop(const uct_replay_sequence_t *sequence)
+ucs_status_t uct_replay_cmdq_check_interop(const uct_replay_cmdq_t *cmdq)
 {
-    if (sequence->interop == NULL) {
+    if (cmdq->interop == NULL) {
         uct_replay_error("%s cannot share memory or timelines",
-                         sequence->device_name);
+                         cmdq->device_name);
         return UCS_ERR_UNSUPPORTED;
     }
 
@@ -34,18 +33,17 @@ uct_replay_sequence_check_interop(const uct_replay_sequence_t *sequence)
 }
 
 static ucs_status_t
-uct_replay_sequence_uuid(const uct_replay_sequence_t *sequence, uint8_t *uuid)
+uct_replay_cmdq_uuid(const uct_replay_cmdq_t *cmdq, uint8_t *uuid)
 {
-    const uct_replay_gpu_ops_t *gpu = sequence->context.engine->gpu;
+    const uct_replay_gpu_ops_t *gpu = cmdq->context.engine->gpu;
 
     memset(uuid, 0, UCT_REPLAY_UUID_SIZE);
-    return (gpu != NULL) ? gpu->device_uuid(sequence->ordinal, uuid) : UCS_OK;
+    return (gpu != NULL) ? gpu->device_uuid(cmdq->ordinal, uuid) : UCS_OK;
 }
 
-ucs_status_t
-uct_replay_sequence_check_handle(const uct_replay_sequence_t *sequence,
-                                 const uct_replay_handle_t *handle,
-                                 uct_replay_handle_type_t ours)
+ucs_status_t uct_replay_cmdq_check_handle(const uct_replay_cmdq_t *cmdq,
+                                          const uct_replay_handle_t *handle,
+                                          uct_replay_handle_type_t ours)
 {
     uint8_t uuid[UCT_REPLAY_UUID_SIZE];
     ucs_status_t status;
@@ -67,15 +65,15 @@ uct_replay_sequence_check_handle(const uct_replay_sequence_t *sequence,
     /* Any device can use one of our timelines, and the host no opaque object */
     if ((handle->type == UCT_REPLAY_HANDLE_TIMELINE) ||
         ((handle->type == UCT_REPLAY_HANDLE_OPAQUE) &&
-         (sequence->order == NULL))) {
+         (cmdq->stream_ops == NULL))) {
         return UCS_OK;
     }
 
-    status = uct_replay_sequence_uuid(sequence, uuid);
+    status = uct_replay_cmdq_uuid(cmdq, uuid);
     if ((status == UCS_OK) && (memcmp(uuid, handle->uuid, sizeof(uuid)) != 0)) {
         uct_replay_error(
                 "cannot import descriptor %d: by its UUID, it is of another device than %s",
-                handle->fd, sequence->device_name);
+                handle->fd, cmdq->device_name);
         return UCS_ERR_INVALID_PARAM;
     }
 
@@ -98,19 +96,19 @@ uct_replay_handle_check_range(const uct_replay_handle_t *handle)
     return UCS_OK;
 }
 
-ucs_status_t uct_replay_sequence_block_add(uct_replay_sequence_t *sequence,
-                                           const uct_replay_handle_t *handle,
-                                           size_t length, void **address_p)
+ucs_status_t uct_replay_cmdq_allocation_add(uct_replay_cmdq_t *cmdq,
+                                            const uct_replay_handle_t *handle,
+                                            size_t length, void **address_p)
 {
-    uct_replay_device_t *device = sequence->executor->device;
-    uct_replay_owned_block_t *owned;
+    uct_replay_device_t *device = cmdq->dev_ctx->device;
+    uct_replay_owned_allocation_t *owned;
     ucs_status_t status;
 
-    status = uct_replay_sequence_check_interop(sequence);
+    status = uct_replay_cmdq_check_interop(cmdq);
     if ((status == UCS_OK) && (handle != NULL)) {
         status = UCT_REPLAY_STEPS(
-                uct_replay_sequence_check_handle(sequence, handle,
-                                                 UCT_REPLAY_HANDLE_MEMORY),
+                uct_replay_cmdq_check_handle(cmdq, handle,
+                                             UCT_REPLAY_HANDLE_MEMORY),
                 uct_replay_handle_check_range(handle));
     }
 
@@ -123,30 +121,30 @@ ucs_status_t uct_replay_sequence_block_add(uct_replay_sequence_t *sequence,
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = (handle != NULL) ? sequence->interop->block_import(device, handle,
-                                                                &owned->block) :
-                                sequence->interop->block_create(device, length,
-                                                                &owned->block);
+    status = (handle != NULL) ?
+                     cmdq->interop->allocation_import(device, handle,
+                                                      &owned->alloc) :
+                     cmdq->interop->allocation_create(device, length,
+                                                      &owned->alloc);
     if (status != UCS_OK) {
         free(owned);
         return status;
     }
 
-    owned->address = owned->block.start +
+    owned->address = owned->alloc.start +
                      ((handle != NULL) ? handle->offset : 0);
-    owned->length = owned->block.size - (owned->address - owned->block.start);
-    ucs_list_add_tail(&sequence->blocks, &owned->link);
+    owned->length = owned->alloc.size - (owned->address - owned->alloc.start);
+    ucs_list_add_tail(&cmdq->allocations, &owned->link);
     *address_p = (void *)owned->address;
     return UCS_OK;
 }
 
-static uct_replay_owned_block_t *
-uct_replay_sequence_block(const uct_replay_sequence_t *sequence,
-                          const void *address)
+static uct_replay_owned_allocation_t *
+uct_replay_cmdq_allocation(const uct_replay_cmdq_t *cmdq, const void *address)
 {
-    uct_replay_owned_block_t *owned;
+    uct_replay_owned_allocation_t *owned;
 
-    ucs_list_for_each(owned, &sequence->blocks, link) {
+    ucs_list_for_each(owned, &cmdq->allocations, link) {
         if (owned->address == (uintptr_t)address) {
             return owned;
         }
@@ -155,54 +153,56 @@ uct_replay_sequence_block(const uct_replay_sequence_t *sequence,
     return NULL;
 }
 
-size_t uct_replay_sequence_block_length(const uct_replay_sequence_t *sequence,
-                                        const void *address)
+size_t uct_replay_cmdq_allocation_length(const uct_replay_cmdq_t *cmdq,
+                                         const void *address)
 {
-    const uct_replay_owned_block_t *owned = uct_replay_sequence_block(sequence,
-                                                                      address);
+    const uct_replay_owned_allocation_t *owned =
+            uct_replay_cmdq_allocation(cmdq, address);
 
     return (owned != NULL) ? owned->length : 0;
 }
 
-static void uct_replay_owned_block_destroy(uct_replay_sequence_t *sequence,
-                                           uct_replay_owned_block_t *owned)
+static void
+uct_replay_owned_allocation_destroy(uct_replay_cmdq_t *cmdq,
+                                    uct_replay_owned_allocation_t *owned)
 {
-    sequence->interop->block_destroy(sequence->executor->device, &owned->block);
+    cmdq->interop->allocation_destroy(cmdq->dev_ctx->device, &owned->alloc);
     free(owned);
 }
 
-void uct_replay_sequence_block_remove(uct_replay_sequence_t *sequence,
-                                      const void *address)
+void uct_replay_cmdq_allocation_remove(uct_replay_cmdq_t *cmdq,
+                                       const void *address)
 {
-    uct_replay_owned_block_t *owned = uct_replay_sequence_block(sequence,
-                                                                address);
+    uct_replay_owned_allocation_t *owned = uct_replay_cmdq_allocation(cmdq,
+                                                                      address);
 
     ucs_list_del(&owned->link);
-    uct_replay_owned_block_destroy(sequence, owned);
+    uct_replay_owned_allocation_destroy(cmdq, owned);
 }
 
-void uct_replay_sequence_blocks_cleanup(uct_replay_sequence_t *sequence)
+void uct_replay_cmdq_allocations_cleanup(uct_replay_cmdq_t *cmdq)
 {
-    uct_replay_owned_block_t *owned, *next;
+    uct_replay_owned_allocation_t *owned, *next;
 
-    ucs_list_for_each_safe(owned, next, &sequence->blocks, link) {
-        uct_replay_owned_block_destroy(sequence, owned);
+    ucs_list_for_each_safe(owned, next, &cmdq->allocations, link) {
+        uct_replay_owned_allocation_destroy(cmdq, owned);
     }
 }
 
-ucs_status_t uct_replay_sequence_export(uct_replay_sequence_t *sequence,
-                                        const void *address, size_t length,
-                                        uct_replay_handle_t *handle)
+ucs_status_t uct_replay_cmdq_export(uct_replay_cmdq_t *cmdq,
+                                    const void *address, size_t length,
+                                    uct_replay_handle_t *handle)
 {
     int is_host;
 
     *handle = (uct_replay_handle_t){.type   = UCT_REPLAY_HANDLE_MEMORY,
                                     .length = length};
-    return UCT_REPLAY_STEPS(
-            uct_replay_sequence_check_interop(sequence),
-            uct_replay_sequence_locate(sequence, "the memory to export",
-                                       address, length, 1, &is_host),
-            uct_replay_sequence_uuid(sequence, handle->uuid),
-            sequence->interop->mem_export(sequence->executor->device,
-                                          (uintptr_t)address, length, handle));
+    return UCT_REPLAY_STEPS(uct_replay_cmdq_check_interop(cmdq),
+                            uct_replay_cmdq_locate(cmdq, "the memory to export",
+                                                   address, length, 1,
+                                                   &is_host),
+                            uct_replay_cmdq_uuid(cmdq, handle->uuid),
+                            cmdq->interop->mem_export(cmdq->dev_ctx->device,
+                                                      (uintptr_t)address,
+                                                      length, handle));
 }

@@ -14,138 +14,136 @@
 /* Holds the longest list of wide indices, and dozens of a real batch's */
 #define UCT_REPLAY_INDEX_LISTS_SIZE (16 * UCS_MBYTE)
 
-static ucs_status_t
-uct_replay_sequence_find_device(uct_replay_sequence_t *sequence)
+static ucs_status_t uct_replay_cmdq_find_device(uct_replay_cmdq_t *cmdq)
 {
     const uct_replay_engine_t *engine;
     ucs_status_t status;
     int ordinal = 0;
 
-    status = uct_replay_device_by_name(sequence->params.device,
-                                       &sequence->context, &ordinal);
+    status = uct_replay_device_by_name(cmdq->params.device, &cmdq->context,
+                                       &ordinal);
     if (status != UCS_OK) {
         return status;
     }
 
-    engine            = sequence->context.engine;
-    sequence->order   = engine->order;
-    sequence->interop = (engine->gpu != NULL) ? engine->interop :
-                                                &uct_replay_host_interop_ops;
-    sequence->ordinal = ordinal;
-    snprintf(sequence->device_name, sizeof(sequence->device_name),
+    engine           = cmdq->context.engine;
+    cmdq->stream_ops = engine->stream_ops;
+    cmdq->interop    = (engine->gpu != NULL) ? engine->interop :
+                                               &uct_replay_host_interop_ops;
+    cmdq->ordinal    = ordinal;
+    snprintf(cmdq->device_name, sizeof(cmdq->device_name),
              (engine->gpu != NULL) ? "%s:%d" : "%s", engine->name, ordinal);
     if (engine->gpu != NULL) {
-        sequence->sys_dev = uct_replay_engine_sys_dev(ordinal);
+        cmdq->sys_dev = uct_replay_engine_sys_dev(ordinal);
     }
 
     return UCS_OK;
 }
 
-ucs_status_t
-uct_replay_sequence_open(const uct_replay_sequence_params_t *params,
-                         uct_replay_settings_t settings,
-                         uct_replay_sequence_t **sequence_p)
+ucs_status_t uct_replay_cmdq_open(const uct_replay_cmdq_params_t *params,
+                                  uct_replay_settings_t settings,
+                                  uct_replay_cmdq_t **cmdq_p)
 {
-    uct_replay_sequence_t *sequence = uct_replay_calloc(
-            sizeof(*sequence) + (params->num_gates * sizeof(*sequence->gates)),
-            "a sequence");
+    uct_replay_cmdq_t *cmdq =
+            uct_replay_calloc(sizeof(*cmdq) + (params->num_wait_events *
+                                               sizeof(*cmdq->wait_events)),
+                              "a sequence");
     ucs_status_t status;
 
-    if (sequence == NULL) {
+    if (cmdq == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    sequence->params             = *params;
-    sequence->origin.is_internal = 1;
-    ucs_list_head_init(&sequence->blocks);
-    ucs_list_head_init(&sequence->timelines);
-    uct_replay_staging_init(&sequence->index_lists,
-                            UCT_REPLAY_INDEX_LISTS_SIZE);
-    status = uct_replay_sequence_find_device(sequence);
+    cmdq->params                = *params;
+    cmdq->submitter.is_internal = 1;
+    ucs_list_head_init(&cmdq->allocations);
+    ucs_list_head_init(&cmdq->timelines);
+    uct_replay_staging_init(&cmdq->index_lists, UCT_REPLAY_INDEX_LISTS_SIZE);
+    status = uct_replay_cmdq_find_device(cmdq);
     if (status != UCS_OK) {
         goto err_free;
     }
 
     /* The driver's own staging may block until the stream gets to the copy */
     settings.staging_thresh = 0;
-    status = uct_replay_mover_init(&sequence->mover, &settings);
+    status                  = uct_replay_sched_init(&cmdq->sched, &settings);
     if (status != UCS_OK) {
         goto err_free;
     }
 
-    status = uct_replay_executor_get(&sequence->mover, &sequence->context,
-                                     &sequence->executor);
+    status = uct_replay_dev_ctx_get(&cmdq->sched, &cmdq->context,
+                                    &cmdq->dev_ctx);
     if (status != UCS_OK) {
-        goto err_cleanup_mover;
+        goto err_cleanup_sched;
     }
 
-    status = sequence->context.engine->stream_create(
-            sequence->executor->device, &sequence->executor->stream);
+    status = cmdq->context.engine->stream_create(cmdq->dev_ctx->device,
+                                                 &cmdq->dev_ctx->stream);
     if (status != UCS_OK) {
-        goto err_cleanup_mover;
+        goto err_cleanup_sched;
     }
 
-    *sequence_p = sequence;
+    *cmdq_p = cmdq;
     return UCS_OK;
 
-err_cleanup_mover:
-    uct_replay_mover_cleanup(&sequence->mover);
+err_cleanup_sched:
+    uct_replay_sched_cleanup(&cmdq->sched);
 err_free:
-    free(sequence);
+    free(cmdq);
     return status;
 }
 
-static void uct_replay_marker_destroy(uct_replay_event_t *marker)
+static void uct_replay_cmdq_event_destroy(uct_replay_event_t *event)
 {
-    if (marker != NULL) {
-        marker->device->engine->event_destroy(marker);
+    if (event != NULL) {
+        event->device->engine->event_destroy(event);
     }
 }
 
-void uct_replay_sequence_close(uct_replay_sequence_t *sequence)
+void uct_replay_cmdq_close(uct_replay_cmdq_t *cmdq)
 {
-    uct_replay_stream_gate_t *gate;
-    uct_replay_event_t **marker;
-    uct_replay_job_t *job;
+    uct_replay_wait_event_t *wait_event;
+    uct_replay_event_t **event;
+    uct_replay_cmd_t *cmd;
 
-    uct_replay_sequence_timelines_cleanup(sequence);
-    uct_replay_sequence_blocks_cleanup(sequence);
-    ucs_carray_for_each(gate, sequence->gates, sequence->params.num_gates) {
-        uct_replay_marker_destroy(gate->marker);
+    uct_replay_cmdq_timelines_cleanup(cmdq);
+    uct_replay_cmdq_allocations_cleanup(cmdq);
+    ucs_carray_for_each(wait_event, cmdq->wait_events,
+                        cmdq->params.num_wait_events) {
+        uct_replay_cmdq_event_destroy(wait_event->event);
     }
 
-    ucs_carray_for_each(job, sequence->jobs, UCT_REPLAY_MAX_JOBS) {
-        ucs_carray_for_each(marker, job->markers, UCT_REPLAY_NUM_MARKERS) {
-            uct_replay_marker_destroy(*marker);
+    ucs_carray_for_each(cmd, cmdq->cmds, UCT_REPLAY_MAX_CMDS) {
+        ucs_carray_for_each(event, cmd->events, UCT_REPLAY_NUM_EVENTS) {
+            uct_replay_cmdq_event_destroy(*event);
         }
     }
 
-    uct_replay_marker_destroy(sequence->anchor);
-    uct_replay_mover_detach(&sequence->mover, &sequence->origin);
-    uct_replay_mover_cleanup(&sequence->mover);
-    uct_replay_staging_cleanup(&sequence->index_lists);
-    free(sequence);
+    uct_replay_cmdq_event_destroy(cmdq->anchor);
+    uct_replay_sched_detach(&cmdq->sched, &cmdq->submitter);
+    uct_replay_sched_cleanup(&cmdq->sched);
+    uct_replay_staging_cleanup(&cmdq->index_lists);
+    free(cmdq);
 }
 
-const char *
-uct_replay_sequence_device_name(const uct_replay_sequence_t *sequence)
+const char *uct_replay_cmdq_device_name(const uct_replay_cmdq_t *cmdq)
 {
-    return sequence->device_name;
+    return cmdq->device_name;
 }
 
-void uct_replay_sequence_range_push(const uct_replay_sequence_t *sequence,
-                                    const char *name, uint64_t number)
+void uct_replay_cmdq_range_push(const uct_replay_cmdq_t *cmdq, const char *name,
+                                uint64_t number)
 {
-    const uct_replay_gpu_ops_t *gpu = sequence->context.engine->gpu;
+    const uct_replay_gpu_ops_t *gpu = cmdq->context.engine->gpu;
 
     if ((gpu != NULL) && (gpu->range_push != NULL)) {
         gpu->range_push(name, number);
     }
 }
 
-void uct_replay_sequence_range_pop(const uct_replay_sequence_t *sequence)
+void uct_replay_cmdq_range_pop(const uct_replay_cmdq_t *cmdq)
 {
-    const uct_replay_gpu_ops_t *gpu = sequence->context.engine->gpu;
+    const uct_replay_gpu_ops_t *gpu = cmdq->context.engine->gpu;
 
     if ((gpu != NULL) && (gpu->range_pop != NULL)) {
         gpu->range_pop();

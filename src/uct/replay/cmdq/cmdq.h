@@ -20,20 +20,20 @@
 #include "uct/replay/sched/queue.h"
 
 typedef enum {
-    UCT_REPLAY_JOB_WAITING,
-    UCT_REPLAY_JOB_BEGUN,
-    UCT_REPLAY_JOB_FETCHING, /* its indices, from the device */
-    UCT_REPLAY_JOB_FEEDING,  /* the mover */
-    UCT_REPLAY_JOB_FED
-} uct_replay_stage_t;
+    UCT_REPLAY_CMD_WAITING,
+    UCT_REPLAY_CMD_BEGUN,
+    UCT_REPLAY_CMD_FETCHING, /* its indices, from the device */
+    UCT_REPLAY_CMD_FEEDING,  /* the mover */
+    UCT_REPLAY_CMD_FED
+} uct_replay_cmd_state_t;
 
 /* Each is created on first use, and serves the later jobs in the same place */
 enum {
-    UCT_REPLAY_MARKER_AFTER, /* in the program's stream */
-    UCT_REPLAY_MARKER_END,
-    UCT_REPLAY_MARKER_TIMED_START,
-    UCT_REPLAY_MARKER_TIMED_END,
-    UCT_REPLAY_NUM_MARKERS
+    UCT_REPLAY_EVENT_AFTER, /* in the program's stream */
+    UCT_REPLAY_EVENT_END,
+    UCT_REPLAY_EVENT_TIMED_START,
+    UCT_REPLAY_EVENT_TIMED_END,
+    UCT_REPLAY_NUM_EVENTS
 };
 
 typedef struct {
@@ -51,12 +51,12 @@ typedef struct {
 
 /* A gather's chunk of pinned memory */
 typedef struct {
-    _Alignas(UCT_REPLAY_STAGING_ALIGN) uint32_t verdict;
+    _Alignas(UCT_REPLAY_STAGING_ALIGN) uint32_t error_index;
     _Alignas(UCT_REPLAY_STAGING_ALIGN) uint32_t rows[];
 } uct_replay_index_list_t;
 
 typedef struct {
-    uct_replay_stage_t stage;
+    uct_replay_cmd_state_t state;
     uct_replay_outcome_t outcome;
     int ends_on_cpu;
     int may_be_staged; /* then the CPU reads a source ahead of the stream */
@@ -65,40 +65,40 @@ typedef struct {
     ucs_memory_type_t index_type;
     /* In the program's streams. Either may be NULL. */
     uct_replay_event_t *after;
-    uct_replay_event_t *gate;
+    uct_replay_event_t *wait_event;
     uct_replay_point_t point;
     uct_replay_event_t *end; /* NULL until it is recorded */
-    uct_replay_event_t *markers[UCT_REPLAY_NUM_MARKERS];
+    uct_replay_event_t *events[UCT_REPLAY_NUM_EVENTS];
     uct_replay_chunk_t chunk;
     uint64_t last_sn;
     size_t num_fed; /* copies, or runs of any column */
     unsigned num_copies;
-    uct_replay_types_t types[UCT_REPLAY_MAX_JOB_COPIES]; /* or each column's */
+    uct_replay_types_t types[UCT_REPLAY_MAX_CMD_COPIES]; /* or each column's */
     union {
-        uct_replay_copy_t copies[UCT_REPLAY_MAX_JOB_COPIES];
+        uct_replay_copy_t copies[UCT_REPLAY_MAX_CMD_COPIES];
         uct_replay_gather_t gather;
     };
-} uct_replay_job_t;
+} uct_replay_cmd_t;
 
 typedef struct {
-    uct_replay_event_t *marker;
-    int is_held;
+    uct_replay_event_t *event;
+    int is_recorded;
     uct_replay_point_t point;
-    uint64_t last_job; /* to wait behind it */
-} uct_replay_stream_gate_t;
+    uint64_t last_cmd; /* to wait behind it */
+} uct_replay_wait_event_t;
 
-struct uct_replay_sequence {
-    uct_replay_sequence_params_t params;
+struct uct_replay_cmdq {
+    uct_replay_cmdq_params_t params;
     uct_replay_context_t context;
-    const uct_replay_order_ops_t *order;     /* NULL on the host */
-    const uct_replay_interop_ops_t *interop; /* may be NULL */
+    const uct_replay_stream_ops_t *stream_ops; /* NULL on the host */
+    const uct_replay_interop_ops_t *interop;   /* may be NULL */
     int ordinal;
     ucs_sys_device_t sys_dev;
     char device_name[32];
 
-    uct_replay_mover_t mover;
-    uct_replay_executor_t *executor;
-    uct_replay_origin_t origin; /* its error is the sequence's */
+    uct_replay_sched_t sched;
+    uct_replay_dev_ctx_t *dev_ctx;
+    uct_replay_submitter_t submitter; /* its error is the sequence's */
     uct_replay_staging_t index_lists;
     /* The mover's counters, when the job that is being launched began */
     unsigned long counters[UCT_REPLAY_NUM_COUNTERS];
@@ -107,7 +107,7 @@ struct uct_replay_sequence {
     uct_replay_event_t *anchor;
     double anchor_time;
 
-    ucs_list_link_t blocks;
+    ucs_list_link_t allocations;
     ucs_list_link_t timelines;
     uint32_t last_timeline;
 
@@ -115,27 +115,26 @@ struct uct_replay_sequence {
     uint64_t num_pushed;
     uint64_t num_launched;
     uint64_t num_ended;
-    uct_replay_job_t jobs[UCT_REPLAY_MAX_JOBS];
-    uct_replay_stream_gate_t gates[];
+    uct_replay_cmd_t cmds[UCT_REPLAY_MAX_CMDS];
+    uct_replay_wait_event_t wait_events[];
 };
 
-static inline uct_replay_job_t *
-uct_replay_sequence_job(uct_replay_sequence_t *sequence, uint64_t number)
+static inline uct_replay_cmd_t *
+uct_replay_cmdq_cmd(uct_replay_cmdq_t *cmdq, uint64_t number)
 {
-    return &sequence->jobs[number % UCT_REPLAY_MAX_JOBS];
+    return &cmdq->cmds[number % UCT_REPLAY_MAX_CMDS];
 }
 
 static inline uct_replay_index_list_t *
-uct_replay_job_list(const uct_replay_job_t *job)
+uct_replay_cmd_list(const uct_replay_cmd_t *cmd)
 {
-    return (uct_replay_index_list_t *)job->chunk.start;
+    return (uct_replay_index_list_t *)cmd->chunk.start;
 }
 
 static inline int
-uct_replay_sequence_orders(const uct_replay_sequence_t *sequence,
-                           const void *stream)
+uct_replay_cmdq_uses_stream(const uct_replay_cmdq_t *cmdq, const void *stream)
 {
-    return (sequence->order != NULL) && (stream != UCT_REPLAY_NO_STREAM);
+    return (cmdq->stream_ops != NULL) && (stream != UCT_REPLAY_NO_STREAM);
 }
 
 /* device_name.c */
@@ -151,77 +150,72 @@ ucs_status_t uct_replay_device_by_name(const char *name,
 
 /* sequence.c. Functions with no comment are the extension's. */
 
-ucs_status_t
-uct_replay_sequence_open(const uct_replay_sequence_params_t *params,
-                         uct_replay_settings_t settings,
-                         uct_replay_sequence_t **sequence_p);
+ucs_status_t uct_replay_cmdq_open(const uct_replay_cmdq_params_t *params,
+                                  uct_replay_settings_t settings,
+                                  uct_replay_cmdq_t **cmdq_p);
 
-void uct_replay_sequence_close(uct_replay_sequence_t *sequence);
+void uct_replay_cmdq_close(uct_replay_cmdq_t *cmdq);
 
-const char *
-uct_replay_sequence_device_name(const uct_replay_sequence_t *sequence);
+const char *uct_replay_cmdq_device_name(const uct_replay_cmdq_t *cmdq);
 
-void uct_replay_sequence_range_push(const uct_replay_sequence_t *sequence,
-                                    const char *name, uint64_t number);
+void uct_replay_cmdq_range_push(const uct_replay_cmdq_t *cmdq, const char *name,
+                                uint64_t number);
 
-void uct_replay_sequence_range_pop(const uct_replay_sequence_t *sequence);
+void uct_replay_cmdq_range_pop(const uct_replay_cmdq_t *cmdq);
 
 /* memory.c */
 
-ucs_status_t uct_replay_sequence_alloc(uct_replay_sequence_t *sequence,
-                                       size_t length, void **address_p);
+ucs_status_t
+uct_replay_cmdq_alloc(uct_replay_cmdq_t *cmdq, size_t length, void **address_p);
 
-void uct_replay_sequence_free(uct_replay_sequence_t *sequence, void *address,
-                              size_t length);
+void uct_replay_cmdq_free(uct_replay_cmdq_t *cmdq, void *address,
+                          size_t length);
 
-ucs_status_t uct_replay_sequence_locate(uct_replay_sequence_t *sequence,
-                                        const char *what, const void *address,
-                                        size_t length, int must_be_on_device,
-                                        int *is_host_p);
+ucs_status_t uct_replay_cmdq_locate(uct_replay_cmdq_t *cmdq, const char *what,
+                                    const void *address, size_t length,
+                                    int must_be_on_device, int *is_host_p);
 
 /**
  * Check that the device can copy a range, and describe its start.
  */
-ucs_status_t uct_replay_sequence_check(const uct_replay_sequence_t *sequence,
-                                       const char *what, uint64_t address,
-                                       size_t length, uct_replay_mem_t *mem);
+ucs_status_t uct_replay_cmdq_check(const uct_replay_cmdq_t *cmdq,
+                                   const char *what, uint64_t address,
+                                   size_t length, uct_replay_mem_t *mem);
 
 /**
  * Describe a range whose type has been found.
  */
-uct_replay_mem_t uct_replay_sequence_mem(const uct_replay_sequence_t *sequence,
-                                         ucs_memory_type_t type, uint64_t start,
-                                         size_t length);
+uct_replay_mem_t uct_replay_cmdq_mem(const uct_replay_cmdq_t *cmdq,
+                                     ucs_memory_type_t type, uint64_t start,
+                                     size_t length);
 
 /* intake.c */
 
-ucs_status_t uct_replay_sequence_push(uct_replay_sequence_t *sequence,
-                                      const uct_replay_job_params_t *params);
+ucs_status_t uct_replay_cmdq_push(uct_replay_cmdq_t *cmdq,
+                                  const uct_replay_cmd_params_t *params);
 
-ucs_status_t uct_replay_sequence_hold_gate(uct_replay_sequence_t *sequence,
-                                           unsigned index, void *stream);
+ucs_status_t uct_replay_cmdq_set_wait_event(uct_replay_cmdq_t *cmdq,
+                                            unsigned index, void *stream);
 
-ucs_status_t uct_replay_sequence_await(uct_replay_sequence_t *sequence,
-                                       uint64_t number, void *stream);
+ucs_status_t
+uct_replay_cmdq_await(uct_replay_cmdq_t *cmdq, uint64_t number, void *stream);
 
-uint64_t
-uct_replay_sequence_num_device_copies(const uct_replay_sequence_t *sequence);
+uint64_t uct_replay_cmdq_num_device_copies(const uct_replay_cmdq_t *cmdq);
 
 /* launch.c */
 
 /**
  * Record a marker, which is created if it is NULL.
  */
-ucs_status_t uct_replay_sequence_mark(uct_replay_sequence_t *sequence,
-                                      uct_replay_event_t **marker_p,
-                                      int is_timed, void *stream);
+ucs_status_t uct_replay_cmdq_record_event(uct_replay_cmdq_t *cmdq,
+                                          uct_replay_event_t **event_p,
+                                          int is_timed, void *stream);
 
-void uct_replay_sequence_launch(uct_replay_sequence_t *sequence);
+void uct_replay_cmdq_launch(uct_replay_cmdq_t *cmdq);
 
-uint64_t
-uct_replay_sequence_num_launched(const uct_replay_sequence_t *sequence);
+uint64_t uct_replay_cmdq_num_launched(const uct_replay_cmdq_t *cmdq);
 
-uct_replay_need_t uct_replay_sequence_progress(uct_replay_sequence_t *sequence);
+uct_replay_need_t uct_replay_cmdq_progress(uct_replay_cmdq_t *cmdq);
 
 /* gather.c. Each returns UCS_INPROGRESS if it has to be called again. */
 
@@ -229,15 +223,15 @@ uct_replay_need_t uct_replay_sequence_progress(uct_replay_sequence_t *sequence);
  * Give a new job its list, with the indices if they are in host memory.
  */
 ucs_status_t
-uct_replay_gather_admit(uct_replay_sequence_t *sequence, uct_replay_job_t *job);
+uct_replay_gather_admit(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd);
 
-ucs_status_t uct_replay_gather_launch(uct_replay_sequence_t *sequence,
-                                      uct_replay_job_t *job);
+ucs_status_t
+uct_replay_gather_launch(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd);
 
 /**
  * @return The failure of a gather that has ended, if an index caused one.
  */
-ucs_status_t uct_replay_gather_verdict(const uct_replay_job_t *job);
+ucs_status_t uct_replay_gather_status(const uct_replay_cmd_t *cmd);
 
 /* host_block.c */
 
@@ -251,66 +245,62 @@ uct_replay_handle_check_file(const uct_replay_handle_t *handle, uint64_t size);
 
 /* blocks.c */
 
-ucs_status_t
-uct_replay_sequence_check_interop(const uct_replay_sequence_t *sequence);
+ucs_status_t uct_replay_cmdq_check_interop(const uct_replay_cmdq_t *cmdq);
 
 /**
  * Check that a handle is open, of this device, and opaque or of the given type.
  */
-ucs_status_t
-uct_replay_sequence_check_handle(const uct_replay_sequence_t *sequence,
-                                 const uct_replay_handle_t *handle,
-                                 uct_replay_handle_type_t ours);
+ucs_status_t uct_replay_cmdq_check_handle(const uct_replay_cmdq_t *cmdq,
+                                          const uct_replay_handle_t *handle,
+                                          uct_replay_handle_type_t ours);
 
-ucs_status_t uct_replay_sequence_block_add(uct_replay_sequence_t *sequence,
-                                           const uct_replay_handle_t *handle,
-                                           size_t length, void **address_p);
+ucs_status_t uct_replay_cmdq_allocation_add(uct_replay_cmdq_t *cmdq,
+                                            const uct_replay_handle_t *handle,
+                                            size_t length, void **address_p);
 
-size_t uct_replay_sequence_block_length(const uct_replay_sequence_t *sequence,
-                                        const void *address);
+size_t uct_replay_cmdq_allocation_length(const uct_replay_cmdq_t *cmdq,
+                                         const void *address);
 
-void uct_replay_sequence_block_remove(uct_replay_sequence_t *sequence,
-                                      const void *address);
+void uct_replay_cmdq_allocation_remove(uct_replay_cmdq_t *cmdq,
+                                       const void *address);
 
-void uct_replay_sequence_blocks_cleanup(uct_replay_sequence_t *sequence);
+void uct_replay_cmdq_allocations_cleanup(uct_replay_cmdq_t *cmdq);
 
-ucs_status_t uct_replay_sequence_export(uct_replay_sequence_t *sequence,
-                                        const void *address, size_t length,
-                                        uct_replay_handle_t *handle);
+ucs_status_t uct_replay_cmdq_export(uct_replay_cmdq_t *cmdq,
+                                    const void *address, size_t length,
+                                    uct_replay_handle_t *handle);
 
 /* timelines.c */
 
-ucs_status_t uct_replay_sequence_timeline_add(uct_replay_sequence_t *sequence,
-                                              const uct_replay_handle_t *handle,
-                                              uint32_t *id_p);
+ucs_status_t uct_replay_cmdq_timeline_add(uct_replay_cmdq_t *cmdq,
+                                          const uct_replay_handle_t *handle,
+                                          uint32_t *id_p);
 
 ucs_status_t
-uct_replay_sequence_timeline_remove(uct_replay_sequence_t *sequence,
-                                    uint32_t id);
+uct_replay_cmdq_timeline_remove(uct_replay_cmdq_t *cmdq, uint32_t id);
 
-void uct_replay_sequence_timelines_cleanup(uct_replay_sequence_t *sequence);
+void uct_replay_cmdq_timelines_cleanup(uct_replay_cmdq_t *cmdq);
 
-ucs_status_t
-uct_replay_sequence_timeline_export(uct_replay_sequence_t *sequence,
-                                    uint32_t id, uct_replay_handle_t *handle);
+ucs_status_t uct_replay_cmdq_timeline_export(uct_replay_cmdq_t *cmdq,
+                                             uint32_t id,
+                                             uct_replay_handle_t *handle);
 
-ucs_status_t
-uct_replay_sequence_timeline_signal(uct_replay_sequence_t *sequence,
-                                    uint32_t id, uint64_t value, uint64_t job,
-                                    void *stream);
+ucs_status_t uct_replay_cmdq_timeline_signal(uct_replay_cmdq_t *cmdq,
+                                             uint32_t id, uint64_t value,
+                                             uint64_t cmd, void *stream);
 
-ucs_status_t uct_replay_sequence_timeline_await(uct_replay_sequence_t *sequence,
-                                                uint32_t id, uint64_t value,
-                                                void *stream);
+ucs_status_t uct_replay_cmdq_timeline_await(uct_replay_cmdq_t *cmdq,
+                                            uint32_t id, uint64_t value,
+                                            void *stream);
 
-ucs_status_t
-uct_replay_sequence_hold_gate_until(uct_replay_sequence_t *sequence,
-                                    unsigned gate, uint32_t id, uint64_t value);
+ucs_status_t uct_replay_cmdq_set_wait_point(uct_replay_cmdq_t *cmdq,
+                                            unsigned wait_event, uint32_t id,
+                                            uint64_t value);
 
 /**
  * Have a stream wait. With none, UCS_INPROGRESS means that it is not reached.
  */
-ucs_status_t uct_replay_point_await(uct_replay_sequence_t *sequence,
+ucs_status_t uct_replay_point_await(uct_replay_cmdq_t *cmdq,
                                     const uct_replay_point_t *point,
                                     void *stream);
 
@@ -318,6 +308,6 @@ ucs_status_t uct_replay_point_await(uct_replay_sequence_t *sequence,
  * Move a gate's point to the job of that number.
  */
 void uct_replay_point_hand_over(uct_replay_point_t *from,
-                                uct_replay_point_t *to, uint64_t job);
+                                uct_replay_point_t *to, uint64_t cmd);
 
 #endif

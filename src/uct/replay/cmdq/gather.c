@@ -15,7 +15,7 @@
 #include <string.h>
 
 /* For one operation of the mover. A run that wraps takes two pieces. */
-#define UCT_REPLAY_GATHER_RUNS (UCT_REPLAY_MAX_OP_PIECES / 2)
+#define UCT_REPLAY_GATHER_RUNS (UCT_REPLAY_MAX_OP_SEGMENTS / 2)
 
 #define UCT_REPLAY_INDEX_BLOCK 64
 
@@ -70,10 +70,10 @@ static UCS_F_ALWAYS_INLINE size_t uct_replay_narrow_blocks(
 
 /* Checks the indices as it copies them to the job's list, which may be where
  * they are. Leaves a verdict, as the kernel does. */
-static void uct_replay_gather_list_rows(uct_replay_job_t *job)
+static void uct_replay_gather_list_rows(uct_replay_cmd_t *cmd)
 {
-    uct_replay_index_list_t *list     = uct_replay_job_list(job);
-    const uct_replay_gather_t *gather = &job->gather;
+    uct_replay_index_list_t *list     = uct_replay_cmd_list(cmd);
+    const uct_replay_gather_t *gather = &cmd->gather;
     uint64_t index;
     size_t i;
 
@@ -84,69 +84,68 @@ static void uct_replay_gather_list_rows(uct_replay_job_t *job)
         index = uct_replay_index_at((const void *)gather->indices,
                                     gather->index_size, i);
         if (index >= gather->num_rows) {
-            list->verdict = i + 1;
+            list->error_index = i + 1;
             return;
         }
 
         list->rows[i] = index;
     }
 
-    job->gather.indices    = (uintptr_t)list->rows;
-    job->gather.index_size = sizeof(*list->rows);
+    cmd->gather.indices    = (uintptr_t)list->rows;
+    cmd->gather.index_size = sizeof(*list->rows);
 }
 
-ucs_status_t uct_replay_gather_verdict(const uct_replay_job_t *job)
+ucs_status_t uct_replay_gather_status(const uct_replay_cmd_t *cmd)
 {
-    const uint32_t verdict = uct_replay_job_list(job)->verdict;
+    const uint32_t error_index = uct_replay_cmd_list(cmd)->error_index;
 
-    if (ucs_likely(verdict == 0)) {
+    if (ucs_likely(error_index == 0)) {
         return UCS_OK;
     }
 
     uct_replay_error(
             "the index at position %u of %u is out of range: the table "
             "has %u rows",
-            verdict - 1, job->gather.count, job->gather.num_rows);
+            error_index - 1, cmd->gather.count, cmd->gather.num_rows);
     return UCS_ERR_OUT_OF_RANGE;
 }
 
 ucs_status_t
-uct_replay_gather_admit(uct_replay_sequence_t *sequence, uct_replay_job_t *job)
+uct_replay_gather_admit(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
 {
-    const size_t count  = job->gather.count;
-    const size_t length = count * job->gather.index_size;
+    const size_t count  = cmd->gather.count;
+    const size_t length = count * cmd->gather.index_size;
     uct_replay_mem_t indices;
     int is_host;
     ucs_status_t status;
 
-    status = uct_replay_sequence_check(sequence, "the list of indices",
-                                       job->gather.indices, length, &indices);
+    status = uct_replay_cmdq_check(cmdq, "the list of indices",
+                                   cmd->gather.indices, length, &indices);
     if (status != UCS_OK) {
         return status;
     }
 
-    status = uct_replay_staging_prepare(&sequence->index_lists,
-                                        &sequence->context);
+    status = uct_replay_staging_prepare(&cmdq->index_lists, &cmdq->context);
     if (status != UCS_OK) {
         return status;
     }
 
-    job->index_type = indices.type;
-    is_host         = (job->index_type == UCS_MEMORY_TYPE_HOST);
+    cmd->index_type = indices.type;
+    is_host         = (cmd->index_type == UCS_MEMORY_TYPE_HOST);
     if (!uct_replay_staging_alloc(
-                &sequence->index_lists,
+                &cmdq->index_lists,
                 sizeof(uct_replay_index_list_t) +
                         (is_host ? (count * sizeof(uint32_t)) : length),
-                &job->chunk)) {
+                &cmd->chunk)) {
         return UCS_ERR_NO_RESOURCE;
     }
 
-    uct_replay_job_list(job)->verdict = 0;
+    uct_replay_cmd_list(cmd)->error_index = 0;
     if (is_host) {
-        uct_replay_gather_list_rows(job);
+        uct_replay_gather_list_rows(cmd);
     }
 
-    return uct_replay_gather_verdict(job);
+    return uct_replay_gather_status(cmd);
 }
 
 /* Turns a host address into the device's. A range may span several pins, as
@@ -166,36 +165,36 @@ static ucs_status_t uct_replay_gather_map(uct_replay_device_t *device,
         }
 
         if (!mapping.is_readable ||
-            ((at != start) && ((start + mapping.alias) != *address_p))) {
+            ((at != start) && ((start + mapping.dev_offset) != *address_p))) {
             return UCS_ERR_NO_ELEM;
         }
 
-        *address_p = start + mapping.alias;
+        *address_p = start + mapping.dev_offset;
     }
 
     return UCS_OK;
 }
 
-static ucs_status_t uct_replay_gather_by_kernel(uct_replay_sequence_t *sequence,
-                                                uct_replay_job_t *job)
+static ucs_status_t
+uct_replay_gather_by_kernel(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
 {
-    uct_replay_device_t *device      = sequence->executor->device;
+    uct_replay_device_t *device      = cmdq->dev_ctx->device;
     uct_replay_direction_t direction = UCT_REPLAY_DEVICE_TO_DEVICE;
-    uct_replay_gather_t gather       = job->gather;
+    uct_replay_gather_t gather       = cmd->gather;
     ucs_status_t status;
     void *stream;
     unsigned i;
 
-    gather.verdict = (uintptr_t)uct_replay_job_list(job);
-    status         = uct_replay_gather_map(device, &gather.verdict,
-                                           job->chunk.end - job->chunk.start);
-    if (job->index_type == UCS_MEMORY_TYPE_HOST) {
-        gather.indices = gather.verdict +
+    gather.error_index = (uintptr_t)uct_replay_cmd_list(cmd);
+    status             = uct_replay_gather_map(device, &gather.error_index,
+                                               cmd->chunk.end - cmd->chunk.start);
+    if (cmd->index_type == UCS_MEMORY_TYPE_HOST) {
+        gather.indices = gather.error_index +
                          offsetof(uct_replay_index_list_t, rows);
     }
 
     for (i = 0; (i < gather.num_columns) && (status == UCS_OK); ++i) {
-        if (job->types[i].src == UCS_MEMORY_TYPE_HOST) {
+        if (cmd->types[i].src == UCS_MEMORY_TYPE_HOST) {
             direction = UCT_REPLAY_HOST_TO_DEVICE;
             status    = uct_replay_gather_map(device, &gather.columns[i].src,
                                               gather.num_rows *
@@ -204,35 +203,34 @@ static ucs_status_t uct_replay_gather_by_kernel(uct_replay_sequence_t *sequence,
     }
 
     if (status == UCS_OK) {
-        status = sequence->order->stream_handle(sequence->executor->stream,
-                                                &stream);
+        status = cmdq->stream_ops->stream_handle(cmdq->dev_ctx->stream,
+                                                 &stream);
     }
 
     if (status != UCS_OK) {
         return status;
     }
 
-    job->outcome.paths |= UCT_REPLAY_PATH_KERNEL;
-    return sequence->order->gather(device, stream, &gather, direction);
+    cmd->outcome.paths |= UCT_REPLAY_PATH_KERNEL;
+    return cmdq->stream_ops->gather(device, stream, &gather, direction);
 }
 
 /* Brings indices from the device to the job's list */
 static ucs_status_t
-uct_replay_gather_fetch(uct_replay_sequence_t *sequence, uct_replay_job_t *job)
+uct_replay_gather_fetch(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
 {
-    const uct_replay_copy_t copy = {(uintptr_t)uct_replay_job_list(job)->rows,
-                                    job->gather.indices,
-                                    (size_t)job->gather.count *
-                                            job->gather.index_size};
+    const uct_replay_copy_t copy = {(uintptr_t)uct_replay_cmd_list(cmd)->rows,
+                                    cmd->gather.indices,
+                                    (size_t)cmd->gather.count *
+                                            cmd->gather.index_size};
     const uct_replay_mem_t dst   = uct_replay_host_mem(copy.dst,
                                                        copy.dst + copy.length);
-    const uct_replay_mem_t src   = uct_replay_sequence_mem(sequence,
-                                                           job->index_type,
-                                                           copy.src, copy.length);
+    const uct_replay_mem_t src   = uct_replay_cmdq_mem(cmdq, cmd->index_type,
+                                                       copy.src, copy.length);
 
-    job->gather.indices = copy.dst;
-    return uct_replay_mover_copy(&sequence->mover, &sequence->origin, &copy,
-                                 &dst, &src);
+    cmd->gather.indices = copy.dst;
+    return uct_replay_sched_copy(&cmdq->sched, &cmdq->submitter, &copy, &dst,
+                                 &src);
 }
 
 /* Adds one run, in two pieces if it wraps */
@@ -251,28 +249,27 @@ uct_replay_gather_add_run(uct_replay_op_t *op, const uct_replay_mem_t *slot,
 
 /* Gives the mover the next runs of one column */
 static ucs_status_t
-uct_replay_gather_feed(uct_replay_sequence_t *sequence, uct_replay_job_t *job)
+uct_replay_gather_feed(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
 {
-    const uct_replay_gather_t *gather = &job->gather;
-    const size_t index                = job->num_fed / gather->count;
+    const uct_replay_gather_t *gather = &cmd->gather;
+    const size_t index                = cmd->num_fed / gather->count;
     const uct_replay_column_t *column = &gather->columns[index];
     const size_t run_size             = gather->run_length * column->row_size;
-    const uint32_t *rows              = uct_replay_job_list(job)->rows;
-    const uct_replay_mem_t slot =
-            uct_replay_sequence_mem(sequence, job->types[index].dst,
-                                    column->dst, gather->count * run_size);
+    const uint32_t *rows              = uct_replay_cmd_list(cmd)->rows;
+    const uct_replay_mem_t slot       = uct_replay_cmdq_mem(cmdq,
+                                                            cmd->types[index].dst,
+                                                            column->dst,
+                                                            gather->count * run_size);
     const uct_replay_mem_t table =
-            uct_replay_sequence_mem(sequence, job->types[index].src,
-                                    column->src,
-                                    gather->num_rows * column->row_size);
-    uct_replay_op_t op = {.mover  = &sequence->mover,
-                          .origin = &sequence->origin};
-    size_t i           = job->num_fed % gather->count;
+            uct_replay_cmdq_mem(cmdq, cmd->types[index].src, column->src,
+                                gather->num_rows * column->row_size);
+    uct_replay_op_t op = {.sched = &cmdq->sched, .submitter = &cmdq->submitter};
+    size_t i           = cmd->num_fed % gather->count;
     const size_t end   = ucs_min(i + UCT_REPLAY_GATHER_RUNS,
                                  (size_t)gather->count);
     ucs_status_t status;
 
-    for (job->num_fed += end - i; i < end; ++i) {
+    for (cmd->num_fed += end - i; i < end; ++i) {
         status = uct_replay_gather_add_run(
                 &op, &slot, &table,
                 (uct_replay_copy_t){slot.start + (i * run_size),
@@ -288,26 +285,26 @@ uct_replay_gather_feed(uct_replay_sequence_t *sequence, uct_replay_job_t *job)
     return UCS_OK;
 }
 
-static ucs_status_t uct_replay_gather_by_mover(uct_replay_sequence_t *sequence,
-                                               uct_replay_job_t *job)
+static ucs_status_t
+uct_replay_gather_by_sched(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
 {
-    const size_t num_runs = (size_t)job->gather.count * job->gather.num_columns;
-    uct_replay_mover_t *mover = &sequence->mover;
+    const size_t num_runs = (size_t)cmd->gather.count * cmd->gather.num_columns;
+    uct_replay_sched_t *sched = &cmdq->sched;
     ucs_status_t status       = UCS_OK;
 
-    if (job->stage == UCT_REPLAY_JOB_FETCHING) {
-        if (!uct_replay_mover_has_landed(mover, mover->last_sn)) {
+    if (cmd->state == UCT_REPLAY_CMD_FETCHING) {
+        if (!uct_replay_sched_is_done(sched, sched->last_sn)) {
             return UCS_INPROGRESS;
         }
 
-        uct_replay_gather_list_rows(job);
-        job->stage = UCT_REPLAY_JOB_FEEDING;
+        uct_replay_gather_list_rows(cmd);
+        cmd->state = UCT_REPLAY_CMD_FEEDING;
     }
 
-    while ((job->num_fed < num_runs) && (status == UCS_OK) &&
-           (uct_replay_job_list(job)->verdict == 0)) {
-        status = uct_replay_mover_has_room(mover, UCT_REPLAY_MAX_OP_PIECES) ?
-                         uct_replay_gather_feed(sequence, job) :
+    while ((cmd->num_fed < num_runs) && (status == UCS_OK) &&
+           (uct_replay_cmd_list(cmd)->error_index == 0)) {
+        status = uct_replay_sched_has_room(sched, UCT_REPLAY_MAX_OP_SEGMENTS) ?
+                         uct_replay_gather_feed(cmdq, cmd) :
                          UCS_INPROGRESS;
     }
 
@@ -315,17 +312,17 @@ static ucs_status_t uct_replay_gather_by_mover(uct_replay_sequence_t *sequence,
 }
 
 ucs_status_t
-uct_replay_gather_launch(uct_replay_sequence_t *sequence, uct_replay_job_t *job)
+uct_replay_gather_launch(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
 {
     ucs_status_t status = UCS_ERR_NO_ELEM;
 
-    if (job->stage != UCT_REPLAY_JOB_BEGUN) {
-        return uct_replay_gather_by_mover(sequence, job);
+    if (cmd->state != UCT_REPLAY_CMD_BEGUN) {
+        return uct_replay_gather_by_sched(cmdq, cmd);
     }
 
-    if ((sequence->order != NULL) && sequence->executor->device->runs_lists) {
-        uct_replay_pin_hold(&sequence->context);
-        status = uct_replay_gather_by_kernel(sequence, job);
+    if ((cmdq->stream_ops != NULL) && cmdq->dev_ctx->device->runs_lists) {
+        uct_replay_pin_hold(&cmdq->context);
+        status = uct_replay_gather_by_kernel(cmdq, cmd);
         uct_replay_pin_release();
     }
 
@@ -333,16 +330,16 @@ uct_replay_gather_launch(uct_replay_sequence_t *sequence, uct_replay_job_t *job)
         return status;
     }
 
-    if (job->index_type == UCS_MEMORY_TYPE_HOST) {
-        job->stage = UCT_REPLAY_JOB_FEEDING;
-        return uct_replay_gather_by_mover(sequence, job);
+    if (cmd->index_type == UCS_MEMORY_TYPE_HOST) {
+        cmd->state = UCT_REPLAY_CMD_FEEDING;
+        return uct_replay_gather_by_sched(cmdq, cmd);
     }
 
-    if (!uct_replay_mover_has_room(&sequence->mover, 1)) {
+    if (!uct_replay_sched_has_room(&cmdq->sched, 1)) {
         return UCS_INPROGRESS;
     }
 
-    job->stage = UCT_REPLAY_JOB_FETCHING;
-    status     = uct_replay_gather_fetch(sequence, job);
+    cmd->state = UCT_REPLAY_CMD_FETCHING;
+    status     = uct_replay_gather_fetch(cmdq, cmd);
     return (status == UCS_OK) ? UCS_INPROGRESS : status;
 }

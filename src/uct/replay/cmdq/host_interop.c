@@ -39,24 +39,23 @@ uct_replay_handle_check_file(const uct_replay_handle_t *handle, uint64_t size)
     return UCS_OK;
 }
 
-static ucs_status_t uct_replay_host_block_create(uct_replay_device_t *device,
-                                                 size_t length,
-                                                 uct_replay_block_t *block)
+static ucs_status_t
+uct_replay_host_allocation_create(uct_replay_device_t *device, size_t length,
+                                  uct_replay_allocation_t *alloc)
 {
     uct_replay_mem_t mem;
     ucs_status_t status;
 
-    *block = (uct_replay_block_t){.size = ucs_max(length,
-                                                  UCT_REPLAY_SHAREABLE_MIN),
-                                  .file = -1};
+    *alloc = (uct_replay_allocation_t){
+        .size = ucs_max(length, UCT_REPLAY_SHAREABLE_MIN), .file = -1};
     status = uct_replay_alloc(UCS_MEMORY_TYPE_HOST, UCS_SYS_DEVICE_ID_UNKNOWN,
-                              block->size, UCS_LOG_LEVEL_ERROR, &mem,
-                              &block->file);
+                              alloc->size, UCS_LOG_LEVEL_ERROR, &mem,
+                              &alloc->file);
     if (status != UCS_OK) {
         return status;
     }
 
-    if (block->file < 0) {
+    if (alloc->file < 0) {
         uct_replay_free(&mem);
         uct_replay_error(
                 "cannot make a shared file of %zu bytes; check ulimit -n and -f",
@@ -64,14 +63,14 @@ static ucs_status_t uct_replay_host_block_create(uct_replay_device_t *device,
         return UCS_ERR_NO_MEMORY;
     }
 
-    block->start = mem.start;
+    alloc->start = mem.start;
     return UCS_OK;
 }
 
 static ucs_status_t
-uct_replay_host_block_import(uct_replay_device_t *device,
-                             const uct_replay_handle_t *handle,
-                             uct_replay_block_t *block)
+uct_replay_host_allocation_import(uct_replay_device_t *device,
+                                  const uct_replay_handle_t *handle,
+                                  uct_replay_allocation_t *alloc)
 {
     ucs_status_t status;
     void *start;
@@ -93,19 +92,20 @@ uct_replay_host_block_import(uct_replay_device_t *device,
     }
 
     /* Without this copy, it merely cannot be exported again */
-    *block = (uct_replay_block_t){.start = (uintptr_t)start,
-                                  .size  = handle->size,
-                                  .file  = fcntl(handle->fd, F_DUPFD_CLOEXEC,
-                                                 0)};
+    *alloc = (uct_replay_allocation_t){.start = (uintptr_t)start,
+                                       .size  = handle->size,
+                                       .file  = fcntl(handle->fd,
+                                                      F_DUPFD_CLOEXEC, 0)};
     return UCS_OK;
 }
 
-static void uct_replay_host_block_destroy(uct_replay_device_t *device,
-                                          const uct_replay_block_t *block)
+static void
+uct_replay_host_allocation_destroy(uct_replay_device_t *device,
+                                   const uct_replay_allocation_t *alloc)
 {
-    munmap((void *)block->start, block->size);
-    if (block->file >= 0) {
-        close(block->file);
+    munmap((void *)alloc->start, alloc->size);
+    if (alloc->file >= 0) {
+        close(alloc->file);
     }
 }
 
@@ -133,7 +133,7 @@ static ucs_status_t uct_replay_host_export(uct_replay_device_t *device,
 }
 
 const uct_replay_interop_ops_t uct_replay_host_interop_ops = {
-    .block_create  = uct_replay_host_block_create,
-    .block_import  = uct_replay_host_block_import,
-    .block_destroy = uct_replay_host_block_destroy,
-    .mem_export    = uct_replay_host_export};
+    .allocation_create  = uct_replay_host_allocation_create,
+    .allocation_import  = uct_replay_host_allocation_import,
+    .allocation_destroy = uct_replay_host_allocation_destroy,
+    .mem_export         = uct_replay_host_export};

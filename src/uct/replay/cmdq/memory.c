@@ -12,25 +12,25 @@
 #include "uct/replay/mem/alloc.h"
 #include "uct/replay/mem/resolve.h"
 
-uct_replay_mem_t uct_replay_sequence_mem(const uct_replay_sequence_t *sequence,
-                                         ucs_memory_type_t type, uint64_t start,
-                                         size_t length)
+uct_replay_mem_t uct_replay_cmdq_mem(const uct_replay_cmdq_t *cmdq,
+                                     ucs_memory_type_t type, uint64_t start,
+                                     size_t length)
 {
     uct_replay_mem_t mem = uct_replay_host_mem(start, start + length);
 
     if (type != UCS_MEMORY_TYPE_HOST) {
         mem.type    = type;
-        mem.sys_dev = sequence->sys_dev;
-        mem.context = sequence->context;
+        mem.sys_dev = cmdq->sys_dev;
+        mem.context = cmdq->context;
     }
 
     return mem;
 }
 
-ucs_status_t uct_replay_sequence_alloc(uct_replay_sequence_t *sequence,
-                                       size_t length, void **address_p)
+ucs_status_t
+uct_replay_cmdq_alloc(uct_replay_cmdq_t *cmdq, size_t length, void **address_p)
 {
-    const uct_replay_engine_t *engine = sequence->context.engine;
+    const uct_replay_engine_t *engine = cmdq->context.engine;
     uct_replay_mem_t mem;
     ucs_status_t status;
 
@@ -38,9 +38,8 @@ ucs_status_t uct_replay_sequence_alloc(uct_replay_sequence_t *sequence,
                      uct_replay_alloc(UCS_MEMORY_TYPE_HOST,
                                       UCS_SYS_DEVICE_ID_UNKNOWN, length,
                                       UCS_LOG_LEVEL_ERROR, &mem, NULL) :
-                     engine->gpu->mem_alloc(&sequence->context,
-                                            engine->plain_type, length,
-                                            UCS_LOG_LEVEL_ERROR, &mem);
+                     engine->gpu->mem_alloc(&cmdq->context, engine->plain_type,
+                                            length, UCS_LOG_LEVEL_ERROR, &mem);
     if (status == UCS_OK) {
         *address_p = (void *)mem.start;
     }
@@ -48,29 +47,27 @@ ucs_status_t uct_replay_sequence_alloc(uct_replay_sequence_t *sequence,
     return status;
 }
 
-void uct_replay_sequence_free(uct_replay_sequence_t *sequence, void *address,
-                              size_t length)
+void uct_replay_cmdq_free(uct_replay_cmdq_t *cmdq, void *address, size_t length)
 {
     const uct_replay_mem_t mem =
-            uct_replay_sequence_mem(sequence,
-                                    sequence->context.engine->plain_type,
-                                    (uintptr_t)address, length);
+            uct_replay_cmdq_mem(cmdq, cmdq->context.engine->plain_type,
+                                (uintptr_t)address, length);
 
     uct_replay_free(&mem);
 }
 
 /* Memory that cannot be exported belongs to a device, and to no one context */
-static int uct_replay_sequence_owns(const uct_replay_sequence_t *sequence,
-                                    const uct_replay_mem_t *mem)
+static int
+uct_replay_cmdq_owns(const uct_replay_cmdq_t *cmdq, const uct_replay_mem_t *mem)
 {
-    return (mem->context.engine == sequence->context.engine) &&
-           (mem->is_exportable ? (mem->context.id == sequence->context.id) :
-                                 (mem->sys_dev == sequence->sys_dev));
+    return (mem->context.engine == cmdq->context.engine) &&
+           (mem->is_exportable ? (mem->context.id == cmdq->context.id) :
+                                 (mem->sys_dev == cmdq->sys_dev));
 }
 
-ucs_status_t uct_replay_sequence_check(const uct_replay_sequence_t *sequence,
-                                       const char *what, uint64_t address,
-                                       size_t length, uct_replay_mem_t *mem)
+ucs_status_t uct_replay_cmdq_check(const uct_replay_cmdq_t *cmdq,
+                                   const char *what, uint64_t address,
+                                   size_t length, uct_replay_mem_t *mem)
 {
     ucs_status_t status;
 
@@ -86,9 +83,9 @@ ucs_status_t uct_replay_sequence_check(const uct_replay_sequence_t *sequence,
     }
 
     if ((mem->type != UCS_MEMORY_TYPE_HOST) &&
-        !uct_replay_sequence_owns(sequence, mem)) {
+        !uct_replay_cmdq_owns(cmdq, mem)) {
         uct_replay_error("%s at %p is on another device or context than %s",
-                         what, (void *)address, sequence->device_name);
+                         what, (void *)address, cmdq->device_name);
         return UCS_ERR_INVALID_PARAM;
     }
 
@@ -103,24 +100,23 @@ ucs_status_t uct_replay_sequence_check(const uct_replay_sequence_t *sequence,
     return UCS_OK;
 }
 
-ucs_status_t uct_replay_sequence_locate(uct_replay_sequence_t *sequence,
-                                        const char *what, const void *address,
-                                        size_t length, int must_be_on_device,
-                                        int *is_host_p)
+ucs_status_t uct_replay_cmdq_locate(uct_replay_cmdq_t *cmdq, const char *what,
+                                    const void *address, size_t length,
+                                    int must_be_on_device, int *is_host_p)
 {
     uct_replay_mem_t mem;
     ucs_status_t status;
 
-    status = uct_replay_sequence_check(sequence, what, (uintptr_t)address,
-                                       length, &mem);
+    status = uct_replay_cmdq_check(cmdq, what, (uintptr_t)address, length,
+                                   &mem);
     if (status != UCS_OK) {
         return status;
     }
 
     if (must_be_on_device && (mem.type == UCS_MEMORY_TYPE_HOST) &&
-        (sequence->order != NULL)) {
+        (cmdq->stream_ops != NULL)) {
         uct_replay_error("%s at %p is in host memory, and not on %s", what,
-                         address, sequence->device_name);
+                         address, cmdq->device_name);
         return UCS_ERR_INVALID_PARAM;
     }
 

@@ -13,34 +13,33 @@
 #include "uct/replay/mem/resolve.h"
 
 static ucs_status_t
-uct_replay_sequence_mark_theirs(uct_replay_sequence_t *sequence,
-                                uct_replay_event_t **marker_p, void *stream)
+uct_replay_cmdq_record_user_event(uct_replay_cmdq_t *cmdq,
+                                  uct_replay_event_t **event_p, void *stream)
 {
     const ucs_status_t status =
-            sequence->order->handle_check(sequence->executor->device, stream);
+            cmdq->stream_ops->handle_check(cmdq->dev_ctx->device, stream);
 
     return (status == UCS_OK) ?
-                   uct_replay_sequence_mark(sequence, marker_p, 0, stream) :
+                   uct_replay_cmdq_record_event(cmdq, event_p, 0, stream) :
                    status;
 }
 
 /* Adds the types of one copy or column to a job */
 static ucs_status_t
-uct_replay_job_add_types(const uct_replay_sequence_t *sequence,
-                         uct_replay_job_t *job, const uct_replay_copy_t *copy,
-                         size_t src_length)
+uct_replay_cmd_add_types(const uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd,
+                         const uct_replay_copy_t *copy, size_t src_length)
 {
     uct_replay_mem_t dst, src;
     ucs_status_t status;
 
-    status = uct_replay_sequence_check(sequence, "the source", copy->src,
-                                       src_length, &src);
+    status = uct_replay_cmdq_check(cmdq, "the source", copy->src, src_length,
+                                   &src);
     if (status != UCS_OK) {
         return status;
     }
 
-    status = uct_replay_sequence_check(sequence, "the destination", copy->dst,
-                                       copy->length, &dst);
+    status = uct_replay_cmdq_check(cmdq, "the destination", copy->dst,
+                                   copy->length, &dst);
     if (status != UCS_OK) {
         return status;
     }
@@ -52,36 +51,35 @@ uct_replay_job_add_types(const uct_replay_sequence_t *sequence,
         return UCS_ERR_INVALID_PARAM;
     }
 
-    job->types[job->num_copies++]  = (uct_replay_types_t){dst.type, src.type};
-    job->ends_on_cpu              |= (dst.type == UCS_MEMORY_TYPE_HOST);
-    job->may_be_staged |=
+    cmd->types[cmd->num_copies++]  = (uct_replay_types_t){dst.type, src.type};
+    cmd->ends_on_cpu              |= (dst.type == UCS_MEMORY_TYPE_HOST);
+    cmd->may_be_staged |=
             (src.type == UCS_MEMORY_TYPE_HOST) &&
             !(src.is_pinned &&
               uct_replay_mem_contains(&src, copy->src, src_length) &&
-              (sequence->executor->device->runs_lists ||
-               (!job->is_gather && (src_length >= UCT_REPLAY_SMALL_PIECE))));
+              (cmdq->dev_ctx->device->runs_lists ||
+               (!cmd->is_gather && (src_length >= UCT_REPLAY_SMALL_SEGMENT))));
     return UCS_OK;
 }
 
 static ucs_status_t
-uct_replay_job_set_copies(uct_replay_sequence_t *sequence,
-                          uct_replay_job_t *job,
-                          const uct_replay_job_params_t *params)
+uct_replay_cmd_set_copies(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd,
+                          const uct_replay_cmd_params_t *params)
 {
     ucs_status_t status = UCS_OK;
     unsigned i;
 
     for (i = 0; (i < params->num_copies) && (status == UCS_OK); ++i) {
-        job->copies[i] = params->copies[i];
-        status = uct_replay_job_add_types(sequence, job, &job->copies[i],
-                                          job->copies[i].length);
+        cmd->copies[i] = params->copies[i];
+        status         = uct_replay_cmd_add_types(cmdq, cmd, &cmd->copies[i],
+                                                  cmd->copies[i].length);
     }
 
     return status;
 }
 
-static ucs_status_t uct_replay_job_set_gather(uct_replay_sequence_t *sequence,
-                                              uct_replay_job_t *job,
+static ucs_status_t uct_replay_cmd_set_gather(uct_replay_cmdq_t *cmdq,
+                                              uct_replay_cmd_t *cmd,
                                               const uct_replay_gather_t *gather)
 {
     const size_t num_rows = (size_t)gather->count * gather->run_length;
@@ -92,149 +90,146 @@ static ucs_status_t uct_replay_job_set_gather(uct_replay_sequence_t *sequence,
     ucs_carray_for_each(column, gather->columns, gather->num_columns) {
         copy   = (uct_replay_copy_t){column->dst, column->src,
                                      num_rows * column->row_size};
-        status = uct_replay_job_add_types(sequence, job, &copy,
+        status = uct_replay_cmd_add_types(cmdq, cmd, &copy,
                                           gather->num_rows * column->row_size);
         if (status != UCS_OK) {
             return status;
         }
     }
 
-    job->gather = *gather;
-    return uct_replay_gather_admit(sequence, job);
+    cmd->gather = *gather;
+    return uct_replay_gather_admit(cmdq, cmd);
 }
 
 static ucs_status_t
-uct_replay_job_set_waits(uct_replay_sequence_t *sequence, uct_replay_job_t *job,
-                         const uct_replay_job_params_t *params)
+uct_replay_cmd_set_waits(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd,
+                         const uct_replay_cmd_params_t *params)
 {
-    uct_replay_event_t **after = &job->markers[UCT_REPLAY_MARKER_AFTER];
-    uct_replay_stream_gate_t *gate;
+    uct_replay_event_t **after = &cmd->events[UCT_REPLAY_EVENT_AFTER];
+    uct_replay_wait_event_t *wait_event;
     ucs_status_t status;
 
-    job->after = job->gate = NULL;
-    job->point.timeline    = NULL;
-    if (uct_replay_sequence_orders(sequence, params->stream)) {
-        status = uct_replay_sequence_mark_theirs(sequence, after,
-                                                 params->stream);
+    cmd->after = cmd->wait_event = NULL;
+    cmd->point.timeline          = NULL;
+    if (uct_replay_cmdq_uses_stream(cmdq, params->stream)) {
+        status = uct_replay_cmdq_record_user_event(cmdq, after, params->stream);
         if (status != UCS_OK) {
             return status;
         }
 
-        job->after = *after;
+        cmd->after = *after;
     }
 
-    if (params->gate != UCT_REPLAY_NO_GATE) {
-        gate           = &sequence->gates[params->gate];
-        job->gate      = gate->is_held ? gate->marker : NULL;
-        gate->is_held  = 0;
-        gate->last_job = sequence->num_pushed + 1;
-        uct_replay_point_hand_over(&gate->point, &job->point, gate->last_job);
+    if (params->wait_event != UCT_REPLAY_NO_WAIT_EVENT) {
+        wait_event      = &cmdq->wait_events[params->wait_event];
+        cmd->wait_event = wait_event->is_recorded ? wait_event->event : NULL;
+        wait_event->is_recorded = 0;
+        wait_event->last_cmd    = cmdq->num_pushed + 1;
+        uct_replay_point_hand_over(&wait_event->point, &cmd->point,
+                                   wait_event->last_cmd);
     }
 
     return UCS_OK;
 }
 
 /* Without a GPU, all memory is the device's */
-static int
-uct_replay_job_copies_on_device(const uct_replay_sequence_t *sequence,
-                                const uct_replay_job_t *job)
+static int uct_replay_cmd_copies_on_device(const uct_replay_cmdq_t *cmdq,
+                                           const uct_replay_cmd_t *cmd)
 {
     int is_found = 0;
     unsigned i;
 
-    for (i = 0; (i < job->num_copies) && !job->is_gather; ++i) {
-        is_found |= (sequence->order == NULL) ||
-                    (uct_replay_direction(job->types[i].src,
-                                          job->types[i].dst) ==
+    for (i = 0; (i < cmd->num_copies) && !cmd->is_gather; ++i) {
+        is_found |= (cmdq->stream_ops == NULL) ||
+                    (uct_replay_direction(cmd->types[i].src,
+                                          cmd->types[i].dst) ==
                      UCT_REPLAY_DEVICE_TO_DEVICE);
     }
 
     return is_found;
 }
 
-uint64_t
-uct_replay_sequence_num_device_copies(const uct_replay_sequence_t *sequence)
+uint64_t uct_replay_cmdq_num_device_copies(const uct_replay_cmdq_t *cmdq)
 {
-    return sequence->num_device_copies;
+    return cmdq->num_device_copies;
 }
 
-ucs_status_t uct_replay_sequence_push(uct_replay_sequence_t *sequence,
-                                      const uct_replay_job_params_t *params)
+ucs_status_t uct_replay_cmdq_push(uct_replay_cmdq_t *cmdq,
+                                  const uct_replay_cmd_params_t *params)
 {
-    uct_replay_job_t *job = uct_replay_sequence_job(sequence,
-                                                    sequence->num_pushed + 1);
+    uct_replay_cmd_t *cmd = uct_replay_cmdq_cmd(cmdq, cmdq->num_pushed + 1);
     ucs_status_t status;
 
-    if ((sequence->num_pushed - sequence->num_ended) == UCT_REPLAY_MAX_JOBS) {
+    if ((cmdq->num_pushed - cmdq->num_ended) == UCT_REPLAY_MAX_CMDS) {
         return UCS_ERR_NO_RESOURCE;
     }
 
-    job->stage         = UCT_REPLAY_JOB_WAITING;
-    job->outcome       = (uct_replay_outcome_t){.status = UCS_OK};
-    job->ends_on_cpu   = (sequence->order == NULL);
-    job->may_be_staged = 0;
-    job->is_timed      = params->is_timed;
-    job->is_gather     = (params->gather != NULL);
-    job->end           = NULL;
-    job->num_fed       = 0;
-    job->num_copies    = 0;
+    cmd->state         = UCT_REPLAY_CMD_WAITING;
+    cmd->outcome       = (uct_replay_outcome_t){.status = UCS_OK};
+    cmd->ends_on_cpu   = (cmdq->stream_ops == NULL);
+    cmd->may_be_staged = 0;
+    cmd->is_timed      = params->is_timed;
+    cmd->is_gather     = (params->gather != NULL);
+    cmd->end           = NULL;
+    cmd->num_fed       = 0;
+    cmd->num_copies    = 0;
 
-    status = job->is_gather ?
-                     uct_replay_job_set_gather(sequence, job, params->gather) :
-                     uct_replay_job_set_copies(sequence, job, params);
+    status = cmd->is_gather ?
+                     uct_replay_cmd_set_gather(cmdq, cmd, params->gather) :
+                     uct_replay_cmd_set_copies(cmdq, cmd, params);
     if (status == UCS_OK) {
-        status = uct_replay_job_set_waits(sequence, job, params);
+        status = uct_replay_cmd_set_waits(cmdq, cmd, params);
     }
 
     if (status != UCS_OK) {
-        uct_replay_staging_free(&sequence->index_lists, &job->chunk);
+        uct_replay_staging_free(&cmdq->index_lists, &cmd->chunk);
         return status;
     }
 
-    sequence->num_device_copies += uct_replay_job_copies_on_device(sequence,
-                                                                   job);
-    ++sequence->num_pushed;
-    uct_replay_sequence_launch(sequence);
+    cmdq->num_device_copies += uct_replay_cmd_copies_on_device(cmdq, cmd);
+    ++cmdq->num_pushed;
+    uct_replay_cmdq_launch(cmdq);
     return UCS_OK;
 }
 
-ucs_status_t uct_replay_sequence_hold_gate(uct_replay_sequence_t *sequence,
-                                           unsigned index, void *stream)
+ucs_status_t uct_replay_cmdq_set_wait_event(uct_replay_cmdq_t *cmdq,
+                                            unsigned index, void *stream)
 {
-    uct_replay_stream_gate_t *gate = &sequence->gates[index];
+    uct_replay_wait_event_t *wait_event = &cmdq->wait_events[index];
     ucs_status_t status;
 
-    if (!uct_replay_sequence_orders(sequence, stream)) {
+    if (!uct_replay_cmdq_uses_stream(cmdq, stream)) {
         return UCS_OK;
     }
 
     /* That job has yet to wait for the point that the gate now stands for */
-    if (gate->last_job > sequence->num_launched) {
+    if (wait_event->last_cmd > cmdq->num_launched) {
         return UCS_INPROGRESS;
     }
 
-    status = uct_replay_sequence_mark_theirs(sequence, &gate->marker, stream);
-    gate->is_held = (status == UCS_OK);
+    status = uct_replay_cmdq_record_user_event(cmdq, &wait_event->event,
+                                               stream);
+    wait_event->is_recorded = (status == UCS_OK);
     return status;
 }
 
-ucs_status_t uct_replay_sequence_await(uct_replay_sequence_t *sequence,
-                                       uint64_t number, void *stream)
+ucs_status_t
+uct_replay_cmdq_await(uct_replay_cmdq_t *cmdq, uint64_t number, void *stream)
 {
-    const uct_replay_job_t *job = uct_replay_sequence_job(sequence, number);
+    const uct_replay_cmd_t *cmd = uct_replay_cmdq_cmd(cmdq, number);
     ucs_status_t status;
 
-    if (!uct_replay_sequence_orders(sequence, stream)) {
-        return (number <= sequence->num_ended) ? UCS_OK : UCS_INPROGRESS;
+    if (!uct_replay_cmdq_uses_stream(cmdq, stream)) {
+        return (number <= cmdq->num_ended) ? UCS_OK : UCS_INPROGRESS;
     }
 
     /* Even if there is nothing to wait for, so that a mistake always shows */
-    status = sequence->order->handle_check(sequence->executor->device, stream);
-    if ((status != UCS_OK) || (number <= sequence->num_ended)) {
+    status = cmdq->stream_ops->handle_check(cmdq->dev_ctx->device, stream);
+    if ((status != UCS_OK) || (number <= cmdq->num_ended)) {
         return status;
     }
 
-    return ((number <= sequence->num_launched) && (job->end != NULL)) ?
-                   sequence->order->marker_await(job->end, stream) :
+    return ((number <= cmdq->num_launched) && (cmd->end != NULL)) ?
+                   cmdq->stream_ops->event_await(cmd->end, stream) :
                    UCS_INPROGRESS;
 }

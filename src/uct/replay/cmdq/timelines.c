@@ -29,10 +29,10 @@ struct uct_replay_timeline {
     ucs_list_link_t link;
     uint32_t id;
     uct_replay_counter_t counter;
-    uct_replay_segment_t segment; /* not mapped for another API's */
-    uint64_t promised; /* the highest that we have signalled, or will */
-    void *promised_on; /* the stream of that signal */
-    uint64_t last_job; /* to wait for it, or to signal it */
+    uct_replay_shm_t shm; /* not mapped for another API's */
+    uint64_t promised;    /* the highest that we have signalled, or will */
+    void *promised_on;    /* the stream of that signal */
+    uint64_t last_cmd;    /* to wait for it, or to signal it */
     /* Waits for jobs and then signals, so that it holds up no later job */
     uct_replay_stream_t *stream;
 };
@@ -40,16 +40,15 @@ struct uct_replay_timeline {
 static uct_replay_timeline_page_t *
 uct_replay_timeline_page(const uct_replay_timeline_t *timeline)
 {
-    return (uct_replay_timeline_page_t *)timeline->segment.start;
+    return (uct_replay_timeline_page_t *)timeline->shm.start;
 }
 
 static ucs_status_t
 uct_replay_timeline_create_page(uct_replay_timeline_t *timeline)
 {
     const ucs_status_t status =
-            uct_replay_segment_create(&timeline->segment,
-                                      "replay_copy timeline",
-                                      sizeof(uct_replay_timeline_page_t));
+            uct_replay_shm_create(&timeline->shm, "replay_copy timeline",
+                                  sizeof(uct_replay_timeline_page_t));
 
     if (status == UCS_OK) {
         uct_replay_timeline_page(timeline)->magic = UCT_REPLAY_TIMELINE_MAGIC;
@@ -72,9 +71,8 @@ uct_replay_timeline_open_page(uct_replay_timeline_t *timeline,
     }
 
     copy   = fcntl(handle->fd, F_DUPFD_CLOEXEC, 0);
-    status = (copy < 0) ?
-                     uct_replay_system_error("import a timeline", errno) :
-                     uct_replay_segment_open(&timeline->segment, copy, 0, size);
+    status = (copy < 0) ? uct_replay_system_error("import a timeline", errno) :
+                          uct_replay_shm_open(&timeline->shm, copy, 0, size);
     if ((status == UCS_OK) && (uct_replay_timeline_page(timeline)->magic !=
                                UCT_REPLAY_TIMELINE_MAGIC)) {
         uct_replay_error("cannot import descriptor %d: it is no timeline",
@@ -86,42 +84,43 @@ uct_replay_timeline_open_page(uct_replay_timeline_t *timeline,
 }
 
 /* Lets the sequence's GPU reach the page */
-static ucs_status_t uct_replay_timeline_pin(uct_replay_sequence_t *sequence,
+static ucs_status_t uct_replay_timeline_pin(uct_replay_cmdq_t *cmdq,
                                             uct_replay_timeline_t *timeline)
 {
-    uct_replay_device_t *device   = sequence->executor->device;
-    uct_replay_segment_t *segment = &timeline->segment;
-    const uint64_t start          = (uintptr_t)segment->start;
+    uct_replay_device_t *device = cmdq->dev_ctx->device;
+    uct_replay_shm_t *shm       = &timeline->shm;
+    const uint64_t start        = (uintptr_t)shm->start;
     uct_replay_mapping_t mapping;
     ucs_status_t status;
 
-    if (sequence->order == NULL) {
+    if (cmdq->stream_ops == NULL) {
         return UCS_OK;
     }
 
-    status = UCT_REPLAY_STEPS(sequence->interop->check_words(device),
-                              uct_replay_pin_add(&segment->pin, start,
-                                                 start + segment->length,
-                                                 &sequence->context,
+    status = UCT_REPLAY_STEPS(cmdq->interop->check_words(device),
+                              uct_replay_pin_add(&shm->pin, start,
+                                                 start + shm->length,
+                                                 &cmdq->context,
                                                  UCS_LOG_LEVEL_ERROR));
     if (status != UCS_OK) {
         return status;
     }
 
-    segment->is_pinned = 1;
-    status             = device->engine->gpu->map(device, start, &mapping);
+    shm->is_pinned = 1;
+    status         = device->engine->gpu->map(device, start, &mapping);
     if ((status == UCS_ERR_NO_ELEM) ||
         ((status == UCS_OK) && !mapping.is_writable)) {
         uct_replay_error("%s cannot write to a timeline's shared memory",
-                         sequence->device_name);
+                         cmdq->device_name);
         return UCS_ERR_UNSUPPORTED;
     }
 
-    timeline->counter.word = (status == UCS_OK) ? (start + mapping.alias) : 0;
+    timeline->counter.word = (status == UCS_OK) ? (start + mapping.dev_offset) :
+                                                  0;
     return status;
 }
 
-static ucs_status_t uct_replay_timeline_init(uct_replay_sequence_t *sequence,
+static ucs_status_t uct_replay_timeline_init(uct_replay_cmdq_t *cmdq,
                                              const uct_replay_handle_t *handle,
                                              uct_replay_timeline_t *timeline)
 {
@@ -129,21 +128,21 @@ static ucs_status_t uct_replay_timeline_init(uct_replay_sequence_t *sequence,
 
     if (handle == NULL) {
         return UCT_REPLAY_STEPS(uct_replay_timeline_create_page(timeline),
-                                uct_replay_timeline_pin(sequence, timeline));
+                                uct_replay_timeline_pin(cmdq, timeline));
     }
 
-    status = uct_replay_sequence_check_handle(sequence, handle,
-                                              UCT_REPLAY_HANDLE_TIMELINE);
+    status = uct_replay_cmdq_check_handle(cmdq, handle,
+                                          UCT_REPLAY_HANDLE_TIMELINE);
     if (status != UCS_OK) {
         return status;
     }
 
     if (handle->type == UCT_REPLAY_HANDLE_TIMELINE) {
         return UCT_REPLAY_STEPS(uct_replay_timeline_open_page(timeline, handle),
-                                uct_replay_timeline_pin(sequence, timeline));
+                                uct_replay_timeline_pin(cmdq, timeline));
     }
 
-    if (sequence->order == NULL) {
+    if (cmdq->stream_ops == NULL) {
         uct_replay_error("the host cannot import another API's timeline");
         return UCS_ERR_UNSUPPORTED;
     }
@@ -156,30 +155,29 @@ static ucs_status_t uct_replay_timeline_init(uct_replay_sequence_t *sequence,
         return UCS_ERR_INVALID_PARAM;
     }
 
-    return sequence->interop->semaphore_import(sequence->executor->device,
-                                               handle->fd,
-                                               &timeline->counter.semaphore);
+    return cmdq->interop->semaphore_import(cmdq->dev_ctx->device, handle->fd,
+                                           &timeline->counter.semaphore);
 }
 
-static void uct_replay_timeline_destroy(uct_replay_sequence_t *sequence,
+static void uct_replay_timeline_destroy(uct_replay_cmdq_t *cmdq,
                                         uct_replay_timeline_t *timeline)
 {
     if (timeline->stream != NULL) {
-        sequence->context.engine->stream_destroy(timeline->stream);
+        cmdq->context.engine->stream_destroy(timeline->stream);
     }
 
     if (timeline->counter.semaphore != NULL) {
-        sequence->interop->semaphore_destroy(sequence->executor->device,
-                                             timeline->counter.semaphore);
+        cmdq->interop->semaphore_destroy(cmdq->dev_ctx->device,
+                                         timeline->counter.semaphore);
     }
 
-    uct_replay_segment_close(&timeline->segment);
+    uct_replay_shm_close(&timeline->shm);
     free(timeline);
 }
 
-ucs_status_t uct_replay_sequence_timeline_add(uct_replay_sequence_t *sequence,
-                                              const uct_replay_handle_t *handle,
-                                              uint32_t *id_p)
+ucs_status_t uct_replay_cmdq_timeline_add(uct_replay_cmdq_t *cmdq,
+                                          const uct_replay_handle_t *handle,
+                                          uint32_t *id_p)
 {
     uct_replay_timeline_t *timeline = uct_replay_calloc(sizeof(*timeline),
                                                         "a timeline");
@@ -189,26 +187,25 @@ ucs_status_t uct_replay_sequence_timeline_add(uct_replay_sequence_t *sequence,
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = UCT_REPLAY_STEPS(uct_replay_sequence_check_interop(sequence),
-                              uct_replay_timeline_init(sequence, handle,
-                                                       timeline));
+    status = UCT_REPLAY_STEPS(uct_replay_cmdq_check_interop(cmdq),
+                              uct_replay_timeline_init(cmdq, handle, timeline));
     if (status != UCS_OK) {
         /* The driver may have written to it before it failed */
         timeline->counter.semaphore = NULL;
-        uct_replay_timeline_destroy(sequence, timeline);
+        uct_replay_timeline_destroy(cmdq, timeline);
         return status;
     }
 
-    timeline->id = *id_p = ++sequence->last_timeline;
-    ucs_list_add_tail(&sequence->timelines, &timeline->link);
+    timeline->id = *id_p = ++cmdq->last_timeline;
+    ucs_list_add_tail(&cmdq->timelines, &timeline->link);
     return UCS_OK;
 }
 
-static ucs_status_t
-uct_replay_timeline_find(const uct_replay_sequence_t *sequence, uint32_t id,
-                         uct_replay_timeline_t **timeline_p)
+static ucs_status_t uct_replay_timeline_find(const uct_replay_cmdq_t *cmdq,
+                                             uint32_t id,
+                                             uct_replay_timeline_t **timeline_p)
 {
-    ucs_list_for_each(*timeline_p, &sequence->timelines, link) {
+    ucs_list_for_each(*timeline_p, &cmdq->timelines, link) {
         if ((*timeline_p)->id == id) {
             return UCS_OK;
         }
@@ -219,61 +216,59 @@ uct_replay_timeline_find(const uct_replay_sequence_t *sequence, uint32_t id,
 }
 
 ucs_status_t
-uct_replay_sequence_timeline_remove(uct_replay_sequence_t *sequence,
-                                    uint32_t id)
+uct_replay_cmdq_timeline_remove(uct_replay_cmdq_t *cmdq, uint32_t id)
 {
     uct_replay_timeline_t *timeline;
-    uct_replay_stream_gate_t *gate;
-    const ucs_status_t status = uct_replay_timeline_find(sequence, id,
-                                                         &timeline);
+    uct_replay_wait_event_t *wait_event;
+    const ucs_status_t status = uct_replay_timeline_find(cmdq, id, &timeline);
 
     if (status != UCS_OK) {
         return status;
     }
 
-    if (timeline->last_job > sequence->num_ended) {
+    if (timeline->last_cmd > cmdq->num_ended) {
         return UCS_INPROGRESS;
     }
 
-    ucs_carray_for_each(gate, sequence->gates, sequence->params.num_gates) {
-        if (gate->point.timeline == timeline) {
-            gate->point.timeline = NULL;
+    ucs_carray_for_each(wait_event, cmdq->wait_events,
+                        cmdq->params.num_wait_events) {
+        if (wait_event->point.timeline == timeline) {
+            wait_event->point.timeline = NULL;
         }
     }
 
     ucs_list_del(&timeline->link);
-    uct_replay_timeline_destroy(sequence, timeline);
+    uct_replay_timeline_destroy(cmdq, timeline);
     return UCS_OK;
 }
 
-void uct_replay_sequence_timelines_cleanup(uct_replay_sequence_t *sequence)
+void uct_replay_cmdq_timelines_cleanup(uct_replay_cmdq_t *cmdq)
 {
     uct_replay_timeline_t *timeline, *next;
 
-    ucs_list_for_each_safe(timeline, next, &sequence->timelines, link) {
-        uct_replay_timeline_destroy(sequence, timeline);
+    ucs_list_for_each_safe(timeline, next, &cmdq->timelines, link) {
+        uct_replay_timeline_destroy(cmdq, timeline);
     }
 }
 
-ucs_status_t
-uct_replay_sequence_timeline_export(uct_replay_sequence_t *sequence,
-                                    uint32_t id, uct_replay_handle_t *handle)
+ucs_status_t uct_replay_cmdq_timeline_export(uct_replay_cmdq_t *cmdq,
+                                             uint32_t id,
+                                             uct_replay_handle_t *handle)
 {
     uct_replay_timeline_t *timeline;
-    const ucs_status_t status = uct_replay_timeline_find(sequence, id,
-                                                         &timeline);
+    const ucs_status_t status = uct_replay_timeline_find(cmdq, id, &timeline);
 
     if (status != UCS_OK) {
         return status;
     }
 
-    if ((timeline->segment.start == NULL) || (timeline->segment.file < 0)) {
+    if ((timeline->shm.start == NULL) || (timeline->shm.file < 0)) {
         uct_replay_error("timeline %u was imported; only its maker exports it",
                          id);
         return UCS_ERR_UNSUPPORTED;
     }
 
-    *handle = (uct_replay_handle_t){.fd   = fcntl(timeline->segment.file,
+    *handle = (uct_replay_handle_t){.fd   = fcntl(timeline->shm.file,
                                                   F_DUPFD_CLOEXEC, 0),
                                     .type = UCT_REPLAY_HANDLE_TIMELINE};
     return (handle->fd < 0) ?
@@ -284,7 +279,7 @@ uct_replay_sequence_timeline_export(uct_replay_sequence_t *sequence,
 static uint64_t uct_replay_timeline_read(const uct_replay_timeline_t *timeline)
 {
     /* Pairs with the release of whoever signals */
-    return (timeline->segment.start == NULL) ?
+    return (timeline->shm.start == NULL) ?
                    0 :
                    atomic_load_explicit(
                            &uct_replay_timeline_page(timeline)->value,
@@ -292,58 +287,58 @@ static uint64_t uct_replay_timeline_read(const uct_replay_timeline_t *timeline)
 }
 
 static ucs_status_t
-uct_replay_timeline_own_stream(uct_replay_sequence_t *sequence,
+uct_replay_timeline_own_stream(uct_replay_cmdq_t *cmdq,
                                uct_replay_timeline_t *timeline, void **stream_p)
 {
-    const ucs_status_t status = (timeline->stream != NULL) ?
-                                        UCS_OK :
-                                        sequence->context.engine->stream_create(
-                                                sequence->executor->device,
-                                                &timeline->stream);
+    const ucs_status_t status =
+            (timeline->stream != NULL) ?
+                    UCS_OK :
+                    cmdq->context.engine->stream_create(cmdq->dev_ctx->device,
+                                                        &timeline->stream);
 
     return UCT_REPLAY_STEPS(status,
-                            sequence->order->stream_handle(timeline->stream,
-                                                           stream_p));
+                            cmdq->stream_ops->stream_handle(timeline->stream,
+                                                            stream_p));
 }
 
-static ucs_status_t uct_replay_timeline_signal(uct_replay_sequence_t *sequence,
+static ucs_status_t uct_replay_timeline_signal(uct_replay_cmdq_t *cmdq,
                                                uct_replay_timeline_t *timeline,
-                                               uint64_t value, uint64_t job,
+                                               uint64_t value, uint64_t cmd,
                                                void *stream)
 {
-    uct_replay_device_t *device = sequence->executor->device;
-    const int has_stream        = uct_replay_sequence_orders(sequence, stream);
+    uct_replay_device_t *device = cmdq->dev_ctx->device;
+    const int has_stream        = uct_replay_cmdq_uses_stream(cmdq, stream);
     const int is_owing          = uct_replay_timeline_read(timeline) <
                          timeline->promised;
     ucs_status_t status = UCS_OK;
 
-    if (!has_stream && (timeline->segment.start != NULL) &&
-        (job <= sequence->num_ended) && !is_owing) {
+    if (!has_stream && (timeline->shm.start != NULL) &&
+        (cmd <= cmdq->num_ended) && !is_owing) {
         atomic_store_explicit(&uct_replay_timeline_page(timeline)->value, value,
                               memory_order_release);
         return UCS_OK;
     }
 
-    if (sequence->order == NULL) {
+    if (cmdq->stream_ops == NULL) {
         return UCS_INPROGRESS;
     }
 
     if (!has_stream) {
-        status = uct_replay_timeline_own_stream(sequence, timeline, &stream);
+        status = uct_replay_timeline_own_stream(cmdq, timeline, &stream);
     }
 
-    status = UCT_REPLAY_STEPS(status,
-                              uct_replay_sequence_await(sequence, job, stream));
+    status = UCT_REPLAY_STEPS(status, uct_replay_cmdq_await(cmdq, cmd, stream));
 
     /* Or it could overtake our last signal, which would then lower it */
     if ((status == UCS_OK) && is_owing && (stream != timeline->promised_on)) {
-        status = sequence->interop->counter_await(device, &timeline->counter,
-                                                  timeline->promised, stream);
+        status = cmdq->interop->counter_await(device, &timeline->counter,
+                                              timeline->promised, stream);
     }
 
-    status = UCT_REPLAY_STEPS(status, sequence->interop->counter_signal(
-                                              device, &timeline->counter, value,
-                                              stream));
+    status = UCT_REPLAY_STEPS(status,
+                              cmdq->interop->counter_signal(device,
+                                                            &timeline->counter,
+                                                            value, stream));
     if (status == UCS_OK) {
         timeline->promised_on = stream;
     }
@@ -351,13 +346,12 @@ static ucs_status_t uct_replay_timeline_signal(uct_replay_sequence_t *sequence,
     return status;
 }
 
-ucs_status_t
-uct_replay_sequence_timeline_signal(uct_replay_sequence_t *sequence,
-                                    uint32_t id, uint64_t value, uint64_t job,
-                                    void *stream)
+ucs_status_t uct_replay_cmdq_timeline_signal(uct_replay_cmdq_t *cmdq,
+                                             uint32_t id, uint64_t value,
+                                             uint64_t cmd, void *stream)
 {
     uct_replay_timeline_t *timeline;
-    ucs_status_t status = uct_replay_timeline_find(sequence, id, &timeline);
+    ucs_status_t status = uct_replay_timeline_find(cmdq, id, &timeline);
     uint64_t highest;
 
     if (status != UCS_OK) {
@@ -373,28 +367,28 @@ uct_replay_sequence_timeline_signal(uct_replay_sequence_t *sequence,
         return UCS_ERR_INVALID_PARAM;
     }
 
-    status = uct_replay_timeline_signal(sequence, timeline, value, job, stream);
+    status = uct_replay_timeline_signal(cmdq, timeline, value, cmd, stream);
     if (status == UCS_OK) {
         timeline->promised = value;
-        timeline->last_job = ucs_max(timeline->last_job, job);
+        timeline->last_cmd = ucs_max(timeline->last_cmd, cmd);
     }
 
     return status;
 }
 
-ucs_status_t uct_replay_point_await(uct_replay_sequence_t *sequence,
+ucs_status_t uct_replay_point_await(uct_replay_cmdq_t *cmdq,
                                     const uct_replay_point_t *point,
                                     void *stream)
 {
     const uct_replay_timeline_t *timeline = point->timeline;
 
-    if (uct_replay_sequence_orders(sequence, stream)) {
-        return sequence->interop->counter_await(sequence->executor->device,
-                                                &timeline->counter,
-                                                point->value, stream);
+    if (uct_replay_cmdq_uses_stream(cmdq, stream)) {
+        return cmdq->interop->counter_await(cmdq->dev_ctx->device,
+                                            &timeline->counter, point->value,
+                                            stream);
     }
 
-    if (timeline->segment.start == NULL) {
+    if (timeline->shm.start == NULL) {
         uct_replay_error(
                 "only a stream can wait for timeline %u; on the host, use its own API",
                 timeline->id);
@@ -406,44 +400,42 @@ ucs_status_t uct_replay_point_await(uct_replay_sequence_t *sequence,
                    UCS_INPROGRESS;
 }
 
-ucs_status_t uct_replay_sequence_timeline_await(uct_replay_sequence_t *sequence,
-                                                uint32_t id, uint64_t value,
-                                                void *stream)
+ucs_status_t uct_replay_cmdq_timeline_await(uct_replay_cmdq_t *cmdq,
+                                            uint32_t id, uint64_t value,
+                                            void *stream)
 {
     uct_replay_point_t point = {.value = value};
-    ucs_status_t status      = uct_replay_timeline_find(sequence, id,
-                                                        &point.timeline);
+    ucs_status_t status = uct_replay_timeline_find(cmdq, id, &point.timeline);
 
-    if ((status == UCS_OK) && uct_replay_sequence_orders(sequence, stream)) {
-        status = sequence->order->handle_check(sequence->executor->device,
-                                               stream);
+    if ((status == UCS_OK) && uct_replay_cmdq_uses_stream(cmdq, stream)) {
+        status = cmdq->stream_ops->handle_check(cmdq->dev_ctx->device, stream);
     }
 
     return UCT_REPLAY_STEPS(status,
-                            uct_replay_point_await(sequence, &point, stream));
+                            uct_replay_point_await(cmdq, &point, stream));
 }
 
-ucs_status_t
-uct_replay_sequence_hold_gate_until(uct_replay_sequence_t *sequence,
-                                    unsigned gate, uint32_t id, uint64_t value)
+ucs_status_t uct_replay_cmdq_set_wait_point(uct_replay_cmdq_t *cmdq,
+                                            unsigned wait_event, uint32_t id,
+                                            uint64_t value)
 {
     uct_replay_point_t point  = {.value = value};
-    const ucs_status_t status = uct_replay_timeline_find(sequence, id,
+    const ucs_status_t status = uct_replay_timeline_find(cmdq, id,
                                                          &point.timeline);
 
     if (status == UCS_OK) {
-        sequence->gates[gate].point = point;
+        cmdq->wait_events[wait_event].point = point;
     }
 
     return status;
 }
 
 void uct_replay_point_hand_over(uct_replay_point_t *from,
-                                uct_replay_point_t *to, uint64_t job)
+                                uct_replay_point_t *to, uint64_t cmd)
 {
     *to            = *from;
     from->timeline = NULL;
     if (to->timeline != NULL) {
-        to->timeline->last_job = job;
+        to->timeline->last_cmd = cmd;
     }
 }

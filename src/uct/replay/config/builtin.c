@@ -17,7 +17,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static uct_component_t *uct_replay_stock_find(const char *name)
+static uct_component_t *uct_replay_builtin_find(const char *name)
 {
     uct_component_t *component;
 
@@ -30,18 +30,18 @@ static uct_component_t *uct_replay_stock_find(const char *name)
     return NULL;
 }
 
-int uct_replay_stock_has_devices(const char *name)
+int uct_replay_builtin_has_devices(const char *name)
 {
     uct_component_attr_t attr = {
         .field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
-    uct_component_t *component = uct_replay_stock_find(name);
+    uct_component_t *component = uct_replay_builtin_find(name);
 
     return (component != NULL) &&
            (uct_component_query(component, &attr) == UCS_OK) &&
            (attr.md_resource_count > 0);
 }
 
-static void uct_replay_stock_check_hooks(void)
+static void uct_replay_builtin_check_hooks(void)
 {
     const uct_replay_engine_t *engine = uct_replay_engine_gpu();
     char name[UCT_COMPONENT_NAME_MAX];
@@ -52,7 +52,7 @@ static void uct_replay_stock_check_hooks(void)
 
     /* The hooks come with UCX's own transport for that vendor */
     snprintf(name, sizeof(name), "%s_cpy", engine->name);
-    if (uct_replay_stock_find(name) == NULL) {
+    if (uct_replay_builtin_find(name) == NULL) {
         uct_replay_log(
                 UCS_LOG_LEVEL_DEBUG,
                 "UCX has no %s hooks, so its cache of memory types goes off",
@@ -61,9 +61,9 @@ static void uct_replay_stock_check_hooks(void)
     }
 }
 
-void uct_replay_stock_ensure_detection(void)
+void uct_replay_builtin_ensure_detection(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-    pthread_once(&once, uct_replay_stock_check_hooks);
+    pthread_once(&once, uct_replay_builtin_check_hooks);
 }

@@ -11,12 +11,12 @@
 /**
  * Whether a component of this name is loaded, and has found a device.
  */
-int uct_replay_stock_has_devices(const char *name);
+int uct_replay_builtin_has_devices(const char *name);
 
 /**
  * Have UCP ask about each buffer, unless UCX hooks the vendor's allocations. It
  * would take device memory for the host's.
  */
-void uct_replay_stock_ensure_detection(void);
+void uct_replay_builtin_ensure_detection(void);
 
 #endif

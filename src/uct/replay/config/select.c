@@ -16,7 +16,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define UCT_REPLAY_GATE_CROWDED \
+#define UCT_REPLAY_SELECT_CROWDED \
     "UCP cannot use it beside both cuda_copy and gdr_copy; leave one of them " \
     "out of UCX_TLS"
 
@@ -24,7 +24,7 @@ typedef struct {
     int enable;
     int is_wanted;
     int admits_rivals;
-} uct_replay_gate_t;
+} uct_replay_select_t;
 
 static ucs_config_field_t uct_replay_tls_table[] = {{"TLS", "all", "", 0,
                                                      UCS_CONFIG_TYPE_STRING},
@@ -57,7 +57,8 @@ static int uct_replay_tls_admits(const char *tls, const char *name)
                            (is_named || uct_replay_tls_names(tls, "all"));
 }
 
-static void uct_replay_gate_add_list(uct_replay_gate_t *gate, const char *list)
+static void
+uct_replay_select_add_list(uct_replay_select_t *selection, const char *list)
 {
     char *tls = uct_replay_calloc(strlen(list) + 1, "UCX_TLS");
     int is_named;
@@ -68,22 +69,22 @@ static void uct_replay_gate_add_list(uct_replay_gate_t *gate, const char *list)
 
     uct_replay_tls_normalize(list, tls);
     is_named = uct_replay_tls_names(tls, UCT_REPLAY_TL_NAME);
-    if (is_named ? (*tls != '^') : gate->enable) {
-        gate->is_wanted = 1;
+    if (is_named ? (*tls != '^') : selection->enable) {
+        selection->is_wanted = 1;
     }
 
     if ((is_named ? (*tls != '^') :
                     ((*tls == '^') || uct_replay_tls_names(tls, "all"))) &&
         uct_replay_tls_admits(tls, "cuda_copy") &&
         uct_replay_tls_admits(tls, "gdr_copy")) {
-        gate->admits_rivals = 1;
+        selection->admits_rivals = 1;
     }
 
     free(tls);
 }
 
 /* A program may read UCX_TLS under a prefix, so every such list counts */
-static ucs_status_t uct_replay_gate_add_lists(uct_replay_gate_t *gate)
+static ucs_status_t uct_replay_select_add_lists(uct_replay_select_t *selection)
 {
     ucs_config_global_list_entry_t entry = uct_replay_tls_table_config_entry;
     ucs_status_t status;
@@ -97,46 +98,47 @@ static ucs_status_t uct_replay_gate_add_lists(uct_replay_gate_t *gate)
         return status;
     }
 
-    uct_replay_gate_add_list(gate, tls);
+    uct_replay_select_add_list(selection, tls);
     ucs_config_parser_release_opts((void *)&tls, entry.table);
 
     for (variable = environ; *variable != NULL; ++variable) {
         value = uct_replay_tls_env_value(*variable);
         if (value != NULL) {
-            uct_replay_gate_add_list(gate, value);
+            uct_replay_select_add_list(selection, value);
         }
     }
 
     return UCS_OK;
 }
 
-const char *uct_replay_gate_check(uct_component_t *component)
+const char *uct_replay_select_check(uct_component_t *component)
 {
     static atomic_flag has_warned = ATOMIC_FLAG_INIT;
-    uct_replay_gate_t gate        = {0};
+    uct_replay_select_t selection = {0};
     uct_md_config_t *config;
 
     if (uct_md_config_read(component, NULL, NULL, &config) != UCS_OK) {
         return "UCX_REPLAY_COPY_ENABLE, _ENGINE or _SHARE_ALLOC has a senseless value";
     }
 
-    gate.enable = ((uct_replay_md_config_t *)config)->enable;
+    selection.enable = ((uct_replay_md_config_t *)config)->enable;
     uct_replay_engine_choose(((uct_replay_md_config_t *)config)->engine);
     uct_config_release(config);
 
-    if ((uct_replay_gate_add_lists(&gate) != UCS_OK) || !gate.is_wanted) {
+    if ((uct_replay_select_add_lists(&selection) != UCS_OK) ||
+        !selection.is_wanted) {
         return "it was not asked for; name replay_copy in UCX_TLS, or set "
                "UCX_REPLAY_COPY_ENABLE=y";
     }
 
     /* UCP aborts when three transports could copy one type of memory */
-    if (gate.admits_rivals && (uct_replay_engine_gpu() != NULL) &&
-        uct_replay_stock_has_devices("cuda_cpy") &&
-        uct_replay_stock_has_devices("gdr_copy")) {
+    if (selection.admits_rivals && (uct_replay_engine_gpu() != NULL) &&
+        uct_replay_builtin_has_devices("cuda_cpy") &&
+        uct_replay_builtin_has_devices("gdr_copy")) {
         if (!atomic_flag_test_and_set(&has_warned)) {
-            uct_replay_warn("stepping aside: " UCT_REPLAY_GATE_CROWDED);
+            uct_replay_warn("stepping aside: " UCT_REPLAY_SELECT_CROWDED);
         }
-        return UCT_REPLAY_GATE_CROWDED;
+        return UCT_REPLAY_SELECT_CROWDED;
     }
 
     return NULL;

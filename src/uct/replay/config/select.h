@@ -13,6 +13,6 @@
 /**
  * @return NULL if it does, else the reason and the remedy.
  */
-const char *uct_replay_gate_check(uct_component_t *component);
+const char *uct_replay_select_check(uct_component_t *component);
 
 #endif

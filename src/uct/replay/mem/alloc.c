@@ -19,7 +19,7 @@
  */
 static int uct_replay_alloc_file(size_t length)
 {
-    const int file = uct_replay_segment_make_file("replay_copy memory", length);
+    const int file = uct_replay_shm_make_file("replay_copy memory", length);
 
     if (file >= (sysconf(_SC_OPEN_MAX) / 2)) {
         close(file);

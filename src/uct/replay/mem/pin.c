@@ -125,7 +125,7 @@ static ucs_status_t uct_replay_pin_create(uct_replay_pin_range_t *range,
 {
     uct_replay_pin_t *pin = uct_replay_calloc(sizeof(*pin), "a pin");
     ucs_status_t status;
-    khiter_t slot;
+    khiter_t iter;
     int result;
 
     if (pin == NULL) {
@@ -148,9 +148,9 @@ static ucs_status_t uct_replay_pin_create(uct_replay_pin_range_t *range,
     ucs_list_add_tail(&range->pins, &pin->link);
 
     /* A pin that is not in the index is merely not remembered */
-    slot = kh_put(uct_replay_pins, &uct_replay_pins.by_start, start, &result);
+    iter = kh_put(uct_replay_pins, &uct_replay_pins.by_start, start, &result);
     if (result != UCS_KH_PUT_FAILED) {
-        kh_val(&uct_replay_pins.by_start, slot) = pin;
+        kh_val(&uct_replay_pins.by_start, iter) = pin;
     }
 
     return UCS_OK;
@@ -201,13 +201,13 @@ static ucs_status_t uct_replay_pin_gaps(uct_replay_pin_range_t *range,
 
 static ucs_status_t uct_replay_pin_destroy(uct_replay_pin_t *pin)
 {
-    const khiter_t slot = kh_get(uct_replay_pins, &uct_replay_pins.by_start,
+    const khiter_t iter = kh_get(uct_replay_pins, &uct_replay_pins.by_start,
                                  pin->super.start);
     uct_replay_pin_range_t *range;
     ucs_status_t status;
 
-    if (slot != kh_end(&uct_replay_pins.by_start)) {
-        kh_del(uct_replay_pins, &uct_replay_pins.by_start, slot);
+    if (iter != kh_end(&uct_replay_pins.by_start)) {
+        kh_del(uct_replay_pins, &uct_replay_pins.by_start, iter);
     }
 
     pthread_rwlock_wrlock(&uct_replay_pins.use_lock);
@@ -387,7 +387,7 @@ int uct_replay_pin_is_ours(uint64_t start, uint64_t end,
                            const uct_replay_context_t *context)
 {
     const uct_replay_pin_t *pin = NULL;
-    khiter_t slot;
+    khiter_t iter;
     int is_ours;
 
     /* The lock's holder may be waiting for the caller to release the pins */
@@ -395,9 +395,9 @@ int uct_replay_pin_is_ours(uint64_t start, uint64_t end,
         return 0;
     }
 
-    slot = kh_get(uct_replay_pins, &uct_replay_pins.by_start, start);
-    if (slot != kh_end(&uct_replay_pins.by_start)) {
-        pin = kh_val(&uct_replay_pins.by_start, slot);
+    iter = kh_get(uct_replay_pins, &uct_replay_pins.by_start, start);
+    if (iter != kh_end(&uct_replay_pins.by_start)) {
+        pin = kh_val(&uct_replay_pins.by_start, iter);
     }
 
     is_ours = (pin != NULL) && (pin->super.end == end) &&

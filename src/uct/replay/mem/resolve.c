@@ -39,21 +39,21 @@ static ucs_status_t uct_replay_side_check(const uct_replay_side_t *side,
     return UCS_OK;
 }
 
-static ucs_status_t uct_replay_known_query(uct_replay_known_t *known,
-                                           uint64_t address, size_t length,
-                                           uct_replay_mem_t *mem)
+static ucs_status_t
+uct_replay_mem_cache_query(uct_replay_mem_cache_t *mem_cache, uint64_t address,
+                           size_t length, uct_replay_mem_t *mem)
 {
     const uint64_t generation = uct_replay_pin_generation();
     const uct_replay_mem_t *range;
     ucs_status_t status;
 
-    if (known->generation != generation) {
-        known->generation = generation;
-        known->count      = 0;
+    if (mem_cache->generation != generation) {
+        mem_cache->generation = generation;
+        mem_cache->count      = 0;
     }
 
-    ucs_carray_for_each(range, known->ranges,
-                        ucs_min(known->count, UCT_REPLAY_KNOWN_RANGES)) {
+    ucs_carray_for_each(range, mem_cache->ranges,
+                        ucs_min(mem_cache->count, UCT_REPLAY_MEM_CACHE_SIZE)) {
         if (uct_replay_mem_contains(range, address, length)) {
             *mem = *range;
             return UCS_OK;
@@ -66,7 +66,8 @@ static ucs_status_t uct_replay_known_query(uct_replay_known_t *known,
     }
 
     if (mem->is_pinned && uct_replay_pin_is_ours(mem->start, mem->end, NULL)) {
-        known->ranges[known->count++ % UCT_REPLAY_KNOWN_RANGES] = *mem;
+        mem_cache->ranges[mem_cache->count++ % UCT_REPLAY_MEM_CACHE_SIZE] =
+                *mem;
     }
 
     /* Host memory goes on beyond the end of a pin */
@@ -86,7 +87,8 @@ ucs_status_t uct_replay_side_resolve_slow(uct_replay_side_t *side,
         return status;
     }
 
-    status = uct_replay_known_query(side->known, address, length, &side->mem);
+    status = uct_replay_mem_cache_query(side->mem_cache, address, length,
+                                        &side->mem);
     if (status != UCS_OK) {
         return status;
     }

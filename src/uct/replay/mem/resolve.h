@@ -11,7 +11,7 @@
 #include "uct/replay/md.h"
 #include "region.h"
 
-#define UCT_REPLAY_KNOWN_RANGES 8
+#define UCT_REPLAY_MEM_CACHE_SIZE 8
 
 typedef enum {
     UCT_REPLAY_PUT,
@@ -25,7 +25,7 @@ typedef struct {
     uint64_t remote_addr;
     uct_rkey_t rkey;
     size_t length;
-} uct_replay_part_t;
+} uct_replay_iov_t;
 
 /*
  * Asking the driver takes longer than moving a row, and UCP passes no handle
@@ -35,23 +35,23 @@ typedef struct {
 typedef struct {
     uint64_t generation;
     unsigned count;
-    uct_replay_mem_t ranges[UCT_REPLAY_KNOWN_RANGES];
-} uct_replay_known_t;
+    uct_replay_mem_t ranges[UCT_REPLAY_MEM_CACHE_SIZE];
+} uct_replay_mem_cache_t;
 
 /* One side, local or remote, of one call */
 typedef struct {
     const char *name;
-    uct_replay_known_t *known;
+    uct_replay_mem_cache_t *mem_cache;
     /* The last answer, good until the call returns */
     uct_replay_mem_t mem;
 } uct_replay_side_t;
 
 static inline void uct_replay_side_init(uct_replay_side_t *side,
                                         const char *name,
-                                        uct_replay_known_t *known)
+                                        uct_replay_mem_cache_t *mem_cache)
 {
     side->name      = name;
-    side->known     = known;
+    side->mem_cache = mem_cache;
     side->mem.start = 0;
     side->mem.end   = 0;
 }

@@ -200,8 +200,8 @@ uct_replay_share_find_offer(uint64_t address, uct_replay_map_t *unknown)
     return NULL;
 }
 
-static void uct_replay_share_record(uct_replay_share_t *share,
-                                    const uct_replay_share_offer_t *offer)
+static void uct_replay_share_remember(uct_replay_share_t *share,
+                                      const uct_replay_share_offer_t *offer)
 {
     uct_replay_share_entry_t *chosen = NULL;
     uct_replay_share_entry_t *entry;
@@ -270,22 +270,22 @@ static void uct_replay_share_look(uint64_t address, size_t map_max,
         share->is_registered = (offer != NULL);
         share->kind          = map.is_shared ? UCT_REPLAY_SHARE_SHARED :
                                                UCT_REPLAY_SHARE_PRIVATE;
-        uct_replay_share_record(share, offer);
+        uct_replay_share_remember(share, offer);
     }
 }
 
 void uct_replay_share_find(uint64_t address, size_t map_max,
                            uct_replay_share_t *share)
 {
-    const uct_replay_share_t *known;
+    const uct_replay_share_t *mem_cache;
 
     uct_replay_share_init();
     *share = (uct_replay_share_t){.map.end = UINT64_MAX};
 
     pthread_mutex_lock(&uct_replay_shares.lock);
-    known = uct_replay_share_recall(address, &share->map);
-    if (known != NULL) {
-        *share = *known;
+    mem_cache = uct_replay_share_recall(address, &share->map);
+    if (mem_cache != NULL) {
+        *share = *mem_cache;
     } else if ((uct_replay_share_find_offer(address, &share->map) != NULL) ||
                (map_max > 0)) {
         uct_replay_share_look(address, map_max, share);

@@ -20,7 +20,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-int uct_replay_segment_make_file(const char *name, size_t length)
+int uct_replay_shm_make_file(const char *name, size_t length)
 {
     struct rlimit limit;
     int fd, error;
@@ -51,9 +51,9 @@ int uct_replay_segment_make_file(const char *name, size_t length)
     return -1;
 }
 
-static ucs_status_t uct_replay_segment_map(uct_replay_segment_t *segment,
-                                           int fd, uint64_t offset,
-                                           size_t length, int flags)
+static ucs_status_t uct_replay_shm_map(uct_replay_shm_t *segment, int fd,
+                                       uint64_t offset, size_t length,
+                                       int flags)
 {
     void *start = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED | flags,
                        fd, offset);
@@ -62,14 +62,12 @@ static ucs_status_t uct_replay_segment_map(uct_replay_segment_t *segment,
         return uct_replay_system_error("map shared memory", errno);
     }
 
-    *segment = (uct_replay_segment_t){.start  = start,
-                                      .length = length,
-                                      .file   = -1};
+    *segment = (uct_replay_shm_t){.start = start, .length = length, .file = -1};
     return UCS_OK;
 }
 
-ucs_status_t uct_replay_segment_create(uct_replay_segment_t *segment,
-                                       const char *name, size_t length)
+ucs_status_t uct_replay_shm_create(uct_replay_shm_t *segment, const char *name,
+                                   size_t length)
 {
     ucs_status_t status;
     int fd;
@@ -78,12 +76,12 @@ ucs_status_t uct_replay_segment_create(uct_replay_segment_t *segment,
         return UCS_OK;
     }
 
-    fd = uct_replay_segment_make_file(name, length);
+    fd = uct_replay_shm_make_file(name, length);
     if (fd < 0) {
         return uct_replay_system_error("create shared memory", errno);
     }
 
-    status = uct_replay_segment_map(segment, fd, 0, length, MAP_POPULATE);
+    status = uct_replay_shm_map(segment, fd, 0, length, MAP_POPULATE);
     if (status != UCS_OK) {
         close(fd);
         return status;
@@ -93,7 +91,7 @@ ucs_status_t uct_replay_segment_create(uct_replay_segment_t *segment,
     return UCS_OK;
 }
 
-void uct_replay_segment_close_file(uct_replay_segment_t *segment)
+void uct_replay_shm_close_file(uct_replay_shm_t *segment)
 {
     if (segment->file >= 0) {
         close(segment->file);
@@ -101,8 +99,8 @@ void uct_replay_segment_close_file(uct_replay_segment_t *segment)
     }
 }
 
-ucs_status_t uct_replay_segment_open(uct_replay_segment_t *segment, int fd,
-                                     uint64_t offset, uint64_t length)
+ucs_status_t uct_replay_shm_open(uct_replay_shm_t *segment, int fd,
+                                 uint64_t offset, uint64_t length)
 {
     /* Before the size is read, which could change until there is a seal */
     const int seals     = fcntl(fd, F_GET_SEALS);
@@ -110,7 +108,7 @@ ucs_status_t uct_replay_segment_open(uct_replay_segment_t *segment, int fd,
 
     if ((length <= (UINT64_MAX - offset)) &&
         uct_replay_file_reaches(fd, offset + length)) {
-        status = uct_replay_segment_map(segment, fd, offset, length, 0);
+        status = uct_replay_shm_map(segment, fd, offset, length, 0);
     } else {
         uct_replay_error("a peer's shared file is shorter than its mapping");
     }
@@ -120,16 +118,16 @@ ucs_status_t uct_replay_segment_open(uct_replay_segment_t *segment, int fd,
         return status;
     }
 
-    segment->watch = uct_replay_shrink_watch(segment->start, length);
+    segment->watch = uct_replay_sigbus_watch(segment->start, length);
     if (segment->watch == NULL) {
-        uct_replay_segment_close(segment);
+        uct_replay_shm_close(segment);
         return UCS_ERR_NO_MEMORY;
     }
 
     return UCS_OK;
 }
 
-void uct_replay_segment_close(uct_replay_segment_t *segment)
+void uct_replay_shm_close(uct_replay_shm_t *segment)
 {
     if (segment->start == NULL) {
         return;
@@ -140,17 +138,17 @@ void uct_replay_segment_close(uct_replay_segment_t *segment)
     }
 
     if (segment->watch != NULL) {
-        uct_replay_shrink_unwatch(segment->watch);
+        uct_replay_sigbus_unwatch(segment->watch);
     }
 
-    uct_replay_segment_close_file(segment);
+    uct_replay_shm_close_file(segment);
     munmap(segment->start, segment->length);
     segment->start = NULL;
 }
 
 /* Has the kernel read the last word, by a call that does nothing else. Unlike
  * fstat it needs no descriptor, and unlike a load it raises no signal. */
-static int uct_replay_segment_has_last_page(const uct_replay_segment_t *segment)
+static int uct_replay_shm_has_last_page(const uct_replay_shm_t *segment)
 {
     const char *word = segment->start +
                        ((segment->length - 1) & -sizeof(uint32_t));
@@ -160,7 +158,7 @@ static int uct_replay_segment_has_last_page(const uct_replay_segment_t *segment)
            (errno != EFAULT);
 }
 
-int uct_replay_segment_is_whole(uct_replay_segment_t *segment, uint64_t round)
+int uct_replay_shm_is_whole(uct_replay_shm_t *segment, uint64_t round)
 {
     if (segment->watch == NULL) {
         return 1;
@@ -168,7 +166,7 @@ int uct_replay_segment_is_whole(uct_replay_segment_t *segment, uint64_t round)
 
     if (segment->watch->has_faulted ||
         ((segment->checked_in != round) &&
-         !uct_replay_segment_has_last_page(segment))) {
+         !uct_replay_shm_has_last_page(segment))) {
         return 0;
     }
 

@@ -9,66 +9,66 @@
 
 #include "client.h"
 
-static uct_replay_client_t *uct_replay_client(uct_replay_link_t *link)
+static uct_replay_client_t *uct_replay_client(uct_replay_conn_t *conn)
 {
-    return ucs_container_of(link, uct_replay_client_t, link);
+    return ucs_container_of(conn, uct_replay_client_t, conn);
 }
 
-static uct_replay_ticket_t *
-uct_replay_client_ticket_at(uct_replay_client_t *client, uint64_t index)
+static uct_replay_pending_op_t *
+uct_replay_client_pending_op_at(uct_replay_client_t *client, uint64_t index)
 {
-    return &client->tickets[index % UCT_REPLAY_CLIENT_TICKETS];
+    return &client->pending_ops[index % UCT_REPLAY_CLIENT_PENDING_OPS];
 }
 
-uct_replay_ticket_t *uct_replay_client_add_ticket(uct_replay_client_t *client,
-                                                  uct_replay_ticket_t ticket)
+uct_replay_pending_op_t *
+uct_replay_client_add_pending_op(uct_replay_client_t *client,
+                                 uct_replay_pending_op_t pending_op)
 {
-    uct_replay_ticket_t *added =
-            uct_replay_client_ticket_at(client, client->next_ticket++);
+    uct_replay_pending_op_t *added =
+            uct_replay_client_pending_op_at(client, client->next_pending_op++);
 
-    *added = ticket;
+    *added = pending_op;
     uct_replay_client_await(client);
     return added;
 }
 
 /* Where a reply goes is ours to know: the peer only says what it answers */
-static ucs_status_t uct_replay_client_take_reply(uct_replay_link_t *link,
+static ucs_status_t uct_replay_client_take_reply(uct_replay_conn_t *conn,
                                                  const uct_replay_item_t *item)
 {
-    const uct_replay_record_t *record = &item->record;
-    uct_replay_client_t *client       = uct_replay_client(link);
-    uct_replay_get_t *get             = uct_replay_client_get_at(client,
-                                                                 client->unanswered_get);
+    const uct_replay_hdr_t *hdr = &item->hdr;
+    uct_replay_client_t *client = uct_replay_client(conn);
+    uct_replay_get_t *get       = uct_replay_client_get_at(client,
+                                                           client->unanswered_get);
     uct_replay_step_t *step;
     ucs_status_t status;
 
-    if (((record->type != UCT_REPLAY_RECORD_INLINE) &&
-         (record->type != UCT_REPLAY_RECORD_SHARED)) ||
+    if (((hdr->type != UCT_REPLAY_ELEM_INLINE) &&
+         (hdr->type != UCT_REPLAY_ELEM_SHARED)) ||
         (client->unanswered_get == client->next_get) ||
-        (record->address != get->remote_addr) ||
-        (record->length > get->length)) {
-        return uct_replay_ring_corrupt("a reply answers no get");
+        (hdr->address != get->remote_addr) || (hdr->length > get->length)) {
+        return uct_replay_fifo_corrupt("a reply answers no get");
     }
 
-    step = uct_replay_inbox_step(&link->inbox, item, NULL);
+    step = uct_replay_rx_step(&conn->rx, item, NULL);
     if (step == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }
 
     if (get->local_addr == 0) {
-        uct_replay_inbox_pop(&link->inbox, item);
+        uct_replay_rx_pop(&conn->rx, item);
     } else {
-        status = uct_replay_inbox_land(&link->inbox, item, step,
-                                       get->local_addr, &get->mem);
+        status = uct_replay_rx_copy_in(&conn->rx, item, step, get->local_addr,
+                                       &get->mem);
         if (status != UCS_OK) {
             return status;
         }
-        get->local_addr += record->length;
+        get->local_addr += hdr->length;
     }
 
     get->sn                 = step->sn;
-    get->remote_addr       += record->length;
-    get->length            -= record->length;
+    get->remote_addr       += hdr->length;
+    get->length            -= hdr->length;
     client->unanswered_get += (get->length == 0);
     return UCS_OK;
 }
@@ -76,8 +76,8 @@ static ucs_status_t uct_replay_client_take_reply(uct_replay_link_t *link,
 /* The server's word is not enough for a get, whose bytes land here */
 static ucs_status_t uct_replay_client_take_acks(uct_replay_client_t *client)
 {
-    const uct_replay_inbox_t *inbox = &client->link.inbox;
-    const uint64_t done             = client->link.outbox.done;
+    const uct_replay_rx_t *rx = &client->conn.rx;
+    const uint64_t done       = client->conn.tx.done;
     const uct_replay_get_t *get;
 
     for (; client->first_get != client->next_get; ++client->first_get) {
@@ -87,8 +87,8 @@ static ucs_status_t uct_replay_client_take_acks(uct_replay_client_t *client)
         }
 
         if ((client->first_get == client->unanswered_get) ||
-            !uct_replay_mover_has_landed(inbox->guard->mover, get->sn)) {
-            return uct_replay_ring_corrupt("a get was done before its reply");
+            !uct_replay_sched_is_done(rx->sched_lock->sched, get->sn)) {
+            return uct_replay_fifo_corrupt("a get was done before its reply");
         }
     }
 
@@ -98,27 +98,27 @@ static ucs_status_t uct_replay_client_take_acks(uct_replay_client_t *client)
 
 static void uct_replay_client_advance(uct_replay_client_t *client)
 {
-    uct_replay_link_t *link = &client->link;
+    uct_replay_conn_t *conn = &client->conn;
     /* Read first, as all that the peer did before its end still counts */
-    const ucs_status_t end = link->socket.end;
+    const ucs_status_t end = conn->socket.end;
 
-    uct_replay_link_read(link, uct_replay_client_take_reply);
-    if (link->status == UCS_OK) {
-        uct_replay_link_fail(link, uct_replay_client_take_acks(client));
+    uct_replay_conn_read(conn, uct_replay_client_take_reply);
+    if (conn->status == UCS_OK) {
+        uct_replay_conn_fail(conn, uct_replay_client_take_acks(client));
     }
 
-    if (ucs_unlikely(end != UCS_INPROGRESS) && (link->status == UCS_OK)) {
+    if (ucs_unlikely(end != UCS_INPROGRESS) && (conn->status == UCS_OK)) {
         uct_replay_log((end == UCS_OK)                   ? UCS_LOG_LEVEL_DEBUG :
                        (end == UCS_ERR_CONNECTION_RESET) ? UCS_LOG_LEVEL_DIAG :
                                                            UCS_LOG_LEVEL_ERROR,
                        "the peer ended the connection: %s",
                        ucs_status_string(end));
-        uct_replay_link_fail(link,
+        uct_replay_conn_fail(conn,
                              (end == UCS_OK) ? UCS_ERR_CONNECTION_RESET : end);
     }
 
-    if (uct_replay_client_is_writing(client) && (link->status == UCS_OK)) {
-        uct_replay_link_fail(link, uct_replay_client_write(client));
+    if (uct_replay_client_is_writing(client) && (conn->status == UCS_OK)) {
+        uct_replay_conn_fail(conn, uct_replay_client_write(client));
     }
 }
 
@@ -129,51 +129,51 @@ static int uct_replay_client_has_lost(const uct_replay_client_t *client)
 
 static void uct_replay_client_close(uct_replay_client_t *client)
 {
-    uct_replay_link_t *link = &client->link;
-    const uct_replay_ticket_t *ticket;
+    uct_replay_conn_t *conn = &client->conn;
+    const uct_replay_pending_op_t *pending_op;
     uint64_t index;
 
     /* The user gets these buffers back. In a forked child, they are not ours.
      */
-    for (index = client->first_ticket;
-         (index != client->next_ticket) && (link->socket.descriptor.fd >= 0);
+    for (index = client->first_pending_op;
+         (index != client->next_pending_op) && (conn->socket.fd.value >= 0);
          ++index) {
-        ticket = uct_replay_client_ticket_at(client, index);
-        if ((ticket->end > client->acked) && (ticket->start < ticket->end)) {
-            link->outbox.ring->cancel_at = ticket->start;
+        pending_op = uct_replay_client_pending_op_at(client, index);
+        if ((pending_op->end > client->acked) &&
+            (pending_op->start < pending_op->end)) {
+            conn->tx.fifo->cancel_at = pending_op->start;
             break;
         }
     }
 
     if (uct_replay_client_is_writing(client)) {
-        client->rma_end           = UINT64_MAX;
-        client->request.num_parts = 0;
+        client->rma_end          = UINT64_MAX;
+        client->request.num_iovs = 0;
     }
 
     /* A peer that closes while nothing is under way has done no wrong */
-    client->must_report |= (link->socket.end != UCS_OK) ||
+    client->must_report |= (conn->socket.end != UCS_OK) ||
                            uct_replay_client_has_lost(client) ||
-                           (link->hub->num_checks < client->doubt_end);
-    uct_replay_link_close(link);
+                           (conn->poller->num_checks < client->doubt_end);
+    uct_replay_conn_close(conn);
 }
 
 /* On hearing of a failure, the user frees the buffers that it offered the peer
  */
 static int uct_replay_client_is_peer_writing(const uct_replay_client_t *client)
 {
-    const uct_replay_link_t *link;
+    const uct_replay_conn_t *conn;
 
-    if (client->link.socket.end != UCS_ERR_CONNECTION_RESET) {
+    if (client->conn.socket.end != UCS_ERR_CONNECTION_RESET) {
         return 0;
     }
 
-    uct_replay_hub_check(client->link.hub);
-    ucs_list_for_each(link, &client->link.hub->links, all_link) {
-        if (link->is_server &&
-            (link->socket.peer_process_id == client->peer_process_id) &&
-            (uct_replay_inbox_has_record(&link->inbox) ||
-             uct_replay_inbox_has_steps(&link->inbox) ||
-             (link->inbox.ring == NULL))) {
+    uct_replay_poller_check(client->conn.poller);
+    ucs_list_for_each(conn, &client->conn.poller->conns, link) {
+        if (conn->is_server &&
+            (conn->socket.peer_process_id == client->peer_process_id) &&
+            (uct_replay_rx_has_elem(&conn->rx) ||
+             uct_replay_rx_has_steps(&conn->rx) || (conn->rx.fifo == NULL))) {
             return 1;
         }
     }
@@ -184,80 +184,82 @@ static int uct_replay_client_is_peer_writing(const uct_replay_client_t *client)
 static int uct_replay_client_owes_report(const uct_replay_client_t *client)
 {
     return client->must_report && !client->has_reported &&
-           (client->link.status != UCS_ERR_CANCELED);
+           (client->conn.status != UCS_ERR_CANCELED);
 }
 
 static void uct_replay_client_report(uct_replay_client_t *client)
 {
-    uct_replay_hub_t *hub = client->link.hub;
+    uct_replay_poller_t *poller = client->conn.poller;
 
     if (uct_replay_client_is_peer_writing(client)) {
         return;
     }
 
     client->has_reported = 1;
-    hub->has_work        = 1;
+    poller->has_work     = 1;
     if (uct_replay_client_has_lost(client)) {
-        uct_replay_origin_fail(hub->guard.mover, client->origin, 0,
-                               client->link.status);
+        uct_replay_submitter_fail(poller->sched_lock.sched, client->submitter,
+                                  0, client->conn.status);
     } else {
-        uct_replay_origin_announce(hub->guard.mover, client->origin,
-                                   client->link.status);
+        uct_replay_submitter_announce(poller->sched_lock.sched,
+                                      client->submitter, client->conn.status);
     }
 }
 
-static void uct_replay_client_complete(uct_replay_client_t *client)
+static void uct_replay_client_complete_one(uct_replay_client_t *client)
 {
-    const uct_replay_ticket_t ticket =
-            *uct_replay_client_ticket_at(client, client->first_ticket++);
+    const uct_replay_pending_op_t pending_op =
+            *uct_replay_client_pending_op_at(client,
+                                             client->first_pending_op++);
 
-    client->has_failed_ticket |= (ticket.end > client->acked);
-    if (client->has_failed_ticket && (ticket.comp != NULL)) {
-        uct_completion_update_status(ticket.comp, client->link.status);
+    client->has_failed_pending_op |= (pending_op.end > client->acked);
+    if (client->has_failed_pending_op && (pending_op.comp != NULL)) {
+        uct_completion_update_status(pending_op.comp, client->conn.status);
     }
 
-    if (ticket.bounce != NULL) {
-        if (!client->has_failed_ticket) {
-            ticket.bounce->unpack(ticket.bounce->arg, ticket.bounce->data,
-                                  ticket.bounce->length);
+    if (pending_op.bcopy != NULL) {
+        if (!client->has_failed_pending_op) {
+            pending_op.bcopy->unpack(pending_op.bcopy->arg,
+                                     pending_op.bcopy->data,
+                                     pending_op.bcopy->length);
         }
-        ticket.bounce->is_taken = 0;
+        pending_op.bcopy->is_taken = 0;
     }
 
-    uct_replay_complete(ticket.comp);
+    uct_replay_invoke_completion(pending_op.comp);
 }
 
 static unsigned
-uct_replay_client_retire(uct_replay_client_t *client, unsigned budget)
+uct_replay_client_complete(uct_replay_client_t *client, unsigned budget)
 {
     unsigned count = 0;
 
-    while ((client->first_ticket != client->next_ticket) &&
-           (client->link.is_closed ||
-            (uct_replay_client_ticket_at(client, client->first_ticket)->end <=
-             client->acked))) {
+    while ((client->first_pending_op != client->next_pending_op) &&
+           (client->conn.is_closed ||
+            (uct_replay_client_pending_op_at(client, client->first_pending_op)
+                     ->end <= client->acked))) {
         if (count == budget) {
-            client->link.hub->has_work = 1;
+            client->conn.poller->has_work = 1;
             break;
         }
 
-        uct_replay_client_complete(client);
+        uct_replay_client_complete_one(client);
         ++count;
     }
 
     return count;
 }
 
-static unsigned uct_replay_client_poll(uct_replay_link_t *link, unsigned budget)
+static unsigned uct_replay_client_poll(uct_replay_conn_t *conn, unsigned budget)
 {
-    uct_replay_client_t *client = uct_replay_client(link);
+    uct_replay_client_t *client = uct_replay_client(conn);
     unsigned count              = 0;
 
-    if (ucs_likely(link->status == UCS_OK)) {
+    if (ucs_likely(conn->status == UCS_OK)) {
         uct_replay_client_advance(client);
     }
 
-    if (ucs_unlikely(link->status != UCS_OK) && !link->is_closed) {
+    if (ucs_unlikely(conn->status != UCS_OK) && !conn->is_closed) {
         uct_replay_client_close(client);
     }
 
@@ -265,57 +267,57 @@ static unsigned uct_replay_client_poll(uct_replay_link_t *link, unsigned budget)
     if (ucs_unlikely(uct_replay_client_owes_report(client))) {
         uct_replay_client_report(client);
     } else {
-        count = uct_replay_client_retire(client, budget);
+        count = uct_replay_client_complete(client, budget);
     }
 
-    link->is_waiting = (client->origin != NULL) &&
+    conn->is_waiting = (client->submitter != NULL) &&
                        (uct_replay_client_is_busy(client) ||
                         uct_replay_client_owes_report(client) ||
                         !uct_replay_client_has_resources(client));
     return count;
 }
 
-static void uct_replay_client_free(uct_replay_link_t *link)
+static void uct_replay_client_free(uct_replay_conn_t *conn)
 {
-    uct_replay_client_t *client = uct_replay_client(link);
+    uct_replay_client_t *client = uct_replay_client(conn);
 
-    free(client->request.more_parts);
-    free(client->bounces);
+    free(client->request.more_iovs);
+    free(client->bcopies);
     free(client);
 }
 
-static const uct_replay_link_ops_t uct_replay_client_ops = {
+static const uct_replay_conn_ops_t uct_replay_client_ops = {
     .poll = uct_replay_client_poll, .free = uct_replay_client_free};
 
-ucs_status_t uct_replay_client_create(uct_replay_hub_t *hub,
+ucs_status_t uct_replay_client_create(uct_replay_poller_t *poller,
                                       uint64_t process_id, uint64_t iface_id,
-                                      uct_replay_origin_t *origin,
-                                      uct_replay_known_t *known,
+                                      uct_replay_submitter_t *submitter,
+                                      uct_replay_mem_cache_t *mem_cache,
                                       uct_replay_client_t **client_p)
 {
     uct_replay_client_t *client = uct_replay_calloc(sizeof(*client),
                                                     "an endpoint");
-    uct_replay_link_t *link     = &client->link;
+    uct_replay_conn_t *conn     = &client->conn;
     ucs_status_t status;
 
     if (client == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = uct_replay_socket_connect(&link->socket, process_id, iface_id);
+    status = uct_replay_socket_connect(&conn->socket, process_id, iface_id);
     if (status != UCS_OK) {
         free(client);
         return status;
     }
 
-    status = uct_replay_link_init(link, hub, &uct_replay_client_ops);
+    status = uct_replay_conn_init(conn, poller, &uct_replay_client_ops);
     if (status != UCS_OK) {
-        uct_replay_link_destroy(link);
+        uct_replay_conn_destroy(conn);
         return status;
     }
 
-    client->origin          = origin;
-    client->known           = known;
+    client->submitter       = submitter;
+    client->mem_cache       = mem_cache;
     client->peer_process_id = process_id;
     client->key_mask        = uct_replay_key_mask(process_id);
     *client_p               = client;
@@ -325,19 +327,19 @@ ucs_status_t uct_replay_client_create(uct_replay_hub_t *hub,
 /* What has landed by now still counts as a success */
 static void uct_replay_client_cancel(uct_replay_client_t *client)
 {
-    uct_replay_link_t *link = &client->link;
+    uct_replay_conn_t *conn = &client->conn;
 
-    if (link->status == UCS_OK) {
-        if (link->outbox.ring != NULL) {
-            uct_replay_outbox_refresh(&link->outbox);
+    if (conn->status == UCS_OK) {
+        if (conn->tx.fifo != NULL) {
+            uct_replay_tx_refresh(&conn->tx);
         }
 
-        uct_replay_link_fail(link, uct_replay_client_take_acks(client));
-        uct_replay_link_fail(link, UCS_ERR_CANCELED);
+        uct_replay_conn_fail(conn, uct_replay_client_take_acks(client));
+        uct_replay_conn_fail(conn, UCS_ERR_CANCELED);
     }
 
     client->has_reported = 1;
-    if (!link->is_closed) {
+    if (!conn->is_closed) {
         uct_replay_client_close(client);
     }
 }
@@ -345,19 +347,19 @@ static void uct_replay_client_cancel(uct_replay_client_t *client)
 void uct_replay_client_destroy(uct_replay_client_t *client)
 {
     uct_replay_client_cancel(client);
-    client->origin = NULL;
-    uct_replay_client_retire(client, UINT_MAX);
-    uct_replay_link_destroy(&client->link);
+    client->submitter = NULL;
+    uct_replay_client_complete(client, UINT_MAX);
+    uct_replay_conn_destroy(&client->conn);
 }
 
 /* It takes nothing back, so its ticket has no records of its own */
 static void
 uct_replay_client_add_flush(uct_replay_client_t *client, uct_completion_t *comp)
 {
-    uct_replay_client_add_ticket(client,
-                                 (uct_replay_ticket_t){.comp  = comp,
-                                                       .start = client->rma_end,
-                                                       .end = client->rma_end});
+    uct_replay_client_add_pending_op(
+            client, (uct_replay_pending_op_t){.comp  = comp,
+                                              .start = client->rma_end,
+                                              .end   = client->rma_end});
 }
 
 ucs_status_t uct_replay_client_flush(uct_replay_client_t *client,
@@ -371,7 +373,7 @@ ucs_status_t uct_replay_client_flush(uct_replay_client_t *client,
 
     if (!uct_replay_client_is_busy(client)) {
         return (uct_replay_client_has_lost(client) && !is_cancel) ?
-                       client->link.status :
+                       client->conn.status :
                        UCS_OK;
     }
 
@@ -379,7 +381,7 @@ ucs_status_t uct_replay_client_flush(uct_replay_client_t *client,
         return UCS_INPROGRESS;
     }
 
-    if (!uct_replay_client_has_ticket(client)) {
+    if (!uct_replay_client_has_pending_op(client)) {
         return UCS_ERR_NO_RESOURCE;
     }
 
@@ -388,38 +390,38 @@ ucs_status_t uct_replay_client_flush(uct_replay_client_t *client,
 }
 
 /* A busy client is always hot */
-static int uct_replay_link_needs_flush(uct_replay_link_t *link)
+static int uct_replay_conn_needs_flush(uct_replay_conn_t *conn)
 {
-    const uct_replay_client_t *client = uct_replay_client(link);
+    const uct_replay_client_t *client = uct_replay_client(conn);
 
     /* A loss reaches the worker's flush only with its report */
-    return !link->is_server && (uct_replay_client_is_busy(client) ||
+    return !conn->is_server && (uct_replay_client_is_busy(client) ||
                                 (uct_replay_client_has_lost(client) &&
                                  uct_replay_client_owes_report(client)));
 }
 
 ucs_status_t
-uct_replay_client_flush_all(uct_replay_hub_t *hub, uct_completion_t *comp)
+uct_replay_client_flush_all(uct_replay_poller_t *poller, uct_completion_t *comp)
 {
-    uct_replay_link_t *link;
+    uct_replay_conn_t *conn;
     ucs_status_t status;
 
-    ucs_list_for_each(link, &hub->hot_links, hot_link) {
-        if (uct_replay_link_needs_flush(link) &&
+    ucs_list_for_each(conn, &poller->active_conns, active_link) {
+        if (uct_replay_conn_needs_flush(conn) &&
             ((comp == NULL) ||
-             !uct_replay_client_has_ticket(uct_replay_client(link)))) {
-            uct_replay_mover_issue(hub->guard.mover);
+             !uct_replay_client_has_pending_op(uct_replay_client(conn)))) {
+            uct_replay_sched_issue(poller->sched_lock.sched);
             return (comp == NULL) ? UCS_INPROGRESS : UCS_ERR_NO_RESOURCE;
         }
     }
 
-    status = uct_replay_mover_flush(hub->guard.mover, NULL, comp);
+    status = uct_replay_sched_flush(poller->sched_lock.sched, NULL, comp);
     if ((comp == NULL) || (status == UCS_ERR_NO_RESOURCE)) {
         return status;
     }
 
-    ucs_list_for_each(link, &hub->hot_links, hot_link) {
-        if (!uct_replay_link_needs_flush(link)) {
+    ucs_list_for_each(conn, &poller->active_conns, active_link) {
+        if (!uct_replay_conn_needs_flush(conn)) {
             continue;
         }
 
@@ -429,7 +431,7 @@ uct_replay_client_flush_all(uct_replay_hub_t *hub, uct_completion_t *comp)
             uct_completion_update_status(comp, status);
         }
 
-        uct_replay_client_add_flush(uct_replay_client(link), comp);
+        uct_replay_client_add_flush(uct_replay_client(conn), comp);
         status = UCS_INPROGRESS;
     }
 

@@ -16,9 +16,9 @@
 
 #include "uct/replay/mem/resolve.h"
 
-#define UCT_REPLAY_CLIENT_TICKETS 4096
-#define UCT_REPLAY_CLIENT_GETS    1024
-#define UCT_REPLAY_CLIENT_BOUNCES 16
+#define UCT_REPLAY_CLIENT_PENDING_OPS 4096
+#define UCT_REPLAY_CLIENT_GETS        1024
+#define UCT_REPLAY_CLIENT_BCOPIES     16
 
 #define UCT_REPLAY_BCOPY_MAX UCT_REPLAY_INLINE_MAX
 
@@ -29,15 +29,15 @@ typedef struct {
     void *arg;
     size_t length;
     _Alignas(max_align_t) char data[UCT_REPLAY_BCOPY_MAX];
-} uct_replay_bounce_t;
+} uct_replay_bcopy_t;
 
 /* An operation or a flush, with the positions of its records */
 typedef struct {
     uct_completion_t *comp;
-    uct_replay_bounce_t *bounce;
+    uct_replay_bcopy_t *bcopy;
     uint64_t start;
     uint64_t end;
-} uct_replay_ticket_t;
+} uct_replay_pending_op_t;
 
 /* A get record, and the part of its reply that has yet to come */
 typedef struct {
@@ -54,19 +54,20 @@ typedef struct {
     uct_replay_verb_t verb;
     int is_blocking;
     size_t length;
-    unsigned num_parts;
-    unsigned next_part;
-    uct_replay_ticket_t *ticket;
-    uct_replay_bounce_t *bounce;
+    unsigned num_iovs;
+    unsigned next_iov;
+    uct_replay_pending_op_t *pending_op;
+    uct_replay_bcopy_t *bcopy;
     uct_replay_side_t local;
-    uct_replay_part_t first_part;
-    uct_replay_part_t *more_parts; /* taken on first use */
+    uct_replay_iov_t first_iov;
+    uct_replay_iov_t *more_iovs; /* taken on first use */
 } uct_replay_request_t;
 
 typedef struct uct_replay_client {
-    uct_replay_link_t link;
-    uct_replay_origin_t *origin; /* the endpoint's; NULL once that is gone */
-    uct_replay_known_t *known;
+    uct_replay_conn_t conn;
+    uct_replay_submitter_t
+            *submitter; /* the endpoint's; NULL once that is gone */
+    uct_replay_mem_cache_t *mem_cache;
     uint64_t peer_process_id;
     uint64_t key_mask;
 
@@ -77,22 +78,22 @@ typedef struct uct_replay_client {
     uint64_t abandoned_end;
 
     int wants_fence;
-    uint64_t patience; /* of a blocking operation, in ticks */
-    int must_report;   /* the link's failure is one for the error handler */
+    uint64_t block_timeout; /* of a blocking operation, in ticks */
+    int must_report; /* the link's failure is one for the error handler */
     int has_reported;
     uint64_t doubt_end; /* in the hub's checks */
-    int has_failed_ticket;
+    int has_failed_pending_op;
     uct_replay_request_t request;
 
-    uct_replay_bounce_t *bounces; /* taken on first use */
-    uint64_t num_bounced;
-    uint64_t first_ticket;
-    uint64_t next_ticket;
+    uct_replay_bcopy_t *bcopies; /* taken on first use */
+    uint64_t num_bcopies;
+    uint64_t first_pending_op;
+    uint64_t next_pending_op;
     /* Gets are landed, answered and written in that order */
     uint64_t first_get;
     uint64_t unanswered_get;
     uint64_t next_get;
-    uct_replay_ticket_t tickets[UCT_REPLAY_CLIENT_TICKETS];
+    uct_replay_pending_op_t pending_ops[UCT_REPLAY_CLIENT_PENDING_OPS];
     uct_replay_get_t gets[UCT_REPLAY_CLIENT_GETS];
 } uct_replay_client_t;
 
@@ -105,14 +106,14 @@ uct_replay_client_get_at(uct_replay_client_t *client, uint64_t index)
 static inline int
 uct_replay_client_is_writing(const uct_replay_client_t *client)
 {
-    return client->request.next_part < client->request.num_parts;
+    return client->request.next_iov < client->request.num_iovs;
 }
 
 static inline int
-uct_replay_client_has_ticket(const uct_replay_client_t *client)
+uct_replay_client_has_pending_op(const uct_replay_client_t *client)
 {
-    return (client->next_ticket - client->first_ticket) <
-           UCT_REPLAY_CLIENT_TICKETS;
+    return (client->next_pending_op - client->first_pending_op) <
+           UCT_REPLAY_CLIENT_PENDING_OPS;
 }
 
 /**
@@ -120,16 +121,16 @@ uct_replay_client_has_ticket(const uct_replay_client_t *client)
  */
 static inline int uct_replay_client_is_busy(const uct_replay_client_t *client)
 {
-    return (client->first_ticket != client->next_ticket) ||
-           (!client->link.is_closed && (client->rma_end > client->acked));
+    return (client->first_pending_op != client->next_pending_op) ||
+           (!client->conn.is_closed && (client->rma_end > client->acked));
 }
 
 /* client.c */
 
-ucs_status_t uct_replay_client_create(uct_replay_hub_t *hub,
+ucs_status_t uct_replay_client_create(uct_replay_poller_t *poller,
                                       uint64_t process_id, uint64_t iface_id,
-                                      uct_replay_origin_t *origin,
-                                      uct_replay_known_t *known,
+                                      uct_replay_submitter_t *submitter,
+                                      uct_replay_mem_cache_t *mem_cache,
                                       uct_replay_client_t **client_p);
 
 /**
@@ -142,8 +143,8 @@ void uct_replay_client_destroy(uct_replay_client_t *client);
  */
 static inline void uct_replay_client_await(uct_replay_client_t *client)
 {
-    client->link.is_waiting = 1;
-    uct_replay_link_heat(&client->link);
+    client->conn.is_waiting = 1;
+    uct_replay_conn_activate(&client->conn);
 }
 
 /**
@@ -151,12 +152,12 @@ static inline void uct_replay_client_await(uct_replay_client_t *client)
  */
 static inline ucs_status_t uct_replay_client_check(uct_replay_client_t *client)
 {
-    if (ucs_unlikely(client->link.status != UCS_OK)) {
+    if (ucs_unlikely(client->conn.status != UCS_OK)) {
         client->must_report = 1;
         uct_replay_client_await(client);
     }
 
-    return client->link.status;
+    return client->conn.status;
 }
 
 /**
@@ -165,13 +166,14 @@ static inline ucs_status_t uct_replay_client_check(uct_replay_client_t *client)
  */
 static inline void uct_replay_client_doubt(uct_replay_client_t *client)
 {
-    const uint64_t next_check = client->link.hub->num_checks + 1;
+    const uint64_t next_check = client->conn.poller->num_checks + 1;
 
     client->doubt_end = next_check + 1;
 }
 
-uct_replay_ticket_t *uct_replay_client_add_ticket(uct_replay_client_t *client,
-                                                  uct_replay_ticket_t ticket);
+uct_replay_pending_op_t *
+uct_replay_client_add_pending_op(uct_replay_client_t *client,
+                                 uct_replay_pending_op_t pending_op);
 
 ucs_status_t uct_replay_client_flush(uct_replay_client_t *client,
                                      unsigned flags, uct_completion_t *comp);
@@ -179,8 +181,8 @@ ucs_status_t uct_replay_client_flush(uct_replay_client_t *client,
 /**
  * Flush a worker, as UCT does: its own copies, and those to other processes.
  */
-ucs_status_t
-uct_replay_client_flush_all(uct_replay_hub_t *hub, uct_completion_t *comp);
+ucs_status_t uct_replay_client_flush_all(uct_replay_poller_t *poller,
+                                         uct_completion_t *comp);
 
 /* client_send.c */
 
@@ -207,16 +209,15 @@ ucs_status_t uct_replay_client_begin(uct_replay_client_t *client,
 /**
  * @param part  Of at least one byte.
  */
-ucs_status_t uct_replay_client_add(uct_replay_client_t *client,
-                                   const uct_replay_part_t *part);
+ucs_status_t
+uct_replay_client_add(uct_replay_client_t *client, const uct_replay_iov_t *iov);
 
 /**
  * Add the one part of a buffered get, which has no local address.
  */
-ucs_status_t uct_replay_client_add_bounce(uct_replay_client_t *client,
-                                          uct_replay_part_t part,
-                                          uct_unpack_callback_t unpack,
-                                          void *arg);
+ucs_status_t
+uct_replay_client_add_bcopy(uct_replay_client_t *client, uct_replay_iov_t iov,
+                            uct_unpack_callback_t unpack, void *arg);
 
 /**
  * @param status  Of adding the parts. If that is a failure, they are dropped.

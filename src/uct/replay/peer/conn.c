@@ -9,194 +9,192 @@
 
 #include <sys/epoll.h>
 
-ucs_status_t uct_replay_link_init(uct_replay_link_t *link,
-                                  uct_replay_hub_t *hub,
-                                  const uct_replay_link_ops_t *ops)
+ucs_status_t uct_replay_conn_init(uct_replay_conn_t *conn,
+                                  uct_replay_poller_t *poller,
+                                  const uct_replay_conn_ops_t *ops)
 {
-    link->ops      = ops;
-    link->hub      = hub;
-    link->refcount = 1;
-    uct_replay_inbox_init(&link->inbox, &link->socket, &hub->guard);
-    uct_replay_outbox_init(&link->outbox, &link->socket, hub->guard.mover);
-    ucs_list_add_tail(&hub->links, &link->all_link);
-    hub->num_servers += link->is_server;
-    return uct_replay_hub_watch(hub, link->socket.descriptor.fd, link);
+    conn->ops      = ops;
+    conn->poller   = poller;
+    conn->refcount = 1;
+    uct_replay_rx_init(&conn->rx, &conn->socket, &poller->sched_lock);
+    uct_replay_tx_init(&conn->tx, &conn->socket, poller->sched_lock.sched);
+    ucs_list_add_tail(&poller->conns, &conn->link);
+    poller->num_servers += conn->is_server;
+    return uct_replay_poller_watch(poller, conn->socket.fd.value, conn);
 }
 
-void uct_replay_link_close(uct_replay_link_t *link)
+void uct_replay_conn_close(uct_replay_conn_t *conn)
 {
-    if (link->is_closed) {
+    if (conn->is_closed) {
         return;
     }
 
-    link->is_closed     = 1;
-    link->hub->has_work = 1;
-    link->is_waiting    = 0;
+    conn->is_closed        = 1;
+    conn->poller->has_work = 1;
+    conn->is_waiting       = 0;
 
     /* The outbox's copies read regions that the inbox holds */
-    uct_replay_outbox_close(&link->outbox);
-    uct_replay_inbox_close(&link->inbox);
+    uct_replay_tx_close(&conn->tx);
+    uct_replay_rx_close(&conn->rx);
 
     /* A child between its vfork and its exec would keep it in the set */
-    epoll_ctl(link->hub->poller.fd, EPOLL_CTL_DEL, link->socket.descriptor.fd,
+    epoll_ctl(conn->poller->epoll.value, EPOLL_CTL_DEL, conn->socket.fd.value,
               NULL);
-    uct_replay_socket_close(&link->socket, (link->status == UCS_ERR_CANCELED) ?
+    uct_replay_socket_close(&conn->socket, (conn->status == UCS_ERR_CANCELED) ?
                                                    UCS_OK :
-                                                   link->status);
+                                                   conn->status);
 }
 
-void uct_replay_link_heat_slow(uct_replay_link_t *link)
+void uct_replay_conn_activate_slow(uct_replay_conn_t *conn)
 {
-    link->is_hot   = 1;
-    link->moved_at = uct_replay_ticks();
-    ucs_list_add_tail(&link->hub->hot_links, &link->hot_link);
-    ++link->hub->num_hot;
-    link->hub->num_hot_servers += link->is_server;
+    conn->is_active = 1;
+    conn->moved_at  = uct_replay_ticks();
+    ucs_list_add_tail(&conn->poller->active_conns, &conn->active_link);
+    ++conn->poller->num_active;
+    conn->poller->num_active_servers += conn->is_server;
 }
 
-static void uct_replay_link_cool(uct_replay_link_t *link)
+static void uct_replay_conn_deactivate(uct_replay_conn_t *conn)
 {
-    if (link->is_hot) {
-        link->is_hot = 0;
-        ucs_list_del(&link->hot_link);
-        --link->hub->num_hot;
-        link->hub->num_hot_servers -= link->is_server;
+    if (conn->is_active) {
+        conn->is_active = 0;
+        ucs_list_del(&conn->active_link);
+        --conn->poller->num_active;
+        conn->poller->num_active_servers -= conn->is_server;
     }
 }
 
-void uct_replay_link_put(uct_replay_link_t *link)
+void uct_replay_conn_put(uct_replay_conn_t *conn)
 {
-    if (--link->refcount == 0) {
-        link->ops->free(link);
+    if (--conn->refcount == 0) {
+        conn->ops->free(conn);
     }
 }
 
-void uct_replay_link_destroy(uct_replay_link_t *link)
+void uct_replay_conn_destroy(uct_replay_conn_t *conn)
 {
-    uct_replay_link_close(link);
-    uct_replay_link_cool(link);
-    ucs_list_del(&link->all_link);
-    link->hub->num_servers -= link->is_server;
-    uct_replay_link_put(link);
+    uct_replay_conn_close(conn);
+    uct_replay_conn_deactivate(conn);
+    ucs_list_del(&conn->link);
+    conn->poller->num_servers -= conn->is_server;
+    uct_replay_conn_put(conn);
 }
 
-static ucs_status_t uct_replay_link_begin_round(uct_replay_link_t *link)
+static ucs_status_t uct_replay_conn_begin_round(uct_replay_conn_t *conn)
 {
-    ucs_status_t status = uct_replay_outbox_advance(&link->outbox);
+    ucs_status_t status = uct_replay_tx_advance(&conn->tx);
 
-    if (ucs_unlikely(link->inbox.ring == NULL) && (status == UCS_OK)) {
-        status = uct_replay_inbox_open(&link->inbox);
+    if (ucs_unlikely(conn->rx.fifo == NULL) && (status == UCS_OK)) {
+        status = uct_replay_rx_open(&conn->rx);
     }
 
     /* Nobody will read our replies to a client that has gone */
     return (status != UCS_OK) ?
                    status :
-                   uct_replay_inbox_begin_round(&link->inbox,
-                                                uct_replay_link_is_hung_up(
-                                                        link) ?
-                                                        UINT64_MAX :
-                                                        link->outbox.done);
+                   uct_replay_rx_begin_round(&conn->rx,
+                                             uct_replay_conn_is_hung_up(conn) ?
+                                                     UINT64_MAX :
+                                                     conn->tx.done);
 }
 
-void uct_replay_link_read(uct_replay_link_t *link,
-                          ucs_status_t (*take)(uct_replay_link_t *link,
+void uct_replay_conn_read(uct_replay_conn_t *conn,
+                          ucs_status_t (*take)(uct_replay_conn_t *conn,
                                                const uct_replay_item_t *item))
 {
-    ucs_status_t status = uct_replay_link_begin_round(link);
+    ucs_status_t status = uct_replay_conn_begin_round(conn);
     uct_replay_item_t item;
     unsigned count;
 
-    for (count = 0; (count < UCT_REPLAY_INBOX_ROUND) && (status == UCS_OK);
+    for (count = 0; (count < UCT_REPLAY_RX_ROUND) && (status == UCS_OK);
          ++count) {
-        status = uct_replay_inbox_peek(&link->inbox, &item);
+        status = uct_replay_rx_peek(&conn->rx, &item);
         if (status == UCS_OK) {
-            status = take(link, &item);
+            status = take(conn, &item);
         }
     }
 
-    uct_replay_link_fail(link, status);
-    if (link->status == UCS_OK) {
-        uct_replay_link_fail(link, uct_replay_inbox_end_round(&link->inbox));
+    uct_replay_conn_fail(conn, status);
+    if (conn->status == UCS_OK) {
+        uct_replay_conn_fail(conn, uct_replay_rx_end_round(&conn->rx));
     }
 }
 
 /* Changes whenever the link gets on */
-static uint64_t uct_replay_link_mark(const uct_replay_link_t *link)
+static uint64_t uct_replay_conn_progress_count(const uct_replay_conn_t *conn)
 {
-    return link->inbox.head + link->inbox.first_step + link->outbox.tail +
-           link->outbox.done + link->outbox.num_stamped +
-           (link->inbox.ring != NULL);
+    return conn->rx.head + conn->rx.first_step + conn->tx.tail + conn->tx.done +
+           conn->tx.num_stamped + (conn->rx.fifo != NULL);
 }
 
-static int uct_replay_link_is_busy(const uct_replay_link_t *link)
+static int uct_replay_conn_is_busy(const uct_replay_conn_t *conn)
 {
-    return link->is_waiting || uct_replay_inbox_has_steps(&link->inbox) ||
-           uct_replay_inbox_has_record(&link->inbox) ||
-           uct_replay_outbox_is_copying(&link->outbox) ||
-           uct_replay_outbox_must_sweep(&link->outbox) ||
-           (!link->is_closed &&
-            ((link->status != UCS_OK) || uct_replay_link_is_hung_up(link)));
+    return conn->is_waiting || uct_replay_rx_has_steps(&conn->rx) ||
+           uct_replay_rx_has_elem(&conn->rx) ||
+           uct_replay_tx_is_copying(&conn->tx) ||
+           uct_replay_tx_must_sweep(&conn->tx) ||
+           (!conn->is_closed &&
+            ((conn->status != UCS_OK) || uct_replay_conn_is_hung_up(conn)));
 }
 
-void uct_replay_link_ask_kick(uct_replay_link_t *link)
+void uct_replay_conn_arm_doorbell(uct_replay_conn_t *conn)
 {
-    if (link->inbox.ring != NULL) {
-        link->inbox.ring->reader_sleeps = 1;
+    if (conn->rx.fifo != NULL) {
+        conn->rx.fifo->reader_sleeps = 1;
     }
 
-    if ((link->outbox.ring != NULL) &&
-        (link->is_waiting || uct_replay_outbox_must_sweep(&link->outbox))) {
-        link->outbox.ring->writer_sleeps = 1;
+    if ((conn->tx.fifo != NULL) &&
+        (conn->is_waiting || uct_replay_tx_must_sweep(&conn->tx))) {
+        conn->tx.fifo->writer_sleeps = 1;
     }
 }
 
 /* Repeats what each side last said, so that a corrupt ring cannot hang either
  */
-static void uct_replay_link_nudge(uct_replay_link_t *link)
+static void uct_replay_conn_republish(uct_replay_conn_t *conn)
 {
-    link->has_nudged = 1;
-    if (link->inbox.ring != NULL) {
-        uct_replay_inbox_publish(&link->inbox);
+    conn->has_republished = 1;
+    if (conn->rx.fifo != NULL) {
+        uct_replay_rx_publish(&conn->rx);
     }
 
-    if (link->is_waiting && (link->outbox.ring != NULL)) {
-        link->outbox.ring->reader_sleeps = 1;
-        uct_replay_outbox_commit(&link->outbox);
+    if (conn->is_waiting && (conn->tx.fifo != NULL)) {
+        conn->tx.fifo->reader_sleeps = 1;
+        uct_replay_tx_commit(&conn->tx);
     }
 }
 
-void uct_replay_link_tend(uct_replay_link_t *link, uint64_t now)
+void uct_replay_conn_check_activity(uct_replay_conn_t *conn, uint64_t now)
 {
-    const uint64_t mark = uct_replay_link_mark(link);
+    const uint64_t progress_count = uct_replay_conn_progress_count(conn);
 
-    if (mark != link->mark) {
-        link->mark          = mark;
-        link->moved_at      = now;
-        link->is_idle       = 0;
-        link->has_nudged    = 0;
-        link->hub->moved_at = now;
-        link->hub->has_work = 1;
+    if (progress_count != conn->progress_count) {
+        conn->progress_count   = progress_count;
+        conn->moved_at         = now;
+        conn->is_idle          = 0;
+        conn->has_republished  = 0;
+        conn->poller->moved_at = now;
+        conn->poller->has_work = 1;
         return;
     }
 
-    link->is_idle = !uct_replay_link_is_busy(link);
-    if (ucs_likely(!uct_replay_link_is_quiet(link, now))) {
+    conn->is_idle = !uct_replay_conn_is_busy(conn);
+    if (ucs_likely(!uct_replay_conn_is_quiet(conn, now))) {
         return;
     }
 
-    if (link->status == UCS_OK) {
-        uct_replay_link_fail(link, uct_replay_inbox_audit(&link->inbox));
+    if (conn->status == UCS_OK) {
+        uct_replay_conn_fail(conn, uct_replay_rx_audit(&conn->rx));
     }
 
-    if ((link->status == UCS_OK) && !link->has_nudged) {
-        uct_replay_link_nudge(link);
+    if ((conn->status == UCS_OK) && !conn->has_republished) {
+        uct_replay_conn_republish(conn);
     }
 
-    if (!uct_replay_link_is_busy(link)) {
-        uct_replay_link_ask_kick(link);
-        if (!uct_replay_link_is_busy(link)) {
-            link->has_nudged = 0;
-            uct_replay_link_cool(link);
+    if (!uct_replay_conn_is_busy(conn)) {
+        uct_replay_conn_arm_doorbell(conn);
+        if (!uct_replay_conn_is_busy(conn)) {
+            conn->has_republished = 0;
+            uct_replay_conn_deactivate(conn);
         }
     }
 }

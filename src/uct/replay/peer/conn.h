@@ -19,22 +19,21 @@
 #include "tx.h"
 
 /* In ticks, so about a millisecond. Far longer than a kick takes. */
-#define UCT_REPLAY_LINK_QUIET UCS_BIT(22)
+#define UCT_REPLAY_CONN_QUIET UCS_BIT(22)
 
-typedef struct uct_replay_link uct_replay_link_t;
+typedef struct uct_replay_conn uct_replay_conn_t;
 
 typedef struct {
-    uct_replay_guard_t guard;
+    uct_replay_sched_lock_t sched_lock;
     uct_base_iface_t *iface;
-    uct_replay_descriptor_t poller; /* the interface's wake-up descriptor */
-    uct_replay_descriptor_t listener;
-    uct_replay_descriptor_t
-            spare; /* given up, to tell a client that we have none */
-    ucs_list_link_t links;
-    ucs_list_link_t hot_links;
-    unsigned num_hot;
+    uct_replay_fd_t epoll; /* the interface's wake-up descriptor */
+    uct_replay_fd_t listener;
+    uct_replay_fd_t spare; /* given up, to tell a client that we have none */
+    ucs_list_link_t conns;
+    ucs_list_link_t active_conns;
+    unsigned num_active;
     unsigned num_servers;
-    unsigned num_hot_servers;
+    unsigned num_active_servers;
     uint64_t swept_generation;
     uint64_t num_checks; /* of the sockets */
     /* In ticks */
@@ -42,34 +41,34 @@ typedef struct {
     uint64_t moved_at;
     int is_delivering;
     int has_work; /* the last poll got on, or left a callback to a later one */
-} uct_replay_hub_t;
+} uct_replay_poller_t;
 
 typedef struct {
     /* Get on with the work, and call the user up to budget times. Returns how
      * often. */
-    unsigned (*poll)(uct_replay_link_t *link, unsigned budget);
+    unsigned (*poll)(uct_replay_conn_t *conn, unsigned budget);
     /* Once it is destroyed, and no poll is using it */
-    void (*free)(uct_replay_link_t *link);
-} uct_replay_link_ops_t;
+    void (*free)(uct_replay_conn_t *conn);
+} uct_replay_conn_ops_t;
 
-struct uct_replay_link {
-    const uct_replay_link_ops_t *ops;
-    uct_replay_hub_t *hub;
-    ucs_list_link_t all_link;
-    ucs_list_link_t hot_link;
+struct uct_replay_conn {
+    const uct_replay_conn_ops_t *ops;
+    uct_replay_poller_t *poller;
+    ucs_list_link_t link;
+    ucs_list_link_t active_link;
     unsigned refcount;
     int is_server;
-    int is_hot;
+    int is_active;
     int is_idle;    /* until it is heated, only a new record can give it work */
     int is_waiting; /* for the peer to get on with our ring */
-    int has_nudged;
+    int has_republished;
     int is_closed;
     ucs_status_t status; /* a failure, on which the next poll closes it */
-    uint64_t mark;
+    uint64_t progress_count;
     uint64_t moved_at;
     uct_replay_socket_t socket;
-    uct_replay_outbox_t outbox;
-    uct_replay_inbox_t inbox;
+    uct_replay_tx_t tx;
+    uct_replay_rx_t rx;
 };
 
 /* link.c */
@@ -78,27 +77,27 @@ struct uct_replay_link {
  * Enter a zeroed link, whose socket is connected, in the hub. Even if this
  * fails, the link must be destroyed.
  */
-ucs_status_t uct_replay_link_init(uct_replay_link_t *link,
-                                  uct_replay_hub_t *hub,
-                                  const uct_replay_link_ops_t *ops);
+ucs_status_t uct_replay_conn_init(uct_replay_conn_t *conn,
+                                  uct_replay_poller_t *poller,
+                                  const uct_replay_conn_ops_t *ops);
 
 /**
  * Wait for the link's copies, tell the peer its status, and release all but the
  * link itself. It can still be polled.
  */
-void uct_replay_link_close(uct_replay_link_t *link);
+void uct_replay_conn_close(uct_replay_conn_t *conn);
 
-void uct_replay_link_destroy(uct_replay_link_t *link);
+void uct_replay_conn_destroy(uct_replay_conn_t *conn);
 
-void uct_replay_link_put(uct_replay_link_t *link);
+void uct_replay_conn_put(uct_replay_conn_t *conn);
 
-void uct_replay_link_heat_slow(uct_replay_link_t *link);
+void uct_replay_conn_activate_slow(uct_replay_conn_t *conn);
 
-static inline void uct_replay_link_heat(uct_replay_link_t *link)
+static inline void uct_replay_conn_activate(uct_replay_conn_t *conn)
 {
-    link->is_idle = 0;
-    if (ucs_unlikely(!link->is_hot)) {
-        uct_replay_link_heat_slow(link);
+    conn->is_idle = 0;
+    if (ucs_unlikely(!conn->is_active)) {
+        uct_replay_conn_activate_slow(conn);
     }
 }
 
@@ -106,32 +105,32 @@ static inline void uct_replay_link_heat(uct_replay_link_t *link)
  * Record a status unless it is no failure, or not the first.
  */
 static inline void
-uct_replay_link_fail(uct_replay_link_t *link, ucs_status_t status)
+uct_replay_conn_fail(uct_replay_conn_t *conn, ucs_status_t status)
 {
     if (ucs_unlikely(UCS_STATUS_IS_ERR(status)) &&
-        (status != UCS_ERR_NO_RESOURCE) && (link->status == UCS_OK)) {
-        link->status        = status;
-        link->hub->has_work = 1;
-        uct_replay_link_heat(link);
+        (status != UCS_ERR_NO_RESOURCE) && (conn->status == UCS_OK)) {
+        conn->status           = status;
+        conn->poller->has_work = 1;
+        uct_replay_conn_activate(conn);
     }
 }
 
-static inline int uct_replay_link_is_hung_up(const uct_replay_link_t *link)
+static inline int uct_replay_conn_is_hung_up(const uct_replay_conn_t *conn)
 {
-    return link->socket.end != UCS_INPROGRESS;
+    return conn->socket.end != UCS_INPROGRESS;
 }
 
 static inline int
-uct_replay_link_is_quiet(const uct_replay_link_t *link, uint64_t now)
+uct_replay_conn_is_quiet(const uct_replay_conn_t *conn, uint64_t now)
 {
-    return (int64_t)(now - link->moved_at) >= (int64_t)UCT_REPLAY_LINK_QUIET;
+    return (int64_t)(now - conn->moved_at) >= (int64_t)UCT_REPLAY_CONN_QUIET;
 }
 
 static inline int
-uct_replay_link_needs_poll(const uct_replay_link_t *link, uint64_t now)
+uct_replay_conn_needs_poll(const uct_replay_conn_t *conn, uint64_t now)
 {
-    return !link->is_idle || uct_replay_inbox_has_record(&link->inbox) ||
-           uct_replay_link_is_quiet(link, now);
+    return !conn->is_idle || uct_replay_rx_has_elem(&conn->rx) ||
+           uct_replay_conn_is_quiet(conn, now);
 }
 
 /**
@@ -139,59 +138,61 @@ uct_replay_link_needs_poll(const uct_replay_link_t *link, uint64_t now)
  *
  * @param take  Handles an item. UCS_ERR_NO_RESOURCE ends the round.
  */
-void uct_replay_link_read(uct_replay_link_t *link,
-                          ucs_status_t (*take)(uct_replay_link_t *link,
+void uct_replay_conn_read(uct_replay_conn_t *conn,
+                          ucs_status_t (*take)(uct_replay_conn_t *conn,
                                                const uct_replay_item_t *item));
 
 /**
  * After a poll: note whether the link got on, and let a quiet one go cold.
  */
-void uct_replay_link_tend(uct_replay_link_t *link, uint64_t now);
+void uct_replay_conn_check_activity(uct_replay_conn_t *conn, uint64_t now);
 
 /**
  * Have the peer kick us when there is work. The caller then looks for some.
  */
-void uct_replay_link_ask_kick(uct_replay_link_t *link);
+void uct_replay_conn_arm_doorbell(uct_replay_conn_t *conn);
 
 /* hub.c */
 
 /**
  * @param wake_fd  Becomes a part of the hub's descriptor.
  */
-ucs_status_t uct_replay_hub_init(uct_replay_hub_t *hub, uct_base_iface_t *iface,
-                                 uct_replay_mover_t *mover, uint64_t iface_id,
-                                 int wake_fd);
+ucs_status_t uct_replay_poller_init(uct_replay_poller_t *poller,
+                                    uct_base_iface_t *iface,
+                                    uct_replay_sched_t *sched,
+                                    uint64_t iface_id, int wake_fd);
 
 /**
  * Close the servers. The clients have been destroyed.
  */
-void uct_replay_hub_cleanup(uct_replay_hub_t *hub);
+void uct_replay_poller_cleanup(uct_replay_poller_t *poller);
 
 /**
  * @param link  NULL for a descriptor that needs no handling.
  */
-ucs_status_t uct_replay_hub_watch(uct_replay_hub_t *hub, int fd, void *link);
+ucs_status_t
+uct_replay_poller_watch(uct_replay_poller_t *poller, int fd, void *conn);
 
 /**
  * Take in new clients, and the notes for every link.
  */
-void uct_replay_hub_check(uct_replay_hub_t *hub);
+void uct_replay_poller_check(uct_replay_poller_t *poller);
 
 /**
  * Poll each hot link once, and call the user up to @a budget times.
  */
-unsigned uct_replay_hub_poll(uct_replay_hub_t *hub, unsigned budget);
+unsigned uct_replay_poller_poll(uct_replay_poller_t *poller, unsigned budget);
 
 /**
  * @return UCS_ERR_BUSY if polling would get on now.
  */
-ucs_status_t uct_replay_hub_arm(uct_replay_hub_t *hub);
+ucs_status_t uct_replay_poller_arm(uct_replay_poller_t *poller);
 
 /* server.c */
 
 /**
  * @return What uct_replay_socket_accept does, unless that succeeds.
  */
-ucs_status_t uct_replay_server_accept(uct_replay_hub_t *hub);
+ucs_status_t uct_replay_server_accept(uct_replay_poller_t *poller);
 
 #endif

@@ -11,213 +11,210 @@
 
 #include "uct/replay/mem/resolve.h"
 
-void uct_replay_inbox_init(uct_replay_inbox_t *inbox, uct_replay_socket_t *sock,
-                           uct_replay_guard_t *guard)
+void uct_replay_rx_init(uct_replay_rx_t *rx, uct_replay_socket_t *sock,
+                        uct_replay_sched_lock_t *sched_lock)
 {
-    inbox->socket             = sock;
-    inbox->guard              = guard;
-    inbox->origin.is_internal = 1;
+    rx->socket                = sock;
+    rx->sched_lock            = sched_lock;
+    rx->submitter.is_internal = 1;
 }
 
-ucs_status_t uct_replay_inbox_open(uct_replay_inbox_t *inbox)
+ucs_status_t uct_replay_rx_open(uct_replay_rx_t *rx)
 {
     ucs_status_t status;
 
-    if (!inbox->socket->has_ring) {
+    if (!rx->socket->has_fifo) {
         return UCS_OK;
     }
 
-    status = uct_replay_segment_open(&inbox->ring_memory,
-                                     uct_replay_socket_take_file(inbox->socket),
-                                     0, sizeof(*inbox->ring));
+    status = uct_replay_shm_open(&rx->fifo_shm,
+                                 uct_replay_socket_take_file(rx->socket), 0,
+                                 sizeof(*rx->fifo));
     if (status != UCS_OK) {
         return status;
     }
 
-    if (inbox->ring_memory.watch != NULL) {
-        return uct_replay_ring_corrupt("its file has no seal");
+    if (rx->fifo_shm.watch != NULL) {
+        return uct_replay_fifo_corrupt("its file has no seal");
     }
 
-    inbox->ring = (uct_replay_ring_t *)inbox->ring_memory.start;
+    rx->fifo = (uct_replay_fifo_t *)rx->fifo_shm.start;
     return UCS_OK;
 }
 
-static void uct_replay_inbox_unmap(uct_replay_inbox_t *inbox, unsigned id)
+static void uct_replay_rx_unmap(uct_replay_rx_t *rx, unsigned id)
 {
-    if (inbox->segments[id] != NULL) {
-        uct_replay_segment_close(inbox->segments[id]);
-        free(inbox->segments[id]);
-        inbox->segments[id] = NULL;
+    if (rx->shms[id] != NULL) {
+        uct_replay_shm_close(rx->shms[id]);
+        free(rx->shms[id]);
+        rx->shms[id] = NULL;
     }
 }
 
-void uct_replay_inbox_close(uct_replay_inbox_t *inbox)
+void uct_replay_rx_close(uct_replay_rx_t *rx)
 {
     unsigned id;
 
-    uct_replay_mover_detach(inbox->guard->mover, &inbox->origin);
-    uct_replay_inbox_drop_steps(inbox);
-    for (id = 0; id < UCT_REPLAY_MAX_SEGMENTS; ++id) {
-        uct_replay_inbox_unmap(inbox, id);
+    uct_replay_sched_detach(rx->sched_lock->sched, &rx->submitter);
+    uct_replay_rx_drop_steps(rx);
+    for (id = 0; id < UCT_REPLAY_MAX_SHMS; ++id) {
+        uct_replay_rx_unmap(rx, id);
     }
 
-    uct_replay_segment_close(&inbox->ring_memory);
-    inbox->ring = NULL;
+    uct_replay_shm_close(&rx->fifo_shm);
+    rx->fifo = NULL;
 }
 
-static ucs_status_t uct_replay_inbox_map(uct_replay_inbox_t *inbox,
-                                         const uct_replay_record_t *record)
+static ucs_status_t
+uct_replay_rx_map(uct_replay_rx_t *rx, const uct_replay_hdr_t *hdr)
 {
-    uct_replay_segment_t **segment_p = &inbox->segments[record->id];
+    uct_replay_shm_t **shm_p = &rx->shms[hdr->id];
     int fd;
 
-    if (*segment_p != NULL) {
-        return uct_replay_ring_corrupt("a segment is mapped twice");
+    if (*shm_p != NULL) {
+        return uct_replay_fifo_corrupt("a segment is mapped twice");
     }
 
-    *segment_p = uct_replay_calloc(sizeof(**segment_p), "a segment");
-    if (*segment_p == NULL) {
+    *shm_p = uct_replay_calloc(sizeof(**shm_p), "a segment");
+    if (*shm_p == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    fd = uct_replay_socket_take_file(inbox->socket);
+    fd = uct_replay_socket_take_file(rx->socket);
     if (fd >= 0) {
-        return uct_replay_segment_open(*segment_p, fd, record->offset,
-                                       record->address);
+        return uct_replay_shm_open(*shm_p, fd, hdr->offset, hdr->address);
     }
 
-    return UCS_STATUS_IS_ERR(inbox->socket->end) ?
-                   inbox->socket->end :
-                   uct_replay_ring_corrupt("a segment came with no file");
+    return UCS_STATUS_IS_ERR(rx->socket->end) ?
+                   rx->socket->end :
+                   uct_replay_fifo_corrupt("a segment came with no file");
 }
 
 /* Returns NULL, or what is wrong with the record */
-static const char *uct_replay_inbox_check(const uct_replay_inbox_t *inbox,
-                                          const uct_replay_record_t *record)
+static const char *
+uct_replay_rx_check(const uct_replay_rx_t *rx, const uct_replay_hdr_t *hdr)
 {
-    switch (record->type) {
-    case UCT_REPLAY_RECORD_MESSAGE:
-        if ((record->id >= UCT_AM_ID_MAX) ||
-            (record->length > UCT_REPLAY_MESSAGE_MAX)) {
+    switch (hdr->type) {
+    case UCT_REPLAY_ELEM_MESSAGE:
+        if ((hdr->id >= UCT_AM_ID_MAX) ||
+            (hdr->length > UCT_REPLAY_MESSAGE_MAX)) {
             return "a message has an impossible id or length";
         }
         break;
-    case UCT_REPLAY_RECORD_INLINE:
-    case UCT_REPLAY_RECORD_SHARED:
-    case UCT_REPLAY_RECORD_GET:
-        if ((record->length == 0) ||
-            (record->length > UCT_REPLAY_RECORD_MAX_DATA)) {
+    case UCT_REPLAY_ELEM_INLINE:
+    case UCT_REPLAY_ELEM_SHARED:
+    case UCT_REPLAY_ELEM_GET:
+        if ((hdr->length == 0) || (hdr->length > UCT_REPLAY_ELEM_MAX_DATA)) {
             return "a copy has an impossible length";
         }
         break;
-    case UCT_REPLAY_RECORD_UNMAP:
-        if (!record->is_fenced) {
+    case UCT_REPLAY_ELEM_UNMAP:
+        if (!hdr->is_fenced) {
             return "a segment is unmapped with no fence";
         }
         break;
-    case UCT_REPLAY_RECORD_PAD:
-    case UCT_REPLAY_RECORD_MAP:
+    case UCT_REPLAY_ELEM_PAD:
+    case UCT_REPLAY_ELEM_MAP:
         break;
     default:
         return "a record is of no known type";
     }
 
-    if (record->id >= UCT_REPLAY_MAX_SEGMENTS) {
+    if (hdr->id >= UCT_REPLAY_MAX_SHMS) {
         return "a segment has an impossible id";
     }
 
-    return (uct_replay_record_size(record->type, record->length) >
-            uct_replay_ring_to_end(inbox->head)) ?
+    return (uct_replay_elem_size(hdr->type, hdr->length) >
+            uct_replay_fifo_to_end(rx->head)) ?
                    "a record runs past its end" :
                    NULL;
 }
 
-static ucs_status_t uct_replay_inbox_locate_shared(uct_replay_inbox_t *inbox,
-                                                   uct_replay_item_t *item)
+static ucs_status_t
+uct_replay_rx_locate_shared(uct_replay_rx_t *rx, uct_replay_item_t *item)
 {
-    item->segment = inbox->segments[item->record.id];
-    if ((item->segment == NULL) ||
-        !uct_replay_range_contains(0, item->segment->length,
-                                   item->record.offset, item->record.length)) {
-        return uct_replay_ring_corrupt("data lies outside its segment");
+    item->shm = rx->shms[item->hdr.id];
+    if ((item->shm == NULL) ||
+        !uct_replay_range_contains(0, item->shm->length, item->hdr.offset,
+                                   item->hdr.length)) {
+        return uct_replay_fifo_corrupt("data lies outside its segment");
     }
 
-    item->data = item->segment->start + item->record.offset;
+    item->data = item->shm->start + item->hdr.offset;
     return UCS_OK;
 }
 
 /* Returns UCS_INPROGRESS for a record that was only for the inbox itself */
 static ucs_status_t
-uct_replay_inbox_decode(uct_replay_inbox_t *inbox, uct_replay_item_t *item)
+uct_replay_rx_decode(uct_replay_rx_t *rx, uct_replay_item_t *item)
 {
-    char *slot = (char *)uct_replay_ring_slot(inbox->ring, inbox->head);
+    char *elem          = (char *)uct_replay_fifo_elem(rx->fifo, rx->head);
     ucs_status_t status = UCS_OK;
 
-    item->segment = &inbox->ring_memory;
-    switch (item->record.type) {
-    case UCT_REPLAY_RECORD_MESSAGE:
-        item->data = slot + UCT_REPLAY_MESSAGE_OFFSET;
+    item->shm = &rx->fifo_shm;
+    switch (item->hdr.type) {
+    case UCT_REPLAY_ELEM_MESSAGE:
+        item->data = elem + UCT_REPLAY_MESSAGE_OFFSET;
         return UCS_OK;
-    case UCT_REPLAY_RECORD_INLINE:
-    case UCT_REPLAY_RECORD_GET:
-        item->data = slot + UCT_REPLAY_INLINE_OFFSET;
+    case UCT_REPLAY_ELEM_INLINE:
+    case UCT_REPLAY_ELEM_GET:
+        item->data = elem + UCT_REPLAY_INLINE_OFFSET;
         return UCS_OK;
-    case UCT_REPLAY_RECORD_SHARED:
-        return uct_replay_inbox_locate_shared(inbox, item);
-    case UCT_REPLAY_RECORD_PAD:
-        inbox->head += uct_replay_ring_to_end(inbox->head);
+    case UCT_REPLAY_ELEM_SHARED:
+        return uct_replay_rx_locate_shared(rx, item);
+    case UCT_REPLAY_ELEM_PAD:
+        rx->head += uct_replay_fifo_to_end(rx->head);
         return UCS_INPROGRESS;
-    case UCT_REPLAY_RECORD_MAP:
-        status = uct_replay_inbox_map(inbox, &item->record);
+    case UCT_REPLAY_ELEM_MAP:
+        status = uct_replay_rx_map(rx, &item->hdr);
         break;
     default:
-        uct_replay_inbox_unmap(inbox, item->record.id);
+        uct_replay_rx_unmap(rx, item->hdr.id);
     }
 
-    uct_replay_inbox_pop(inbox, item);
+    uct_replay_rx_pop(rx, item);
     return (status == UCS_OK) ? UCS_INPROGRESS : status;
 }
 
 static ucs_status_t
-uct_replay_inbox_peek_any(uct_replay_inbox_t *inbox, uct_replay_item_t *item)
+uct_replay_rx_peek_any(uct_replay_rx_t *rx, uct_replay_item_t *item)
 {
     const char *problem;
     ucs_status_t status;
 
-    if (!uct_replay_inbox_has_record(inbox)) {
+    if (!uct_replay_rx_has_elem(rx)) {
         return UCS_ERR_NO_RESOURCE;
     }
 
-    item->record = uct_replay_ring_slot(inbox->ring, inbox->head)->record;
+    item->hdr = uct_replay_fifo_elem(rx->fifo, rx->head)->hdr;
     /* Or the compiler might read the ring again in place of the copy */
     atomic_signal_fence(memory_order_seq_cst);
 
-    problem = uct_replay_inbox_check(inbox, &item->record);
+    problem = uct_replay_rx_check(rx, &item->hdr);
     if (ucs_unlikely(problem != NULL)) {
-        return uct_replay_ring_corrupt(problem);
+        return uct_replay_fifo_corrupt(problem);
     }
 
-    if (item->record.is_fenced && uct_replay_inbox_has_steps(inbox)) {
-        status = uct_replay_inbox_settle(inbox);
-        if ((status != UCS_OK) || uct_replay_inbox_has_steps(inbox)) {
+    if (item->hdr.is_fenced && uct_replay_rx_has_steps(rx)) {
+        status = uct_replay_rx_settle(rx);
+        if ((status != UCS_OK) || uct_replay_rx_has_steps(rx)) {
             return (status != UCS_OK) ? status : UCS_ERR_NO_RESOURCE;
         }
     }
 
     /* After the fence: what a message vouches for may have changed under us */
-    return ucs_unlikely(inbox->head >= inbox->ring->cancel_at) ?
+    return ucs_unlikely(rx->head >= rx->fifo->cancel_at) ?
                    UCS_ERR_CANCELED :
-                   uct_replay_inbox_decode(inbox, item);
+                   uct_replay_rx_decode(rx, item);
 }
 
-ucs_status_t
-uct_replay_inbox_peek(uct_replay_inbox_t *inbox, uct_replay_item_t *item)
+ucs_status_t uct_replay_rx_peek(uct_replay_rx_t *rx, uct_replay_item_t *item)
 {
     ucs_status_t status;
     unsigned count;
 
-    for (count = 0; count < UCT_REPLAY_INBOX_ROUND; ++count) {
-        status = uct_replay_inbox_peek_any(inbox, item);
+    for (count = 0; count < UCT_REPLAY_RX_ROUND; ++count) {
+        status = uct_replay_rx_peek_any(rx, item);
         if (ucs_likely(status != UCS_INPROGRESS)) {
             return status;
         }
@@ -226,12 +223,12 @@ uct_replay_inbox_peek(uct_replay_inbox_t *inbox, uct_replay_item_t *item)
     return UCS_ERR_NO_RESOURCE;
 }
 
-ucs_status_t uct_replay_inbox_audit(const uct_replay_inbox_t *inbox)
+ucs_status_t uct_replay_rx_audit(const uct_replay_rx_t *rx)
 {
     /* The tail moves after the stamps, so it is read before them */
-    if ((inbox->ring != NULL) && (inbox->ring->tail > inbox->head) &&
-        !uct_replay_inbox_has_record(inbox)) {
-        return uct_replay_ring_corrupt("a record has lost its stamp");
+    if ((rx->fifo != NULL) && (rx->fifo->tail > rx->head) &&
+        !uct_replay_rx_has_elem(rx)) {
+        return uct_replay_fifo_corrupt("a record has lost its stamp");
     }
 
     return UCS_OK;

@@ -12,8 +12,8 @@
 #include "uct/replay/mem/resolve.h"
 
 typedef struct {
-    uct_replay_link_t super;
-    uct_replay_known_t known;
+    uct_replay_conn_t super;
+    uct_replay_mem_cache_t mem_cache;
     unsigned budget; /* what is left of it in this poll */
     size_t replied;  /* of the get at the head of the ring */
 } uct_replay_server_t;
@@ -25,20 +25,20 @@ typedef struct {
     const uct_replay_mem_t *mem;
 } uct_replay_grant_t;
 
-static uct_replay_server_t *uct_replay_server(uct_replay_link_t *link)
+static uct_replay_server_t *uct_replay_server(uct_replay_conn_t *conn)
 {
-    return ucs_derived_of(link, uct_replay_server_t);
+    return ucs_derived_of(conn, uct_replay_server_t);
 }
 
 static ucs_status_t
-uct_replay_server_admit(uct_replay_link_t *link, const uct_replay_item_t *item,
+uct_replay_server_admit(uct_replay_conn_t *conn, const uct_replay_item_t *item,
                         unsigned access, uct_replay_grant_t *grant)
 {
-    const uct_replay_record_t *record = &item->record;
-    uct_replay_region_t *region       = uct_replay_region_find(record->key);
+    const uct_replay_hdr_t *hdr = &item->hdr;
+    uct_replay_region_t *region = uct_replay_region_find(hdr->key);
 
     if (ucs_likely(region != NULL)) {
-        grant->step = uct_replay_inbox_step(&link->inbox, item, region);
+        grant->step = uct_replay_rx_step(&conn->rx, item, region);
         if (grant->step == NULL) {
             return UCS_ERR_NO_RESOURCE;
         }
@@ -46,41 +46,41 @@ uct_replay_server_admit(uct_replay_link_t *link, const uct_replay_item_t *item,
 
     /* The access first: if it is a later registration's, so is the key */
     if (ucs_unlikely((region == NULL) || !(region->peer_access & access) ||
-                     (region->key != record->key))) {
+                     (region->key != hdr->key))) {
         uct_replay_error(
                 "a peer's key 0x%lx is not that of any memory that it may %s",
-                record->key,
+                hdr->key,
                 (access == UCT_MD_MEM_ACCESS_REMOTE_PUT) ? "write" : "read");
         return UCS_ERR_INVALID_PARAM;
     }
 
     uct_replay_side_init(&grant->side, "peer's target",
-                         &uct_replay_server(link)->known);
-    return uct_replay_side_resolve(&grant->side, region, record->address,
-                                   record->length, &grant->mem);
+                         &uct_replay_server(conn)->mem_cache);
+    return uct_replay_side_resolve(&grant->side, region, hdr->address,
+                                   hdr->length, &grant->mem);
 }
 
 static ucs_status_t
-uct_replay_server_put(uct_replay_link_t *link, const uct_replay_item_t *item)
+uct_replay_server_put(uct_replay_conn_t *conn, const uct_replay_item_t *item)
 {
     uct_replay_grant_t grant;
     const ucs_status_t status =
-            uct_replay_server_admit(link, item, UCT_MD_MEM_ACCESS_REMOTE_PUT,
+            uct_replay_server_admit(conn, item, UCT_MD_MEM_ACCESS_REMOTE_PUT,
                                     &grant);
 
     return (status == UCS_OK) ?
-                   uct_replay_inbox_land(&link->inbox, item, grant.step,
-                                         item->record.address, grant.mem) :
+                   uct_replay_rx_copy_in(&conn->rx, item, grant.step,
+                                         item->hdr.address, grant.mem) :
                    status;
 }
 
 static ucs_status_t uct_replay_server_reply(uct_replay_server_t *server,
-                                            const uct_replay_record_t *get,
+                                            const uct_replay_hdr_t *get,
                                             const uct_replay_grant_t *grant)
 {
-    uct_replay_outbox_t *outbox    = &server->super.outbox;
+    uct_replay_tx_t *tx            = &server->super.tx;
     const uint64_t address         = get->address + server->replied;
-    const uint64_t before          = outbox->tail;
+    const uint64_t before          = tx->tail;
     uct_replay_transfer_t transfer = {.remote_addr = address,
                                       .local_addr  = address,
                                       .length = get->length - server->replied,
@@ -88,180 +88,178 @@ static ucs_status_t uct_replay_server_reply(uct_replay_server_t *server,
                                       .op_length = ucs_max(get->offset,
                                                            get->length),
                                       .may_share = 1};
-    const ucs_status_t status      = uct_replay_outbox_write(outbox, &transfer);
+    const ucs_status_t status      = uct_replay_tx_write(tx, &transfer);
 
     server->replied = (status == UCS_OK) ? 0 : (get->length - transfer.length);
-    if (outbox->tail != before) {
-        grant->step->reply_end = outbox->tail;
-        grant->step->sn = ucs_max(grant->step->sn, outbox->origin.last_sn);
+    if (tx->tail != before) {
+        grant->step->reply_end = tx->tail;
+        grant->step->sn = ucs_max(grant->step->sn, tx->submitter.last_sn);
     }
 
     return status;
 }
 
 static ucs_status_t
-uct_replay_server_get(uct_replay_link_t *link, const uct_replay_item_t *item)
+uct_replay_server_get(uct_replay_conn_t *conn, const uct_replay_item_t *item)
 {
     uct_replay_grant_t grant;
     ucs_status_t status;
 
-    if (ucs_unlikely(uct_replay_link_is_hung_up(link))) {
+    if (ucs_unlikely(uct_replay_conn_is_hung_up(conn))) {
         return UCS_ERR_CANCELED;
     }
 
     /* A get that is answered in parts is read again, and may have changed */
-    if (ucs_unlikely(uct_replay_server(link)->replied >= item->record.length)) {
-        return uct_replay_ring_corrupt("a get has shrunk");
+    if (ucs_unlikely(uct_replay_server(conn)->replied >= item->hdr.length)) {
+        return uct_replay_fifo_corrupt("a get has shrunk");
     }
 
-    status = uct_replay_outbox_open(&link->outbox);
+    status = uct_replay_tx_open(&conn->tx);
     if (status != UCS_OK) {
         return status;
     }
 
-    status = uct_replay_server_admit(link, item, UCT_MD_MEM_ACCESS_REMOTE_GET,
+    status = uct_replay_server_admit(conn, item, UCT_MD_MEM_ACCESS_REMOTE_GET,
                                      &grant);
     if (status == UCS_OK) {
-        status = uct_replay_server_reply(uct_replay_server(link), &item->record,
+        status = uct_replay_server_reply(uct_replay_server(conn), &item->hdr,
                                          &grant);
     }
 
     if (status == UCS_OK) {
-        uct_replay_inbox_pop(&link->inbox, item);
+        uct_replay_rx_pop(&conn->rx, item);
     }
 
     return status;
 }
 
-static ucs_status_t uct_replay_server_deliver(uct_replay_link_t *link,
+static ucs_status_t uct_replay_server_deliver(uct_replay_conn_t *conn,
                                               const uct_replay_item_t *item)
 {
-    const uct_am_handler_t *handler = &link->hub->iface->am[item->record.id];
-    uct_replay_server_t *server     = uct_replay_server(link);
+    const uct_am_handler_t *handler = &conn->poller->iface->am[item->hdr.id];
+    uct_replay_server_t *server     = uct_replay_server(conn);
 
     if (server->budget == 0) {
-        link->hub->has_work = 1;
+        conn->poller->has_work = 1;
         return UCS_ERR_NO_RESOURCE;
     }
 
     --server->budget;
-    link->hub->is_delivering = 1;
-    handler->cb(handler->arg, item->data, item->record.length, 0);
-    link->hub->is_delivering = 0;
-    uct_replay_inbox_pop(&link->inbox, item);
-    return link->status;
+    conn->poller->is_delivering = 1;
+    handler->cb(handler->arg, item->data, item->hdr.length, 0);
+    conn->poller->is_delivering = 0;
+    uct_replay_rx_pop(&conn->rx, item);
+    return conn->status;
 }
 
 static ucs_status_t
-uct_replay_server_take(uct_replay_link_t *link, const uct_replay_item_t *item)
+uct_replay_server_take(uct_replay_conn_t *conn, const uct_replay_item_t *item)
 {
-    switch (item->record.type) {
-    case UCT_REPLAY_RECORD_MESSAGE:
-        return uct_replay_server_deliver(link, item);
-    case UCT_REPLAY_RECORD_GET:
-        return uct_replay_server_get(link, item);
+    switch (item->hdr.type) {
+    case UCT_REPLAY_ELEM_MESSAGE:
+        return uct_replay_server_deliver(conn, item);
+    case UCT_REPLAY_ELEM_GET:
+        return uct_replay_server_get(conn, item);
     default:
-        return uct_replay_server_put(link, item);
+        return uct_replay_server_put(conn, item);
     }
 }
 
 /* A message that ends a pause is likely alone. A whole round, and its look for
  * more, would only delay the user's answer. */
-static int uct_replay_server_deliver_lone(uct_replay_link_t *link)
+static int uct_replay_server_deliver_lone(uct_replay_conn_t *conn)
 {
     uct_replay_item_t item;
-    const ucs_status_t status = uct_replay_inbox_peek(&link->inbox, &item);
+    const ucs_status_t status = uct_replay_rx_peek(&conn->rx, &item);
 
-    uct_replay_link_fail(link, status);
-    return (status == UCS_OK) &&
-           (item.record.type == UCT_REPLAY_RECORD_MESSAGE) &&
-           (uct_replay_server_deliver(link, &item) == UCS_OK);
+    uct_replay_conn_fail(conn, status);
+    return (status == UCS_OK) && (item.hdr.type == UCT_REPLAY_ELEM_MESSAGE) &&
+           (uct_replay_server_deliver(conn, &item) == UCS_OK);
 }
 
 /* What a client wrote before it went is still carried out */
-static int uct_replay_server_is_over(uct_replay_link_t *link)
+static int uct_replay_server_is_over(uct_replay_conn_t *conn)
 {
-    if (ucs_likely(!uct_replay_link_is_hung_up(link))) {
-        return link->status != UCS_OK;
+    if (ucs_likely(!uct_replay_conn_is_hung_up(conn))) {
+        return conn->status != UCS_OK;
     }
 
-    if ((link->status == UCS_OK) && (link->inbox.ring == NULL) &&
-        link->socket.has_ring) {
+    if ((conn->status == UCS_OK) && (conn->rx.fifo == NULL) &&
+        conn->socket.has_fifo) {
         return 0;
     }
 
-    return (link->status != UCS_OK) ||
-           (!uct_replay_inbox_has_record(&link->inbox) &&
-            !uct_replay_inbox_has_steps(&link->inbox));
+    return (conn->status != UCS_OK) || (!uct_replay_rx_has_elem(&conn->rx) &&
+                                        !uct_replay_rx_has_steps(&conn->rx));
 }
 
-static unsigned uct_replay_server_poll(uct_replay_link_t *link, unsigned budget)
+static unsigned uct_replay_server_poll(uct_replay_conn_t *conn, unsigned budget)
 {
-    uct_replay_server_t *server = uct_replay_server(link);
-    const uint64_t tail         = link->outbox.tail;
+    uct_replay_server_t *server = uct_replay_server(conn);
+    const uint64_t tail         = conn->tx.tail;
 
     /* A handler that calls progress must keep its message, and not get it again
      */
-    if (ucs_unlikely(link->hub->is_delivering)) {
+    if (ucs_unlikely(conn->poller->is_delivering)) {
         return 0;
     }
 
     server->budget = budget;
-    if (link->is_idle && uct_replay_server_deliver_lone(link)) {
+    if (conn->is_idle && uct_replay_server_deliver_lone(conn)) {
         return 1;
     }
 
-    if (link->socket.end != UCS_ERR_CONNECTION_RESET) {
-        uct_replay_link_fail(link, link->socket.end);
+    if (conn->socket.end != UCS_ERR_CONNECTION_RESET) {
+        uct_replay_conn_fail(conn, conn->socket.end);
     }
 
-    if (ucs_likely(link->status == UCS_OK)) {
-        uct_replay_link_read(link, uct_replay_server_take);
+    if (ucs_likely(conn->status == UCS_OK)) {
+        uct_replay_conn_read(conn, uct_replay_server_take);
     }
 
-    if ((link->outbox.tail != tail) && (link->status == UCS_OK)) {
-        uct_replay_outbox_commit(&link->outbox);
+    if ((conn->tx.tail != tail) && (conn->status == UCS_OK)) {
+        uct_replay_tx_commit(&conn->tx);
     }
 
-    link->is_waiting = (link->outbox.ring != NULL) &&
-                       uct_replay_inbox_has_steps(&link->inbox) &&
-                       (link->outbox.done != link->outbox.tail);
-    if (ucs_unlikely(uct_replay_server_is_over(link))) {
-        uct_replay_link_destroy(link);
+    conn->is_waiting = (conn->tx.fifo != NULL) &&
+                       uct_replay_rx_has_steps(&conn->rx) &&
+                       (conn->tx.done != conn->tx.tail);
+    if (ucs_unlikely(uct_replay_server_is_over(conn))) {
+        uct_replay_conn_destroy(conn);
     }
 
     return budget - server->budget;
 }
 
-static void uct_replay_server_free(uct_replay_link_t *link)
+static void uct_replay_server_free(uct_replay_conn_t *conn)
 {
-    free(uct_replay_server(link));
+    free(uct_replay_server(conn));
 }
 
-static const uct_replay_link_ops_t uct_replay_server_ops = {
+static const uct_replay_conn_ops_t uct_replay_server_ops = {
     .poll = uct_replay_server_poll, .free = uct_replay_server_free};
 
-ucs_status_t uct_replay_server_accept(uct_replay_hub_t *hub)
+ucs_status_t uct_replay_server_accept(uct_replay_poller_t *poller)
 {
     uct_replay_server_t *server = calloc(1, sizeof(*server));
-    uct_replay_link_t *link     = &server->super;
+    uct_replay_conn_t *conn     = &server->super;
     ucs_status_t status;
 
     if (server == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = uct_replay_socket_accept(&link->socket, &hub->listener);
+    status = uct_replay_socket_accept(&conn->socket, &poller->listener);
     if (status != UCS_OK) {
         free(server);
         return status;
     }
 
-    link->is_server = 1;
-    uct_replay_link_fail(link, uct_replay_link_init(link, hub,
+    conn->is_server = 1;
+    uct_replay_conn_fail(conn, uct_replay_conn_init(conn, poller,
                                                     &uct_replay_server_ops));
-    uct_replay_socket_receive(&link->socket);
-    uct_replay_link_heat(link);
-    hub->has_work = 1;
+    uct_replay_socket_receive(&conn->socket);
+    uct_replay_conn_activate(conn);
+    poller->has_work = 1;
     return UCS_OK;
 }

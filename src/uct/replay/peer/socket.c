@@ -25,7 +25,7 @@ typedef union {
 } uct_replay_socket_control_t;
 
 static ucs_status_t
-uct_replay_socket_open(uct_replay_descriptor_t *descriptor, uint64_t process_id,
+uct_replay_socket_open(uct_replay_fd_t *fd, uint64_t process_id,
                        uint64_t iface_id, struct sockaddr_un *name,
                        socklen_t *length_p)
 {
@@ -34,12 +34,11 @@ uct_replay_socket_open(uct_replay_descriptor_t *descriptor, uint64_t process_id,
                 snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1,
                          "replay_copy-%lx-%lx", process_id, iface_id);
 
-    uct_replay_descriptor_begin();
-    return uct_replay_descriptor_end(descriptor,
-                                     socket(AF_UNIX,
-                                            SOCK_SEQPACKET |
-                                                    UCT_REPLAY_SOCKET_FLAGS,
-                                            0)) ?
+    uct_replay_fd_begin();
+    return uct_replay_fd_end(fd,
+                             socket(AF_UNIX,
+                                    SOCK_SEQPACKET | UCT_REPLAY_SOCKET_FLAGS,
+                                    0)) ?
                    UCS_OK :
                    uct_replay_system_error("create a socket", errno);
 }
@@ -49,12 +48,12 @@ static int uct_replay_socket_is_same_user(const uct_replay_socket_t *sock)
     struct ucred peer;
     socklen_t length = sizeof(peer);
 
-    return (getsockopt(sock->descriptor.fd, SOL_SOCKET, SO_PEERCRED, &peer,
+    return (getsockopt(sock->fd.value, SOL_SOCKET, SO_PEERCRED, &peer,
                        &length) == 0) &&
            (peer.uid == geteuid());
 }
 
-ucs_status_t uct_replay_socket_listen(uct_replay_descriptor_t *listener,
+ucs_status_t uct_replay_socket_listen(uct_replay_fd_t *listener,
                                       uint64_t process_id, uint64_t iface_id)
 {
     struct sockaddr_un name;
@@ -64,10 +63,10 @@ ucs_status_t uct_replay_socket_listen(uct_replay_descriptor_t *listener,
     status = uct_replay_socket_open(listener, process_id, iface_id, &name,
                                     &length);
     if ((status == UCS_OK) &&
-        ((bind(listener->fd, (struct sockaddr *)&name, length) != 0) ||
-         (listen(listener->fd, INT32_MAX) != 0))) {
+        ((bind(listener->value, (struct sockaddr *)&name, length) != 0) ||
+         (listen(listener->value, INT32_MAX) != 0))) {
         status = uct_replay_system_error("listen for other processes", errno);
-        uct_replay_descriptor_close(listener);
+        uct_replay_fd_close(listener);
     }
 
     return status;
@@ -82,13 +81,13 @@ ucs_status_t uct_replay_socket_connect(uct_replay_socket_t *sock,
     socklen_t length;
 
     *sock  = (uct_replay_socket_t){.end = UCS_INPROGRESS};
-    status = uct_replay_socket_open(&sock->descriptor, process_id, iface_id,
-                                    &name, &length);
+    status = uct_replay_socket_open(&sock->fd, process_id, iface_id, &name,
+                                    &length);
     if (status != UCS_OK) {
         return status;
     }
 
-    if (connect(sock->descriptor.fd, (struct sockaddr *)&name, length) != 0) {
+    if (connect(sock->fd.value, (struct sockaddr *)&name, length) != 0) {
         problem =
                 (errno == ECONNREFUSED) ?
                         "the peer has closed" :
@@ -101,19 +100,18 @@ ucs_status_t uct_replay_socket_connect(uct_replay_socket_t *sock,
         return UCS_OK;
     }
 
-    uct_replay_descriptor_close(&sock->descriptor);
+    uct_replay_fd_close(&sock->fd);
     return uct_replay_unreachable(problem);
 }
 
 ucs_status_t uct_replay_socket_accept(uct_replay_socket_t *sock,
-                                      const uct_replay_descriptor_t *listener)
+                                      const uct_replay_fd_t *listener)
 {
     *sock = (uct_replay_socket_t){.end = UCS_INPROGRESS};
 
-    uct_replay_descriptor_begin();
-    if (!uct_replay_descriptor_end(&sock->descriptor,
-                                   accept4(listener->fd, NULL, NULL,
-                                           UCT_REPLAY_SOCKET_FLAGS))) {
+    uct_replay_fd_begin();
+    if (!uct_replay_fd_end(&sock->fd, accept4(listener->value, NULL, NULL,
+                                              UCT_REPLAY_SOCKET_FLAGS))) {
         return ((errno == EMFILE) || (errno == ENFILE)) ?
                        UCS_ERR_EXCEEDS_LIMIT :
                        UCS_ERR_NO_ELEM;
@@ -131,26 +129,26 @@ ucs_status_t uct_replay_socket_accept(uct_replay_socket_t *sock,
 void uct_replay_socket_close(uct_replay_socket_t *sock, ucs_status_t status)
 {
     uct_replay_socket_send(sock,
-                           (uct_replay_note_t){.type   = UCT_REPLAY_NOTE_BYE,
+                           (uct_replay_ctrl_t){.type   = UCT_REPLAY_CTRL_BYE,
                                                .status = status},
                            -1);
-    uct_replay_descriptor_close(&sock->descriptor);
+    uct_replay_fd_close(&sock->fd);
     while (sock->num_files > 0) {
         close(sock->files[--sock->num_files]);
     }
 }
 
 ucs_status_t uct_replay_socket_send(const uct_replay_socket_t *sock,
-                                    uct_replay_note_t note, int fd)
+                                    uct_replay_ctrl_t ctrl, int fd)
 {
     uct_replay_socket_control_t control = {
         .header = {.cmsg_len   = CMSG_LEN(sizeof(fd)),
                    .cmsg_level = SOL_SOCKET,
                    .cmsg_type  = SCM_RIGHTS}};
-    struct iovec iov      = {&note, sizeof(note)};
+    struct iovec iov      = {&ctrl, sizeof(ctrl)};
     struct msghdr message = {.msg_iov = &iov, .msg_iovlen = 1};
 
-    note.version = UCT_REPLAY_WIRE_VERSION;
+    ctrl.version = UCT_REPLAY_WIRE_VERSION;
     if (fd >= 0) {
         memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
         message.msg_control    = &control;
@@ -158,8 +156,8 @@ ucs_status_t uct_replay_socket_send(const uct_replay_socket_t *sock,
     }
 
     /* Without a descriptor, a failure means that the peer has notes to read */
-    if ((sendmsg(sock->descriptor.fd, &message, MSG_NOSIGNAL) >= 0) ||
-        (fd < 0) || (errno == EPIPE) || (errno == ECONNRESET)) {
+    if ((sendmsg(sock->fd.value, &message, MSG_NOSIGNAL) >= 0) || (fd < 0) ||
+        (errno == EPIPE) || (errno == ECONNRESET)) {
         return UCS_OK;
     }
 
@@ -173,24 +171,24 @@ ucs_status_t uct_replay_socket_send(const uct_replay_socket_t *sock,
 
 /* Returns how the connection ended, or UCS_INPROGRESS */
 static ucs_status_t uct_replay_socket_handle(uct_replay_socket_t *sock,
-                                             const uct_replay_note_t *note,
+                                             const uct_replay_ctrl_t *ctrl,
                                              int *fd_p)
 {
-    const int is_file = (note->type == (sock->has_ring ? UCT_REPLAY_NOTE_FILE :
-                                                         UCT_REPLAY_NOTE_RING));
+    const int is_file = (ctrl->type == (sock->has_fifo ? UCT_REPLAY_CTRL_FILE :
+                                                         UCT_REPLAY_CTRL_FIFO));
 
-    if (note->version != UCT_REPLAY_WIRE_VERSION) {
+    if (ctrl->version != UCT_REPLAY_WIRE_VERSION) {
         uct_replay_error("a peer has another version of replay_copy");
         return UCS_ERR_UNREACHABLE;
     }
 
-    if (note->type == UCT_REPLAY_NOTE_KICK) {
+    if (ctrl->type == UCT_REPLAY_CTRL_DOORBELL) {
         return UCS_INPROGRESS;
     }
 
-    if (note->type == UCT_REPLAY_NOTE_BYE) {
-        return ((note->status <= 0) && (note->status > UCS_ERR_LAST)) ?
-                       (ucs_status_t)note->status :
+    if (ctrl->type == UCT_REPLAY_CTRL_BYE) {
+        return ((ctrl->status <= 0) && (ctrl->status > UCS_ERR_LAST)) ?
+                       (ucs_status_t)ctrl->status :
                        UCS_ERR_IO_ERROR;
     }
 
@@ -200,10 +198,10 @@ static ucs_status_t uct_replay_socket_handle(uct_replay_socket_t *sock,
         return UCS_ERR_IO_ERROR;
     }
 
-    if (!sock->has_ring) {
-        sock->has_ring        = 1;
-        sock->peer_salt       = note->salt;
-        sock->peer_process_id = note->process_id;
+    if (!sock->has_fifo) {
+        sock->has_fifo        = 1;
+        sock->peer_salt       = ctrl->salt;
+        sock->peer_process_id = ctrl->process_id;
     }
 
     sock->files[sock->num_files++] = *fd_p;
@@ -215,15 +213,14 @@ static ucs_status_t uct_replay_socket_handle(uct_replay_socket_t *sock,
 static int uct_replay_socket_receive_one(uct_replay_socket_t *sock)
 {
     uct_replay_socket_control_t control = {0};
-    uct_replay_note_t note              = {0};
-    struct iovec iov                    = {&note, sizeof(note)};
+    uct_replay_ctrl_t ctrl              = {0};
+    struct iovec iov                    = {&ctrl, sizeof(ctrl)};
     /* With room for one descriptor, so that the kernel closes any others */
     struct msghdr message = {.msg_iov        = &iov,
                              .msg_iovlen     = 1,
                              .msg_control    = &control,
                              .msg_controllen = CMSG_LEN(sizeof(int))};
-    const ssize_t length  = recvmsg(sock->descriptor.fd, &message,
-                                    MSG_CMSG_CLOEXEC);
+    const ssize_t length  = recvmsg(sock->fd.value, &message, MSG_CMSG_CLOEXEC);
     int fd                = -1;
 
     if ((length < 0) && ((errno == EAGAIN) || (errno == ECONNRESET))) {
@@ -240,7 +237,7 @@ static int uct_replay_socket_receive_one(uct_replay_socket_t *sock)
     } else if ((message.msg_flags & MSG_CTRUNC) && (fd < 0)) {
         sock->end = uct_replay_system_error("take a peer's descriptor", EMFILE);
     } else {
-        sock->end = uct_replay_socket_handle(sock, &note, &fd);
+        sock->end = uct_replay_socket_handle(sock, &ctrl, &fd);
     }
 
     if (fd >= 0) {

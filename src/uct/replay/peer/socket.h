@@ -17,14 +17,14 @@
 #include <ucs/type/status.h>
 
 typedef struct {
-    uct_replay_descriptor_t descriptor;
+    uct_replay_fd_t fd;
     /* From the peer's first note; zero until then */
     uint64_t peer_salt;
     uint64_t peer_process_id;
     /* Received and not yet taken, oldest first. One more, for the ring. */
     int files[UCT_REPLAY_MAX_FILES + 1];
     unsigned num_files;
-    int has_ring;
+    int has_fifo;
     /* UCS_INPROGRESS while the peer may write. Then UCS_OK for a plain close,
      * UCS_ERR_CONNECTION_RESET for its death, or else what went wrong. */
     ucs_status_t end;
@@ -36,7 +36,7 @@ static inline ucs_status_t uct_replay_unreachable(const char *problem)
     return UCS_ERR_UNREACHABLE;
 }
 
-ucs_status_t uct_replay_socket_listen(uct_replay_descriptor_t *listener,
+ucs_status_t uct_replay_socket_listen(uct_replay_fd_t *listener,
                                       uint64_t process_id, uint64_t iface_id);
 
 ucs_status_t uct_replay_socket_connect(uct_replay_socket_t *sock,
@@ -47,7 +47,7 @@ ucs_status_t uct_replay_socket_connect(uct_replay_socket_t *sock,
  *         and UCS_ERR_EXCEEDS_LIMIT, silently, if there is no free descriptor.
  */
 ucs_status_t uct_replay_socket_accept(uct_replay_socket_t *sock,
-                                      const uct_replay_descriptor_t *listener);
+                                      const uct_replay_fd_t *listener);
 
 /**
  * Tell the peer why, and close.
@@ -61,7 +61,7 @@ void uct_replay_socket_close(uct_replay_socket_t *sock, ucs_status_t status);
  *         error, as receiving reports that.
  */
 ucs_status_t uct_replay_socket_send(const uct_replay_socket_t *sock,
-                                    uct_replay_note_t note, int fd);
+                                    uct_replay_ctrl_t ctrl, int fd);
 
 /**
  * Take in all the notes that have come.
@@ -77,12 +77,14 @@ int uct_replay_socket_take_file(uct_replay_socket_t *sock);
  * Wake the peer if it set this flag. To be sure of that, the caller puts a full
  * barrier behind the work that it has made.
  */
-static inline void uct_replay_socket_kick(const uct_replay_socket_t *sock,
-                                          _Atomic uint32_t *sleeps)
+static inline void uct_replay_socket_doorbell(const uct_replay_socket_t *sock,
+                                              _Atomic uint32_t *sleeps)
 {
     if (ucs_unlikely(*sleeps) && atomic_exchange(sleeps, 0)) {
-        uct_replay_socket_send(
-                sock, (uct_replay_note_t){.type = UCT_REPLAY_NOTE_KICK}, -1);
+        uct_replay_socket_send(sock,
+                               (uct_replay_ctrl_t){
+                                   .type = UCT_REPLAY_CTRL_DOORBELL},
+                               -1);
     }
 }
 

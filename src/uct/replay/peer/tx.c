@@ -14,213 +14,207 @@
 /* Up to this, a copy costs less than a reader's trip to the source */
 #define UCT_REPLAY_UNSHARED_MAX 256
 
-void uct_replay_outbox_init(uct_replay_outbox_t *outbox,
-                            const uct_replay_socket_t *sock,
-                            uct_replay_mover_t *mover)
+void uct_replay_tx_init(uct_replay_tx_t *tx, const uct_replay_socket_t *sock,
+                        uct_replay_sched_t *sched)
 {
-    outbox->socket             = sock;
-    outbox->mover              = mover;
-    outbox->origin.is_internal = 1;
+    tx->socket                = sock;
+    tx->sched                 = sched;
+    tx->submitter.is_internal = 1;
 }
 
-ucs_status_t uct_replay_outbox_pass(uct_replay_outbox_t *outbox,
-                                    uct_replay_note_t note, int fd)
+ucs_status_t
+uct_replay_tx_pass(uct_replay_tx_t *tx, uct_replay_ctrl_t ctrl, int fd)
 {
-    const ucs_status_t status = uct_replay_socket_send(outbox->socket, note,
-                                                       fd);
+    const ucs_status_t status = uct_replay_socket_send(tx->socket, ctrl, fd);
 
-    outbox->is_held_back = (status == UCS_ERR_NO_RESOURCE);
+    tx->is_held_back = (status == UCS_ERR_NO_RESOURCE);
     return status;
 }
 
-ucs_status_t uct_replay_outbox_open_slow(uct_replay_outbox_t *outbox)
+ucs_status_t uct_replay_tx_open_slow(uct_replay_tx_t *tx)
 {
     /* Odd, so that no stamp is the zero that a new ring holds */
-    const uct_replay_note_t note = {.type       = UCT_REPLAY_NOTE_RING,
+    const uct_replay_ctrl_t ctrl = {.type       = UCT_REPLAY_CTRL_FIFO,
                                     .salt       = uct_replay_random() | 1,
                                     .process_id = uct_replay_process_id()};
-    uct_replay_segment_t *memory = &outbox->ring_memory;
+    uct_replay_shm_t *memory     = &tx->fifo_shm;
     ucs_status_t status;
 
-    status = uct_replay_segment_create(memory, "replay_copy ring",
-                                       sizeof(*outbox->ring));
+    status = uct_replay_shm_create(memory, "replay_copy ring",
+                                   sizeof(*tx->fifo));
     if (status != UCS_OK) {
         return status;
     }
 
-    ((uct_replay_ring_t *)memory->start)->cancel_at = UINT64_MAX;
-    status = uct_replay_outbox_pass(outbox, note, memory->file);
+    ((uct_replay_fifo_t *)memory->start)->cancel_at = UINT64_MAX;
+    status = uct_replay_tx_pass(tx, ctrl, memory->file);
     if (status != UCS_OK) {
         return status;
     }
 
-    uct_replay_segment_close_file(memory);
-    outbox->ring = (uct_replay_ring_t *)memory->start;
-    outbox->salt = note.salt;
+    uct_replay_shm_close_file(memory);
+    tx->fifo = (uct_replay_fifo_t *)memory->start;
+    tx->salt = ctrl.salt;
     return UCS_OK;
 }
 
-void uct_replay_outbox_close(uct_replay_outbox_t *outbox)
+void uct_replay_tx_close(uct_replay_tx_t *tx)
 {
-    uct_replay_mover_detach(outbox->mover, &outbox->origin);
-    uct_replay_segment_close(&outbox->bulk);
-    uct_replay_segment_close(&outbox->ring_memory);
-    outbox->ring            = NULL;
-    outbox->is_held_back    = 0;
-    outbox->num_stamped     = outbox->num_closed;
-    outbox->last_segment_id = 0;
+    uct_replay_sched_detach(tx->sched, &tx->submitter);
+    uct_replay_shm_close(&tx->bounce);
+    uct_replay_shm_close(&tx->fifo_shm);
+    tx->fifo         = NULL;
+    tx->is_held_back = 0;
+    tx->num_stamped  = tx->num_closed;
+    tx->last_shm_id  = 0;
 }
 
 /* The end of the records that the reader can get to */
-static uint64_t uct_replay_outbox_stamped_end(uct_replay_outbox_t *outbox)
+static uint64_t uct_replay_tx_stamped_end(uct_replay_tx_t *tx)
 {
-    return (uct_replay_outbox_is_copying(outbox) || (outbox->open_length > 0)) ?
-                   uct_replay_outbox_chunk(outbox, outbox->num_stamped)->start :
-                   outbox->tail;
+    return (uct_replay_tx_is_copying(tx) || (tx->open_length > 0)) ?
+                   uct_replay_tx_chunk(tx, tx->num_stamped)->start :
+                   tx->tail;
 }
 
-void uct_replay_outbox_refresh(uct_replay_outbox_t *outbox)
+void uct_replay_tx_refresh(uct_replay_tx_t *tx)
 {
-    const uint64_t done = outbox->ring->done;
+    const uint64_t done = tx->fifo->done;
 
-    if (ucs_unlikely((done < outbox->done) ||
-                     (done > uct_replay_outbox_stamped_end(outbox)))) {
-        outbox->is_corrupt = 1;
+    if (ucs_unlikely((done < tx->done) ||
+                     (done > uct_replay_tx_stamped_end(tx)))) {
+        tx->is_corrupt = 1;
     } else {
-        outbox->done = done;
+        tx->done = done;
     }
 }
 
-uct_replay_slot_t *
-uct_replay_outbox_reserve(uct_replay_outbox_t *outbox, size_t size)
+uct_replay_elem_t *uct_replay_tx_reserve(uct_replay_tx_t *tx, size_t size)
 {
-    const size_t to_end = uct_replay_ring_to_end(outbox->tail);
+    const size_t to_end = uct_replay_fifo_to_end(tx->tail);
 
     if (ucs_unlikely(size > to_end)) {
-        uct_replay_ring_slot(outbox->ring, outbox->tail)->record =
-                (uct_replay_record_t){.type = UCT_REPLAY_RECORD_PAD};
-        uct_replay_outbox_stamp(outbox, outbox->tail);
-        outbox->tail += to_end;
+        uct_replay_fifo_elem(tx->fifo, tx->tail)->hdr = (uct_replay_hdr_t){
+            .type = UCT_REPLAY_ELEM_PAD};
+        uct_replay_tx_stamp(tx, tx->tail);
+        tx->tail += to_end;
     }
 
-    return uct_replay_ring_slot(outbox->ring, outbox->tail);
+    return uct_replay_fifo_elem(tx->fifo, tx->tail);
 }
 
-static void
-uct_replay_outbox_write_inline(uct_replay_outbox_t *outbox,
-                               const uct_replay_transfer_t *transfer,
-                               uct_replay_record_t *record)
+static void uct_replay_tx_write_inline(uct_replay_tx_t *tx,
+                                       const uct_replay_transfer_t *transfer,
+                                       uct_replay_hdr_t *hdr)
 {
-    record->type = UCT_REPLAY_RECORD_INLINE;
-    memcpy(UCS_PTR_BYTE_OFFSET(uct_replay_outbox_reserve(
-                                       outbox,
-                                       uct_replay_record_size(record->type,
-                                                              record->length)),
-                               UCT_REPLAY_INLINE_OFFSET),
-           (const void *)transfer->local_addr, record->length);
-    uct_replay_outbox_push(outbox, *record, 1);
+    hdr->type = UCT_REPLAY_ELEM_INLINE;
+    memcpy(UCS_PTR_BYTE_OFFSET(
+                   uct_replay_tx_reserve(tx, uct_replay_elem_size(hdr->type,
+                                                                  hdr->length)),
+                   UCT_REPLAY_INLINE_OFFSET),
+           (const void *)transfer->local_addr, hdr->length);
+    uct_replay_tx_push(tx, *hdr, 1);
 }
 
 static ucs_status_t
-uct_replay_outbox_write_record(uct_replay_outbox_t *outbox,
-                               const uct_replay_transfer_t *transfer,
-                               uct_replay_record_t *record)
+uct_replay_tx_write_elem(uct_replay_tx_t *tx,
+                         const uct_replay_transfer_t *transfer,
+                         uct_replay_hdr_t *hdr)
 {
     const int is_host = (transfer->mem->type == UCS_MEMORY_TYPE_HOST);
     ucs_status_t status;
 
     if (is_host && transfer->may_share &&
         (transfer->op_length > UCT_REPLAY_UNSHARED_MAX)) {
-        status = uct_replay_outbox_write_shared(outbox, transfer, record);
+        status = uct_replay_tx_write_shared(tx, transfer, hdr);
         if (status != UCS_ERR_NO_ELEM) {
             return status;
         }
     }
 
     if (is_host && (transfer->op_length <= UCT_REPLAY_INLINE_MAX)) {
-        uct_replay_outbox_write_inline(outbox, transfer, record);
+        uct_replay_tx_write_inline(tx, transfer, hdr);
         return UCS_OK;
     }
 
-    return uct_replay_outbox_write_bulk(outbox, transfer, record);
+    return uct_replay_tx_write_bounce(tx, transfer, hdr);
 }
 
-ucs_status_t uct_replay_outbox_write(uct_replay_outbox_t *outbox,
-                                     uct_replay_transfer_t *transfer)
+ucs_status_t
+uct_replay_tx_write(uct_replay_tx_t *tx, uct_replay_transfer_t *transfer)
 {
-    uct_replay_record_t record;
+    uct_replay_hdr_t hdr;
     ucs_status_t status;
 
-    outbox->is_held_back = 0;
+    tx->is_held_back = 0;
     while (transfer->length > 0) {
-        record = (uct_replay_record_t){
-            .type    = UCT_REPLAY_RECORD_SHARED,
-            .length  = ucs_min(transfer->length, UCT_REPLAY_RECORD_MAX_DATA),
-            .key     = transfer->key,
-            .address = transfer->remote_addr};
-        status = uct_replay_outbox_has_room(outbox) ?
-                         uct_replay_outbox_write_record(outbox, transfer,
-                                                        &record) :
+        hdr    = (uct_replay_hdr_t){.type    = UCT_REPLAY_ELEM_SHARED,
+                                    .length  = ucs_min(transfer->length,
+                                                       UCT_REPLAY_ELEM_MAX_DATA),
+                                    .key     = transfer->key,
+                                    .address = transfer->remote_addr};
+        status = uct_replay_tx_has_room(tx) ?
+                         uct_replay_tx_write_elem(tx, transfer, &hdr) :
                          UCS_ERR_NO_RESOURCE;
         if (status != UCS_OK) {
             return status;
         }
 
-        if (record.type == UCT_REPLAY_RECORD_SHARED) {
-            outbox->borrowed_end = outbox->tail;
+        if (hdr.type == UCT_REPLAY_ELEM_SHARED) {
+            tx->borrowed_end = tx->tail;
         }
 
-        uct_replay_transfer_skip(transfer, record.length);
+        uct_replay_transfer_skip(transfer, hdr.length);
     }
 
     return UCS_OK;
 }
 
-static void uct_replay_outbox_end_chunk(uct_replay_outbox_t *outbox)
+static void uct_replay_tx_end_chunk(uct_replay_tx_t *tx)
 {
-    if (outbox->open_length > 0) {
-        uct_replay_outbox_close_chunk(outbox);
-        uct_replay_outbox_stamp_chunks(outbox);
+    if (tx->open_length > 0) {
+        uct_replay_tx_close_chunk(tx);
+        uct_replay_tx_stamp_chunks(tx);
     }
 }
 
-void uct_replay_outbox_commit(uct_replay_outbox_t *outbox)
+void uct_replay_tx_commit(uct_replay_tx_t *tx)
 {
-    uct_replay_outbox_end_chunk(outbox);
-    outbox->owes_commit = 0;
+    uct_replay_tx_end_chunk(tx);
+    tx->owes_commit = 0;
 
     /* This store is the barrier that the kick needs, too */
-    outbox->ring->tail = uct_replay_outbox_stamped_end(outbox);
-    uct_replay_socket_kick(outbox->socket, &outbox->ring->reader_sleeps);
+    tx->fifo->tail = uct_replay_tx_stamped_end(tx);
+    uct_replay_socket_doorbell(tx->socket, &tx->fifo->reader_sleeps);
 }
 
-void uct_replay_outbox_commit_soon(uct_replay_outbox_t *outbox)
+void uct_replay_tx_commit_soon(uct_replay_tx_t *tx)
 {
-    uct_replay_outbox_end_chunk(outbox);
-    outbox->owes_commit = 1;
-    uct_replay_socket_kick(outbox->socket, &outbox->ring->reader_sleeps);
+    uct_replay_tx_end_chunk(tx);
+    tx->owes_commit = 1;
+    uct_replay_socket_doorbell(tx->socket, &tx->fifo->reader_sleeps);
 }
 
-ucs_status_t uct_replay_outbox_advance(uct_replay_outbox_t *outbox)
+ucs_status_t uct_replay_tx_advance(uct_replay_tx_t *tx)
 {
-    if (outbox->ring == NULL) {
+    if (tx->fifo == NULL) {
         return UCS_OK;
     }
 
-    if (outbox->done != outbox->tail) {
-        uct_replay_outbox_refresh(outbox);
+    if (tx->done != tx->tail) {
+        uct_replay_tx_refresh(tx);
     }
 
-    if (uct_replay_outbox_stamp_chunks(outbox) || outbox->owes_commit) {
-        uct_replay_outbox_commit(outbox);
+    if (uct_replay_tx_stamp_chunks(tx) || tx->owes_commit) {
+        uct_replay_tx_commit(tx);
     }
 
-    if (ucs_unlikely(uct_replay_outbox_must_sweep(outbox))) {
-        uct_replay_outbox_sweep(outbox);
+    if (ucs_unlikely(uct_replay_tx_must_sweep(tx))) {
+        uct_replay_tx_sweep(tx);
     }
 
-    return ucs_unlikely(outbox->is_corrupt) ?
-                   uct_replay_ring_corrupt(
+    return ucs_unlikely(tx->is_corrupt) ?
+                   uct_replay_fifo_corrupt(
                            "its reader's position is impossible") :
-                   outbox->origin.error;
+                   tx->submitter.error;
 }

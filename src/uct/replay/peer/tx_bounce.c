@@ -10,151 +10,148 @@
 #include "tx.h"
 
 /* A peer may need two, for our puts and for its gets, and both fit in 32 MiB */
-#define UCT_REPLAY_BULK_SIZE (14 * UCS_MBYTE)
+#define UCT_REPLAY_BOUNCE_SIZE (14 * UCS_MBYTE)
 
-static ucs_status_t uct_replay_outbox_open_bulk(uct_replay_outbox_t *outbox)
+static ucs_status_t uct_replay_tx_open_bounce(uct_replay_tx_t *tx)
 {
     ucs_status_t status;
 
-    if (!uct_replay_outbox_can_map(outbox)) {
+    if (!uct_replay_tx_can_map(tx)) {
         return UCS_ERR_NO_RESOURCE;
     }
 
-    status = uct_replay_segment_create(&outbox->bulk, "replay_copy bulk",
-                                       UCT_REPLAY_BULK_SIZE);
+    status = uct_replay_shm_create(&tx->bounce, "replay_copy bulk",
+                                   UCT_REPLAY_BOUNCE_SIZE);
     if (status == UCS_OK) {
-        status = uct_replay_outbox_map(outbox, 0, outbox->bulk.file, 0,
-                                       UCT_REPLAY_BULK_SIZE);
+        status = uct_replay_tx_map(tx, 0, tx->bounce.file, 0,
+                                   UCT_REPLAY_BOUNCE_SIZE);
     }
 
     if (status == UCS_OK) {
-        uct_replay_segment_close_file(&outbox->bulk);
+        uct_replay_shm_close_file(&tx->bounce);
     }
 
     return status;
 }
 
-static void uct_replay_outbox_free_chunks(uct_replay_outbox_t *outbox)
+static void uct_replay_tx_free_chunks(uct_replay_tx_t *tx)
 {
-    const uct_replay_bulk_chunk_t *chunk;
+    const uct_replay_bounce_chunk_t *chunk;
 
-    for (; outbox->num_freed != outbox->num_stamped; ++outbox->num_freed) {
-        chunk = uct_replay_outbox_chunk(outbox, outbox->num_freed);
-        if (chunk->end > outbox->done) {
+    for (; tx->num_freed != tx->num_stamped; ++tx->num_freed) {
+        chunk = uct_replay_tx_chunk(tx, tx->num_freed);
+        if (chunk->end > tx->done) {
             return;
         }
-        outbox->bulk_head = chunk->bulk_end;
+        tx->bounce_head = chunk->bounce_end;
     }
 
     /* An empty area starts over, to stay in the cache */
-    if (outbox->num_freed == outbox->num_closed) {
-        outbox->bulk_head = outbox->bulk_tail = 0;
+    if (tx->num_freed == tx->num_closed) {
+        tx->bounce_head = tx->bounce_tail = 0;
     }
 }
 
 /* What follows the tail, without a gap */
-static size_t uct_replay_outbox_bulk_room(const uct_replay_outbox_t *outbox)
+static size_t uct_replay_tx_bounce_room(const uct_replay_tx_t *tx)
 {
-    return UCT_REPLAY_BULK_SIZE -
-           ucs_max(outbox->bulk_tail % UCT_REPLAY_BULK_SIZE,
-                   outbox->bulk_tail - outbox->bulk_head);
+    return UCT_REPLAY_BOUNCE_SIZE -
+           ucs_max(tx->bounce_tail % UCT_REPLAY_BOUNCE_SIZE,
+                   tx->bounce_tail - tx->bounce_head);
 }
 
-static int uct_replay_outbox_open_chunk(uct_replay_outbox_t *outbox)
+static int uct_replay_tx_open_chunk(uct_replay_tx_t *tx)
 {
-    uct_replay_outbox_refresh(outbox);
-    uct_replay_outbox_free_chunks(outbox);
-    if ((outbox->num_closed - outbox->num_freed) == UCT_REPLAY_OUTBOX_CHUNKS) {
+    uct_replay_tx_refresh(tx);
+    uct_replay_tx_free_chunks(tx);
+    if ((tx->num_closed - tx->num_freed) == UCT_REPLAY_TX_CHUNKS) {
         return 0;
     }
 
-    uct_replay_outbox_chunk(outbox, outbox->num_closed)->start = outbox->tail;
-    return uct_replay_outbox_bulk_room(outbox) > 0;
+    uct_replay_tx_chunk(tx, tx->num_closed)->start = tx->tail;
+    return uct_replay_tx_bounce_room(tx) > 0;
 }
 
-void uct_replay_outbox_close_chunk(uct_replay_outbox_t *outbox)
+void uct_replay_tx_close_chunk(uct_replay_tx_t *tx)
 {
-    uct_replay_bulk_chunk_t *chunk =
-            uct_replay_outbox_chunk(outbox, outbox->num_closed++);
+    uct_replay_bounce_chunk_t *chunk = uct_replay_tx_chunk(tx,
+                                                           tx->num_closed++);
 
     /* The mover would make one batch of many chunks, and they would all be late
      */
-    if (outbox->open_length >= UCT_REPLAY_STAGED_MIN) {
-        uct_replay_mover_issue(outbox->mover);
+    if (tx->open_length >= UCT_REPLAY_STAGED_MIN) {
+        uct_replay_sched_issue(tx->sched);
     }
 
-    outbox->bulk_tail   = uct_replay_staging_align(outbox->bulk_tail);
-    outbox->open_length = 0;
-    chunk->end          = outbox->tail;
-    chunk->sn           = outbox->origin.last_sn;
-    chunk->bulk_end     = outbox->bulk_tail;
+    tx->bounce_tail   = uct_replay_staging_align(tx->bounce_tail);
+    tx->open_length   = 0;
+    chunk->end        = tx->tail;
+    chunk->sn         = tx->submitter.last_sn;
+    chunk->bounce_end = tx->bounce_tail;
 }
 
-int uct_replay_outbox_stamp_chunks(uct_replay_outbox_t *outbox)
+int uct_replay_tx_stamp_chunks(uct_replay_tx_t *tx)
 {
-    const uint64_t before = outbox->num_stamped;
-    const uct_replay_bulk_chunk_t *chunk;
+    const uint64_t before = tx->num_stamped;
+    const uct_replay_bounce_chunk_t *chunk;
 
-    for (; uct_replay_outbox_is_copying(outbox); ++outbox->num_stamped) {
-        chunk = uct_replay_outbox_chunk(outbox, outbox->num_stamped);
-        if (!uct_replay_mover_has_landed(outbox->mover, chunk->sn) ||
-            (outbox->origin.error != UCS_OK)) {
+    for (; uct_replay_tx_is_copying(tx); ++tx->num_stamped) {
+        chunk = uct_replay_tx_chunk(tx, tx->num_stamped);
+        if (!uct_replay_sched_is_done(tx->sched, chunk->sn) ||
+            (tx->submitter.error != UCS_OK)) {
             break;
         }
-        uct_replay_outbox_stamp(outbox, chunk->start);
+        uct_replay_tx_stamp(tx, chunk->start);
     }
 
-    return outbox->num_stamped != before;
+    return tx->num_stamped != before;
 }
 
-ucs_status_t uct_replay_outbox_write_bulk(uct_replay_outbox_t *outbox,
-                                          const uct_replay_transfer_t *transfer,
-                                          uct_replay_record_t *record)
+ucs_status_t uct_replay_tx_write_bounce(uct_replay_tx_t *tx,
+                                        const uct_replay_transfer_t *transfer,
+                                        uct_replay_hdr_t *hdr)
 {
     const size_t budget = uct_replay_staged_step(transfer->op_length,
                                                  UCT_REPLAY_STAGED_MAX);
     uct_replay_copy_t copy;
-    uct_replay_mem_t bulk;
+    uct_replay_mem_t bounce;
     ucs_status_t status;
 
-    if (ucs_unlikely((outbox->bulk.start == NULL) ||
-                     (outbox->bulk.file >= 0))) {
-        status = uct_replay_outbox_open_bulk(outbox);
+    if (ucs_unlikely((tx->bounce.start == NULL) || (tx->bounce.file >= 0))) {
+        status = uct_replay_tx_open_bounce(tx);
         if (status != UCS_OK) {
             return status;
         }
     }
 
-    if ((outbox->open_length >= budget) ||
-        ((outbox->open_length > 0) &&
-         (uct_replay_outbox_bulk_room(outbox) == 0))) {
-        uct_replay_outbox_close_chunk(outbox);
+    if ((tx->open_length >= budget) ||
+        ((tx->open_length > 0) && (uct_replay_tx_bounce_room(tx) == 0))) {
+        uct_replay_tx_close_chunk(tx);
     }
 
-    if (!uct_replay_mover_has_room(outbox->mover, 1) ||
-        ((outbox->open_length == 0) && !uct_replay_outbox_open_chunk(outbox))) {
+    if (!uct_replay_sched_has_room(tx->sched, 1) ||
+        ((tx->open_length == 0) && !uct_replay_tx_open_chunk(tx))) {
         return UCS_ERR_NO_RESOURCE;
     }
 
     if (transfer->mem->type != UCS_MEMORY_TYPE_HOST) {
-        uct_replay_segment_pin(&outbox->bulk);
+        uct_replay_shm_pin(&tx->bounce);
     }
 
-    record->offset = outbox->bulk_tail % UCT_REPLAY_BULK_SIZE;
-    record->length = ucs_min(ucs_min(record->length,
-                                     budget - outbox->open_length),
-                             uct_replay_outbox_bulk_room(outbox));
-    bulk           = uct_replay_segment_mem(&outbox->bulk);
-    copy           = (uct_replay_copy_t){bulk.start + record->offset,
-                                         transfer->local_addr, record->length};
-    status = uct_replay_mover_copy(outbox->mover, &outbox->origin, &copy, &bulk,
+    hdr->offset = tx->bounce_tail % UCT_REPLAY_BOUNCE_SIZE;
+    hdr->length = ucs_min(ucs_min(hdr->length, budget - tx->open_length),
+                          uct_replay_tx_bounce_room(tx));
+    bounce      = uct_replay_shm_mem(&tx->bounce);
+    copy = (uct_replay_copy_t){bounce.start + hdr->offset, transfer->local_addr,
+                               hdr->length};
+    status = uct_replay_sched_copy(tx->sched, &tx->submitter, &copy, &bounce,
                                    transfer->mem);
     if (status != UCS_OK) {
         return status;
     }
 
-    uct_replay_outbox_push(outbox, *record, outbox->open_length > 0);
-    outbox->open_length += record->length;
-    outbox->bulk_tail   += record->length;
+    uct_replay_tx_push(tx, *hdr, tx->open_length > 0);
+    tx->open_length += hdr->length;
+    tx->bounce_tail += hdr->length;
     return UCS_OK;
 }

@@ -14,22 +14,20 @@
 /* Copying this much takes about as long as looking at the process's mappings */
 #define UCT_REPLAY_LOOK_MIN UCS_MBYTE
 
-uct_replay_source_t *uct_replay_outbox_find_source(uct_replay_outbox_t *outbox,
-                                                   uint64_t address,
-                                                   int is_large)
+uct_replay_source_t *
+uct_replay_tx_find_source(uct_replay_tx_t *tx, uint64_t address, int is_large)
 {
     const uint64_t generation = uct_replay_share_generation;
-    const size_t map_max = is_large ? outbox->mover->settings.share_max : 0;
+    const size_t map_max      = is_large ? tx->sched->settings.share_max : 0;
     uct_replay_source_t *source;
 
-    if (ucs_unlikely(outbox->source_generation != generation)) {
-        outbox->source_generation = generation;
-        outbox->num_sources       = 0;
+    if (ucs_unlikely(tx->source_generation != generation)) {
+        tx->source_generation = generation;
+        tx->num_sources       = 0;
     }
 
-    ucs_carray_for_each(source, outbox->sources,
-                        ucs_min(outbox->num_sources,
-                                UCT_REPLAY_OUTBOX_SOURCES)) {
+    ucs_carray_for_each(source, tx->sources,
+                        ucs_min(tx->num_sources, UCT_REPLAY_TX_SOURCES)) {
         if ((address < source->share.map.start) ||
             (address >= source->share.map.end)) {
             continue;
@@ -44,85 +42,77 @@ uct_replay_source_t *uct_replay_outbox_find_source(uct_replay_outbox_t *outbox,
         source->share.map.end = 0;
     }
 
-    source =
-            &outbox->sources[outbox->num_sources++ % UCT_REPLAY_OUTBOX_SOURCES];
+    source = &tx->sources[tx->num_sources++ % UCT_REPLAY_TX_SOURCES];
     uct_replay_share_find(address, map_max, &source->share);
-    source->segment_id = 0;
+    source->shm_id = 0;
     return source;
 }
 
-int uct_replay_outbox_can_map(uct_replay_outbox_t *outbox)
+int uct_replay_tx_can_map(uct_replay_tx_t *tx)
 {
-    uct_replay_outbox_refresh(outbox);
-    return outbox->map_ends[outbox->num_maps % UCT_REPLAY_MAX_FILES] <=
-           outbox->done;
+    uct_replay_tx_refresh(tx);
+    return tx->map_ends[tx->num_maps % UCT_REPLAY_MAX_FILES] <= tx->done;
 }
 
-ucs_status_t uct_replay_outbox_map(uct_replay_outbox_t *outbox, unsigned id,
-                                   int fd, uint64_t offset, uint64_t length)
+ucs_status_t uct_replay_tx_map(uct_replay_tx_t *tx, unsigned id, int fd,
+                               uint64_t offset, uint64_t length)
 {
-    const ucs_status_t status = uct_replay_outbox_pass(
-            outbox, (uct_replay_note_t){.type = UCT_REPLAY_NOTE_FILE}, fd);
+    const ucs_status_t status = uct_replay_tx_pass(
+            tx, (uct_replay_ctrl_t){.type = UCT_REPLAY_CTRL_FILE}, fd);
 
     if (status == UCS_OK) {
-        uct_replay_outbox_push(
-                outbox,
-                (uct_replay_record_t){.type    = UCT_REPLAY_RECORD_MAP,
-                                      .id      = id,
-                                      .address = length,
-                                      .offset  = offset},
-                1);
-        outbox->map_ends[outbox->num_maps++ % UCT_REPLAY_MAX_FILES] =
-                outbox->tail;
+        uct_replay_tx_push(tx,
+                           (uct_replay_hdr_t){.type    = UCT_REPLAY_ELEM_MAP,
+                                              .id      = id,
+                                              .address = length,
+                                              .offset  = offset},
+                           1);
+        tx->map_ends[tx->num_maps++ % UCT_REPLAY_MAX_FILES] = tx->tail;
     }
 
     return status;
 }
 
-static void uct_replay_outbox_unmap(uct_replay_outbox_t *outbox, unsigned id)
+static void uct_replay_tx_unmap(uct_replay_tx_t *tx, unsigned id)
 {
-    outbox->share_ids[id] = 0;
-    outbox->is_fenced     = 1;
-    uct_replay_outbox_push(
-            outbox,
-            (uct_replay_record_t){.type = UCT_REPLAY_RECORD_UNMAP, .id = id},
-            1);
+    tx->share_ids[id] = 0;
+    tx->is_fenced     = 1;
+    uct_replay_tx_push(
+            tx, (uct_replay_hdr_t){.type = UCT_REPLAY_ELEM_UNMAP, .id = id}, 1);
 }
 
-void uct_replay_outbox_sweep(uct_replay_outbox_t *outbox)
+void uct_replay_tx_sweep(uct_replay_tx_t *tx)
 {
     const uint64_t generation = uct_replay_share_generation;
-    const uint64_t before     = outbox->tail;
+    const uint64_t before     = tx->tail;
     unsigned id;
 
-    for (id = 1;
-         (id < UCT_REPLAY_MAX_SEGMENTS) && uct_replay_outbox_has_room(outbox);
+    for (id = 1; (id < UCT_REPLAY_MAX_SHMS) && uct_replay_tx_has_room(tx);
          ++id) {
-        if ((outbox->share_ids[id] != 0) &&
-            !uct_replay_share_is_alive(outbox->share_ids[id])) {
-            uct_replay_outbox_unmap(outbox, id);
-            outbox->num_sources = 0;
+        if ((tx->share_ids[id] != 0) &&
+            !uct_replay_share_is_alive(tx->share_ids[id])) {
+            uct_replay_tx_unmap(tx, id);
+            tx->num_sources = 0;
         }
     }
 
-    if (id == UCT_REPLAY_MAX_SEGMENTS) {
-        outbox->swept_generation = generation;
+    if (id == UCT_REPLAY_MAX_SHMS) {
+        tx->swept_generation = generation;
     }
 
-    if (outbox->tail != before) {
-        uct_replay_outbox_commit(outbox);
+    if (tx->tail != before) {
+        uct_replay_tx_commit(tx);
     }
 }
 
 /* Returns the first segment with this share, which may be none, or zero */
 static unsigned
-uct_replay_outbox_find_segment(const uct_replay_outbox_t *outbox,
-                               uint64_t share_id)
+uct_replay_tx_find_shm(const uct_replay_tx_t *tx, uint64_t share_id)
 {
     unsigned id;
 
-    for (id = 1; id < UCT_REPLAY_MAX_SEGMENTS; ++id) {
-        if (outbox->share_ids[id] == share_id) {
+    for (id = 1; id < UCT_REPLAY_MAX_SHMS; ++id) {
+        if (tx->share_ids[id] == share_id) {
             return id;
         }
     }
@@ -131,13 +121,13 @@ uct_replay_outbox_find_segment(const uct_replay_outbox_t *outbox,
 }
 
 /* When all are taken, they give way in turn */
-static unsigned uct_replay_outbox_free_segment(uct_replay_outbox_t *outbox)
+static unsigned uct_replay_tx_free_shm(uct_replay_tx_t *tx)
 {
-    unsigned id = uct_replay_outbox_find_segment(outbox, 0);
+    unsigned id = uct_replay_tx_find_shm(tx, 0);
 
     if (id == 0) {
-        id = (outbox->last_segment_id % (UCT_REPLAY_MAX_SEGMENTS - 1)) + 1;
-        uct_replay_outbox_unmap(outbox, id);
+        id = (tx->last_shm_id % (UCT_REPLAY_MAX_SHMS - 1)) + 1;
+        uct_replay_tx_unmap(tx, id);
     }
 
     return id;
@@ -149,8 +139,8 @@ static size_t uct_replay_source_slack(const uct_replay_source_t *source)
     return source->share.map.offset & (getpagesize() - 1);
 }
 
-static ucs_status_t uct_replay_outbox_export(uct_replay_outbox_t *outbox,
-                                             uct_replay_source_t *source)
+static ucs_status_t
+uct_replay_tx_export(uct_replay_tx_t *tx, uct_replay_source_t *source)
 {
     const uct_replay_map_t *map = &source->share.map;
     const size_t slack          = uct_replay_source_slack(source);
@@ -158,13 +148,12 @@ static ucs_status_t uct_replay_outbox_export(uct_replay_outbox_t *outbox,
     unsigned id;
     int fd;
 
-    source->segment_id = uct_replay_outbox_find_segment(outbox,
-                                                        source->share.id);
-    if (source->segment_id != 0) {
+    source->shm_id = uct_replay_tx_find_shm(tx, source->share.id);
+    if (source->shm_id != 0) {
         return UCS_OK;
     }
 
-    if (!uct_replay_outbox_can_map(outbox)) {
+    if (!uct_replay_tx_can_map(tx)) {
         return UCS_ERR_NO_RESOURCE;
     }
 
@@ -173,29 +162,28 @@ static ucs_status_t uct_replay_outbox_export(uct_replay_outbox_t *outbox,
         return UCS_ERR_NO_ELEM;
     }
 
-    id     = uct_replay_outbox_free_segment(outbox);
-    status = uct_replay_outbox_map(outbox, id, fd, map->offset - slack,
-                                   slack + (map->end - map->start));
+    id     = uct_replay_tx_free_shm(tx);
+    status = uct_replay_tx_map(tx, id, fd, map->offset - slack,
+                               slack + (map->end - map->start));
     close(fd);
     if (status == UCS_OK) {
-        outbox->share_ids[id]    = source->share.id;
-        outbox->last_segment_id  = id;
-        outbox->swept_generation = 0;
-        source->segment_id       = id;
+        tx->share_ids[id]    = source->share.id;
+        tx->last_shm_id      = id;
+        tx->swept_generation = 0;
+        source->shm_id       = id;
     }
 
     return status;
 }
 
-ucs_status_t
-uct_replay_outbox_write_shared(uct_replay_outbox_t *outbox,
-                               const uct_replay_transfer_t *transfer,
-                               uct_replay_record_t *record)
+ucs_status_t uct_replay_tx_write_shared(uct_replay_tx_t *tx,
+                                        const uct_replay_transfer_t *transfer,
+                                        uct_replay_hdr_t *hdr)
 {
     uct_replay_source_t *source =
-            uct_replay_outbox_find_source(outbox, transfer->local_addr,
-                                          transfer->op_length >=
-                                                  UCT_REPLAY_LOOK_MIN);
+            uct_replay_tx_find_source(tx, transfer->local_addr,
+                                      transfer->op_length >=
+                                              UCT_REPLAY_LOOK_MIN);
     const uct_replay_map_t *map = &source->share.map;
     ucs_status_t status;
 
@@ -203,24 +191,23 @@ uct_replay_outbox_write_shared(uct_replay_outbox_t *outbox,
         return UCS_ERR_NO_ELEM;
     }
 
-    if (ucs_unlikely(outbox->share_ids[source->segment_id] !=
-                     source->share.id)) {
-        status = uct_replay_outbox_export(outbox, source);
+    if (ucs_unlikely(tx->share_ids[source->shm_id] != source->share.id)) {
+        status = uct_replay_tx_export(tx, source);
         if (status != UCS_OK) {
             return status;
         }
     }
 
-    record->length = ucs_min(record->length, map->end - transfer->local_addr);
-    uct_replay_outbox_push(outbox,
-                           (uct_replay_record_t){
-                               .type    = UCT_REPLAY_RECORD_SHARED,
-                               .id      = source->segment_id,
-                               .length  = record->length,
+    hdr->length = ucs_min(hdr->length, map->end - transfer->local_addr);
+    uct_replay_tx_push(
+            tx,
+            (uct_replay_hdr_t){.type    = UCT_REPLAY_ELEM_SHARED,
+                               .id      = source->shm_id,
+                               .length  = hdr->length,
                                .key     = transfer->key,
                                .address = transfer->remote_addr,
                                .offset  = uct_replay_source_slack(source) +
                                          (transfer->local_addr - map->start)},
-                           1);
+            1);
     return UCS_OK;
 }

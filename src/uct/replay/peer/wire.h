@@ -22,29 +22,29 @@
 
 #define UCT_REPLAY_WIRE_VERSION 2
 
-#define UCT_REPLAY_RING_SIZE (256 * 1024ul)
+#define UCT_REPLAY_FIFO_SIZE (256 * 1024ul)
 
 /* 8 KiB of the user's, and room for UCP's headers */
 #define UCT_REPLAY_MESSAGE_MAX 8256
 
 /* The data of one record. A reader can then take turns between its peers. */
-#define UCT_REPLAY_RECORD_MAX_DATA (16ul << 20)
+#define UCT_REPLAY_ELEM_MAX_DATA (16ul << 20)
 
 /* Of the writer's shared files that the reader has mapped at one time */
-#define UCT_REPLAY_MAX_SEGMENTS 256
+#define UCT_REPLAY_MAX_SHMS 256
 
 /* Descriptors sent for records that the reader is not yet done with */
 #define UCT_REPLAY_MAX_FILES 16
 
 typedef enum {
-    UCT_REPLAY_RECORD_PAD,     /* the next record is at the ring's start */
-    UCT_REPLAY_RECORD_MESSAGE, /* id is the handler's */
-    UCT_REPLAY_RECORD_INLINE,  /* data for address, in the record */
-    UCT_REPLAY_RECORD_SHARED,  /* data for address, at offset in segment id */
-    UCT_REPLAY_RECORD_GET,     /* asks for the data at address */
-    UCT_REPLAY_RECORD_MAP,     /* the next descriptor, from offset, is id */
-    UCT_REPLAY_RECORD_UNMAP
-} uct_replay_record_type_t;
+    UCT_REPLAY_ELEM_PAD,     /* the next record is at the ring's start */
+    UCT_REPLAY_ELEM_MESSAGE, /* id is the handler's */
+    UCT_REPLAY_ELEM_INLINE,  /* data for address, in the record */
+    UCT_REPLAY_ELEM_SHARED,  /* data for address, at offset in segment id */
+    UCT_REPLAY_ELEM_GET,     /* asks for the data at address */
+    UCT_REPLAY_ELEM_MAP,     /* the next descriptor, from offset, is id */
+    UCT_REPLAY_ELEM_UNMAP
+} uct_replay_elem_type_t;
 
 typedef struct {
     uint8_t type;
@@ -55,7 +55,7 @@ typedef struct {
     uint64_t key;
     uint64_t address; /* of a map, the segment's length */
     uint64_t offset;  /* of a get, the length of its whole operation */
-} uct_replay_record_t;
+} uct_replay_hdr_t;
 
 /*
  * A record is there once its stamp is its position xor the ring's random salt,
@@ -64,10 +64,10 @@ typedef struct {
  */
 typedef struct {
     _Atomic uint64_t stamp;
-    uct_replay_record_t record;
-} uct_replay_slot_t;
+    uct_replay_hdr_t hdr;
+} uct_replay_elem_t;
 
-#define UCT_REPLAY_MESSAGE_OFFSET offsetof(uct_replay_slot_t, record.key)
+#define UCT_REPLAY_MESSAGE_OFFSET offsetof(uct_replay_elem_t, hdr.key)
 #define UCT_REPLAY_INLINE_OFFSET  48
 
 /* A position counts the bytes written so far. Each group has its own writer. */
@@ -86,15 +86,15 @@ typedef struct {
     /* The writer took back the buffers of the records from here on */
     _Atomic uint64_t cancel_at;
 
-    _Alignas(4096) char records[UCT_REPLAY_RING_SIZE];
-} uct_replay_ring_t;
+    _Alignas(4096) char elems[UCT_REPLAY_FIFO_SIZE];
+} uct_replay_fifo_t;
 
 typedef enum {
-    UCT_REPLAY_NOTE_RING, /* comes first, with the ring's descriptor */
-    UCT_REPLAY_NOTE_FILE, /* with the descriptor for a map record */
-    UCT_REPLAY_NOTE_KICK,
-    UCT_REPLAY_NOTE_BYE
-} uct_replay_note_type_t;
+    UCT_REPLAY_CTRL_FIFO, /* comes first, with the ring's descriptor */
+    UCT_REPLAY_CTRL_FILE, /* with the descriptor for a map record */
+    UCT_REPLAY_CTRL_DOORBELL,
+    UCT_REPLAY_CTRL_BYE
+} uct_replay_ctrl_type_t;
 
 typedef struct {
     uint8_t version;
@@ -103,33 +103,33 @@ typedef struct {
     uint8_t unused[5];
     uint64_t salt;
     uint64_t process_id;
-} uct_replay_note_t;
+} uct_replay_ctrl_t;
 
-static inline ucs_status_t uct_replay_ring_corrupt(const char *problem)
+static inline ucs_status_t uct_replay_fifo_corrupt(const char *problem)
 {
     uct_replay_error("the ring shared with a peer is corrupt: %s", problem);
     return UCS_ERR_IO_ERROR;
 }
 
-static inline uct_replay_slot_t *
-uct_replay_ring_slot(uct_replay_ring_t *ring, uint64_t position)
+static inline uct_replay_elem_t *
+uct_replay_fifo_elem(uct_replay_fifo_t *fifo, uint64_t position)
 {
-    return (uct_replay_slot_t *)&ring->records[position % UCT_REPLAY_RING_SIZE];
+    return (uct_replay_elem_t *)&fifo->elems[position % UCT_REPLAY_FIFO_SIZE];
 }
 
-static inline size_t uct_replay_ring_to_end(uint64_t position)
+static inline size_t uct_replay_fifo_to_end(uint64_t position)
 {
-    return UCT_REPLAY_RING_SIZE - (position % UCT_REPLAY_RING_SIZE);
+    return UCT_REPLAY_FIFO_SIZE - (position % UCT_REPLAY_FIFO_SIZE);
 }
 
 /* What a record other than padding takes of the ring */
-static inline size_t uct_replay_record_size(uint8_t type, size_t length)
+static inline size_t uct_replay_elem_size(uint8_t type, size_t length)
 {
-    const size_t size = (type == UCT_REPLAY_RECORD_MESSAGE) ?
+    const size_t size = (type == UCT_REPLAY_ELEM_MESSAGE) ?
                                 (UCT_REPLAY_MESSAGE_OFFSET + length) :
-                        (type == UCT_REPLAY_RECORD_INLINE) ?
+                        (type == UCT_REPLAY_ELEM_INLINE) ?
                                 (UCT_REPLAY_INLINE_OFFSET + length) :
-                                sizeof(uct_replay_slot_t);
+                                sizeof(uct_replay_elem_t);
 
     return uct_replay_align_up(size, UCT_REPLAY_CACHE_LINE);
 }

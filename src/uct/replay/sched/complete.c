@@ -16,7 +16,7 @@
 typedef struct {
     ucs_list_link_t link;
     uct_completion_t *comp;
-    uct_replay_origin_t *origin; /* NULL for all */
+    uct_replay_submitter_t *submitter; /* NULL for all */
     uint64_t sn;
 } uct_replay_flush_t;
 
@@ -24,7 +24,7 @@ static const ucs_mpool_ops_t uct_replay_flush_pool_ops = {
     .chunk_alloc   = ucs_mpool_chunk_malloc,
     .chunk_release = ucs_mpool_chunk_free};
 
-ucs_status_t uct_replay_flush_pool_init(uct_replay_mover_t *mover)
+ucs_status_t uct_replay_flush_pool_init(uct_replay_sched_t *sched)
 {
     ucs_mpool_params_t params;
 
@@ -32,35 +32,35 @@ ucs_status_t uct_replay_flush_pool_init(uct_replay_mover_t *mover)
     params.elem_size = sizeof(uct_replay_flush_t);
     params.ops       = &uct_replay_flush_pool_ops;
     params.name      = "replay_copy flushes";
-    return ucs_mpool_init(&params, &mover->flush_pool);
+    return ucs_mpool_init(&params, &sched->flush_pool);
 }
 
-static int uct_replay_flush_covers(const uct_replay_origin_t *flushed,
-                                   const uct_replay_origin_t *origin)
+static int uct_replay_flush_covers(const uct_replay_submitter_t *flushed,
+                                   const uct_replay_submitter_t *submitter)
 {
-    return (flushed == NULL) || (flushed == origin);
+    return (flushed == NULL) || (flushed == submitter);
 }
 
-void uct_replay_origin_fail(uct_replay_mover_t *mover,
-                            uct_replay_origin_t *origin, uint64_t sn,
-                            ucs_status_t status)
+void uct_replay_submitter_fail(uct_replay_sched_t *sched,
+                               uct_replay_submitter_t *submitter, uint64_t sn,
+                               ucs_status_t status)
 {
     uct_replay_flush_t *flush;
 
-    if (origin->error == UCS_OK) {
-        origin->error          = status;
-        origin->first_error_sn = sn;
-        origin->last_error_sn  = sn;
-        ucs_list_add_tail(&mover->failed_origins, &origin->error_link);
-        uct_replay_origin_announce(mover, origin, status);
+    if (submitter->error == UCS_OK) {
+        submitter->error          = status;
+        submitter->first_error_sn = sn;
+        submitter->last_error_sn  = sn;
+        ucs_list_add_tail(&sched->failed_origins, &submitter->error_link);
+        uct_replay_submitter_announce(sched, submitter, status);
     }
 
-    origin->first_error_sn = ucs_min(origin->first_error_sn, sn);
-    origin->last_error_sn  = ucs_max(origin->last_error_sn, sn);
+    submitter->first_error_sn = ucs_min(submitter->first_error_sn, sn);
+    submitter->last_error_sn  = ucs_max(submitter->last_error_sn, sn);
 
-    ucs_list_for_each(flush, &mover->flushes, link) {
+    ucs_list_for_each(flush, &sched->flushes, link) {
         if ((flush->sn >= sn) &&
-            uct_replay_flush_covers(flush->origin, origin)) {
+            uct_replay_flush_covers(flush->submitter, submitter)) {
             uct_completion_update_status(flush->comp, status);
         }
     }
@@ -92,96 +92,98 @@ void uct_replay_queue_fail(uct_replay_queue_t *queue, uint64_t first,
             uct_completion_update_status(entry->comp, status);
         }
 
-        if (!entry->origin->is_internal) {
-            uct_replay_origin_fail(queue->mover, entry->origin, entry->sn,
-                                   status);
-        } else if (entry->origin->error == UCS_OK) {
-            entry->origin->error = status;
+        if (!entry->submitter->is_internal) {
+            uct_replay_submitter_fail(queue->sched, entry->submitter, entry->sn,
+                                      status);
+        } else if (entry->submitter->error == UCS_OK) {
+            entry->submitter->error = status;
         }
     }
 }
 
 /* Returns a failure of the flushed origins, and forgets those up to sn */
-static ucs_status_t uct_replay_flush_errors(uct_replay_mover_t *mover,
-                                            const uct_replay_origin_t *flushed,
-                                            uint64_t sn)
+static ucs_status_t
+uct_replay_flush_errors(uct_replay_sched_t *sched,
+                        const uct_replay_submitter_t *flushed, uint64_t sn)
 {
     ucs_status_t status = UCS_OK;
-    uct_replay_origin_t *origin, *next;
+    uct_replay_submitter_t *submitter, *next;
 
-    ucs_list_for_each_safe(origin, next, &mover->failed_origins, error_link) {
-        if (!uct_replay_flush_covers(flushed, origin)) {
+    ucs_list_for_each_safe(submitter, next, &sched->failed_origins,
+                           error_link) {
+        if (!uct_replay_flush_covers(flushed, submitter)) {
             continue;
         }
 
-        status = origin->error;
-        if (origin->last_error_sn <= sn) {
-            origin->error = UCS_OK;
-            ucs_list_del(&origin->error_link);
+        status = submitter->error;
+        if (submitter->last_error_sn <= sn) {
+            submitter->error = UCS_OK;
+            ucs_list_del(&submitter->error_link);
         }
     }
 
     return status;
 }
 
-ucs_status_t uct_replay_mover_flush(uct_replay_mover_t *mover,
-                                    uct_replay_origin_t *origin,
+ucs_status_t uct_replay_sched_flush(uct_replay_sched_t *sched,
+                                    uct_replay_submitter_t *submitter,
                                     uct_completion_t *comp)
 {
     uct_replay_flush_t *flush;
 
-    if (((origin != NULL) ? origin->num_ops : mover->num_flushable_ops) == 0) {
-        return uct_replay_flush_errors(mover, origin, UINT64_MAX);
+    if (((submitter != NULL) ? submitter->num_ops : sched->num_flushable_ops) ==
+        0) {
+        return uct_replay_flush_errors(sched, submitter, UINT64_MAX);
     }
 
-    uct_replay_mover_issue(mover);
+    uct_replay_sched_issue(sched);
     if (comp == NULL) {
         return UCS_INPROGRESS;
     }
 
-    if (mover->num_flushes == UCT_REPLAY_MAX_FLUSHES) {
+    if (sched->num_flushes == UCT_REPLAY_MAX_FLUSHES) {
         return UCS_ERR_NO_RESOURCE;
     }
 
-    flush = ucs_mpool_get(&mover->flush_pool);
+    flush = ucs_mpool_get(&sched->flush_pool);
     if (flush == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    flush->comp   = comp;
-    flush->origin = origin;
-    flush->sn     = (origin != NULL) ? origin->last_sn : mover->last_sn;
-    ucs_list_add_tail(&mover->flushes, &flush->link);
-    ++mover->num_flushes;
+    flush->comp      = comp;
+    flush->submitter = submitter;
+    flush->sn = (submitter != NULL) ? submitter->last_sn : sched->last_sn;
+    ucs_list_add_tail(&sched->flushes, &flush->link);
+    ++sched->num_flushes;
     uct_completion_update_status(comp,
-                                 uct_replay_flush_errors(mover, origin, 0));
+                                 uct_replay_flush_errors(sched, submitter, 0));
     return UCS_INPROGRESS;
 }
 
 static void
-uct_replay_flush_complete(uct_replay_mover_t *mover, uct_replay_flush_t *flush)
+uct_replay_flush_complete(uct_replay_sched_t *sched, uct_replay_flush_t *flush)
 {
     uct_completion_t *comp = flush->comp;
 
-    uct_replay_flush_errors(mover, flush->origin, flush->sn);
+    uct_replay_flush_errors(sched, flush->submitter, flush->sn);
     ucs_list_del(&flush->link);
     ucs_mpool_put(flush);
-    --mover->num_flushes;
-    uct_replay_complete(comp);
+    --sched->num_flushes;
+    uct_replay_invoke_completion(comp);
 }
 
 /* The oldest flush, if every operation that it waits for is complete */
-static uct_replay_flush_t *uct_replay_flush_ready(uct_replay_mover_t *mover)
+static uct_replay_flush_t *uct_replay_flush_ready(uct_replay_sched_t *sched)
 {
     uct_replay_flush_t *flush;
     uct_replay_queue_t *queue;
 
-    if (ucs_list_is_empty(&mover->flushes)) {
+    if (ucs_list_is_empty(&sched->flushes)) {
         return NULL;
     }
 
-    flush = ucs_list_head(&mover->flushes, uct_replay_flush_t, link);
-    ucs_list_for_each(queue, &mover->retire_turns, retire_link) {
+    flush = ucs_list_head(&sched->flushes, uct_replay_flush_t, link);
+    ucs_list_for_each(queue, &sched->complete_turns, complete_link) {
         if ((queue->head != queue->tail) &&
             (uct_replay_queue_entry(queue, queue->head)->sn <= flush->sn)) {
             return NULL;
@@ -191,30 +193,30 @@ static uct_replay_flush_t *uct_replay_flush_ready(uct_replay_mover_t *mover)
     return flush;
 }
 
-static int uct_replay_queue_can_retire(uct_replay_queue_t *queue)
+static int uct_replay_queue_can_complete(uct_replay_queue_t *queue)
 {
-    return queue->head != uct_replay_queue_landed(queue);
+    return queue->head != uct_replay_queue_done_end(queue);
 }
 
 static void
-uct_replay_entry_complete(uct_replay_mover_t *mover, uct_replay_entry_t *entry)
+uct_replay_entry_complete(uct_replay_sched_t *sched, uct_replay_entry_t *entry)
 {
-    if (entry->origin != NULL) {
-        --entry->origin->num_ops;
-        mover->num_flushable_ops -= !entry->origin->is_internal;
-        entry->origin             = NULL;
-        uct_replay_complete(entry->comp);
+    if (entry->submitter != NULL) {
+        --entry->submitter->num_ops;
+        sched->num_flushable_ops -= !entry->submitter->is_internal;
+        entry->submitter          = NULL;
+        uct_replay_invoke_completion(entry->comp);
     }
 }
 
 static unsigned
-uct_replay_queue_retire(uct_replay_queue_t *queue, unsigned budget)
+uct_replay_queue_complete(uct_replay_queue_t *queue, unsigned budget)
 {
     unsigned count;
 
-    for (count = 0; (count < budget) && uct_replay_queue_can_retire(queue);
+    for (count = 0; (count < budget) && uct_replay_queue_can_complete(queue);
          ++count) {
-        uct_replay_entry_complete(queue->mover, uct_replay_queue_pull(queue));
+        uct_replay_entry_complete(queue->sched, uct_replay_queue_pull(queue));
     }
 
     return count;
@@ -222,14 +224,14 @@ uct_replay_queue_retire(uct_replay_queue_t *queue, unsigned budget)
 
 /* The queue whose turn it is, of those that have something to retire */
 static uct_replay_queue_t *
-uct_replay_mover_next_turn(uct_replay_mover_t *mover, unsigned *num_ready_p)
+uct_replay_sched_next_turn(uct_replay_sched_t *sched, unsigned *num_ready_p)
 {
     uct_replay_queue_t *first = NULL;
     uct_replay_queue_t *queue;
 
     *num_ready_p = 0;
-    ucs_list_for_each(queue, &mover->retire_turns, retire_link) {
-        if (uct_replay_queue_can_retire(queue) && ((*num_ready_p)++ == 0)) {
+    ucs_list_for_each(queue, &sched->complete_turns, complete_link) {
+        if (uct_replay_queue_can_complete(queue) && ((*num_ready_p)++ == 0)) {
             first = queue;
         }
     }
@@ -237,7 +239,7 @@ uct_replay_mover_next_turn(uct_replay_mover_t *mover, unsigned *num_ready_p)
     return first;
 }
 
-unsigned uct_replay_mover_retire(uct_replay_mover_t *mover, unsigned budget)
+unsigned uct_replay_sched_complete(uct_replay_sched_t *sched, unsigned budget)
 {
     unsigned count = 0;
     unsigned share = 0;
@@ -245,16 +247,16 @@ unsigned uct_replay_mover_retire(uct_replay_mover_t *mover, unsigned budget)
     uct_replay_queue_t *queue;
     unsigned num_ready;
 
-    ++mover->retire_depth;
+    ++sched->complete_depth;
     while (count < budget) {
-        flush = uct_replay_flush_ready(mover);
+        flush = uct_replay_flush_ready(sched);
         if (flush != NULL) {
-            uct_replay_flush_complete(mover, flush);
+            uct_replay_flush_complete(sched, flush);
             ++count;
             continue;
         }
 
-        queue = uct_replay_mover_next_turn(mover, &num_ready);
+        queue = uct_replay_sched_next_turn(sched, &num_ready);
         if (queue == NULL) {
             break;
         }
@@ -263,25 +265,27 @@ unsigned uct_replay_mover_retire(uct_replay_mover_t *mover, unsigned budget)
             share = ucs_max(budget / num_ready, 1u);
         }
 
-        uct_replay_queue_end_turn(&mover->retire_turns, &queue->retire_link);
-        count += uct_replay_queue_retire(queue, ucs_min(share, budget - count));
+        uct_replay_queue_end_turn(&sched->complete_turns,
+                                  &queue->complete_link);
+        count += uct_replay_queue_complete(queue,
+                                           ucs_min(share, budget - count));
     }
-    --mover->retire_depth;
+    --sched->complete_depth;
 
     return count;
 }
 
-int uct_replay_mover_can_retire(uct_replay_mover_t *mover)
+int uct_replay_sched_can_complete(uct_replay_sched_t *sched)
 {
     unsigned num_ready;
 
-    return mover->has_new_failures ||
-           (uct_replay_mover_next_turn(mover, &num_ready) != NULL) ||
-           (uct_replay_flush_ready(mover) != NULL);
+    return sched->has_new_failures ||
+           (uct_replay_sched_next_turn(sched, &num_ready) != NULL) ||
+           (uct_replay_flush_ready(sched) != NULL);
 }
 
 static void uct_replay_queue_detach(uct_replay_queue_t *queue,
-                                    const uct_replay_origin_t *origin)
+                                    const uct_replay_submitter_t *submitter)
 {
     uct_replay_entry_t *entry;
     uint64_t index;
@@ -289,25 +293,25 @@ static void uct_replay_queue_detach(uct_replay_queue_t *queue,
     for (index = queue->head; index < queue->tail;
          index = ucs_max(index + 1, queue->head)) {
         entry = uct_replay_queue_entry(queue, index);
-        if (entry->origin == origin) {
+        if (entry->submitter == submitter) {
             /* UCP has freed the endpoints that this callback would send on */
             if (entry->is_ucp_staging) {
                 entry->comp = NULL;
             }
 
-            uct_replay_entry_complete(queue->mover, entry);
+            uct_replay_entry_complete(queue->sched, entry);
         }
     }
 }
 
 static uct_replay_flush_t *
-uct_replay_flush_find(uct_replay_mover_t *mover,
-                      const uct_replay_origin_t *origin)
+uct_replay_flush_find(uct_replay_sched_t *sched,
+                      const uct_replay_submitter_t *submitter)
 {
     uct_replay_flush_t *flush;
 
-    ucs_list_for_each(flush, &mover->flushes, link) {
-        if (flush->origin == origin) {
+    ucs_list_for_each(flush, &sched->flushes, link) {
+        if (flush->submitter == submitter) {
             return flush;
         }
     }
@@ -315,26 +319,26 @@ uct_replay_flush_find(uct_replay_mover_t *mover,
     return NULL;
 }
 
-void uct_replay_mover_detach(uct_replay_mover_t *mover,
-                             uct_replay_origin_t *origin)
+void uct_replay_sched_detach(uct_replay_sched_t *sched,
+                             uct_replay_submitter_t *submitter)
 {
     uct_replay_flush_t *flush;
     uct_replay_queue_t *queue;
 
-    uct_replay_mover_wait(mover, origin->last_sn);
+    uct_replay_sched_wait(sched, submitter->last_sn);
 
-    ++mover->retire_depth;
+    ++sched->complete_depth;
     /* A callback can reorder the queues, and so hide one from a pass */
-    while (origin->num_ops > 0) {
-        ucs_list_for_each(queue, &mover->retire_turns, retire_link) {
-            uct_replay_queue_detach(queue, origin);
+    while (submitter->num_ops > 0) {
+        ucs_list_for_each(queue, &sched->complete_turns, complete_link) {
+            uct_replay_queue_detach(queue, submitter);
         }
     }
 
-    while ((flush = uct_replay_flush_find(mover, origin)) != NULL) {
-        uct_replay_flush_complete(mover, flush);
+    while ((flush = uct_replay_flush_find(sched, submitter)) != NULL) {
+        uct_replay_flush_complete(sched, flush);
     }
-    --mover->retire_depth;
+    --sched->complete_depth;
 
-    uct_replay_flush_errors(mover, origin, UINT64_MAX);
+    uct_replay_flush_errors(sched, submitter, UINT64_MAX);
 }

@@ -38,9 +38,9 @@ uct_replay_planner_host_side(const uct_replay_planner_t *planner)
  */
 static unsigned uct_replay_plan_room(const uct_replay_plan_t *plan)
 {
-    return UCT_REPLAY_PLAN_MAX_RUNS -
-           ucs_max(plan->runs[UCT_REPLAY_LEG_QUEUE].count,
-                   plan->runs[UCT_REPLAY_LEG_STAGING].count);
+    return UCT_REPLAY_PLAN_MAX_EXTENTS -
+           ucs_max(plan->extents[UCT_REPLAY_STAGE_QUEUE].count,
+                   plan->extents[UCT_REPLAY_STAGE_STAGING].count);
 }
 
 /* Loads the next piece, unless it is behind a fence that holds or failed */
@@ -49,20 +49,21 @@ static int uct_replay_planner_peek(uct_replay_planner_t *planner)
     const uct_replay_cursor_t *at   = &planner->plan->end;
     uct_replay_queue_t *queue       = planner->queue;
     const uct_replay_entry_t *entry = uct_replay_queue_entry(queue, at->entry);
-    const uct_replay_piece_t *piece = uct_replay_queue_piece(queue, at->piece);
+    const uct_replay_segment_t *segment = uct_replay_queue_segment(queue,
+                                                                   at->segment);
 
-    if ((at->piece == queue->pieces_tail) ||
+    if ((at->segment == queue->segments_tail) ||
         (uct_replay_plan_room(planner->plan) == 0)) {
         return 0;
     }
 
-    planner->copy  = (uct_replay_copy_t){piece->copy.dst + at->offset,
-                                         piece->copy.src + at->offset,
-                                         piece->copy.length - at->offset};
-    planner->flags = piece->flags;
-    return uct_replay_mover_has_landed(queue->mover, entry->fence_sn) &&
-           (uct_replay_origin_fence_status(entry->origin, entry->fence_sn) ==
-            UCS_OK);
+    planner->copy  = (uct_replay_copy_t){segment->copy.dst + at->offset,
+                                         segment->copy.src + at->offset,
+                                         segment->copy.length - at->offset};
+    planner->flags = segment->flags;
+    return uct_replay_sched_is_done(queue->sched, entry->fence_sn) &&
+           (uct_replay_submitter_fence_status(entry->submitter,
+                                              entry->fence_sn) == UCS_OK);
 }
 
 static void
@@ -75,10 +76,10 @@ uct_replay_planner_take(uct_replay_planner_t *planner, size_t length)
     plan->last_entry  = at->entry;
     at->offset       += length;
     if (length == planner->copy.length) {
-        at->offset = 0;
-        at->entry +=
-                (++at->piece ==
-                 uct_replay_queue_entry(planner->queue, at->entry)->pieces_end);
+        at->offset  = 0;
+        at->entry  += (++at->segment ==
+                      uct_replay_queue_entry(planner->queue, at->entry)
+                              ->segments_end);
     }
 }
 
@@ -89,14 +90,17 @@ static int uct_replay_copy_follows(const uct_replay_copy_t *before,
            ((before->dst + before->length) == copy->dst);
 }
 
-static void uct_replay_runs_add(uct_replay_runs_t *runs, uct_replay_copy_t copy,
-                                uint64_t alias, int may_merge)
+static void uct_replay_extents_add(uct_replay_extents_t *extents,
+                                   uct_replay_copy_t copy, uint64_t dev_offset,
+                                   int may_merge)
 {
-    if (may_merge && (runs->count > 0) &&
-        uct_replay_copy_follows(&runs->items[runs->count - 1].copy, &copy)) {
-        runs->items[runs->count - 1].copy.length += copy.length;
+    if (may_merge && (extents->count > 0) &&
+        uct_replay_copy_follows(&extents->items[extents->count - 1].copy,
+                                &copy)) {
+        extents->items[extents->count - 1].copy.length += copy.length;
     } else {
-        runs->items[runs->count++] = (uct_replay_run_t){copy, alias};
+        extents->items[extents->count++] = (uct_replay_extent_t){copy,
+                                                                 dev_offset};
     }
 }
 
@@ -107,7 +111,7 @@ uct_replay_mappings_find(const uct_replay_mappings_t *mappings,
     const uct_replay_mapping_t *mapping;
 
     ucs_carray_for_each(mapping, mappings->items,
-                        ucs_min(mappings->count, UCT_REPLAY_KNOWN_MAPPINGS)) {
+                        ucs_min(mappings->count, UCT_REPLAY_CACHED_MAPPINGS)) {
         if ((address >= mapping->start) && (address < mapping->end)) {
             return mapping;
         }
@@ -121,19 +125,19 @@ static ucs_status_t
 uct_replay_planner_map(uct_replay_planner_t *planner,
                        const uct_replay_mapping_t **mapping_p)
 {
-    const uint64_t address          = uct_replay_planner_host_side(planner);
-    const uint64_t generation       = uct_replay_pin_generation();
-    uct_replay_executor_t *executor = planner->queue->executor;
-    uct_replay_mappings_t *known    = &executor->pins;
+    const uint64_t address        = uct_replay_planner_host_side(planner);
+    const uint64_t generation     = uct_replay_pin_generation();
+    uct_replay_dev_ctx_t *dev_ctx = planner->queue->dev_ctx;
+    uct_replay_mappings_t *cache  = &dev_ctx->pins;
     uct_replay_mapping_t found;
     ucs_status_t status;
 
-    if (executor->pin_generation != generation) {
-        executor->pin_generation = generation;
-        known->count             = 0;
+    if (dev_ctx->pin_generation != generation) {
+        dev_ctx->pin_generation = generation;
+        cache->count            = 0;
     }
 
-    *mapping_p = uct_replay_mappings_find(known, address);
+    *mapping_p = uct_replay_mappings_find(cache, address);
     if (*mapping_p == NULL) {
         *mapping_p = uct_replay_mappings_find(&planner->mappings, address);
     }
@@ -142,18 +146,18 @@ uct_replay_planner_map(uct_replay_planner_t *planner,
         return UCS_OK;
     }
 
-    status = executor->context.engine->gpu->map(executor->device, address,
-                                                &found);
+    status = dev_ctx->context.engine->gpu->map(dev_ctx->device, address,
+                                               &found);
     if (status != UCS_OK) {
         return status;
     }
 
-    if (!uct_replay_pin_is_ours(found.start, found.end, &executor->context)) {
-        known = &planner->mappings;
+    if (!uct_replay_pin_is_ours(found.start, found.end, &dev_ctx->context)) {
+        cache = &planner->mappings;
     }
 
-    known->items[known->count % UCT_REPLAY_KNOWN_MAPPINGS] = found;
-    *mapping_p = &known->items[known->count++ % UCT_REPLAY_KNOWN_MAPPINGS];
+    cache->items[cache->count % UCT_REPLAY_CACHED_MAPPINGS] = found;
+    *mapping_p = &cache->items[cache->count++ % UCT_REPLAY_CACHED_MAPPINGS];
     return UCS_OK;
 }
 
@@ -162,7 +166,7 @@ static int uct_replay_planner_is_alone(const uct_replay_planner_t *planner)
     const uct_replay_queue_t *queue = planner->queue;
 
     return ucs_list_is_empty(&queue->batches) &&
-           ((queue->issued.piece + 1) == queue->pieces_tail) &&
+           ((queue->issued.segment + 1) == queue->segments_tail) &&
            (planner->plan->length == 0);
 }
 
@@ -172,8 +176,8 @@ static int uct_replay_planner_is_in_place(const uct_replay_planner_t *planner,
 {
     return (uct_replay_planner_is_to_host(planner) ? mapping->is_writable :
                                                      mapping->is_readable) &&
-           (planner->queue->executor->device->runs_lists ||
-            (planner->copy.length >= UCT_REPLAY_SMALL_PIECE) ||
+           (planner->queue->dev_ctx->device->runs_lists ||
+            (planner->copy.length >= UCT_REPLAY_SMALL_SEGMENT) ||
             uct_replay_planner_is_alone(planner));
 }
 
@@ -183,7 +187,7 @@ static int uct_replay_planner_suits_driver(const uct_replay_planner_t *planner)
 {
     return uct_replay_planner_is_alone(planner) &&
            (planner->copy.length <
-            planner->queue->mover->settings.staging_thresh) &&
+            planner->queue->sched->settings.staging_thresh) &&
            !uct_replay_planner_is_to_host(planner);
 }
 
@@ -222,8 +226,8 @@ static ucs_status_t uct_replay_planner_reach(uct_replay_planner_t *planner,
 static int uct_replay_may_merge(unsigned flags, uint64_t host,
                                 const uct_replay_mapping_t *reach)
 {
-    return ucs_test_all_flags(flags, UCT_REPLAY_PIECE_DST_INTERIOR |
-                                             UCT_REPLAY_PIECE_SRC_INTERIOR) &&
+    return ucs_test_all_flags(flags, UCT_REPLAY_SEGMENT_DST_INTERIOR |
+                                             UCT_REPLAY_SEGMENT_SRC_INTERIOR) &&
            (host > reach->start);
 }
 
@@ -238,49 +242,50 @@ static void uct_replay_plan_take_alike(uct_replay_planner_t *planner,
 {
     uct_replay_queue_t *queue     = planner->queue;
     uct_replay_plan_t *plan       = planner->plan;
-    uct_replay_runs_t *runs       = &plan->runs[UCT_REPLAY_LEG_QUEUE];
+    uct_replay_extents_t *extents = &plan->extents[UCT_REPLAY_STAGE_QUEUE];
     const int is_to_host          = uct_replay_planner_is_to_host(planner);
-    const uint64_t stop           = ucs_min(queue->pieces_tail,
-                                            plan->end.piece + uct_replay_plan_room(plan));
+    const uint64_t stop           = ucs_min(queue->segments_tail,
+                                            plan->end.segment +
+                                                    uct_replay_plan_room(plan));
     const uct_replay_entry_t like = *uct_replay_queue_entry(queue,
                                                             plan->last_entry);
     uct_replay_cursor_t at        = plan->end;
     uint64_t last_entry           = plan->last_entry;
-    uct_replay_run_t *run         = &runs->items[runs->count - 1];
-    uct_replay_copy_t last        = run->copy;
+    uct_replay_extent_t *extent   = &extents->items[extents->count - 1];
+    uct_replay_copy_t last        = extent->copy;
     size_t length                 = plan->length;
     const uct_replay_entry_t *entry;
-    const uct_replay_piece_t *piece;
+    const uct_replay_segment_t *segment;
     uint64_t host;
 
-    while (at.piece < stop) {
-        entry = uct_replay_queue_entry(queue, at.entry);
-        piece = uct_replay_queue_piece(queue, at.piece);
-        host  = is_to_host ? piece->copy.dst : piece->copy.src;
-        if ((entry->origin != like.origin) ||
+    while (at.segment < stop) {
+        entry   = uct_replay_queue_entry(queue, at.entry);
+        segment = uct_replay_queue_segment(queue, at.segment);
+        host    = is_to_host ? segment->copy.dst : segment->copy.src;
+        if ((entry->submitter != like.submitter) ||
             (entry->fence_sn != like.fence_sn) || (host < reach.start) ||
-            ((host + piece->copy.length) > reach.end) ||
-            ((length + piece->copy.length) > budget)) {
+            ((host + segment->copy.length) > reach.end) ||
+            ((length + segment->copy.length) > budget)) {
             break;
         }
 
-        if (uct_replay_copy_follows(&last, &piece->copy) &&
-            uct_replay_may_merge(piece->flags, host, &reach)) {
-            last.length += piece->copy.length;
+        if (uct_replay_copy_follows(&last, &segment->copy) &&
+            uct_replay_may_merge(segment->flags, host, &reach)) {
+            last.length += segment->copy.length;
         } else {
-            last = piece->copy;
-            ++run;
+            last = segment->copy;
+            ++extent;
         }
 
-        length     += piece->copy.length;
+        length     += segment->copy.length;
         last_entry  = at.entry;
-        if (++at.piece == entry->pieces_end) {
+        if (++at.segment == entry->segments_end) {
             ++at.entry;
         }
-        *run = (uct_replay_run_t){last, reach.alias};
+        *extent = (uct_replay_extent_t){last, reach.dev_offset};
     }
 
-    runs->count      = (run - runs->items) + 1;
+    extents->count   = (extent - extents->items) + 1;
     plan->end        = at;
     plan->last_entry = last_entry;
     plan->length     = length;
@@ -292,9 +297,9 @@ static ucs_status_t uct_replay_plan_direct(uct_replay_planner_t *planner)
     const uct_replay_engine_t *engine = queue->key.context.engine;
     const size_t dma_thresh           = (engine->gpu == NULL) ?
                                                 SIZE_MAX :
-                                                queue->mover->settings.dma_thresh;
+                                                queue->sched->settings.dma_thresh;
     /* Bounds the list, once its runs are cut into grains */
-    const size_t budget     = engine->grain * UCT_REPLAY_PLAN_MAX_RUNS;
+    const size_t budget     = engine->max_segment * UCT_REPLAY_PLAN_MAX_EXTENTS;
     uct_replay_plan_t *plan = planner->plan;
     uct_replay_mapping_t reach;
     uct_replay_copy_t copy;
@@ -314,9 +319,10 @@ static ucs_status_t uct_replay_plan_direct(uct_replay_planner_t *planner)
             copy.length = ucs_min(copy.length, budget - plan->length);
         }
 
-        uct_replay_runs_add(&plan->runs[UCT_REPLAY_LEG_QUEUE], copy,
-                            reach.alias,
-                            uct_replay_may_merge(planner->flags, host, &reach));
+        uct_replay_extents_add(&plan->extents[UCT_REPLAY_STAGE_QUEUE], copy,
+                               reach.dev_offset,
+                               uct_replay_may_merge(planner->flags, host,
+                                                    &reach));
         uct_replay_planner_take(planner, copy.length);
         if ((plan->end.offset == 0) && !plan->is_dma_only) {
             uct_replay_plan_take_alike(planner, reach, budget);
@@ -330,7 +336,7 @@ static size_t uct_replay_plan_staged_budget(const uct_replay_queue_t *queue)
 {
     const size_t ramp = ucs_max(queue->staged_bytes, UCT_REPLAY_STAGED_FIRST);
     const size_t most = ucs_min(ucs_min(ramp, UCT_REPLAY_STAGED_MAX),
-                                queue->mover->staging.size / 4);
+                                queue->sched->staging.size / 4);
 
     return uct_replay_staged_step(queue->staged_bytes + queue->open_bytes,
                                   most);
@@ -340,7 +346,7 @@ static int uct_replay_planner_is_large_and_pinned(uct_replay_planner_t *planner)
 {
     const uct_replay_mapping_t *mapping;
 
-    return (planner->copy.length >= UCT_REPLAY_SMALL_PIECE) &&
+    return (planner->copy.length >= UCT_REPLAY_SMALL_SEGMENT) &&
            (uct_replay_planner_map(planner, &mapping) == UCS_OK) &&
            uct_replay_planner_is_in_place(planner, mapping);
 }
@@ -350,8 +356,8 @@ static void uct_replay_plan_staged(uct_replay_planner_t *planner)
 {
     const size_t budget     = uct_replay_plan_staged_budget(planner->queue);
     const int is_to_host    = uct_replay_planner_is_to_host(planner);
-    const unsigned interior = is_to_host ? UCT_REPLAY_PIECE_SRC_INTERIOR :
-                                           UCT_REPLAY_PIECE_DST_INTERIOR;
+    const unsigned interior = is_to_host ? UCT_REPLAY_SEGMENT_SRC_INTERIOR :
+                                           UCT_REPLAY_SEGMENT_DST_INTERIOR;
     uct_replay_plan_t *plan = planner->plan;
     uct_replay_copy_t in, out;
     size_t length;
@@ -363,11 +369,11 @@ static void uct_replay_plan_staged(uct_replay_planner_t *planner)
         in     = (uct_replay_copy_t){plan->length, planner->copy.src, length};
         out    = (uct_replay_copy_t){planner->copy.dst, plan->length, length};
 
-        uct_replay_runs_add(&plan->runs[UCT_REPLAY_LEG_QUEUE],
-                            is_to_host ? in : out, 0,
-                            planner->flags & interior);
-        uct_replay_runs_add(&plan->runs[UCT_REPLAY_LEG_STAGING],
-                            is_to_host ? out : in, 0, 1);
+        uct_replay_extents_add(&plan->extents[UCT_REPLAY_STAGE_QUEUE],
+                               is_to_host ? in : out, 0,
+                               planner->flags & interior);
+        uct_replay_extents_add(&plan->extents[UCT_REPLAY_STAGE_STAGING],
+                               is_to_host ? out : in, 0, 1);
         uct_replay_planner_take(planner, length);
     }
 
@@ -388,9 +394,9 @@ uct_replay_plan_make(uct_replay_queue_t *queue, uct_replay_plan_t *plan)
     plan->length      = 0;
     plan->is_staged   = 0;
     plan->is_dma_only = queue->key.is_foreign ||
-                        !queue->executor->device->runs_lists;
-    plan->runs[UCT_REPLAY_LEG_QUEUE].count   = 0;
-    plan->runs[UCT_REPLAY_LEG_STAGING].count = 0;
+                        !queue->dev_ctx->device->runs_lists;
+    plan->extents[UCT_REPLAY_STAGE_QUEUE].count   = 0;
+    plan->extents[UCT_REPLAY_STAGE_STAGING].count = 0;
 
     status = uct_replay_plan_direct(&planner);
     if (status == UCS_ERR_NO_ELEM) {

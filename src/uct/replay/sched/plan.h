@@ -10,22 +10,22 @@
 
 #include "queue.h"
 
-#define UCT_REPLAY_PLAN_MAX_RUNS 4096
+#define UCT_REPLAY_PLAN_MAX_EXTENTS 4096
 
 /* Under this size, staging a piece beats a DMA of its own, and costs little
  * more than asking the driver whether it is pinned */
-#define UCT_REPLAY_SMALL_PIECE (32 * UCS_KBYTE)
+#define UCT_REPLAY_SMALL_SEGMENT (32 * UCS_KBYTE)
 
 /* Neighbouring pieces, merged */
 typedef struct {
     uct_replay_copy_t copy;
-    uint64_t alias; /* of its host side */
-} uct_replay_run_t;
+    uint64_t dev_offset; /* of its host side */
+} uct_replay_extent_t;
 
 typedef struct {
     unsigned count;
-    uct_replay_run_t items[UCT_REPLAY_PLAN_MAX_RUNS];
-} uct_replay_runs_t;
+    uct_replay_extent_t items[UCT_REPLAY_PLAN_MAX_EXTENTS];
+} uct_replay_extents_t;
 
 /* In the runs of a staged batch, the ring's side is an offset into its chunk */
 struct uct_replay_plan {
@@ -34,7 +34,7 @@ struct uct_replay_plan {
     size_t length;
     int is_staged;
     int is_dma_only;
-    uct_replay_runs_t runs[UCT_REPLAY_NUM_LEGS];
+    uct_replay_extents_t extents[UCT_REPLAY_NUM_STAGES];
 };
 
 /**

@@ -10,36 +10,38 @@
 #include "plan.h"
 
 /* A kernel starts about as slowly as this many DMAs */
-#define UCT_REPLAY_KERNEL_MIN_RUNS 3
+#define UCT_REPLAY_KERNEL_MIN_EXTENTS 3
 
 /* How the runs of one leg are written */
 typedef struct {
-    const uct_replay_runs_t *runs;
+    const uct_replay_extents_t *extents;
     uct_replay_direction_t direction;
-    size_t grain;
+    size_t max_segment;
     size_t dma_thresh;
     unsigned num_dmas;
     unsigned list_length;
     /* Added to each run, to turn an offset in the chunk into an address */
     uint64_t dst_base;
     uint64_t src_base;
-    uint64_t chunk_alias;
-    uint64_t list_alias;
+    uint64_t chunk_dev_offset;
+    uint64_t list_dev_offset;
 } uct_replay_layout_t;
 
 static void uct_replay_layout_count(uct_replay_layout_t *layout)
 {
     unsigned num_dmas    = 0;
     unsigned list_length = 0;
-    const uct_replay_run_t *run;
+    const uct_replay_extent_t *extent;
 
-    ucs_carray_for_each(run, layout->runs->items, layout->runs->count) {
-        if (run->copy.length >= layout->dma_thresh) {
+    ucs_carray_for_each(extent, layout->extents->items,
+                        layout->extents->count) {
+        if (extent->copy.length >= layout->dma_thresh) {
             ++num_dmas;
-        } else if (run->copy.length <= layout->grain) {
+        } else if (extent->copy.length <= layout->max_segment) {
             ++list_length;
         } else {
-            list_length += ucs_div_round_up(run->copy.length, layout->grain);
+            list_length += ucs_div_round_up(extent->copy.length,
+                                            layout->max_segment);
         }
     }
 
@@ -50,33 +52,33 @@ static void uct_replay_layout_count(uct_replay_layout_t *layout)
 static void uct_replay_layout_use_dma(uct_replay_layout_t *layout)
 {
     layout->dma_thresh  = 0;
-    layout->num_dmas    = layout->runs->count;
+    layout->num_dmas    = layout->extents->count;
     layout->list_length = 0;
 }
 
 static void uct_replay_layout_init(uct_replay_layout_t *layout,
                                    const uct_replay_queue_t *queue,
                                    const uct_replay_plan_t *plan,
-                                   uct_replay_leg_t leg)
+                                   uct_replay_stage_t stage)
 {
-    const uct_replay_engine_t *engine = (leg == UCT_REPLAY_LEG_QUEUE) ?
+    const uct_replay_engine_t *engine = (stage == UCT_REPLAY_STAGE_QUEUE) ?
                                                 queue->key.context.engine :
                                                 uct_replay_host_context.engine;
 
-    *layout = (uct_replay_layout_t){.runs       = &plan->runs[leg],
-                                    .direction  = queue->direction,
-                                    .grain      = engine->grain,
-                                    .dma_thresh = SIZE_MAX};
+    *layout = (uct_replay_layout_t){.extents     = &plan->extents[stage],
+                                    .direction   = queue->direction,
+                                    .max_segment = engine->max_segment,
+                                    .dma_thresh  = SIZE_MAX};
 
     if (engine->gpu == NULL) {
         uct_replay_layout_count(layout);
         return;
     }
 
-    layout->dma_thresh = queue->mover->settings.dma_thresh;
+    layout->dma_thresh = queue->sched->settings.dma_thresh;
     uct_replay_layout_count(layout);
-    if (plan->is_dma_only || ((layout->runs->count - layout->num_dmas) <
-                              UCT_REPLAY_KERNEL_MIN_RUNS)) {
+    if (plan->is_dma_only || ((layout->extents->count - layout->num_dmas) <
+                              UCT_REPLAY_KERNEL_MIN_EXTENTS)) {
         uct_replay_layout_use_dma(layout);
     }
 }
@@ -87,12 +89,12 @@ static unsigned uct_replay_layout_size(const uct_replay_layout_t *layout)
 }
 
 /* A kernel reads its list from the ring, so it needs the ring to be pinned */
-static void uct_replay_layout_map_ring(uct_replay_layout_t *layout,
-                                       const uct_replay_queue_t *queue,
-                                       const uct_replay_plan_t *plan)
+static void uct_replay_layout_map_staging(uct_replay_layout_t *layout,
+                                          const uct_replay_queue_t *queue,
+                                          const uct_replay_plan_t *plan)
 {
-    const uct_replay_staging_t *staging = &queue->mover->staging;
-    uct_replay_device_t *device         = queue->executor->device;
+    const uct_replay_staging_t *staging = &queue->sched->staging;
+    uct_replay_device_t *device         = queue->dev_ctx->device;
     uct_replay_mapping_t mapping;
 
     if ((device->engine->gpu->map(device, (uintptr_t)staging->memory,
@@ -103,8 +105,8 @@ static void uct_replay_layout_map_ring(uct_replay_layout_t *layout,
         return;
     }
 
-    layout->list_alias  = mapping.alias;
-    layout->chunk_alias = plan->is_staged ? mapping.alias : 0;
+    layout->list_dev_offset  = mapping.dev_offset;
+    layout->chunk_dev_offset = plan->is_staged ? mapping.dev_offset : 0;
 }
 
 static uct_replay_copy_t *
@@ -114,36 +116,38 @@ uct_replay_layout_write(const uct_replay_layout_t *layout,
 {
     uct_replay_copy_t *dma  = copies;
     uct_replay_copy_t *list = copies + layout->num_dmas;
-    const uct_replay_run_t *run;
+    const uct_replay_extent_t *extent;
     uct_replay_copy_t copy;
 
     *work = (uct_replay_work_t){.direction   = layout->direction,
                                 .dmas        = dma,
                                 .num_dmas    = layout->num_dmas,
                                 .list        = (void *)((uintptr_t)list +
-                                                 layout->list_alias),
+                                                 layout->list_dev_offset),
                                 .list_length = layout->list_length};
 
-    ucs_carray_for_each(run, layout->runs->items, layout->runs->count) {
-        copy = (uct_replay_copy_t){run->copy.dst + layout->dst_base,
-                                   run->copy.src + layout->src_base,
-                                   run->copy.length};
+    ucs_carray_for_each(extent, layout->extents->items,
+                        layout->extents->count) {
+        copy = (uct_replay_copy_t){extent->copy.dst + layout->dst_base,
+                                   extent->copy.src + layout->src_base,
+                                   extent->copy.length};
         if (copy.length >= layout->dma_thresh) {
             *(dma++) = copy;
             continue;
         }
 
         if (layout->direction == UCT_REPLAY_DEVICE_TO_HOST) {
-            copy.dst += run->alias + layout->chunk_alias;
+            copy.dst += extent->dev_offset + layout->chunk_dev_offset;
         } else {
-            copy.src += run->alias + layout->chunk_alias;
+            copy.src += extent->dev_offset + layout->chunk_dev_offset;
         }
 
-        while (copy.length > layout->grain) {
-            *(list++)  = (uct_replay_copy_t){copy.dst, copy.src, layout->grain};
-            copy.dst  += layout->grain;
-            copy.src  += layout->grain;
-            copy.length -= layout->grain;
+        while (copy.length > layout->max_segment) {
+            *(list++)    = (uct_replay_copy_t){copy.dst, copy.src,
+                                               layout->max_segment};
+            copy.dst    += layout->max_segment;
+            copy.src    += layout->max_segment;
+            copy.length -= layout->max_segment;
         }
         *(list++) = copy;
     }
@@ -160,8 +164,8 @@ static int uct_replay_list_is_kernel(uct_replay_direction_t direction,
 static void uct_replay_plan_count_paths(const uct_replay_queue_t *queue,
                                         const uct_replay_batch_t *batch)
 {
-    const uct_replay_work_t *work = &batch->work[UCT_REPLAY_LEG_QUEUE];
-    unsigned long *counters       = queue->mover->counters;
+    const uct_replay_work_t *work = &batch->work[UCT_REPLAY_STAGE_QUEUE];
+    unsigned long *counters       = queue->sched->counters;
 
     counters[UCT_REPLAY_COUNTER_BATCHES]      += 1;
     counters[UCT_REPLAY_COUNTER_DMAS]         += work->num_dmas;
@@ -174,7 +178,7 @@ ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,
                                         const uct_replay_plan_t *plan,
                                         uct_replay_batch_t *batch)
 {
-    uct_replay_staging_t *staging = &queue->mover->staging;
+    uct_replay_staging_t *staging = &queue->sched->staging;
     const int is_to_host      = (queue->direction == UCT_REPLAY_DEVICE_TO_HOST);
     const size_t data_size    = plan->is_staged ?
                                         uct_replay_staging_align(plan->length) :
@@ -184,8 +188,8 @@ ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,
     size_t num_copies;
     int has_kernel;
 
-    uct_replay_layout_init(&own, queue, plan, UCT_REPLAY_LEG_QUEUE);
-    uct_replay_layout_init(&host, queue, plan, UCT_REPLAY_LEG_STAGING);
+    uct_replay_layout_init(&own, queue, plan, UCT_REPLAY_STAGE_QUEUE);
+    uct_replay_layout_init(&host, queue, plan, UCT_REPLAY_STAGE_STAGING);
     num_copies = uct_replay_layout_size(&own) + uct_replay_layout_size(&host);
     has_kernel = uct_replay_list_is_kernel(own.direction, own.list_length);
 
@@ -206,7 +210,7 @@ ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,
     }
 
     if (has_kernel) {
-        uct_replay_layout_map_ring(&own, queue, plan);
+        uct_replay_layout_map_staging(&own, queue, plan);
     }
 
     if (plan->is_staged) {
@@ -215,14 +219,14 @@ ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,
     }
 
     copies = uct_replay_layout_write(&own, copies,
-                                     &batch->work[UCT_REPLAY_LEG_QUEUE]);
+                                     &batch->work[UCT_REPLAY_STAGE_QUEUE]);
     uct_replay_layout_write(&host, copies,
-                            &batch->work[UCT_REPLAY_LEG_STAGING]);
+                            &batch->work[UCT_REPLAY_STAGE_STAGING]);
 
-    batch->leg = (plan->is_staged && !is_to_host) ? UCT_REPLAY_LEG_STAGING :
-                                                    UCT_REPLAY_LEG_QUEUE;
-    batch->has_next_leg = plan->is_staged;
-    batch->staged_bytes = plan->is_staged ? plan->length : 0;
+    batch->stage = (plan->is_staged && !is_to_host) ? UCT_REPLAY_STAGE_STAGING :
+                                                      UCT_REPLAY_STAGE_QUEUE;
+    batch->has_next_stage = plan->is_staged;
+    batch->staged_bytes   = plan->is_staged ? plan->length : 0;
     uct_replay_plan_count_paths(queue, batch);
     return UCS_OK;
 }

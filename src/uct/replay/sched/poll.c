@@ -10,27 +10,28 @@
 #include "plan.h"
 
 static uct_replay_stream_t *
-uct_replay_queue_stream(const uct_replay_queue_t *queue, uct_replay_leg_t leg)
+uct_replay_queue_stream(const uct_replay_queue_t *queue,
+                        uct_replay_stage_t stage)
 {
-    return (leg == UCT_REPLAY_LEG_QUEUE) ? queue->stream :
-                                           queue->mover->staging_stream;
+    return (stage == UCT_REPLAY_STAGE_QUEUE) ? queue->stream :
+                                               queue->sched->staging_stream;
 }
 
 static uct_replay_batch_t *
-uct_replay_queue_leg_head(uct_replay_queue_t *queue, uct_replay_leg_t leg)
+uct_replay_queue_stage_head(uct_replay_queue_t *queue, uct_replay_stage_t stage)
 {
-    return ucs_list_is_empty(&queue->legs[leg]) ?
+    return ucs_list_is_empty(&queue->stages[stage]) ?
                    NULL :
-                   ucs_list_head(&queue->legs[leg], uct_replay_batch_t,
-                                 leg_link);
+                   ucs_list_head(&queue->stages[stage], uct_replay_batch_t,
+                                 stage_link);
 }
 
 static ucs_status_t
 uct_replay_batch_launch(uct_replay_queue_t *queue, uct_replay_batch_t *batch)
 {
-    uct_replay_stream_t *stream = uct_replay_queue_stream(queue, batch->leg);
+    uct_replay_stream_t *stream = uct_replay_queue_stream(queue, batch->stage);
     const uct_replay_engine_t *engine = stream->device->engine;
-    uct_replay_event_t **event        = &batch->events[batch->leg];
+    uct_replay_event_t **event        = &batch->events[batch->stage];
     ucs_status_t status;
 
     if (ucs_unlikely(*event == NULL)) {
@@ -41,7 +42,7 @@ uct_replay_batch_launch(uct_replay_queue_t *queue, uct_replay_batch_t *batch)
     }
 
     batch->is_notified = 0;
-    return engine->launch(stream, &batch->work[batch->leg], *event);
+    return engine->launch(stream, &batch->work[batch->stage], *event);
 }
 
 /* Takes the status of the batch's present leg, and moves the batch on */
@@ -49,16 +50,16 @@ static void uct_replay_batch_advance(uct_replay_queue_t *queue,
                                      uct_replay_batch_t *batch,
                                      ucs_status_t status)
 {
-    if ((status == UCS_OK) && batch->has_next_leg) {
-        batch->has_next_leg = 0;
-        batch->leg          = (batch->leg == UCT_REPLAY_LEG_QUEUE) ?
-                                      UCT_REPLAY_LEG_STAGING :
-                                      UCT_REPLAY_LEG_QUEUE;
-        status              = uct_replay_batch_launch(queue, batch);
+    if ((status == UCS_OK) && batch->has_next_stage) {
+        batch->has_next_stage = 0;
+        batch->stage          = (batch->stage == UCT_REPLAY_STAGE_QUEUE) ?
+                                        UCT_REPLAY_STAGE_STAGING :
+                                        UCT_REPLAY_STAGE_QUEUE;
+        status                = uct_replay_batch_launch(queue, batch);
     }
 
     if (status == UCS_INPROGRESS) {
-        ucs_list_add_tail(&queue->legs[batch->leg], &batch->leg_link);
+        ucs_list_add_tail(&queue->stages[batch->stage], &batch->stage_link);
         return;
     }
 
@@ -67,27 +68,27 @@ static void uct_replay_batch_advance(uct_replay_queue_t *queue,
     }
 
     queue->staged_bytes -= batch->staged_bytes;
-    --queue->mover->num_batches;
-    uct_replay_staging_free(&queue->mover->staging, &batch->chunk);
+    --queue->sched->num_batches;
+    uct_replay_staging_free(&queue->sched->staging, &batch->chunk);
     ucs_list_del(&batch->link);
     ucs_mpool_put(batch);
 }
 
 static void
-uct_replay_queue_poll(uct_replay_queue_t *queue, uct_replay_leg_t leg)
+uct_replay_queue_poll(uct_replay_queue_t *queue, uct_replay_stage_t stage)
 {
-    uct_replay_stream_t *stream = uct_replay_queue_stream(queue, leg);
+    uct_replay_stream_t *stream = uct_replay_queue_stream(queue, stage);
     uct_replay_batch_t *batch;
     ucs_status_t status;
 
-    while ((batch = uct_replay_queue_leg_head(queue, leg)) != NULL) {
+    while ((batch = uct_replay_queue_stage_head(queue, stage)) != NULL) {
         status = stream->device->engine->event_query(stream,
-                                                     batch->events[leg]);
+                                                     batch->events[stage]);
         if (status == UCS_INPROGRESS) {
             return;
         }
 
-        ucs_list_del(&batch->leg_link);
+        ucs_list_del(&batch->stage_link);
         uct_replay_batch_advance(queue, batch, status);
     }
 }
@@ -96,11 +97,12 @@ uct_replay_queue_poll(uct_replay_queue_t *queue, uct_replay_leg_t leg)
 static void uct_replay_queue_move_on(uct_replay_queue_t *queue,
                                      uct_replay_cursor_t to, size_t length)
 {
-    queue->mover->num_open_pieces -= to.piece - queue->issued.piece;
-    queue->open_bytes             -= length;
-    if (to.piece == queue->pieces_tail) {
-        to.piece = uct_replay_ring_restart(to.piece, UCT_REPLAY_MAX_PIECES);
-        queue->pieces_tail = to.piece;
+    queue->sched->num_open_segments -= to.segment - queue->issued.segment;
+    queue->open_bytes               -= length;
+    if (to.segment == queue->segments_tail) {
+        to.segment           = uct_replay_index_restart(to.segment,
+                                                        UCT_REPLAY_MAX_SEGMENTS);
+        queue->segments_tail = to.segment;
     }
 
     queue->issued = to;
@@ -111,12 +113,13 @@ static void
 uct_replay_queue_skip(uct_replay_queue_t *queue, ucs_status_t status)
 {
     const uct_replay_cursor_t from = queue->issued;
-    const uint64_t end = uct_replay_queue_entry(queue, from.entry)->pieces_end;
-    size_t length      = 0;
+    const uint64_t end =
+            uct_replay_queue_entry(queue, from.entry)->segments_end;
+    size_t length = 0;
     uint64_t index;
 
-    for (index = from.piece; index < end; ++index) {
-        length += uct_replay_queue_piece(queue, index)->copy.length;
+    for (index = from.segment; index < end; ++index) {
+        length += uct_replay_queue_segment(queue, index)->copy.length;
     }
 
     uct_replay_queue_fail(queue, from.entry, from.entry + 1, status);
@@ -130,13 +133,13 @@ uct_replay_queue_skip(uct_replay_queue_t *queue, ucs_status_t status)
 static void uct_replay_batch_prefetch(const uct_replay_queue_t *queue,
                                       const uct_replay_batch_t *batch)
 {
-    const uct_replay_work_t *work = &batch->work[UCT_REPLAY_LEG_STAGING];
+    const uct_replay_work_t *work = &batch->work[UCT_REPLAY_STAGE_STAGING];
     const uct_replay_copy_t *copy;
     size_t offset;
 
     if ((queue->direction != UCT_REPLAY_DEVICE_TO_HOST) ||
-        (queue->mover->num_batches > 1) ||
-        (batch->staged_bytes > uct_replay_host_context.engine->grain)) {
+        (queue->sched->num_batches > 1) ||
+        (batch->staged_bytes > uct_replay_host_context.engine->max_segment)) {
         return;
     }
 
@@ -153,7 +156,7 @@ static ucs_status_t
 uct_replay_batch_start(uct_replay_queue_t *queue, uct_replay_batch_t *batch)
 {
     const int is_gpu        = (queue->key.context.engine->gpu != NULL);
-    uct_replay_plan_t *plan = queue->mover->plan;
+    uct_replay_plan_t *plan = queue->sched->plan;
     ucs_status_t status, launch_status;
 
     if (is_gpu) {
@@ -170,7 +173,7 @@ uct_replay_batch_start(uct_replay_queue_t *queue, uct_replay_batch_t *batch)
         batch->end   = plan->last_entry + 1;
         uct_replay_queue_move_on(queue, plan->end, plan->length);
         queue->staged_bytes += batch->staged_bytes;
-        ++queue->mover->num_batches;
+        ++queue->sched->num_batches;
         ucs_list_add_tail(&queue->batches, &batch->link);
         launch_status = uct_replay_batch_launch(queue, batch);
         uct_replay_batch_prefetch(queue, batch);
@@ -187,28 +190,29 @@ uct_replay_batch_start(uct_replay_queue_t *queue, uct_replay_batch_t *batch)
 /* Returns zero if the queue has nothing to start, or has to wait */
 static int uct_replay_queue_issue_one(uct_replay_queue_t *queue)
 {
-    uct_replay_mover_t *mover = queue->mover;
+    uct_replay_sched_t *sched = queue->sched;
     const uct_replay_entry_t *entry;
     uct_replay_batch_t *batch;
     ucs_status_t status;
 
     if ((queue->issued.entry == queue->tail) ||
-        (mover->num_batches == mover->settings.max_events) ||
-        (queue->retry_at > mover->staging.num_frees)) {
+        (sched->num_batches == sched->settings.max_events) ||
+        (queue->retry_at > sched->staging.num_frees)) {
         return 0;
     }
 
     entry = uct_replay_queue_entry(queue, queue->issued.entry);
-    if (!uct_replay_mover_has_landed(mover, entry->fence_sn)) {
+    if (!uct_replay_sched_is_done(sched, entry->fence_sn)) {
         return 0;
     }
 
-    status = uct_replay_origin_fence_status(entry->origin, entry->fence_sn);
+    status = uct_replay_submitter_fence_status(entry->submitter,
+                                               entry->fence_sn);
     if (status != UCS_OK) {
         goto err_skip;
     }
 
-    batch = ucs_mpool_get(&queue->executor->batch_pool);
+    batch = ucs_mpool_get(&queue->dev_ctx->batch_pool);
     if (batch == NULL) {
         status = UCS_ERR_NO_MEMORY;
         goto err_skip;
@@ -221,12 +225,12 @@ static int uct_replay_queue_issue_one(uct_replay_queue_t *queue)
 
     ucs_mpool_put(batch);
     if (status == UCS_ERR_NO_RESOURCE) {
-        queue->retry_at = mover->staging.num_frees + 1;
+        queue->retry_at = sched->staging.num_frees + 1;
         return 0;
     }
 
     if (status == UCS_ERR_NOT_CONNECTED) {
-        status = uct_replay_staging_prepare(&mover->staging,
+        status = uct_replay_staging_prepare(&sched->staging,
                                             &queue->key.context);
         if (status == UCS_OK) {
             return 1;
@@ -244,7 +248,7 @@ void uct_replay_queue_issue(uct_replay_queue_t *queue)
     }
 }
 
-void uct_replay_mover_issue(uct_replay_mover_t *mover)
+void uct_replay_sched_issue(uct_replay_sched_t *sched)
 {
     uct_replay_queue_t *queue;
     int has_issued;
@@ -252,10 +256,10 @@ void uct_replay_mover_issue(uct_replay_mover_t *mover)
     /* A batch at a time, so that the queues share the events and the ring */
     do {
         has_issued = 0;
-        ucs_list_for_each(queue, &mover->issue_turns, issue_link) {
+        ucs_list_for_each(queue, &sched->issue_turns, issue_link) {
             has_issued = uct_replay_queue_issue_one(queue);
             if (has_issued) {
-                uct_replay_queue_end_turn(&mover->issue_turns,
+                uct_replay_queue_end_turn(&sched->issue_turns,
                                           &queue->issue_link);
                 break;
             }
@@ -263,26 +267,27 @@ void uct_replay_mover_issue(uct_replay_mover_t *mover)
     } while (has_issued);
 }
 
-void uct_replay_mover_pump(uct_replay_mover_t *mover)
+void uct_replay_sched_poll(uct_replay_sched_t *sched)
 {
     uct_replay_queue_t *queue;
 
-    ucs_list_for_each(queue, &mover->issue_turns, issue_link) {
-        uct_replay_queue_poll(queue, UCT_REPLAY_LEG_QUEUE);
-        uct_replay_queue_poll(queue, UCT_REPLAY_LEG_STAGING);
+    ucs_list_for_each(queue, &sched->issue_turns, issue_link) {
+        uct_replay_queue_poll(queue, UCT_REPLAY_STAGE_QUEUE);
+        uct_replay_queue_poll(queue, UCT_REPLAY_STAGE_STAGING);
     }
 
-    uct_replay_mover_issue(mover);
+    uct_replay_sched_issue(sched);
 }
 
-int uct_replay_mover_uses_cpu(uct_replay_mover_t *mover)
+int uct_replay_sched_uses_cpu(uct_replay_sched_t *sched)
 {
     uct_replay_queue_t *queue;
 
-    ucs_list_for_each(queue, &mover->issue_turns, issue_link) {
-        if (!ucs_list_is_empty((queue->key.context.engine->gpu == NULL) ?
-                                       &queue->batches :
-                                       &queue->legs[UCT_REPLAY_LEG_STAGING])) {
+    ucs_list_for_each(queue, &sched->issue_turns, issue_link) {
+        if (!ucs_list_is_empty(
+                    (queue->key.context.engine->gpu == NULL) ?
+                            &queue->batches :
+                            &queue->stages[UCT_REPLAY_STAGE_STAGING])) {
             return 1;
         }
     }
@@ -290,51 +295,52 @@ int uct_replay_mover_uses_cpu(uct_replay_mover_t *mover)
     return 0;
 }
 
-int uct_replay_mover_has_landed(uct_replay_mover_t *mover, uint64_t sn)
+int uct_replay_sched_is_done(uct_replay_sched_t *sched, uint64_t sn)
 {
     uct_replay_queue_t *queue;
     uint64_t index;
 
-    if (sn <= mover->landed_sn) {
+    if (sn <= sched->done_sn) {
         return 1;
     }
 
-    mover->landed_sn = mover->last_sn;
-    ucs_list_for_each(queue, &mover->issue_turns, issue_link) {
-        index = uct_replay_queue_landed(queue);
+    sched->done_sn = sched->last_sn;
+    ucs_list_for_each(queue, &sched->issue_turns, issue_link) {
+        index = uct_replay_queue_done_end(queue);
         if (index != queue->tail) {
-            mover->landed_sn =
-                    ucs_min(mover->landed_sn,
-                            uct_replay_queue_entry(queue, index)->sn - 1);
+            sched->done_sn = ucs_min(sched->done_sn,
+                                     uct_replay_queue_entry(queue, index)->sn -
+                                             1);
         }
     }
 
-    return sn <= mover->landed_sn;
+    return sn <= sched->done_sn;
 }
 
-void uct_replay_mover_wait(uct_replay_mover_t *mover, uint64_t sn)
+void uct_replay_sched_wait(uct_replay_sched_t *sched, uint64_t sn)
 {
-    while (!uct_replay_mover_has_landed(mover, sn)) {
-        uct_replay_mover_pump(mover);
+    while (!uct_replay_sched_is_done(sched, sn)) {
+        uct_replay_sched_poll(sched);
     }
 }
 
-ucs_status_t uct_replay_mover_notify(uct_replay_mover_t *mover, int fd)
+ucs_status_t uct_replay_sched_notify(uct_replay_sched_t *sched, int fd)
 {
     uct_replay_stream_t *stream;
     uct_replay_queue_t *queue;
     uct_replay_batch_t *batch;
-    uct_replay_leg_t leg;
+    uct_replay_stage_t stage;
 
-    ucs_list_for_each(queue, &mover->issue_turns, issue_link) {
-        for (leg = 0; leg < UCT_REPLAY_NUM_LEGS; ++leg) {
-            stream = uct_replay_queue_stream(queue, leg);
-            batch  = uct_replay_queue_leg_head(queue, leg);
+    ucs_list_for_each(queue, &sched->issue_turns, issue_link) {
+        for (stage = 0; stage < UCT_REPLAY_NUM_STAGES; ++stage) {
+            stream = uct_replay_queue_stream(queue, stage);
+            batch  = uct_replay_queue_stage_head(queue, stage);
             if ((batch == NULL) || batch->is_notified) {
                 continue;
             }
 
-            if (stream->device->engine->event_notify(stream, batch->events[leg],
+            if (stream->device->engine->event_notify(stream,
+                                                     batch->events[stage],
                                                      fd) != UCS_OK) {
                 return UCS_ERR_BUSY;
             }

@@ -17,35 +17,36 @@
 /* The byte before a piece is in the same allocation, so that one driver call
  * can copy both */
 enum {
-    UCT_REPLAY_PIECE_DST_INTERIOR = UCS_BIT(0),
-    UCT_REPLAY_PIECE_SRC_INTERIOR = UCS_BIT(1)
+    UCT_REPLAY_SEGMENT_DST_INTERIOR = UCS_BIT(0),
+    UCT_REPLAY_SEGMENT_SRC_INTERIOR = UCS_BIT(1)
 };
 
 /* Kept only until it is in a batch */
 typedef struct {
     uct_replay_copy_t copy;
     uint64_t flags;
-} uct_replay_piece_t;
+} uct_replay_segment_t;
 
 /* An operation's share of one queue. Kept until it is complete. */
 typedef struct {
     uct_completion_t *comp;
-    uct_replay_origin_t *origin; /* NULL if it was completed out of turn */
+    uct_replay_submitter_t
+            *submitter; /* NULL if it was completed out of turn */
     uint64_t sn;
     uint64_t fence_sn;
-    uint64_t pieces_end;
+    uint64_t segments_end;
     int is_ucp_staging;
 } uct_replay_entry_t;
 
-#define UCT_REPLAY_KNOWN_MAPPINGS 8
+#define UCT_REPLAY_CACHED_MAPPINGS 8
 
 typedef struct {
     unsigned count;
-    uct_replay_mapping_t items[UCT_REPLAY_KNOWN_MAPPINGS];
+    uct_replay_mapping_t items[UCT_REPLAY_CACHED_MAPPINGS];
 } uct_replay_mappings_t;
 
 /* An engine's device, opened for one context, with its pool of events */
-struct uct_replay_executor {
+struct uct_replay_dev_ctx {
     ucs_list_link_t link;
     uct_replay_context_t context;
     uct_replay_device_t *device;
@@ -58,19 +59,19 @@ struct uct_replay_executor {
 
 /* A staged batch has both legs; any other, only its queue's */
 typedef enum {
-    UCT_REPLAY_LEG_QUEUE,
-    UCT_REPLAY_LEG_STAGING,
-    UCT_REPLAY_NUM_LEGS
-} uct_replay_leg_t;
+    UCT_REPLAY_STAGE_QUEUE,
+    UCT_REPLAY_STAGE_STAGING,
+    UCT_REPLAY_NUM_STAGES
+} uct_replay_stage_t;
 
 typedef struct {
     /* Created on first use, and kept while the batch is in the pool */
-    uct_replay_event_t *events[UCT_REPLAY_NUM_LEGS];
-    uct_replay_work_t work[UCT_REPLAY_NUM_LEGS];
+    uct_replay_event_t *events[UCT_REPLAY_NUM_STAGES];
+    uct_replay_work_t work[UCT_REPLAY_NUM_STAGES];
     ucs_list_link_t link;
-    ucs_list_link_t leg_link;
-    uct_replay_leg_t leg;
-    int has_next_leg;
+    ucs_list_link_t stage_link;
+    uct_replay_stage_t stage;
+    int has_next_stage;
     int is_notified;
     /* The entries that it copies, wholly or in part */
     uint64_t first;
@@ -92,7 +93,7 @@ typedef struct {
 /* A place in a queue, which may be inside a piece */
 typedef struct {
     uint64_t entry;
-    uint64_t piece;
+    uint64_t segment;
     size_t offset;
 } uct_replay_cursor_t;
 
@@ -104,16 +105,16 @@ typedef struct {
 struct uct_replay_queue {
     uct_replay_queue_key_t key;
     uct_replay_direction_t direction;
-    uct_replay_mover_t *mover;
-    uct_replay_executor_t *executor;
+    uct_replay_sched_t *sched;
+    uct_replay_dev_ctx_t *dev_ctx;
     uct_replay_stream_t *stream;
     ucs_list_link_t issue_link;
-    ucs_list_link_t retire_link;
+    ucs_list_link_t complete_link;
 
     uint64_t head;
     uct_replay_cursor_t issued;
     uint64_t tail;
-    uint64_t pieces_tail;
+    uint64_t segments_tail;
     size_t open_bytes;
     size_t staged_bytes; /* in flight */
     uint64_t retry_at;   /* staging.num_frees worth a new try */
@@ -124,9 +125,9 @@ struct uct_replay_queue {
     uct_replay_queue_t *next_reserved;
 
     ucs_list_link_t batches; /* in the order of their pieces */
-    ucs_list_link_t legs[UCT_REPLAY_NUM_LEGS]; /* in the order of launch */
+    ucs_list_link_t stages[UCT_REPLAY_NUM_STAGES]; /* in the order of launch */
     uct_replay_entry_t entries[UCT_REPLAY_MAX_OPS];
-    uct_replay_piece_t pieces[UCT_REPLAY_MAX_PIECES];
+    uct_replay_segment_t segments[UCT_REPLAY_MAX_SEGMENTS];
 };
 
 static inline uct_replay_entry_t *
@@ -135,19 +136,19 @@ uct_replay_queue_entry(uct_replay_queue_t *queue, uint64_t index)
     return &queue->entries[index % UCT_REPLAY_MAX_OPS];
 }
 
-static inline uct_replay_piece_t *
-uct_replay_queue_piece(uct_replay_queue_t *queue, uint64_t index)
+static inline uct_replay_segment_t *
+uct_replay_queue_segment(uct_replay_queue_t *queue, uint64_t index)
 {
-    return &queue->pieces[index % UCT_REPLAY_MAX_PIECES];
+    return &queue->segments[index % UCT_REPLAY_MAX_SEGMENTS];
 }
 
-static inline uint64_t uct_replay_ring_restart(uint64_t index, uint64_t size)
+static inline uint64_t uct_replay_index_restart(uint64_t index, uint64_t size)
 {
     return ucs_div_round_up(index, size) * size;
 }
 
 /* The first entry that has not landed */
-static inline uint64_t uct_replay_queue_landed(uct_replay_queue_t *queue)
+static inline uint64_t uct_replay_queue_done_end(uct_replay_queue_t *queue)
 {
     return ucs_list_is_empty(&queue->batches) ?
                    queue->issued.entry :
@@ -161,9 +162,9 @@ uct_replay_queue_pull(uct_replay_queue_t *queue)
 {
     uct_replay_entry_t *entry = uct_replay_queue_entry(queue, queue->head++);
 
-    --queue->mover->num_ops;
+    --queue->sched->num_ops;
     if (queue->head == queue->tail) {
-        queue->head = uct_replay_ring_restart(queue->head, UCT_REPLAY_MAX_OPS);
+        queue->head = uct_replay_index_restart(queue->head, UCT_REPLAY_MAX_OPS);
         queue->issued.entry = queue->head;
         queue->tail         = queue->head;
     }
@@ -189,11 +190,11 @@ uct_replay_queue_end_turn(ucs_list_link_t *turns, ucs_list_link_t *link)
 
 /* mover.c */
 
-ucs_status_t uct_replay_executor_get(uct_replay_mover_t *mover,
-                                     const uct_replay_context_t *context,
-                                     uct_replay_executor_t **executor_p);
+ucs_status_t uct_replay_dev_ctx_get(uct_replay_sched_t *sched,
+                                    const uct_replay_context_t *context,
+                                    uct_replay_dev_ctx_t **dev_ctx_p);
 
-ucs_status_t uct_replay_queue_get(uct_replay_mover_t *mover,
+ucs_status_t uct_replay_queue_get(uct_replay_sched_t *sched,
                                   const uct_replay_queue_key_t *key,
                                   uct_replay_queue_t **queue_p);
 
@@ -210,6 +211,6 @@ void uct_replay_queue_issue(uct_replay_queue_t *queue);
 void uct_replay_queue_fail(uct_replay_queue_t *queue, uint64_t first,
                            uint64_t end, ucs_status_t status);
 
-ucs_status_t uct_replay_flush_pool_init(uct_replay_mover_t *mover);
+ucs_status_t uct_replay_flush_pool_init(uct_replay_sched_t *sched);
 
 #endif

@@ -21,7 +21,7 @@ static void uct_replay_batch_cleanup(ucs_mpool_t *pool, void *object)
     uct_replay_batch_t *batch = object;
     uct_replay_event_t **event;
 
-    ucs_carray_for_each(event, batch->events, UCT_REPLAY_NUM_LEGS) {
+    ucs_carray_for_each(event, batch->events, UCT_REPLAY_NUM_STAGES) {
         if (*event != NULL) {
             (*event)->device->engine->event_destroy(*event);
         }
@@ -34,103 +34,102 @@ static const ucs_mpool_ops_t uct_replay_batch_pool_ops = {
     .obj_init      = uct_replay_batch_init,
     .obj_cleanup   = uct_replay_batch_cleanup};
 
-static ucs_status_t
-uct_replay_executor_open(uct_replay_mover_t *mover,
-                         const uct_replay_context_t *context,
-                         uct_replay_executor_t **executor_p)
+static ucs_status_t uct_replay_dev_ctx_open(uct_replay_sched_t *sched,
+                                            const uct_replay_context_t *context,
+                                            uct_replay_dev_ctx_t **dev_ctx_p)
 {
-    uct_replay_executor_t *executor = uct_replay_calloc(sizeof(*executor),
-                                                        "an executor");
+    uct_replay_dev_ctx_t *dev_ctx = uct_replay_calloc(sizeof(*dev_ctx),
+                                                      "an executor");
     ucs_mpool_params_t params;
     ucs_status_t status;
 
-    if (executor == NULL) {
+    if (dev_ctx == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = context->engine->device_open(context, &mover->device_config,
-                                          &executor->device);
+    status = context->engine->device_open(context, &sched->device_config,
+                                          &dev_ctx->device);
     if (status != UCS_OK) {
         goto err_free;
     }
 
     ucs_mpool_params_reset(&params);
     params.elem_size       = sizeof(uct_replay_batch_t);
-    params.max_elems       = mover->settings.max_events;
+    params.max_elems       = sched->settings.max_events;
     params.elems_per_chunk = ucs_min(params.max_elems,
                                      UCT_REPLAY_BATCHES_PER_CHUNK);
     params.ops             = &uct_replay_batch_pool_ops;
     params.name            = "replay_copy events";
-    status                 = ucs_mpool_init(&params, &executor->batch_pool);
+    status                 = ucs_mpool_init(&params, &dev_ctx->batch_pool);
     if (status != UCS_OK) {
         goto err_close_device;
     }
 
-    executor->context = *context;
-    ucs_list_add_head(&mover->executors, &executor->link);
-    *executor_p = executor;
+    dev_ctx->context = *context;
+    ucs_list_add_head(&sched->executors, &dev_ctx->link);
+    *dev_ctx_p = dev_ctx;
     return UCS_OK;
 
 err_close_device:
-    context->engine->device_close(executor->device);
+    context->engine->device_close(dev_ctx->device);
 err_free:
-    free(executor);
+    free(dev_ctx);
     return status;
 }
 
-static void uct_replay_executor_close(uct_replay_mover_t *mover,
-                                      uct_replay_executor_t *executor)
+static void uct_replay_dev_ctx_close(uct_replay_sched_t *sched,
+                                     uct_replay_dev_ctx_t *dev_ctx)
 {
-    const uct_replay_engine_t *engine = executor->context.engine;
+    const uct_replay_engine_t *engine = dev_ctx->context.engine;
     uct_replay_queue_t *queue, *next;
 
-    ucs_list_for_each_safe(queue, next, &mover->issue_turns, issue_link) {
-        if (queue->executor == executor) {
+    ucs_list_for_each_safe(queue, next, &sched->issue_turns, issue_link) {
+        if (queue->dev_ctx == dev_ctx) {
             ucs_list_del(&queue->issue_link);
-            ucs_list_del(&queue->retire_link);
-            if (queue->stream != executor->stream) {
+            ucs_list_del(&queue->complete_link);
+            if (queue->stream != dev_ctx->stream) {
                 engine->stream_destroy(queue->stream);
             }
             free(queue);
         }
     }
 
-    if (executor->stream != NULL) {
-        engine->stream_destroy(executor->stream);
+    if (dev_ctx->stream != NULL) {
+        engine->stream_destroy(dev_ctx->stream);
     }
 
-    mover->last_queue = NULL;
-    ucs_mpool_cleanup(&executor->batch_pool, 1);
-    engine->device_close(executor->device);
-    ucs_list_del(&executor->link);
-    free(executor);
+    sched->last_queue = NULL;
+    ucs_mpool_cleanup(&dev_ctx->batch_pool, 1);
+    engine->device_close(dev_ctx->device);
+    ucs_list_del(&dev_ctx->link);
+    free(dev_ctx);
 }
 
-static int uct_replay_executor_is_obsolete(uct_replay_mover_t *mover,
-                                           uct_replay_executor_t *executor)
+static int uct_replay_dev_ctx_is_obsolete(uct_replay_sched_t *sched,
+                                          uct_replay_dev_ctx_t *dev_ctx)
 {
-    const uct_replay_gpu_ops_t *gpu = executor->context.engine->gpu;
+    const uct_replay_gpu_ops_t *gpu = dev_ctx->context.engine->gpu;
     uct_replay_queue_t *queue;
 
-    ucs_list_for_each(queue, &mover->issue_turns, issue_link) {
-        if ((queue->executor == executor) &&
+    ucs_list_for_each(queue, &sched->issue_turns, issue_link) {
+        if ((queue->dev_ctx == dev_ctx) &&
             ((queue->head != queue->tail) || (queue->num_reserved > 0))) {
             return 0;
         }
     }
 
-    return (gpu != NULL) && !gpu->context_is_alive(&executor->context);
+    return (gpu != NULL) && !gpu->context_is_alive(&dev_ctx->context);
 }
 
-ucs_status_t uct_replay_executor_get(uct_replay_mover_t *mover,
-                                     const uct_replay_context_t *context,
-                                     uct_replay_executor_t **executor_p)
+ucs_status_t uct_replay_dev_ctx_get(uct_replay_sched_t *sched,
+                                    const uct_replay_context_t *context,
+                                    uct_replay_dev_ctx_t **dev_ctx_p)
 {
-    uct_replay_executor_t *executor, *next;
+    uct_replay_dev_ctx_t *dev_ctx, *next;
 
-    ucs_list_for_each(executor, &mover->executors, link) {
-        if (uct_replay_context_is_equal(&executor->context, context)) {
-            *executor_p = executor;
+    ucs_list_for_each(dev_ctx, &sched->executors, link) {
+        if (uct_replay_context_is_equal(&dev_ctx->context, context)) {
+            *dev_ctx_p = dev_ctx;
             return UCS_OK;
         }
     }
@@ -138,25 +137,25 @@ ucs_status_t uct_replay_executor_get(uct_replay_mover_t *mover,
     /* A new context often follows the end of an old one. A completion callback
      * cannot clear up, as its caller may be using a queue of the old one. */
     uct_replay_pin_recheck();
-    ucs_list_for_each_safe(executor, next, &mover->executors, link) {
-        if ((mover->retire_depth == 0) &&
-            uct_replay_executor_is_obsolete(mover, executor)) {
-            uct_replay_executor_close(mover, executor);
+    ucs_list_for_each_safe(dev_ctx, next, &sched->executors, link) {
+        if ((sched->complete_depth == 0) &&
+            uct_replay_dev_ctx_is_obsolete(sched, dev_ctx)) {
+            uct_replay_dev_ctx_close(sched, dev_ctx);
         }
     }
 
-    return uct_replay_executor_open(mover, context, executor_p);
+    return uct_replay_dev_ctx_open(sched, context, dev_ctx_p);
 }
 
-static ucs_status_t uct_replay_queue_create(uct_replay_mover_t *mover,
+static ucs_status_t uct_replay_queue_create(uct_replay_sched_t *sched,
                                             const uct_replay_queue_key_t *key,
                                             uct_replay_queue_t **queue_p)
 {
-    uct_replay_executor_t *executor;
+    uct_replay_dev_ctx_t *dev_ctx;
     uct_replay_queue_t *queue;
     ucs_status_t status;
 
-    status = uct_replay_executor_get(mover, &key->context, &executor);
+    status = uct_replay_dev_ctx_get(sched, &key->context, &dev_ctx);
     if (status != UCS_OK) {
         return status;
     }
@@ -167,9 +166,9 @@ static ucs_status_t uct_replay_queue_create(uct_replay_mover_t *mover,
     }
 
     queue->direction = uct_replay_direction(key->src_type, key->dst_type);
-    queue->stream    = executor->stream;
+    queue->stream    = dev_ctx->stream;
     if (queue->stream == NULL) {
-        status = key->context.engine->stream_create(executor->device,
+        status = key->context.engine->stream_create(dev_ctx->device,
                                                     &queue->stream);
     }
 
@@ -178,68 +177,68 @@ static ucs_status_t uct_replay_queue_create(uct_replay_mover_t *mover,
         return status;
     }
 
-    queue->key      = *key;
-    queue->mover    = mover;
-    queue->executor = executor;
+    queue->key     = *key;
+    queue->sched   = sched;
+    queue->dev_ctx = dev_ctx;
     ucs_list_head_init(&queue->batches);
-    ucs_list_head_init(&queue->legs[UCT_REPLAY_LEG_QUEUE]);
-    ucs_list_head_init(&queue->legs[UCT_REPLAY_LEG_STAGING]);
-    ucs_list_add_tail(&mover->issue_turns, &queue->issue_link);
-    ucs_list_add_tail(&mover->retire_turns, &queue->retire_link);
+    ucs_list_head_init(&queue->stages[UCT_REPLAY_STAGE_QUEUE]);
+    ucs_list_head_init(&queue->stages[UCT_REPLAY_STAGE_STAGING]);
+    ucs_list_add_tail(&sched->issue_turns, &queue->issue_link);
+    ucs_list_add_tail(&sched->complete_turns, &queue->complete_link);
 
     *queue_p = queue;
     return UCS_OK;
 }
 
-ucs_status_t uct_replay_queue_get(uct_replay_mover_t *mover,
+ucs_status_t uct_replay_queue_get(uct_replay_sched_t *sched,
                                   const uct_replay_queue_key_t *key,
                                   uct_replay_queue_t **queue_p)
 {
     uct_replay_queue_t *queue;
 
-    ucs_list_for_each(queue, &mover->issue_turns, issue_link) {
+    ucs_list_for_each(queue, &sched->issue_turns, issue_link) {
         if (uct_replay_queue_key_is_equal(&queue->key, key)) {
             *queue_p = queue;
             return UCS_OK;
         }
     }
 
-    return uct_replay_queue_create(mover, key, queue_p);
+    return uct_replay_queue_create(sched, key, queue_p);
 }
 
-ucs_status_t uct_replay_mover_init(uct_replay_mover_t *mover,
+ucs_status_t uct_replay_sched_init(uct_replay_sched_t *sched,
                                    const uct_replay_settings_t *settings)
 {
-    uct_replay_executor_t *host;
+    uct_replay_dev_ctx_t *host;
     ucs_status_t status;
 
-    *mover = (uct_replay_mover_t){
+    *sched = (uct_replay_sched_t){
         .settings      = *settings,
         .device_config = uct_replay_settings_device_config(settings)};
-    ucs_list_head_init(&mover->executors);
-    ucs_list_head_init(&mover->issue_turns);
-    ucs_list_head_init(&mover->retire_turns);
-    ucs_list_head_init(&mover->failed_origins);
-    ucs_list_head_init(&mover->flushes);
-    uct_replay_staging_init(&mover->staging, settings->staging_size);
+    ucs_list_head_init(&sched->executors);
+    ucs_list_head_init(&sched->issue_turns);
+    ucs_list_head_init(&sched->complete_turns);
+    ucs_list_head_init(&sched->failed_origins);
+    ucs_list_head_init(&sched->flushes);
+    uct_replay_staging_init(&sched->staging, settings->staging_size);
 
-    mover->plan = uct_replay_calloc(sizeof(*mover->plan), "planning batches");
-    if (mover->plan == NULL) {
+    sched->plan = uct_replay_calloc(sizeof(*sched->plan), "planning batches");
+    if (sched->plan == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = uct_replay_flush_pool_init(mover);
+    status = uct_replay_flush_pool_init(sched);
     if (status != UCS_OK) {
         goto err_free_plan;
     }
 
-    status = uct_replay_executor_open(mover, &uct_replay_host_context, &host);
+    status = uct_replay_dev_ctx_open(sched, &uct_replay_host_context, &host);
     if (status != UCS_OK) {
         goto err_cleanup_flush_pool;
     }
 
     status = host->context.engine->stream_create(host->device,
-                                                 &mover->staging_stream);
+                                                 &sched->staging_stream);
     if (status != UCS_OK) {
         goto err_close_host;
     }
@@ -247,28 +246,28 @@ ucs_status_t uct_replay_mover_init(uct_replay_mover_t *mover,
     return UCS_OK;
 
 err_close_host:
-    uct_replay_executor_close(mover, host);
+    uct_replay_dev_ctx_close(sched, host);
 err_cleanup_flush_pool:
-    ucs_mpool_cleanup(&mover->flush_pool, 1);
+    ucs_mpool_cleanup(&sched->flush_pool, 1);
 err_free_plan:
-    free(mover->plan);
+    free(sched->plan);
     return status;
 }
 
-void uct_replay_mover_cleanup(uct_replay_mover_t *mover)
+void uct_replay_sched_cleanup(uct_replay_sched_t *sched)
 {
-    uct_replay_executor_t *executor, *next;
+    uct_replay_dev_ctx_t *dev_ctx, *next;
 
     /* Entries completed out of turn, and flushes of the whole worker */
-    uct_replay_mover_retire(mover, UINT_MAX);
+    uct_replay_sched_complete(sched, UINT_MAX);
 
-    uct_replay_host_context.engine->stream_destroy(mover->staging_stream);
+    uct_replay_host_context.engine->stream_destroy(sched->staging_stream);
 
-    ucs_list_for_each_safe(executor, next, &mover->executors, link) {
-        uct_replay_executor_close(mover, executor);
+    ucs_list_for_each_safe(dev_ctx, next, &sched->executors, link) {
+        uct_replay_dev_ctx_close(sched, dev_ctx);
     }
 
-    uct_replay_staging_cleanup(&mover->staging);
-    ucs_mpool_cleanup(&mover->flush_pool, 1);
-    free(mover->plan);
+    uct_replay_staging_cleanup(&sched->staging);
+    ucs_mpool_cleanup(&sched->flush_pool, 1);
+    free(sched->plan);
 }

@@ -21,16 +21,16 @@
 #include <ucs/datastruct/mpool.h>
 
 /* A worker's incomplete operations, and its pieces not yet started */
-#define UCT_REPLAY_MAX_OPS    16384
-#define UCT_REPLAY_MAX_PIECES 32768
+#define UCT_REPLAY_MAX_OPS      16384
+#define UCT_REPLAY_MAX_SEGMENTS 32768
 
-#define UCT_REPLAY_MAX_OP_PIECES 4096
+#define UCT_REPLAY_MAX_OP_SEGMENTS 4096
 
 /* Flushes that wait with a completion */
 #define UCT_REPLAY_MAX_FLUSHES 65536
 
 typedef struct uct_replay_queue uct_replay_queue_t;
-typedef struct uct_replay_executor uct_replay_executor_t;
+typedef struct uct_replay_dev_ctx uct_replay_dev_ctx_t;
 typedef struct uct_replay_plan uct_replay_plan_t;
 
 /* Where operations come from: an endpoint, or the transport itself */
@@ -48,7 +48,7 @@ typedef struct {
     uint64_t last_error_sn;
     /* The same, until the error handler has been told */
     ucs_status_t new_failure;
-} uct_replay_origin_t;
+} uct_replay_submitter_t;
 
 enum {
     UCT_REPLAY_COUNTER_BATCHES,
@@ -64,20 +64,20 @@ typedef struct {
 
     uint64_t last_sn;
     uint64_t fence_sn;
-    uint64_t landed_sn; /* all operations up to here are known to have landed */
-    unsigned num_ops;   /* not yet retired, counted once on each queue */
+    uint64_t done_sn; /* all operations up to here are known to have landed */
+    unsigned num_ops; /* not yet retired, counted once on each queue */
     unsigned num_flushable_ops; /* the same, of origins that are not internal */
-    unsigned num_open_pieces;
+    unsigned num_open_segments;
     unsigned num_batches;
     unsigned num_flushes;
-    unsigned retire_depth;
+    unsigned complete_depth;
     int has_new_failures;
 
     /* The host's is last, as the others' staged batches hold its events */
     ucs_list_link_t executors;
     /* The same queues twice, each list in the order of their next turns */
     ucs_list_link_t issue_turns;
-    ucs_list_link_t retire_turns;
+    ucs_list_link_t complete_turns;
     uct_replay_queue_t *last_queue;
 
     ucs_list_link_t failed_origins;
@@ -89,12 +89,12 @@ typedef struct {
     uct_replay_plan_t *plan; /* scratch space */
 
     unsigned long counters[UCT_REPLAY_NUM_COUNTERS];
-} uct_replay_mover_t;
+} uct_replay_sched_t;
 
 /* An operation being put together. None of it runs until it is committed. */
 typedef struct {
-    uct_replay_mover_t *mover;
-    uct_replay_origin_t *origin;
+    uct_replay_sched_t *sched;
+    uct_replay_submitter_t *submitter;
     uct_completion_t *comp;
     uct_replay_queue_t *queues; /* those that hold its pieces */
     int is_ucp_staging;
@@ -102,40 +102,42 @@ typedef struct {
 
 /* mover.c */
 
-ucs_status_t uct_replay_mover_init(uct_replay_mover_t *mover,
+ucs_status_t uct_replay_sched_init(uct_replay_sched_t *sched,
                                    const uct_replay_settings_t *settings);
 
 /**
  * Every origin must have been detached.
  */
-void uct_replay_mover_cleanup(uct_replay_mover_t *mover);
+void uct_replay_sched_cleanup(uct_replay_sched_t *sched);
 
 static inline int
-uct_replay_mover_has_room(const uct_replay_mover_t *mover, size_t num_pieces)
+uct_replay_sched_has_room(const uct_replay_sched_t *sched, size_t num_segments)
 {
-    return (mover->num_batches < mover->settings.max_events) &&
-           (mover->num_ops < UCT_REPLAY_MAX_OPS) &&
-           ((mover->num_open_pieces + num_pieces) <= UCT_REPLAY_MAX_PIECES);
+    return (sched->num_batches < sched->settings.max_events) &&
+           (sched->num_ops < UCT_REPLAY_MAX_OPS) &&
+           ((sched->num_open_segments + num_segments) <=
+            UCT_REPLAY_MAX_SEGMENTS);
 }
 
 /**
  * @return The last operation that a new one from @a origin must wait for.
  */
-static inline uint64_t uct_replay_mover_fence(const uct_replay_mover_t *mover,
-                                              const uct_replay_origin_t *origin)
+static inline uint64_t
+uct_replay_sched_fence(const uct_replay_sched_t *sched,
+                       const uct_replay_submitter_t *submitter)
 {
-    return (origin->fence_sn > mover->fence_sn) ? origin->fence_sn :
-                                                  mover->fence_sn;
+    return (submitter->fence_sn > sched->fence_sn) ? submitter->fence_sn :
+                                                     sched->fence_sn;
 }
 
 /**
  * What follows a fence vouches for what came before it, so it fails with it.
  */
 static inline ucs_status_t
-uct_replay_origin_fence_status(const uct_replay_origin_t *origin,
-                               uint64_t fence_sn)
+uct_replay_submitter_fence_status(const uct_replay_submitter_t *submitter,
+                                  uint64_t fence_sn)
 {
-    return (origin->first_error_sn <= fence_sn) ? origin->error : UCS_OK;
+    return (submitter->first_error_sn <= fence_sn) ? submitter->error : UCS_OK;
 }
 
 /* submit.c */
@@ -160,15 +162,16 @@ void uct_replay_op_abort(uct_replay_op_t *op);
  * Queue a copy of an internal origin. The caller has checked that there is
  * room.
  */
-ucs_status_t
-uct_replay_mover_copy(uct_replay_mover_t *mover, uct_replay_origin_t *origin,
-                      const uct_replay_copy_t *copy,
-                      const uct_replay_mem_t *dst, const uct_replay_mem_t *src);
+ucs_status_t uct_replay_sched_copy(uct_replay_sched_t *sched,
+                                   uct_replay_submitter_t *submitter,
+                                   const uct_replay_copy_t *copy,
+                                   const uct_replay_mem_t *dst,
+                                   const uct_replay_mem_t *src);
 
 /**
  * Copy, and return when the bytes have landed. This needs no room.
  */
-ucs_status_t uct_replay_mover_copy_now(uct_replay_mover_t *mover,
+ucs_status_t uct_replay_sched_copy_now(uct_replay_sched_t *sched,
                                        const uct_replay_copy_t *copy,
                                        const uct_replay_mem_t *dst,
                                        const uct_replay_mem_t *src);
@@ -178,32 +181,32 @@ ucs_status_t uct_replay_mover_copy_now(uct_replay_mover_t *mover,
 /**
  * Start all that can start.
  */
-void uct_replay_mover_issue(uct_replay_mover_t *mover);
+void uct_replay_sched_issue(uct_replay_sched_t *sched);
 
 /**
  * Poll the batches in flight, then start all that can start.
  */
-void uct_replay_mover_pump(uct_replay_mover_t *mover);
+void uct_replay_sched_poll(uct_replay_sched_t *sched);
 
 /**
  * Whether host engine work is in flight, which polling helps along.
  */
-int uct_replay_mover_uses_cpu(uct_replay_mover_t *mover);
+int uct_replay_sched_uses_cpu(uct_replay_sched_t *sched);
 
-int uct_replay_mover_has_landed(uct_replay_mover_t *mover, uint64_t sn);
+int uct_replay_sched_is_done(uct_replay_sched_t *sched, uint64_t sn);
 
-void uct_replay_mover_wait(uct_replay_mover_t *mover, uint64_t sn);
+void uct_replay_sched_wait(uct_replay_sched_t *sched, uint64_t sn);
 
 /**
  * Have the eventfd signalled when pumping is next worth while.
  *
  * @return UCS_ERR_BUSY if the caller must go on polling.
  */
-ucs_status_t uct_replay_mover_notify(uct_replay_mover_t *mover, int fd);
+ucs_status_t uct_replay_sched_notify(uct_replay_sched_t *sched, int fd);
 
 /* retire.c */
 
-static inline void uct_replay_complete(uct_completion_t *comp)
+static inline void uct_replay_invoke_completion(uct_completion_t *comp)
 {
     if ((comp != NULL) && (--comp->count == 0)) {
         comp->func(comp);
@@ -213,36 +216,37 @@ static inline void uct_replay_complete(uct_completion_t *comp)
 /**
  * Have the error handler told of a failure, by the next progress.
  */
-static inline void uct_replay_origin_announce(uct_replay_mover_t *mover,
-                                              uct_replay_origin_t *origin,
-                                              ucs_status_t status)
+static inline void
+uct_replay_submitter_announce(uct_replay_sched_t *sched,
+                              uct_replay_submitter_t *submitter,
+                              ucs_status_t status)
 {
-    origin->new_failure     = status;
-    mover->has_new_failures = 1;
+    submitter->new_failure  = status;
+    sched->has_new_failures = 1;
 }
 
 /**
  * Record the failure of operation @a sn, for the error handler and for flushes.
  */
-void uct_replay_origin_fail(uct_replay_mover_t *mover,
-                            uct_replay_origin_t *origin, uint64_t sn,
-                            ucs_status_t status);
+void uct_replay_submitter_fail(uct_replay_sched_t *sched,
+                               uct_replay_submitter_t *submitter, uint64_t sn,
+                               ucs_status_t status);
 
 /**
  * Complete up to @a budget operations and flushes.
  *
  * @return Their number.
  */
-unsigned uct_replay_mover_retire(uct_replay_mover_t *mover, unsigned budget);
+unsigned uct_replay_sched_complete(uct_replay_sched_t *sched, unsigned budget);
 
-int uct_replay_mover_can_retire(uct_replay_mover_t *mover);
+int uct_replay_sched_can_complete(uct_replay_sched_t *sched);
 
 /**
  * Flush, as UCT does, the operations of @a origin, or everyone's if that is
  * NULL. Each failure is reported by the first flush to end after it.
  */
-ucs_status_t uct_replay_mover_flush(uct_replay_mover_t *mover,
-                                    uct_replay_origin_t *origin,
+ucs_status_t uct_replay_sched_flush(uct_replay_sched_t *sched,
+                                    uct_replay_submitter_t *submitter,
                                     uct_completion_t *comp);
 
 /**
@@ -254,7 +258,7 @@ void uct_replay_ucp_staging_check(ucs_status_t status);
 /**
  * Wait for the operations of @a origin, and complete them and its flushes.
  */
-void uct_replay_mover_detach(uct_replay_mover_t *mover,
-                             uct_replay_origin_t *origin);
+void uct_replay_sched_detach(uct_replay_sched_t *sched,
+                             uct_replay_submitter_t *submitter);
 
 #endif

@@ -28,7 +28,7 @@ uct_replay_copy_is_foreign(const uct_replay_mem_t *dst,
 }
 
 static UCS_F_NOINLINE ucs_status_t
-uct_replay_switch_queue(uct_replay_mover_t *mover, const uct_replay_mem_t *dst,
+uct_replay_switch_queue(uct_replay_sched_t *sched, const uct_replay_mem_t *dst,
                         const uct_replay_mem_t *src, int is_short)
 {
     const uct_replay_queue_key_t key = {
@@ -38,16 +38,16 @@ uct_replay_switch_queue(uct_replay_mover_t *mover, const uct_replay_mem_t *dst,
         .is_foreign = uct_replay_copy_is_foreign(dst, src),
         .is_short   = is_short};
 
-    return uct_replay_queue_get(mover, &key, &mover->last_queue);
+    return uct_replay_queue_get(sched, &key, &sched->last_queue);
 }
 
 /* Makes the queue for these two kinds of memory the mover's last_queue. It
  * builds no key to compare, since reading one back stalls on its stores. */
 static UCS_F_ALWAYS_INLINE ucs_status_t
-uct_replay_select_queue(uct_replay_mover_t *mover, const uct_replay_mem_t *dst,
+uct_replay_select_queue(uct_replay_sched_t *sched, const uct_replay_mem_t *dst,
                         const uct_replay_mem_t *src, int is_short)
 {
-    const uct_replay_queue_t *last = mover->last_queue;
+    const uct_replay_queue_t *last = sched->last_queue;
 
     if (ucs_likely((last != NULL) && (last->key.dst_type == dst->type) &&
                    (last->key.is_short == is_short) &&
@@ -60,7 +60,7 @@ uct_replay_select_queue(uct_replay_mover_t *mover, const uct_replay_mem_t *dst,
         return UCS_OK;
     }
 
-    return uct_replay_switch_queue(mover, dst, src, is_short);
+    return uct_replay_switch_queue(sched, dst, src, is_short);
 }
 
 static UCS_F_ALWAYS_INLINE ucs_status_t uct_replay_op_reserve(
@@ -77,13 +77,13 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_replay_op_reserve(
     ucs_status_t status;
     size_t i;
 
-    status = uct_replay_select_queue(op->mover, dst, src, is_short);
+    status = uct_replay_select_queue(op->sched, dst, src, is_short);
     if (ucs_unlikely(status != UCS_OK)) {
         return status;
     }
 
-    queue = op->mover->last_queue;
-    first = queue->pieces_tail + queue->num_reserved;
+    queue = op->sched->last_queue;
+    first = queue->segments_tail + queue->num_reserved;
     if (queue->num_reserved == 0) {
         queue->next_reserved = op->queues;
         op->queues           = queue;
@@ -92,10 +92,10 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_replay_op_reserve(
     for (i = 0; i < count; ++i) {
         copy    = (uct_replay_copy_t){dst_addrs[i], src_addrs[i], lengths[i]};
         length += copy.length;
-        *uct_replay_queue_piece(queue, first + i) = (uct_replay_piece_t){
+        *uct_replay_queue_segment(queue, first + i) = (uct_replay_segment_t){
             copy,
-            ((copy.dst > dst_start) ? UCT_REPLAY_PIECE_DST_INTERIOR : 0) |
-                    ((copy.src > src_start) ? UCT_REPLAY_PIECE_SRC_INTERIOR :
+            ((copy.dst > dst_start) ? UCT_REPLAY_SEGMENT_DST_INTERIOR : 0) |
+                    ((copy.src > src_start) ? UCT_REPLAY_SEGMENT_SRC_INTERIOR :
                                               0)};
     }
 
@@ -127,18 +127,18 @@ static void uct_replay_queue_commit(uct_replay_queue_t *queue,
                                     const uct_replay_op_t *op,
                                     uint64_t fence_sn)
 {
-    uct_replay_mover_t *mover = op->mover;
-    const uint64_t pieces_end = queue->pieces_tail + queue->num_reserved;
+    uct_replay_sched_t *sched   = op->sched;
+    const uint64_t segments_end = queue->segments_tail + queue->num_reserved;
 
     *uct_replay_queue_entry(queue, queue->tail++) =
-            (uct_replay_entry_t){op->comp, op->origin, mover->last_sn,
-                                 fence_sn, pieces_end, op->is_ucp_staging};
-    ++mover->num_ops;
-    ++op->origin->num_ops;
-    mover->num_flushable_ops += !op->origin->is_internal;
-    mover->num_open_pieces   += queue->num_reserved;
+            (uct_replay_entry_t){op->comp, op->submitter, sched->last_sn,
+                                 fence_sn, segments_end,  op->is_ucp_staging};
+    ++sched->num_ops;
+    ++op->submitter->num_ops;
+    sched->num_flushable_ops += !op->submitter->is_internal;
+    sched->num_open_segments += queue->num_reserved;
     queue->open_bytes        += queue->reserved_bytes;
-    queue->pieces_tail        = pieces_end;
+    queue->segments_tail      = segments_end;
     queue->num_reserved       = 0;
     queue->reserved_bytes     = 0;
 }
@@ -147,21 +147,21 @@ static void uct_replay_queue_commit(uct_replay_queue_t *queue,
 static int uct_replay_queue_is_due(const uct_replay_queue_t *queue)
 {
     return ((queue->head + 1) == queue->tail) ||
-           (queue->open_bytes >= queue->mover->settings.batch_size) ||
-           ((queue->pieces_tail - queue->issued.piece) >=
-            UCT_REPLAY_MAX_OP_PIECES);
+           (queue->open_bytes >= queue->sched->settings.batch_size) ||
+           ((queue->segments_tail - queue->issued.segment) >=
+            UCT_REPLAY_MAX_OP_SEGMENTS);
 }
 
 ucs_status_t uct_replay_op_commit(uct_replay_op_t *op)
 {
-    const uint64_t fence_sn = uct_replay_mover_fence(op->mover, op->origin);
+    const uint64_t fence_sn = uct_replay_sched_fence(op->sched, op->submitter);
     uct_replay_queue_t *queue;
 
     if (op->queues == NULL) {
         return UCS_OK;
     }
 
-    op->origin->last_sn = ++op->mover->last_sn;
+    op->submitter->last_sn = ++op->sched->last_sn;
     for (queue = op->queues; queue != NULL; queue = queue->next_reserved) {
         uct_replay_queue_commit(queue, op, fence_sn);
 
@@ -180,12 +180,13 @@ ucs_status_t uct_replay_op_commit(uct_replay_op_t *op)
     return UCS_INPROGRESS;
 }
 
-ucs_status_t
-uct_replay_mover_copy(uct_replay_mover_t *mover, uct_replay_origin_t *origin,
-                      const uct_replay_copy_t *copy,
-                      const uct_replay_mem_t *dst, const uct_replay_mem_t *src)
+ucs_status_t uct_replay_sched_copy(uct_replay_sched_t *sched,
+                                   uct_replay_submitter_t *submitter,
+                                   const uct_replay_copy_t *copy,
+                                   const uct_replay_mem_t *dst,
+                                   const uct_replay_mem_t *src)
 {
-    uct_replay_op_t op        = {.mover = mover, .origin = origin};
+    uct_replay_op_t op        = {.sched = sched, .submitter = submitter};
     const ucs_status_t status = uct_replay_op_reserve(&op, &copy->dst,
                                                       &copy->src, &copy->length,
                                                       1, dst, src, 0);
@@ -197,13 +198,13 @@ uct_replay_mover_copy(uct_replay_mover_t *mover, uct_replay_origin_t *origin,
     return status;
 }
 
-ucs_status_t uct_replay_mover_copy_now(uct_replay_mover_t *mover,
+ucs_status_t uct_replay_sched_copy_now(uct_replay_sched_t *sched,
                                        const uct_replay_copy_t *copy,
                                        const uct_replay_mem_t *dst,
                                        const uct_replay_mem_t *src)
 {
-    uct_replay_origin_t origin = {.is_internal = 1};
-    uct_replay_op_t op         = {.mover = mover, .origin = &origin};
+    uct_replay_submitter_t submitter = {.is_internal = 1};
+    uct_replay_op_t op = {.sched = sched, .submitter = &submitter};
     uct_replay_queue_t *queue;
     ucs_status_t status;
 
@@ -218,14 +219,14 @@ ucs_status_t uct_replay_mover_copy_now(uct_replay_mover_t *mover,
         return status;
     }
 
-    queue = mover->last_queue;
-    ++mover->last_sn;
+    queue = sched->last_queue;
+    ++sched->last_sn;
     uct_replay_queue_commit(queue, &op, 0);
     uct_replay_queue_issue(queue);
-    while (uct_replay_queue_landed(queue) != queue->tail) {
-        uct_replay_mover_pump(mover);
+    while (uct_replay_queue_done_end(queue) != queue->tail) {
+        uct_replay_sched_poll(sched);
     }
 
     uct_replay_queue_pull(queue);
-    return origin.error;
+    return submitter.error;
 }

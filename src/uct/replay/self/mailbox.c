@@ -122,12 +122,12 @@ uct_replay_message_t *uct_replay_mailbox_reserve(uct_replay_mailbox_t *mailbox)
     uint64_t tail = mailbox->tail;
 
     do {
-        if ((int64_t)(tail - mailbox->head) >= UCT_REPLAY_MAILBOX_SLOTS) {
+        if ((int64_t)(tail - mailbox->head) >= UCT_REPLAY_MAILBOX_SIZE) {
             return NULL;
         }
     } while (!atomic_compare_exchange_weak(&mailbox->tail, &tail, tail + 1));
 
-    return &mailbox->slots[tail % UCT_REPLAY_MAILBOX_SLOTS];
+    return &mailbox->slots[tail % UCT_REPLAY_MAILBOX_SIZE];
 }
 
 void uct_replay_mailbox_post(uct_replay_mailbox_t *mailbox,
@@ -139,7 +139,7 @@ void uct_replay_mailbox_post(uct_replay_mailbox_t *mailbox,
 
 void uct_replay_mailbox_pop(uct_replay_mailbox_t *mailbox)
 {
-    mailbox->slots[mailbox->head % UCT_REPLAY_MAILBOX_SLOTS].is_posted = 0;
+    mailbox->slots[mailbox->head % UCT_REPLAY_MAILBOX_SIZE].is_posted = 0;
     ++mailbox->head;
     uct_replay_mailbox_wake_senders(mailbox);
 }

@@ -22,7 +22,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#define UCT_REPLAY_MAILBOX_SLOTS 64
+#define UCT_REPLAY_MAILBOX_SIZE 64
 
 enum {
     UCT_REPLAY_WAKE_ON_MESSAGE = 1 << 0,
@@ -47,7 +47,7 @@ typedef struct {
     atomic_int has_waiters; /* a sender sleeps until there is room */
     _Atomic uint64_t head;
     _Atomic uint64_t tail;
-    uct_replay_message_t slots[UCT_REPLAY_MAILBOX_SLOTS];
+    uct_replay_message_t slots[UCT_REPLAY_MAILBOX_SIZE];
 } uct_replay_mailbox_t;
 
 ucs_status_t uct_replay_mailbox_create(uct_replay_mailbox_t **mailbox_p);
@@ -68,7 +68,7 @@ static inline int uct_replay_mailbox_has_room(uct_replay_mailbox_t *mailbox)
 {
     const uint64_t tail = mailbox->tail;
 
-    return (int64_t)(tail - mailbox->head) < UCT_REPLAY_MAILBOX_SLOTS;
+    return (int64_t)(tail - mailbox->head) < UCT_REPLAY_MAILBOX_SIZE;
 }
 
 /**
@@ -86,7 +86,7 @@ static inline uct_replay_message_t *
 uct_replay_mailbox_peek(uct_replay_mailbox_t *mailbox)
 {
     uct_replay_message_t *message =
-            &mailbox->slots[mailbox->head % UCT_REPLAY_MAILBOX_SLOTS];
+            &mailbox->slots[mailbox->head % UCT_REPLAY_MAILBOX_SIZE];
 
     return message->is_posted ? message : NULL;
 }
