@@ -166,6 +166,7 @@ src_libcore_la_SOURCES = \
     src/uct/replay/sched/submit.c \
     src/uct/replay/self/mailbox.c \
     src/uct/replay/self/mailbox.h \
+    src/util/circbuf.h \
     src/util/fd.c \
     src/util/fd.h \
     src/util/identity.c \

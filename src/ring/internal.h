@@ -223,7 +223,7 @@ static inline const char *ring_verb_name(ring_verb_t verb)
 
 static inline const char *ring_device_name(const ring_t *ring)
 {
-    return (ring->cmdq != NULL) ? ring->plugin->device_name(ring->cmdq) :
+    return (ring->cmdq != NULL) ? ring->plugin->cmd->device_name(ring->cmdq) :
                                   "remote";
 }
 

@@ -74,12 +74,13 @@ static ucs_status_t ring_descriptor_write(const uct_replay_handle_t *handle,
 ucs_status_t
 ucx_replay_memory_alloc(ucx_replay_ring_h ring, size_t length, void **address_p)
 {
-    return RING_STEPS(
-            ring_check_pointer(address_p, "address_p"),
-            ring_check_length(length, "the memory"),
-            ring_enter(ring, RING_FOR_OWNER, __func__),
-            ring_leave(ring, ring->plugin->allocation_add(ring->cmdq, NULL,
-                                                          length, address_p)));
+    return RING_STEPS(ring_check_pointer(address_p, "address_p"),
+                      ring_check_length(length, "the memory"),
+                      ring_enter(ring, RING_FOR_OWNER, __func__),
+                      ring_leave(ring,
+                                 ring->plugin->mem->allocation_add(ring->cmdq,
+                                                                   NULL, length,
+                                                                   address_p)));
 }
 
 ucs_status_t ucx_replay_memory_export(ucx_replay_ring_h ring,
@@ -92,8 +93,8 @@ ucs_status_t ucx_replay_memory_export(ucx_replay_ring_h ring,
                       ring_descriptor_check(descriptor),
                       ring_enter(ring, RING_FOR_OWNER, __func__),
                       ring_leave(ring,
-                                 ring->plugin->mem_export(ring->cmdq, address,
-                                                          length, &handle)),
+                                 ring->plugin->mem->export_handle(
+                                         ring->cmdq, address, length, &handle)),
                       ring_descriptor_write(&handle, descriptor));
 }
 
@@ -103,17 +104,19 @@ ucs_status_t ucx_replay_memory_import(ucx_replay_ring_h ring,
 {
     uct_replay_handle_t handle;
 
-    return RING_STEPS(
-            ring_check_pointer(address_p, "address_p"),
-            ring_descriptor_read(descriptor, &handle),
-            ring_enter(ring, RING_FOR_OWNER, __func__),
-            ring_leave(ring, ring->plugin->allocation_add(ring->cmdq, &handle,
-                                                          0, address_p)));
+    return RING_STEPS(ring_check_pointer(address_p, "address_p"),
+                      ring_descriptor_read(descriptor, &handle),
+                      ring_enter(ring, RING_FOR_OWNER, __func__),
+                      ring_leave(ring,
+                                 ring->plugin->mem->allocation_add(ring->cmdq,
+                                                                   &handle, 0,
+                                                                   address_p)));
 }
 
 static ucs_status_t ring_block_check_unused(ring_t *ring, const void *address)
 {
-    const size_t length = ring->plugin->allocation_length(ring->cmdq, address);
+    const size_t length = ring->plugin->mem->allocation_length(ring->cmdq,
+                                                               address);
     const ring_memory_t *table;
     int is_used = 0;
     unsigned i;
@@ -148,7 +151,7 @@ static ucs_status_t ring_block_free(ring_t *ring, const void *address)
                        ring_block_check_unused(ring, address));
 
     if (status == UCS_OK) {
-        ring->plugin->allocation_remove(ring->cmdq, address);
+        ring->plugin->mem->allocation_remove(ring->cmdq, address);
     }
 
     return status;
@@ -172,7 +175,7 @@ ucs_status_t ucx_replay_timeline_add(ucx_replay_ring_h ring,
                                UCS_OK),
                       ring_enter(ring, RING_FOR_OWNER, __func__),
                       ring_leave(ring,
-                                 ring->plugin->timeline_add(
+                                 ring->plugin->timeline->add(
                                          ring->cmdq,
                                          (descriptor != NULL) ? &handle : NULL,
                                          timeline_p)));
@@ -186,9 +189,8 @@ ucs_status_t ucx_replay_timeline_export(ucx_replay_ring_h ring,
 
     return RING_STEPS(ring_descriptor_check(descriptor),
                       ring_enter(ring, RING_FOR_OWNER, __func__),
-                      ring_leave(ring, ring->plugin->timeline_export(ring->cmdq,
-                                                                     timeline,
-                                                                     &handle)),
+                      ring_leave(ring, ring->plugin->timeline->export_handle(
+                                               ring->cmdq, timeline, &handle)),
                       ring_descriptor_write(&handle, descriptor));
 }
 
@@ -198,7 +200,7 @@ ring_timeline_remove(ring_t *ring, ucx_replay_timeline_t timeline)
     ring_wait_t wait = ring_wait_begin(ring, UCX_REPLAY_FOREVER);
     ucs_status_t status;
 
-    while ((status = ring->plugin->timeline_remove(ring->cmdq, timeline)) ==
+    while ((status = ring->plugin->timeline->remove(ring->cmdq, timeline)) ==
            UCS_INPROGRESS) {
         ring_pause(ring, &wait);
     }
@@ -224,9 +226,9 @@ ring_timeline_signal(ring_t *ring, ucx_replay_timeline_t timeline,
         status = RING_STEPS(((ticket > 0) ?
                                      ring_ticket_known_failure(ring, ticket) :
                                      UCS_OK),
-                            ring->plugin->timeline_signal(ring->cmdq, timeline,
-                                                          value, ticket,
-                                                          stream));
+                            ring->plugin->timeline->signal(ring->cmdq, timeline,
+                                                           value, ticket,
+                                                           stream));
     } while ((status == UCS_INPROGRESS) && ring_pause(ring, &wait));
 
     return status;
@@ -251,8 +253,8 @@ ring_timeline_wait(ring_t *ring, ucx_replay_timeline_t timeline, uint64_t value,
     ring_wait_t wait = ring_wait_begin(ring, timeout);
     ucs_status_t status;
 
-    while ((status = ring->plugin->timeline_await(ring->cmdq, timeline, value,
-                                                  stream)) == UCS_INPROGRESS) {
+    while ((status = ring->plugin->timeline->await(ring->cmdq, timeline, value,
+                                                   stream)) == UCS_INPROGRESS) {
         if (!ring_pause(ring, &wait)) {
             return UCS_ERR_TIMED_OUT;
         }

@@ -57,8 +57,8 @@ ring_memory_alloc(ring_t *ring, ring_memory_t *memory, int is_on_device)
 
     if (is_on_device) {
         memory->kind = RING_MEMORY_DEVICE_ALLOC;
-        return ring->plugin->alloc(ring->cmdq, memory->length,
-                                   (void **)&memory->address);
+        return ring->plugin->mem->alloc(ring->cmdq, memory->length,
+                                        (void **)&memory->address);
     }
 
     memory->kind = RING_MEMORY_HOST_ALLOC;
@@ -78,7 +78,7 @@ void ring_memory_destroy(ring_t *ring, ring_memory_t *memory)
         uct_mem_free(&memory->allocation);
         break;
     case RING_MEMORY_DEVICE_ALLOC:
-        ring->plugin->free(ring->cmdq, memory->address, memory->length);
+        ring->plugin->mem->free(ring->cmdq, memory->address, memory->length);
         break;
     case RING_MEMORY_ADOPTED:
         break;

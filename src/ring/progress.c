@@ -96,7 +96,7 @@ ucs_status_t ring_leave(ring_t *ring, ucs_status_t status)
 
 static uct_replay_need_t ring_progress_sequence(ring_t *ring)
 {
-    return (ring->cmdq != NULL) ? ring->plugin->progress(ring->cmdq) :
+    return (ring->cmdq != NULL) ? ring->plugin->cmd->progress(ring->cmdq) :
                                   UCT_REPLAY_NEEDS_NOTHING;
 }
 

@@ -48,7 +48,7 @@ static ucs_status_t ring_destroy(ring_t *ring)
     ring_destroy_memories(ring, &ring->host_slots);
     ring_slots_cleanup(ring);
     if (ring->cmdq != NULL) {
-        ring->plugin->close(ring->cmdq);
+        ring->plugin->cmd->close(ring->cmdq);
     }
 
     if (ring->md != NULL) {
@@ -259,12 +259,12 @@ ucx_replay_ring_query(ucx_replay_ring_h ring, ucx_replay_ring_attr_t *attr)
     RING_ATTR(attr, UCX_REPLAY_RING_ATTR_FIELD_NUM_DEVICE_COPIES,
               num_device_copies,
               (ring->cmdq != NULL) ?
-                      ring->plugin->num_device_copies(ring->cmdq) :
+                      ring->plugin->cmd->num_device_copies(ring->cmdq) :
                       0);
     if (attr->field_mask & UCX_REPLAY_RING_ATTR_FIELD_COUNTERS) {
         attr->issued        = ring->issued;
         attr->launched      = (ring->cmdq != NULL) ?
-                                      ring->plugin->num_launched(ring->cmdq) :
+                                      ring->plugin->cmd->num_launched(ring->cmdq) :
                                       ring->completed;
         attr->completed     = ring->completed;
         attr->num_failed    = ring->num_failed;

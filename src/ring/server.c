@@ -64,7 +64,8 @@ static void ring_producer_revoke(ring_t *ring, ring_producer_t *producer)
 static void ring_producer_free_window(ring_t *ring, ring_producer_t *producer)
 {
     if (producer->capacity > 0) {
-        ring->plugin->free(ring->cmdq, producer->window, producer->capacity);
+        ring->plugin->mem->free(ring->cmdq, producer->window,
+                                producer->capacity);
         producer->capacity = 0;
     }
 }
@@ -77,8 +78,8 @@ ring_producer_open_window(ring_t *ring, ring_producer_t *producer, size_t size)
     ring_producer_revoke(ring, producer);
     if ((status == UCS_OK) && (producer->capacity < size)) {
         ring_producer_free_window(ring, producer);
-        status             = ring->plugin->alloc(ring->cmdq, size,
-                                                 (void **)&producer->window);
+        status             = ring->plugin->mem->alloc(ring->cmdq, size,
+                                                      (void **)&producer->window);
         producer->capacity = (status == UCS_OK) ? size : 0;
     }
 

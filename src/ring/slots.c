@@ -29,8 +29,8 @@ static ucs_status_t ring_slots_adopt(ring_t *ring, void *const *adopted)
     qsort(memcpy((void *)addresses, (const void *)adopted, size), ring->depth,
           sizeof(*addresses), ring_compare_addresses);
     for (i = 0; (i < ring->depth) && (status == UCS_OK); ++i) {
-        status = ring->plugin->locate(ring->cmdq, "a slot", addresses[i],
-                                      ring->slot_size, 1, &is_host);
+        status = ring->plugin->mem->locate(ring->cmdq, "a slot", addresses[i],
+                                           ring->slot_size, 1, &is_host);
         if ((status == UCS_OK) && (i > 0) &&
             ((size_t)UCS_PTR_BYTE_DIFF(addresses[i - 1], addresses[i]) <
              ring->slot_size)) {
@@ -70,16 +70,17 @@ ucs_status_t ring_slots_init(ring_t *ring, void *const *adopted)
     /* The plugin frees these itself */
     if (ring->flags & UCX_REPLAY_RING_FLAG_EXPORTABLE) {
         for (i = 0; (i < ring->depth) && (status == UCS_OK); ++i) {
-            status = ring->plugin->allocation_add(ring->cmdq, NULL,
-                                                  ring->slot_size,
-                                                  &ring->slot_addresses[i]);
+            status =
+                    ring->plugin->mem->allocation_add(ring->cmdq, NULL,
+                                                      ring->slot_size,
+                                                      &ring->slot_addresses[i]);
         }
 
         return status;
     }
 
     while ((ring->num_allocated_slots < ring->depth) && (status == UCS_OK)) {
-        status = ring->plugin->alloc(
+        status = ring->plugin->mem->alloc(
                 ring->cmdq, ring->slot_size,
                 &ring->slot_addresses[ring->num_allocated_slots]);
         ring->num_allocated_slots += (status == UCS_OK);
@@ -93,8 +94,8 @@ void ring_slots_cleanup(ring_t *ring)
     unsigned i;
 
     for (i = 0; i < ring->num_allocated_slots; ++i) {
-        ring->plugin->free(ring->cmdq, ring->slot_addresses[i],
-                           ring->slot_size);
+        ring->plugin->mem->free(ring->cmdq, ring->slot_addresses[i],
+                                ring->slot_size);
     }
 
     free((void *)ring->slot_addresses);
@@ -212,8 +213,8 @@ static ucs_status_t ring_release(ring_t *ring, unsigned index, void *stream)
 
     do {
         status = RING_STEPS(ring_slot_check_in_use(ring, index),
-                            ring->plugin->set_wait_event(ring->cmdq, index,
-                                                         stream));
+                            ring->plugin->cmd->set_wait_event(ring->cmdq, index,
+                                                              stream));
     } while ((status == UCS_INPROGRESS) && ring_pause(ring, &wait));
 
     return RING_STEPS(status, ring_slot_vacate(ring, index));
@@ -231,8 +232,8 @@ static ucs_status_t ring_release_at(ring_t *ring, unsigned index,
                                     uint64_t value)
 {
     return RING_STEPS(ring_slot_check_in_use(ring, index),
-                      ring->plugin->set_wait_point(ring->cmdq, index, timeline,
-                                                   value),
+                      ring->plugin->timeline->set_wait_point(ring->cmdq, index,
+                                                             timeline, value),
                       ring_slot_vacate(ring, index));
 }
 

@@ -40,10 +40,11 @@ static ucs_status_t ring_push(ring_t *ring, ring_transfer_t *transfer,
     job.is_timed   = transfer->order.is_timed ||
                    (ring->flags & UCX_REPLAY_RING_FLAG_TIMED);
 
-    ring->plugin->range_push(ring->cmdq, ring_verb_name(transfer->order.verb),
-                             ring->issued + 1);
-    status = ring->plugin->push(ring->cmdq, &job);
-    ring->plugin->range_pop(ring->cmdq);
+    ring->plugin->cmd->range_push(ring->cmdq,
+                                  ring_verb_name(transfer->order.verb),
+                                  ring->issued + 1);
+    status = ring->plugin->cmd->push(ring->cmdq, &job);
+    ring->plugin->cmd->range_pop(ring->cmdq);
     if (status != UCS_OK) {
         return status;
     }
@@ -84,9 +85,10 @@ static ucs_status_t ring_fill_place(ring_t *ring,
     if (transfer->destination != NULL) {
         *slot_p    = UCX_REPLAY_NO_SLOT;
         *address_p = (uintptr_t)transfer->destination;
-        return ring->plugin->locate(ring->cmdq, "the destination",
-                                    transfer->destination,
-                                    transfer->destination_size, 1, &is_host);
+        return ring->plugin->mem->locate(ring->cmdq, "the destination",
+                                         transfer->destination,
+                                         transfer->destination_size, 1,
+                                         &is_host);
     }
 
     status = ring_slots_choose(ring, transfer->order.slot, slot_p);

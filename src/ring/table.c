@@ -57,8 +57,8 @@ ring_table_place(ring_t *ring, ring_memory_t *memory, int is_on_device)
     }
 
     memory->kind = RING_MEMORY_ADOPTED;
-    status = ring->plugin->locate(ring->cmdq, "the table", memory->address,
-                                  memory->length, is_on_device, &is_host);
+    status = ring->plugin->mem->locate(ring->cmdq, "the table", memory->address,
+                                       memory->length, is_on_device, &is_host);
     return ((status == UCS_OK) && is_host) ?
                    ring_memory_register(ring, memory) :
                    status;

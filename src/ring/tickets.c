@@ -279,7 +279,7 @@ ring_stream_wait(ring_t *ring, ucx_replay_ticket_t ticket, void *stream)
     ring_wait_t wait = ring_wait_begin(ring, UCX_REPLAY_FOREVER);
     ucs_status_t status;
 
-    while ((status = ring->plugin->await(ring->cmdq, ticket, stream)) ==
+    while ((status = ring->plugin->cmd->await(ring->cmdq, ticket, stream)) ==
            UCS_INPROGRESS) {
         ring_pause(ring, &wait);
     }

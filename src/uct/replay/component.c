@@ -102,31 +102,11 @@ static ucs_status_t uct_replay_open_cmdq(const uct_replay_cmdq_params_t *params,
 const uct_replay_extension_t *uct_replay_extension(unsigned version)
 {
     static const uct_replay_extension_t extension = {
-        .component         = &uct_replay_component,
-        .open              = uct_replay_open_cmdq,
-        .close             = uct_replay_cmdq_close,
-        .device_name       = uct_replay_cmdq_device_name,
-        .alloc             = uct_replay_cmdq_alloc,
-        .free              = uct_replay_cmdq_free,
-        .locate            = uct_replay_cmdq_locate,
-        .push              = uct_replay_cmdq_push,
-        .progress          = uct_replay_cmdq_progress,
-        .num_launched      = uct_replay_cmdq_num_launched,
-        .set_wait_event    = uct_replay_cmdq_set_wait_event,
-        .await             = uct_replay_cmdq_await,
-        .num_device_copies = uct_replay_cmdq_num_device_copies,
-        .allocation_add    = uct_replay_cmdq_allocation_add,
-        .allocation_length = uct_replay_cmdq_allocation_length,
-        .allocation_remove = uct_replay_cmdq_allocation_remove,
-        .mem_export        = uct_replay_cmdq_export,
-        .timeline_add      = uct_replay_cmdq_timeline_add,
-        .timeline_export   = uct_replay_cmdq_timeline_export,
-        .set_wait_point    = uct_replay_cmdq_set_wait_point,
-        .timeline_remove   = uct_replay_cmdq_timeline_remove,
-        .timeline_signal   = uct_replay_cmdq_timeline_signal,
-        .timeline_await    = uct_replay_cmdq_timeline_await,
-        .range_push        = uct_replay_cmdq_range_push,
-        .range_pop         = uct_replay_cmdq_range_pop};
+        .component = &uct_replay_component,
+        .open      = uct_replay_open_cmdq,
+        .cmd       = &uct_replay_cmd_ops,
+        .mem       = &uct_replay_mem_ops,
+        .timeline  = &uct_replay_timeline_ops};
 
     return ((version == UCT_REPLAY_EXTENSION_VERSION) &&
             (uct_replay_mismatch == NULL)) ?

@@ -25,7 +25,7 @@
 
 #include <uct/api/uct.h>
 
-#define UCT_REPLAY_EXTENSION_VERSION 2
+#define UCT_REPLAY_EXTENSION_VERSION 3
 
 /* Unfinished at one time */
 #define UCT_REPLAY_MAX_CMDS 160
@@ -81,70 +81,88 @@ typedef enum {
     UCT_REPLAY_NEEDS_CPU /* progress copies, so do not pause */
 } uct_replay_need_t;
 
+/* Pushing commands, and following their progress */
 typedef struct {
-    uct_component_h component;
-
-    ucs_status_t (*open)(const uct_replay_cmdq_params_t *params,
-                         uct_replay_cmdq_t **cmdq_p);
-    /* Every job has ended */
+    /* Call this only after every command has ended */
     void (*close)(uct_replay_cmdq_t *cmdq);
     const char *(*device_name)(const uct_replay_cmdq_t *cmdq);
 
-    ucs_status_t (*alloc)(uct_replay_cmdq_t *cmdq, size_t length,
-                          void **address_p);
-    void (*free)(uct_replay_cmdq_t *cmdq, void *address, size_t length);
-    /* Check that a range is in host memory or in the device's. Without a GPU,
-     * those are one. */
-    ucs_status_t (*locate)(uct_replay_cmdq_t *cmdq, const char *what,
-                           const void *address, size_t length,
-                           int must_be_on_device, int *is_host_p);
-
-    /* UCS_ERR_NO_RESOURCE until an earlier job has ended. Only a job that ends
-     * on the device may have a gate that was held. */
+    /* Returns UCS_ERR_NO_RESOURCE if an earlier command must end first. Only a
+     * command whose destination is on the device may name a wait event that has
+     * been set. */
     ucs_status_t (*push)(uct_replay_cmdq_t *cmdq,
                          const uct_replay_cmd_params_t *params);
     uct_replay_need_t (*progress)(uct_replay_cmdq_t *cmdq);
     uint64_t (*num_launched)(const uct_replay_cmdq_t *cmdq);
-
-    /* Both return UCS_INPROGRESS if progress must first get on with a job. To
-     * hold a gate is to move it to the present end of a stream. */
-    ucs_status_t (*set_wait_event)(uct_replay_cmdq_t *cmdq, unsigned wait_event,
-                                   void *stream);
-    ucs_status_t (*await)(uct_replay_cmdq_t *cmdq, uint64_t cmd, void *stream);
-
-    /* Copies so far, pushed, from the device's memory to the device's */
+    /* The number of commands so far that copied from device to device */
     uint64_t (*num_device_copies)(const uct_replay_cmdq_t *cmdq);
 
-    /* Import memory, or with no handle allocate some for export. A block is
-     * known by that address, and its length is zero if there is none. */
-    ucs_status_t (*allocation_add)(uct_replay_cmdq_t *cmdq,
-                                   const uct_replay_handle_t *handle,
-                                   size_t length, void **address_p);
-    size_t (*allocation_length)(const uct_replay_cmdq_t *cmdq,
-                                const void *address);
-    void (*allocation_remove)(uct_replay_cmdq_t *cmdq, const void *address);
-    ucs_status_t (*mem_export)(uct_replay_cmdq_t *cmdq, const void *address,
-                               size_t length, uct_replay_handle_t *handle);
+    /* Record a wait event at the current end of the program's stream. Returns
+     * UCS_INPROGRESS if it must be called again after progress. */
+    ucs_status_t (*set_wait_event)(uct_replay_cmdq_t *cmdq, unsigned wait_event,
+                                   void *stream);
+    /* Make the program's stream wait for a command. Returns UCS_INPROGRESS if
+     * it must be called again after progress. */
+    ucs_status_t (*await)(uct_replay_cmdq_t *cmdq, uint64_t cmd, void *stream);
 
-    /* Import a timeline, or with no handle make one */
-    ucs_status_t (*timeline_add)(uct_replay_cmdq_t *cmdq,
-                                 const uct_replay_handle_t *handle,
-                                 uint32_t *id_p);
-    ucs_status_t (*timeline_export)(uct_replay_cmdq_t *cmdq, uint32_t id,
-                                    uct_replay_handle_t *handle);
-    ucs_status_t (*set_wait_point)(uct_replay_cmdq_t *cmdq, unsigned wait_event,
-                                   uint32_t id, uint64_t value);
-    /* These three return UCS_INPROGRESS if they have to be called again */
-    ucs_status_t (*timeline_remove)(uct_replay_cmdq_t *cmdq, uint32_t id);
-    ucs_status_t (*timeline_signal)(uct_replay_cmdq_t *cmdq, uint32_t id,
-                                    uint64_t value, uint64_t cmd, void *stream);
-    ucs_status_t (*timeline_await)(uct_replay_cmdq_t *cmdq, uint32_t id,
-                                   uint64_t value, void *stream);
-
-    /* For a profiler, from any thread at any time. The name is a constant. */
+    /* Begin and end a range for the vendor's profiler. Any thread may call
+     * these at any time. The name must be a string constant. */
     void (*range_push)(const uct_replay_cmdq_t *cmdq, const char *name,
                        uint64_t number);
     void (*range_pop)(const uct_replay_cmdq_t *cmdq);
+} uct_replay_cmd_ops_t;
+
+/* Memory on a command queue's device */
+typedef struct {
+    ucs_status_t (*alloc)(uct_replay_cmdq_t *cmdq, size_t length,
+                          void **address_p);
+    void (*free)(uct_replay_cmdq_t *cmdq, void *address, size_t length);
+    /* Check that a range is in host memory or on this device, and tell which.
+     * Without a GPU, host memory counts as being on the device. */
+    ucs_status_t (*locate)(uct_replay_cmdq_t *cmdq, const char *what,
+                           const void *address, size_t length,
+                           int must_be_on_device, int *is_host_p);
+
+    /* Import memory or, if the handle is NULL, allocate memory that can be
+     * exported. The address identifies the allocation from then on. */
+    ucs_status_t (*allocation_add)(uct_replay_cmdq_t *cmdq,
+                                   const uct_replay_handle_t *handle,
+                                   size_t length, void **address_p);
+    /* Returns zero if allocation_add did not return this address */
+    size_t (*allocation_length)(const uct_replay_cmdq_t *cmdq,
+                                const void *address);
+    void (*allocation_remove)(uct_replay_cmdq_t *cmdq, const void *address);
+    ucs_status_t (*export_handle)(uct_replay_cmdq_t *cmdq, const void *address,
+                                  size_t length, uct_replay_handle_t *handle);
+} uct_replay_mem_ops_t;
+
+/* Timelines, which order commands with other processes and APIs */
+typedef struct {
+    /* Import a timeline or, if the handle is NULL, create one */
+    ucs_status_t (*add)(uct_replay_cmdq_t *cmdq,
+                        const uct_replay_handle_t *handle, uint32_t *id_p);
+    ucs_status_t (*export_handle)(uct_replay_cmdq_t *cmdq, uint32_t id,
+                                  uct_replay_handle_t *handle);
+    /* Make the next command that names this wait event also wait for the
+     * timeline to reach a value */
+    ucs_status_t (*set_wait_point)(uct_replay_cmdq_t *cmdq, unsigned wait_event,
+                                   uint32_t id, uint64_t value);
+
+    /* These three return UCS_INPROGRESS if they must be called again */
+    ucs_status_t (*remove)(uct_replay_cmdq_t *cmdq, uint32_t id);
+    ucs_status_t (*signal)(uct_replay_cmdq_t *cmdq, uint32_t id, uint64_t value,
+                           uint64_t cmd, void *stream);
+    ucs_status_t (*await)(uct_replay_cmdq_t *cmdq, uint32_t id, uint64_t value,
+                          void *stream);
+} uct_replay_timeline_ops_t;
+
+typedef struct {
+    uct_component_h component;
+    ucs_status_t (*open)(const uct_replay_cmdq_params_t *params,
+                         uct_replay_cmdq_t **cmdq_p);
+    const uct_replay_cmd_ops_t *cmd;
+    const uct_replay_mem_ops_t *mem;
+    const uct_replay_timeline_ops_t *timeline;
 } uct_replay_extension_t;
 
 /**

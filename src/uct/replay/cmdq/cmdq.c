@@ -149,3 +149,15 @@ void uct_replay_cmdq_range_pop(const uct_replay_cmdq_t *cmdq)
         gpu->range_pop();
     }
 }
+
+const uct_replay_cmd_ops_t uct_replay_cmd_ops = {
+    .close             = uct_replay_cmdq_close,
+    .device_name       = uct_replay_cmdq_device_name,
+    .push              = uct_replay_cmdq_push,
+    .progress          = uct_replay_cmdq_progress,
+    .num_launched      = uct_replay_cmdq_num_launched,
+    .num_device_copies = uct_replay_cmdq_num_device_copies,
+    .set_wait_event    = uct_replay_cmdq_set_wait_event,
+    .await             = uct_replay_cmdq_await,
+    .range_push        = uct_replay_cmdq_range_push,
+    .range_pop         = uct_replay_cmdq_range_pop};

@@ -119,6 +119,10 @@ struct uct_replay_cmdq {
     uct_replay_wait_event_t wait_events[];
 };
 
+extern const uct_replay_cmd_ops_t uct_replay_cmd_ops;
+extern const uct_replay_mem_ops_t uct_replay_mem_ops;
+extern const uct_replay_timeline_ops_t uct_replay_timeline_ops;
+
 static inline uct_replay_cmd_t *
 uct_replay_cmdq_cmd(uct_replay_cmdq_t *cmdq, uint64_t number)
 {

@@ -123,3 +123,12 @@ ucs_status_t uct_replay_cmdq_locate(uct_replay_cmdq_t *cmdq, const char *what,
     *is_host_p = (mem.type == UCS_MEMORY_TYPE_HOST);
     return UCS_OK;
 }
+
+const uct_replay_mem_ops_t uct_replay_mem_ops = {
+    .alloc             = uct_replay_cmdq_alloc,
+    .free              = uct_replay_cmdq_free,
+    .locate            = uct_replay_cmdq_locate,
+    .allocation_add    = uct_replay_cmdq_allocation_add,
+    .allocation_length = uct_replay_cmdq_allocation_length,
+    .allocation_remove = uct_replay_cmdq_allocation_remove,
+    .export_handle     = uct_replay_cmdq_export};

@@ -439,3 +439,11 @@ void uct_replay_point_hand_over(uct_replay_point_t *from,
         to->timeline->last_cmd = cmd;
     }
 }
+
+const uct_replay_timeline_ops_t uct_replay_timeline_ops = {
+    .add            = uct_replay_cmdq_timeline_add,
+    .export_handle  = uct_replay_cmdq_timeline_export,
+    .set_wait_point = uct_replay_cmdq_set_wait_point,
+    .remove         = uct_replay_cmdq_timeline_remove,
+    .signal         = uct_replay_cmdq_timeline_signal,
+    .await          = uct_replay_cmdq_timeline_await};
