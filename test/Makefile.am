@@ -1,5 +1,5 @@
 # -rpath makes libtool build shared libraries of what it will not install.
-double_ldflags = $(AM_LDFLAGS) -module -rpath /nowhere
+mock_ldflags = $(AM_LDFLAGS) -module -rpath /nowhere
 
 check_LTLIBRARIES = \
     test/libcuda.la \
@@ -22,32 +22,32 @@ test_libmodel_la_SOURCES  = \
     test/mock/sharing.cc \
     test/mock/stream.cc
 
-test_libcuda_la_LDFLAGS = $(double_ldflags) -version-number 1:0:0
+test_libcuda_la_LDFLAGS = $(mock_ldflags) -version-number 1:0:0
 test_libcuda_la_LIBADD  = test/libmodel.la
 test_libcuda_la_SOURCES =
 nodist_EXTRA_test_libcuda_la_SOURCES = link_as_cxx.cc
 
 test_libnewer_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -DOTHER_UCX_IS_NEWER
-test_libnewer_ucx_la_LDFLAGS  = $(double_ldflags)
+test_libnewer_ucx_la_LDFLAGS  = $(mock_ldflags)
 test_libnewer_ucx_la_SOURCES  = test/mock/other_ucx.c
 
 test_libprofiler_la_CPPFLAGS = $(AM_CPPFLAGS) $(NVTX_CPPFLAGS)
-test_libprofiler_la_LDFLAGS  = $(double_ldflags)
+test_libprofiler_la_LDFLAGS  = $(mock_ldflags)
 test_libprofiler_la_SOURCES  = test/mock/profiler.c
 
 test_libstats_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -DOTHER_UCX_HAS_STATS
-test_libstats_ucx_la_LDFLAGS  = $(double_ldflags)
+test_libstats_ucx_la_LDFLAGS  = $(mock_ldflags)
 test_libstats_ucx_la_SOURCES  = test/mock/other_ucx.c
 
 # test_layouts.py reads our declarations from the DWARF of this one.
 test_libforked_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -fno-eliminate-unused-debug-types
-test_libforked_ucx_la_LDFLAGS  = $(double_ldflags)
+test_libforked_ucx_la_LDFLAGS  = $(mock_ldflags)
 test_libforked_ucx_la_LIBADD   = -luct
 test_libforked_ucx_la_SOURCES  = test/mock/other_ucx.c
 
 %forked_ucx_la-other_ucx.lo: override CFLAGS += -g2
 
-test_libuct_rivals_la_LDFLAGS = $(double_ldflags)
+test_libuct_rivals_la_LDFLAGS = $(mock_ldflags)
 test_libuct_rivals_la_LIBADD  = -luct -lucs
 test_libuct_rivals_la_SOURCES = test/mock/rivals.c
 
@@ -81,7 +81,7 @@ endif
 # Numbered as the runtime that the engine looks for first.
 test_libamdhip64_la_CPPFLAGS = $(AM_CPPFLAGS) $(HIP_CPPFLAGS)
 test_libamdhip64_la_CXXFLAGS = $(AM_CXXFLAGS) -fno-strict-aliasing
-test_libamdhip64_la_LDFLAGS  = $(double_ldflags) -version-number 6:0:0 \
+test_libamdhip64_la_LDFLAGS  = $(mock_ldflags) -version-number 6:0:0 \
     -Wl,--version-script=$(srcdir)/test/mock/hip.map
 test_libamdhip64_la_LIBADD   = test/libmodel.la
 test_libamdhip64_la_SOURCES  = test/mock/hip.cc
@@ -92,7 +92,7 @@ vendor_hip_sources = test/vendor/hip.cc test/vendor/hip_library.c
 
 test_libvendor_hip_la_CPPFLAGS = $(AM_CPPFLAGS) $(HIP_CPPFLAGS) \
     -DHAVE_KERNELS=$(have_rocm_kernels) -DCONSUMER_IMAGE='"$(consumer_hsaco)"'
-test_libvendor_hip_la_LDFLAGS  = $(double_ldflags) -Wl,-z,lazy
+test_libvendor_hip_la_LDFLAGS  = $(mock_ldflags) -Wl,-z,lazy
 test_libvendor_hip_la_SOURCES  = $(vendor_hip_sources) src/uct/rocm_copy/library.c
 
 on_nvidia_cppflags = $(AM_CPPFLAGS) $(HIP_NVIDIA_CPPFLAGS) -D_GNU_SOURCE \
@@ -100,7 +100,7 @@ on_nvidia_cppflags = $(AM_CPPFLAGS) $(HIP_NVIDIA_CPPFLAGS) -D_GNU_SOURCE \
 
 test_libvendor_hip_on_nvidia_la_CPPFLAGS = $(on_nvidia_cppflags) \
     -DHAVE_KERNELS=1 -DCONSUMER_IMAGE='"$(consumer_fatbin)"'
-test_libvendor_hip_on_nvidia_la_LDFLAGS  = $(double_ldflags) -Wl,-z,lazy
+test_libvendor_hip_on_nvidia_la_LDFLAGS  = $(mock_ldflags) -Wl,-z,lazy
 test_libvendor_hip_on_nvidia_la_LIBADD   = $(HIP_NVIDIA_LIBS)
 test_libvendor_hip_on_nvidia_la_SOURCES  = $(vendor_hip_sources) test/hip_on_nvidia/library.c
 

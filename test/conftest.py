@@ -11,8 +11,8 @@ import pytest
 
 
 @pytest.fixture(scope="session")
-def doubles():
-    return Path(os.environ["UCX_REPLAY_TEST_DOUBLES"])
+def mocks():
+    return Path(os.environ["UCX_REPLAY_TEST_MOCKS"])
 
 
 @pytest.fixture(scope="session")
@@ -90,10 +90,10 @@ def mpi():
 
 
 @pytest.fixture(scope="session")
-def on_double(doubles):
-    """The variables that put the driver double in the place of a GPU."""
+def on_mock(mocks):
+    """The variables that put the driver mock in the place of a GPU."""
     return {
-        "LD_LIBRARY_PATH": f"{doubles}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":"),
+        "LD_LIBRARY_PATH": f"{mocks}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":"),
         "UCX_MODULES": "^cuda",
     }
 

@@ -100,9 +100,9 @@ def theirs(run, plugin):
 
 
 @pytest.fixture(scope="module")
-def ours(doubles):
+def ours(mocks):
     # This library is built from our declarations, with unused types kept
-    return read_declarations(str(doubles / "libforked_ucx.so.0"), re.compile(""))
+    return read_declarations(str(mocks / "libforked_ucx.so.0"), re.compile(""))
 
 
 @pytest.mark.parametrize("name", declared_names(r"^(?:struct (?=\w+ \{)|\} )(uct_\w+)"))

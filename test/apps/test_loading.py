@@ -43,9 +43,9 @@ def test_installed_info_gives_the_remedy_for_a_plugin_that_is_not_loaded(run):
 
 
 @pytest.mark.usefixtures("pkg_config")
-def test_setting_keeps_the_old_value_and_leaves_out_the_log(doubles, ucx_minor):
+def test_setting_keeps_the_old_value_and_leaves_out_the_log(mocks, ucx_minor):
     name = "UCX_PLUGIN_PATH" if ucx_minor >= 22 else "LD_PRELOAD"
-    old = doubles / "libstats_ucx.so.0"
+    old = mocks / "libstats_ucx.so.0"
     command = [*UNSET, f"LD_PRELOAD={old}", f"{name}={old}", "ucx_replay_info", "--env"]
     (setting,) = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
     assert setting.endswith(f":{old}")
@@ -105,8 +105,8 @@ def test_preloading_a_broken_plugin_gets_one_message(run, preloader, tmp_path):
         ("libforked_ucx.so.0", "other layouts"),
     ],
 )
-def test_unsupported_ucx_gets_one_message_and_goes_on(run, doubles, preload, library, cause):
-    variables = {**preload(doubles / library), "UCX_TLS": "self,replay_copy"}
+def test_unsupported_ucx_gets_one_message_and_goes_on(run, mocks, preload, library, cause):
+    variables = {**preload(mocks / library), "UCX_TLS": "self,replay_copy"}
     check_stays_out(run(PUT_TEST, **variables), cause)
     assert cause in run("ucx_replay_info", status=1, **variables)
 

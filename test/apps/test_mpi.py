@@ -60,9 +60,9 @@ def test_mpi_on_ucc(mpirun, has_gpu, ranks):
 
 
 @pytest.mark.parametrize("scheme", ["auto", "put_zcopy"])
-def test_mpi_into_the_double(run, on_double, scheme):
+def test_mpi_into_the_mock(run, on_mock, scheme):
     """Open MPI's own copies would need a whole driver, so only what it leaves to UCX."""
-    variables = on_double | {"UCX_RNDV_SCHEME": scheme}
+    variables = on_mock | {"UCX_RNDV_SCHEME": scheme}
     output = run(f"{MPIRUN} --mca accelerator null -np 2 mpi_collectives send bcast", **variables)
     check_ranks(output, 2, ["send", "bcast"], has_gpu=True)
 
@@ -84,6 +84,6 @@ def test_bench_runs_two_processes(bench_json):
     assert results["xproc-memory"]["operations"] >= 2000
 
 
-def test_bench_catches_a_wrong_byte(run, on_double):
-    variables = on_double | {"GPU_DOUBLE_CORRUPTS": "1", "OMPI_MCA_accelerator": "null"}
+def test_bench_catches_a_wrong_byte(run, on_mock):
+    variables = on_mock | {"GPU_MOCK_CORRUPTS": "1", "OMPI_MCA_accelerator": "null"}
     assert "WRONG BYTES" in run(f"ucx_replay_bench {SMALL} xproc-shared", 1, **variables)

@@ -66,10 +66,10 @@ def test_perftest_to_the_gpu(start, arguments):
 
 
 @pytest.fixture(params=["real", "double"])
-def learner(request, on_double, has_gpu):
+def learner(request, on_mock, has_gpu):
     """Its variables, and the memory that it should then use."""
     if request.param == "double":
-        return on_double, "GPU"
+        return on_mock, "GPU"
     return {}, "GPU" if has_gpu else "host"
 
 

@@ -62,8 +62,8 @@ def test_example_takes_the_gpu_if_there_is_one(run):
     assert "there is no device 'cuda:99'" in run("ring cuda:99", status=1)
 
 
-def test_collectors_append_to_a_learner(run, on_double):
-    for variables in [{}, on_double]:
+def test_collectors_append_to_a_learner(run, on_mock):
+    for variables in [{}, on_mock]:
         output = run("ring_collectors", **variables)
         assert output == "30720 rows arrived; the table holds 10000, and its head is at 720\n"
 
@@ -84,24 +84,24 @@ def test_trace_has_each_call_and_each_copy(run, tmp_path):
         assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-3 for a, b in itertools.pairwise(track))
 
 
-def test_profiler_gets_a_range_for_each_transfer(run, on_double, doubles):
-    profiler = doubles / "libprofiler.so.0"
+def test_profiler_gets_a_range_for_each_transfer(run, on_mock, mocks):
+    profiler = mocks / "libprofiler.so.0"
     if b"InitializeInjectionNvtx2" not in profiler.read_bytes():
         pytest.skip("the build found no NVTX headers")
-    output = run("ring_collectors", NVTX_INJECTION64_PATH=os.fspath(profiler), **on_double)
+    output = run("ring_collectors", NVTX_INJECTION64_PATH=os.fspath(profiler), **on_mock)
     ranges = re.findall(r"NVTX push ucx_replay_append (\d+)\nNVTX pop\n", output)
     assert sorted(set(map(int, ranges))) == list(range(1, 61))
 
 
-@pytest.mark.parametrize("uses_double", [False, True])
-def test_bench_runs_the_ring_cases(bench_json, on_double, uses_double):
+@pytest.mark.parametrize("uses_mock", [False, True])
+def test_bench_runs_the_ring_cases(bench_json, on_mock, uses_mock):
     cases = ["ring-gather", "ring-gather-narrow", "ring-append", "ring-submit", "ring-shapes"]
-    variables = on_double if uses_double else {}
+    variables = on_mock if uses_mock else {}
     results = bench_json(f"{SMALL} {' '.join(cases)}", **variables)
     assert {result["case"].split("/")[0] for result in results} == set(cases)
     assert all(result["ours"] > 0 and result["limit"] > 0 for result in results)
 
 
-def test_bench_checks_what_is_appended(run, on_double):
-    output = run(f"ucx_replay_bench {SMALL} ring-append", 1, GPU_DOUBLE_CORRUPTS="y", **on_double)
+def test_bench_checks_what_is_appended(run, on_mock):
+    output = run(f"ucx_replay_bench {SMALL} ring-append", 1, GPU_MOCK_CORRUPTS="y", **on_mock)
     assert "WRONG BYTES" in output

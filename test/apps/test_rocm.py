@@ -10,8 +10,8 @@ ENGINE = "UCX_REPLAY_COPY_ENGINE"
 
 
 @pytest.fixture(autouse=True)
-def hip_double(doubles):
-    path = doubles / "libamdhip64.so.6"
+def hip_mock(mocks):
+    path = mocks / "libamdhip64.so.6"
     if not path.exists():
         pytest.skip("the build found no HIP headers; install libamdhip64-dev")
     return path
@@ -37,8 +37,8 @@ def test_a_copy_works_beside_a_real_runtime_that_has_no_gpu(run):
     assert " host" in output
 
 
-def test_the_kernels_are_built_for_gfx90a(run, on_double, plugin):
-    output = run("ucx_replay_info", **on_double, **{ENGINE: "rocm"})
+def test_the_kernels_are_built_for_gfx90a(run, on_mock, plugin):
+    output = run("ucx_replay_info", **on_mock, **{ENGINE: "rocm"})
     if "built without hipcc" in output:
         pytest.skip("the build found no hipcc")
     assert 'GPU 1: Driver "double" 1: DMA and copy kernel' in output
@@ -58,8 +58,8 @@ def test_the_kernels_are_built_for_gfx90a(run, on_double, plugin):
         ("7.0", "unavailable: HIP 7.0 is not supported; use HIP 5.2 to 6"),
     ],
 )
-def test_an_unchecked_release_is_refused_by_name(run, on_double, version, verdict):
-    found = engines(run, HIP_DOUBLE_VERSION=version, **on_double, **{ENGINE: "rocm"})
+def test_an_unchecked_release_is_refused_by_name(run, on_mock, version, verdict):
+    found = engines(run, HIP_MOCK_VERSION=version, **on_mock, **{ENGINE: "rocm"})
     assert found["rocm"] == verdict
 
 
@@ -68,10 +68,10 @@ def test_an_unchecked_release_is_refused_by_name(run, on_double, version, verdic
     [("5.3", "try", False), ("5.3", "y", True), ("5.4", "try", True)],
 )
 def test_kernels_that_could_end_the_process_load_only_on_demand(
-    run, on_double, version, setting, is_loaded
+    run, on_mock, version, setting, is_loaded
 ):
-    variables = {ENGINE: "rocm", "HIP_DOUBLE_VERSION": version, "UCX_REPLAY_COPY_KERNEL": setting}
-    output = run("ucx_replay_info", **on_double, **variables)
+    variables = {ENGINE: "rocm", "HIP_MOCK_VERSION": version, "UCX_REPLAY_COPY_KERNEL": setting}
+    output = run("ucx_replay_info", **on_mock, **variables)
     if "built without hipcc" in output:
         pytest.skip("the build found no hipcc")
     assert ("DMA and copy kernel" if is_loaded else "set UCX_REPLAY_COPY_KERNEL=y") in output
@@ -87,26 +87,26 @@ def test_kernels_that_could_end_the_process_load_only_on_demand(
     ],
 )
 def test_one_vendor_is_chosen_and_the_other_says_how(
-    run, on_double, hip_double, setting, has_loaded_hip, chosen
+    run, on_mock, hip_mock, setting, has_loaded_hip, chosen
 ):
-    preload = {"LD_PRELOAD": str(hip_double)} if has_loaded_hip else {}
-    found = engines(run, **on_double, **preload, **{ENGINE: setting})
+    preload = {"LD_PRELOAD": str(hip_mock)} if has_loaded_hip else {}
+    found = engines(run, **on_mock, **preload, **{ENGINE: setting})
     other = {"cuda": "rocm", "rocm": "cuda"}[chosen]
     assert found[chosen] == "available"
     assert found[other].endswith(f"set {ENGINE}={other}")
 
 
-def test_a_runtime_with_no_gpu_leaves_the_other_vendor(run, on_double, hip_double):
-    found = engines(run, LD_PRELOAD=str(hip_double), HIP_VISIBLE_DEVICES="-1", **on_double)
+def test_a_runtime_with_no_gpu_leaves_the_other_vendor(run, on_mock, hip_mock):
+    found = engines(run, LD_PRELOAD=str(hip_mock), HIP_VISIBLE_DEVICES="-1", **on_mock)
     assert found["cuda"] == "available"
 
 
-def test_the_runtime_is_not_loaded_where_it_has_no_chance(run, on_double):
+def test_the_runtime_is_not_loaded_where_it_has_no_chance(run, on_mock):
     if Path("/dev/kfd").exists() or Path("/dev/dxg").exists():
         pytest.skip("this machine may have an AMD GPU")
     assert "libamdhip64.so.6 [0];  generating" not in run(
-        "ring auto", LD_DEBUG="files", **on_double, **NO_CUDA
+        "ring auto", LD_DEBUG="files", **on_mock, **NO_CUDA
     )
     assert "libamdhip64.so.6 [0];  generating" in run(
-        "ring host", LD_DEBUG="files", **on_double, **{ENGINE: "rocm"}
+        "ring host", LD_DEBUG="files", **on_mock, **{ENGINE: "rocm"}
     )

@@ -75,14 +75,14 @@ def test_ucx_conf_selects_it_by_the_short_name(run, tmp_path):
     ],
 )
 def test_no_mix_with_cuda_copy_and_gdr_copy_aborts(
-    run, on_double, doubles, preload, tls, steps_aside
+    run, on_mock, mocks, preload, tls, steps_aside
 ):
     output = run(
         "ucx_info -w -u t",
         UCX_TLS=tls,
         UCX_REPLAY_COPY_ENABLE="y",
-        **preload(doubles / "libuct_rivals.so.0"),
-        **on_double,
+        **preload(mocks / "libuct_rivals.so.0"),
+        **on_mock,
     )
     assert "UCP worker" in output
     assert output.count("stepping aside") == steps_aside

@@ -41,8 +41,8 @@ def test_perftest_to_the_gpu(run, arguments):
     check_perftest(run, f"{arguments} -m host,cuda")
 
 
-def test_info_lists_engines_and_devices(run, on_double, ucx_minor):
-    output = run("ucx_replay_info", UCX_TLS="replay_copy", **on_double)
+def test_info_lists_engines_and_devices(run, on_mock, ucx_minor):
+    output = run("ucx_replay_info", UCX_TLS="replay_copy", **on_mock)
     for line in [
         f"UCX: 1.{ucx_minor}",
         "offered, as replay_co",
@@ -63,8 +63,8 @@ def test_info_lists_engines_and_devices(run, on_double, ucx_minor):
     ],
     ids=str,
 )
-def test_info_gives_the_remedy(run, on_double, variables, status, remedy):
-    assert remedy in run("ucx_replay_info", status, **(on_double | variables))
+def test_info_gives_the_remedy(run, on_mock, variables, status, remedy):
+    assert remedy in run("ucx_replay_info", status, **(on_mock | variables))
 
 
 @pytest.mark.usefixtures("pkg_config")
@@ -74,11 +74,11 @@ def test_info_names_ucx_modules_where_that_keeps_it_out(run, ucx_minor):
     assert "UCX_MODULES allows" in run("ucx_replay_info", 1, UCX_MODULES="^cuda,replay")
 
 
-@pytest.mark.parametrize("uses_double", [False, True])
-def test_bench_prints_json(bench_json, on_double, uses_double):
+@pytest.mark.parametrize("uses_mock", [False, True])
+def test_bench_prints_json(bench_json, on_mock, uses_mock):
     listed = bench_json(
         f"{SMALL} {' '.join(CASES)} sweep memory",
-        **(on_double if uses_double else {}),
+        **(on_mock if uses_mock else {}),
     )
     results = {result["case"]: result for result in listed}
     for case in [*CASES, "sweep/get/pageable/single/64"]:
@@ -86,14 +86,14 @@ def test_bench_prints_json(bench_json, on_double, uses_double):
         assert results[case]["ours"] > 0
         assert results[case]["limit"] > 0
     assert results["memory"]["operations"] >= 2000
-    assert (results["latency"]["device"] == 'Driver "double" 0') == uses_double
+    assert (results["latency"]["device"] == 'Driver "double" 0') == uses_mock
 
 
-def test_bench_puts_a_list_where_ucx_can(run, bench_json, on_double, ucx_minor):
+def test_bench_puts_a_list_where_ucx_can(run, bench_json, on_mock, ucx_minor):
     if ucx_minor < 22:
         assert "rows-sgl is skipped" in run(f"ucx_replay_bench {SMALL} rows-sgl")
     else:
-        (result,) = bench_json(f"{SMALL} rows-sgl", **on_double)
+        (result,) = bench_json(f"{SMALL} rows-sgl", **on_mock)
         assert min(result["ours"], result["limit"]) > 0
         assert result["peer"] is None
 
@@ -134,8 +134,8 @@ def test_bench_runs_part_of_the_sweep(bench_json, names, expected):
     assert [result["case"] for result in listed] == [f"sweep/{end}" for end in expected]
 
 
-def test_bench_catches_a_wrong_byte(run, on_double):
-    output = run(f"ucx_replay_bench {SMALL} bulk-pinned", 1, GPU_DOUBLE_CORRUPTS="1", **on_double)
+def test_bench_catches_a_wrong_byte(run, on_mock):
+    output = run(f"ucx_replay_bench {SMALL} bulk-pinned", 1, GPU_MOCK_CORRUPTS="1", **on_mock)
     assert "WRONG BYTES" in output
 
 

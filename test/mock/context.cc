@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The double's devices, contexts and injected failures */
+/* The mock's devices, contexts and injected failures */
 
 #include "mock.h"
 
@@ -117,7 +117,7 @@ static void destroy_context(context *ctx)
     ctx->flags     = context().flags;
 }
 
-int gpu_double_fail(const char *function, unsigned nth, int is_sticky)
+int gpu_mock_fail(const char *function, unsigned nth, int is_sticky)
 {
     const std::lock_guard<std::mutex> guard(driver().lock);
 
@@ -128,7 +128,7 @@ int gpu_double_fail(const char *function, unsigned nth, int is_sticky)
     return 0;
 }
 
-int gpu_double_heal()
+int gpu_mock_heal()
 {
     const std::lock_guard<std::mutex> guard(driver().lock);
 
@@ -138,7 +138,7 @@ int gpu_double_heal()
     return driver().has_failed;
 }
 
-int gpu_double_count_objects()
+int gpu_mock_count_objects()
 {
     const std::lock_guard<std::mutex> guard(driver().lock);
     size_t count = driver().streams.size() + driver().events.size() +
@@ -152,7 +152,7 @@ int gpu_double_count_objects()
     return int(count);
 }
 
-int gpu_double_take_violation(char *text, size_t max)
+int gpu_mock_take_violation(char *text, size_t max)
 {
     const std::lock_guard<std::mutex> guard(driver().lock);
 
@@ -167,7 +167,7 @@ int gpu_double_take_violation(char *text, size_t max)
 
 int cuInit(unsigned)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
 
     driver().pid = getpid();
@@ -181,42 +181,42 @@ int cuGetErrorName(int result, const char **name)
     *name = (result == UCT_CUDA_ERROR_NO_DEVICE) ? "CUDA_ERROR_NO_DEVICE" :
             (result == UCT_CUDA_ERROR_OUT_OF_MEMORY) ?
                                                    "CUDA_ERROR_OUT_OF_MEMORY" :
-                                                   "CUDA_ERROR_OF_THE_DOUBLE";
+                                                   "CUDA_ERROR_OF_THE_MOCK";
     return 0;
 }
 
 int cuDriverGetVersion(int *version)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     *version = 12000;
     return 0;
 }
 
 int cuDeviceGetCount(int *count)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     *count = NUM_DEVICES;
     return 0;
 }
 
 int cuDeviceGetName(char *name, int max, int ordinal)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     snprintf(name, max, "Driver \"double\" %d", ordinal);
     return 0;
 }
 
 int cuDeviceGetUuid_v2(void *uuid, int ordinal)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     memset(uuid, 0xa0 + ordinal, 16);
     return 0;
 }
 
 int cuDeviceGetAttribute(int *value, int attribute, int ordinal)
 {
-    DOUBLE_CALL
-    const char *lacking = getenv("GPU_DOUBLE_LACKS");
+    MOCK_CALL
+    const char *lacking = getenv("GPU_MOCK_LACKS");
 
     *value = ((lacking != nullptr) && (std::to_string(attribute) == lacking)) ?
                      0 :
@@ -228,7 +228,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int ordinal)
 
 int cuDevicePrimaryCtxGetState(int ordinal, unsigned *flags, int *is_active)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     *flags     = 0;
     *is_active = (driver().primary[ordinal].id != 0);
     return 0;
@@ -236,7 +236,7 @@ int cuDevicePrimaryCtxGetState(int ordinal, unsigned *flags, int *is_active)
 
 int cuDevicePrimaryCtxRetain(void **handle, int ordinal)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     context &ctx = driver().primary[ordinal];
 
     if (ctx.id == 0) {
@@ -251,7 +251,7 @@ int cuDevicePrimaryCtxRetain(void **handle, int ordinal)
 
 int cuDevicePrimaryCtxRelease_v2(int ordinal)
 {
-    DOUBLE_FINAL_CALL;
+    MOCK_FINAL_CALL;
     context &ctx = driver().primary[ordinal];
 
     if (ctx.num_holds == 0) {
@@ -267,14 +267,14 @@ int cuDevicePrimaryCtxRelease_v2(int ordinal)
 
 int cuDevicePrimaryCtxReset_v2(int ordinal)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     destroy_context(&driver().primary[ordinal]);
     return 0;
 }
 
 int cuCtxCreate_v2(void **handle, unsigned, int ordinal)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     driver().created.push_back({ordinal, ++driver().last_context_id});
     context_stack.push_back(&driver().created.back());
     *handle = context_stack.back();
@@ -283,7 +283,7 @@ int cuCtxCreate_v2(void **handle, unsigned, int ordinal)
 
 int cuCtxDestroy_v2(void *handle)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     destroy_context(static_cast<context *>(handle));
     if (!context_stack.empty() && (context_stack.back() == handle)) {
         context_stack.pop_back();
@@ -294,14 +294,14 @@ int cuCtxDestroy_v2(void *handle)
 
 int cuCtxGetCurrent(void **handle)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     *handle = context_stack.empty() ? nullptr : context_stack.back();
     return 0;
 }
 
 int cuCtxSetCurrent(void *handle)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     if (!context_stack.empty()) {
         context_stack.pop_back();
     }
@@ -315,7 +315,7 @@ int cuCtxSetCurrent(void *handle)
 
 int cuCtxGetDevice(int *ordinal)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     if (current_context() == nullptr) {
         return UCT_CUDA_ERROR_INVALID_CONTEXT;
     }
@@ -326,7 +326,7 @@ int cuCtxGetDevice(int *ordinal)
 
 int cuCtxGetFlags(unsigned *flags)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     if (current_context() == nullptr) {
         return UCT_CUDA_ERROR_INVALID_CONTEXT;
     }
@@ -337,7 +337,7 @@ int cuCtxGetFlags(unsigned *flags)
 
 int cuCtxSetFlags(unsigned flags)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     if (current_context() == nullptr) {
         return UCT_CUDA_ERROR_INVALID_CONTEXT;
     }
@@ -348,14 +348,14 @@ int cuCtxSetFlags(unsigned flags)
 
 int cuCtxGetId(void *handle, unsigned long long *id)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     *id = static_cast<context *>(handle)->id;
     return (*id != 0) ? 0 : UCT_CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
 int cuCtxGetStreamPriorityRange(int *lowest, int *highest)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     *lowest  = 0;
     *highest = -5;
     return 0;
@@ -363,14 +363,14 @@ int cuCtxGetStreamPriorityRange(int *lowest, int *highest)
 
 int cuCtxPushCurrent_v2(void *handle)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     context_stack.push_back(static_cast<context *>(handle));
     return 0;
 }
 
 int cuCtxPopCurrent_v2(void **handle)
 {
-    DOUBLE_FINAL_CALL;
+    MOCK_FINAL_CALL;
     if (context_stack.empty()) {
         return driver().violation("popped a context that was not pushed");
     }
@@ -382,7 +382,7 @@ int cuCtxPopCurrent_v2(void **handle)
 
 int cuThreadExchangeStreamCaptureMode(int *mode)
 {
-    DOUBLE_FINAL_CALL;
+    MOCK_FINAL_CALL;
     /* Going back to a stricter mode always works */
     if ((outcome == 0) || (*mode != UCT_CU_STREAM_CAPTURE_MODE_RELAXED)) {
         std::swap(*mode, capture_mode);
@@ -393,7 +393,7 @@ int cuThreadExchangeStreamCaptureMode(int *mode)
 
 int cuStreamBeginCapture_v2(void *handle, int)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     driver().capturing         = handle;
     driver().is_capture_broken = false;
     return 0;
@@ -401,14 +401,14 @@ int cuStreamBeginCapture_v2(void *handle, int)
 
 int cuStreamIsCapturing(void *handle, int *status)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     *status = (handle != nullptr) && (handle == driver().capturing);
     return 0;
 }
 
 int cuStreamEndCapture(void *, void **graph)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     driver().capturing = nullptr;
     *graph             = nullptr;
     return driver().is_capture_broken ? ERROR_CAPTURE_BROKEN : 0;

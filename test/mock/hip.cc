@@ -7,7 +7,7 @@
  * A HIP runtime, over the model that the CUDA double has too. Where it differs
  * from that, it follows the source of HIP 5.2.3 and 6.4.3.
  *
- * HIP_DOUBLE_VERSION is as "5.2", and HIP_DOUBLE_DEVICES is 1 or 2.
+ * HIP_MOCK_VERSION is as "5.2", and HIP_MOCK_DEVICES is 1 or 2.
  */
 
 #include "mock.h"
@@ -39,7 +39,7 @@ static int version()
 {
     static const int number = [] {
         char *rest;
-        const long major = strtol(getenv("HIP_DOUBLE_VERSION") ?: "6.4", &rest,
+        const long major = strtol(getenv("HIP_MOCK_VERSION") ?: "6.4", &rest,
                                   10);
 
         return int((major * 10000000) +
@@ -51,10 +51,9 @@ static int version()
 
 static int num_devices()
 {
-    static const int count = (strcmp(getenv("HIP_DOUBLE_DEVICES") ?: "", "1") ==
-                              0) ?
-                                     1 :
-                                     NUM_DEVICES;
+    static const int count =
+            (strcmp(getenv("HIP_MOCK_DEVICES") ?: "", "1") == 0) ? 1 :
+                                                                   NUM_DEVICES;
 
     return count;
 }
@@ -283,7 +282,7 @@ hipError_t hipGetLastError()
 const char *hipGetErrorName(hipError_t error)
 {
     return (error == hipErrorNoDevice) ? "hipErrorNoDevice" :
-                                         "hipErrorOfTheDouble";
+                                         "hipErrorOfTheMock";
 }
 
 /* Its bytes are digits */

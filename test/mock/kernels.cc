@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The double's modules, and what runs on the device itself */
+/* The mock's modules, and what runs on the device itself */
 
 #include "mock.h"
 
@@ -17,7 +17,7 @@ using lane_function = void (*)(const uct_replay_copy_t &, int, int);
 
 int cuModuleLoadData(void **handle, const void *image)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     if ((current_context() == nullptr) ||
         (memcmp(image, &FATBIN_MAGIC, sizeof(FATBIN_MAGIC)) != 0)) {
         return driver().violation(
@@ -31,7 +31,7 @@ int cuModuleLoadData(void **handle, const void *image)
 
 int cuModuleUnload(void *handle)
 {
-    DOUBLE_FINAL_CALL;
+    MOCK_FINAL_CALL;
     return (driver().modules.erase(handle) == 0) ?
                    driver().violation("unloaded a module that is gone") :
                    outcome;
@@ -170,7 +170,7 @@ static std::function<void()> gather_kernel(const context *ctx, void **arguments)
 
 int cuModuleGetFunction(void **function, void *, const char *name)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     static const std::map<std::string, kernel> kernels = {
         {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_DEVICE), list_kernel<false>},
         {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_HOST), list_kernel<true>},
@@ -188,7 +188,7 @@ int cuLaunchKernel(void *function, unsigned across, unsigned down, unsigned,
                    unsigned threads, unsigned, unsigned, unsigned, void *handle,
                    void **arguments, void **)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     if ((across == 0) || (down == 0) ||
         (threads != UCT_REPLAY_KERNEL_BLOCK_SIZE)) {
         return driver().violation("launched a kernel in the wrong shape");
@@ -202,7 +202,7 @@ int cuLaunchKernel(void *function, unsigned across, unsigned down, unsigned,
 int cuStreamWriteValue32_v2(void *handle, uint64_t address, uint32_t value,
                             unsigned)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     const context *ctx = current_context();
 
     return enqueue(
@@ -222,7 +222,7 @@ int cuStreamWriteValue32_v2(void *handle, uint64_t address, uint32_t value,
 int cuStreamWaitValue32_v2(void *handle, uint64_t address, uint32_t value,
                            unsigned)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     const auto *word = reinterpret_cast<uint32_t *>(
             kernel_side(current_context(), address, sizeof(value), false));
 

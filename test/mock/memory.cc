@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The double's allocations and pins */
+/* The mock's allocations and pins */
 
 #include "mock.h"
 
@@ -126,32 +126,32 @@ int free_allocation(uint64_t address)
 
 int cuMemAlloc_v2(uint64_t *address, size_t size)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     return allocate(address, size, memory_kind::DEVICE);
 }
 
 int cuMemAllocManaged(uint64_t *address, size_t size, unsigned)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     return allocate(address, size, memory_kind::MANAGED);
 }
 
 int cuMemAllocAsync(uint64_t *address, size_t size, void *)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     return allocate(address, size, memory_kind::POOL);
 }
 
 int cuMemHostAlloc(void **address, size_t size, unsigned)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     return allocate(reinterpret_cast<uint64_t *>(address), size,
                     memory_kind::HOST_ALLOC);
 }
 
 int cuMemFree_v2(uint64_t address)
 {
-    DOUBLE_FINAL_CALL;
+    MOCK_FINAL_CALL;
     const int result = free_allocation(address);
 
     return (result != 0) ? result : outcome;
@@ -159,7 +159,7 @@ int cuMemFree_v2(uint64_t address)
 
 int cuMemFreeHost(void *address)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     return free_allocation(uint64_t(address));
 }
 
@@ -184,7 +184,7 @@ static bool is_writable(void *address)
 /* Pins are exact to the byte, and two may share a page */
 int cuMemHostRegister_v2(void *pointer, size_t size, unsigned flags)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     const auto address = uint64_t(pointer);
     const auto next    = driver().memories.lower_bound(address);
     context *ctx       = current_context();
@@ -216,7 +216,7 @@ int cuMemHostRegister_v2(void *pointer, size_t size, unsigned flags)
 /* It waits for no work, as the driver does not promise to */
 int cuMemHostUnregister(void *pointer)
 {
-    DOUBLE_FINAL_CALL;
+    MOCK_FINAL_CALL;
     const auto it = driver().memories.find(uint64_t(pointer));
 
     if ((it == driver().memories.end()) ||
@@ -229,7 +229,7 @@ int cuMemHostUnregister(void *pointer)
     return outcome;
 }
 
-int gpu_double_remap(void *address, size_t length)
+int gpu_mock_remap(void *address, size_t length)
 {
     const std::lock_guard<std::mutex> guard(driver().lock);
 
@@ -241,7 +241,7 @@ int gpu_double_remap(void *address, size_t length)
     return 0;
 }
 
-int gpu_double_disown(void *address)
+int gpu_mock_disown(void *address)
 {
     const std::lock_guard<std::mutex> guard(driver().lock);
 
@@ -288,7 +288,7 @@ get_attribute(int attribute, void *value, uint64_t address, const memory &mem)
         return set(value,
                    (mem.kind == memory_kind::POOL) ? &driver() : nullptr);
     default:
-        driver().violation("asked for an attribute that the double lacks");
+        driver().violation("asked for an attribute that the mock lacks");
     }
 }
 
@@ -297,7 +297,7 @@ get_attribute(int attribute, void *value, uint64_t address, const memory &mem)
 int cuPointerGetAttributes(unsigned count, int *attributes, void **values,
                            uint64_t address)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     const memory_entry *entry = find_memory(address);
     const auto *reserved      = find_range(driver().reservations, address,
                                            [](size_t size) { return size; });

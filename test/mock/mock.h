@@ -10,8 +10,8 @@
  * surprising, that was seen on a real driver.
  */
 
-#ifndef TEST_DOUBLE_H_
-#define TEST_DOUBLE_H_
+#ifndef TEST_MOCK_H_
+#define TEST_MOCK_H_
 
 #include "controls.h"
 #include "cuda_test_api.h"
@@ -26,28 +26,28 @@
 #include <string>
 #include <vector>
 
-#define DOUBLE_DECLARE(_name, ...) \
+#define MOCK_DECLARE(_name, ...) \
     __attribute__((visibility("default"))) int _name(__VA_ARGS__);
 
-#define DOUBLE_DECLARE_CONTROL(_name, ...) \
-    DOUBLE_DECLARE(gpu_double_##_name, __VA_ARGS__)
+#define MOCK_DECLARE_CONTROL(_name, ...) \
+    MOCK_DECLARE(gpu_mock_##_name, __VA_ARGS__)
 
 extern "C" {
-UCT_REPLAY_CU_FUNCTIONS(DOUBLE_DECLARE)
-UCT_REPLAY_CU_LATER_FUNCTIONS(DOUBLE_DECLARE)
-CUDA_TEST_FUNCTIONS(DOUBLE_DECLARE)
-GPU_DOUBLE_CONTROLS(DOUBLE_DECLARE_CONTROL)
+UCT_REPLAY_CU_FUNCTIONS(MOCK_DECLARE)
+UCT_REPLAY_CU_LATER_FUNCTIONS(MOCK_DECLARE)
+CUDA_TEST_FUNCTIONS(MOCK_DECLARE)
+GPU_MOCK_CONTROLS(MOCK_DECLARE_CONTROL)
 }
 
 /* Opens a function that may be made to fail */
-#define DOUBLE_CALL \
+#define MOCK_CALL \
     std::unique_lock<std::mutex> guard(driver().lock); \
     if (const int injected = driver().inject(__func__)) { \
         return injected; \
     }
 
 /* Opens one that cannot be undone: it does its work, whatever it returns */
-#define DOUBLE_FINAL_CALL \
+#define MOCK_FINAL_CALL \
     std::unique_lock<std::mutex> guard(driver().lock); \
     const int outcome = driver().inject(__func__)
 
@@ -136,7 +136,7 @@ struct driver_state {
     std::deque<std::string> violations;
 
     int pid  = 0; /* that initialized the driver */
-    int pace = GPU_DOUBLE_FREE;
+    int pace = GPU_MOCK_FREE;
     std::string failing_function;
     unsigned calls_to_failure = 0;
     bool is_failure_sticky    = false;

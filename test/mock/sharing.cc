@@ -4,7 +4,7 @@
  */
 
 /*
- * The double's virtual memory management, and other APIs' objects. Each is a
+ * The mock's virtual memory management, and other APIs' objects. Each is a
  * memfd, so that processes can share it. Its name says what it is.
  */
 
@@ -105,7 +105,7 @@ std::pair<uint64_t, size_t> find_mapping(uint64_t address)
 int cuMemGetAllocationGranularity(size_t *granule,
                                   const uct_replay_cu_allocation_t *, int)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     *granule = GRANULE;
     return 0;
 }
@@ -113,7 +113,7 @@ int cuMemGetAllocationGranularity(size_t *granule,
 int cuMemAddressReserve(uint64_t *address, size_t size, size_t, uint64_t,
                         uint64_t)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     if ((size % GRANULE) != 0) {
         return UCT_CUDA_ERROR_INVALID_VALUE;
     }
@@ -125,7 +125,7 @@ int cuMemAddressReserve(uint64_t *address, size_t size, size_t, uint64_t,
 
 int cuMemAddressFree(uint64_t address, size_t size)
 {
-    DOUBLE_FINAL_CALL;
+    MOCK_FINAL_CALL;
     driver().reservations.erase(address);
     munmap(reinterpret_cast<void *>(address), size);
     return outcome;
@@ -134,7 +134,7 @@ int cuMemAddressFree(uint64_t address, size_t size)
 int cuMemCreate(uint64_t *handle, size_t size,
                 const uct_replay_cu_allocation_t *properties, uint64_t)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     const int ordinal = properties->location.ordinal;
 
     if (size > DEVICE_CAPACITY) {
@@ -148,13 +148,13 @@ int cuMemCreate(uint64_t *handle, size_t size,
 
 int cuMemRelease(uint64_t handle)
 {
-    DOUBLE_FINAL_CALL;
+    MOCK_FINAL_CALL;
     return remove_handle(handle, outcome);
 }
 
 int cuMemMap(uint64_t address, size_t size, size_t, uint64_t handle, uint64_t)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     if (size != handles.at(handle)->size()) {
         return UCT_CUDA_ERROR_INVALID_VALUE;
     }
@@ -167,7 +167,7 @@ int cuMemMap(uint64_t address, size_t size, size_t, uint64_t handle, uint64_t)
 int cuMemSetAccess(uint64_t address, size_t size,
                    const uct_replay_cu_access_t *access, size_t)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     char *backing = map_anonymous(size, PROT_NONE);
 
     for (size_t offset  = 0; offset < size;
@@ -182,7 +182,7 @@ int cuMemSetAccess(uint64_t address, size_t size,
 
 int cuMemUnmap(uint64_t address, size_t size)
 {
-    DOUBLE_FINAL_CALL;
+    MOCK_FINAL_CALL;
     mappings.erase(mappings.lower_bound(address),
                    mappings.lower_bound(address + size));
     if (find_memory(address) != nullptr) {
@@ -194,7 +194,7 @@ int cuMemUnmap(uint64_t address, size_t size)
 
 int cuMemRetainAllocationHandle(uint64_t *handle, void *address)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     const uint64_t start = find_mapping(uint64_t(address)).first;
 
     if (start == 0) {
@@ -208,14 +208,14 @@ int cuMemRetainAllocationHandle(uint64_t *handle, void *address)
 int cuMemGetAllocationPropertiesFromHandle(
         uct_replay_cu_allocation_t *properties, uint64_t handle)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     properties->location.ordinal = handles.at(handle)->ordinal;
     return 0;
 }
 
 int cuMemExportToShareableHandle(void *fd, uint64_t handle, int, uint64_t)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     if (!handles.at(handle)->is_exportable) {
         return UCT_CUDA_ERROR_INVALID_VALUE;
     }
@@ -226,7 +226,7 @@ int cuMemExportToShareableHandle(void *fd, uint64_t handle, int, uint64_t)
 
 int cuMemImportFromShareableHandle(uint64_t *handle, void *shareable, int)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     const int fd = int(intptr_t(shareable));
 
     for (int ordinal = 0; ordinal < NUM_DEVICES; ++ordinal) {
@@ -242,10 +242,10 @@ int cuMemImportFromShareableHandle(uint64_t *handle, void *shareable, int)
 int cuImportExternalMemory(void **handle,
                            const uct_replay_cu_external_memory_t *memory)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     const int fd = memory->handle.fd;
 
-    if (!is_named(fd, GPU_DOUBLE_FOREIGN_MEMORY) ||
+    if (!is_named(fd, GPU_MOCK_FOREIGN_MEMORY) ||
         (off_t(memory->size) != lseek(fd, 0, SEEK_END))) {
         return UCT_CUDA_ERROR_INVALID_VALUE;
     }
@@ -258,7 +258,7 @@ int cuImportExternalMemory(void **handle,
 int cuExternalMemoryGetMappedBuffer(uint64_t *address, void *handle,
                                     const uct_replay_cu_external_buffer_t *)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     const shared_file &file = *handles.at(uint64_t(handle));
 
     *address = uint64_t(map_anonymous(file.size(), PROT_NONE));
@@ -269,15 +269,15 @@ int cuExternalMemoryGetMappedBuffer(uint64_t *address, void *handle,
 
 int cuDestroyExternalMemory(void *handle)
 {
-    DOUBLE_FINAL_CALL;
+    MOCK_FINAL_CALL;
     return remove_handle(uint64_t(handle), outcome);
 }
 
 int cuImportExternalSemaphore(
         void **handle, const uct_replay_cu_external_semaphore_t *semaphore)
 {
-    DOUBLE_CALL
-    if (!is_named(semaphore->handle.fd, GPU_DOUBLE_FOREIGN_TIMELINE)) {
+    MOCK_CALL
+    if (!is_named(semaphore->handle.fd, GPU_MOCK_FOREIGN_TIMELINE)) {
         return UCT_CUDA_ERROR_INVALID_VALUE;
     }
 
@@ -289,7 +289,7 @@ int cuImportExternalSemaphore(
 
 int cuDestroyExternalSemaphore(void *handle)
 {
-    DOUBLE_FINAL_CALL;
+    MOCK_FINAL_CALL;
     munmap(semaphores.at(handle), sizeof(uint64_t));
     semaphores.erase(handle);
     return outcome;
@@ -349,7 +349,7 @@ int cuSignalExternalSemaphoresAsync(void *const *semaphore,
                                     const uct_replay_cu_semaphore_step_t *step,
                                     unsigned, void *handle)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     return enqueue_store(handle, in_semaphore(*semaphore), step->value);
 }
 
@@ -357,20 +357,20 @@ int cuWaitExternalSemaphoresAsync(void *const *semaphore,
                                   const uct_replay_cu_semaphore_step_t *step,
                                   unsigned, void *handle)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     return enqueue_wait(handle, in_semaphore(*semaphore), step->value);
 }
 
 int cuStreamWriteValue64_v2(void *handle, uint64_t address, uint64_t value,
                             unsigned)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     return enqueue_store(handle, in_memory(address), value);
 }
 
 int cuStreamWaitValue64_v2(void *handle, uint64_t address, uint64_t value,
                            unsigned)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     return enqueue_wait(handle, in_memory(address), value);
 }

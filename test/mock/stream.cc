@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The double's streams and events, and the copies that they run */
+/* The mock's streams and events, and the copies that they run */
 
 #include "mock.h"
 
@@ -50,7 +50,7 @@ static void run_streams()
         }
         std::shuffle(order.begin(), order.end(), random);
 
-        if ((driver().pace == GPU_DOUBLE_FREE) &&
+        if ((driver().pace == GPU_MOCK_FREE) &&
             std::any_of(order.begin(), order.end(),
                         [](stream *queue) { return run_task(*queue); })) {
             guard.unlock();
@@ -121,7 +121,7 @@ int enqueue(void *handle, task work)
 static int poll(stream *queue, const std::function<bool()> &is_done)
 {
     disturb_capture();
-    if (!is_done() && (driver().pace == GPU_DOUBLE_STEPPED)) {
+    if (!is_done() && (driver().pace == GPU_MOCK_STEPPED)) {
         queue->was_polled = !queue->was_polled;
         while (!queue->was_polled && !is_done() && run_task(*queue)) {
         }
@@ -138,7 +138,7 @@ static int poll(stream *queue, const std::function<bool()> &is_done)
     return UCT_CUDA_ERROR_NOT_READY;
 }
 
-int gpu_double_set_pace(int pace)
+int gpu_mock_set_pace(int pace)
 {
     const std::lock_guard<std::mutex> guard(driver().lock);
 
@@ -149,7 +149,7 @@ int gpu_double_set_pace(int pace)
 
 int cuStreamCreateWithPriority(void **handle, unsigned flags, int)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     if ((current_context() == nullptr) ||
         !(flags & UCT_CU_STREAM_NON_BLOCKING)) {
         return driver().violation(
@@ -164,7 +164,7 @@ int cuStreamCreateWithPriority(void **handle, unsigned flags, int)
 
 int cuStreamSynchronize(void *handle)
 {
-    DOUBLE_FINAL_CALL;
+    MOCK_FINAL_CALL;
     stream *queue = find_stream(handle);
 
     disturb_capture();
@@ -179,7 +179,7 @@ int cuStreamSynchronize(void *handle)
 
 int cuStreamGetCtx(void *handle, void **owner)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     const stream *queue = find_stream(handle);
 
     if (queue == nullptr) {
@@ -192,7 +192,7 @@ int cuStreamGetCtx(void *handle, void **owner)
 
 int cuStreamQuery(void *handle)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     stream *queue = find_stream(handle);
 
     return (queue == nullptr) ?
@@ -202,7 +202,7 @@ int cuStreamQuery(void *handle)
 
 int cuStreamDestroy_v2(void *handle)
 {
-    DOUBLE_FINAL_CALL;
+    MOCK_FINAL_CALL;
     const stream *queue = find_stream(handle);
 
     if ((queue != nullptr) && !queue->tasks.empty()) {
@@ -215,7 +215,7 @@ int cuStreamDestroy_v2(void *handle)
 
 int cuStreamWaitEvent(void *handle, void *event_handle, unsigned)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     const event *awaited = find_event(event_handle);
 
     return (awaited == nullptr) ?
@@ -228,13 +228,13 @@ int cuStreamWaitEvent(void *handle, void *event_handle, unsigned)
 int cuStreamAddCallback(void *handle, uct_replay_cu_callback_t callback,
                         void *arg, unsigned)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     return enqueue(handle, {{}, [=] { callback(handle, 0, arg); }, true});
 }
 
 int cuEventCreate(void **handle, unsigned flags)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     if (current_context() == nullptr) {
         return driver().violation("created an event with no context");
     }
@@ -247,7 +247,7 @@ int cuEventCreate(void **handle, unsigned flags)
 
 int cuEventDestroy_v2(void *handle)
 {
-    DOUBLE_FINAL_CALL;
+    MOCK_FINAL_CALL;
     find_event(handle);
     driver().events.erase(handle);
     return outcome;
@@ -255,7 +255,7 @@ int cuEventDestroy_v2(void *handle)
 
 int cuEventRecord(void *handle, void *stream_handle)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     event *marker = find_event(handle);
 
     if ((marker == nullptr) || (marker->owner != current_context())) {
@@ -276,7 +276,7 @@ int cuEventRecord(void *handle, void *stream_handle)
 
 int cuEventQuery(void *handle)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     const event *marker = find_event(handle);
 
     return (marker == nullptr) ?
@@ -286,7 +286,7 @@ int cuEventQuery(void *handle)
 
 int cuEventElapsedTime(float *milliseconds, void *from_handle, void *to_handle)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     const event *from = find_event(from_handle);
     const event *to   = find_event(to_handle);
 
@@ -313,7 +313,7 @@ static char *dma_side(uint64_t address, size_t length)
 
 int cuMemcpyAsync(uint64_t dst, uint64_t src, size_t length, void *handle)
 {
-    DOUBLE_CALL
+    MOCK_CALL
     const memory_entry *target = find_memory(dst);
     char *to                   = dma_side(dst, length);
     const char *from           = dma_side(src, length);
@@ -328,7 +328,7 @@ int cuMemcpyAsync(uint64_t dst, uint64_t src, size_t length, void *handle)
     const bool knows_src = (find_memory(src) != nullptr);
     /* Lets a test see that a checker would notice */
     const bool corrupts = knows_dst && !target->second.is_host() &&
-                          (getenv("GPU_DOUBLE_CORRUPTS") != nullptr);
+                          (getenv("GPU_MOCK_CORRUPTS") != nullptr);
     const auto copy = [=] {
         if ((knows_dst && (to != find_backing(dst, length))) ||
             (knows_src && (from != find_backing(src, length)))) {

@@ -1,4 +1,4 @@
-"""On the driver double: interrupts the waits for a staged fill whose stream does not move."""
+"""On the driver mock: interrupts the waits for a staged fill whose stream does not move."""
 
 import ctypes
 import signal
@@ -43,7 +43,7 @@ signal.alarm(20)
 with Ring([DeviceArray(), DeviceArray()]) as ring:
     source = np.ones(SIZE, np.uint8)
     ring.submit(source, 0).wait()
-    cuda.gpu_double_set_pace(PACE_HELD)
+    cuda.gpu_mock_set_pace(PACE_HELD)
     ticket = ring.submit(source, 1, stream=stream.value)
     ring.release(0, stream.value)  # does not wait for another slot's fill
 
@@ -57,7 +57,7 @@ with Ring([DeviceArray(), DeviceArray()]) as ring:
         except KeyboardInterrupt:
             print(name, "was interrupted", flush=True)
 
-    cuda.gpu_double_set_pace(PACE_FREE)
+    cuda.gpu_mock_set_pace(PACE_FREE)
     ring.release(1, stream.value)
     ticket.wait()
     print("landed")

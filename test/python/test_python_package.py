@@ -68,14 +68,14 @@ def test_imports_no_array_library_and_says_how_to_mend_a_broken_install(run, tmp
     assert re.fullmatch("False cannot load libucx_replay.so.0: .*ucx_replay_info --env.*\n", output)
 
 
-def test_running_the_package_reports_and_checks(run, on_double):
-    output = run([sys.executable, "-m", "ucx_replay"], **on_double)
+def test_running_the_package_reports_and_checks(run, on_mock):
+    output = run([sys.executable, "-m", "ucx_replay"], **on_mock)
     for part in ["Engine cuda: available", "\nrows-put ", "\nring-gather ", "every byte was right"]:
         assert part in output
 
 
-def test_running_the_package_fails_on_a_wrong_byte(run, on_double):
-    output = run([sys.executable, "-m", "ucx_replay"], 1, GPU_DOUBLE_CORRUPTS="1", **on_double)
+def test_running_the_package_fails_on_a_wrong_byte(run, on_mock):
+    output = run([sys.executable, "-m", "ucx_replay"], 1, GPU_MOCK_CORRUPTS="1", **on_mock)
     assert "WRONG BYTES" in output
     assert "was right" not in output
 

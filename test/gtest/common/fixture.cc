@@ -47,9 +47,9 @@ std::vector<engine> kernel_engines()
     return has_gpu() ? std::vector<engine>{engine::GPU} : std::vector<engine>{};
 }
 
-std::vector<engine> double_engines()
+std::vector<engine> mock_engines()
 {
-    return has_double() ? gpu_engines() : std::vector<engine>{};
+    return has_mock() ? gpu_engines() : std::vector<engine>{};
 }
 
 std::vector<engine> all_engines()
@@ -83,8 +83,8 @@ void engine_test::SetUp()
         gpu().set_context(m_context);
     }
 
-    if (has_double()) {
-        m_num_objects = the_double.count_objects();
+    if (has_mock()) {
+        m_num_objects = the_mock.count_objects();
     }
 
     open();
@@ -94,17 +94,17 @@ void engine_test::TearDown()
 {
     char violation[256];
 
-    if (has_double()) {
-        the_double.heal();
-        the_double.set_pace(GPU_DOUBLE_FREE);
+    if (has_mock()) {
+        the_mock.heal();
+        the_mock.set_pace(GPU_MOCK_FREE);
     }
 
     clear();
     EXPECT_EQ(m_context, current_context());
-    if (has_double()) {
-        EXPECT_FALSE(the_double.take_violation(violation, sizeof(violation)))
+    if (has_mock()) {
+        EXPECT_FALSE(the_mock.take_violation(violation, sizeof(violation)))
                 << violation;
-        EXPECT_EQ(m_num_objects, the_double.count_objects())
+        EXPECT_EQ(m_num_objects, the_mock.count_objects())
                 << "leaked in the driver";
     }
 

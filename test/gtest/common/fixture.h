@@ -34,7 +34,7 @@ std::vector<engine> all_engines();
 std::vector<engine> main_engines();
 std::vector<engine> gpu_engines();
 std::vector<engine> kernel_engines();
-std::vector<engine> double_engines();
+std::vector<engine> mock_engines();
 std::string engine_name(const ::testing::TestParamInfo<engine> &info);
 
 /* A suite runs once for each of its engines that this process has */
@@ -45,7 +45,7 @@ std::string engine_name(const ::testing::TestParamInfo<engine> &info);
 
 /*
  * A test fails if it logs an error or a warning that it does not take, if it
- * leaves another context current, and if it misuses the double or leaks in it.
+ * leaves another context current, and if it misuses the mock or leaks in it.
  */
 class engine_test : public ::testing::TestWithParam<engine> {
 protected:

@@ -10,10 +10,10 @@
 #include <dlfcn.h>
 
 #define LOAD_CONTROL(_name, ...) \
-    the_double._name = reinterpret_cast<decltype(the_double._name)>( \
-            dlsym(opened->library, "gpu_double_" #_name));
+    the_mock._name = reinterpret_cast<decltype(the_mock._name)>( \
+            dlsym(opened->library, "gpu_mock_" #_name));
 
-double_controls the_double;
+mock_controls the_mock;
 
 static vendor *open_vendor()
 {
@@ -37,7 +37,7 @@ static vendor *find_vendor()
         vendor *opened = open_vendor();
 
         if (opened != nullptr) {
-            GPU_DOUBLE_CONTROLS(LOAD_CONTROL)
+            GPU_MOCK_CONTROLS(LOAD_CONTROL)
         }
 
         return opened;
@@ -51,9 +51,9 @@ bool has_gpu()
     return find_vendor() != nullptr;
 }
 
-bool has_double()
+bool has_mock()
 {
-    return has_gpu() && (the_double.fail != nullptr);
+    return has_gpu() && (the_mock.fail != nullptr);
 }
 
 vendor &gpu()

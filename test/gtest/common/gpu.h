@@ -16,16 +16,16 @@
 
 #include <functional>
 
-#define GPU_DOUBLE_POINTER(_name, ...) int (*_name)(__VA_ARGS__);
+#define GPU_MOCK_POINTER(_name, ...) int (*_name)(__VA_ARGS__);
 
-struct double_controls {
-    GPU_DOUBLE_CONTROLS(GPU_DOUBLE_POINTER)
+struct mock_controls {
+    GPU_MOCK_CONTROLS(GPU_MOCK_POINTER)
 };
 
-extern double_controls the_double;
+extern mock_controls the_mock;
 
 bool has_gpu();
-bool has_double();
+bool has_mock();
 vendor &gpu();
 
 /* Null with no GPU, too */

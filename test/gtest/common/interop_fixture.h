@@ -32,12 +32,12 @@ struct descriptor : ucx_replay_descriptor_t {
     }
 };
 
-/* Another API's memory or timeline, as the double takes them */
+/* Another API's memory or timeline, as the mock takes them */
 struct foreign_object : descriptor {
     foreign_object(const char *name, size_t file_size) : m_file_size(file_size)
     {
         fd   = memfd_create(name, MFD_CLOEXEC);
-        size = (strcmp(name, GPU_DOUBLE_FOREIGN_MEMORY) == 0) ? file_size : 0;
+        size = (strcmp(name, GPU_MOCK_FOREIGN_MEMORY) == 0) ? file_size : 0;
         EXPECT_EQ(0, ftruncate(fd, file_size));
         data = static_cast<uint8_t *>(mmap(nullptr, file_size,
                                            PROT_READ | PROT_WRITE, MAP_SHARED,
@@ -70,8 +70,8 @@ inline std::vector<engine> interop_engines()
 
 inline std::vector<engine> foreign_engines()
 {
-    return (has_interop() && has_double()) ? kernel_engines() :
-                                             std::vector<engine>{};
+    return (has_interop() && has_mock()) ? kernel_engines() :
+                                           std::vector<engine>{};
 }
 
 class interop_test : public ring_test {

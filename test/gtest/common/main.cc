@@ -21,6 +21,6 @@ int main(int argc, char **argv)
     argv[0]          = self.data();
     ::testing::InitGoogleTest(&argc, argv);
     printf("GPU: %s%s\n", has_gpu() ? gpu().name : "none",
-           has_double() ? ", the double" : "");
+           has_mock() ? ", the mock" : "");
     return RUN_ALL_TESTS();
 }

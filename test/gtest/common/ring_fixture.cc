@@ -36,8 +36,8 @@ void user_stream::pause()
 void user_stream::resume()
 {
     __atomic_store_n(m_word, m_num_pauses, __ATOMIC_RELEASE);
-    if (has_double()) {
-        the_double.set_pace(GPU_DOUBLE_FREE);
+    if (has_mock()) {
+        the_mock.set_pace(GPU_MOCK_FREE);
     }
 }
 

@@ -231,7 +231,7 @@ TEST_P(peer_driver, error_in_the_owner_reaches_the_sender)
             [this] {
                 meet();
                 offer(target(MIB));
-                the_double.fail(gpu().calls.copy, 1, false);
+                the_mock.fail(gpu().calls.copy, 1, false);
                 sync();
                 sync();
                 expect_log(gpu().calls.copy);
@@ -251,4 +251,4 @@ TEST_P(peer_driver, error_in_the_owner_reaches_the_sender)
             child_has::THIS_ENGINE);
 }
 
-ENGINE_SUITE(peer_driver, double_engines);
+ENGINE_SUITE(peer_driver, mock_engines);

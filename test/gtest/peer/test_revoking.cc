@@ -135,7 +135,7 @@ TEST_P(revoking_held, waits_for_the_get_of_a_peer_that_has_died)
                 meet();
                 offer(source);
                 sync();
-                the_double.set_pace(GPU_DOUBLE_HELD);
+                the_mock.set_pace(GPU_MOCK_HELD);
                 other->tell(bytes());
                 other->hear([] {});
 
@@ -147,7 +147,7 @@ TEST_P(revoking_held, waits_for_the_get_of_a_peer_that_has_died)
                     std::thread releaser([&] {
                         usleep(50000);
                         is_released = true;
-                        the_double.set_pace(GPU_DOUBLE_FREE);
+                        the_mock.set_pace(GPU_MOCK_FREE);
                     });
                     EXPECT_OK(e->deregister(source.keys));
                     EXPECT_TRUE(is_released);
@@ -172,4 +172,4 @@ TEST_P(revoking_held, waits_for_the_get_of_a_peer_that_has_died)
             child_has::THIS_ENGINE);
 }
 
-ENGINE_SUITE(revoking_held, double_engines);
+ENGINE_SUITE(revoking_held, mock_engines);

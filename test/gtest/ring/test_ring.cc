@@ -319,12 +319,12 @@ TEST_P(ring_device, is_named_as_people_write_it)
         EXPECT_EQ(engine + ":0", open_by(name)) << name;
     }
 
-    if (has_double() && (engine == "rocm")) {
+    if (has_mock() && (engine == "rocm")) {
         EXPECT_EQ("rocm:0", open_by("HIP:0"));
         EXPECT_EQ("rocm:0", open_by("GPU-aaaaaaaaaaaaaaaa"));
     }
 
-    if (has_double() && (gpu().num_devices() > 1)) {
+    if (has_mock() && (gpu().num_devices() > 1)) {
         gpu().primary_context(1);
         EXPECT_EQ(engine + ":1", open_by("GPU-" + uuid(1, "%02x")));
         EXPECT_EQ(engine + ":1", open_by("1"));

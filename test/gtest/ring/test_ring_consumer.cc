@@ -26,7 +26,7 @@ protected:
     void SetUp() override
     {
         ring_test::SetUp();
-        SKIP_UNLESS(has_kernel() && !has_double(),
+        SKIP_UNLESS(has_kernel() && !has_mock(),
                     "it needs a real GPU, and the kernels' compiler");
         m_module = gpu().load_consumer();
     }

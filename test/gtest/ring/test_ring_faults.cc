@@ -389,10 +389,10 @@ protected:
         m_table.expect_append(bytes(pageable.at(), pageable.at(200)));
         expect_gather(0, {m_table}, {2, 0, 1});
 
-        the_double.set_pace(GPU_DOUBLE_FREE);
-        the_double.fail(nullptr, nth, is_sticky);
+        the_mock.set_pace(GPU_MOCK_FREE);
+        the_mock.fail(nullptr, nth, is_sticky);
         const bool went_well  = use(pageable, indices, stream.handle);
-        const bool has_failed = the_double.heal();
+        const bool has_failed = the_mock.heal();
 
         if (went_well) {
             EXPECT_TRUE(all_buffers_are_right());
@@ -408,7 +408,7 @@ protected:
 private:
     table m_table;
 };
-ENGINE_SUITE(ring_survives, double_engines);
+ENGINE_SUITE(ring_survives, mock_engines);
 
 TEST_P(ring_survives, a_failure_of_any_call_to_the_driver)
 {

@@ -214,7 +214,7 @@ ENGINE_SUITE(ring_foreign, foreign_engines);
 TEST_P(ring_foreign, memory_is_filled_in_place)
 {
     const buffer &source = host_slot(KIB);
-    foreign_object theirs(GPU_DOUBLE_FOREIGN_MEMORY, MIB);
+    foreign_object theirs(GPU_MOCK_FOREIGN_MEMORY, MIB);
     transfer_params params;
 
     theirs.offset           = 3;
@@ -244,27 +244,27 @@ TEST_P(ring_foreign, memory_of_another_gpu_is_refused_whatever_its_uuid_says)
 
 TEST_P(ring_foreign, a_device_that_lacks_a_feature_says_so)
 {
-    const foreign_object semaphore(GPU_DOUBLE_FOREIGN_TIMELINE, 8);
+    const foreign_object semaphore(GPU_MOCK_FOREIGN_TIMELINE, 8);
     ucx_replay_timeline_t id;
     void *address;
 
-    setenv("GPU_DOUBLE_LACKS", "103", 1);
+    setenv("GPU_MOCK_LACKS", "103", 1);
     EXPECT_REFUSED(UCS_ERR_UNSUPPORTED, "cannot share its memory",
                    ucx_replay_memory_alloc(ring, 1, &address));
-    setenv("GPU_DOUBLE_LACKS", "114", 1);
+    setenv("GPU_MOCK_LACKS", "114", 1);
     EXPECT_REFUSED(UCS_ERR_UNSUPPORTED, "cannot import timeline",
                    ucx_replay_timeline_add(ring, &semaphore, &id));
-    setenv("GPU_DOUBLE_LACKS", "122", 1);
+    setenv("GPU_MOCK_LACKS", "122", 1);
     EXPECT_REFUSED(UCS_ERR_UNSUPPORTED, "by a word",
                    ucx_replay_timeline_add(ring, nullptr, &id));
-    unsetenv("GPU_DOUBLE_LACKS");
+    unsetenv("GPU_MOCK_LACKS");
 }
 
 /* The fixture checks for leaks in the driver */
 TEST_P(ring_foreign, each_call_to_the_driver_fails_in_turn)
 {
-    const foreign_object memory(GPU_DOUBLE_FOREIGN_MEMORY, MIB),
-            semaphore(GPU_DOUBLE_FOREIGN_TIMELINE, 8);
+    const foreign_object memory(GPU_MOCK_FOREIGN_MEMORY, MIB),
+            semaphore(GPU_MOCK_FOREIGN_TIMELINE, 8);
     unsigned nth = 0;
 
     close();
@@ -275,7 +275,7 @@ TEST_P(ring_foreign, each_call_to_the_driver_fails_in_turn)
         void *address;
 
         create_exportable(0, 0);
-        the_double.fail(nullptr, ++nth, false);
+        the_mock.fail(nullptr, ++nth, false);
         const bool went_well =
                 (ucx_replay_memory_alloc(ring, 1, &address) == UCS_OK) &&
                 (ucx_replay_memory_export(ring, address, 1, &exported) ==
@@ -286,7 +286,7 @@ TEST_P(ring_foreign, each_call_to_the_driver_fails_in_turn)
                 (ucx_replay_timeline_add(ring, &semaphore, &id) == UCS_OK) &&
                 (signal(id, 1) == UCS_OK);
         close();
-        has_failed = the_double.heal();
+        has_failed = the_mock.heal();
         EXPECT_TRUE(!take_log().empty() || went_well)
                 << "call " << nth << " failed silently";
         EXPECT_TRUE(has_failed || went_well);

@@ -180,7 +180,7 @@ TEST_P(ring_order, gives_back_pressure_when_the_host_runs_far_ahead)
 
 TEST_P(ring_order, takes_the_default_stream)
 {
-    SKIP_UNLESS(!has_double(), "the double has no default stream");
+    SKIP_UNLESS(!has_mock(), "the mock has no default stream");
     create(1, 32 * MIB);
     const buffer &first = host_slot(32 * MIB), &second = host_slot(32 * MIB);
     buffer &consumed = allocate(kind::DEVICE, 32 * MIB);

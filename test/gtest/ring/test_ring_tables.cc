@@ -131,9 +131,8 @@ TEST_P(ring_tables, match_a_model_whatever_is_done_to_them)
 
 TEST_P(ring_tables, give_more_rows_than_a_tile_or_the_mover_holds)
 {
-    const size_t count = (IS_SANITIZED || has_double()) ?
-                                 70001 :
-                                 UCX_REPLAY_MAX_INDICES;
+    const size_t count = (IS_SANITIZED || has_mock()) ? 70001 :
+                                                        UCX_REPLAY_MAX_INDICES;
 
     create(1, (count * 24) + UCX_REPLAY_TABLE_ALIGN);
     const std::vector<table> tables = {add_table(kind::HOST, 50000, 20),

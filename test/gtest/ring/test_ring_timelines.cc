@@ -225,7 +225,7 @@ ENGINE_SUITE(ring_semaphore, foreign_engines);
 TEST_P(ring_semaphore, orders_fills_with_no_call_to_the_ring)
 {
     create(1, KIB);
-    const foreign_object semaphore(GPU_DOUBLE_FOREIGN_TIMELINE, 8);
+    const foreign_object semaphore(GPU_MOCK_FOREIGN_TIMELINE, 8);
     const ucx_replay_timeline_t id = add_timeline(&semaphore);
     auto *value = reinterpret_cast<uint64_t *>(semaphore.data);
     const std::vector<const buffer *> sources = {&host_slot(KIB),
@@ -251,7 +251,7 @@ TEST_P(ring_semaphore, orders_fills_with_no_call_to_the_ring)
 
     EXPECT_REFUSED(UCS_ERR_UNSUPPORTED, "only a stream can wait", reach(id, 1));
 
-    const foreign_object memory(GPU_DOUBLE_FOREIGN_MEMORY, MIB);
+    const foreign_object memory(GPU_MOCK_FOREIGN_MEMORY, MIB);
     ucx_replay_timeline_t unused;
     EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "as only memory does",
                    ucx_replay_timeline_add(ring, &memory, &unused));

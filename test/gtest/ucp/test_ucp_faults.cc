@@ -47,7 +47,7 @@ TEST_P(ucp_faults,
 
     post(put());
     flush();
-    the_double.fail(gpu().calls.copy, 1, false);
+    the_mock.fail(gpu().calls.copy, 1, false);
     post(put());
     wait(ucp_worker_flush_nbx(sender, &plain));
     EXPECT_EQ(UCS_ERR_IO_ERROR, ep_error);
@@ -59,7 +59,7 @@ TEST_P(ucp_faults,
 TEST_P(ucp_faults, failed_rendezvous_is_never_received)
 {
     start_rendezvous("put_zcopy");
-    the_double.fail(gpu().calls.copy, 1, false);
+    the_mock.fail(gpu().calls.copy, 1, false);
 
     void *received = receive();
     EXPECT_NE(UCS_OK, wait(send()));
@@ -78,7 +78,7 @@ TEST_P(ucp_faults,
         start_rendezvous(scheme);
         EXPECT_DEATH(
                 {
-                    the_double.fail(gpu().calls.copy, 1, true);
+                    the_mock.fail(gpu().calls.copy, 1, true);
                     post(send());
                     wait(receive());
                 },
@@ -96,11 +96,11 @@ TEST_P(ucp_faults, destroying_a_worker_with_a_rendezvous_in_flight)
 
         EXPECT_EXIT(
                 {
-                    the_double.set_pace(GPU_DOUBLE_HELD);
+                    the_mock.set_pace(GPU_MOCK_HELD);
                     post(receive());
                     post(send());
                     step();
-                    the_double.set_pace(GPU_DOUBLE_FREE);
+                    the_mock.set_pace(GPU_MOCK_FREE);
                     ucp_worker_destroy(sender);
                     ucp_worker_destroy(receiver);
                     _exit(0);
@@ -110,4 +110,4 @@ TEST_P(ucp_faults, destroying_a_worker_with_a_rendezvous_in_flight)
     }
 }
 
-ENGINE_SUITE(ucp_faults, double_engines);
+ENGINE_SUITE(ucp_faults, mock_engines);

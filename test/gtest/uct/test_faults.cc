@@ -17,7 +17,7 @@ protected:
 
     static void fail(const char *function, unsigned nth = 1)
     {
-        the_double.fail(function, nth, false);
+        the_mock.fail(function, nth, false);
     }
 
     /* Takes every path with one call failing. Returns whether it came. */
@@ -45,7 +45,7 @@ protected:
         };
 
         gpu().set_context(nullptr);
-        the_double.fail(nullptr, nth, is_sticky);
+        the_mock.fail(nullptr, nth, is_sticky);
         bool has_error = e->try_register(table.pointer(), BULK, table.keys) !=
                          UCS_OK;
         has_error |= e->try_register(source.pointer(), BULK, source.keys) !=
@@ -63,7 +63,7 @@ protected:
 
         const ucs_status_t flushed = e->flush();
         e.reset();
-        const bool has_failed = the_double.heal();
+        const bool has_failed = the_mock.heal();
         EXPECT_EQ(nullptr, current_context());
         gpu().set_context(gpu().primary_context(0));
 
@@ -99,10 +99,9 @@ protected:
         unsigned nth = 1;
         char violation[256];
 
-        the_double.set_pace(GPU_DOUBLE_STEPPED);
+        the_mock.set_pace(GPU_MOCK_STEPPED);
         while (run_with_failure(nth, is_sticky)) {
-            ASSERT_FALSE(
-                    the_double.take_violation(violation, sizeof(violation)))
+            ASSERT_FALSE(the_mock.take_violation(violation, sizeof(violation)))
                     << violation << " after call " << nth << " failed";
             ASSERT_FALSE(HasFailure()) << "after call " << nth << " failed";
             ++nth;
@@ -174,7 +173,7 @@ TEST_P(faults, nothing_behind_a_fence_vouches_for_a_failed_put)
     const bytes unset = flag.memory->model;
     completion comp;
 
-    the_double.set_pace(GPU_DOUBLE_HELD);
+    the_mock.set_pace(GPU_MOCK_HELD);
     UCS_CHECK(e->put(data, local, 64));
     EXPECT_OK(uct_ep_fence(e->ep, 0));
     UCS_CHECK(e->put(flag, local, 8, &comp));
@@ -223,4 +222,4 @@ TEST_P(faults, staging_ring_that_cannot_be_pinned_still_copies)
     expect_log("is not pinned, so its copies are slower");
 }
 
-ENGINE_SUITE(faults, double_engines);
+ENGINE_SUITE(faults, mock_engines);

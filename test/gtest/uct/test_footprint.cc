@@ -112,8 +112,8 @@ TEST_P(footprint, warm_operations_do_not_allocate)
         return num_allocations;
     };
 
-    EXPECT_GT(count_allocations(has_double() ? 10 : 50), 0u);
-    EXPECT_EQ(0u, count_allocations(has_double() ? 20 : 200));
+    EXPECT_GT(count_allocations(has_mock() ? 10 : 50), 0u);
+    EXPECT_EQ(0u, count_allocations(has_mock() ? 20 : 200));
 }
 
 TEST_P(footprint, warm_operations_between_processes_do_not_allocate)

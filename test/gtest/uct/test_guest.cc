@@ -181,8 +181,8 @@ TEST_P(guest, deregistering_during_a_graph_capture_waits_for_the_copies)
 
     copy_every_way(remote, local);
     local.memory->refill();
-    if (has_double()) {
-        the_double.set_pace(GPU_DOUBLE_STEPPED);
+    if (has_mock()) {
+        the_mock.set_pace(GPU_MOCK_STEPPED);
     }
 
     with_stream([&](void *stream) {
@@ -217,7 +217,7 @@ TEST_P(guest, opening_and_closing_do_not_disturb_a_graph_capture)
 
 TEST_P(guest, device_reset_fails_work_in_flight_and_the_next_context_works)
 {
-    SKIP_UNLESS(has_double() || gpu().may_reset_with_pins,
+    SKIP_UNLESS(has_mock() || gpu().may_reset_with_pins,
                 "this runtime may crash in such a reset");
     const place local = pinned(SIZE), old = target(SIZE);
     completion in_flight, later;
@@ -239,7 +239,7 @@ TEST_P(guest, device_reset_fails_work_in_flight_and_the_next_context_works)
 
 TEST_P(guest, device_reset_before_close)
 {
-    SKIP_UNLESS(has_double() || gpu().may_reset_with_pins,
+    SKIP_UNLESS(has_mock() || gpu().may_reset_with_pins,
                 "this runtime may crash in such a reset");
     const place remote = target(SIZE);
 

@@ -21,22 +21,22 @@ protected:
     }
 };
 
-static std::vector<engine> hip_double_engines()
+static std::vector<engine> hip_mock_engines()
 {
-    return (has_double() && (strcmp(gpu().name, "rocm") == 0)) ?
+    return (has_mock() && (strcmp(gpu().name, "rocm") == 0)) ?
                    kernel_engines() :
                    std::vector<engine>{};
 }
 
-ENGINE_SUITE(hip_memory, hip_double_engines);
+ENGINE_SUITE(hip_memory, hip_mock_engines);
 
 TEST_P(hip_memory, of_hsa_is_refused_by_name)
 {
-    SKIP_UNLESS(getenv("HIP_DOUBLE_VERSION") == nullptr,
+    SKIP_UNLESS(getenv("HIP_MOCK_VERSION") == nullptr,
                 "before 5.7, HIP cannot tell it from pageable memory");
     const place remote = unregistered(kind::DEVICE, KIB);
 
-    the_double.disown(remote.pointer());
+    the_mock.disown(remote.pointer());
     EXPECT_EQ(UCS_ERR_UNSUPPORTED, e->put(remote, pinned(KIB), KIB));
     expect_log("was allocated through HSA");
     finish();

@@ -157,22 +157,22 @@ TEST_P(held_device, descriptor_fires_when_the_device_finishes_or_faults)
         const place remote = target(MIB), local = pinned(MIB);
         completion comp;
 
-        the_double.set_pace(GPU_DOUBLE_HELD);
+        the_mock.set_pace(GPU_MOCK_HELD);
         UCS_CHECK(e->put(remote, local, MIB, &comp));
         EXPECT_OK(sleep.arm());
         EXPECT_FALSE(sleep.is_woken(20));
         EXPECT_EQ(0u, e->progress());
 
         if (faults) {
-            the_double.fail(nullptr, 1, true);
+            the_mock.fail(nullptr, 1, true);
             EXPECT_FALSE(gpu().is_answering());
         }
 
-        the_double.set_pace(GPU_DOUBLE_FREE);
+        the_mock.set_pace(GPU_MOCK_FREE);
         EXPECT_TRUE(sleep.is_woken(20000));
         EXPECT_EQ(faults ? UCS_ERR_IO_ERROR : UCS_OK, e->wait(comp));
         EXPECT_EQ(faults, !take_log().empty());
     }
 }
 
-ENGINE_SUITE(held_device, double_engines);
+ENGINE_SUITE(held_device, mock_engines);

@@ -61,8 +61,8 @@ protected:
         ASSERT_EQ(address,
                   mmap(address, end - begin, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
-        if (has_double()) {
-            the_double.remap(address, end - begin);
+        if (has_mock()) {
+            the_mock.remap(address, end - begin);
         }
     }
 
@@ -223,8 +223,8 @@ TEST_P(pins, deregistering_under_rows_in_flight_loses_none)
 {
     const registration keys = register_part(0, SIZE);
 
-    if (has_double()) {
-        the_double.set_pace(GPU_DOUBLE_HELD);
+    if (has_mock()) {
+        the_mock.set_pace(GPU_MOCK_HELD);
     }
 
     for (size_t at = 0; at < (SIZE - 1000); at += 1000) {
@@ -235,8 +235,8 @@ TEST_P(pins, deregistering_under_rows_in_flight_loses_none)
     }
 
     EXPECT_OK(e->deregister(keys));
-    if (has_double()) {
-        the_double.set_pace(GPU_DOUBLE_FREE);
+    if (has_mock()) {
+        the_mock.set_pace(GPU_MOCK_FREE);
     }
     finish();
 }
