@@ -31,5 +31,7 @@ uninstall-hook:
 	rmdir "$(DESTDIR)$(ringincludedir)" "$(DESTDIR)$(plugindir)" 2>/dev/null || :
 
 include src/Makefile.am
+include src/ring/Makefile.am
+include src/tools/Makefile.am
 include examples/Makefile.am
 include test/Makefile.am

@@ -1,6 +1,4 @@
 plugin_LTLIBRARIES = src/libuct_replay.la src/libucs_replay.la src/libreplay_preload.la
-lib_LTLIBRARIES    = src/libucx_replay.la
-bin_PROGRAMS       = ucx_replay_bench ucx_replay_info
 
 # The plugin's threads and hooks forbid unloading it.
 plugin_cflags  = $(AM_CFLAGS) -fno-semantic-interposition -fno-strict-aliasing
@@ -179,11 +177,15 @@ src_libcore_la_SOURCES = \
 
 cuda_image     = src/uct/cuda_copy/kernel.fatbin
 rocm_image     = src/uct/rocm_copy/kernel.hsaco
-kernel_sources = \
+
+# The first one is compiled, and includes the others.
+kernel_sources = src/uct/gpu/kernels/module.cu $(kernel_parts)
+kernel_parts   = \
     src/uct/engine/copy.h \
     src/uct/engine/gather.h \
     src/uct/gpu/kernels/copy.cu \
     src/uct/gpu/kernels/copy_lane.h \
+    src/uct/gpu/kernels/gather.cu \
     src/uct/gpu/kernels/gather_row.h \
     src/uct/gpu/kernels/kernel.h
 
@@ -212,84 +214,6 @@ $(rocm_image): $(kernel_sources) Makefile
 src/uct/cuda_copy/cuda_image.lo: $(cuda_image)
 src/uct/rocm_copy/rocm_image.lo: $(rocm_image)
 
-ringincludedir      = $(includedir)/ucx_replay
-ringinclude_HEADERS = src/ring/include/ucx_replay/interop.h src/ring/include/ucx_replay/ring.h
-
-# Its threads forbid unloading it.
-src_libucx_replay_la_CPPFLAGS = $(tool_cppflags)
-src_libucx_replay_la_LDFLAGS  = $(AM_LDFLAGS) -version-info 1:0:1 -Wl,-z,nodelete \
-    -Wl,--version-script=$(srcdir)/src/ring/libucx_replay.map
-src_libucx_replay_la_LIBADD   = -luct -lucs
-src_libucx_replay_la_SOURCES  = \
-    src/ring/channel.c \
-    src/ring/check.c \
-    src/ring/client.c \
-    src/ring/handle.c \
-    src/ring/internal.h \
-    src/ring/interop.c \
-    src/ring/memory.c \
-    src/ring/plugin.c \
-    src/ring/progress.c \
-    src/ring/remote.h \
-    src/ring/ring.c \
-    src/ring/roster.c \
-    src/ring/server.c \
-    src/ring/slots.c \
-    src/ring/start.c \
-    src/ring/table.c \
-    src/ring/thread.c \
-    src/ring/tickets.c \
-    src/ring/trace.c \
-    src/ring/transfer.c \
-    src/uct/abi/loader.c \
-    src/util/maps.c
-
-ucx_replay_info_CPPFLAGS = $(tool_cppflags)
-ucx_replay_info_LDADD    = -lucp -luct -lucs
-ucx_replay_info_SOURCES  = \
-    src/tools/info.c \
-    src/uct/abi/loader.c
-
-ucx_replay_bench_CPPFLAGS = $(tool_cppflags)
-ucx_replay_bench_LDADD    = src/libucx_replay.la -lucp -luct -lucs
-ucx_replay_bench_SOURCES  = \
-    src/tools/bench/bench.h \
-    src/tools/bench/cases.c \
-    src/tools/bench/device.c \
-    src/tools/bench/lane.c \
-    src/tools/bench/main.c \
-    src/tools/bench/measure.c \
-    src/tools/bench/output.c \
-    src/tools/bench/overlap.c \
-    src/tools/bench/ring.c \
-    src/tools/bench/ring.h \
-    src/tools/bench/session.c \
-    src/tools/bench/session.h \
-    src/tools/bench/sgl.c \
-    src/tools/bench/soak.c \
-    src/tools/bench/sweep.c \
-    src/tools/bench/util.c \
-    src/tools/bench/xproc.c \
-    src/uct/abi/loader.c \
-    src/uct/cuda_copy/driver.c \
-    src/uct/replay/config/parser.c
-
-if HAVE_MPI
-bin_PROGRAMS += ucx_replay_bench_pair
-endif
-
-ucx_replay_bench_pair_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
-ucx_replay_bench_pair_LDADD    = $(MPI_LIBS) -lucp -lucs
-ucx_replay_bench_pair_SOURCES  = \
-    src/tools/bench/device.c \
-    src/tools/bench/pair/cases.c \
-    src/tools/bench/pair/connect.c \
-    src/tools/bench/pair/main.c \
-    src/tools/bench/pair/pair.h \
-    src/tools/bench/session.c \
-    src/tools/bench/util.c \
-    src/uct/cuda_copy/driver.c
-
 CLEANFILES += $(cuda_image) $(rocm_image)
-EXTRA_DIST += $(kernel_sources) src/uct/gpu/image.inc src/ring/libucx_replay.map \
+EXTRA_DIST += $(kernel_sources) src/uct/gpu/image.inc \
     src/ucs/libucs_replay.map src/uct/abi/libreplay_preload.map src/uct/libuct_replay.map

@@ -52,7 +52,8 @@ class NativeBuild:
 
     def __init__(self, root: Path, folder: Path, ucx: Path, version: str) -> None:
         self.src, self.folder, self.ucx, self.out = root / "src", folder, ucx, folder / "out"
-        self.makefile = (self.src / "Makefile.am").read_text().replace("\\\n", " ")
+        makefiles = [path.read_text() for path in self.src.rglob("Makefile.am")]
+        self.makefile = "".join(makefiles).replace("\\\n", " ")
         self.cc = [*shlex.split(os.environ.get("CC") or "cc"), "-O2", "-fPIC", "-flto"]
         self.cc += ["-std=gnu11", "-fno-semantic-interposition", "-fno-strict-aliasing"]
         self.cc += [f"-I{folder}", f"-I{self.src}", f"-I{self.src}/ring/include"]
@@ -82,7 +83,7 @@ class NativeBuild:
         if compiler := shutil.which(os.environ.get("CXX", "")):
             flags += ["-ccbin", compiler]
         try:
-            self.run(nvcc, *flags, "-fatbin", self.src / "uct/gpu/kernels/copy.cu", "-o", image)
+            self.run(nvcc, *flags, "-fatbin", self.src / "uct/gpu/kernels/module.cu", "-o", image)
         except subprocess.CalledProcessError:
             raise RuntimeError(
                 f"{nvcc} cannot compile the kernels; set NVCC to one from 11.5 up, or to 'no', "

@@ -1,0 +1,47 @@
+bin_PROGRAMS = ucx_replay_bench ucx_replay_info
+
+ucx_replay_info_CPPFLAGS = $(tool_cppflags)
+ucx_replay_info_LDADD    = -lucp -luct -lucs
+ucx_replay_info_SOURCES  = \
+    src/tools/info.c \
+    src/uct/abi/loader.c
+
+ucx_replay_bench_CPPFLAGS = $(tool_cppflags)
+ucx_replay_bench_LDADD    = src/libucx_replay.la -lucp -luct -lucs
+ucx_replay_bench_SOURCES  = \
+    src/tools/bench/bench.h \
+    src/tools/bench/cases.c \
+    src/tools/bench/device.c \
+    src/tools/bench/lane.c \
+    src/tools/bench/main.c \
+    src/tools/bench/measure.c \
+    src/tools/bench/output.c \
+    src/tools/bench/overlap.c \
+    src/tools/bench/ring.c \
+    src/tools/bench/ring.h \
+    src/tools/bench/session.c \
+    src/tools/bench/session.h \
+    src/tools/bench/sgl.c \
+    src/tools/bench/soak.c \
+    src/tools/bench/sweep.c \
+    src/tools/bench/util.c \
+    src/tools/bench/xproc.c \
+    src/uct/abi/loader.c \
+    src/uct/cuda_copy/driver.c \
+    src/uct/replay/config/parser.c
+
+if HAVE_MPI
+bin_PROGRAMS += ucx_replay_bench_pair
+endif
+
+ucx_replay_bench_pair_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+ucx_replay_bench_pair_LDADD    = $(MPI_LIBS) -lucp -lucs
+ucx_replay_bench_pair_SOURCES  = \
+    src/tools/bench/device.c \
+    src/tools/bench/pair/cases.c \
+    src/tools/bench/pair/connect.c \
+    src/tools/bench/pair/main.c \
+    src/tools/bench/pair/pair.h \
+    src/tools/bench/session.c \
+    src/tools/bench/util.c \
+    src/uct/cuda_copy/driver.c
