@@ -70,10 +70,10 @@ static ucs_status_t uct_replay_am_reserve(uct_replay_ep_t *ep, uint8_t id,
         return UCS_ERR_INVALID_PARAM;
     }
 
-    uct_replay_sched_lock(uct_replay_ep_sched_lock(ep));
+    uct_replay_sched_lock(uct_replay_ep_sched(ep));
     status = uct_replay_am_find_room(ep, draft);
     if (ucs_unlikely(status != UCS_OK)) {
-        uct_replay_sched_unlock(uct_replay_ep_sched_lock(ep));
+        uct_replay_sched_unlock(uct_replay_ep_sched(ep));
     }
 
     return status;
@@ -91,7 +91,7 @@ static void uct_replay_am_post(uct_replay_ep_t *ep,
         uct_replay_mailbox_post(ep->mailbox, draft->slot);
     }
 
-    uct_replay_sched_unlock(uct_replay_ep_sched_lock(ep));
+    uct_replay_sched_unlock(uct_replay_ep_sched(ep));
 }
 
 ucs_status_t uct_replay_ep_am_short_iov(uct_ep_h tl_ep, uint8_t id,

@@ -24,11 +24,11 @@ static ucs_status_t uct_replay_ep_connect(uct_replay_ep_t *ep)
                        uct_replay_unreachable("the peer has closed");
     }
 
-    uct_replay_sched_lock(&iface->poller.sched_lock);
+    uct_replay_sched_lock(&iface->sched);
     status = uct_replay_client_create(&iface->poller, peer->process_id,
                                       peer->iface_id, &ep->submitter,
                                       &iface->mem_cache, &ep->client);
-    uct_replay_sched_unlock(&iface->poller.sched_lock);
+    uct_replay_sched_unlock(&iface->sched);
     return status;
 }
 
@@ -75,7 +75,7 @@ static UCS_CLASS_CLEANUP_FUNC(uct_replay_ep_t)
 {
     uct_replay_iface_t *iface = uct_replay_ep_iface(self);
 
-    uct_replay_sched_lock(&iface->poller.sched_lock);
+    uct_replay_sched_lock(&iface->sched);
     self->is_closing = 1;
     ucs_list_del(&self->link);
     uct_replay_ep_pending_purge(&self->super.super, uct_replay_ep_drop_request,
@@ -88,7 +88,7 @@ static UCS_CLASS_CLEANUP_FUNC(uct_replay_ep_t)
     if (self->mailbox != NULL) {
         uct_replay_mailbox_put(self->mailbox);
     }
-    uct_replay_sched_unlock(&iface->poller.sched_lock);
+    uct_replay_sched_unlock(&iface->sched);
 
     if (iface->resumed_ep == self) {
         iface->resumed_ep = NULL;
@@ -125,12 +125,12 @@ uct_replay_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
 
     /* A copy within the process ends soon, so cancelling waits for it as well
      */
-    uct_replay_sched_lock(uct_replay_ep_sched_lock(ep));
+    uct_replay_sched_lock(uct_replay_ep_sched(ep));
     status = (ep->client != NULL) ?
                      uct_replay_client_flush(ep->client, flags, comp) :
                      uct_replay_sched_flush(&uct_replay_ep_iface(ep)->sched,
                                             &ep->submitter, comp);
-    uct_replay_sched_unlock(uct_replay_ep_sched_lock(ep));
+    uct_replay_sched_unlock(uct_replay_ep_sched(ep));
 
     if ((ep->client != NULL) && (status != UCS_OK)) {
         uct_replay_ep_wake(ep);
@@ -143,11 +143,11 @@ ucs_status_t uct_replay_ep_fence(uct_ep_h tl_ep, unsigned flags)
 {
     uct_replay_ep_t *ep = uct_replay_ep(tl_ep);
 
-    uct_replay_sched_lock(uct_replay_ep_sched_lock(ep));
+    uct_replay_sched_lock(uct_replay_ep_sched(ep));
     uct_replay_ep_set_fence(ep);
     ep->has_pending_fence |= uct_replay_ep_must_queue(ep);
     uct_replay_sched_issue(&uct_replay_ep_iface(ep)->sched);
-    uct_replay_sched_unlock(uct_replay_ep_sched_lock(ep));
+    uct_replay_sched_unlock(uct_replay_ep_sched(ep));
     return UCS_OK;
 }
 
@@ -183,11 +183,11 @@ uct_replay_ep_check(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
 {
     uct_replay_ep_t *ep = uct_replay_ep(tl_ep);
 
-    uct_replay_sched_lock(uct_replay_ep_sched_lock(ep));
+    uct_replay_sched_lock(uct_replay_ep_sched(ep));
     uct_replay_ep_check_peer(ep);
     if (ep->client != NULL) {
         uct_replay_client_doubt(ep->client);
     }
-    uct_replay_sched_unlock(uct_replay_ep_sched_lock(ep));
+    uct_replay_sched_unlock(uct_replay_ep_sched(ep));
     return UCS_OK;
 }

@@ -36,10 +36,9 @@ static inline uct_replay_iface_t *uct_replay_ep_iface(const uct_replay_ep_t *ep)
     return uct_replay_iface(ep->super.super.iface);
 }
 
-static inline uct_replay_sched_lock_t *
-uct_replay_ep_sched_lock(const uct_replay_ep_t *ep)
+static inline uct_replay_sched_t *uct_replay_ep_sched(const uct_replay_ep_t *ep)
 {
-    return &uct_replay_ep_iface(ep)->poller.sched_lock;
+    return &uct_replay_ep_iface(ep)->sched;
 }
 
 /**

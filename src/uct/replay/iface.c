@@ -65,14 +65,14 @@ static ucs_status_t uct_replay_iface_flush(uct_iface_h tl_iface, unsigned flags,
     uct_replay_iface_t *iface = uct_replay_iface(tl_iface);
     ucs_status_t status;
 
-    uct_replay_sched_lock(&iface->poller.sched_lock);
+    uct_replay_sched_lock(&iface->sched);
     if (ucs_list_is_empty(&iface->waiting_eps)) {
         status = uct_replay_client_flush_all(&iface->poller, comp);
     } else {
         uct_replay_sched_issue(&iface->sched);
         status = (comp == NULL) ? UCS_INPROGRESS : UCS_ERR_NO_RESOURCE;
     }
-    uct_replay_sched_unlock(&iface->poller.sched_lock);
+    uct_replay_sched_unlock(&iface->sched);
 
     return status;
 }
@@ -82,7 +82,7 @@ static ucs_status_t uct_replay_iface_fence(uct_iface_h tl_iface, unsigned flags)
     uct_replay_iface_t *iface = uct_replay_iface(tl_iface);
     uct_replay_ep_t *ep;
 
-    uct_replay_sched_lock(&iface->poller.sched_lock);
+    uct_replay_sched_lock(&iface->sched);
     ucs_list_for_each(ep, &iface->eps, link) {
         ep->has_pending_fence |= !ucs_list_is_empty(&ep->pending);
         uct_replay_ep_set_fence(ep);
@@ -90,7 +90,7 @@ static ucs_status_t uct_replay_iface_fence(uct_iface_h tl_iface, unsigned flags)
 
     iface->sched.fence_sn = iface->sched.last_sn;
     uct_replay_sched_issue(&iface->sched);
-    uct_replay_sched_unlock(&iface->poller.sched_lock);
+    uct_replay_sched_unlock(&iface->sched);
     return UCS_OK;
 }
 

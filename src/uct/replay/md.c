@@ -10,6 +10,7 @@
 #include "md.h"
 
 #include "uct/replay/mem/alloc.h"
+#include "uct/replay/mem/resolve.h"
 #include "uct/replay/sched/lock.h"
 #include "uct/replay/peer/tx.h"
 #include "uct/replay/config/settings.h"

@@ -63,10 +63,10 @@ ucs_status_t uct_replay_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req,
     int must_retry;
 
     /* On a closing endpoint, the retry fails for good */
-    uct_replay_sched_lock(uct_replay_ep_sched_lock(ep));
+    uct_replay_sched_lock(uct_replay_ep_sched(ep));
     must_retry = ep->is_closing || (!uct_replay_ep_must_queue(ep) &&
                                     uct_replay_ep_has_resources(ep));
-    uct_replay_sched_unlock(uct_replay_ep_sched_lock(ep));
+    uct_replay_sched_unlock(uct_replay_ep_sched(ep));
     if (must_retry) {
         return UCS_ERR_BUSY;
     }

@@ -103,7 +103,7 @@ unsigned uct_replay_iface_progress(uct_iface_h tl_iface)
     const unsigned budget     = sched->settings.max_poll;
     unsigned count;
 
-    uct_replay_sched_lock(&iface->poller.sched_lock);
+    uct_replay_sched_lock(&iface->sched);
     if (((sched->num_ops | sched->num_flushes) == 0) &&
         (uct_replay_mailbox_peek(iface->mailbox) == NULL)) {
         count = uct_replay_iface_poll_peers(iface, budget);
@@ -117,7 +117,7 @@ unsigned uct_replay_iface_progress(uct_iface_h tl_iface)
         count += uct_replay_iface_resume(iface);
         uct_replay_sched_issue(sched);
     }
-    uct_replay_sched_unlock(&iface->poller.sched_lock);
+    uct_replay_sched_unlock(&iface->sched);
 
     return (count == 0) ? (unsigned)iface->poller.has_work :
                           ucs_min(count, budget);
@@ -183,8 +183,8 @@ ucs_status_t uct_replay_iface_event_arm(uct_iface_h tl_iface, unsigned events)
         return UCS_ERR_BUSY;
     }
 
-    uct_replay_sched_lock(&iface->poller.sched_lock);
+    uct_replay_sched_lock(&iface->sched);
     status = uct_replay_iface_arm(iface, events);
-    uct_replay_sched_unlock(&iface->poller.sched_lock);
+    uct_replay_sched_unlock(&iface->sched);
     return status;
 }

@@ -48,7 +48,7 @@ uct_replay_rma_init(uct_replay_rma_t *rma, uct_ep_h tl_ep,
                                 0};
     uct_replay_side_init(&rma->local, "local", &iface->mem_cache);
     uct_replay_side_init(&rma->remote, "remote", &iface->mem_cache);
-    uct_replay_sched_lock(&iface->poller.sched_lock);
+    uct_replay_sched_lock(&iface->sched);
 }
 
 static ucs_status_t
@@ -185,7 +185,7 @@ uct_replay_rma_end(uct_replay_rma_t *rma, ucs_status_t status)
         uct_replay_op_abort(&rma->op);
     }
 
-    uct_replay_sched_unlock(uct_replay_ep_sched_lock(rma->ep));
+    uct_replay_sched_unlock(uct_replay_ep_sched(rma->ep));
     if ((status == UCS_INPROGRESS) || (rma->ep->client != NULL)) {
         uct_replay_ep_wake(rma->ep);
     }

@@ -13,6 +13,10 @@
 /* No address space holds more, so a larger length is the result of a mistake */
 #define UCT_REPLAY_MAX_LENGTH (64 * UCS_TBYTE)
 
+/* The longest active message: 8 KiB of the user's data, and UCP's headers.
+ * Changing it changes the wire format. */
+#define UCT_REPLAY_MESSAGE_MAX 8256
+
 /* A shareable allocation holds a descriptor, which a smaller one would not
  * repay */
 #define UCT_REPLAY_SHAREABLE_MIN (64 * UCS_KBYTE)

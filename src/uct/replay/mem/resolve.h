@@ -8,8 +8,9 @@
 #ifndef UCT_REPLAY_RESOLVE_H_
 #define UCT_REPLAY_RESOLVE_H_
 
-#include "uct/replay/md.h"
 #include "region.h"
+
+#include "uct/replay/api/bounds.h"
 
 #define UCT_REPLAY_MEM_CACHE_SIZE 8
 
@@ -54,6 +55,12 @@ static inline void uct_replay_side_init(uct_replay_side_t *side,
     side->mem_cache = mem_cache;
     side->mem.start = 0;
     side->mem.end   = 0;
+}
+
+static inline int uct_replay_range_is_valid(uint64_t address, size_t length)
+{
+    return (address != 0) && (length <= UCT_REPLAY_MAX_LENGTH) &&
+           (address <= (UINT64_MAX - length));
 }
 
 static inline int uct_replay_range_contains(uint64_t start, uint64_t end,

@@ -87,7 +87,7 @@ static ucs_status_t uct_replay_client_take_acks(uct_replay_client_t *client)
         }
 
         if ((client->first_get == client->unanswered_get) ||
-            !uct_replay_sched_is_done(rx->sched_lock->sched, get->sn)) {
+            !uct_replay_sched_is_done(rx->sched, get->sn)) {
             return uct_replay_fifo_corrupt("a get was done before its reply");
         }
     }
@@ -198,11 +198,11 @@ static void uct_replay_client_report(uct_replay_client_t *client)
     client->has_reported = 1;
     poller->has_work     = 1;
     if (uct_replay_client_has_lost(client)) {
-        uct_replay_submitter_fail(poller->sched_lock.sched, client->submitter,
-                                  0, client->conn.status);
+        uct_replay_submitter_fail(poller->sched, client->submitter, 0,
+                                  client->conn.status);
     } else {
-        uct_replay_submitter_announce(poller->sched_lock.sched,
-                                      client->submitter, client->conn.status);
+        uct_replay_submitter_announce(poller->sched, client->submitter,
+                                      client->conn.status);
     }
 }
 
@@ -410,12 +410,12 @@ uct_replay_client_flush_all(uct_replay_poller_t *poller, uct_completion_t *comp)
         if (uct_replay_conn_needs_flush(conn) &&
             ((comp == NULL) ||
              !uct_replay_client_has_pending_op(uct_replay_client(conn)))) {
-            uct_replay_sched_issue(poller->sched_lock.sched);
+            uct_replay_sched_issue(poller->sched);
             return (comp == NULL) ? UCS_INPROGRESS : UCS_ERR_NO_RESOURCE;
         }
     }
 
-    status = uct_replay_sched_flush(poller->sched_lock.sched, NULL, comp);
+    status = uct_replay_sched_flush(poller->sched, NULL, comp);
     if ((comp == NULL) || (status == UCS_ERR_NO_RESOURCE)) {
         return status;
     }

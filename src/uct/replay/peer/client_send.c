@@ -24,7 +24,7 @@ uct_replay_client_next_bcopy(const uct_replay_client_t *client)
 /* The server keeps a fence among its own copies, but a get's are here */
 static int uct_replay_client_is_fenced(const uct_replay_client_t *client)
 {
-    uct_replay_sched_t *sched = client->conn.poller->sched_lock.sched;
+    uct_replay_sched_t *sched = client->conn.poller->sched;
 
     return (client->wants_fence && (client->get_end > client->acked)) ||
            ((sched->fence_sn != 0) &&
@@ -325,7 +325,7 @@ static int uct_replay_client_is_blocked(const uct_replay_client_t *client)
 static void
 uct_replay_client_abandon(uct_replay_client_t *client, uint64_t start)
 {
-    uct_replay_sched_t *sched = client->conn.poller->sched_lock.sched;
+    uct_replay_sched_t *sched = client->conn.poller->sched;
     uct_replay_get_t *get;
     uint64_t index;
 
@@ -361,7 +361,7 @@ uct_replay_client_block(uct_replay_client_t *client, uint64_t start)
             return UCS_ERR_NO_RESOURCE;
         }
 
-        uct_replay_sched_poll(conn->poller->sched_lock.sched);
+        uct_replay_sched_poll(conn->poller->sched);
         uct_replay_poller_poll(conn->poller, 0);
         if (conn->has_republished) {
             sched_yield();

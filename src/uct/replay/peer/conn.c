@@ -16,8 +16,8 @@ ucs_status_t uct_replay_conn_init(uct_replay_conn_t *conn,
     conn->ops      = ops;
     conn->poller   = poller;
     conn->refcount = 1;
-    uct_replay_rx_init(&conn->rx, &conn->socket, &poller->sched_lock);
-    uct_replay_tx_init(&conn->tx, &conn->socket, poller->sched_lock.sched);
+    uct_replay_rx_init(&conn->rx, &conn->socket, poller->sched);
+    uct_replay_tx_init(&conn->tx, &conn->socket, poller->sched);
     ucs_list_add_tail(&poller->conns, &conn->link);
     poller->num_servers += conn->is_server;
     return uct_replay_poller_watch(poller, conn->socket.fd.value, conn);

@@ -24,7 +24,7 @@
 typedef struct uct_replay_conn uct_replay_conn_t;
 
 typedef struct {
-    uct_replay_sched_lock_t sched_lock;
+    uct_replay_sched_t *sched;
     uct_base_iface_t *iface;
     uct_replay_fd_t epoll; /* the interface's wake-up descriptor */
     uct_replay_fd_t listener;

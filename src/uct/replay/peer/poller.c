@@ -73,6 +73,7 @@ ucs_status_t uct_replay_poller_init(uct_replay_poller_t *poller,
     ucs_status_t status;
 
     *poller = (uct_replay_poller_t){.iface          = iface,
+                                    .sched          = sched,
                                     .listener.value = -1,
                                     .spare.value    = -1};
     ucs_list_head_init(&poller->conns);
@@ -84,7 +85,6 @@ ucs_status_t uct_replay_poller_init(uct_replay_poller_t *poller,
         return status;
     }
 
-    uct_replay_sched_lock_init(&poller->sched_lock, sched);
     return UCS_OK;
 }
 
@@ -107,19 +107,18 @@ uct_replay_poller_refuse(uct_replay_poller_t *poller, ucs_status_t why)
 
 void uct_replay_poller_cleanup(uct_replay_poller_t *poller)
 {
-    uct_replay_sched_lock(&poller->sched_lock);
+    uct_replay_sched_lock(poller->sched);
     while (!ucs_list_is_empty(&poller->conns)) {
         uct_replay_conn_destroy(
                 ucs_list_head(&poller->conns, uct_replay_conn_t, link));
     }
-    uct_replay_sched_unlock(&poller->sched_lock);
+    uct_replay_sched_unlock(poller->sched);
 
     /* Clients that still wait are told of a close, and do not take it for death
      */
     while (uct_replay_poller_refuse(poller, UCS_OK)) {
     }
 
-    uct_replay_sched_lock_cleanup(&poller->sched_lock);
     uct_replay_poller_close_fds(poller);
 }
 
@@ -236,7 +235,7 @@ static unsigned uct_replay_poller_poll_conns(uct_replay_poller_t *poller,
 static unsigned uct_replay_poller_run(uct_replay_poller_t *poller,
                                       unsigned budget, uint64_t now)
 {
-    uct_replay_sched_t *sched = poller->sched_lock.sched;
+    uct_replay_sched_t *sched = poller->sched;
     const unsigned count = uct_replay_poller_poll_conns(poller, budget, now);
 
     if (sched->num_open_segments > 0) {

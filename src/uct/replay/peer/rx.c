@@ -12,10 +12,10 @@
 #include "uct/replay/mem/resolve.h"
 
 void uct_replay_rx_init(uct_replay_rx_t *rx, uct_replay_socket_t *sock,
-                        uct_replay_sched_lock_t *sched_lock)
+                        uct_replay_sched_t *sched)
 {
     rx->socket                = sock;
-    rx->sched_lock            = sched_lock;
+    rx->sched                 = sched;
     rx->submitter.is_internal = 1;
 }
 
@@ -55,7 +55,7 @@ void uct_replay_rx_close(uct_replay_rx_t *rx)
 {
     unsigned id;
 
-    uct_replay_sched_detach(rx->sched_lock->sched, &rx->submitter);
+    uct_replay_sched_detach(rx->sched, &rx->submitter);
     uct_replay_rx_drop_steps(rx);
     for (id = 0; id < UCT_REPLAY_MAX_SHMS; ++id) {
         uct_replay_rx_unmap(rx, id);

@@ -44,7 +44,7 @@ typedef struct {
 typedef struct {
     uct_replay_fifo_t *fifo; /* NULL until the peer has sent it */
     uct_replay_socket_t *socket;
-    uct_replay_sched_lock_t *sched_lock;
+    uct_replay_sched_t *sched;
     uint64_t head;
     uint64_t done; /* as last told to the writer */
     uint64_t reply_done;
@@ -69,7 +69,7 @@ typedef struct {
  * Set up a zeroed inbox.
  */
 void uct_replay_rx_init(uct_replay_rx_t *rx, uct_replay_socket_t *sock,
-                        uct_replay_sched_lock_t *sched_lock);
+                        uct_replay_sched_t *sched);
 
 /**
  * Map the ring, if it has come.

@@ -42,7 +42,7 @@ static void uct_replay_rx_pop_step(uct_replay_rx_t *rx)
 
     rx->length_in_flight -= step->length;
     if (step->region != NULL) {
-        uct_replay_sched_unuse_region(rx->sched_lock, step->region);
+        uct_replay_sched_unuse_region(rx->sched, step->region);
     }
 }
 
@@ -72,7 +72,7 @@ uct_replay_rx_step_status(uct_replay_rx_t *rx, const uct_replay_step_t *step)
     }
 
     if ((step->reply_end > rx->reply_done) ||
-        !uct_replay_sched_is_done(rx->sched_lock->sched, step->sn)) {
+        !uct_replay_sched_is_done(rx->sched, step->sn)) {
         return UCS_INPROGRESS;
     }
 
@@ -118,7 +118,7 @@ ucs_status_t uct_replay_rx_begin_round(uct_replay_rx_t *rx, uint64_t reply_done)
      * start sooner, and a short one ends before a second would repay its
      * launch. Left in the ring, rows gather into a larger batch. */
     rx->is_holding_back = !uct_replay_sched_is_done(
-            rx->sched_lock->sched,
+            rx->sched,
             rx->round_sns[rx->length_in_flight < UCT_REPLAY_SHORT_ROUND]);
     return uct_replay_rx_has_steps(rx) ? uct_replay_rx_settle(rx) : UCS_OK;
 }
@@ -148,7 +148,7 @@ uct_replay_step_t *uct_replay_rx_step(uct_replay_rx_t *rx,
 
     if (rx->is_holding_back ||
         (rx->length_in_flight >= UCT_REPLAY_RX_MAX_IN_FLIGHT) ||
-        !uct_replay_sched_has_room(rx->sched_lock->sched, 1)) {
+        !uct_replay_sched_has_room(rx->sched, 1)) {
         return NULL;
     }
 
@@ -166,7 +166,7 @@ uct_replay_step_t *uct_replay_rx_step(uct_replay_rx_t *rx,
     }
 
     if (region != NULL) {
-        uct_replay_sched_use_region(rx->sched_lock, region);
+        uct_replay_sched_use_region(rx->sched, region);
     }
 
     step  = uct_replay_rx_step_at(rx, rx->next_step++);
@@ -199,8 +199,8 @@ uct_replay_rx_copy(uct_replay_rx_t *rx, const uct_replay_item_t *item,
     }
 
     source = uct_replay_shm_mem(item->shm);
-    return uct_replay_sched_copy(rx->sched_lock->sched, &rx->submitter, &copy,
-                                 mem, &source);
+    return uct_replay_sched_copy(rx->sched, &rx->submitter, &copy, mem,
+                                 &source);
 }
 
 ucs_status_t uct_replay_rx_copy_in(uct_replay_rx_t *rx,

@@ -12,6 +12,7 @@
 #ifndef UCT_REPLAY_WIRE_H_
 #define UCT_REPLAY_WIRE_H_
 
+#include "uct/replay/api/bounds.h"
 #include "util/util.h"
 
 #include <ucs/type/status.h>
@@ -23,9 +24,6 @@
 #define UCT_REPLAY_WIRE_VERSION 2
 
 #define UCT_REPLAY_FIFO_SIZE (256 * 1024ul)
-
-/* 8 KiB of the user's, and room for UCP's headers */
-#define UCT_REPLAY_MESSAGE_MAX 8256
 
 /* The data of one record. A reader can then take turns between its peers. */
 #define UCT_REPLAY_ELEM_MAX_DATA (16ul << 20)

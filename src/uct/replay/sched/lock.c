@@ -13,13 +13,12 @@ static pthread_rwlock_t uct_replay_sched_locks_rwlock =
         PTHREAD_RWLOCK_INITIALIZER;
 static UCS_LIST_HEAD(uct_replay_sched_locks);
 
-void uct_replay_sched_lock_init(uct_replay_sched_lock_t *lock,
-                                uct_replay_sched_t *sched)
+void uct_replay_sched_lock_init(uct_replay_sched_t *sched)
 {
     static unsigned num_made;
+    uct_replay_sched_lock_t *lock = &sched->lock;
 
-    *lock = (uct_replay_sched_lock_t){.sched = sched,
-                                      .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *lock = (uct_replay_sched_lock_t){.mutex = PTHREAD_MUTEX_INITIALIZER};
 
     pthread_rwlock_wrlock(&uct_replay_sched_locks_rwlock);
     lock->bit = UCS_BIT(num_made++ % 64);
@@ -27,17 +26,21 @@ void uct_replay_sched_lock_init(uct_replay_sched_lock_t *lock,
     pthread_rwlock_unlock(&uct_replay_sched_locks_rwlock);
 }
 
-void uct_replay_sched_lock_cleanup(uct_replay_sched_lock_t *lock)
+void uct_replay_sched_lock_cleanup(uct_replay_sched_t *sched)
 {
+    uct_replay_sched_lock_t *lock = &sched->lock;
+
     pthread_rwlock_wrlock(&uct_replay_sched_locks_rwlock);
     ucs_list_del(&lock->link);
     pthread_rwlock_unlock(&uct_replay_sched_locks_rwlock);
     pthread_mutex_destroy(&lock->mutex);
 }
 
-void uct_replay_sched_use_region(uct_replay_sched_lock_t *lock,
+void uct_replay_sched_use_region(uct_replay_sched_t *sched,
                                  uct_replay_region_t *region)
 {
+    uct_replay_sched_lock_t *lock = &sched->lock;
+
     if (!lock->is_locking) {
         uct_replay_sched_lock_acquire(lock);
         lock->is_locking = 1;
@@ -55,6 +58,9 @@ void uct_replay_sched_use_region(uct_replay_sched_lock_t *lock,
 static void uct_replay_sched_lock_drain(uct_replay_sched_lock_t *lock,
                                         const uct_replay_region_t *region)
 {
+    uct_replay_sched_t *sched = ucs_container_of(lock, uct_replay_sched_t,
+                                                 lock);
+
     while ((region->users & lock->bit) && (region->num_uses > 0)) {
         if (pthread_mutex_trylock(&lock->mutex) != 0) {
             sched_yield();
@@ -62,7 +68,7 @@ static void uct_replay_sched_lock_drain(uct_replay_sched_lock_t *lock,
         }
 
         if (lock->is_locking) {
-            uct_replay_sched_wait(lock->sched, lock->sched->last_sn);
+            uct_replay_sched_wait(sched, sched->last_sn);
         }
 
         pthread_mutex_unlock(&lock->mutex);

@@ -4,35 +4,27 @@
  */
 
 /*
- * A peer's copy may be under way when its region is deregistered, and by any
- * thread. That thread must see the copy land, without the help of the worker's.
- * So while a worker uses regions for its peers, and only then, a lock guards
- * its mover. Every entry from UCT that touches the mover enters the guard.
+ * The scheduler lock.
+ *
+ * Any thread may deregister a region while a worker is copying it for a peer.
+ * That thread must wait for the copy, and cannot count on the worker's thread
+ * to poll, so it polls the worker's scheduler itself. The mutex makes that
+ * safe. To keep other traffic fast, a worker takes the mutex only while it uses
+ * regions for peers; at other times, locking just counts the nesting depth.
+ *
+ * Every UCT call that touches the scheduler holds this lock.
  */
 
-#ifndef UCT_REPLAY_LOCK_H_
-#define UCT_REPLAY_LOCK_H_
+#ifndef UCT_REPLAY_SCHED_LOCK_H_
+#define UCT_REPLAY_SCHED_LOCK_H_
 
 #include "sched.h"
+
 #include "uct/replay/mem/region.h"
 
-#include <pthread.h>
+void uct_replay_sched_lock_init(uct_replay_sched_t *sched);
 
-typedef struct {
-    ucs_list_link_t link;
-    uct_replay_sched_t *sched;
-    uint64_t bit; /* in a region's users. Guards may share one. */
-    pthread_mutex_t mutex;
-    _Atomic pthread_t holder; /* the worker's thread, while that has the lock */
-    int is_locking;           /* changes only under the lock */
-    unsigned depth;
-    unsigned num_uses;
-} uct_replay_sched_lock_t;
-
-void uct_replay_sched_lock_init(uct_replay_sched_lock_t *lock,
-                                uct_replay_sched_t *sched);
-
-void uct_replay_sched_lock_cleanup(uct_replay_sched_lock_t *lock);
+void uct_replay_sched_lock_cleanup(uct_replay_sched_t *sched);
 
 static inline void uct_replay_sched_lock_acquire(uct_replay_sched_lock_t *lock)
 {
@@ -40,15 +32,22 @@ static inline void uct_replay_sched_lock_acquire(uct_replay_sched_lock_t *lock)
     atomic_store_explicit(&lock->holder, pthread_self(), memory_order_relaxed);
 }
 
-static inline void uct_replay_sched_lock(uct_replay_sched_lock_t *lock)
+/**
+ * Only the worker's thread calls this. Calls may nest.
+ */
+static inline void uct_replay_sched_lock(uct_replay_sched_t *sched)
 {
+    uct_replay_sched_lock_t *lock = &sched->lock;
+
     if ((lock->depth++ == 0) && ucs_unlikely(lock->is_locking)) {
         uct_replay_sched_lock_acquire(lock);
     }
 }
 
-static inline void uct_replay_sched_unlock(uct_replay_sched_lock_t *lock)
+static inline void uct_replay_sched_unlock(uct_replay_sched_t *sched)
 {
+    uct_replay_sched_lock_t *lock = &sched->lock;
+
     if ((--lock->depth == 0) && ucs_unlikely(lock->is_locking)) {
         lock->is_locking = (lock->num_uses > 0);
         atomic_store_explicit(&lock->holder, 0, memory_order_relaxed);
@@ -57,22 +56,22 @@ static inline void uct_replay_sched_unlock(uct_replay_sched_lock_t *lock)
 }
 
 /**
- * Begin to use a region, within the guard. Only after this can a check of its
- * key be trusted, and only until the guard is left.
+ * Start using a region for a peer, with the lock held. Check the region's key
+ * only after this call, and check it again whenever the lock has been released.
  */
-void uct_replay_sched_use_region(uct_replay_sched_lock_t *lock,
+void uct_replay_sched_use_region(uct_replay_sched_t *sched,
                                  uct_replay_region_t *region);
 
-static inline void uct_replay_sched_unuse_region(uct_replay_sched_lock_t *lock,
+static inline void uct_replay_sched_unuse_region(uct_replay_sched_t *sched,
                                                  uct_replay_region_t *region)
 {
     --region->num_uses;
-    --lock->num_uses;
+    --sched->lock.num_uses;
 }
 
 /**
- * Refuse peers a region from now on, and return when none of their copies can
- * touch it.
+ * Deny peers access to a region, and wait until none of their copies can touch
+ * it. Any thread may call this.
  */
 void uct_replay_sched_revoke_region(uct_replay_region_t *region);
 

@@ -7,6 +7,7 @@
 
 #include "config.h"
 
+#include "lock.h"
 #include "plan.h"
 
 #define UCT_REPLAY_BATCHES_PER_CHUNK 32
@@ -243,6 +244,7 @@ ucs_status_t uct_replay_sched_init(uct_replay_sched_t *sched,
         goto err_close_host;
     }
 
+    uct_replay_sched_lock_init(sched);
     return UCS_OK;
 
 err_close_host:
@@ -261,6 +263,7 @@ void uct_replay_sched_cleanup(uct_replay_sched_t *sched)
     /* Entries completed out of turn, and flushes of the whole worker */
     uct_replay_sched_complete(sched, UINT_MAX);
 
+    uct_replay_sched_lock_cleanup(sched);
     uct_replay_host_context.engine->stream_destroy(sched->staging_stream);
 
     ucs_list_for_each_safe(dev_ctx, next, &sched->executors, link) {

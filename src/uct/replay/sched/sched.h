@@ -20,6 +20,8 @@
 
 #include <ucs/datastruct/mpool.h>
 
+#include <pthread.h>
+
 /* A worker's incomplete operations, and its pieces not yet started */
 #define UCT_REPLAY_MAX_OPS      16384
 #define UCT_REPLAY_MAX_SEGMENTS 32768
@@ -58,9 +60,21 @@ enum {
     UCT_REPLAY_NUM_COUNTERS
 };
 
+/* See lock.h */
+typedef struct {
+    ucs_list_link_t link; /* in the process's list of scheduler locks */
+    uint64_t bit; /* its bit in a region's users; locks may share a bit */
+    pthread_mutex_t mutex;
+    _Atomic pthread_t holder; /* the worker's thread, while it has the mutex */
+    int is_locking; /* the mutex is in use; changes only under the mutex */
+    unsigned depth;
+    unsigned num_uses; /* of regions, for peers */
+} uct_replay_sched_lock_t;
+
 typedef struct {
     uct_replay_settings_t settings;
     uct_replay_device_config_t device_config;
+    uct_replay_sched_lock_t lock;
 
     uint64_t last_sn;
     uint64_t fence_sn;

@@ -12,9 +12,8 @@
 #ifndef UCT_REPLAY_MAILBOX_H_
 #define UCT_REPLAY_MAILBOX_H_
 
+#include "uct/replay/api/bounds.h"
 #include "util/util.h"
-
-#include "uct/replay/peer/wire.h"
 
 #include <ucs/datastruct/list.h>
 #include <ucs/type/status.h>
