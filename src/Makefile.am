@@ -91,6 +91,10 @@ src_libcore_la_SOURCES = \
     src/uct/replay/api/bounds.h \
     src/uct/replay/api/extension.h \
     src/uct/replay/api/report.h \
+    src/uct/replay/base/ep.c \
+    src/uct/replay/base/ep.h \
+    src/uct/replay/base/rma.h \
+    src/uct/replay/base/wakeup.h \
     src/uct/replay/caps.c \
     src/uct/replay/cmdq/allocations.c \
     src/uct/replay/cmdq/cmdq.c \
@@ -136,6 +140,8 @@ src_libcore_la_SOURCES = \
     src/uct/replay/peer/client_send.c \
     src/uct/replay/peer/conn.c \
     src/uct/replay/peer/conn.h \
+    src/uct/replay/peer/ep.c \
+    src/uct/replay/peer/ep.h \
     src/uct/replay/peer/poller.c \
     src/uct/replay/peer/rx.c \
     src/uct/replay/peer/rx.h \
@@ -162,8 +168,12 @@ src_libcore_la_SOURCES = \
     src/uct/replay/sched/sched.c \
     src/uct/replay/sched/sched.h \
     src/uct/replay/sched/submit.c \
+    src/uct/replay/self/ep.c \
+    src/uct/replay/self/ep.h \
     src/uct/replay/self/mailbox.c \
     src/uct/replay/self/mailbox.h \
+    src/uct/replay/self/rma.c \
+    src/uct/replay/self/rma.h \
     src/util/circbuf.h \
     src/util/fd.c \
     src/util/fd.h \

@@ -85,7 +85,7 @@ static ucs_status_t uct_replay_iface_fence(uct_iface_h tl_iface, unsigned flags)
     uct_replay_sched_lock(&iface->sched);
     ucs_list_for_each(ep, &iface->eps, link) {
         ep->has_pending_fence |= !ucs_list_is_empty(&ep->pending);
-        uct_replay_ep_set_fence(ep);
+        ep->ops->fence(ep);
     }
 
     iface->sched.fence_sn = iface->sched.last_sn;
@@ -204,7 +204,6 @@ static UCS_CLASS_INIT_FUNC(uct_replay_iface_t, uct_md_h md, uct_worker_h worker,
     self->mem_cache        = (uct_replay_mem_cache_t){0};
     self->resumed_ep       = NULL;
     self->is_resuming      = 0;
-    self->is_receiving     = 0;
     self->first_turn       = 0;
     self->is_polled        = 0;
     self->is_opened_by_ucp = uct_replay_iface_params_are_ucps(params);
@@ -225,7 +224,8 @@ static UCS_CLASS_INIT_FUNC(uct_replay_iface_t, uct_md_h md, uct_worker_h worker,
 
     self->address = uct_replay_address_make(self->mailbox->id);
     status = uct_replay_poller_init(&self->poller, &self->super, &self->sched,
-                                    self->mailbox->id, self->mailbox->fd);
+                                    self->mailbox->id,
+                                    self->mailbox->wakeup.fd);
     if (status != UCS_OK) {
         goto err_cleanup_sched;
     }

@@ -7,14 +7,13 @@
 #define UCT_REPLAY_IFACE_H_
 
 #include "address.h"
+#include "uct/replay/base/ep.h"
 #include "uct/replay/self/mailbox.h"
 #include "uct/replay/peer/client.h"
 #include "ucs/tls_name.h"
 #include "util/util.h"
 
 #define UCT_REPLAY_DEVICE_NAME "replay"
-
-typedef struct uct_replay_ep uct_replay_ep_t;
 
 typedef struct {
     uct_base_iface_t super;
@@ -28,7 +27,6 @@ typedef struct {
     /* Whose pending request is running. NULL if that destroyed the endpoint. */
     uct_replay_ep_t *resumed_ep;
     int is_resuming;
-    int is_receiving;
     unsigned first_turn;
     /* Then a copy with no key is one of UCP's staging copies */
     int is_opened_by_ucp;

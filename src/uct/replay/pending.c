@@ -41,43 +41,25 @@ static uct_pending_req_t *uct_replay_pending_pull(uct_replay_ep_t *ep)
     return ucs_container_of(link, uct_pending_req_t, priv);
 }
 
-int uct_replay_ep_has_resources(uct_replay_ep_t *ep)
-{
-    const uct_replay_sched_t *sched = &uct_replay_ep_iface(ep)->sched;
-
-    if (ep->client != NULL) {
-        return uct_replay_client_has_resources(ep->client);
-    }
-
-    return ((uct_replay_ep_check_mailbox(ep) != UCS_OK) ||
-            uct_replay_mailbox_has_room(ep->mailbox)) &&
-           uct_replay_sched_has_room(sched, UCT_REPLAY_MAX_OP_SEGMENTS) &&
-           (sched->num_flushes < UCT_REPLAY_MAX_FLUSHES) &&
-           !uct_replay_ep_is_fenced(ep);
-}
-
 ucs_status_t uct_replay_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req,
                                        unsigned flags)
 {
     uct_replay_ep_t *ep = uct_replay_ep(tl_ep);
-    int must_retry;
+    ucs_status_t status = UCS_OK;
 
     /* On a closing endpoint, the retry fails for good */
-    uct_replay_sched_lock(uct_replay_ep_sched(ep));
-    must_retry = ep->is_closing || (!uct_replay_ep_must_queue(ep) &&
-                                    uct_replay_ep_has_resources(ep));
-    uct_replay_sched_unlock(uct_replay_ep_sched(ep));
-    if (must_retry) {
-        return UCS_ERR_BUSY;
+    uct_replay_sched_lock(ep->sched);
+    if (ep->is_closing ||
+        (!uct_replay_ep_must_queue(ep) && ep->ops->has_resources(ep))) {
+        status = UCS_ERR_BUSY;
+    } else {
+        uct_replay_pending_insert(ep, ep->pending.prev, req);
+        ep->ops->on_pending(ep);
+        uct_replay_ep_wake(ep);
     }
+    uct_replay_sched_unlock(ep->sched);
 
-    uct_replay_pending_insert(ep, ep->pending.prev, req);
-    if (ep->client != NULL) {
-        uct_replay_client_await(ep->client);
-    }
-
-    uct_replay_ep_wake(ep);
-    return UCS_OK;
+    return status;
 }
 
 void uct_replay_ep_pending_purge(uct_ep_h tl_ep,
@@ -103,16 +85,18 @@ uct_replay_ep_resume_one(uct_replay_iface_t *iface, uct_replay_ep_t *ep)
     ucs_status_t status;
 
     iface->resumed_ep = ep;
+    ep->is_resuming   = 1;
     status            = req->func(req);
     if (iface->resumed_ep == NULL) {
         return 1;
     }
 
     iface->resumed_ep = NULL;
+    ep->is_resuming   = 0;
     if (status != UCS_OK) {
         uct_replay_pending_insert(ep, &ep->pending, req);
     } else if (ep->has_pending_fence) {
-        uct_replay_ep_set_fence(ep);
+        ep->ops->fence(ep);
         ep->has_pending_fence = !ucs_list_is_empty(&ep->pending);
     }
 
@@ -138,7 +122,7 @@ unsigned uct_replay_iface_resume(uct_replay_iface_t *iface)
     do {
         has_resumed = 0;
         ucs_list_for_each(ep, &iface->waiting_eps, waiting_link) {
-            if (uct_replay_ep_has_resources(ep)) {
+            if (ep->ops->has_resources(ep)) {
                 has_resumed = uct_replay_ep_resume_one(iface, ep);
                 break;
             }

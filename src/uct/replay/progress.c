@@ -28,8 +28,8 @@ static void uct_replay_iface_announce_failures(uct_replay_iface_t *iface)
             status = ep->submitter.new_failure;
             if (status != UCS_OK) {
                 ep->submitter.new_failure     = UCS_OK;
-                ep->has_reported_loss         = ep->has_lost_mailbox;
                 iface->sched.has_new_failures = 1;
+                ep->ops->on_error(ep);
                 uct_iface_handle_ep_err(&iface->super.super, &ep->super.super,
                                         status);
                 break;
@@ -70,7 +70,8 @@ uct_replay_iface_take_turn(uct_replay_iface_t *iface, unsigned turn,
     case 0:
         return uct_replay_iface_complete(iface, budget);
     case 1:
-        return uct_replay_iface_receive(iface, budget);
+        return uct_replay_mailbox_deliver(iface->mailbox, iface->super.am,
+                                          budget);
     default:
         return uct_replay_iface_poll_peers(iface, budget);
     }
@@ -128,11 +129,8 @@ static int uct_replay_iface_can_resume(uct_replay_iface_t *iface)
     uct_replay_ep_t *ep;
 
     ucs_list_for_each(ep, &iface->waiting_eps, waiting_link) {
-        if (ep->mailbox != NULL) {
-            ep->mailbox->has_waiters = 1;
-        }
-
-        if (uct_replay_ep_has_resources(ep)) {
+        ep->ops->on_arm(ep);
+        if (ep->ops->has_resources(ep)) {
             return 1;
         }
     }
@@ -152,12 +150,12 @@ uct_replay_iface_arm(uct_replay_iface_t *iface, unsigned events)
     eventfd_t signals;
 
     /* Whatever caused a signal so far is found by the checks below */
-    eventfd_read(mailbox->fd, &signals);
-    mailbox->wake_reasons = UCT_REPLAY_WAKE_ON_WORK |
-                            (wants_messages ? UCT_REPLAY_WAKE_ON_MESSAGE : 0) |
-                            (ucs_list_is_empty(&iface->waiting_eps) ?
-                                     0 :
-                                     UCT_REPLAY_WAKE_ON_ROOM);
+    eventfd_read(mailbox->wakeup.fd, &signals);
+    mailbox->wakeup.reasons =
+            UCT_REPLAY_WAKE_ON_WORK |
+            (wants_messages ? UCT_REPLAY_WAKE_ON_MESSAGE : 0) |
+            (ucs_list_is_empty(&iface->waiting_eps) ? 0 :
+                                                      UCT_REPLAY_WAKE_ON_ROOM);
 
     uct_replay_sched_poll(&iface->sched);
     if ((uct_replay_poller_arm(&iface->poller) != UCS_OK) ||
@@ -167,7 +165,7 @@ uct_replay_iface_arm(uct_replay_iface_t *iface, unsigned events)
         return UCS_ERR_BUSY;
     }
 
-    return uct_replay_sched_notify(&iface->sched, mailbox->fd);
+    return uct_replay_sched_notify(&iface->sched, mailbox->wakeup.fd);
 }
 
 ucs_status_t uct_replay_iface_event_arm(uct_iface_h tl_iface, unsigned events)

@@ -14,20 +14,6 @@
 
 #define UCT_REPLAY_MEM_CACHE_SIZE 8
 
-typedef enum {
-    UCT_REPLAY_PUT,
-    UCT_REPLAY_GET
-} uct_replay_verb_t;
-
-/* One contiguous part of a call */
-typedef struct {
-    uint64_t local_addr;
-    uct_mem_h memh;
-    uint64_t remote_addr;
-    uct_rkey_t rkey;
-    size_t length;
-} uct_replay_iov_t;
-
 /*
  * Asking the driver takes longer than moving a row, and UCP passes no handle
  * for a local buffer. So a worker remembers the registered host ranges that it

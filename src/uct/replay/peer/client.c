@@ -154,7 +154,7 @@ static void uct_replay_client_close(uct_replay_client_t *client)
     /* A peer that closes while nothing is under way has done no wrong */
     client->must_report |= (conn->socket.end != UCS_OK) ||
                            uct_replay_client_has_lost(client) ||
-                           (conn->poller->num_checks < client->doubt_end);
+                           (conn->poller->num_checks < client->keepalive_end);
     uct_replay_conn_close(conn);
 }
 

@@ -14,13 +14,15 @@
 
 #include "conn.h"
 
+#include "uct/replay/base/rma.h"
 #include "uct/replay/mem/resolve.h"
 
 #define UCT_REPLAY_CLIENT_PENDING_OPS 4096
 #define UCT_REPLAY_CLIENT_GETS        1024
 #define UCT_REPLAY_CLIENT_BCOPIES     16
 
-#define UCT_REPLAY_BCOPY_MAX UCT_REPLAY_INLINE_MAX
+_Static_assert(UCT_REPLAY_BCOPY_MAX <= UCT_REPLAY_INLINE_MAX,
+               "the data of a buffered put fits in a FIFO element");
 
 /* Where a buffered get lands, before it is unpacked */
 typedef struct {
@@ -81,7 +83,7 @@ typedef struct uct_replay_client {
     uint64_t block_timeout; /* of a blocking operation, in ticks */
     int must_report; /* the link's failure is one for the error handler */
     int has_reported;
-    uint64_t doubt_end; /* in the hub's checks */
+    uint64_t keepalive_end; /* in the hub's checks */
     int has_failed_pending_op;
     uct_replay_request_t request;
 
@@ -164,11 +166,11 @@ static inline ucs_status_t uct_replay_client_check(uct_replay_client_t *client)
  * The peer may have closed unnoticed. If the next check of the sockets finds
  * so, the error handler is due that too.
  */
-static inline void uct_replay_client_doubt(uct_replay_client_t *client)
+static inline void uct_replay_client_keepalive(uct_replay_client_t *client)
 {
     const uint64_t next_check = client->conn.poller->num_checks + 1;
 
-    client->doubt_end = next_check + 1;
+    client->keepalive_end = next_check + 1;
 }
 
 uct_replay_pending_op_t *

@@ -7,6 +7,8 @@
 
 #include "socket.h"
 
+#include "uct/replay/base/ep.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>

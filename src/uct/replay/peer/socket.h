@@ -30,12 +30,6 @@ typedef struct {
     ucs_status_t end;
 } uct_replay_socket_t;
 
-static inline ucs_status_t uct_replay_unreachable(const char *problem)
-{
-    uct_replay_error("cannot connect: %s", problem);
-    return UCS_ERR_UNREACHABLE;
-}
-
 ucs_status_t uct_replay_socket_listen(uct_replay_fd_t *listener,
                                       uint64_t process_id, uint64_t iface_id);
 

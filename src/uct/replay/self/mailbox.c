@@ -40,8 +40,8 @@ ucs_status_t uct_replay_mailbox_create(uct_replay_mailbox_t **mailbox_p)
         return UCS_ERR_NO_MEMORY;
     }
 
-    mailbox->fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    if (mailbox->fd < 0) {
+    mailbox->wakeup.fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    if (mailbox->wakeup.fd < 0) {
         uct_replay_error("failed to create the wake-up descriptor: %s",
                          strerror(errno));
         munmap(mailbox, sizeof(*mailbox));
@@ -69,7 +69,7 @@ static void uct_replay_mailbox_wake_senders(uct_replay_mailbox_t *mailbox)
 
     pthread_mutex_lock(&uct_replay_mailbox_lock);
     ucs_list_for_each(sender, &uct_replay_mailboxes, link) {
-        uct_replay_mailbox_wake(sender, UCT_REPLAY_WAKE_ON_ROOM);
+        uct_replay_wakeup_signal(&sender->wakeup, UCT_REPLAY_WAKE_ON_ROOM);
     }
     pthread_mutex_unlock(&uct_replay_mailbox_lock);
 }
@@ -112,7 +112,7 @@ void uct_replay_mailbox_put(uct_replay_mailbox_t *mailbox)
     pthread_mutex_unlock(&uct_replay_mailbox_lock);
 
     if (refcount == 0) {
-        close(mailbox->fd);
+        close(mailbox->wakeup.fd);
         munmap(mailbox, sizeof(*mailbox));
     }
 }
@@ -127,26 +127,45 @@ uct_replay_message_t *uct_replay_mailbox_reserve(uct_replay_mailbox_t *mailbox)
         }
     } while (!atomic_compare_exchange_weak(&mailbox->tail, &tail, tail + 1));
 
-    return &mailbox->slots[tail % UCT_REPLAY_MAILBOX_SIZE];
+    return &mailbox->messages[tail % UCT_REPLAY_MAILBOX_SIZE];
 }
 
 void uct_replay_mailbox_post(uct_replay_mailbox_t *mailbox,
                              uct_replay_message_t *message)
 {
     message->is_posted = 1;
-    uct_replay_mailbox_wake(mailbox, UCT_REPLAY_WAKE_ON_MESSAGE);
+    uct_replay_wakeup_signal(&mailbox->wakeup, UCT_REPLAY_WAKE_ON_MESSAGE);
 }
 
-void uct_replay_mailbox_pop(uct_replay_mailbox_t *mailbox)
+static void uct_replay_mailbox_pop(uct_replay_mailbox_t *mailbox)
 {
-    mailbox->slots[mailbox->head % UCT_REPLAY_MAILBOX_SIZE].is_posted = 0;
+    mailbox->messages[mailbox->head % UCT_REPLAY_MAILBOX_SIZE].is_posted = 0;
     ++mailbox->head;
     uct_replay_mailbox_wake_senders(mailbox);
 }
 
-void uct_replay_mailbox_signal(uct_replay_mailbox_t *mailbox, unsigned reason)
+unsigned uct_replay_mailbox_deliver(uct_replay_mailbox_t *mailbox,
+                                    const uct_am_handler_t *handlers,
+                                    unsigned budget)
 {
-    if (atomic_fetch_and(&mailbox->wake_reasons, ~reason) & reason) {
-        eventfd_write(mailbox->fd, 1);
+    const uct_am_handler_t *handler;
+    uct_replay_message_t *message;
+    unsigned count = 0;
+
+    /* A handler that calls progress must not be given its own message again */
+    if (mailbox->is_delivering || (uct_replay_mailbox_peek(mailbox) == NULL)) {
+        return 0;
     }
+
+    mailbox->is_delivering = 1;
+    while ((count < budget) &&
+           ((message = uct_replay_mailbox_peek(mailbox)) != NULL)) {
+        handler = &handlers[message->id];
+        handler->cb(handler->arg, message->data, message->length, 0);
+        uct_replay_mailbox_pop(mailbox);
+        ++count;
+    }
+    mailbox->is_delivering = 0;
+
+    return count;
 }

@@ -12,7 +12,9 @@
 #ifndef UCT_REPLAY_MAILBOX_H_
 #define UCT_REPLAY_MAILBOX_H_
 
+#include "uct/abi/uct_private.h"
 #include "uct/replay/api/bounds.h"
+#include "uct/replay/base/wakeup.h"
 #include "util/util.h"
 
 #include <ucs/datastruct/list.h>
@@ -22,12 +24,6 @@
 #include <stdint.h>
 
 #define UCT_REPLAY_MAILBOX_SIZE 64
-
-enum {
-    UCT_REPLAY_WAKE_ON_MESSAGE = 1 << 0,
-    UCT_REPLAY_WAKE_ON_ROOM    = 1 << 1, /* in another mailbox */
-    UCT_REPLAY_WAKE_ON_WORK    = 1 << 2  /* that the owner starts itself */
-};
 
 typedef struct {
     _Alignas(UCT_REPLAY_CACHE_LINE) char data[UCT_REPLAY_MESSAGE_MAX];
@@ -40,13 +36,14 @@ typedef struct {
     ucs_list_link_t link;
     uint64_t id;
     unsigned refcount;
-    int fd;
+    uct_replay_wakeup_t wakeup; /* of the owner */
     atomic_int is_closed;
-    atomic_uint wake_reasons;
+
     atomic_int has_waiters; /* a sender sleeps until there is room */
+    int is_delivering;      /* the owner is in a message handler */
     _Atomic uint64_t head;
     _Atomic uint64_t tail;
-    uct_replay_message_t slots[UCT_REPLAY_MAILBOX_SIZE];
+    uct_replay_message_t messages[UCT_REPLAY_MAILBOX_SIZE];
 } uct_replay_mailbox_t;
 
 ucs_status_t uct_replay_mailbox_create(uct_replay_mailbox_t **mailbox_p);
@@ -85,24 +82,18 @@ static inline uct_replay_message_t *
 uct_replay_mailbox_peek(uct_replay_mailbox_t *mailbox)
 {
     uct_replay_message_t *message =
-            &mailbox->slots[mailbox->head % UCT_REPLAY_MAILBOX_SIZE];
+            &mailbox->messages[mailbox->head % UCT_REPLAY_MAILBOX_SIZE];
 
     return message->is_posted ? message : NULL;
 }
 
-void uct_replay_mailbox_pop(uct_replay_mailbox_t *mailbox);
-
 /**
- * Signal the descriptor, once, if the owner armed it for @a reason.
+ * Pass up to @a budget messages to the owner's active message handlers.
+ *
+ * @return The number delivered.
  */
-void uct_replay_mailbox_signal(uct_replay_mailbox_t *mailbox, unsigned reason);
-
-static inline void
-uct_replay_mailbox_wake(uct_replay_mailbox_t *mailbox, unsigned reason)
-{
-    if (mailbox->wake_reasons & reason) {
-        uct_replay_mailbox_signal(mailbox, reason);
-    }
-}
+unsigned uct_replay_mailbox_deliver(uct_replay_mailbox_t *mailbox,
+                                    const uct_am_handler_t *handlers,
+                                    unsigned budget);
 
 #endif
