@@ -42,6 +42,15 @@ static inline size_t uct_replay_circbuf_room(const uct_replay_circbuf_t *buf)
 }
 
 /**
+ * Allocate at the tail, no more than uct_replay_circbuf_room returned.
+ */
+static inline void
+uct_replay_circbuf_take(uct_replay_circbuf_t *buf, size_t length)
+{
+    buf->tail += length;
+}
+
+/**
  * Allocate a range. If it does not fit before the end of the buffer, it goes to
  * the start.
  *
@@ -77,6 +86,16 @@ uct_replay_circbuf_free_to(uct_replay_circbuf_t *buf, uint64_t position)
     }
 
     buf->head = position;
+}
+
+/**
+ * Free everything from a position on, for a user that frees out of order. Pass
+ * the end of the newest range that stays in use.
+ */
+static inline void
+uct_replay_circbuf_free_from(uct_replay_circbuf_t *buf, uint64_t position)
+{
+    buf->tail = position;
 }
 
 #endif

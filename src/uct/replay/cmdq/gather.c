@@ -187,7 +187,7 @@ uct_replay_gather_by_kernel(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
 
     gather.error_index = (uintptr_t)uct_replay_cmd_list(cmd);
     status             = uct_replay_gather_map(device, &gather.error_index,
-                                               cmd->chunk.end - cmd->chunk.start);
+                                               cmd->chunk.length);
     if (cmd->index_type == UCS_MEMORY_TYPE_HOST) {
         gather.indices = gather.error_index +
                          offsetof(uct_replay_index_list_t, rows);

@@ -15,7 +15,7 @@
 
 void uct_replay_staging_init(uct_replay_staging_t *staging, size_t size)
 {
-    *staging = (uct_replay_staging_t){.size = size};
+    *staging = (uct_replay_staging_t){.space.size = size};
     ucs_list_head_init(&staging->chunks);
 }
 
@@ -26,7 +26,7 @@ void uct_replay_staging_cleanup(uct_replay_staging_t *staging)
     }
 
     if (staging->memory != NULL) {
-        munmap(staging->memory, staging->size);
+        munmap(staging->memory, staging->space.size);
     }
 }
 
@@ -37,23 +37,25 @@ ucs_status_t uct_replay_staging_prepare(uct_replay_staging_t *staging,
     void *memory;
 
     if (staging->memory == NULL) {
-        memory = mmap(NULL, staging->size, PROT_READ | PROT_WRITE,
+        memory = mmap(NULL, staging->space.size, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (memory == MAP_FAILED) {
-            uct_replay_error("failed to map the staging ring of %zu bytes: %s",
-                             staging->size, strerror(errno));
+            uct_replay_error(
+                    "failed to map the staging buffer of %zu bytes: %s",
+                    staging->space.size, strerror(errno));
             return UCS_ERR_NO_MEMORY;
         }
 
         /* Only a hint: it spares the copy threads' TLBs */
-        madvise(memory, staging->size, MADV_HUGEPAGE);
+        madvise(memory, staging->space.size, MADV_HUGEPAGE);
         staging->memory = memory;
     }
 
     if (!uct_replay_staging_is_prepared(staging, context)) {
         /* Deferred, so that a failure to pin slows copies and fails none */
         status = uct_replay_pin_add(&staging->pin, (uintptr_t)staging->memory,
-                                    (uintptr_t)staging->memory + staging->size,
+                                    (uintptr_t)staging->memory +
+                                            staging->space.size,
                                     NULL, UCS_LOG_LEVEL_ERROR);
         staging->is_registered = (status == UCS_OK);
     }
@@ -61,40 +63,18 @@ ucs_status_t uct_replay_staging_prepare(uct_replay_staging_t *staging,
     return status;
 }
 
-static char *
-uct_replay_staging_find_room(uct_replay_staging_t *staging, size_t size)
-{
-    char *const end = staging->memory + staging->size;
-    char *oldest    = end;
-    char *next      = end;
-
-    if (!ucs_list_is_empty(&staging->chunks)) {
-        oldest = ucs_list_head(&staging->chunks, uct_replay_chunk_t, link)
-                         ->start;
-        next = ucs_list_tail(&staging->chunks, uct_replay_chunk_t, link)->end;
-        if (next <= oldest) {
-            return ((size_t)(oldest - next) >= size) ? next : NULL;
-        }
-    }
-
-    if ((size_t)(end - next) >= size) {
-        return next;
-    }
-
-    return ((size_t)(oldest - staging->memory) >= size) ? staging->memory :
-                                                          NULL;
-}
-
 int uct_replay_staging_alloc(uct_replay_staging_t *staging, size_t size,
                              uct_replay_chunk_t *chunk)
 {
-    size         = uct_replay_staging_align(size);
-    chunk->start = uct_replay_staging_find_room(staging, size);
-    if (chunk->start == NULL) {
+    chunk->length = uct_replay_staging_align(size);
+    if (!uct_replay_circbuf_alloc(&staging->space, chunk->length,
+                                  &chunk->position)) {
+        chunk->start = NULL;
         return 0;
     }
 
-    chunk->end = chunk->start + size;
+    chunk->start = staging->memory +
+                   uct_replay_circbuf_offset(&staging->space, chunk->position);
     ucs_list_add_tail(&staging->chunks, &chunk->link);
     return 1;
 }
@@ -102,9 +82,24 @@ int uct_replay_staging_alloc(uct_replay_staging_t *staging, size_t size,
 void uct_replay_staging_free(uct_replay_staging_t *staging,
                              uct_replay_chunk_t *chunk)
 {
-    if (chunk->start != NULL) {
-        ucs_list_del(&chunk->link);
-        chunk->start = NULL;
-        ++staging->num_frees;
+    const uct_replay_chunk_t *oldest, *newest;
+
+    if (chunk->start == NULL) {
+        return;
     }
+
+    ucs_list_del(&chunk->link);
+    chunk->start = NULL;
+    ++staging->num_frees;
+    if (ucs_list_is_empty(&staging->chunks)) {
+        uct_replay_circbuf_free_to(&staging->space, staging->space.tail);
+        return;
+    }
+
+    /* A chunk between two others is reclaimed when either end reaches it */
+    oldest = ucs_list_head(&staging->chunks, uct_replay_chunk_t, link);
+    newest = ucs_list_tail(&staging->chunks, uct_replay_chunk_t, link);
+    uct_replay_circbuf_free_to(&staging->space, oldest->position);
+    uct_replay_circbuf_free_from(&staging->space,
+                                 newest->position + newest->length);
 }

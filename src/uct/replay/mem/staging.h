@@ -13,6 +13,7 @@
 
 #include "pin.h"
 
+#include "util/circbuf.h"
 #include "util/util.h"
 
 #define UCT_REPLAY_STAGING_ALIGN 128ul
@@ -27,12 +28,13 @@
 typedef struct {
     ucs_list_link_t link;
     char *start; /* NULL if none is held */
-    char *end;
+    size_t length;
+    uint64_t position;
 } uct_replay_chunk_t;
 
 typedef struct {
     char *memory; /* NULL until first use */
-    size_t size;
+    uct_replay_circbuf_t space;
     ucs_list_link_t chunks; /* oldest first */
     uint64_t num_frees;
     int is_registered;

@@ -40,7 +40,7 @@ ucs_status_t uct_replay_tx_open_slow(uct_replay_tx_t *tx)
     uct_replay_shm_t *memory     = &tx->fifo_shm;
     ucs_status_t status;
 
-    status = uct_replay_shm_create(memory, "replay_copy ring",
+    status = uct_replay_shm_create(memory, "replay_copy fifo",
                                    sizeof(*tx->fifo));
     if (status != UCS_OK) {
         return status;

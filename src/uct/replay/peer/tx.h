@@ -17,6 +17,7 @@
 #include "socket.h"
 
 #include "uct/replay/sched/sched.h"
+#include "util/circbuf.h"
 
 #define UCT_REPLAY_INLINE_MAX 8192
 
@@ -82,8 +83,7 @@ typedef struct {
 
     /* outbox_bulk.c. The chunks are freed, stamped and closed in that order. */
     uct_replay_shm_t bounce;
-    uint64_t bounce_head;
-    uint64_t bounce_tail;
+    uct_replay_circbuf_t bounce_space;
     uint64_t num_freed;
     uint64_t num_stamped;
     uint64_t num_closed;

@@ -20,7 +20,8 @@ static ucs_status_t uct_replay_tx_open_bounce(uct_replay_tx_t *tx)
         return UCS_ERR_NO_RESOURCE;
     }
 
-    status = uct_replay_shm_create(&tx->bounce, "replay_copy bulk",
+    tx->bounce_space.size = UCT_REPLAY_BOUNCE_SIZE;
+    status = uct_replay_shm_create(&tx->bounce, "replay_copy bounce",
                                    UCT_REPLAY_BOUNCE_SIZE);
     if (status == UCS_OK) {
         status = uct_replay_tx_map(tx, 0, tx->bounce.file, 0,
@@ -43,21 +44,8 @@ static void uct_replay_tx_free_chunks(uct_replay_tx_t *tx)
         if (chunk->end > tx->done) {
             return;
         }
-        tx->bounce_head = chunk->bounce_end;
+        uct_replay_circbuf_free_to(&tx->bounce_space, chunk->bounce_end);
     }
-
-    /* An empty area starts over, to stay in the cache */
-    if (tx->num_freed == tx->num_closed) {
-        tx->bounce_head = tx->bounce_tail = 0;
-    }
-}
-
-/* What follows the tail, without a gap */
-static size_t uct_replay_tx_bounce_room(const uct_replay_tx_t *tx)
-{
-    return UCT_REPLAY_BOUNCE_SIZE -
-           ucs_max(tx->bounce_tail % UCT_REPLAY_BOUNCE_SIZE,
-                   tx->bounce_tail - tx->bounce_head);
 }
 
 static int uct_replay_tx_open_chunk(uct_replay_tx_t *tx)
@@ -69,7 +57,7 @@ static int uct_replay_tx_open_chunk(uct_replay_tx_t *tx)
     }
 
     uct_replay_tx_chunk(tx, tx->num_closed)->start = tx->tail;
-    return uct_replay_tx_bounce_room(tx) > 0;
+    return uct_replay_circbuf_room(&tx->bounce_space) > 0;
 }
 
 void uct_replay_tx_close_chunk(uct_replay_tx_t *tx)
@@ -83,11 +71,15 @@ void uct_replay_tx_close_chunk(uct_replay_tx_t *tx)
         uct_replay_sched_issue(tx->sched);
     }
 
-    tx->bounce_tail   = uct_replay_staging_align(tx->bounce_tail);
+    /* Pad the chunk. That always fits, since the head is aligned too. */
+    uct_replay_circbuf_take(&tx->bounce_space,
+                            uct_replay_staging_align(tx->open_length) -
+                                    tx->open_length);
+
     tx->open_length   = 0;
     chunk->end        = tx->tail;
     chunk->sn         = tx->submitter.last_sn;
-    chunk->bounce_end = tx->bounce_tail;
+    chunk->bounce_end = tx->bounce_space.tail;
 }
 
 int uct_replay_tx_stamp_chunks(uct_replay_tx_t *tx)
@@ -125,7 +117,8 @@ ucs_status_t uct_replay_tx_write_bounce(uct_replay_tx_t *tx,
     }
 
     if ((tx->open_length >= budget) ||
-        ((tx->open_length > 0) && (uct_replay_tx_bounce_room(tx) == 0))) {
+        ((tx->open_length > 0) &&
+         (uct_replay_circbuf_room(&tx->bounce_space) == 0))) {
         uct_replay_tx_close_chunk(tx);
     }
 
@@ -138,9 +131,10 @@ ucs_status_t uct_replay_tx_write_bounce(uct_replay_tx_t *tx,
         uct_replay_shm_pin(&tx->bounce);
     }
 
-    hdr->offset = tx->bounce_tail % UCT_REPLAY_BOUNCE_SIZE;
+    hdr->offset = uct_replay_circbuf_offset(&tx->bounce_space,
+                                            tx->bounce_space.tail);
     hdr->length = ucs_min(ucs_min(hdr->length, budget - tx->open_length),
-                          uct_replay_tx_bounce_room(tx));
+                          uct_replay_circbuf_room(&tx->bounce_space));
     bounce      = uct_replay_shm_mem(&tx->bounce);
     copy = (uct_replay_copy_t){bounce.start + hdr->offset, transfer->local_addr,
                                hdr->length};
@@ -152,6 +146,6 @@ ucs_status_t uct_replay_tx_write_bounce(uct_replay_tx_t *tx,
 
     uct_replay_tx_push(tx, *hdr, tx->open_length > 0);
     tx->open_length += hdr->length;
-    tx->bounce_tail += hdr->length;
+    uct_replay_circbuf_take(&tx->bounce_space, hdr->length);
     return UCS_OK;
 }

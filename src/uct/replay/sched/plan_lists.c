@@ -100,7 +100,7 @@ static void uct_replay_layout_map_staging(uct_replay_layout_t *layout,
     if ((device->engine->gpu->map(device, (uintptr_t)staging->memory,
                                   &mapping) != UCS_OK) ||
         !mapping.is_writable ||
-        (mapping.end < ((uintptr_t)staging->memory + staging->size))) {
+        (mapping.end < ((uintptr_t)staging->memory + staging->space.size))) {
         uct_replay_layout_use_dma(layout);
         return;
     }
