@@ -100,7 +100,7 @@ ucs_status_t uct_replay_cmdq_allocation_add(uct_replay_cmdq_t *cmdq,
                                             const uct_replay_handle_t *handle,
                                             size_t length, void **address_p)
 {
-    uct_replay_device_t *device = cmdq->dev_ctx->device;
+    uct_replay_device_t *device = cmdq->device;
     uct_replay_owned_allocation_t *owned;
     ucs_status_t status;
 
@@ -166,7 +166,7 @@ static void
 uct_replay_owned_allocation_destroy(uct_replay_cmdq_t *cmdq,
                                     uct_replay_owned_allocation_t *owned)
 {
-    cmdq->interop->allocation_destroy(cmdq->dev_ctx->device, &owned->alloc);
+    cmdq->interop->allocation_destroy(cmdq->device, &owned->alloc);
     free(owned);
 }
 
@@ -202,7 +202,7 @@ ucs_status_t uct_replay_cmdq_export(uct_replay_cmdq_t *cmdq,
                                                    address, length, 1,
                                                    &is_host),
                             uct_replay_cmdq_uuid(cmdq, handle->uuid),
-                            cmdq->interop->mem_export(cmdq->dev_ctx->device,
+                            cmdq->interop->mem_export(cmdq->device,
                                                       (uintptr_t)address,
                                                       length, handle));
 }

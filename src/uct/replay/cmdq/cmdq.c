@@ -71,19 +71,14 @@ ucs_status_t uct_replay_cmdq_open(const uct_replay_cmdq_params_t *params,
         goto err_free;
     }
 
-    status = uct_replay_dev_ctx_get(&cmdq->sched, &cmdq->context,
-                                    &cmdq->dev_ctx);
+    status = uct_replay_sched_use_one_stream(&cmdq->sched, &cmdq->context,
+                                             &cmdq->stream);
     if (status != UCS_OK) {
         goto err_cleanup_sched;
     }
 
-    status = cmdq->context.engine->stream_create(cmdq->dev_ctx->device,
-                                                 &cmdq->dev_ctx->stream);
-    if (status != UCS_OK) {
-        goto err_cleanup_sched;
-    }
-
-    *cmdq_p = cmdq;
+    cmdq->device = cmdq->stream->device;
+    *cmdq_p      = cmdq;
     return UCS_OK;
 
 err_cleanup_sched:

@@ -17,7 +17,7 @@
 #define UCT_REPLAY_CMDQ_H_
 
 #include "uct/replay/api/extension.h"
-#include "uct/replay/sched/queue.h"
+#include "uct/replay/sched/sched.h"
 
 typedef enum {
     UCT_REPLAY_CMD_WAITING,
@@ -97,11 +97,10 @@ struct uct_replay_cmdq {
     char device_name[32];
 
     uct_replay_sched_t sched;
-    uct_replay_dev_ctx_t *dev_ctx;
+    uct_replay_stream_t *stream; /* the scheduler's only one in the context */
+    uct_replay_device_t *device;
     uct_replay_submitter_t submitter; /* its error is the sequence's */
     uct_replay_staging_t index_lists;
-    /* The mover's counters, when the job that is being launched began */
-    unsigned long counters[UCT_REPLAY_NUM_COUNTERS];
 
     /* The last timed job's start, which ties the device's clock to ours */
     uct_replay_event_t *anchor;

@@ -178,7 +178,7 @@ static ucs_status_t uct_replay_gather_map(uct_replay_device_t *device,
 static ucs_status_t
 uct_replay_gather_by_kernel(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
 {
-    uct_replay_device_t *device      = cmdq->dev_ctx->device;
+    uct_replay_device_t *device      = cmdq->device;
     uct_replay_direction_t direction = UCT_REPLAY_DEVICE_TO_DEVICE;
     uct_replay_gather_t gather       = cmd->gather;
     ucs_status_t status;
@@ -203,8 +203,7 @@ uct_replay_gather_by_kernel(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
     }
 
     if (status == UCS_OK) {
-        status = cmdq->stream_ops->stream_handle(cmdq->dev_ctx->stream,
-                                                 &stream);
+        status = cmdq->stream_ops->stream_handle(cmdq->stream, &stream);
     }
 
     if (status != UCS_OK) {
@@ -320,7 +319,7 @@ uct_replay_gather_launch(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
         return uct_replay_gather_by_sched(cmdq, cmd);
     }
 
-    if ((cmdq->stream_ops != NULL) && cmdq->dev_ctx->device->runs_lists) {
+    if ((cmdq->stream_ops != NULL) && cmdq->device->runs_lists) {
         uct_replay_pin_hold(&cmdq->context);
         status = uct_replay_gather_by_kernel(cmdq, cmd);
         uct_replay_pin_release();

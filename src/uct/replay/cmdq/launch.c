@@ -9,8 +9,6 @@
 
 #include "cmdq.h"
 
-#include <string.h>
-
 ucs_status_t uct_replay_cmdq_record_event(uct_replay_cmdq_t *cmdq,
                                           uct_replay_event_t **event_p,
                                           int is_timed, void *stream)
@@ -18,8 +16,8 @@ ucs_status_t uct_replay_cmdq_record_event(uct_replay_cmdq_t *cmdq,
     const ucs_status_t status =
             (*event_p != NULL) ?
                     UCS_OK :
-                    cmdq->stream_ops->event_create(cmdq->dev_ctx->device,
-                                                   is_timed, event_p);
+                    cmdq->stream_ops->event_create(cmdq->device, is_timed,
+                                                   event_p);
 
     return (status == UCS_OK) ?
                    cmdq->stream_ops->event_record(*event_p, stream) :
@@ -31,8 +29,8 @@ static ucs_status_t uct_replay_cmd_record_event(uct_replay_cmdq_t *cmdq,
                                                 unsigned event)
 {
     void *stream;
-    const ucs_status_t status =
-            cmdq->stream_ops->stream_handle(cmdq->dev_ctx->stream, &stream);
+    const ucs_status_t status = cmdq->stream_ops->stream_handle(cmdq->stream,
+                                                                &stream);
 
     return (status == UCS_OK) ?
                    uct_replay_cmdq_record_event(cmdq, &cmd->events[event],
@@ -55,7 +53,7 @@ static ucs_status_t uct_replay_cmd_wait_for(uct_replay_cmdq_t *cmdq,
         return cmdq->stream_ops->event_query(event);
     }
 
-    status = cmdq->stream_ops->stream_handle(cmdq->dev_ctx->stream, &stream);
+    status = cmdq->stream_ops->stream_handle(cmdq->stream, &stream);
     return (status == UCS_OK) ? cmdq->stream_ops->event_await(event, stream) :
                                 status;
 }
@@ -71,8 +69,7 @@ static ucs_status_t uct_replay_cmd_wait_for_point(uct_replay_cmdq_t *cmdq,
     }
 
     if (cmdq->stream_ops != NULL) {
-        status = cmdq->stream_ops->stream_handle(cmdq->dev_ctx->stream,
-                                                 &stream);
+        status = cmdq->stream_ops->stream_handle(cmdq->stream, &stream);
     }
 
     return UCT_REPLAY_STEPS(status,
@@ -100,7 +97,6 @@ uct_replay_cmd_begin(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
         return status;
     }
 
-    memcpy(cmdq->counters, cmdq->sched.counters, sizeof(cmdq->counters));
     if (!cmd->is_timed) {
         return UCS_OK;
     }
@@ -148,29 +144,6 @@ uct_replay_cmd_feed(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
     return UCS_OK;
 }
 
-static void
-uct_replay_cmd_ctrl_paths(const uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
-{
-    static const unsigned paths[UCT_REPLAY_NUM_COUNTERS] = {
-        [UCT_REPLAY_COUNTER_DMAS]         = UCT_REPLAY_PATH_DMA,
-        [UCT_REPLAY_COUNTER_KERNELS]      = UCT_REPLAY_PATH_KERNEL,
-        [UCT_REPLAY_COUNTER_STAGED_BYTES] = UCT_REPLAY_PATH_STAGED};
-    unsigned i;
-
-    for (i = 0; i < UCT_REPLAY_NUM_COUNTERS; ++i) {
-        if (cmdq->sched.counters[i] != cmdq->counters[i]) {
-            cmd->outcome.paths |= paths[i];
-        }
-    }
-
-    for (i = 0; i < cmd->num_copies; ++i) {
-        if (uct_replay_direction(cmd->types[i].src, cmd->types[i].dst) ==
-            UCT_REPLAY_HOST_TO_HOST) {
-            cmd->outcome.paths |= UCT_REPLAY_PATH_CPU;
-        }
-    }
-}
-
 /* Puts the end marker behind a job, once the mover has launched all of it */
 static ucs_status_t
 uct_replay_cmd_seal(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
@@ -182,13 +155,12 @@ uct_replay_cmd_seal(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
 
     uct_replay_sched_issue(sched);
     if (cmd->ends_on_cpu ? !uct_replay_sched_is_done(sched, sched->last_sn) :
-                           ((sched->num_open_segments > 0) ||
-                            uct_replay_sched_uses_cpu(sched))) {
+                           !uct_replay_sched_is_launched(sched)) {
         return UCS_INPROGRESS;
     }
 
-    cmd->last_sn = sched->last_sn;
-    uct_replay_cmd_ctrl_paths(cmdq, cmd);
+    cmd->last_sn        = sched->last_sn;
+    cmd->outcome.paths |= uct_replay_sched_take_paths(sched);
     if (cmd->ends_on_cpu) {
         cmd->outcome.duration = cmd->is_timed ? (uct_replay_seconds() -
                                                  cmd->outcome.start_time) :
@@ -328,7 +300,7 @@ static void uct_replay_cmdq_abandon(uct_replay_cmdq_t *cmdq)
 {
     uct_replay_sched_wait(&cmdq->sched, cmdq->sched.last_sn);
     if (cmdq->stream_ops != NULL) {
-        cmdq->stream_ops->stream_drain(cmdq->dev_ctx->stream);
+        cmdq->stream_ops->stream_drain(cmdq->stream);
     }
 
     cmdq->num_launched = cmdq->num_pushed;

@@ -9,15 +9,12 @@
 
 #include "cmdq.h"
 
-#include "uct/replay/sched/plan.h"
-#include "uct/replay/mem/resolve.h"
-
 static ucs_status_t
 uct_replay_cmdq_record_user_event(uct_replay_cmdq_t *cmdq,
                                   uct_replay_event_t **event_p, void *stream)
 {
-    const ucs_status_t status =
-            cmdq->stream_ops->handle_check(cmdq->dev_ctx->device, stream);
+    const ucs_status_t status = cmdq->stream_ops->handle_check(cmdq->device,
+                                                               stream);
 
     return (status == UCS_OK) ?
                    uct_replay_cmdq_record_event(cmdq, event_p, 0, stream) :
@@ -54,11 +51,9 @@ uct_replay_cmd_add_types(const uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd,
     cmd->types[cmd->num_copies++]  = (uct_replay_types_t){dst.type, src.type};
     cmd->ends_on_cpu              |= (dst.type == UCS_MEMORY_TYPE_HOST);
     cmd->may_be_staged |=
-            (src.type == UCS_MEMORY_TYPE_HOST) &&
-            !(src.is_pinned &&
-              uct_replay_mem_contains(&src, copy->src, src_length) &&
-              (cmdq->dev_ctx->device->runs_lists ||
-               (!cmd->is_gather && (src_length >= UCT_REPLAY_SMALL_SEGMENT))));
+            uct_replay_sched_may_stage(cmdq->device, &src, copy->src,
+                                       src_length,
+                                       cmd->is_gather ? 0 : src_length);
     return UCS_OK;
 }
 
@@ -224,7 +219,7 @@ uct_replay_cmdq_await(uct_replay_cmdq_t *cmdq, uint64_t number, void *stream)
     }
 
     /* Even if there is nothing to wait for, so that a mistake always shows */
-    status = cmdq->stream_ops->handle_check(cmdq->dev_ctx->device, stream);
+    status = cmdq->stream_ops->handle_check(cmdq->device, stream);
     if ((status != UCS_OK) || (number <= cmdq->num_ended)) {
         return status;
     }

@@ -87,7 +87,7 @@ uct_replay_timeline_open_page(uct_replay_timeline_t *timeline,
 static ucs_status_t uct_replay_timeline_pin(uct_replay_cmdq_t *cmdq,
                                             uct_replay_timeline_t *timeline)
 {
-    uct_replay_device_t *device = cmdq->dev_ctx->device;
+    uct_replay_device_t *device = cmdq->device;
     uct_replay_shm_t *shm       = &timeline->shm;
     const uint64_t start        = (uintptr_t)shm->start;
     uct_replay_mapping_t mapping;
@@ -155,7 +155,7 @@ static ucs_status_t uct_replay_timeline_init(uct_replay_cmdq_t *cmdq,
         return UCS_ERR_INVALID_PARAM;
     }
 
-    return cmdq->interop->semaphore_import(cmdq->dev_ctx->device, handle->fd,
+    return cmdq->interop->semaphore_import(cmdq->device, handle->fd,
                                            &timeline->counter.semaphore);
 }
 
@@ -167,7 +167,7 @@ static void uct_replay_timeline_destroy(uct_replay_cmdq_t *cmdq,
     }
 
     if (timeline->counter.semaphore != NULL) {
-        cmdq->interop->semaphore_destroy(cmdq->dev_ctx->device,
+        cmdq->interop->semaphore_destroy(cmdq->device,
                                          timeline->counter.semaphore);
     }
 
@@ -293,7 +293,7 @@ uct_replay_timeline_own_stream(uct_replay_cmdq_t *cmdq,
     const ucs_status_t status =
             (timeline->stream != NULL) ?
                     UCS_OK :
-                    cmdq->context.engine->stream_create(cmdq->dev_ctx->device,
+                    cmdq->context.engine->stream_create(cmdq->device,
                                                         &timeline->stream);
 
     return UCT_REPLAY_STEPS(status,
@@ -306,7 +306,7 @@ static ucs_status_t uct_replay_timeline_signal(uct_replay_cmdq_t *cmdq,
                                                uint64_t value, uint64_t cmd,
                                                void *stream)
 {
-    uct_replay_device_t *device = cmdq->dev_ctx->device;
+    uct_replay_device_t *device = cmdq->device;
     const int has_stream        = uct_replay_cmdq_uses_stream(cmdq, stream);
     const int is_owing          = uct_replay_timeline_read(timeline) <
                          timeline->promised;
@@ -383,9 +383,8 @@ ucs_status_t uct_replay_point_await(uct_replay_cmdq_t *cmdq,
     const uct_replay_timeline_t *timeline = point->timeline;
 
     if (uct_replay_cmdq_uses_stream(cmdq, stream)) {
-        return cmdq->interop->counter_await(cmdq->dev_ctx->device,
-                                            &timeline->counter, point->value,
-                                            stream);
+        return cmdq->interop->counter_await(cmdq->device, &timeline->counter,
+                                            point->value, stream);
     }
 
     if (timeline->shm.start == NULL) {
@@ -408,7 +407,7 @@ ucs_status_t uct_replay_cmdq_timeline_await(uct_replay_cmdq_t *cmdq,
     ucs_status_t status = uct_replay_timeline_find(cmdq, id, &point.timeline);
 
     if ((status == UCS_OK) && uct_replay_cmdq_uses_stream(cmdq, stream)) {
-        status = cmdq->stream_ops->handle_check(cmdq->dev_ctx->device, stream);
+        status = cmdq->stream_ops->handle_check(cmdq->device, stream);
     }
 
     return UCT_REPLAY_STEPS(status,

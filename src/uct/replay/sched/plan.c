@@ -9,8 +9,14 @@
 
 #include "plan.h"
 
+#include "uct/replay/mem/resolve.h"
+
 /* The link is idle until the first batch is staged, so they double from this */
 #define UCT_REPLAY_STAGED_FIRST (512 * UCS_KBYTE)
+
+/* Under this size, staging a piece beats a DMA of its own, and costs little
+ * more than asking the driver whether it is pinned */
+#define UCT_REPLAY_SMALL_SEGMENT (32 * UCS_KBYTE)
 
 typedef struct {
     uct_replay_queue_t *queue;
@@ -170,14 +176,31 @@ static int uct_replay_planner_is_alone(const uct_replay_planner_t *planner)
            (planner->plan->length == 0);
 }
 
+/* Without a kernel, small segments of pinned memory are staged too: that packs
+ * them, so that those which are adjacent on the device merge into one DMA */
+static int
+uct_replay_plan_packs(const uct_replay_device_t *device, size_t length)
+{
+    return !device->runs_lists && (length < UCT_REPLAY_SMALL_SEGMENT);
+}
+
+int uct_replay_sched_may_stage(const uct_replay_device_t *device,
+                               const uct_replay_mem_t *src, uint64_t address,
+                               size_t length, size_t min_length)
+{
+    return (src->type == UCS_MEMORY_TYPE_HOST) &&
+           (!src->is_pinned || !uct_replay_mem_contains(src, address, length) ||
+            uct_replay_plan_packs(device, min_length));
+}
+
 /* Whether the device is to read or write the piece's host side where it is */
 static int uct_replay_planner_is_in_place(const uct_replay_planner_t *planner,
                                           const uct_replay_mapping_t *mapping)
 {
     return (uct_replay_planner_is_to_host(planner) ? mapping->is_writable :
                                                      mapping->is_readable) &&
-           (planner->queue->dev_ctx->device->runs_lists ||
-            (planner->copy.length >= UCT_REPLAY_SMALL_SEGMENT) ||
+           (!uct_replay_plan_packs(planner->queue->dev_ctx->device,
+                                   planner->copy.length) ||
             uct_replay_planner_is_alone(planner));
 }
 

@@ -12,10 +12,6 @@
 
 #define UCT_REPLAY_PLAN_MAX_EXTENTS 4096
 
-/* Under this size, staging a piece beats a DMA of its own, and costs little
- * more than asking the driver whether it is pinned */
-#define UCT_REPLAY_SMALL_SEGMENT (32 * UCS_KBYTE)
-
 /* Neighbouring pieces, merged */
 typedef struct {
     uct_replay_copy_t copy;

@@ -9,6 +9,8 @@
 
 #include "plan.h"
 
+#include "uct/replay/api/extension.h"
+
 /* A kernel starts about as slowly as this many DMAs */
 #define UCT_REPLAY_KERNEL_MIN_EXTENTS 3
 
@@ -165,13 +167,21 @@ static void uct_replay_plan_count_paths(const uct_replay_queue_t *queue,
                                         const uct_replay_batch_t *batch)
 {
     const uct_replay_work_t *work = &batch->work[UCT_REPLAY_STAGE_QUEUE];
-    unsigned long *counters       = queue->sched->counters;
+    uct_replay_sched_t *sched     = queue->sched;
+    const int has_kernel          = uct_replay_list_is_kernel(work->direction,
+                                                              work->list_length);
 
-    counters[UCT_REPLAY_COUNTER_BATCHES]      += 1;
-    counters[UCT_REPLAY_COUNTER_DMAS]         += work->num_dmas;
-    counters[UCT_REPLAY_COUNTER_STAGED_BYTES] += batch->staged_bytes;
-    counters[UCT_REPLAY_COUNTER_KERNELS] +=
-            uct_replay_list_is_kernel(work->direction, work->list_length);
+    sched->counters[UCT_REPLAY_COUNTER_BATCHES]      += 1;
+    sched->counters[UCT_REPLAY_COUNTER_DMAS]         += work->num_dmas;
+    sched->counters[UCT_REPLAY_COUNTER_KERNELS]      += has_kernel;
+    sched->counters[UCT_REPLAY_COUNTER_STAGED_BYTES] += batch->staged_bytes;
+
+    sched->paths |= ((work->num_dmas > 0) ? UCT_REPLAY_PATH_DMA : 0) |
+                    (has_kernel ? UCT_REPLAY_PATH_KERNEL : 0) |
+                    ((batch->staged_bytes > 0) ? UCT_REPLAY_PATH_STAGED : 0) |
+                    ((work->direction == UCT_REPLAY_HOST_TO_HOST) ?
+                             UCT_REPLAY_PATH_CPU :
+                             0);
 }
 
 ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,

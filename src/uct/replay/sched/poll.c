@@ -295,26 +295,9 @@ int uct_replay_sched_uses_cpu(uct_replay_sched_t *sched)
     return 0;
 }
 
-int uct_replay_sched_is_done(uct_replay_sched_t *sched, uint64_t sn)
+int uct_replay_sched_is_launched(uct_replay_sched_t *sched)
 {
-    uct_replay_queue_t *queue;
-    uint64_t index;
-
-    if (sn <= sched->done_sn) {
-        return 1;
-    }
-
-    sched->done_sn = sched->last_sn;
-    ucs_list_for_each(queue, &sched->issue_turns, issue_link) {
-        index = uct_replay_queue_done_end(queue);
-        if (index != queue->tail) {
-            sched->done_sn = ucs_min(sched->done_sn,
-                                     uct_replay_queue_entry(queue, index)->sn -
-                                             1);
-        }
-    }
-
-    return sn <= sched->done_sn;
+    return (sched->num_open_segments == 0) && !uct_replay_sched_uses_cpu(sched);
 }
 
 void uct_replay_sched_wait(uct_replay_sched_t *sched, uint64_t sn)

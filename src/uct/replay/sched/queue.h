@@ -14,6 +14,8 @@
 
 #define UCT_REPLAY_BATCH_INLINE_COPIES 8
 
+typedef struct uct_replay_dev_ctx uct_replay_dev_ctx_t;
+
 /* The byte before a piece is in the same allocation, so that one driver call
  * can copy both */
 enum {
@@ -80,6 +82,14 @@ typedef struct {
     uct_replay_chunk_t chunk;
     uct_replay_copy_t copies[UCT_REPLAY_BATCH_INLINE_COPIES];
 } uct_replay_batch_t;
+
+/* A flush that waits with a completion */
+typedef struct {
+    ucs_list_link_t link;
+    uct_completion_t *comp;
+    uct_replay_submitter_t *submitter; /* NULL for all */
+    uint64_t sn;
+} uct_replay_flush_t;
 
 /* Two queues with equal keys are one */
 typedef struct {
@@ -180,6 +190,13 @@ static inline int uct_replay_queue_key_is_equal(const uct_replay_queue_key_t *a,
            (a->is_foreign == b->is_foreign) && (a->is_short == b->is_short);
 }
 
+static inline int
+uct_replay_flush_covers(const uct_replay_submitter_t *flushed,
+                        const uct_replay_submitter_t *submitter)
+{
+    return (flushed == NULL) || (flushed == submitter);
+}
+
 /* Send a queue to the back of a list of turns */
 static inline void
 uct_replay_queue_end_turn(ucs_list_link_t *turns, ucs_list_link_t *link)
@@ -188,21 +205,17 @@ uct_replay_queue_end_turn(ucs_list_link_t *turns, ucs_list_link_t *link)
     ucs_list_add_tail(turns, link);
 }
 
-/* mover.c */
-
-ucs_status_t uct_replay_dev_ctx_get(uct_replay_sched_t *sched,
-                                    const uct_replay_context_t *context,
-                                    uct_replay_dev_ctx_t **dev_ctx_p);
+/* sched.c */
 
 ucs_status_t uct_replay_queue_get(uct_replay_sched_t *sched,
                                   const uct_replay_queue_key_t *key,
                                   uct_replay_queue_t **queue_p);
 
-/* pump.c */
+/* poll.c */
 
 void uct_replay_queue_issue(uct_replay_queue_t *queue);
 
-/* retire.c */
+/* queue.c */
 
 /**
  * Record the failure of the entries from @a first to @a end, wherever it is
@@ -210,6 +223,8 @@ void uct_replay_queue_issue(uct_replay_queue_t *queue);
  */
 void uct_replay_queue_fail(uct_replay_queue_t *queue, uint64_t first,
                            uint64_t end, ucs_status_t status);
+
+/* complete.c */
 
 ucs_status_t uct_replay_flush_pool_init(uct_replay_sched_t *sched);
 

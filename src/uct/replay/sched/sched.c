@@ -67,7 +67,7 @@ static ucs_status_t uct_replay_dev_ctx_open(uct_replay_sched_t *sched,
     }
 
     dev_ctx->context = *context;
-    ucs_list_add_head(&sched->executors, &dev_ctx->link);
+    ucs_list_add_head(&sched->dev_ctxs, &dev_ctx->link);
     *dev_ctx_p = dev_ctx;
     return UCS_OK;
 
@@ -122,13 +122,13 @@ static int uct_replay_dev_ctx_is_obsolete(uct_replay_sched_t *sched,
     return (gpu != NULL) && !gpu->context_is_alive(&dev_ctx->context);
 }
 
-ucs_status_t uct_replay_dev_ctx_get(uct_replay_sched_t *sched,
-                                    const uct_replay_context_t *context,
-                                    uct_replay_dev_ctx_t **dev_ctx_p)
+static ucs_status_t uct_replay_dev_ctx_get(uct_replay_sched_t *sched,
+                                           const uct_replay_context_t *context,
+                                           uct_replay_dev_ctx_t **dev_ctx_p)
 {
     uct_replay_dev_ctx_t *dev_ctx, *next;
 
-    ucs_list_for_each(dev_ctx, &sched->executors, link) {
+    ucs_list_for_each(dev_ctx, &sched->dev_ctxs, link) {
         if (uct_replay_context_is_equal(&dev_ctx->context, context)) {
             *dev_ctx_p = dev_ctx;
             return UCS_OK;
@@ -138,7 +138,7 @@ ucs_status_t uct_replay_dev_ctx_get(uct_replay_sched_t *sched,
     /* A new context often follows the end of an old one. A completion callback
      * cannot clear up, as its caller may be using a queue of the old one. */
     uct_replay_pin_recheck();
-    ucs_list_for_each_safe(dev_ctx, next, &sched->executors, link) {
+    ucs_list_for_each_safe(dev_ctx, next, &sched->dev_ctxs, link) {
         if ((sched->complete_depth == 0) &&
             uct_replay_dev_ctx_is_obsolete(sched, dev_ctx)) {
             uct_replay_dev_ctx_close(sched, dev_ctx);
@@ -146,6 +146,28 @@ ucs_status_t uct_replay_dev_ctx_get(uct_replay_sched_t *sched,
     }
 
     return uct_replay_dev_ctx_open(sched, context, dev_ctx_p);
+}
+
+ucs_status_t
+uct_replay_sched_use_one_stream(uct_replay_sched_t *sched,
+                                const uct_replay_context_t *context,
+                                uct_replay_stream_t **stream_p)
+{
+    uct_replay_dev_ctx_t *dev_ctx;
+    ucs_status_t status;
+
+    status = uct_replay_dev_ctx_get(sched, context, &dev_ctx);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = context->engine->stream_create(dev_ctx->device, &dev_ctx->stream);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    *stream_p = dev_ctx->stream;
+    return UCS_OK;
 }
 
 static ucs_status_t uct_replay_queue_create(uct_replay_sched_t *sched,
@@ -216,7 +238,7 @@ ucs_status_t uct_replay_sched_init(uct_replay_sched_t *sched,
     *sched = (uct_replay_sched_t){
         .settings      = *settings,
         .device_config = uct_replay_settings_device_config(settings)};
-    ucs_list_head_init(&sched->executors);
+    ucs_list_head_init(&sched->dev_ctxs);
     ucs_list_head_init(&sched->issue_turns);
     ucs_list_head_init(&sched->complete_turns);
     ucs_list_head_init(&sched->failed_origins);
@@ -266,7 +288,7 @@ void uct_replay_sched_cleanup(uct_replay_sched_t *sched)
     uct_replay_sched_lock_cleanup(sched);
     uct_replay_host_context.engine->stream_destroy(sched->staging_stream);
 
-    ucs_list_for_each_safe(dev_ctx, next, &sched->executors, link) {
+    ucs_list_for_each_safe(dev_ctx, next, &sched->dev_ctxs, link) {
         uct_replay_dev_ctx_close(sched, dev_ctx);
     }
 

@@ -32,7 +32,6 @@
 #define UCT_REPLAY_MAX_FLUSHES 65536
 
 typedef struct uct_replay_queue uct_replay_queue_t;
-typedef struct uct_replay_dev_ctx uct_replay_dev_ctx_t;
 typedef struct uct_replay_plan uct_replay_plan_t;
 
 /* Where operations come from: an endpoint, or the transport itself */
@@ -88,7 +87,7 @@ typedef struct {
     int has_new_failures;
 
     /* The host's is last, as the others' staged batches hold its events */
-    ucs_list_link_t executors;
+    ucs_list_link_t dev_ctxs;
     /* The same queues twice, each list in the order of their next turns */
     ucs_list_link_t issue_turns;
     ucs_list_link_t complete_turns;
@@ -103,6 +102,7 @@ typedef struct {
     uct_replay_plan_t *plan; /* scratch space */
 
     unsigned long counters[UCT_REPLAY_NUM_COUNTERS];
+    unsigned paths; /* see uct_replay_sched_take_paths */
 } uct_replay_sched_t;
 
 /* An operation being put together. None of it runs until it is committed. */
@@ -114,7 +114,7 @@ typedef struct {
     int is_ucp_staging;
 } uct_replay_op_t;
 
-/* mover.c */
+/* sched.c */
 
 ucs_status_t uct_replay_sched_init(uct_replay_sched_t *sched,
                                    const uct_replay_settings_t *settings);
@@ -123,6 +123,28 @@ ucs_status_t uct_replay_sched_init(uct_replay_sched_t *sched,
  * Every origin must have been detached.
  */
 void uct_replay_sched_cleanup(uct_replay_sched_t *sched);
+
+/**
+ * Put all the copies of a context on one stream, so that they run in the order
+ * of their launch. Call this before the first of them. The scheduler owns the
+ * stream.
+ */
+ucs_status_t
+uct_replay_sched_use_one_stream(uct_replay_sched_t *sched,
+                                const uct_replay_context_t *context,
+                                uct_replay_stream_t **stream_p);
+
+/**
+ * @return The UCT_REPLAY_PATH_ bits of the batches launched since the last
+ * call.
+ */
+static inline unsigned uct_replay_sched_take_paths(uct_replay_sched_t *sched)
+{
+    const unsigned paths = sched->paths;
+
+    sched->paths = 0;
+    return paths;
+}
 
 static inline int
 uct_replay_sched_has_room(const uct_replay_sched_t *sched, size_t num_segments)
@@ -153,6 +175,38 @@ uct_replay_submitter_fence_status(const uct_replay_submitter_t *submitter,
 {
     return (submitter->first_error_sn <= fence_sn) ? submitter->error : UCS_OK;
 }
+
+/* queue.c */
+
+/**
+ * Whether the bytes of every operation up to @a sn are in place, or it failed.
+ */
+int uct_replay_sched_is_done(uct_replay_sched_t *sched, uint64_t sn);
+
+/**
+ * Have the error handler told of a failure, by the next progress.
+ */
+static inline void
+uct_replay_submitter_announce(uct_replay_sched_t *sched,
+                              uct_replay_submitter_t *submitter,
+                              ucs_status_t status)
+{
+    submitter->new_failure  = status;
+    sched->has_new_failures = 1;
+}
+
+/**
+ * Record the failure of operation @a sn, for the error handler and for flushes.
+ */
+void uct_replay_submitter_fail(uct_replay_sched_t *sched,
+                               uct_replay_submitter_t *submitter, uint64_t sn,
+                               ucs_status_t status);
+
+/**
+ * End the program if one of UCP's staging copies has failed. UCP ignores their
+ * status and would deliver the wrong bytes; it aborts for a short one itself.
+ */
+void uct_replay_ucp_staging_check(ucs_status_t status);
 
 /* submit.c */
 
@@ -190,7 +244,21 @@ ucs_status_t uct_replay_sched_copy_now(uct_replay_sched_t *sched,
                                        const uct_replay_mem_t *dst,
                                        const uct_replay_mem_t *src);
 
-/* pump.c */
+/* plan.c */
+
+/**
+ * Whether copies from a source to @a device may go through the staging buffer.
+ * If so, the CPU reads the source before the device's stream reaches the copy.
+ *
+ * @param src         Describes the memory at @a address.
+ * @param length      Of the range that the copies read from.
+ * @param min_length  Of the shortest copy, or zero if that is not known.
+ */
+int uct_replay_sched_may_stage(const uct_replay_device_t *device,
+                               const uct_replay_mem_t *src, uint64_t address,
+                               size_t length, size_t min_length);
+
+/* poll.c */
 
 /**
  * Start all that can start.
@@ -207,7 +275,11 @@ void uct_replay_sched_poll(uct_replay_sched_t *sched);
  */
 int uct_replay_sched_uses_cpu(uct_replay_sched_t *sched);
 
-int uct_replay_sched_is_done(uct_replay_sched_t *sched, uint64_t sn);
+/**
+ * Whether every operation is on its GPU stream or done, so that none needs the
+ * CPU any more.
+ */
+int uct_replay_sched_is_launched(uct_replay_sched_t *sched);
 
 void uct_replay_sched_wait(uct_replay_sched_t *sched, uint64_t sn);
 
@@ -218,7 +290,7 @@ void uct_replay_sched_wait(uct_replay_sched_t *sched, uint64_t sn);
  */
 ucs_status_t uct_replay_sched_notify(uct_replay_sched_t *sched, int fd);
 
-/* retire.c */
+/* complete.c */
 
 static inline void uct_replay_invoke_completion(uct_completion_t *comp)
 {
@@ -226,25 +298,6 @@ static inline void uct_replay_invoke_completion(uct_completion_t *comp)
         comp->func(comp);
     }
 }
-
-/**
- * Have the error handler told of a failure, by the next progress.
- */
-static inline void
-uct_replay_submitter_announce(uct_replay_sched_t *sched,
-                              uct_replay_submitter_t *submitter,
-                              ucs_status_t status)
-{
-    submitter->new_failure  = status;
-    sched->has_new_failures = 1;
-}
-
-/**
- * Record the failure of operation @a sn, for the error handler and for flushes.
- */
-void uct_replay_submitter_fail(uct_replay_sched_t *sched,
-                               uct_replay_submitter_t *submitter, uint64_t sn,
-                               ucs_status_t status);
 
 /**
  * Complete up to @a budget operations and flushes.
@@ -262,12 +315,6 @@ int uct_replay_sched_can_complete(uct_replay_sched_t *sched);
 ucs_status_t uct_replay_sched_flush(uct_replay_sched_t *sched,
                                     uct_replay_submitter_t *submitter,
                                     uct_completion_t *comp);
-
-/**
- * End the program if one of UCP's staging copies has failed. UCP ignores their
- * status and would deliver the wrong bytes; it aborts for a short one itself.
- */
-void uct_replay_ucp_staging_check(ucs_status_t status);
 
 /**
  * Wait for the operations of @a origin, and complete them and its flushes.
