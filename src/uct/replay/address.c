@@ -48,7 +48,7 @@ const char *uct_replay_address_problem(const uct_replay_iface_addr_t *own,
         return "the peer has no interface address";
     }
 
-    /* Before all else, as another version's address may be shorter */
+    /* Check this first, because another version's address may be shorter */
     if ((peer->version != own->version) || (length < sizeof(*peer))) {
         return "the peer has another version of replay_copy";
     }

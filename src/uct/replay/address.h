@@ -16,7 +16,8 @@
 typedef struct {
     uint8_t version;
     uint64_t system_id;
-    /* Sockets are named in the one, and users are numbered in the other */
+    /* The peer's socket is visible only in its network namespace, and its user
+     * id means something only in its user namespace */
     uint32_t net_namespace;
     uint32_t user_namespace;
     uint32_t user;
@@ -27,10 +28,11 @@ typedef struct {
 uct_replay_iface_addr_t uct_replay_address_make(uint64_t iface_id);
 
 /**
- * @param peer    May be NULL.
- * @param length  Of @a peer, or SIZE_MAX if that is not known.
+ * Check whether an interface can reach a peer.
  *
- * @return NULL if the peer can be reached, else why not.
+ * @param peer    May be NULL.
+ * @param length  The length of @a peer, or SIZE_MAX if that is not known.
+ * @return NULL if it can, and otherwise the reason.
  */
 const char *uct_replay_address_problem(const uct_replay_iface_addr_t *own,
                                        const uct_replay_iface_addr_t *peer,

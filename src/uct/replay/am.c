@@ -94,7 +94,8 @@ ucs_status_t uct_replay_ep_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
     return uct_replay_ep_am_short_iov(ep, id, iov, ucs_static_array_size(iov));
 }
 
-/* UCT aligns only messages that a handler may keep, and we give it none */
+/* UCT promises alignment only for messages that a handler may keep. We never
+ * let a handler keep one, so the parameters only need to be valid. */
 ucs_status_t uct_replay_am_check_alignment(const uct_iface_params_t *params)
 {
     if (params->field_mask & UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT) {

@@ -12,9 +12,10 @@
 
 #include <limits.h>
 
-/* In seconds. CPU time to queue an operation, or to send or take a message. */
+/* The CPU time, in seconds, to queue an operation or to send or receive a
+ * message */
 #define UCT_REPLAY_OVERHEAD 50e-9
-/* From then until a small copy or message is complete */
+/* The further time until a small copy or message is complete */
 #define UCT_REPLAY_HOST_LATENCY 100e-9
 #define UCT_REPLAY_GPU_LATENCY  5.5e-6
 
@@ -61,7 +62,10 @@ ucs_status_t uct_replay_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
     attr->cap.am.opt_zcopy_align = 1;
     attr->cap.am.align_mtu       = 1;
 
-    /* UCP ranks lanes by these: for messages, and then for the main job */
+    /*
+     * UCP ranks lanes by these. The overhead and latency are those of a
+     * message; the bandwidth is that of our main use, from the host to a GPU.
+     */
     attr->overhead = UCT_REPLAY_OVERHEAD;
     attr->latency  = ucs_linear_func_make(UCT_REPLAY_HOST_LATENCY, 0);
     attr->bandwidth =
@@ -109,14 +113,14 @@ uct_replay_perf_estimate(uct_iface_h iface, uct_ep_operation_t op,
     if (direction == UCT_REPLAY_HOST_TO_HOST) {
         perf.latency.c = blocks ? 0 : UCT_REPLAY_HOST_LATENCY;
     } else if (blocks) {
-        /* It shares its launch with no other copy, and the caller waits. This
-         * must come out dearer than zcopy, or UCP would batch no small puts. */
+        /* A blocking copy has a launch to itself, and the caller waits for it.
+         * It must cost more than zcopy, or UCP would never batch small puts. */
         perf.send_post_overhead = 1.25 * UCT_REPLAY_GPU_LATENCY;
     } else {
         perf.latency.c = UCT_REPLAY_GPU_LATENCY;
     }
 
-    /* One thread copies, or the driver stages */
+    /* A blocking copy is made by one thread, or staged by the driver */
     if (blocks) {
         perf.bandwidth.dedicated /= 2;
         perf.bandwidth.shared    /= 2;
@@ -139,8 +143,8 @@ uct_replay_iface_estimate_perf(uct_iface_h iface, uct_perf_attr_t *attr)
                                      &attr->remote_memory_type);
     uct_perf_attr_t perf;
 
-    /* The remote memory is for its own process to copy, which gave a key for it
-     */
+    /* Only the local type must be one of ours. Remote memory is copied by the
+     * process that registered it. */
     if (!(uct_replay_engine_mem_types() & UCS_BIT(local))) {
         return UCS_ERR_UNSUPPORTED;
     }

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Entering the plugin in UCT's lists */
+/* Registering the plugin with UCT, and the two functions that it exports */
 
 #include "config.h"
 
@@ -40,7 +40,8 @@ static ucs_status_t
 uct_replay_query_devices(uct_md_h md, uct_tl_device_resource_t **devices_p,
                          unsigned *num_devices_p)
 {
-    /* UCP takes no accelerator as its only transport */
+    /* Not UCT_DEVICE_TYPE_ACC: UCP refuses to run with only an accelerator
+     * transport */
     return uct_single_device_resource(md, UCT_REPLAY_DEVICE_NAME,
                                       UCT_DEVICE_TYPE_SHM,
                                       UCS_SYS_DEVICE_ID_UNKNOWN, devices_p,

@@ -125,8 +125,8 @@ ucs_status_t uct_replay_ep_fence(uct_ep_h tl_ep, unsigned flags)
     return UCS_OK;
 }
 
-/* Progress reports a peer that dies without this. A peer that closes normally
- * is reported only if the endpoint is used or checked. */
+/* Progress reports a peer's death whether or not this is called. A peer that
+ * closes normally is reported only if the endpoint is used or checked. */
 ucs_status_t
 uct_replay_ep_check(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
 {

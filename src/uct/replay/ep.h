@@ -52,9 +52,9 @@ void uct_replay_ep_pending_purge(uct_ep_h ep, uct_pending_purge_callback_t cb,
                                  void *arg);
 
 /**
- * Resume pending requests, the endpoints taking turns, while resources last.
+ * Run pending requests while resources last, one from each endpoint in turn.
  *
- * @return How many got on.
+ * @return The number that made progress.
  */
 unsigned uct_replay_iface_resume(uct_replay_iface_t *iface);
 

@@ -171,7 +171,7 @@ static uct_iface_internal_ops_t uct_replay_iface_internal_ops = {
     .ep_put_sgl_zcopy      = uct_replay_ep_put_sgl_zcopy,
     UCT_REPLAY_COMPAT_IFACE_OPS};
 
-/* UCP gives every interface an error handler of its own */
+/* UCP opens every interface with an error handler from its own library */
 static int uct_replay_iface_params_are_ucps(const uct_iface_params_t *params)
 {
     return (params->field_mask & UCT_IFACE_PARAM_FIELD_ERR_HANDLER) &&

@@ -3,6 +3,11 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+/*
+ * An interface: a scheduler, a mailbox for this process, and a poller for
+ * others
+ */
+
 #ifndef UCT_REPLAY_IFACE_H_
 #define UCT_REPLAY_IFACE_H_
 
@@ -23,14 +28,15 @@ typedef struct {
     uct_replay_iface_addr_t address;
     uct_replay_poller_t poller;
     ucs_list_link_t eps;
-    ucs_list_link_t waiting_eps; /* those with pending requests */
-    /* Whose pending request is running. NULL if that destroyed the endpoint. */
+    ucs_list_link_t waiting_eps; /* endpoints with pending requests */
+    /* The endpoint whose pending request is running. It becomes NULL if the
+     * request destroys the endpoint. */
     uct_replay_ep_t *resumed_ep;
     int is_resuming;
     unsigned first_turn;
-    /* Then a copy with no key is one of UCP's staging copies */
+    /* If so, a copy with no key is one of UCP's staging copies */
     int is_opened_by_ucp;
-    int is_polled; /* by its worker's progress */
+    int is_polled; /* the worker's progress function calls ours */
 } uct_replay_iface_t;
 
 static inline uct_replay_iface_t *uct_replay_iface(uct_iface_h iface)

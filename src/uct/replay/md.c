@@ -20,7 +20,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Of a registration that UCP makes for itself, which pins nothing */
+/* The cost of a registration that UCP makes by itself, which pins nothing */
 #define UCT_REPLAY_REG_COST_SEC 200e-9
 
 typedef struct {
@@ -64,8 +64,9 @@ static ucs_status_t uct_replay_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
     return UCS_OK;
 }
 
-/* UCP hides errors when it registers a message's buffer unasked. It keeps such
- * a registration for as long as it likes, so that must hold no pin. */
+/* UCP sets HIDE_ERRORS when it registers a message's buffer without being
+ * asked. It may keep such a registration indefinitely, so we must not pin for
+ * it. */
 static int uct_replay_md_is_implicit(uint64_t flags)
 {
     return (flags & UCT_MD_MEM_FLAG_HIDE_ERRORS) &&
@@ -138,7 +139,8 @@ uct_replay_md_add_region(uct_md_h md, uint64_t start, size_t length,
         region->is_offered = 1;
     }
 
-    /* Last, as it lets peers in. To name no access is to name all. */
+    /* Set this last, because it lets peers in. Flags that name no access allow
+     * all. */
     region->peer_access = (flags & UCT_MD_MEM_ACCESS_ALL) ?
                                   flags :
                                   UCT_MD_MEM_ACCESS_ALL;
@@ -172,9 +174,10 @@ uct_replay_md_mem_reg(uct_md_h md, void *address, size_t length,
                                     (uct_replay_region_t **)memh_p);
 }
 
-/* MPI programs fill their buffers by cudaMemcpy, and count on what cuda_copy
- * does when UCP allocates or asks about one: that such a copy then blocks. */
-static void uct_replay_md_meet(const uct_replay_mem_t *mem)
+/* When UCP allocates or queries GPU memory, cuda_copy makes cudaMemcpy
+ * synchronous in that context. MPI programs fill their buffers with cudaMemcpy
+ * and rely on that, so we do the same. */
+static void uct_replay_md_sync_copies(const uct_replay_mem_t *mem)
 {
     if ((mem->type != UCS_MEMORY_TYPE_HOST) &&
         (mem->context.engine->gpu->context_sync_copies != NULL)) {
@@ -224,7 +227,7 @@ uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
         return status;
     }
 
-    uct_replay_md_meet(&mem);
+    uct_replay_md_sync_copies(&mem);
     region->file         = file;
     region->is_allocated = 1;
     *address_p           = (void *)mem.start;
@@ -296,7 +299,7 @@ uct_replay_md_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params)
         status = uct_replay_md_remove_region(region);
     }
 
-    /* Every deregistration shuts peers out before it returns */
+    /* Peers are already locked out, so an invalidation is complete at once */
     if ((status == UCS_OK) &&
         ucs_test_all_flags(params->field_mask,
                            UCT_MD_MEM_DEREG_FIELD_FLAGS |
@@ -315,7 +318,7 @@ static ucs_status_t uct_replay_md_identify(const void *address, size_t length,
                                                             length, mem);
 
     if (status == UCS_OK) {
-        uct_replay_md_meet(mem);
+        uct_replay_md_sync_copies(mem);
     }
 
     return status;
@@ -334,7 +337,8 @@ static ucs_status_t uct_replay_md_mem_query(uct_md_h md, const void *address,
         return status;
     }
 
-    /* UCP takes the first answer, and another MD may know this as its own */
+    /* UCP takes the first MD's answer, and memory that looks like the host's to
+     * us may be another MD's device memory */
     if (mem.type == UCS_MEMORY_TYPE_HOST) {
         return UCS_ERR_INVALID_ADDR;
     }
@@ -342,7 +346,8 @@ static ucs_status_t uct_replay_md_mem_query(uct_md_h md, const void *address,
     *attr            = uct_replay_mem_announce(&mem);
     attr->field_mask = field_mask;
 
-    /* As cuda_copy does, and UCX's own tests expect */
+    /* Report the range that was asked about, as cuda_copy does and UCX's own
+     * tests expect */
     if (mem.type == UCS_MEMORY_TYPE_CUDA_MANAGED) {
         attr->base_address = (void *)address;
         attr->alloc_length = length;
@@ -380,8 +385,8 @@ uct_replay_md_mkey_pack(uct_md_h md, uct_mem_h memh, void *address,
         return UCS_ERR_INVALID_PARAM;
     }
 
-    /* A short message's key is followed by a get, whose copy need then not wait
-     */
+    /* Prefetch small buffers: in a rendezvous, the peer reads them right after
+     * we pack the key */
     if ((region->mem.type == UCS_MEMORY_TYPE_HOST) &&
         (length <= UCT_REPLAY_INLINE_MAX)) {
         for (offset = 0; offset < length; offset += UCT_REPLAY_CACHE_LINE) {
@@ -421,7 +426,8 @@ ucs_status_t uct_replay_rkey_release(uct_component_t *component,
 
 static void uct_replay_md_close(uct_md_h md)
 {
-    /* Their memory may be in use still, but their pins must not outlive them */
+    /* Drop leftover registrations with their pins. Their memory is not freed,
+     * because the program may still use it. */
     unsigned count = uct_replay_region_for_each(md,
                                                 uct_replay_md_remove_region);
 

@@ -3,6 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+/* The memory domain's functions that the component refers to */
+
 #ifndef UCT_REPLAY_MD_H_
 #define UCT_REPLAY_MD_H_
 

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Requests that wait for resources */
+/* Pending requests, which wait for resources */
 
 #include "config.h"
 
@@ -47,7 +47,8 @@ ucs_status_t uct_replay_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req,
     uct_replay_ep_t *ep = uct_replay_ep(tl_ep);
     ucs_status_t status = UCS_OK;
 
-    /* On a closing endpoint, the retry fails for good */
+    /* UCS_ERR_BUSY makes the caller retry. On a closing endpoint, that retry
+     * fails. */
     uct_replay_sched_lock(ep->sched);
     if (ep->is_closing ||
         (!uct_replay_ep_must_queue(ep) && ep->ops->has_resources(ep))) {
@@ -77,7 +78,7 @@ void uct_replay_ep_pending_purge(uct_ep_h tl_ep,
     }
 }
 
-/* Returns zero if the request did not get on */
+/* Returns zero if the request made no progress */
 static int
 uct_replay_ep_resume_one(uct_replay_iface_t *iface, uct_replay_ep_t *ep)
 {

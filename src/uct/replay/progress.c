@@ -13,10 +13,12 @@
 
 #define UCT_REPLAY_NUM_TURNS 3
 
-/* In ticks, so about 0.3 ms */
+/* How long after a peer's last activity we refuse to be armed, in ticks: about
+ * 0.3 ms */
 #define UCT_REPLAY_LINGER UCS_BIT(20)
 
-/* The handler may destroy any endpoint, so each call starts the search anew */
+/* The error handler may destroy any endpoint, so restart the search after each
+ * call */
 static void uct_replay_iface_announce_failures(uct_replay_iface_t *iface)
 {
     uct_replay_ep_t *ep;
@@ -77,8 +79,8 @@ uct_replay_iface_take_turn(uct_replay_iface_t *iface, unsigned turn,
     }
 }
 
-/* Of completions, messages and other processes, whichever ends the budget is
- * the last to get at the next one */
+/* Share the budget between completions, messages and other processes. Whichever
+ * uses up the budget goes last in the next call, so that none is starved. */
 static unsigned
 uct_replay_iface_share_budget(uct_replay_iface_t *iface, unsigned budget)
 {
@@ -114,7 +116,8 @@ unsigned uct_replay_iface_progress(uct_iface_h tl_iface)
     }
 
     if (!ucs_list_is_empty(&iface->waiting_eps)) {
-        /* A request may have ended, so the caller must not go to sleep */
+        /* Count resumed requests as progress, so that the caller does not sleep
+         * after one has ended */
         count += uct_replay_iface_resume(iface);
         uct_replay_sched_issue(sched);
     }
@@ -139,8 +142,8 @@ static int uct_replay_iface_can_resume(uct_replay_iface_t *iface)
 }
 
 /*
- * Staged copies and fences need progress to go on, so the descriptor fires for
- * the interface's own work whichever events were asked for.
+ * Staged copies and fences advance only in progress. So the interface's own
+ * work always wakes it, whichever events were asked for.
  */
 static ucs_status_t
 uct_replay_iface_arm(uct_replay_iface_t *iface, unsigned events)
@@ -149,7 +152,7 @@ uct_replay_iface_arm(uct_replay_iface_t *iface, unsigned events)
     const int wants_messages = events & (UCT_EVENT_RECV | UCT_EVENT_RECV_SIG);
     eventfd_t signals;
 
-    /* Whatever caused a signal so far is found by the checks below */
+    /* Clear old signals. The checks below find whatever caused them. */
     eventfd_read(mailbox->wakeup.fd, &signals);
     mailbox->wakeup.reasons =
             UCT_REPLAY_WAKE_ON_WORK |
@@ -173,11 +176,12 @@ ucs_status_t uct_replay_iface_event_arm(uct_iface_h tl_iface, unsigned events)
     uct_replay_iface_t *iface = uct_replay_iface(tl_iface);
     ucs_status_t status;
 
-    /* Until a message comes, UCP polls an interface only while it cannot arm
-     * it. A stream of puts would then wait for UCP's event thread at every
-     * pause. */
+    /* Until a first message arrives, UCP polls an interface only while arming
+     * it fails. Fail for a while after a peer's traffic, or a stream of puts
+     * would wait for UCP's event thread at every pause. */
     if (iface->is_opened_by_ucp && !iface->is_polled &&
-        ((uct_replay_ticks() - iface->poller.moved_at) < UCT_REPLAY_LINGER)) {
+        ((uct_replay_ticks() - iface->poller.progressed_at) <
+         UCT_REPLAY_LINGER)) {
         return UCS_ERR_BUSY;
     }
 

@@ -60,7 +60,8 @@ ssize_t uct_replay_ep_put_bcopy(uct_ep_h ep, uct_pack_callback_t pack,
     ucs_status_t status;
     size_t length;
 
-    /* Packing has effects, so learn first whether the put would be refused */
+    /* Packing has side effects, so first check with an empty put that the real
+     * one will not be refused */
     status = uct_replay_ep_put_short(ep, NULL, 0, remote_addr, rkey);
     if (status != UCS_OK) {
         return status;

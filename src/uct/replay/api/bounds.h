@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Sizes of the transport's that libucx_replay relies on too */
+/* Limits of the transport that libucx_replay relies on too */
 
 #ifndef UCT_REPLAY_BOUNDS_H_
 #define UCT_REPLAY_BOUNDS_H_
@@ -17,11 +17,13 @@
  * Changing it changes the wire format. */
 #define UCT_REPLAY_MESSAGE_MAX 8256
 
-/* A shareable allocation holds a descriptor, which a smaller one would not
- * repay */
+/* A shareable allocation holds a file descriptor, which is not worth it below
+ * this size */
 #define UCT_REPLAY_SHAREABLE_MIN (64 * UCS_KBYTE)
 
-/* The room that the ring's messages have for an address and for a key */
+/*
+ * The space that the ring's messages reserve for an interface address and a key
+ */
 #define UCT_REPLAY_ADDRESS_ROOM 48
 #define UCT_REPLAY_KEY_ROOM     32
 

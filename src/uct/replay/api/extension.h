@@ -4,15 +4,17 @@
  */
 
 /*
- * What UCT cannot say: make a stream wait, time a batch, gather by index. This
- * serves libucx_replay of the same release, and is no public API. Any change
- * here, or in the three engine headers, needs a new version.
+ * What the plugin offers beyond UCT: making a stream wait, timing a batch, and
+ * gathering by index. It is for libucx_replay of the same release, and is not a
+ * public API. Any change here or in the three engine headers needs a new
+ * version.
  *
- * A sequence carries out jobs on one device, one after another. They are
- * numbered from 1. A gate is a point in a stream of the program's, behind which
- * a job waits. After a failure of the driver, every later job fails too.
+ * A command queue runs commands on one device, in order. Commands are numbered
+ * from 1. A wait event marks a point in one of the program's streams, and a
+ * command that names it starts after that point. Once the driver has failed,
+ * every later command fails too.
  *
- * A sequence belongs to one thread at a time, and logs its own errors.
+ * Only one thread at a time may use a command queue. It logs its own errors.
  */
 
 #ifndef UCT_REPLAY_EXTENSION_H_
@@ -27,7 +29,7 @@
 
 #define UCT_REPLAY_EXTENSION_VERSION 3
 
-/* Unfinished at one time */
+/* The most commands that may be pushed and not yet ended */
 #define UCT_REPLAY_MAX_CMDS 160
 
 #define UCT_REPLAY_MAX_CMD_COPIES (2 * UCT_REPLAY_GATHER_MAX_COLUMNS)
@@ -45,10 +47,11 @@ enum {
 
 typedef struct uct_replay_cmdq uct_replay_cmdq_t;
 
-/* Times are seconds of CLOCK_MONOTONIC, and zero unless the job was timed */
+/* How a command ended. Times are in seconds of CLOCK_MONOTONIC, and are zero
+ * unless the command was timed. */
 typedef struct {
     ucs_status_t status;
-    int is_final; /* a failure that every later job would share */
+    int is_final; /* every later command will fail the same way */
     unsigned paths;
     double start_time;
     double duration;
@@ -57,28 +60,30 @@ typedef struct {
 typedef struct {
     const char *device;
     unsigned num_wait_events;
-    /* Called by progress, for each job in turn. It must not call back. */
+    /* Progress calls this for each command, in order. It must not call the
+     * command queue. */
     void (*on_end)(void *arg, const uct_replay_outcome_t *outcome);
     void *arg;
 } uct_replay_cmdq_params_t;
 
-/* Copies or a gather, of at least one byte each. With neither, it only waits.
- */
+/* A command is a list of copies or a gather, and no copy may be empty. A
+ * command with neither only waits. */
 typedef struct {
     const uct_replay_copy_t *copies;
     unsigned num_copies;
-    /* Has no verdict. Indices in host memory are read before push returns. */
+    /* Its error_index is ignored. Indices in host memory are read before push
+     * returns. */
     const uct_replay_gather_t *gather;
     unsigned wait_event;
-    void *stream; /* whose work so far comes first */
+    void *stream; /* the command starts after the work now in this stream */
     int is_timed;
 } uct_replay_cmd_params_t;
 
-/* What a sequence needs from its owner, least first */
+/* What a command queue needs from its caller, from least to most */
 typedef enum {
-    UCT_REPLAY_NEEDS_NOTHING, /* the device has all that is unfinished */
+    UCT_REPLAY_NEEDS_NOTHING, /* the device has all unfinished commands */
     UCT_REPLAY_NEEDS_PROGRESS,
-    UCT_REPLAY_NEEDS_CPU /* progress copies, so do not pause */
+    UCT_REPLAY_NEEDS_CPU /* progress copies data, so do not pause */
 } uct_replay_need_t;
 
 /* Pushing commands, and following their progress */
@@ -166,7 +171,8 @@ typedef struct {
 } uct_replay_extension_t;
 
 /**
- * @return NULL if the plugin has another version, or stays out of this UCX.
+ * @return NULL if the plugin has another version, or if it disabled itself
+ *         because it was built for another UCX.
  */
 const uct_replay_extension_t *uct_replay_extension(unsigned version);
 

@@ -4,7 +4,7 @@
  */
 
 /*
- * What the plugin exports for the tools of the same release. It is no public
+ * What the plugin exports for the tools of the same release. It is not a public
  * API.
  */
 

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A sequence's lifetime, and its names */
+/* A command queue's lifetime, and its table of operations on commands */
 
 #include "config.h"
 
@@ -11,7 +11,8 @@
 
 #include <stdio.h>
 
-/* Holds the longest list of wide indices, and dozens of a real batch's */
+/* Enough for the longest list of 64-bit indices, or for dozens of ordinary
+ * lists */
 #define UCT_REPLAY_INDEX_LISTS_SIZE (16 * UCS_MBYTE)
 
 static ucs_status_t uct_replay_cmdq_find_device(uct_replay_cmdq_t *cmdq)
@@ -47,7 +48,7 @@ ucs_status_t uct_replay_cmdq_open(const uct_replay_cmdq_params_t *params,
     uct_replay_cmdq_t *cmdq =
             uct_replay_calloc(sizeof(*cmdq) + (params->num_wait_events *
                                                sizeof(*cmdq->wait_events)),
-                              "a sequence");
+                              "a command queue");
     ucs_status_t status;
 
     if (cmdq == NULL) {
@@ -64,7 +65,8 @@ ucs_status_t uct_replay_cmdq_open(const uct_replay_cmdq_params_t *params,
         goto err_free;
     }
 
-    /* The driver's own staging may block until the stream gets to the copy */
+    /* Never let the driver stage a copy: that call may block until the stream
+     * reaches it */
     settings.staging_thresh = 0;
     status                  = uct_replay_sched_init(&cmdq->sched, &settings);
     if (status != UCS_OK) {

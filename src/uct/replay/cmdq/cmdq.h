@@ -4,13 +4,15 @@
  */
 
 /*
- * A sequence has a mover of its own, with a single stream. A job that waits for
- * the program's stream thus holds up no endpoint's copies.
+ * A command queue has its own scheduler, with a single stream. So a command
+ * that waits for the program's stream never delays an endpoint's copies.
  *
- * A job is launched once all of it is on that stream, with a marker behind it.
- * Only then may anything wait for it on the device, so no stream waits for the
- * host unless a timeline says so. A job that the CPU has to finish starts when
- * all before it have ended, and counts as launched only when it has landed.
+ * A command is launched once all of its work is on that stream, followed by an
+ * event. Only then may another stream wait for it. So no stream ever waits for
+ * the host, unless the program asks for that with a timeline.
+ *
+ * A command that the CPU has to finish starts after all earlier commands have
+ * ended, and counts as launched only when it is done.
  */
 
 #ifndef UCT_REPLAY_CMDQ_H_
@@ -22,12 +24,13 @@
 typedef enum {
     UCT_REPLAY_CMD_WAITING,
     UCT_REPLAY_CMD_BEGUN,
-    UCT_REPLAY_CMD_FETCHING, /* its indices, from the device */
-    UCT_REPLAY_CMD_FEEDING,  /* the mover */
+    UCT_REPLAY_CMD_FETCHING, /* copying its indices from the device */
+    UCT_REPLAY_CMD_FEEDING,  /* submitting copies to the scheduler */
     UCT_REPLAY_CMD_FED
 } uct_replay_cmd_state_t;
 
-/* Each is created on first use, and serves the later jobs in the same place */
+/* A command's events. Each is created on first use, and is reused by later
+ * commands in the same element of the array. */
 enum {
     UCT_REPLAY_EVENT_AFTER, /* in the program's stream */
     UCT_REPLAY_EVENT_END,
@@ -43,13 +46,13 @@ typedef struct {
 
 typedef struct uct_replay_timeline uct_replay_timeline_t;
 
-/* A value that a timeline is to reach */
+/* A point on a timeline: a value that it is to reach */
 typedef struct {
     uct_replay_timeline_t *timeline; /* NULL if there is none */
     uint64_t value;
 } uct_replay_point_t;
 
-/* A gather's chunk of pinned memory */
+/* A gather's indices and error index, in pinned memory */
 typedef struct {
     _Alignas(UCT_REPLAY_STAGING_ALIGN) uint32_t error_index;
     _Alignas(UCT_REPLAY_STAGING_ALIGN) uint32_t rows[];
@@ -59,11 +62,12 @@ typedef struct {
     uct_replay_cmd_state_t state;
     uct_replay_outcome_t outcome;
     int ends_on_cpu;
-    int may_be_staged; /* then the CPU reads a source ahead of the stream */
+    /* The CPU may read a source before the stream reaches it */
+    int may_be_staged;
     int is_timed;
     int is_gather;
     ucs_memory_type_t index_type;
-    /* In the program's streams. Either may be NULL. */
+    /* Events in the program's streams that it waits for. Either may be NULL. */
     uct_replay_event_t *after;
     uct_replay_event_t *wait_event;
     uct_replay_point_t point;
@@ -71,9 +75,10 @@ typedef struct {
     uct_replay_event_t *events[UCT_REPLAY_NUM_EVENTS];
     uct_replay_chunk_t chunk;
     uint64_t last_sn;
-    size_t num_fed; /* copies, or runs of any column */
+    size_t num_fed; /* copies or runs submitted so far */
     unsigned num_copies;
-    uct_replay_types_t types[UCT_REPLAY_MAX_CMD_COPIES]; /* or each column's */
+    /* For each copy or column */
+    uct_replay_types_t types[UCT_REPLAY_MAX_CMD_COPIES];
     union {
         uct_replay_copy_t copies[UCT_REPLAY_MAX_CMD_COPIES];
         uct_replay_gather_t gather;
@@ -84,13 +89,13 @@ typedef struct {
     uct_replay_event_t *event;
     int is_recorded;
     uct_replay_point_t point;
-    uint64_t last_cmd; /* to wait behind it */
+    uint64_t last_cmd; /* the last command that named it */
 } uct_replay_wait_event_t;
 
 struct uct_replay_cmdq {
     uct_replay_cmdq_params_t params;
     uct_replay_context_t context;
-    const uct_replay_stream_ops_t *stream_ops; /* NULL on the host */
+    const uct_replay_stream_ops_t *stream_ops; /* NULL without a GPU */
     const uct_replay_interop_ops_t *interop;   /* may be NULL */
     int ordinal;
     ucs_sys_device_t sys_dev;
@@ -99,10 +104,11 @@ struct uct_replay_cmdq {
     uct_replay_sched_t sched;
     uct_replay_stream_t *stream; /* the scheduler's only one in the context */
     uct_replay_device_t *device;
-    uct_replay_submitter_t submitter; /* its error is the sequence's */
+    uct_replay_submitter_t submitter; /* its error is the command queue's */
     uct_replay_staging_t index_lists;
 
-    /* The last timed job's start, which ties the device's clock to ours */
+    /* The start of the last timed command, which relates the device's clock to
+     * the host's */
     uct_replay_event_t *anchor;
     double anchor_time;
 
@@ -143,15 +149,16 @@ uct_replay_cmdq_uses_stream(const uct_replay_cmdq_t *cmdq, const void *stream)
 /* device_name.c */
 
 /**
- * Find the device that a user named, and start its context if need be.
+ * Find the device that a user named, and create its context if necessary.
  *
- * @param ordinal_p  Left alone for the host.
+ * @param ordinal_p  Left unchanged for the host.
  */
 ucs_status_t uct_replay_device_by_name(const char *name,
                                        uct_replay_context_t *context,
                                        int *ordinal_p);
 
-/* sequence.c. Functions with no comment are the extension's. */
+/* cmdq.c. Here and below, api/extension.h documents the functions that have no
+ * comment. */
 
 ucs_status_t uct_replay_cmdq_open(const uct_replay_cmdq_params_t *params,
                                   uct_replay_settings_t settings,
@@ -179,20 +186,20 @@ ucs_status_t uct_replay_cmdq_locate(uct_replay_cmdq_t *cmdq, const char *what,
                                     int must_be_on_device, int *is_host_p);
 
 /**
- * Check that the device can copy a range, and describe its start.
+ * Check that the device can copy a range, and describe the memory at its start.
  */
 ucs_status_t uct_replay_cmdq_check(const uct_replay_cmdq_t *cmdq,
                                    const char *what, uint64_t address,
                                    size_t length, uct_replay_mem_t *mem);
 
 /**
- * Describe a range whose type has been found.
+ * Describe a range whose memory type is known, without asking the driver.
  */
 uct_replay_mem_t uct_replay_cmdq_mem(const uct_replay_cmdq_t *cmdq,
                                      ucs_memory_type_t type, uint64_t start,
                                      size_t length);
 
-/* intake.c */
+/* push.c */
 
 ucs_status_t uct_replay_cmdq_push(uct_replay_cmdq_t *cmdq,
                                   const uct_replay_cmd_params_t *params);
@@ -208,7 +215,7 @@ uint64_t uct_replay_cmdq_num_device_copies(const uct_replay_cmdq_t *cmdq);
 /* launch.c */
 
 /**
- * Record a marker, which is created if it is NULL.
+ * Record an event in a stream. If *event_p is NULL, create the event first.
  */
 ucs_status_t uct_replay_cmdq_record_event(uct_replay_cmdq_t *cmdq,
                                           uct_replay_event_t **event_p,
@@ -223,7 +230,8 @@ uct_replay_need_t uct_replay_cmdq_progress(uct_replay_cmdq_t *cmdq);
 /* gather.c. Each returns UCS_INPROGRESS if it has to be called again. */
 
 /**
- * Give a new job its list, with the indices if they are in host memory.
+ * Allocate a new command's index list. If the indices are in host memory, check
+ * them and copy them to it.
  */
 ucs_status_t
 uct_replay_gather_admit(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd);
@@ -232,26 +240,27 @@ ucs_status_t
 uct_replay_gather_launch(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd);
 
 /**
- * @return The failure of a gather that has ended, if an index caused one.
+ * @return An error if an index of the gather was out of range.
  */
 ucs_status_t uct_replay_gather_status(const uct_replay_cmd_t *cmd);
 
-/* host_block.c */
+/* host_interop.c */
 
 extern const uct_replay_interop_ops_t uct_replay_host_interop_ops;
 
 /**
- * Check that a handle is a file of this size.
+ * Check that a handle's file has this size.
  */
 ucs_status_t
 uct_replay_handle_check_file(const uct_replay_handle_t *handle, uint64_t size);
 
-/* blocks.c */
+/* allocations.c */
 
 ucs_status_t uct_replay_cmdq_check_interop(const uct_replay_cmdq_t *cmdq);
 
 /**
- * Check that a handle is open, of this device, and opaque or of the given type.
+ * Check that a handle is open, belongs to this device, and is opaque or has the
+ * given type.
  */
 ucs_status_t uct_replay_cmdq_check_handle(const uct_replay_cmdq_t *cmdq,
                                           const uct_replay_handle_t *handle,
@@ -301,14 +310,15 @@ ucs_status_t uct_replay_cmdq_set_wait_point(uct_replay_cmdq_t *cmdq,
                                             uint64_t value);
 
 /**
- * Have a stream wait. With none, UCS_INPROGRESS means that it is not reached.
+ * Make a stream wait for a point. With UCT_REPLAY_NO_STREAM, return
+ * UCS_INPROGRESS until the point is reached.
  */
 ucs_status_t uct_replay_point_await(uct_replay_cmdq_t *cmdq,
                                     const uct_replay_point_t *point,
                                     void *stream);
 
 /**
- * Move a gate's point to the job of that number.
+ * Move a wait event's point to the command with this number.
  */
 void uct_replay_point_hand_over(uct_replay_point_t *from,
                                 uct_replay_point_t *to, uint64_t cmd);

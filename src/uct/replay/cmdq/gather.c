@@ -4,8 +4,8 @@
  */
 
 /*
- * Gathering by index. A kernel does it if the device has one and sees every
- * table. Otherwise each run becomes a piece for the mover.
+ * Gathering by index. A kernel does it if the device has one and can read every
+ * table. Otherwise each run of rows becomes a segment for the scheduler.
  */
 
 #include "config.h"
@@ -14,7 +14,8 @@
 
 #include <string.h>
 
-/* For one operation of the mover. A run that wraps takes two pieces. */
+/* The runs in one operation of the scheduler. A run that wraps takes two
+ * segments. */
 #define UCT_REPLAY_GATHER_RUNS (UCT_REPLAY_MAX_OP_SEGMENTS / 2)
 
 #define UCT_REPLAY_INDEX_BLOCK 64
@@ -27,8 +28,9 @@ static UCS_F_ALWAYS_INLINE uint64_t uct_replay_index_at(const void *indices,
                                               ((const uint32_t *)indices)[i];
 }
 
-/* Copies a block of indices, and returns bits that show if any is above last.
- * With a fixed size and no branch, the compiler makes it a few vector steps. */
+/* Narrows a block of indices to 32 bits. Returns nonzero, and stores nothing,
+ * if any is above last. The fixed count and the lack of branches let the
+ * compiler vectorize the loop. */
 static UCS_F_ALWAYS_INLINE uint64_t uct_replay_narrow_block(uint32_t *rows,
                                                             const void *indices,
                                                             size_t index_size,
@@ -51,7 +53,8 @@ static UCS_F_ALWAYS_INLINE uint64_t uct_replay_narrow_block(uint32_t *rows,
     return bits >> 32;
 }
 
-/* Returns how many indices it copied, in whole blocks of valid ones */
+/* Narrows whole blocks until one has a bad index, and returns the number of
+ * indices copied */
 static UCS_F_ALWAYS_INLINE size_t uct_replay_narrow_blocks(
         uint32_t *rows, const uct_replay_gather_t *gather, size_t index_size)
 {
@@ -68,8 +71,8 @@ static UCS_F_ALWAYS_INLINE size_t uct_replay_narrow_blocks(
     return done;
 }
 
-/* Checks the indices as it copies them to the job's list, which may be where
- * they are. Leaves a verdict, as the kernel does. */
+/* Checks the indices and copies them to the command's list, where they may
+ * already be. For a bad index it sets error_index, as the kernel does. */
 static void uct_replay_gather_list_rows(uct_replay_cmd_t *cmd)
 {
     uct_replay_index_list_t *list     = uct_replay_cmd_list(cmd);
@@ -148,8 +151,9 @@ uct_replay_gather_admit(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
     return uct_replay_gather_status(cmd);
 }
 
-/* Turns a host address into the device's. A range may span several pins, as
- * where registrations overlap. UCS_ERR_NO_ELEM if the device cannot see it. */
+/* Turns a host address into the device's. The range may span several pins, as
+ * it does where registrations overlap. Returns UCS_ERR_NO_ELEM if the device
+ * cannot read it as one range. */
 static ucs_status_t uct_replay_gather_map(uct_replay_device_t *device,
                                           uint64_t *address_p, size_t length)
 {
@@ -214,7 +218,7 @@ uct_replay_gather_by_kernel(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
     return cmdq->stream_ops->gather(device, stream, &gather, direction);
 }
 
-/* Brings indices from the device to the job's list */
+/* Copies the indices from the device to the command's list */
 static ucs_status_t
 uct_replay_gather_fetch(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
 {
@@ -232,7 +236,7 @@ uct_replay_gather_fetch(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
                                  &src);
 }
 
-/* Adds one run, in two pieces if it wraps */
+/* Adds one run, as two segments if it wraps */
 static ucs_status_t
 uct_replay_gather_add_run(uct_replay_op_t *op, const uct_replay_mem_t *slot,
                           const uct_replay_mem_t *table, uct_replay_copy_t run)
@@ -246,7 +250,7 @@ uct_replay_gather_add_run(uct_replay_op_t *op, const uct_replay_mem_t *slot,
                              slot, table);
 }
 
-/* Gives the mover the next runs of one column */
+/* Submits the next runs of one column to the scheduler */
 static ucs_status_t
 uct_replay_gather_feed(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
 {

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Starting a sequence's jobs in turn, and seeing them end */
+/* Launching commands in order, and finding out when they end */
 
 #include "config.h"
 
@@ -144,7 +144,8 @@ uct_replay_cmd_feed(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
     return UCS_OK;
 }
 
-/* Puts the end marker behind a job, once the mover has launched all of it */
+/* Records the event that ends a command, once the scheduler has launched all of
+ * it */
 static ucs_status_t
 uct_replay_cmd_seal(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
 {
@@ -173,7 +174,7 @@ uct_replay_cmd_seal(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
     return status;
 }
 
-/* Returns UCS_INPROGRESS until it is launched */
+/* Returns UCS_INPROGRESS until the command is launched */
 static ucs_status_t
 uct_replay_cmd_launch(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
 {
@@ -231,8 +232,9 @@ uint64_t uct_replay_cmdq_num_launched(const uct_replay_cmdq_t *cmdq)
 }
 
 /*
- * The device's clock is its own, so a job's start is reckoned from the last
- * one's. It cannot precede the launch or end after now, which removes drift.
+ * The device has its own clock, so a command's start time is computed from the
+ * previous command's. Clamping it between the launch and the present keeps the
+ * two clocks from drifting apart.
  */
 static ucs_status_t
 uct_replay_cmd_read_times(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
@@ -260,7 +262,7 @@ uct_replay_cmd_read_times(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
     return status;
 }
 
-/* Of a launched job: UCS_INPROGRESS until it has ended */
+/* Returns UCS_INPROGRESS until a launched command has ended */
 static ucs_status_t
 uct_replay_cmd_poll(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
 {
@@ -295,7 +297,8 @@ static void uct_replay_cmdq_end_cmd(uct_replay_cmdq_t *cmdq)
     cmdq->params.on_end(cmdq->params.arg, &cmd->outcome);
 }
 
-/* Ends every job, once nothing touches memory any more */
+/* After a failure, waits until nothing accesses memory any more, and ends every
+ * command */
 static void uct_replay_cmdq_abandon(uct_replay_cmdq_t *cmdq)
 {
     uct_replay_sched_wait(&cmdq->sched, cmdq->sched.last_sn);
@@ -309,7 +312,7 @@ static void uct_replay_cmdq_abandon(uct_replay_cmdq_t *cmdq)
     }
 }
 
-/* Returns zero if the oldest job has to go on */
+/* Launches what it can, and returns nonzero if the oldest command is done */
 static int uct_replay_cmdq_advance(uct_replay_cmdq_t *cmdq)
 {
     ucs_status_t status;

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Allocating on a sequence's device, and checking that memory is there */
+/* Allocating on a command queue's device, and checking where memory is */
 
 #include "config.h"
 
@@ -56,7 +56,8 @@ void uct_replay_cmdq_free(uct_replay_cmdq_t *cmdq, void *address, size_t length)
     uct_replay_free(&mem);
 }
 
-/* Memory that cannot be exported belongs to a device, and to no one context */
+/* Memory that cannot be exported, such as managed memory, belongs to a device
+ * and not to one context */
 static int
 uct_replay_cmdq_owns(const uct_replay_cmdq_t *cmdq, const uct_replay_mem_t *mem)
 {

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Taking in jobs, and tying them to the program's streams */
+/* Accepting commands, and ordering them with the program's streams */
 
 #include "config.h"
 
@@ -21,7 +21,7 @@ uct_replay_cmdq_record_user_event(uct_replay_cmdq_t *cmdq,
                    status;
 }
 
-/* Adds the types of one copy or column to a job */
+/* Checks one copy or column of a command, and notes its memory types */
 static ucs_status_t
 uct_replay_cmd_add_types(const uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd,
                          const uct_replay_copy_t *copy, size_t src_length)
@@ -127,7 +127,7 @@ uct_replay_cmd_set_waits(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd,
     return UCS_OK;
 }
 
-/* Without a GPU, all memory is the device's */
+/* Without a GPU, all memory counts as the device's */
 static int uct_replay_cmd_copies_on_device(const uct_replay_cmdq_t *cmdq,
                                            const uct_replay_cmd_t *cmd)
 {
@@ -197,7 +197,8 @@ ucs_status_t uct_replay_cmdq_set_wait_event(uct_replay_cmdq_t *cmdq,
         return UCS_OK;
     }
 
-    /* That job has yet to wait for the point that the gate now stands for */
+    /* An earlier command has yet to wait for this event, so it must not be
+     * recorded again */
     if (wait_event->last_cmd > cmdq->num_launched) {
         return UCS_INPROGRESS;
     }
@@ -218,7 +219,8 @@ uct_replay_cmdq_await(uct_replay_cmdq_t *cmdq, uint64_t number, void *stream)
         return (number <= cmdq->num_ended) ? UCS_OK : UCS_INPROGRESS;
     }
 
-    /* Even if there is nothing to wait for, so that a mistake always shows */
+    /* Check the stream even if there is nothing to wait for, so that a wrong
+     * one always fails */
     status = cmdq->stream_ops->handle_check(cmdq->device, stream);
     if ((status != UCS_OK) || (number <= cmdq->num_ended)) {
         return status;

@@ -70,7 +70,7 @@ uct_replay_mem_cache_query(uct_replay_mem_cache_t *mem_cache, uint64_t address,
                 *mem;
     }
 
-    /* Host memory goes on beyond the end of a pin */
+    /* The range ends with the pin, but host memory continues past it */
     mem->end = ucs_max(mem->end, address + length);
     return UCS_OK;
 }

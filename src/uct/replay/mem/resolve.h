@@ -15,9 +15,9 @@
 #define UCT_REPLAY_MEM_CACHE_SIZE 8
 
 /*
- * Asking the driver takes longer than moving a row, and UCP passes no handle
- * for a local buffer. So a worker remembers the registered host ranges that it
- * has met, for as long as the pin table vouches for them.
+ * A worker's cache of pinned host ranges. UCP passes no handle for a local
+ * buffer, and asking the driver takes longer than moving a row. The cache is
+ * emptied whenever the generation of the pin table changes.
  */
 typedef struct {
     uint64_t generation;
@@ -25,11 +25,11 @@ typedef struct {
     uct_replay_mem_t ranges[UCT_REPLAY_MEM_CACHE_SIZE];
 } uct_replay_mem_cache_t;
 
-/* One side, local or remote, of one call */
+/* The local or the remote side of one call */
 typedef struct {
     const char *name;
     uct_replay_mem_cache_t *mem_cache;
-    /* The last answer, good until the call returns */
+    /* The result of the last look-up, valid until the call returns */
     uct_replay_mem_t mem;
 } uct_replay_side_t;
 
@@ -68,6 +68,8 @@ ucs_status_t uct_replay_side_resolve_slow(uct_replay_side_t *side,
                                           const uct_replay_mem_t **mem_p);
 
 /**
+ * Check a range, and describe the memory that it is in.
+ *
  * @param region  The registration that the range must lie in, or NULL.
  * @param length  At least 1.
  */

@@ -46,13 +46,14 @@ ucs_status_t uct_replay_staging_prepare(uct_replay_staging_t *staging,
             return UCS_ERR_NO_MEMORY;
         }
 
-        /* Only a hint: it spares the copy threads' TLBs */
+        /* Only a hint: huge pages save the copy threads TLB misses */
         madvise(memory, staging->space.size, MADV_HUGEPAGE);
         staging->memory = memory;
     }
 
     if (!uct_replay_staging_is_prepared(staging, context)) {
-        /* Deferred, so that a failure to pin slows copies and fails none */
+        /* Pin at the next transfer. A failure then slows copies down but does
+         * not fail them. */
         status = uct_replay_pin_add(&staging->pin, (uintptr_t)staging->memory,
                                     (uintptr_t)staging->memory +
                                             staging->space.size,

@@ -4,8 +4,9 @@
  */
 
 /*
- * A worker's ring of pinned memory, for pageable data and for lists of copies.
- * Chunks are taken in order and may be given back in any.
+ * A staging buffer is a circular buffer of pinned memory. It holds pageable
+ * data on its way to or from a GPU, and the lists of copies that kernels read.
+ * Chunks are allocated in order and may be freed in any order.
  */
 
 #ifndef UCT_REPLAY_STAGING_H_
@@ -18,16 +19,16 @@
 
 #define UCT_REPLAY_STAGING_ALIGN 128ul
 
-/* A staged transfer goes in about this many batches, within these sizes: enough
- * for the link and the threads to overlap, and few enough for an efficient DMA
- */
+/* A staged transfer is cut into about this many batches, each within these
+ * sizes. That is enough for DMA to overlap with the copy threads, and leaves
+ * each DMA large enough to be efficient. */
 #define UCT_REPLAY_STAGED_STEPS 8
 #define UCT_REPLAY_STAGED_MIN   (128 * UCS_KBYTE)
 #define UCT_REPLAY_STAGED_MAX   (2 * UCS_MBYTE)
 
 typedef struct {
     ucs_list_link_t link;
-    char *start; /* NULL if none is held */
+    char *start; /* NULL if the chunk is not allocated */
     size_t length;
     uint64_t position;
 } uct_replay_chunk_t;
@@ -46,8 +47,8 @@ void uct_replay_staging_init(uct_replay_staging_t *staging, size_t size);
 void uct_replay_staging_cleanup(uct_replay_staging_t *staging);
 
 /**
- * Map the ring, and have it pinned for the next GPU transfer if @a context is a
- * GPU's. Not to be called while the pins are held.
+ * Map the buffer and, if @a context is a GPU's, have it pinned at the next GPU
+ * transfer. Do not call this between uct_replay_pin_hold and its release.
  */
 ucs_status_t uct_replay_staging_prepare(uct_replay_staging_t *staging,
                                         const uct_replay_context_t *context);
@@ -79,7 +80,9 @@ static inline size_t uct_replay_staging_align(size_t size)
  */
 static inline size_t uct_replay_staged_step(size_t length, size_t most)
 {
-    /* A round size keeps the batches of one piece as aligned as it is */
+    /*
+     * A round size keeps each batch as well aligned as the start of the segment
+     */
     return ucs_max(ucs_min(length / UCT_REPLAY_STAGED_STEPS, most) /
                            UCT_REPLAY_STAGED_MIN,
                    1) *

@@ -3,7 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A client's lifetime and progress: replies, completions and the peer's end */
+/* A client's lifetime and progress: replies, completions, and the loss of the
+ * peer */
 
 #include "config.h"
 
@@ -32,7 +33,8 @@ uct_replay_client_add_pending_op(uct_replay_client_t *client,
     return added;
 }
 
-/* Where a reply goes is ours to know: the peer only says what it answers */
+/* The destination of a reply comes from our own list of gets, never from the
+ * peer */
 static ucs_status_t uct_replay_client_take_reply(uct_replay_conn_t *conn,
                                                  const uct_replay_item_t *item)
 {
@@ -73,7 +75,8 @@ static ucs_status_t uct_replay_client_take_reply(uct_replay_conn_t *conn,
     return UCS_OK;
 }
 
-/* The server's word is not enough for a get, whose bytes land here */
+/* Accepts the server's done position, after checking that every get before it
+ * really has its bytes in place here */
 static ucs_status_t uct_replay_client_take_acks(uct_replay_client_t *client)
 {
     const uct_replay_rx_t *rx = &client->conn.rx;
@@ -99,7 +102,8 @@ static ucs_status_t uct_replay_client_take_acks(uct_replay_client_t *client)
 static void uct_replay_client_advance(uct_replay_client_t *client)
 {
     uct_replay_conn_t *conn = &client->conn;
-    /* Read first, as all that the peer did before its end still counts */
+    /* Read this first. Whatever the peer wrote before it went away is then
+     * still processed below. */
     const ucs_status_t end = conn->socket.end;
 
     uct_replay_conn_read(conn, uct_replay_client_take_reply);
@@ -133,8 +137,9 @@ static void uct_replay_client_close(uct_replay_client_t *client)
     const uct_replay_pending_op_t *pending_op;
     uint64_t index;
 
-    /* The user gets these buffers back. In a forked child, they are not ours.
-     */
+    /* The user is about to get these buffers back, so tell the server not to
+     * read them. A forked child has no socket, and must not cancel its parent's
+     * operations. */
     for (index = client->first_pending_op;
          (index != client->next_pending_op) && (conn->socket.fd.value >= 0);
          ++index) {
@@ -151,15 +156,15 @@ static void uct_replay_client_close(uct_replay_client_t *client)
         client->request.num_iovs = 0;
     }
 
-    /* A peer that closes while nothing is under way has done no wrong */
+    /* A peer that closes normally, with nothing in flight, is not an error */
     client->must_report |= (conn->socket.end != UCS_OK) ||
                            uct_replay_client_has_lost(client) ||
                            (conn->poller->num_checks < client->keepalive_end);
     uct_replay_conn_close(conn);
 }
 
-/* On hearing of a failure, the user frees the buffers that it offered the peer
- */
+/* Whether a dead peer's puts are still being copied here. The error handler
+ * must wait for those, because the user will then free their destinations. */
 static int uct_replay_client_is_peer_writing(const uct_replay_client_t *client)
 {
     const uct_replay_conn_t *conn;
@@ -263,7 +268,8 @@ static unsigned uct_replay_client_poll(uct_replay_conn_t *conn, unsigned budget)
         uct_replay_client_close(client);
     }
 
-    /* The error handler runs after this poll, and so before the completions */
+    /* Reporting makes the error handler run after this poll. Completions wait
+     * for the next poll, so that they come after it. */
     if (ucs_unlikely(uct_replay_client_owes_report(client))) {
         uct_replay_client_report(client);
     } else {
@@ -324,7 +330,7 @@ ucs_status_t uct_replay_client_create(uct_replay_poller_t *poller,
     return UCS_OK;
 }
 
-/* What has landed by now still counts as a success */
+/* Operations that are already done still succeed */
 static void uct_replay_client_cancel(uct_replay_client_t *client)
 {
     uct_replay_conn_t *conn = &client->conn;
@@ -352,7 +358,7 @@ void uct_replay_client_destroy(uct_replay_client_t *client)
     uct_replay_conn_destroy(&client->conn);
 }
 
-/* It takes nothing back, so its ticket has no records of its own */
+/* A flush has no buffer to cancel, so its range of elements is empty */
 static void
 uct_replay_client_add_flush(uct_replay_client_t *client, uct_completion_t *comp)
 {
@@ -389,12 +395,13 @@ ucs_status_t uct_replay_client_flush(uct_replay_client_t *client,
     return UCS_INPROGRESS;
 }
 
-/* A busy client is always hot */
+/* A busy client is always active, so only active connections need this check */
 static int uct_replay_conn_needs_flush(uct_replay_conn_t *conn)
 {
     const uct_replay_client_t *client = uct_replay_client(conn);
 
-    /* A loss reaches the worker's flush only with its report */
+    /* Lost operations fail the worker's flush only once they are reported, so
+     * wait for that too */
     return !conn->is_server && (uct_replay_client_is_busy(client) ||
                                 (uct_replay_client_has_lost(client) &&
                                  uct_replay_client_owes_report(client)));

@@ -4,9 +4,10 @@
  */
 
 /*
- * An endpoint to another process. An operation is complete when the server is
- * done with its last record, so operations complete in order. One that finds no
- * room half way goes on in progress, and others wait until it is all written.
+ * The client is the endpoint's end of a connection. An operation is complete
+ * when the server is done with its last element, so operations complete in
+ * order. If the FIFO fills up in the middle of an operation, progress writes
+ * the rest, and new operations are refused until then.
  */
 
 #ifndef UCT_REPLAY_CLIENT_H_
@@ -24,7 +25,7 @@
 _Static_assert(UCT_REPLAY_BCOPY_MAX <= UCT_REPLAY_INLINE_MAX,
                "the data of a buffered put fits in a FIFO element");
 
-/* Where a buffered get lands, before it is unpacked */
+/* Holds the data of a get_bcopy until it is unpacked */
 typedef struct {
     int is_taken;
     uct_unpack_callback_t unpack;
@@ -33,7 +34,7 @@ typedef struct {
     _Alignas(max_align_t) char data[UCT_REPLAY_BCOPY_MAX];
 } uct_replay_bcopy_t;
 
-/* An operation or a flush, with the positions of its records */
+/* An operation or a flush that has not completed, with its range of the FIFO */
 typedef struct {
     uct_completion_t *comp;
     uct_replay_bcopy_t *bcopy;
@@ -41,11 +42,11 @@ typedef struct {
     uint64_t end;
 } uct_replay_pending_op_t;
 
-/* A get record, and the part of its reply that has yet to come */
+/* A get element, and the part of its reply that has yet to arrive */
 typedef struct {
     uint64_t position;
     uint64_t remote_addr;
-    uint64_t local_addr; /* zero if nobody wants the reply any more */
+    uint64_t local_addr; /* zero if the reply is to be discarded */
     size_t length;
     uint64_t sn;
     uct_replay_mem_t mem;
@@ -62,36 +63,38 @@ typedef struct {
     uct_replay_bcopy_t *bcopy;
     uct_replay_side_t local;
     uct_replay_iov_t first_iov;
-    uct_replay_iov_t *more_iovs; /* taken on first use */
+    uct_replay_iov_t *more_iovs; /* allocated on first use */
 } uct_replay_request_t;
 
 typedef struct uct_replay_client {
     uct_replay_conn_t conn;
     uct_replay_submitter_t
-            *submitter; /* the endpoint's; NULL once that is gone */
+            *submitter; /* the endpoint's; NULL once that is destroyed */
     uct_replay_mem_cache_t *mem_cache;
     uint64_t peer_process_id;
     uint64_t key_mask;
 
-    /* Positions in the ring */
-    uint64_t acked; /* all before it has landed */
+    /* Positions in the FIFO */
+    uint64_t acked; /* everything before this is done */
     uint64_t rma_end;
     uint64_t get_end;
     uint64_t abandoned_end;
 
     int wants_fence;
-    uint64_t block_timeout; /* of a blocking operation, in ticks */
-    int must_report; /* the link's failure is one for the error handler */
+    uint64_t block_timeout; /* for a blocking operation, in ticks */
+    int must_report; /* call the error handler for the connection's failure */
     int has_reported;
-    uint64_t keepalive_end; /* in the hub's checks */
+    /* Report a close until the poller's num_checks is this */
+    uint64_t keepalive_end;
     int has_failed_pending_op;
     uct_replay_request_t request;
 
-    uct_replay_bcopy_t *bcopies; /* taken on first use */
+    uct_replay_bcopy_t *bcopies; /* allocated on first use */
     uint64_t num_bcopies;
     uint64_t first_pending_op;
     uint64_t next_pending_op;
-    /* Gets are landed, answered and written in that order */
+    /* Gets from first_get have their reply, and those from unanswered_get to
+     * next_get wait for it */
     uint64_t first_get;
     uint64_t unanswered_get;
     uint64_t next_get;
@@ -136,12 +139,13 @@ ucs_status_t uct_replay_client_create(uct_replay_poller_t *poller,
                                       uct_replay_client_t **client_p);
 
 /**
- * Cancel the operations that are not complete, and complete them.
+ * Cancel the operations that are not done, complete them all, and free the
+ * client.
  */
 void uct_replay_client_destroy(uct_replay_client_t *client);
 
 /**
- * Have progress watch for the peer to get on.
+ * Keep polling the connection until the peer has read more of our FIFO.
  */
 static inline void uct_replay_client_await(uct_replay_client_t *client)
 {
@@ -150,7 +154,8 @@ static inline void uct_replay_client_await(uct_replay_client_t *client)
 }
 
 /**
- * @return The link's failure, if any, which the error handler is then due.
+ * @return The connection's failure, if any. Progress will then call the error
+ *         handler.
  */
 static inline ucs_status_t uct_replay_client_check(uct_replay_client_t *client)
 {
@@ -163,8 +168,8 @@ static inline ucs_status_t uct_replay_client_check(uct_replay_client_t *client)
 }
 
 /**
- * The peer may have closed unnoticed. If the next check of the sockets finds
- * so, the error handler is due that too.
+ * The peer may have closed without our noticing. If the next check of the
+ * sockets shows that, call the error handler, even for a normal close.
  */
 static inline void uct_replay_client_keepalive(uct_replay_client_t *client)
 {
@@ -181,7 +186,8 @@ ucs_status_t uct_replay_client_flush(uct_replay_client_t *client,
                                      unsigned flags, uct_completion_t *comp);
 
 /**
- * Flush a worker, as UCT does: its own copies, and those to other processes.
+ * Flush an interface, as uct_iface_flush does: the copies within this process,
+ * and those to other processes.
  */
 ucs_status_t uct_replay_client_flush_all(uct_replay_poller_t *poller,
                                          uct_completion_t *comp);
@@ -194,7 +200,10 @@ ucs_status_t uct_replay_client_flush_all(uct_replay_poller_t *poller,
 int uct_replay_client_has_resources(uct_replay_client_t *client);
 
 /**
- * @param data_p  Room for the longest message, for the caller to fill and post.
+ * Reserve space for an active message, which the caller must then fill and
+ * post.
+ *
+ * @param data_p  Set to space for the longest message.
  */
 ucs_status_t
 uct_replay_client_reserve(uct_replay_client_t *client, char **data_p);
@@ -203,34 +212,36 @@ void uct_replay_client_post(uct_replay_client_t *client, uint8_t id,
                             unsigned length);
 
 /**
- * An operation is begun, given its parts, and ended. It is only written then.
+ * Begin a put or get. The caller then adds its iovs and ends it. Nothing is
+ * written to the FIFO before the end.
  */
 ucs_status_t uct_replay_client_begin(uct_replay_client_t *client,
                                      uct_replay_verb_t verb, int is_blocking);
 
 /**
- * @param part  Of at least one byte.
+ * @param iov  At least one byte long.
  */
 ucs_status_t
 uct_replay_client_add(uct_replay_client_t *client, const uct_replay_iov_t *iov);
 
 /**
- * Add the one part of a buffered get, which has no local address.
+ * Add the only iov of a get_bcopy, which has no local address.
  */
 ucs_status_t
 uct_replay_client_add_bcopy(uct_replay_client_t *client, uct_replay_iov_t iov,
                             uct_unpack_callback_t unpack, void *arg);
 
 /**
- * @param status  Of adding the parts. If that is a failure, they are dropped.
+ * @param status  The result of adding the iovs. If it is an error, they are
+ *         dropped.
  */
 ucs_status_t uct_replay_client_end(uct_replay_client_t *client,
                                    ucs_status_t status, uct_completion_t *comp);
 
 /**
- * Write more of the operation.
+ * Write more of the current operation to the FIFO.
  *
- * @return UCS_ERR_NO_RESOURCE if some is left.
+ * @return UCS_ERR_NO_RESOURCE if some of it is left.
  */
 ucs_status_t uct_replay_client_write(uct_replay_client_t *client);
 

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Writing a client's messages, puts and gets as records */
+/* Writing a client's messages, puts and gets to the FIFO */
 
 #include "config.h"
 
@@ -11,7 +11,7 @@
 
 #include <sched.h>
 
-/* In ticks, so from about 10 ms to a few seconds */
+/* In ticks: from about 10 ms to a few seconds */
 #define UCT_REPLAY_BLOCK_TIMEOUT_MIN UCS_BIT(25)
 #define UCT_REPLAY_BLOCK_TIMEOUT_MAX UCS_BIT(33)
 
@@ -21,7 +21,8 @@ uct_replay_client_next_bcopy(const uct_replay_client_t *client)
     return &client->bcopies[client->num_bcopies % UCT_REPLAY_CLIENT_BCOPIES];
 }
 
-/* The server keeps a fence among its own copies, but a get's are here */
+/* The server enforces a fence among its own copies. But a get's last copy, and
+ * the worker's other copies, run in this process, so we wait for those here. */
 static int uct_replay_client_is_fenced(const uct_replay_client_t *client)
 {
     uct_replay_sched_t *sched = client->conn.poller->sched;
@@ -55,7 +56,7 @@ int uct_replay_client_has_resources(uct_replay_client_t *client)
                uct_replay_client_has_pending_op(client);
     }
 
-    /* An operation is worth a try once the kernel has taken the ring */
+    /* Retry only after the kernel has accepted the FIFO's file descriptor */
     if (ucs_unlikely(client->conn.tx.is_held_back) &&
         (uct_replay_tx_open(&client->conn.tx) == UCS_ERR_NO_RESOURCE)) {
         return 0;
@@ -152,8 +153,8 @@ static ucs_status_t uct_replay_client_resolve(uct_replay_client_t *client,
     uct_replay_side_t *local = &client->request.local;
     const uct_replay_source_t *source;
 
-    /* What is registered, or mapped by the peer, is host memory. That spares a
-     * question to the driver for each row. */
+    /* A source that is registered here or mapped by the peer is host memory.
+     * Knowing that saves a driver query for each row. */
     if ((iov->memh == NULL) &&
         !uct_replay_mem_contains(&local->mem, iov->local_addr, iov->length)) {
         source = uct_replay_tx_find_source(&client->conn.tx, iov->local_addr,
@@ -192,7 +193,7 @@ uct_replay_client_add(uct_replay_client_t *client, const uct_replay_iov_t *iov)
     if ((request->num_iovs > 0) && (request->more_iovs == NULL)) {
         request->more_iovs = uct_replay_calloc(UCT_REPLAY_MAX_OP_SEGMENTS *
                                                        sizeof(*iov),
-                                               "the parts of an operation");
+                                               "the iovs of an operation");
         if (request->more_iovs == NULL) {
             return UCS_ERR_NO_MEMORY;
         }
@@ -321,7 +322,8 @@ static int uct_replay_client_is_blocked(const uct_replay_client_t *client)
                     (client->rma_end > client->acked));
 }
 
-/* Gives the caller its buffer back. Doing the operation again does no harm. */
+/* Gives up on a blocking operation, so that the caller has its buffer back. The
+ * caller will retry, and repeating the operation is harmless. */
 static void
 uct_replay_client_abandon(uct_replay_client_t *client, uint64_t start)
 {
@@ -343,8 +345,9 @@ uct_replay_client_abandon(uct_replay_client_t *client, uint64_t start)
 }
 
 /*
- * A short operation must be over when its call returns. But the peer may be
- * stopped, or stuck behind a message for us, so this does not wait for ever.
+ * A short operation must be done when its call returns. But the peer may be
+ * stopped, or blocked on a message to us, so this gives up after a timeout,
+ * which doubles each time.
  */
 static ucs_status_t
 uct_replay_client_block(uct_replay_client_t *client, uint64_t start)
@@ -355,7 +358,8 @@ uct_replay_client_block(uct_replay_client_t *client, uint64_t start)
     client->block_timeout = ucs_max(client->block_timeout,
                                     UCT_REPLAY_BLOCK_TIMEOUT_MIN);
     while (!conn->is_closed && uct_replay_client_is_blocked(client)) {
-        if ((int64_t)(uct_replay_ticks() - ucs_max(began_at, conn->moved_at)) >
+        if ((int64_t)(uct_replay_ticks() -
+                      ucs_max(began_at, conn->progressed_at)) >
             (int64_t)client->block_timeout) {
             uct_replay_client_abandon(client, start);
             return UCS_ERR_NO_RESOURCE;
@@ -383,7 +387,7 @@ ucs_status_t uct_replay_client_end(uct_replay_client_t *client,
         status = uct_replay_client_write(client);
     }
 
-    /* With nothing written, the endpoint is as it was */
+    /* Nothing was written, so there is nothing to track or undo */
     if (ucs_unlikely(tx->tail == start) && (status != UCS_ERR_NO_RESOURCE)) {
         request->num_iovs = 0;
         return status;

@@ -33,11 +33,12 @@ void uct_replay_conn_close(uct_replay_conn_t *conn)
     conn->poller->has_work = 1;
     conn->is_waiting       = 0;
 
-    /* The outbox's copies read regions that the inbox holds */
+    /* Close tx first: its copies read regions that rx keeps in use */
     uct_replay_tx_close(&conn->tx);
     uct_replay_rx_close(&conn->rx);
 
-    /* A child between its vfork and its exec would keep it in the set */
+    /* Closing the socket would not remove it from the set if a vforked child
+     * still has it open */
     epoll_ctl(conn->poller->epoll.value, EPOLL_CTL_DEL, conn->socket.fd.value,
               NULL);
     uct_replay_socket_close(&conn->socket, (conn->status == UCS_ERR_CANCELED) ?
@@ -47,8 +48,8 @@ void uct_replay_conn_close(uct_replay_conn_t *conn)
 
 void uct_replay_conn_activate_slow(uct_replay_conn_t *conn)
 {
-    conn->is_active = 1;
-    conn->moved_at  = uct_replay_ticks();
+    conn->is_active     = 1;
+    conn->progressed_at = uct_replay_ticks();
     ucs_list_add_tail(&conn->poller->active_conns, &conn->active_link);
     ++conn->poller->num_active;
     conn->poller->num_active_servers += conn->is_server;
@@ -88,7 +89,7 @@ static ucs_status_t uct_replay_conn_begin_round(uct_replay_conn_t *conn)
         status = uct_replay_rx_open(&conn->rx);
     }
 
-    /* Nobody will read our replies to a client that has gone */
+    /* If the client has gone, treat our replies as read */
     return (status != UCS_OK) ?
                    status :
                    uct_replay_rx_begin_round(&conn->rx,
@@ -119,7 +120,7 @@ void uct_replay_conn_read(uct_replay_conn_t *conn,
     }
 }
 
-/* Changes whenever the link gets on */
+/* A number that changes whenever the connection makes progress */
 static uint64_t uct_replay_conn_progress_count(const uct_replay_conn_t *conn)
 {
     return conn->rx.head + conn->rx.first_step + conn->tx.tail + conn->tx.done +
@@ -148,8 +149,8 @@ void uct_replay_conn_arm_doorbell(uct_replay_conn_t *conn)
     }
 }
 
-/* Repeats what each side last said, so that a corrupt ring cannot hang either
- */
+/* Writes our positions to the FIFOs again and rings the doorbell, so that a
+ * corrupted position cannot hang either side */
 static void uct_replay_conn_republish(uct_replay_conn_t *conn)
 {
     conn->has_republished = 1;
@@ -168,12 +169,12 @@ void uct_replay_conn_check_activity(uct_replay_conn_t *conn, uint64_t now)
     const uint64_t progress_count = uct_replay_conn_progress_count(conn);
 
     if (progress_count != conn->progress_count) {
-        conn->progress_count   = progress_count;
-        conn->moved_at         = now;
-        conn->is_idle          = 0;
-        conn->has_republished  = 0;
-        conn->poller->moved_at = now;
-        conn->poller->has_work = 1;
+        conn->progress_count        = progress_count;
+        conn->progressed_at         = now;
+        conn->is_idle               = 0;
+        conn->has_republished       = 0;
+        conn->poller->progressed_at = now;
+        conn->poller->has_work      = 1;
         return;
     }
 

@@ -4,12 +4,13 @@
  */
 
 /*
- * A link joins an endpoint, its client, to an interface of another process, its
- * server. Requests go through the client's ring, and the data for gets comes
- * back through a ring of the server's. A hub holds an interface's links.
+ * A connection joins an endpoint (the client) to an interface in another
+ * process (the server). Requests go through the client's FIFO, and the data for
+ * gets comes back through the server's. The poller holds all the connections of
+ * an interface.
  *
- * Only hot links are polled. One that has been quiet for a while asks its peer
- * for a kick through the socket, and costs nothing until that comes.
+ * Only active connections are polled. One that has been quiet for a while asks
+ * its peer for a doorbell on the socket, and costs nothing until that arrives.
  */
 
 #ifndef UCT_REPLAY_CONN_H_
@@ -18,7 +19,7 @@
 #include "rx.h"
 #include "tx.h"
 
-/* In ticks, so about a millisecond. Far longer than a kick takes. */
+/* In ticks: about a millisecond, which is far longer than a doorbell takes */
 #define UCT_REPLAY_CONN_QUIET UCS_BIT(22)
 
 typedef struct uct_replay_conn uct_replay_conn_t;
@@ -26,28 +27,31 @@ typedef struct uct_replay_conn uct_replay_conn_t;
 typedef struct {
     uct_replay_sched_t *sched;
     uct_base_iface_t *iface;
-    uct_replay_fd_t epoll; /* the interface's wake-up descriptor */
+    uct_replay_fd_t epoll; /* the interface's event fd */
     uct_replay_fd_t listener;
-    uct_replay_fd_t spare; /* given up, to tell a client that we have none */
+    /* Closed when we run out, so that we can still refuse a client */
+    uct_replay_fd_t spare;
     ucs_list_link_t conns;
     ucs_list_link_t active_conns;
     unsigned num_active;
     unsigned num_servers;
     unsigned num_active_servers;
     uint64_t swept_generation;
-    uint64_t num_checks; /* of the sockets */
-    /* In ticks */
+    uint64_t num_checks; /* of the sockets, so far */
+    /* The times, in ticks, of the last check of the sockets and the last
+     * progress */
     uint64_t checked_at;
-    uint64_t moved_at;
+    uint64_t progressed_at;
     int is_delivering;
-    int has_work; /* the last poll got on, or left a callback to a later one */
+    /* The last poll made progress, or left a callback for the next */
+    int has_work;
 } uct_replay_poller_t;
 
 typedef struct {
-    /* Get on with the work, and call the user up to budget times. Returns how
-     * often. */
+    /* Make progress, calling the user up to budget times. Returns the number of
+     * calls. */
     unsigned (*poll)(uct_replay_conn_t *conn, unsigned budget);
-    /* Once it is destroyed, and no poll is using it */
+    /* Called once the connection is destroyed and no poll is using it */
     void (*free)(uct_replay_conn_t *conn);
 } uct_replay_conn_ops_t;
 
@@ -59,31 +63,31 @@ struct uct_replay_conn {
     unsigned refcount;
     int is_server;
     int is_active;
-    int is_idle;    /* until it is heated, only a new record can give it work */
-    int is_waiting; /* for the peer to get on with our ring */
+    int is_idle;    /* only a new element or activation can give it work */
+    int is_waiting; /* for the peer to read more of our FIFO */
     int has_republished;
     int is_closed;
-    ucs_status_t status; /* a failure, on which the next poll closes it */
+    ucs_status_t status; /* if this is an error, the next poll closes it */
     uint64_t progress_count;
-    uint64_t moved_at;
+    uint64_t progressed_at;
     uct_replay_socket_t socket;
     uct_replay_tx_t tx;
     uct_replay_rx_t rx;
 };
 
-/* link.c */
+/* conn.c */
 
 /**
- * Enter a zeroed link, whose socket is connected, in the hub. Even if this
- * fails, the link must be destroyed.
+ * Add a zeroed connection, whose socket is connected, to the poller. Even if
+ * this fails, the connection must be destroyed.
  */
 ucs_status_t uct_replay_conn_init(uct_replay_conn_t *conn,
                                   uct_replay_poller_t *poller,
                                   const uct_replay_conn_ops_t *ops);
 
 /**
- * Wait for the link's copies, tell the peer its status, and release all but the
- * link itself. It can still be polled.
+ * Wait for the connection's copies, send its status to the peer, and release
+ * its resources. It can still be polled afterwards.
  */
 void uct_replay_conn_close(uct_replay_conn_t *conn);
 
@@ -102,7 +106,8 @@ static inline void uct_replay_conn_activate(uct_replay_conn_t *conn)
 }
 
 /**
- * Record a status unless it is no failure, or not the first.
+ * Record @a status if it is the connection's first error. UCS_ERR_NO_RESOURCE
+ * does not count as one.
  */
 static inline void
 uct_replay_conn_fail(uct_replay_conn_t *conn, ucs_status_t status)
@@ -123,7 +128,8 @@ static inline int uct_replay_conn_is_hung_up(const uct_replay_conn_t *conn)
 static inline int
 uct_replay_conn_is_quiet(const uct_replay_conn_t *conn, uint64_t now)
 {
-    return (int64_t)(now - conn->moved_at) >= (int64_t)UCT_REPLAY_CONN_QUIET;
+    return (int64_t)(now - conn->progressed_at) >=
+           (int64_t)UCT_REPLAY_CONN_QUIET;
 }
 
 static inline int
@@ -134,28 +140,31 @@ uct_replay_conn_needs_poll(const uct_replay_conn_t *conn, uint64_t now)
 }
 
 /**
- * Take in what the peer and the mover have done, and read one round of records.
+ * Catch up with what the peer and the scheduler have done, and read one round
+ * of elements.
  *
- * @param take  Handles an item. UCS_ERR_NO_RESOURCE ends the round.
+ * @param take  Handles one element. UCS_ERR_NO_RESOURCE from it ends the round.
  */
 void uct_replay_conn_read(uct_replay_conn_t *conn,
                           ucs_status_t (*take)(uct_replay_conn_t *conn,
                                                const uct_replay_item_t *item));
 
 /**
- * After a poll: note whether the link got on, and let a quiet one go cold.
+ * Call this after a poll. It notes whether the connection made progress, and
+ * deactivates it if it has been quiet for long enough.
  */
 void uct_replay_conn_check_activity(uct_replay_conn_t *conn, uint64_t now);
 
 /**
- * Have the peer kick us when there is work. The caller then looks for some.
+ * Ask the peer to ring the doorbell when there is work. The caller must then
+ * look for work once more.
  */
 void uct_replay_conn_arm_doorbell(uct_replay_conn_t *conn);
 
-/* hub.c */
+/* poller.c */
 
 /**
- * @param wake_fd  Becomes a part of the hub's descriptor.
+ * @param wake_fd  Added to the poller's epoll set.
  */
 ucs_status_t uct_replay_poller_init(uct_replay_poller_t *poller,
                                     uct_base_iface_t *iface,
@@ -163,35 +172,37 @@ ucs_status_t uct_replay_poller_init(uct_replay_poller_t *poller,
                                     uint64_t iface_id, int wake_fd);
 
 /**
- * Close the servers. The clients have been destroyed.
+ * Close the servers. The clients must have been destroyed.
  */
 void uct_replay_poller_cleanup(uct_replay_poller_t *poller);
 
 /**
- * @param link  NULL for a descriptor that needs no handling.
+ * @param conn  NULL for a file descriptor that only wakes the interface.
  */
 ucs_status_t
 uct_replay_poller_watch(uct_replay_poller_t *poller, int fd, void *conn);
 
 /**
- * Take in new clients, and the notes for every link.
+ * Accept new clients, and receive every connection's control messages.
  */
 void uct_replay_poller_check(uct_replay_poller_t *poller);
 
 /**
- * Poll each hot link once, and call the user up to @a budget times.
+ * Poll each active connection once, calling the user up to @a budget times.
  */
 unsigned uct_replay_poller_poll(uct_replay_poller_t *poller, unsigned budget);
 
 /**
- * @return UCS_ERR_BUSY if polling would get on now.
+ * @return UCS_ERR_BUSY if polling would make progress now.
  */
 ucs_status_t uct_replay_poller_arm(uct_replay_poller_t *poller);
 
 /* server.c */
 
 /**
- * @return What uct_replay_socket_accept does, unless that succeeds.
+ * Accept one client.
+ *
+ * @return As uct_replay_socket_accept, or UCS_ERR_NO_MEMORY.
  */
 ucs_status_t uct_replay_server_accept(uct_replay_poller_t *poller);
 

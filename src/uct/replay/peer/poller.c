@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Meeting other processes, and polling the links to them in turn */
+/* Accepting connections from other processes, and polling them in turn */
 
 #include "config.h"
 
@@ -13,8 +13,9 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
-/* Ticks between two looks at the sockets, which cost a system call: about 10 us
- * if a request may be waiting behind a kick, and else 0.3 ms */
+/* Ticks between checks of the sockets, each of which is a system call: about 10
+ * us while some server is inactive and depends on its doorbell, and otherwise
+ * 0.3 ms */
 #define UCT_REPLAY_POLLER_CHECK        UCS_BIT(15)
 #define UCT_REPLAY_POLLER_CHECK_SELDOM UCS_BIT(20)
 
@@ -88,7 +89,8 @@ ucs_status_t uct_replay_poller_init(uct_replay_poller_t *poller,
     return UCS_OK;
 }
 
-/* Or the client would wait for ever. Returns zero if nobody was refused. */
+/* Accepts one client only to tell it why it is refused, since it would
+ * otherwise wait for ever. Returns zero if none was waiting. */
 static int
 uct_replay_poller_refuse(uct_replay_poller_t *poller, ucs_status_t why)
 {
@@ -114,8 +116,8 @@ void uct_replay_poller_cleanup(uct_replay_poller_t *poller)
     }
     uct_replay_sched_unlock(poller->sched);
 
-    /* Clients that still wait are told of a close, and do not take it for death
-     */
+    /* Tell clients that were never accepted that we closed, or they would think
+     * that we died */
     while (uct_replay_poller_refuse(poller, UCS_OK)) {
     }
 
@@ -182,7 +184,7 @@ void uct_replay_poller_check(uct_replay_poller_t *poller)
     }
 }
 
-/* Sends the first hot link to the back, and returns it */
+/* Moves the first active connection to the back of the list, and returns it */
 static uct_replay_conn_t *
 uct_replay_poller_next_turn(uct_replay_poller_t *poller)
 {
@@ -197,7 +199,8 @@ uct_replay_poller_next_turn(uct_replay_poller_t *poller)
     return conn;
 }
 
-/* A callback may heat, cool or destroy any link, so each turn starts anew */
+/* A callback may activate, deactivate or destroy any connection, so each turn
+ * reads the list again */
 static unsigned uct_replay_poller_poll_conns(uct_replay_poller_t *poller,
                                              unsigned budget, uint64_t now)
 {
@@ -224,7 +227,8 @@ static unsigned uct_replay_poller_poll_conns(uct_replay_poller_t *poller,
         }
     }
 
-    /* Another link is first to the budget and the mover next time */
+    /* Rotate, so that another connection has the first claim on the budget and
+     * the scheduler next time */
     if (poller->num_active > 1) {
         uct_replay_poller_next_turn(poller);
     }
@@ -276,7 +280,8 @@ ucs_status_t uct_replay_poller_arm(uct_replay_poller_t *poller)
         }
     }
 
-    /* With no budget, this finds all the work that came before the flags */
+    /* Poll with no budget, to find any work that arrived before the doorbells
+     * were armed */
     uct_replay_poller_run(poller, 0, uct_replay_ticks());
     ucs_list_for_each(conn, &poller->active_conns, active_link) {
         poller->has_work |= conn->tx.is_held_back;

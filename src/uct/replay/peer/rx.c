@@ -3,7 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Decoding a peer's records, and keeping the segments that they name */
+/* Checking and decoding a peer's elements, and mapping the shared files that
+ * they name */
 
 #include "config.h"
 
@@ -72,10 +73,10 @@ uct_replay_rx_map(uct_replay_rx_t *rx, const uct_replay_hdr_t *hdr)
     int fd;
 
     if (*shm_p != NULL) {
-        return uct_replay_fifo_corrupt("a segment is mapped twice");
+        return uct_replay_fifo_corrupt("a shared file is mapped twice");
     }
 
-    *shm_p = uct_replay_calloc(sizeof(**shm_p), "a segment");
+    *shm_p = uct_replay_calloc(sizeof(**shm_p), "a mapping of a peer's file");
     if (*shm_p == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
@@ -87,10 +88,10 @@ uct_replay_rx_map(uct_replay_rx_t *rx, const uct_replay_hdr_t *hdr)
 
     return UCS_STATUS_IS_ERR(rx->socket->end) ?
                    rx->socket->end :
-                   uct_replay_fifo_corrupt("a segment came with no file");
+                   uct_replay_fifo_corrupt("a map element came with no file");
 }
 
-/* Returns NULL, or what is wrong with the record */
+/* Returns NULL, or what is wrong with the header */
 static const char *
 uct_replay_rx_check(const uct_replay_rx_t *rx, const uct_replay_hdr_t *hdr)
 {
@@ -110,23 +111,23 @@ uct_replay_rx_check(const uct_replay_rx_t *rx, const uct_replay_hdr_t *hdr)
         break;
     case UCT_REPLAY_ELEM_UNMAP:
         if (!hdr->is_fenced) {
-            return "a segment is unmapped with no fence";
+            return "a shared file is unmapped with no fence";
         }
         break;
     case UCT_REPLAY_ELEM_PAD:
     case UCT_REPLAY_ELEM_MAP:
         break;
     default:
-        return "a record is of no known type";
+        return "an element is of no known type";
     }
 
     if (hdr->id >= UCT_REPLAY_MAX_SHMS) {
-        return "a segment has an impossible id";
+        return "a shared file has an impossible id";
     }
 
     return (uct_replay_elem_size(hdr->type, hdr->length) >
             uct_replay_fifo_to_end(rx->head)) ?
-                   "a record runs past its end" :
+                   "an element runs past the end of the FIFO" :
                    NULL;
 }
 
@@ -137,14 +138,15 @@ uct_replay_rx_locate_shared(uct_replay_rx_t *rx, uct_replay_item_t *item)
     if ((item->shm == NULL) ||
         !uct_replay_range_contains(0, item->shm->length, item->hdr.offset,
                                    item->hdr.length)) {
-        return uct_replay_fifo_corrupt("data lies outside its segment");
+        return uct_replay_fifo_corrupt("data lies outside its shared file");
     }
 
     item->data = item->shm->start + item->hdr.offset;
     return UCS_OK;
 }
 
-/* Returns UCS_INPROGRESS for a record that was only for the inbox itself */
+/* Returns UCS_INPROGRESS for an element that it handled itself: padding, map or
+ * unmap */
 static ucs_status_t
 uct_replay_rx_decode(uct_replay_rx_t *rx, uct_replay_item_t *item)
 {
@@ -187,7 +189,7 @@ uct_replay_rx_peek_any(uct_replay_rx_t *rx, uct_replay_item_t *item)
     }
 
     item->hdr = uct_replay_fifo_elem(rx->fifo, rx->head)->hdr;
-    /* Or the compiler might read the ring again in place of the copy */
+    /* Stop the compiler from reading the FIFO again in place of our copy */
     atomic_signal_fence(memory_order_seq_cst);
 
     problem = uct_replay_rx_check(rx, &item->hdr);
@@ -196,13 +198,15 @@ uct_replay_rx_peek_any(uct_replay_rx_t *rx, uct_replay_item_t *item)
     }
 
     if (item->hdr.is_fenced && uct_replay_rx_has_steps(rx)) {
-        status = uct_replay_rx_settle(rx);
+        status = uct_replay_rx_finish_steps(rx);
         if ((status != UCS_OK) || uct_replay_rx_has_steps(rx)) {
             return (status != UCS_OK) ? status : UCS_ERR_NO_RESOURCE;
         }
     }
 
-    /* After the fence: what a message vouches for may have changed under us */
+    /* Check this after waiting for the fence. If the writer cancelled
+     * meanwhile, earlier puts may have copied reused buffers, and no message
+     * may announce them. */
     return ucs_unlikely(rx->head >= rx->fifo->cancel_at) ?
                    UCS_ERR_CANCELED :
                    uct_replay_rx_decode(rx, item);
@@ -225,10 +229,10 @@ ucs_status_t uct_replay_rx_peek(uct_replay_rx_t *rx, uct_replay_item_t *item)
 
 ucs_status_t uct_replay_rx_audit(const uct_replay_rx_t *rx)
 {
-    /* The tail moves after the stamps, so it is read before them */
+    /* The writer stores the tail after the stamps, so read the tail first */
     if ((rx->fifo != NULL) && (rx->fifo->tail > rx->head) &&
         !uct_replay_rx_has_elem(rx)) {
-        return uct_replay_fifo_corrupt("a record has lost its stamp");
+        return uct_replay_fifo_corrupt("an element has lost its stamp");
     }
 
     return UCS_OK;

@@ -4,11 +4,12 @@
  */
 
 /*
- * The reading end of a ring. The writer can change the ring at any time, so a
- * record is copied out before it is checked, and only the copy is used.
+ * The reading end of a FIFO. The writer can change the FIFO at any time, so
+ * each header is copied out before it is checked, and only the copy is used.
  *
- * The owner reads in rounds. Records that move data join steps, and a record is
- * done once its step and all before it have landed.
+ * Each poll reads one round of elements. Consecutive elements that move data
+ * are grouped into a step, which is tracked and acknowledged as a unit. An
+ * element is done when its step and all earlier steps are done.
  */
 
 #ifndef UCT_REPLAY_RX_H_
@@ -20,23 +21,22 @@
 
 #define UCT_REPLAY_RX_STEPS 1024
 
-/* Records in a round, before other peers have their turn */
+/* The most elements in a round, after which other peers get their turn */
 #define UCT_REPLAY_RX_ROUND 1024
 
-/* A checked record: a message, data or a get */
+/* An element that has been checked: a message, data, or a get */
 typedef struct {
     uct_replay_hdr_t hdr;
     char *data;
-    uct_replay_shm_t *shm; /* that holds the data */
+    uct_replay_shm_t *shm; /* the mapping that holds the data */
 } uct_replay_item_t;
 
 typedef struct {
     uint64_t start;
-    uint64_t sn;        /* it waits for this to land */
-    uint64_t reply_end; /* and for the peer to be done with our ring up to here
-                         */
+    uint64_t sn;        /* it is done when this operation is done */
+    uint64_t reply_end; /* and the peer is done with our FIFO up to here */
     size_t length;
-    uct_replay_region_t *region; /* in use; NULL for the reply to our own get */
+    uct_replay_region_t *region; /* in use; NULL for a reply to our own get */
     uint64_t key;
     uct_replay_shm_t *shm;
 } uct_replay_step_t;
@@ -46,13 +46,14 @@ typedef struct {
     uct_replay_socket_t *socket;
     uct_replay_sched_t *sched;
     uint64_t head;
-    uint64_t done; /* as last told to the writer */
+    uint64_t done; /* the last value published to the writer */
     uint64_t reply_done;
 
     uint64_t round;
-    uint64_t round_sns[2]; /* the ends of the last rounds that used the mover */
+    /* The last operations of the last two rounds that had any */
+    uint64_t round_sns[2];
     int is_holding_back;
-    uint64_t round_step; /* the first of this round */
+    uint64_t round_step; /* the first step of this round */
     uint64_t first_step;
     uint64_t next_step;
     size_t length_in_flight;
@@ -63,21 +64,21 @@ typedef struct {
     uct_replay_step_t steps[UCT_REPLAY_RX_STEPS];
 } uct_replay_rx_t;
 
-/* inbox.c */
+/* rx.c */
 
 /**
- * Set up a zeroed inbox.
+ * Initialize a zeroed rx.
  */
 void uct_replay_rx_init(uct_replay_rx_t *rx, uct_replay_socket_t *sock,
                         uct_replay_sched_t *sched);
 
 /**
- * Map the ring, if it has come.
+ * Map the FIFO, if the peer has sent it.
  */
 ucs_status_t uct_replay_rx_open(uct_replay_rx_t *rx);
 
 /**
- * Returns when no copy of its own runs.
+ * Wait for its copies, and unmap the peer's memory.
  */
 void uct_replay_rx_close(uct_replay_rx_t *rx);
 
@@ -89,8 +90,10 @@ static inline int uct_replay_rx_has_elem(const uct_replay_rx_t *rx)
 }
 
 /**
- * @return UCS_ERR_NO_RESOURCE if there is no record, or it has to wait.
- *         UCS_ERR_CANCELED if the writer has taken back the rest.
+ * Check and decode the next element, without removing it.
+ *
+ * @return UCS_ERR_NO_RESOURCE if there is none or it must wait, and
+ *         UCS_ERR_CANCELED if the writer has cancelled the rest.
  */
 ucs_status_t uct_replay_rx_peek(uct_replay_rx_t *rx, uct_replay_item_t *item);
 
@@ -101,11 +104,11 @@ uct_replay_rx_pop(uct_replay_rx_t *rx, const uct_replay_item_t *item)
 }
 
 /**
- * Look for a record that was written and cannot be seen.
+ * Detect corruption: an element before the tail that has no valid stamp.
  */
 ucs_status_t uct_replay_rx_audit(const uct_replay_rx_t *rx);
 
-/* inbox_steps.c */
+/* rx_steps.c */
 
 static inline int uct_replay_rx_has_steps(const uct_replay_rx_t *rx)
 {
@@ -113,7 +116,7 @@ static inline int uct_replay_rx_has_steps(const uct_replay_rx_t *rx)
 }
 
 /**
- * @param reply_done  How far the peer is with our own ring.
+ * @param reply_done  How far the peer is done with our own FIFO.
  */
 ucs_status_t
 uct_replay_rx_begin_round(uct_replay_rx_t *rx, uint64_t reply_done);
@@ -121,26 +124,27 @@ uct_replay_rx_begin_round(uct_replay_rx_t *rx, uint64_t reply_done);
 ucs_status_t uct_replay_rx_end_round(uct_replay_rx_t *rx);
 
 /**
- * End the steps that have landed.
+ * Remove the steps that are done, and tell the writer.
  */
-ucs_status_t uct_replay_rx_settle(uct_replay_rx_t *rx);
+ucs_status_t uct_replay_rx_finish_steps(uct_replay_rx_t *rx);
 
 /**
- * Tell the writer how far all is done.
+ * Tell the writer the position before which everything is done.
  */
 void uct_replay_rx_publish(uct_replay_rx_t *rx);
 
 /**
- * Find a step for the next record, and so begin to use the region.
+ * Find or start a step for the next element. The step keeps the region in use.
  *
- * @return NULL if the record has to wait.
+ * @return NULL if the element must wait.
  */
 uct_replay_step_t *uct_replay_rx_step(uct_replay_rx_t *rx,
                                       const uct_replay_item_t *item,
                                       uct_replay_region_t *region);
 
 /**
- * Start copying an item's data to a range that has been checked, and pop it.
+ * Start copying an element's data to a range that has been checked, and remove
+ * the element.
  */
 ucs_status_t uct_replay_rx_copy_in(uct_replay_rx_t *rx,
                                    const uct_replay_item_t *item,
@@ -148,7 +152,7 @@ ucs_status_t uct_replay_rx_copy_in(uct_replay_rx_t *rx,
                                    const uct_replay_mem_t *mem);
 
 /**
- * Forget the steps, whose copies have ended.
+ * Discard all the steps. Their copies must have ended.
  */
 void uct_replay_rx_drop_steps(uct_replay_rx_t *rx);
 

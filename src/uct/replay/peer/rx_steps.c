@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Copying a peer's data, and telling the peer when it has landed */
+/* Copying a peer's data, and telling the peer when that is done */
 
 #include "config.h"
 
@@ -11,10 +11,12 @@
 
 #include <string.h>
 
-/* Enough to keep the link busy. More would only delay other peers. */
+/* Enough to keep the PCIe link busy. More would only delay other peers. */
 #define UCT_REPLAY_RX_MAX_IN_FLIGHT (3 * UCT_REPLAY_ELEM_MAX_DATA)
 
-/* The writer gets its memory back a step at a time */
+/*
+ * A step ends at this length, so that the writer gets its memory back gradually
+ */
 #define UCT_REPLAY_STEP_LENGTH (512 * UCS_KBYTE)
 
 #define UCT_REPLAY_SHORT_ROUND (64 * UCS_KBYTE)
@@ -58,12 +60,12 @@ void uct_replay_rx_publish(uct_replay_rx_t *rx)
     rx->done = uct_replay_rx_has_steps(rx) ?
                        uct_replay_rx_step_at(rx, rx->first_step)->start :
                        rx->head;
-    /* This store is the barrier that the kick needs, too */
+    /* This store is also the barrier that the doorbell needs */
     rx->fifo->done = rx->done;
     uct_replay_socket_doorbell(rx->socket, &rx->fifo->writer_sleeps);
 }
 
-/* Returns UCS_INPROGRESS until the step has ended */
+/* Returns UCS_INPROGRESS until the step is done */
 static ucs_status_t
 uct_replay_rx_step_status(uct_replay_rx_t *rx, const uct_replay_step_t *step)
 {
@@ -76,7 +78,8 @@ uct_replay_rx_step_status(uct_replay_rx_t *rx, const uct_replay_step_t *step)
         return UCS_INPROGRESS;
     }
 
-    /* The peer may have read it in place, after its owner took it back */
+    /* The peer may have read a get's source in place, after it was deregistered
+     * here */
     if (ucs_unlikely((step->reply_end != 0) &&
                      ((step->region->peer_access == 0) ||
                       (step->region->key != step->key)))) {
@@ -88,7 +91,7 @@ uct_replay_rx_step_status(uct_replay_rx_t *rx, const uct_replay_step_t *step)
     return uct_replay_rx_check_shm(rx, step->shm);
 }
 
-ucs_status_t uct_replay_rx_settle(uct_replay_rx_t *rx)
+ucs_status_t uct_replay_rx_finish_steps(uct_replay_rx_t *rx)
 {
     const uint64_t before = rx->first_step;
     ucs_status_t status   = UCS_OK;
@@ -114,13 +117,14 @@ ucs_status_t uct_replay_rx_begin_round(uct_replay_rx_t *rx, uint64_t reply_done)
     rx->reply_done = reply_done;
     rx->round_step = rx->next_step;
 
-    /* With one round's copies running and another's ready, a third would not
-     * start sooner, and a short one ends before a second would repay its
-     * launch. Left in the ring, rows gather into a larger batch. */
+    /* Leave elements in the FIFO while the device has enough to do, so that
+     * they form a larger batch. Two rounds in flight keep it busy. If they are
+     * short, allow only one: it ends before a second launch would pay off. */
     rx->is_holding_back = !uct_replay_sched_is_done(
             rx->sched,
             rx->round_sns[rx->length_in_flight < UCT_REPLAY_SHORT_ROUND]);
-    return uct_replay_rx_has_steps(rx) ? uct_replay_rx_settle(rx) : UCS_OK;
+    return uct_replay_rx_has_steps(rx) ? uct_replay_rx_finish_steps(rx) :
+                                         UCS_OK;
 }
 
 ucs_status_t uct_replay_rx_end_round(uct_replay_rx_t *rx)
@@ -130,13 +134,14 @@ ucs_status_t uct_replay_rx_end_round(uct_replay_rx_t *rx)
         rx->round_sns[1] = rx->submitter.last_sn;
     }
 
-    /* The writer waits for messages only when the ring is full */
+    /* The writer needs to hear about messages only to reuse their space, so do
+     * it seldom */
     if ((rx->head - rx->done) >= (UCT_REPLAY_FIFO_SIZE / 4) &&
         !uct_replay_rx_has_steps(rx)) {
         uct_replay_rx_publish(rx);
     }
 
-    return (rx->round_step != rx->next_step) ? uct_replay_rx_settle(rx) :
+    return (rx->round_step != rx->next_step) ? uct_replay_rx_finish_steps(rx) :
                                                UCS_OK;
 }
 
@@ -152,7 +157,10 @@ uct_replay_step_t *uct_replay_rx_step(uct_replay_rx_t *rx,
         return NULL;
     }
 
-    /* An earlier round's step is empty if its get found no room for a reply */
+    /*
+     * Extend the last step if it is from this round. One from an earlier round
+     * may be reused if it is empty, as when a get found no room for its reply.
+     */
     if (uct_replay_rx_has_steps(rx) &&
         ((rx->next_step != rx->round_step) ||
          ((step->length + step->reply_end) == 0)) &&

@@ -3,7 +3,9 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Carrying out another process's requests, within what its keys allow */
+/*
+ * The server: carrying out another process's requests, as far as its keys allow
+ */
 
 #include "config.h"
 
@@ -14,11 +16,11 @@
 typedef struct {
     uct_replay_conn_t super;
     uct_replay_mem_cache_t mem_cache;
-    unsigned budget; /* what is left of it in this poll */
-    size_t replied;  /* of the get at the head of the ring */
+    unsigned budget; /* calls to the user left in this poll */
+    size_t replied;  /* bytes sent so far, for the get at the FIFO's head */
 } uct_replay_server_t;
 
-/* A request that has been let in */
+/* A request whose key, access and range have been checked */
 typedef struct {
     uct_replay_step_t *step;
     uct_replay_side_t side;
@@ -44,7 +46,8 @@ uct_replay_server_admit(uct_replay_conn_t *conn, const uct_replay_item_t *item,
         }
     }
 
-    /* The access first: if it is a later registration's, so is the key */
+    /* Read the access before the key. If the region has been reused, a new
+     * access then comes with a new key, which does not match. */
     if (ucs_unlikely((region == NULL) || !(region->peer_access & access) ||
                      (region->key != hdr->key))) {
         uct_replay_error(
@@ -109,7 +112,8 @@ uct_replay_server_get(uct_replay_conn_t *conn, const uct_replay_item_t *item)
         return UCS_ERR_CANCELED;
     }
 
-    /* A get that is answered in parts is read again, and may have changed */
+    /* A get that takes several polls to answer is read again each time, and the
+     * peer may have changed it */
     if (ucs_unlikely(uct_replay_server(conn)->replied >= item->hdr.length)) {
         return uct_replay_fifo_corrupt("a get has shrunk");
     }
@@ -165,8 +169,8 @@ uct_replay_server_take(uct_replay_conn_t *conn, const uct_replay_item_t *item)
     }
 }
 
-/* A message that ends a pause is likely alone. A whole round, and its look for
- * more, would only delay the user's answer. */
+/* A message that arrives after a pause is probably alone. Deliver it and
+ * return, because reading a whole round would delay the user's answer. */
 static int uct_replay_server_deliver_lone(uct_replay_conn_t *conn)
 {
     uct_replay_item_t item;
@@ -177,7 +181,7 @@ static int uct_replay_server_deliver_lone(uct_replay_conn_t *conn)
            (uct_replay_server_deliver(conn, &item) == UCS_OK);
 }
 
-/* What a client wrote before it went is still carried out */
+/* If the client has gone, the server still carries out what it wrote */
 static int uct_replay_server_is_over(uct_replay_conn_t *conn)
 {
     if (ucs_likely(!uct_replay_conn_is_hung_up(conn))) {
@@ -198,8 +202,8 @@ static unsigned uct_replay_server_poll(uct_replay_conn_t *conn, unsigned budget)
     uct_replay_server_t *server = uct_replay_server(conn);
     const uint64_t tail         = conn->tx.tail;
 
-    /* A handler that calls progress must keep its message, and not get it again
-     */
+    /* If a handler calls progress, its message must stay in place and not be
+     * delivered again */
     if (ucs_unlikely(conn->poller->is_delivering)) {
         return 0;
     }

@@ -19,7 +19,7 @@
 #define UCT_REPLAY_SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
 
 /* A peer that never stops sending must not keep progress from returning */
-#define UCT_REPLAY_SOCKET_MAX_NOTES 1024
+#define UCT_REPLAY_SOCKET_MAX_CTRLS 1024
 
 typedef union {
     struct cmsghdr header;
@@ -157,14 +157,15 @@ ucs_status_t uct_replay_socket_send(const uct_replay_socket_t *sock,
         message.msg_controllen = sizeof(control);
     }
 
-    /* Without a descriptor, a failure means that the peer has notes to read */
+    /* A control message with no file descriptor may be dropped: the socket is
+     * full, so the peer will wake anyway */
     if ((sendmsg(sock->fd.value, &message, MSG_NOSIGNAL) >= 0) || (fd < 0) ||
         (errno == EPIPE) || (errno == ECONNRESET)) {
         return UCS_OK;
     }
 
-    /* All of a user's descriptors that wait in sockets share one process's
-     * limit */
+    /* ETOOMANYREFS is temporary: it limits the file descriptors that all of a
+     * user's processes have in flight */
     return ((errno == EAGAIN) || (errno == ETOOMANYREFS)) ?
                    UCS_ERR_NO_RESOURCE :
                    uct_replay_system_error("pass a descriptor to a peer",
@@ -196,7 +197,7 @@ static ucs_status_t uct_replay_socket_handle(uct_replay_socket_t *sock,
 
     if (!is_file || (*fd_p < 0) ||
         (sock->num_files == ucs_static_array_size(sock->files))) {
-        uct_replay_error("a peer sent a note that makes no sense");
+        uct_replay_error("a peer sent an invalid control message");
         return UCS_ERR_IO_ERROR;
     }
 
@@ -211,13 +212,15 @@ static ucs_status_t uct_replay_socket_handle(uct_replay_socket_t *sock,
     return UCS_INPROGRESS;
 }
 
-/* Returns zero if no note was waiting */
+/* Returns zero if no control message was waiting */
 static int uct_replay_socket_receive_one(uct_replay_socket_t *sock)
 {
     uct_replay_socket_control_t control = {0};
     uct_replay_ctrl_t ctrl              = {0};
     struct iovec iov                    = {&ctrl, sizeof(ctrl)};
-    /* With room for one descriptor, so that the kernel closes any others */
+    /*
+     * Leave room for one file descriptor, so that the kernel closes any others
+     */
     struct msghdr message = {.msg_iov        = &iov,
                              .msg_iovlen     = 1,
                              .msg_control    = &control,
@@ -226,7 +229,8 @@ static int uct_replay_socket_receive_one(uct_replay_socket_t *sock)
     int fd                = -1;
 
     if ((length < 0) && ((errno == EAGAIN) || (errno == ECONNRESET))) {
-        /* A reset is reported ahead of the notes that came before it */
+        /* The kernel reports a reset before the messages that preceded it, so
+         * read on */
         return errno == ECONNRESET;
     }
 
@@ -254,7 +258,7 @@ void uct_replay_socket_receive(uct_replay_socket_t *sock)
     unsigned count = 0;
 
     while ((sock->end == UCS_INPROGRESS) &&
-           (count++ < UCT_REPLAY_SOCKET_MAX_NOTES) &&
+           (count++ < UCT_REPLAY_SOCKET_MAX_CTRLS) &&
            uct_replay_socket_receive_one(sock)) {
     }
 }

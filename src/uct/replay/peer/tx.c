@@ -11,7 +11,8 @@
 
 #include <string.h>
 
-/* Up to this, a copy costs less than a reader's trip to the source */
+/* Up to this size, copying into the FIFO costs less than the reader's fetch
+ * from the source */
 #define UCT_REPLAY_UNSHARED_MAX 256
 
 void uct_replay_tx_init(uct_replay_tx_t *tx, const uct_replay_socket_t *sock,
@@ -33,7 +34,8 @@ uct_replay_tx_pass(uct_replay_tx_t *tx, uct_replay_ctrl_t ctrl, int fd)
 
 ucs_status_t uct_replay_tx_open_slow(uct_replay_tx_t *tx)
 {
-    /* Odd, so that no stamp is the zero that a new ring holds */
+    /* The salt is odd, so that no valid stamp is zero, which a new FIFO is
+     * filled with */
     const uct_replay_ctrl_t ctrl = {.type       = UCT_REPLAY_CTRL_FIFO,
                                     .salt       = uct_replay_random() | 1,
                                     .process_id = uct_replay_process_id()};
@@ -69,7 +71,7 @@ void uct_replay_tx_close(uct_replay_tx_t *tx)
     tx->last_shm_id  = 0;
 }
 
-/* The end of the records that the reader can get to */
+/* Returns the end of the elements that the reader can reach */
 static uint64_t uct_replay_tx_stamped_end(uct_replay_tx_t *tx)
 {
     return (uct_replay_tx_is_copying(tx) || (tx->open_length > 0)) ?
@@ -183,7 +185,7 @@ void uct_replay_tx_commit(uct_replay_tx_t *tx)
     uct_replay_tx_end_chunk(tx);
     tx->owes_commit = 0;
 
-    /* This store is the barrier that the kick needs, too */
+    /* This store is also the barrier that the doorbell needs */
     tx->fifo->tail = uct_replay_tx_stamped_end(tx);
     uct_replay_socket_doorbell(tx->socket, &tx->fifo->reader_sleeps);
 }

@@ -4,9 +4,10 @@
  */
 
 /*
- * The writing end of a ring. A little data goes in its record. More is read
- * where it is, if the reader can map it; else the mover copies it into a
- * second, larger ring, the bulk area.
+ * The writing end of a FIFO. Data travels in one of three ways. If the reader
+ * can map the source, it reads the data in place. Otherwise small data goes
+ * inside the element, and the scheduler copies the rest into the bounce buffer,
+ * a larger shared circular buffer.
  */
 
 #ifndef UCT_REPLAY_TX_H_
@@ -24,24 +25,26 @@
 #define UCT_REPLAY_TX_CHUNKS  256
 #define UCT_REPLAY_TX_SOURCES 8
 
-/* The largest record, the padding before it, and a change of segments */
+/*
+ * Space for the largest element, the padding before it, and an unmap and a map
+ */
 #define UCT_REPLAY_TX_ROOM \
     (2 * (UCT_REPLAY_MESSAGE_MAX + 4 * UCT_REPLAY_CACHE_LINE))
 
-/* The reader has each line in its cache from the last lap. A store that waits
- * for it holds up all behind it, so lines are taken this far ahead of the tail.
- */
+/* The reader's cache still holds each line from the last lap. A store that
+ * waits for such a line stalls all later stores, so we prefetch this far ahead
+ * of the tail. */
 #define UCT_REPLAY_WRITE_AHEAD (8ul * UCT_REPLAY_CACHE_LINE)
 
-/* Data that is still to be written. Writing moves it on. */
+/* Data that has yet to be written. Writing advances it. */
 typedef struct {
     uint64_t key;
     uint64_t remote_addr;
     uint64_t local_addr;
     size_t length;
-    const uct_replay_mem_t *mem; /* at local_addr */
-    size_t op_length;            /* of all that it is a part of */
-    int may_share;               /* it stays until the reader is done */
+    const uct_replay_mem_t *mem; /* the memory at local_addr */
+    size_t op_length;            /* the length of the whole operation */
+    int may_share; /* the source stays valid until the reader is done */
 } uct_replay_transfer_t;
 
 static inline void
@@ -52,9 +55,10 @@ uct_replay_transfer_skip(uct_replay_transfer_t *transfer, size_t length)
     transfer->length      -= length;
 }
 
-/* Records whose data the mover copies into the bulk area together */
+/* Elements whose data is copied into the bounce buffer together */
 typedef struct {
-    uint64_t start; /* the first one is stamped when the copies have landed */
+    /* This element is stamped last, when the copies are done */
+    uint64_t start;
     uint64_t end;
     uint64_t sn;
     uint64_t bounce_end;
@@ -62,7 +66,7 @@ typedef struct {
 
 typedef struct {
     uct_replay_share_t share;
-    unsigned shm_id; /* zero until the reader is known to have it */
+    unsigned shm_id; /* zero until the reader is known to have it mapped */
 } uct_replay_source_t;
 
 typedef struct {
@@ -70,27 +74,29 @@ typedef struct {
     const uct_replay_socket_t *socket;
     uint64_t salt;
     uint64_t tail;
-    uint64_t done;         /* the reader's, as last seen */
-    uint64_t borrowed_end; /* of the last record whose data is not in it */
-    int is_fenced;         /* the next record is to be */
+    uint64_t done; /* the reader's position, as last seen */
+    /* The end of the last element that refers to outside data */
+    uint64_t borrowed_end;
+    int is_fenced; /* the next element will be fenced */
     int owes_commit;
-    int is_held_back; /* by the kernel, which gives no sign when that ends */
+    /* The kernel refused a file descriptor, so poll to retry */
+    int is_held_back;
     int is_corrupt;
 
     uct_replay_sched_t *sched;
     uct_replay_submitter_t submitter;
     uct_replay_shm_t fifo_shm;
 
-    /* outbox_bulk.c. The chunks are freed, stamped and closed in that order. */
+    /* tx_bounce.c. A chunk is closed, then stamped, and then freed. */
     uct_replay_shm_t bounce;
     uct_replay_circbuf_t bounce_space;
     uint64_t num_freed;
     uint64_t num_stamped;
     uint64_t num_closed;
-    size_t open_length; /* of the chunk after the closed ones */
+    size_t open_length; /* the length of the chunk being filled */
     uct_replay_bounce_chunk_t chunks[UCT_REPLAY_TX_CHUNKS];
 
-    /* outbox_share.c */
+    /* tx_share.c */
     uint64_t source_generation;
     unsigned num_sources;
     uct_replay_source_t sources[UCT_REPLAY_TX_SOURCES];
@@ -98,13 +104,14 @@ typedef struct {
     uint64_t num_maps;
     uint64_t map_ends[UCT_REPLAY_MAX_FILES];
     unsigned last_shm_id;
-    uint64_t share_ids[UCT_REPLAY_MAX_SHMS]; /* the first is the bulk area */
+    /* What the reader has mapped; index 0 is the bounce buffer */
+    uint64_t share_ids[UCT_REPLAY_MAX_SHMS];
 } uct_replay_tx_t;
 
-/* outbox.c */
+/* tx.c */
 
 /**
- * Set up a zeroed outbox. It takes nothing until it is opened.
+ * Initialize a zeroed tx. It allocates nothing until it is opened.
  */
 void uct_replay_tx_init(uct_replay_tx_t *tx, const uct_replay_socket_t *sock,
                         uct_replay_sched_t *sched);
@@ -112,9 +119,9 @@ void uct_replay_tx_init(uct_replay_tx_t *tx, const uct_replay_socket_t *sock,
 ucs_status_t uct_replay_tx_open_slow(uct_replay_tx_t *tx);
 
 /**
- * Create the ring and pass it to the peer, unless that has been done.
+ * Create the FIFO and pass it to the peer, unless that has been done.
  *
- * @return UCS_ERR_NO_RESOURCE if it has to be tried again.
+ * @return UCS_ERR_NO_RESOURCE if it must be tried again.
  */
 static inline ucs_status_t uct_replay_tx_open(uct_replay_tx_t *tx)
 {
@@ -122,18 +129,18 @@ static inline ucs_status_t uct_replay_tx_open(uct_replay_tx_t *tx)
 }
 
 /**
- * As uct_replay_socket_send, with a descriptor.
+ * Pass a file descriptor to the peer, as uct_replay_socket_send does.
  */
 ucs_status_t
 uct_replay_tx_pass(uct_replay_tx_t *tx, uct_replay_ctrl_t ctrl, int fd);
 
 /**
- * Returns when no copy of its own runs. Its positions stay.
+ * Wait for its copies, and release its memory. Its positions remain valid.
  */
 void uct_replay_tx_close(uct_replay_tx_t *tx);
 
 /**
- * Learn how far the reader is.
+ * Read the reader's position.
  */
 void uct_replay_tx_refresh(uct_replay_tx_t *tx);
 
@@ -149,23 +156,25 @@ static inline int uct_replay_tx_has_room(uct_replay_tx_t *tx)
 }
 
 /**
- * Where the next record will be, for one of up to @a size. There is room.
+ * Return the next element, after padding to the FIFO's start if @a size bytes
+ * do not fit before its end. The caller has checked that there is room.
  */
 uct_replay_elem_t *uct_replay_tx_reserve(uct_replay_tx_t *tx, size_t size);
 
 static inline void uct_replay_tx_stamp(uct_replay_tx_t *tx, uint64_t position)
 {
-    /* Pairs with the load in uct_replay_inbox_has_record */
+    /* Pairs with the load in uct_replay_rx_has_elem */
     atomic_store_explicit(&uct_replay_fifo_elem(tx->fifo, position)->stamp,
                           position ^ tx->salt, memory_order_release);
 }
 
 /**
- * Add a record, whose payload is in the slot that was reserved for it. This is
- * inline and by field so that the record stays in registers: to read it back
- * from the stack would wait for every store to the ring before it.
+ * Add an element, whose payload is already in the reserved space. This is
+ * inline and copies field by field, so that the header stays in registers.
+ * Reading it back from the stack would wait for every earlier store to the
+ * FIFO.
  *
- * @param is_ready  Else the caller stamps it later.
+ * @param is_ready  If zero, the caller stamps the element later.
  */
 static UCS_F_ALWAYS_INLINE void
 uct_replay_tx_push(uct_replay_tx_t *tx, uct_replay_hdr_t hdr, int is_ready)
@@ -193,7 +202,7 @@ uct_replay_tx_push(uct_replay_tx_t *tx, uct_replay_hdr_t hdr, int is_ready)
 }
 
 /**
- * Write as much as there is room for. The caller then commits.
+ * Write as much as there is room for. The caller must then commit.
  *
  * @return UCS_ERR_NO_RESOURCE if some is left.
  */
@@ -201,24 +210,23 @@ ucs_status_t
 uct_replay_tx_write(uct_replay_tx_t *tx, uct_replay_transfer_t *transfer);
 
 /**
- * See that the reader gets all that was added.
+ * Publish the elements that were added, and wake the reader if it sleeps.
  */
 void uct_replay_tx_commit(uct_replay_tx_t *tx);
 
 /**
- * The same, but without the barrier, which waits for the reader's cache. A
- * reader that falls asleep just now is only woken by the next advance or
- * commit.
+ * Commit without the barrier, which would wait for the reader's cache. If the
+ * reader falls asleep at this moment, the next advance or commit wakes it.
  */
 void uct_replay_tx_commit_soon(uct_replay_tx_t *tx);
 
 /**
- * Get on with what waited for the mover or the reader.
+ * Continue whatever was waiting for the scheduler or the reader.
  */
 ucs_status_t uct_replay_tx_advance(uct_replay_tx_t *tx);
 
-/* outbox_bulk.c and outbox_share.c. Writing adds one record, for up to
- * record->length, and sets that to what it took. */
+/* tx_bounce.c and tx_share.c. Each write function adds one element of up to
+ * hdr->length bytes, and sets that field to the length that it wrote. */
 
 ucs_status_t uct_replay_tx_write_bounce(uct_replay_tx_t *tx,
                                         const uct_replay_transfer_t *transfer,
@@ -227,7 +235,9 @@ ucs_status_t uct_replay_tx_write_bounce(uct_replay_tx_t *tx,
 void uct_replay_tx_close_chunk(uct_replay_tx_t *tx);
 
 /**
- * @return Nonzero if it stamped any.
+ * Stamp the chunks whose copies are done.
+ *
+ * @return Nonzero if there were any.
  */
 int uct_replay_tx_stamp_chunks(uct_replay_tx_t *tx);
 
@@ -250,7 +260,10 @@ ucs_status_t uct_replay_tx_write_shared(uct_replay_tx_t *tx,
                                         uct_replay_hdr_t *hdr);
 
 /**
- * @param is_large  The transfer repays a look at unregistered memory.
+ * Find out whether the memory at an address can be shared.
+ *
+ * @param is_large  The transfer is large enough to justify a slow look-up of
+ *         unregistered memory.
  */
 uct_replay_source_t *
 uct_replay_tx_find_source(uct_replay_tx_t *tx, uint64_t address, int is_large);
@@ -258,7 +271,7 @@ uct_replay_tx_find_source(uct_replay_tx_t *tx, uint64_t address, int is_large);
 int uct_replay_tx_can_map(uct_replay_tx_t *tx);
 
 /**
- * Have the reader map a file as a segment.
+ * Tell the reader to map a part of a file as shm number @a id.
  */
 ucs_status_t uct_replay_tx_map(uct_replay_tx_t *tx, unsigned id, int fd,
                                uint64_t offset, uint64_t length);
@@ -270,7 +283,7 @@ static inline int uct_replay_tx_must_sweep(const uct_replay_tx_t *tx)
 }
 
 /**
- * Have the reader unmap what has been deregistered or unmapped here.
+ * Tell the reader to unmap what has been deregistered or unmapped here.
  */
 void uct_replay_tx_sweep(uct_replay_tx_t *tx);
 

@@ -3,13 +3,14 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Sending through the bulk area: private memory, and a GPU's */
+/* Sending private host memory and GPU memory through the bounce buffer */
 
 #include "config.h"
 
 #include "tx.h"
 
-/* A peer may need two, for our puts and for its gets, and both fit in 32 MiB */
+/* We may need two for one peer, for our puts and for its gets. Both together
+ * stay under 32 MiB. */
 #define UCT_REPLAY_BOUNCE_SIZE (14 * UCS_MBYTE)
 
 static ucs_status_t uct_replay_tx_open_bounce(uct_replay_tx_t *tx)
@@ -65,8 +66,8 @@ void uct_replay_tx_close_chunk(uct_replay_tx_t *tx)
     uct_replay_bounce_chunk_t *chunk = uct_replay_tx_chunk(tx,
                                                            tx->num_closed++);
 
-    /* The mover would make one batch of many chunks, and they would all be late
-     */
+    /* Launch now. Otherwise the scheduler would put many chunks in one batch,
+     * and none could be sent until all were copied. */
     if (tx->open_length >= UCT_REPLAY_STAGED_MIN) {
         uct_replay_sched_issue(tx->sched);
     }

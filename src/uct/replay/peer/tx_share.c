@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Sending memory that the reader maps, and reads where it is */
+/* Sending memory that the reader maps and reads in place */
 
 #include "config.h"
 
@@ -11,7 +11,7 @@
 
 #include <unistd.h>
 
-/* Copying this much takes about as long as looking at the process's mappings */
+/* Copying this much takes about as long as reading /proc/self/maps */
 #define UCT_REPLAY_LOOK_MIN UCS_MBYTE
 
 uct_replay_source_t *
@@ -38,7 +38,7 @@ uct_replay_tx_find_source(uct_replay_tx_t *tx, uint64_t address, int is_large)
             return source;
         }
 
-        /* It would hide what the look is about to find */
+        /* Drop this entry, or it would hide the result of the look-up below */
         source->share.map.end = 0;
     }
 
@@ -105,7 +105,8 @@ void uct_replay_tx_sweep(uct_replay_tx_t *tx)
     }
 }
 
-/* Returns the first segment with this share, which may be none, or zero */
+/* Returns the id of the shm that holds this share, or zero. Share 0 finds a
+ * free id. */
 static unsigned
 uct_replay_tx_find_shm(const uct_replay_tx_t *tx, uint64_t share_id)
 {
@@ -120,7 +121,9 @@ uct_replay_tx_find_shm(const uct_replay_tx_t *tx, uint64_t share_id)
     return 0;
 }
 
-/* When all are taken, they give way in turn */
+/*
+ * Returns a free id. If all are in use, they are evicted in round-robin order.
+ */
 static unsigned uct_replay_tx_free_shm(uct_replay_tx_t *tx)
 {
     unsigned id = uct_replay_tx_find_shm(tx, 0);
@@ -133,7 +136,8 @@ static unsigned uct_replay_tx_free_shm(uct_replay_tx_t *tx)
     return id;
 }
 
-/* A segment starts at a page */
+/* Returns the source's offset in its first page, since a mapping must start at
+ * a page boundary */
 static size_t uct_replay_source_slack(const uct_replay_source_t *source)
 {
     return source->share.map.offset & (getpagesize() - 1);

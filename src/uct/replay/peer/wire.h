@@ -4,9 +4,10 @@
  */
 
 /*
- * What two processes exchange. Data travels as records in a ring, which has one
- * writer and one reader. A socket carries only descriptors, wake-ups and the
- * last word. Any change here needs a new UCT_REPLAY_WIRE_VERSION.
+ * The wire format between two processes. Data travels as elements of a shared
+ * FIFO, which has one writer and one reader. A socket carries only control
+ * messages: file descriptors, doorbells, and the status at close. Any change
+ * here needs a new UCT_REPLAY_WIRE_VERSION.
  */
 
 #ifndef UCT_REPLAY_WIRE_H_
@@ -25,40 +26,43 @@
 
 #define UCT_REPLAY_FIFO_SIZE (256 * 1024ul)
 
-/* The data of one record. A reader can then take turns between its peers. */
+/* The most data that one element may describe, so that a reader can take turns
+ * between its peers */
 #define UCT_REPLAY_ELEM_MAX_DATA (16ul << 20)
 
-/* Of the writer's shared files that the reader has mapped at one time */
+/* The most shared files that the reader maps for one writer at a time */
 #define UCT_REPLAY_MAX_SHMS 256
 
-/* Descriptors sent for records that the reader is not yet done with */
+/* The most file descriptors sent for elements that the reader is not yet done
+ * with */
 #define UCT_REPLAY_MAX_FILES 16
 
 typedef enum {
-    UCT_REPLAY_ELEM_PAD,     /* the next record is at the ring's start */
-    UCT_REPLAY_ELEM_MESSAGE, /* id is the handler's */
-    UCT_REPLAY_ELEM_INLINE,  /* data for address, in the record */
-    UCT_REPLAY_ELEM_SHARED,  /* data for address, at offset in segment id */
+    UCT_REPLAY_ELEM_PAD,     /* the next element is at the FIFO's start */
+    UCT_REPLAY_ELEM_MESSAGE, /* an active message; id is the handler's */
+    UCT_REPLAY_ELEM_INLINE,  /* data for address, inside the element */
+    UCT_REPLAY_ELEM_SHARED,  /* data for address, at offset in shm id */
     UCT_REPLAY_ELEM_GET,     /* asks for the data at address */
-    UCT_REPLAY_ELEM_MAP,     /* the next descriptor, from offset, is id */
+    UCT_REPLAY_ELEM_MAP,     /* map the next fd, from offset, as shm id */
     UCT_REPLAY_ELEM_UNMAP
 } uct_replay_elem_type_t;
 
 typedef struct {
     uint8_t type;
-    uint8_t is_fenced; /* waits until all before it is done */
+    uint8_t is_fenced; /* wait until all earlier elements are done */
     uint16_t id;
     uint32_t length;
-    /* A message's payload takes the place of the rest */
+    /* In a message, the payload starts here */
     uint64_t key;
-    uint64_t address; /* of a map, the segment's length */
-    uint64_t offset;  /* of a get, the length of its whole operation */
+    uint64_t address; /* for a map, the length to map */
+    uint64_t offset;  /* for a get, the length of its whole operation */
 } uct_replay_hdr_t;
 
 /*
- * A record is there once its stamp is its position xor the ring's random salt,
- * which no earlier payload in that place could know. Reader and writer thus
- * share a single cache line for a short message.
+ * An element is valid once its stamp equals its position XOR the FIFO's random
+ * salt. The salt keeps an old payload in the same place from looking like a
+ * stamp. The reader polls the stamp and not the tail, so a short
+ * message moves a single cache line.
  */
 typedef struct {
     _Atomic uint64_t stamp;
@@ -68,28 +72,32 @@ typedef struct {
 #define UCT_REPLAY_MESSAGE_OFFSET offsetof(uct_replay_elem_t, hdr.key)
 #define UCT_REPLAY_INLINE_OFFSET  48
 
-/* A position counts the bytes written so far. Each group has its own writer. */
+/* A position is a count of the bytes written so far. Fields with different
+ * writers are on different cache lines. */
 typedef struct {
-    /* The writer's. All records before it are stamped; that shows corruption.
-     */
+    /* Set by the writer. Every element before it is stamped; the reader uses
+     * that only to detect corruption. */
     _Alignas(128) _Atomic uint64_t tail;
 
-    /* The reader's. All before it has landed, and its memory may be reused. */
+    /* Set by the reader. Everything before it is done, and its memory may be
+     * reused. */
     _Alignas(128) _Atomic uint64_t done;
 
-    /* Rarely written. A sleeper sets its flag and then looks for work; the
-     * other side makes work, then clears the flag and sends a kick. */
+    /* Rarely written. A side that wants to sleep sets its flag and then looks
+     * for work. The other side creates work, and then clears the flag and rings
+     * the doorbell. */
     _Alignas(128) _Atomic uint32_t reader_sleeps;
     _Atomic uint32_t writer_sleeps;
-    /* The writer took back the buffers of the records from here on */
+    /* The writer has cancelled the elements from here on, and may have reused
+     * their buffers */
     _Atomic uint64_t cancel_at;
 
     _Alignas(4096) char elems[UCT_REPLAY_FIFO_SIZE];
 } uct_replay_fifo_t;
 
 typedef enum {
-    UCT_REPLAY_CTRL_FIFO, /* comes first, with the ring's descriptor */
-    UCT_REPLAY_CTRL_FILE, /* with the descriptor for a map record */
+    UCT_REPLAY_CTRL_FIFO, /* the first, with the FIFO's fd */
+    UCT_REPLAY_CTRL_FILE, /* with the fd for a map element */
     UCT_REPLAY_CTRL_DOORBELL,
     UCT_REPLAY_CTRL_BYE
 } uct_replay_ctrl_type_t;
@@ -97,7 +105,7 @@ typedef enum {
 typedef struct {
     uint8_t version;
     uint8_t type;
-    int8_t status; /* of a bye */
+    int8_t status; /* for a bye: why the sender closed */
     uint8_t unused[5];
     uint64_t salt;
     uint64_t process_id;
@@ -105,7 +113,7 @@ typedef struct {
 
 static inline ucs_status_t uct_replay_fifo_corrupt(const char *problem)
 {
-    uct_replay_error("the ring shared with a peer is corrupt: %s", problem);
+    uct_replay_error("the FIFO shared with a peer is corrupt: %s", problem);
     return UCS_ERR_IO_ERROR;
 }
 
@@ -120,7 +128,7 @@ static inline size_t uct_replay_fifo_to_end(uint64_t position)
     return UCT_REPLAY_FIFO_SIZE - (position % UCT_REPLAY_FIFO_SIZE);
 }
 
-/* What a record other than padding takes of the ring */
+/* Returns the space that an element takes in the FIFO. Not for padding. */
 static inline size_t uct_replay_elem_size(uint8_t type, size_t length)
 {
     const size_t size = (type == UCT_REPLAY_ELEM_MESSAGE) ?

@@ -4,9 +4,9 @@
  */
 
 /*
- * Completions, flushes and failures. A callback may start operations, destroy
- * its endpoint or call progress, so all state is settled before each one and
- * read again after it.
+ * Completions and flushes. A callback may start operations, destroy its
+ * endpoint or call progress. So all state is consistent before each callback,
+ * and is read again after it.
  */
 
 #include "config.h"
@@ -28,7 +28,8 @@ ucs_status_t uct_replay_flush_pool_init(uct_replay_sched_t *sched)
     return ucs_mpool_init(&params, &sched->flush_pool);
 }
 
-/* Returns a failure of the flushed origins, and forgets those up to sn */
+/* Returns an unreported error of the flushed submitters, and clears the errors
+ * of operations up to sn */
 static ucs_status_t
 uct_replay_flush_errors(uct_replay_sched_t *sched,
                         const uct_replay_submitter_t *flushed, uint64_t sn)
@@ -149,7 +150,9 @@ uct_replay_queue_complete(uct_replay_queue_t *queue, unsigned budget)
     return count;
 }
 
-/* The queue whose turn it is, of those that have something to retire */
+/*
+ * Returns the next queue, in round-robin order, that has something to complete
+ */
 static uct_replay_queue_t *
 uct_replay_sched_next_turn(uct_replay_sched_t *sched, unsigned *num_ready_p)
 {
@@ -255,7 +258,8 @@ void uct_replay_sched_detach(uct_replay_sched_t *sched,
     uct_replay_sched_wait(sched, submitter->last_sn);
 
     ++sched->complete_depth;
-    /* A callback can reorder the queues, and so hide one from a pass */
+    /* A callback can reorder the queues and so make a pass skip one. Repeat
+     * until nothing is left. */
     while (submitter->num_ops > 0) {
         ucs_list_for_each(queue, &sched->complete_turns, complete_link) {
             uct_replay_queue_detach(queue, submitter);

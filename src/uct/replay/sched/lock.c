@@ -54,7 +54,8 @@ void uct_replay_sched_use_region(uct_replay_sched_t *sched,
     ++region->num_uses;
 }
 
-/* Gives up on the lock if the worker ends the region's uses by itself */
+/* Waits for one scheduler's copies. It stops trying for the mutex if the worker
+ * ends its uses of the region first. */
 static void uct_replay_sched_lock_drain(uct_replay_sched_lock_t *lock,
                                         const uct_replay_region_t *region)
 {
@@ -76,8 +77,8 @@ static void uct_replay_sched_lock_drain(uct_replay_sched_lock_t *lock,
     }
 }
 
-/* Only a thread that drains can have it, and that waits for no lock meanwhile
- */
+/* Only a thread that is draining can hold the mutex now, and that thread waits
+ * for no other lock */
 static int uct_replay_sched_lock_take_back(pthread_mutex_t *lock)
 {
     while (pthread_mutex_trylock(lock) != 0) {
@@ -87,8 +88,8 @@ static int uct_replay_sched_lock_take_back(pthread_mutex_t *lock)
     return 0;
 }
 
-/* Applies a lock function to the guards within whose callbacks this thread runs
- */
+/* Applies a function to each mutex that this thread holds because it is inside
+ * that worker's callback */
 static void uct_replay_sched_lock_for_own(int (*function)(pthread_mutex_t *))
 {
     uct_replay_sched_lock_t *lock;
@@ -104,14 +105,16 @@ void uct_replay_sched_revoke_region(uct_replay_region_t *region)
 {
     uct_replay_sched_lock_t *lock;
 
-    /* A user counts itself and then reads this, all sequentially consistent */
+    /* A worker increments num_uses and then reads peer_access. We do the
+     * reverse. All are sequentially consistent, so one of us sees the other. */
     region->peer_access = 0;
     if (ucs_likely(region->num_uses == 0)) {
         return;
     }
 
-    /* A mover is settled during a callback, and another thread may be waiting
-     * for ours while we wait for its */
+    /* Release the locks that we hold, or two threads could deadlock waiting for
+     * each other's. That is safe, since a scheduler's state is consistent
+     * during a callback. */
     pthread_rwlock_rdlock(&uct_replay_sched_locks_rwlock);
     uct_replay_sched_lock_for_own(pthread_mutex_unlock);
     ucs_list_for_each(lock, &uct_replay_sched_locks, link) {

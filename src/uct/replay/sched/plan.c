@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Which pieces go into the next batch, and whether it is staged */
+/* Choosing the segments of the next batch, and whether it is staged */
 
 #include "config.h"
 
@@ -11,20 +11,21 @@
 
 #include "uct/replay/mem/resolve.h"
 
-/* The link is idle until the first batch is staged, so they double from this */
+/* The size of the first staged batch; later ones double. It is small because
+ * the link is idle until that batch has been staged. */
 #define UCT_REPLAY_STAGED_FIRST (512 * UCS_KBYTE)
 
-/* Under this size, staging a piece beats a DMA of its own, and costs little
- * more than asking the driver whether it is pinned */
+/* Below this size, staging a segment is faster than a DMA of its own, and costs
+ * little more than asking the driver whether it is pinned */
 #define UCT_REPLAY_SMALL_SEGMENT (32 * UCS_KBYTE)
 
 typedef struct {
     uct_replay_queue_t *queue;
     uct_replay_plan_t *plan;
-    /* The rest of the piece at the plan's end */
+    /* The next segment to plan, less any part that is already planned */
     uct_replay_copy_t copy;
     unsigned flags;
-    /* Of pins that may be gone by the next batch */
+    /* Pins that are not ours, and so are cached only for this batch */
     uct_replay_mappings_t mappings;
 } uct_replay_planner_t;
 
@@ -40,8 +41,8 @@ uct_replay_planner_host_side(const uct_replay_planner_t *planner)
                                                     planner->copy.src;
 }
 
-/* Each piece, or each part of one that crosses pins, may need a run of its own
- */
+/* Returns the number of extents left. Each segment may need one, and a segment
+ * that crosses pins needs one for each. */
 static unsigned uct_replay_plan_room(const uct_replay_plan_t *plan)
 {
     return UCT_REPLAY_PLAN_MAX_EXTENTS -
@@ -49,7 +50,8 @@ static unsigned uct_replay_plan_room(const uct_replay_plan_t *plan)
                    plan->extents[UCT_REPLAY_STAGE_STAGING].count);
 }
 
-/* Loads the next piece, unless it is behind a fence that holds or failed */
+/* Loads the next segment. Returns zero if there is none, the plan is full, or
+ * the segment is behind a fence that is not done or has failed. */
 static int uct_replay_planner_peek(uct_replay_planner_t *planner)
 {
     const uct_replay_cursor_t *at   = &planner->plan->end;
@@ -126,7 +128,8 @@ uct_replay_mappings_find(const uct_replay_mappings_t *mappings,
     return NULL;
 }
 
-/* UCS_ERR_NO_ELEM if the host side of the piece is pageable */
+/* Finds the pin under the segment's host side. Returns UCS_ERR_NO_ELEM if that
+ * is pageable. */
 static ucs_status_t
 uct_replay_planner_map(uct_replay_planner_t *planner,
                        const uct_replay_mapping_t **mapping_p)
@@ -193,7 +196,7 @@ int uct_replay_sched_may_stage(const uct_replay_device_t *device,
             uct_replay_plan_packs(device, min_length));
 }
 
-/* Whether the device is to read or write the piece's host side where it is */
+/* Whether the device will access the segment's pinned host side directly */
 static int uct_replay_planner_is_in_place(const uct_replay_planner_t *planner,
                                           const uct_replay_mapping_t *mapping)
 {
@@ -204,8 +207,9 @@ static int uct_replay_planner_is_in_place(const uct_replay_planner_t *planner,
             uct_replay_planner_is_alone(planner));
 }
 
-/* Alone, a short pageable put is over before the copy threads wake. Towards the
- * host the driver blocks, and is slower than the ring at any size. */
+/* Whether to let the driver stage a pageable segment. For a small put that is
+ * alone, the driver finishes before our copy threads could wake. For a get it
+ * blocks, and is slower than our staging at any size. */
 static int uct_replay_planner_suits_driver(const uct_replay_planner_t *planner)
 {
     return uct_replay_planner_is_alone(planner) &&
@@ -214,7 +218,8 @@ static int uct_replay_planner_suits_driver(const uct_replay_planner_t *planner)
            !uct_replay_planner_is_to_host(planner);
 }
 
-/* The host range where the piece needs no staging, or UCS_ERR_NO_ELEM */
+/* Finds the host range around the segment that needs no staging. Returns
+ * UCS_ERR_NO_ELEM if the segment must be staged. */
 static ucs_status_t uct_replay_planner_reach(uct_replay_planner_t *planner,
                                              uct_replay_mapping_t *reach)
 {
@@ -245,7 +250,7 @@ static ucs_status_t uct_replay_planner_reach(uct_replay_planner_t *planner,
     return status;
 }
 
-/* The driver refuses a copy that leaves its allocation or pin */
+/* The driver refuses a copy that crosses the edge of an allocation or a pin */
 static int uct_replay_may_merge(unsigned flags, uint64_t host,
                                 const uct_replay_mapping_t *reach)
 {
@@ -255,9 +260,9 @@ static int uct_replay_may_merge(unsigned flags, uint64_t host,
 }
 
 /*
- * Takes the whole pieces that need no decision of their own, being like the
- * one before them. This is the loop that replay rows go through, so it keeps
- * its state out of memory.
+ * Adds the following segments for as long as they have the same submitter,
+ * fence and pin as the last one, and so need no decision of their own. Replay
+ * rows go through this loop, so it keeps its state in local variables.
  */
 static void uct_replay_plan_take_alike(uct_replay_planner_t *planner,
                                        uct_replay_mapping_t reach,
@@ -321,7 +326,9 @@ static ucs_status_t uct_replay_plan_direct(uct_replay_planner_t *planner)
     const size_t dma_thresh           = (engine->gpu == NULL) ?
                                                 SIZE_MAX :
                                                 queue->sched->settings.dma_thresh;
-    /* Bounds the list, once its runs are cut into grains */
+    /*
+     * This limits the length of the list after extents are cut to max_segment
+     */
     const size_t budget     = engine->max_segment * UCT_REPLAY_PLAN_MAX_EXTENTS;
     uct_replay_plan_t *plan = planner->plan;
     uct_replay_mapping_t reach;
@@ -374,7 +381,8 @@ static int uct_replay_planner_is_large_and_pinned(uct_replay_planner_t *planner)
            uct_replay_planner_is_in_place(planner, mapping);
 }
 
-/* Packs pieces back to back, so that those adjacent on the device merge */
+/* Packs segments back to back in the staging buffer, so that those which are
+ * adjacent on the device merge */
 static void uct_replay_plan_staged(uct_replay_planner_t *planner)
 {
     const size_t budget     = uct_replay_plan_staged_budget(planner->queue);

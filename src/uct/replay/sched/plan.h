@@ -3,7 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Choosing the path for the pieces at the front of a queue's open batch */
+/* The planner, which chooses the path for the segments that wait at the front
+ * of a queue. Private to sched/. */
 
 #ifndef UCT_REPLAY_PLAN_H_
 #define UCT_REPLAY_PLAN_H_
@@ -12,10 +13,10 @@
 
 #define UCT_REPLAY_PLAN_MAX_EXTENTS 4096
 
-/* Neighbouring pieces, merged */
+/* Adjacent segments, merged into one copy */
 typedef struct {
     uct_replay_copy_t copy;
-    uint64_t dev_offset; /* of its host side */
+    uint64_t dev_offset; /* from its host address to the device's */
 } uct_replay_extent_t;
 
 typedef struct {
@@ -23,7 +24,8 @@ typedef struct {
     uct_replay_extent_t items[UCT_REPLAY_PLAN_MAX_EXTENTS];
 } uct_replay_extents_t;
 
-/* In the runs of a staged batch, the ring's side is an offset into its chunk */
+/* The next batch. If it is staged, an extent's address in the staging buffer is
+ * an offset into a chunk that has yet to be allocated. */
 struct uct_replay_plan {
     uct_replay_cursor_t end;
     uint64_t last_entry;
@@ -34,16 +36,17 @@ struct uct_replay_plan {
 };
 
 /**
- * Plan the next batch of a queue whose first open piece may start.
+ * Plan the next batch. The queue's first waiting segment must be free to start.
  */
 ucs_status_t
 uct_replay_plan_make(uct_replay_queue_t *queue, uct_replay_plan_t *plan);
 
 /**
- * Give a batch the lists, and the room in the ring, that a plan calls for.
+ * Allocate a batch's chunk of the staging buffer, and write its lists of
+ * copies.
  *
- * @return UCS_ERR_NO_RESOURCE if the ring is full, and UCS_ERR_NOT_CONNECTED if
- *         it has yet to be prepared.
+ * @return UCS_ERR_NO_RESOURCE if the staging buffer is full, or
+ *         UCS_ERR_NOT_CONNECTED if it must be prepared first.
  */
 ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,
                                         const uct_replay_plan_t *plan,

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Writing a plan's runs as the lists that the engines take */
+/* Turning a plan's extents into the lists of copies that engines take */
 
 #include "config.h"
 
@@ -11,10 +11,10 @@
 
 #include "uct/replay/api/extension.h"
 
-/* A kernel starts about as slowly as this many DMAs */
+/* Launching a kernel costs about as much as starting this many DMAs */
 #define UCT_REPLAY_KERNEL_MIN_EXTENTS 3
 
-/* How the runs of one leg are written */
+/* How the extents of one stage are divided between DMAs and the list */
 typedef struct {
     const uct_replay_extents_t *extents;
     uct_replay_direction_t direction;
@@ -22,7 +22,7 @@ typedef struct {
     size_t dma_thresh;
     unsigned num_dmas;
     unsigned list_length;
-    /* Added to each run, to turn an offset in the chunk into an address */
+    /* Added to each extent, to turn an offset in the chunk into an address */
     uint64_t dst_base;
     uint64_t src_base;
     uint64_t chunk_dev_offset;
@@ -90,7 +90,8 @@ static unsigned uct_replay_layout_size(const uct_replay_layout_t *layout)
     return layout->num_dmas + layout->list_length;
 }
 
-/* A kernel reads its list from the ring, so it needs the ring to be pinned */
+/* A kernel reads its list from the staging buffer. If that is not pinned, use
+ * DMA. */
 static void uct_replay_layout_map_staging(uct_replay_layout_t *layout,
                                           const uct_replay_queue_t *queue,
                                           const uct_replay_plan_t *plan)

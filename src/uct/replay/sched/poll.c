@@ -3,7 +3,9 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Launching batches and seeing them land. Nothing here calls the user. */
+/*
+ * Launching batches and polling them. Nothing here calls the user's callbacks.
+ */
 
 #include "config.h"
 
@@ -45,7 +47,8 @@ uct_replay_batch_launch(uct_replay_queue_t *queue, uct_replay_batch_t *batch)
     return engine->launch(stream, &batch->work[batch->stage], *event);
 }
 
-/* Takes the status of the batch's present leg, and moves the batch on */
+/* Given the status of a batch's current stage, launches its next stage, leaves
+ * it in flight, or frees it */
 static void uct_replay_batch_advance(uct_replay_queue_t *queue,
                                      uct_replay_batch_t *batch,
                                      ucs_status_t status)
@@ -93,8 +96,8 @@ uct_replay_queue_poll(uct_replay_queue_t *queue, uct_replay_stage_t stage)
     }
 }
 
-/* Takes what comes before the cursor out of the open batch */
-static void uct_replay_queue_move_on(uct_replay_queue_t *queue,
+/* Removes the segments before the cursor from the open batch */
+static void uct_replay_queue_advance(uct_replay_queue_t *queue,
                                      uct_replay_cursor_t to, size_t length)
 {
     queue->sched->num_open_segments -= to.segment - queue->issued.segment;
@@ -108,7 +111,7 @@ static void uct_replay_queue_move_on(uct_replay_queue_t *queue,
     queue->issued = to;
 }
 
-/* Fails what is left of the first open entry */
+/* Fails the rest of the first entry in the open batch */
 static void
 uct_replay_queue_skip(uct_replay_queue_t *queue, ucs_status_t status)
 {
@@ -123,13 +126,13 @@ uct_replay_queue_skip(uct_replay_queue_t *queue, ucs_status_t status)
     }
 
     uct_replay_queue_fail(queue, from.entry, from.entry + 1, status);
-    uct_replay_queue_move_on(queue,
+    uct_replay_queue_advance(queue,
                              (uct_replay_cursor_t){from.entry + 1, end, 0},
                              length - from.offset);
 }
 
-/* This thread will copy a lone short get out of the ring itself, and has
- * nothing better to do meanwhile than to fetch the destination */
+/* When a small get is the only batch, this thread will copy it out of the
+ * staging buffer itself. Prefetch the destination while the DMA runs. */
 static void uct_replay_batch_prefetch(const uct_replay_queue_t *queue,
                                       const uct_replay_batch_t *batch)
 {
@@ -171,7 +174,7 @@ uct_replay_batch_start(uct_replay_queue_t *queue, uct_replay_batch_t *batch)
     if (status == UCS_OK) {
         batch->first = queue->issued.entry;
         batch->end   = plan->last_entry + 1;
-        uct_replay_queue_move_on(queue, plan->end, plan->length);
+        uct_replay_queue_advance(queue, plan->end, plan->length);
         queue->staged_bytes += batch->staged_bytes;
         ++queue->sched->num_batches;
         ucs_list_add_tail(&queue->batches, &batch->link);
@@ -253,7 +256,8 @@ void uct_replay_sched_issue(uct_replay_sched_t *sched)
     uct_replay_queue_t *queue;
     int has_issued;
 
-    /* A batch at a time, so that the queues share the events and the ring */
+    /* Issue one batch from each queue in turn, so that they share the events
+     * and the staging buffer fairly */
     do {
         has_issued = 0;
         ucs_list_for_each(queue, &sched->issue_turns, issue_link) {

@@ -3,8 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Which operations are done and which have failed. The other files build on
- * this. */
+/* Finding out which operations are done, and recording which have failed */
 
 #include "config.h"
 

@@ -3,7 +3,9 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The inside of the mover: pieces, batches and the queues that hold them */
+/*
+ * The scheduler's queues, with their segments and batches. Private to sched/.
+ */
 
 #ifndef UCT_REPLAY_QUEUE_H_
 #define UCT_REPLAY_QUEUE_H_
@@ -16,24 +18,25 @@
 
 typedef struct uct_replay_dev_ctx uct_replay_dev_ctx_t;
 
-/* The byte before a piece is in the same allocation, so that one driver call
- * can copy both */
+/* Set if the byte before a segment is in the same allocation. Only then may the
+ * segment merge with the one before it. */
 enum {
     UCT_REPLAY_SEGMENT_DST_INTERIOR = UCS_BIT(0),
     UCT_REPLAY_SEGMENT_SRC_INTERIOR = UCS_BIT(1)
 };
 
-/* Kept only until it is in a batch */
+/* A contiguous copy that is queued. It is kept until it joins a batch. */
 typedef struct {
     uct_replay_copy_t copy;
     uint64_t flags;
 } uct_replay_segment_t;
 
-/* An operation's share of one queue. Kept until it is complete. */
+/* The part of an operation that is on one queue. It is kept until it is
+ * completed. */
 typedef struct {
     uct_completion_t *comp;
     uct_replay_submitter_t
-            *submitter; /* NULL if it was completed out of turn */
+            *submitter; /* NULL if it was completed early, by a detach */
     uint64_t sn;
     uint64_t fence_sn;
     uint64_t segments_end;
@@ -47,19 +50,22 @@ typedef struct {
     uct_replay_mapping_t items[UCT_REPLAY_CACHED_MAPPINGS];
 } uct_replay_mappings_t;
 
-/* An engine's device, opened for one context, with its pool of events */
+/* A scheduler's resources in one context: the engine's device and a pool of
+ * batches */
 struct uct_replay_dev_ctx {
     ucs_list_link_t link;
     uct_replay_context_t context;
     uct_replay_device_t *device;
     uct_replay_stream_t *stream; /* if set, all its queues share it */
     ucs_mpool_t batch_pool;
-    /* Of our own pins in this context, as of a generation of the pin table */
+    /* A cache of our own pins in this context, valid for this generation of the
+     * pin table */
     uint64_t pin_generation;
     uct_replay_mappings_t pins;
 };
 
-/* A staged batch has both legs; any other, only its queue's */
+/* Every batch has a stage on its queue's stream. A staged batch also has one on
+ * the copy threads, which fill or empty the staging buffer. */
 typedef enum {
     UCT_REPLAY_STAGE_QUEUE,
     UCT_REPLAY_STAGE_STAGING,
@@ -75,7 +81,7 @@ typedef struct {
     uct_replay_stage_t stage;
     int has_next_stage;
     int is_notified;
-    /* The entries that it copies, wholly or in part */
+    /* The range of entries that it copies, wholly or in part */
     uint64_t first;
     uint64_t end;
     size_t staged_bytes;
@@ -87,20 +93,21 @@ typedef struct {
 typedef struct {
     ucs_list_link_t link;
     uct_completion_t *comp;
-    uct_replay_submitter_t *submitter; /* NULL for all */
+    uct_replay_submitter_t *submitter; /* NULL for all submitters */
     uint64_t sn;
 } uct_replay_flush_t;
 
-/* Two queues with equal keys are one */
+/* There is one queue for each key */
 typedef struct {
     uct_replay_context_t context;
     ucs_memory_type_t dst_type;
     ucs_memory_type_t src_type;
     int is_foreign; /* the source is in another context */
-    int is_short;   /* must not wait behind long copies */
+    /* For blocking copies, which must not wait behind long ones */
+    int is_short;
 } uct_replay_queue_key_t;
 
-/* A place in a queue, which may be inside a piece */
+/* A position in a queue, which may be inside a segment */
 typedef struct {
     uint64_t entry;
     uint64_t segment;
@@ -108,9 +115,10 @@ typedef struct {
 } uct_replay_cursor_t;
 
 /*
- * The entries from head to tail are in three runs: landed ones, those in
- * flight, and from the issued cursor on, the open batch. Indices only rise, and
- * each ring skips to its start when it is empty, to stay in the cache.
+ * From head to tail, a queue holds entries that are done, then entries in
+ * flight, and then, from the issued cursor on, the open batch: segments that
+ * wait for launch. Both arrays are circular. Their indices only grow, and skip
+ * to the start of the array whenever it is empty, to stay in the cache.
  */
 struct uct_replay_queue {
     uct_replay_queue_key_t key;
@@ -127,14 +135,15 @@ struct uct_replay_queue {
     uint64_t segments_tail;
     size_t open_bytes;
     size_t staged_bytes; /* in flight */
-    uint64_t retry_at;   /* staging.num_frees worth a new try */
+    uint64_t retry_at;   /* wait until staging.num_frees reaches this */
 
-    /* Pieces beyond their tail, of the operation being put together */
+    /* Segments past segments_tail, which belong to the operation that is being
+     * built */
     unsigned num_reserved;
     size_t reserved_bytes;
     uct_replay_queue_t *next_reserved;
 
-    ucs_list_link_t batches; /* in the order of their pieces */
+    ucs_list_link_t batches; /* in the order of their segments */
     ucs_list_link_t stages[UCT_REPLAY_NUM_STAGES]; /* in the order of launch */
     uct_replay_entry_t entries[UCT_REPLAY_MAX_OPS];
     uct_replay_segment_t segments[UCT_REPLAY_MAX_SEGMENTS];
@@ -157,7 +166,7 @@ static inline uint64_t uct_replay_index_restart(uint64_t index, uint64_t size)
     return ucs_div_round_up(index, size) * size;
 }
 
-/* The first entry that has not landed */
+/* Returns the index of the first entry that is not done */
 static inline uint64_t uct_replay_queue_done_end(uct_replay_queue_t *queue)
 {
     return ucs_list_is_empty(&queue->batches) ?
@@ -166,7 +175,8 @@ static inline uint64_t uct_replay_queue_done_end(uct_replay_queue_t *queue)
                            ->first;
 }
 
-/* Takes the first entry, which has landed. The next submit may reuse it. */
+/* Removes the first entry, which must be done. The next submission may
+ * overwrite it. */
 static inline uct_replay_entry_t *
 uct_replay_queue_pull(uct_replay_queue_t *queue)
 {
@@ -197,7 +207,7 @@ uct_replay_flush_covers(const uct_replay_submitter_t *flushed,
     return (flushed == NULL) || (flushed == submitter);
 }
 
-/* Send a queue to the back of a list of turns */
+/* Moves a queue to the back of a round-robin list */
 static inline void
 uct_replay_queue_end_turn(ucs_list_link_t *turns, ucs_list_link_t *link)
 {
@@ -218,8 +228,8 @@ void uct_replay_queue_issue(uct_replay_queue_t *queue);
 /* queue.c */
 
 /**
- * Record the failure of the entries from @a first to @a end, wherever it is
- * due.
+ * Record that the entries from @a first to @a end failed, in their completions,
+ * their submitters, and the flushes that wait for them.
  */
 void uct_replay_queue_fail(uct_replay_queue_t *queue, uint64_t first,
                            uint64_t end, ucs_status_t status);

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The lifetime of a mover, and of the executors and queues that it opens */
+/* The lifetime of a scheduler, and of its device contexts and queues */
 
 #include "config.h"
 
@@ -40,7 +40,7 @@ static ucs_status_t uct_replay_dev_ctx_open(uct_replay_sched_t *sched,
                                             uct_replay_dev_ctx_t **dev_ctx_p)
 {
     uct_replay_dev_ctx_t *dev_ctx = uct_replay_calloc(sizeof(*dev_ctx),
-                                                      "an executor");
+                                                      "a device context");
     ucs_mpool_params_t params;
     ucs_status_t status;
 
@@ -135,8 +135,9 @@ static ucs_status_t uct_replay_dev_ctx_get(uct_replay_sched_t *sched,
         }
     }
 
-    /* A new context often follows the end of an old one. A completion callback
-     * cannot clear up, as its caller may be using a queue of the old one. */
+    /* A new context often means that an old one was destroyed, so release what
+     * belonged to dead ones. Not from inside a completion callback, whose
+     * caller may still be using one of their queues. */
     uct_replay_pin_recheck();
     ucs_list_for_each_safe(dev_ctx, next, &sched->dev_ctxs, link) {
         if ((sched->complete_depth == 0) &&
@@ -282,7 +283,8 @@ void uct_replay_sched_cleanup(uct_replay_sched_t *sched)
 {
     uct_replay_dev_ctx_t *dev_ctx, *next;
 
-    /* Entries completed out of turn, and flushes of the whole worker */
+    /* Drop entries that a detach completed early, and complete flushes of the
+     * whole worker */
     uct_replay_sched_complete(sched, UINT_MAX);
 
     uct_replay_sched_lock_cleanup(sched);

@@ -4,12 +4,15 @@
  */
 
 /*
- * A worker's data path. An operation becomes pieces on stream queues; pumping
- * turns pieces into batches and sees them land; retiring fires completions.
- * Only retiring calls the user, so anything may pump at any time.
+ * The scheduler: a worker's queues of copies.
  *
- * Operations are numbered from 1. A fence or a flush is the number of the last
- * operation that it waits for.
+ * Submitting an operation puts its segments on queues. Issuing launches them in
+ * batches, and polling finds the batches that are done. Completing then runs
+ * the callbacks. No other step calls the user, so it is safe to issue or poll
+ * at any time.
+ *
+ * Operations have sequence numbers (sn) from 1. A fence or a flush is the
+ * number of the last operation that it waits for.
  */
 
 #ifndef UCT_REPLAY_SCHED_H_
@@ -22,32 +25,35 @@
 
 #include <pthread.h>
 
-/* A worker's incomplete operations, and its pieces not yet started */
+/* A scheduler's limits on operations not yet completed, and on segments not yet
+ * launched */
 #define UCT_REPLAY_MAX_OPS      16384
 #define UCT_REPLAY_MAX_SEGMENTS 32768
 
 #define UCT_REPLAY_MAX_OP_SEGMENTS 4096
 
-/* Flushes that wait with a completion */
+/* The most flushes that may wait with a completion */
 #define UCT_REPLAY_MAX_FLUSHES 65536
 
 typedef struct uct_replay_queue uct_replay_queue_t;
 typedef struct uct_replay_plan uct_replay_plan_t;
 
-/* Where operations come from: an endpoint, or the transport itself */
+/* Whose operations a flush, a fence or an error belongs to: an endpoint, or a
+ * part of the transport itself */
 typedef struct {
-    /* Then no flush waits for it, and its first error stays and goes no further
-     */
+    /* Not an endpoint's. No flush waits for its operations. Its first error
+     * stays in the error field, and is reported nowhere else. */
     int is_internal;
     uint64_t last_sn;
     uint64_t fence_sn;
-    unsigned num_ops; /* not yet retired, counted once on each queue */
-    /* A failure that no flush has reported, and the operations that it hit */
+    unsigned num_ops; /* not yet completed, counted once for each queue */
+    /* An error that no flush has reported yet, and the range of operations that
+     * failed */
     ucs_status_t error;
     ucs_list_link_t error_link;
     uint64_t first_error_sn;
     uint64_t last_error_sn;
-    /* The same, until the error handler has been told */
+    /* An error that the error handler has yet to be called for */
     ucs_status_t new_failure;
 } uct_replay_submitter_t;
 
@@ -67,7 +73,7 @@ typedef struct {
     _Atomic pthread_t holder; /* the worker's thread, while it has the mutex */
     int is_locking; /* the mutex is in use; changes only under the mutex */
     unsigned depth;
-    unsigned num_uses; /* of regions, for peers */
+    unsigned num_uses; /* regions in use for peers */
 } uct_replay_sched_lock_t;
 
 typedef struct {
@@ -77,18 +83,21 @@ typedef struct {
 
     uint64_t last_sn;
     uint64_t fence_sn;
-    uint64_t done_sn; /* all operations up to here are known to have landed */
-    unsigned num_ops; /* not yet retired, counted once on each queue */
-    unsigned num_flushable_ops; /* the same, of origins that are not internal */
+    uint64_t done_sn; /* all operations up to this one are known to be done */
+    unsigned num_ops; /* not yet completed, counted once for each queue */
+    unsigned num_flushable_ops; /* those of num_ops that are not internal */
     unsigned num_open_segments;
     unsigned num_batches;
     unsigned num_flushes;
     unsigned complete_depth;
     int has_new_failures;
 
-    /* The host's is last, as the others' staged batches hold its events */
+    /* The host's comes last, so it is closed last: the others' staged batches
+     * hold its events */
     ucs_list_link_t dev_ctxs;
-    /* The same queues twice, each list in the order of their next turns */
+    /*
+     * All the queues, in round-robin order for issuing and again for completing
+     */
     ucs_list_link_t issue_turns;
     ucs_list_link_t complete_turns;
     uct_replay_queue_t *last_queue;
@@ -105,12 +114,12 @@ typedef struct {
     unsigned paths; /* see uct_replay_sched_take_paths */
 } uct_replay_sched_t;
 
-/* An operation being put together. None of it runs until it is committed. */
+/* An operation that is being built. None of it runs until it is committed. */
 typedef struct {
     uct_replay_sched_t *sched;
     uct_replay_submitter_t *submitter;
     uct_completion_t *comp;
-    uct_replay_queue_t *queues; /* those that hold its pieces */
+    uct_replay_queue_t *queues; /* the queues that hold its segments */
     int is_ucp_staging;
 } uct_replay_op_t;
 
@@ -120,7 +129,7 @@ ucs_status_t uct_replay_sched_init(uct_replay_sched_t *sched,
                                    const uct_replay_settings_t *settings);
 
 /**
- * Every origin must have been detached.
+ * Call this only after every submitter has been detached.
  */
 void uct_replay_sched_cleanup(uct_replay_sched_t *sched);
 
@@ -156,7 +165,7 @@ uct_replay_sched_has_room(const uct_replay_sched_t *sched, size_t num_segments)
 }
 
 /**
- * @return The last operation that a new one from @a origin must wait for.
+ * @return The last operation that a new one from @a submitter must wait for.
  */
 static inline uint64_t
 uct_replay_sched_fence(const uct_replay_sched_t *sched,
@@ -167,7 +176,10 @@ uct_replay_sched_fence(const uct_replay_sched_t *sched,
 }
 
 /**
- * What follows a fence vouches for what came before it, so it fails with it.
+ * An operation after a fence tells the user that those before it succeeded, so
+ * it must fail if one of them did.
+ *
+ * @return That error, or UCS_OK.
  */
 static inline ucs_status_t
 uct_replay_submitter_fence_status(const uct_replay_submitter_t *submitter,
@@ -184,7 +196,7 @@ uct_replay_submitter_fence_status(const uct_replay_submitter_t *submitter,
 int uct_replay_sched_is_done(uct_replay_sched_t *sched, uint64_t sn);
 
 /**
- * Have the error handler told of a failure, by the next progress.
+ * Have the next progress call the error handler for a submitter.
  */
 static inline void
 uct_replay_submitter_announce(uct_replay_sched_t *sched,
@@ -203,16 +215,17 @@ void uct_replay_submitter_fail(uct_replay_sched_t *sched,
                                ucs_status_t status);
 
 /**
- * End the program if one of UCP's staging copies has failed. UCP ignores their
- * status and would deliver the wrong bytes; it aborts for a short one itself.
+ * Abort if @a status is an error, for one of UCP's staging copies. UCP ignores
+ * the status of such a copy, and would deliver wrong bytes. When a short copy
+ * fails, UCP aborts by itself.
  */
 void uct_replay_ucp_staging_check(ucs_status_t status);
 
 /* submit.c */
 
 /**
- * Add copies of at least one byte each, all from within @a src to within @a
- * dst. The caller has checked that there is room.
+ * Add copies to an operation. Each must be at least one byte long, and lie
+ * within @a src and @a dst. The caller has checked that there is room.
  */
 ucs_status_t uct_replay_op_add(uct_replay_op_t *op, const uint64_t *dst_addrs,
                                const uint64_t *src_addrs, const size_t *lengths,
@@ -227,8 +240,8 @@ ucs_status_t uct_replay_op_commit(uct_replay_op_t *op);
 void uct_replay_op_abort(uct_replay_op_t *op);
 
 /**
- * Queue a copy of an internal origin. The caller has checked that there is
- * room.
+ * Submit one copy for an internal submitter. The caller has checked that there
+ * is room.
  */
 ucs_status_t uct_replay_sched_copy(uct_replay_sched_t *sched,
                                    uct_replay_submitter_t *submitter,
@@ -237,7 +250,8 @@ ucs_status_t uct_replay_sched_copy(uct_replay_sched_t *sched,
                                    const uct_replay_mem_t *src);
 
 /**
- * Copy, and return when the bytes have landed. This needs no room.
+ * Copy, and return when the bytes are in place. This needs no room in the
+ * queues.
  */
 ucs_status_t uct_replay_sched_copy_now(uct_replay_sched_t *sched,
                                        const uct_replay_copy_t *copy,
@@ -261,17 +275,17 @@ int uct_replay_sched_may_stage(const uct_replay_device_t *device,
 /* poll.c */
 
 /**
- * Start all that can start.
+ * Launch every batch that can start.
  */
 void uct_replay_sched_issue(uct_replay_sched_t *sched);
 
 /**
- * Poll the batches in flight, then start all that can start.
+ * Poll the batches in flight, and then launch every batch that can start.
  */
 void uct_replay_sched_poll(uct_replay_sched_t *sched);
 
 /**
- * Whether host engine work is in flight, which polling helps along.
+ * Whether the host engine has work in flight. If so, polling copies some of it.
  */
 int uct_replay_sched_uses_cpu(uct_replay_sched_t *sched);
 
@@ -284,9 +298,9 @@ int uct_replay_sched_is_launched(uct_replay_sched_t *sched);
 void uct_replay_sched_wait(uct_replay_sched_t *sched, uint64_t sn);
 
 /**
- * Have the eventfd signalled when pumping is next worth while.
+ * Have the eventfd signalled when a batch is done.
  *
- * @return UCS_ERR_BUSY if the caller must go on polling.
+ * @return UCS_ERR_BUSY if the caller must keep polling instead.
  */
 ucs_status_t uct_replay_sched_notify(uct_replay_sched_t *sched, int fd);
 
@@ -302,22 +316,22 @@ static inline void uct_replay_invoke_completion(uct_completion_t *comp)
 /**
  * Complete up to @a budget operations and flushes.
  *
- * @return Their number.
+ * @return The number completed.
  */
 unsigned uct_replay_sched_complete(uct_replay_sched_t *sched, unsigned budget);
 
 int uct_replay_sched_can_complete(uct_replay_sched_t *sched);
 
 /**
- * Flush, as UCT does, the operations of @a origin, or everyone's if that is
- * NULL. Each failure is reported by the first flush to end after it.
+ * Flush the operations of @a submitter, or of all submitters if it is NULL, as
+ * uct_ep_flush does. Each error is reported by the first flush to end after it.
  */
 ucs_status_t uct_replay_sched_flush(uct_replay_sched_t *sched,
                                     uct_replay_submitter_t *submitter,
                                     uct_completion_t *comp);
 
 /**
- * Wait for the operations of @a origin, and complete them and its flushes.
+ * Wait for a submitter's operations, and complete them and its flushes.
  */
 void uct_replay_sched_detach(uct_replay_sched_t *sched,
                              uct_replay_submitter_t *submitter);

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Putting operations on the stream queues */
+/* Putting operations on the queues */
 
 #include "config.h"
 
@@ -41,8 +41,9 @@ uct_replay_switch_queue(uct_replay_sched_t *sched, const uct_replay_mem_t *dst,
     return uct_replay_queue_get(sched, &key, &sched->last_queue);
 }
 
-/* Makes the queue for these two kinds of memory the mover's last_queue. It
- * builds no key to compare, since reading one back stalls on its stores. */
+/* Sets last_queue to the queue for these two kinds of memory. It compares field
+ * by field, because building a key and reading it back would stall on store
+ * forwarding. */
 static UCS_F_ALWAYS_INLINE ucs_status_t
 uct_replay_select_queue(uct_replay_sched_t *sched, const uct_replay_mem_t *dst,
                         const uct_replay_mem_t *src, int is_short)
@@ -143,8 +144,9 @@ static void uct_replay_queue_commit(uct_replay_queue_t *queue,
     queue->reserved_bytes     = 0;
 }
 
-/* Waiting for company pays only behind work that keeps the link busy */
-static int uct_replay_queue_is_due(const uct_replay_queue_t *queue)
+/* Launch now if the queue was idle or the batch is full; otherwise keep
+ * batching */
+static int uct_replay_queue_should_launch(const uct_replay_queue_t *queue)
 {
     return ((queue->head + 1) == queue->tail) ||
            (queue->open_bytes >= queue->sched->settings.batch_size) ||
@@ -165,14 +167,14 @@ ucs_status_t uct_replay_op_commit(uct_replay_op_t *op)
     for (queue = op->queues; queue != NULL; queue = queue->next_reserved) {
         uct_replay_queue_commit(queue, op, fence_sn);
 
-        /* Each queue counts the completion down once */
+        /* Each queue decrements the completion's count once */
         if ((queue != op->queues) && (op->comp != NULL)) {
             ++op->comp->count;
         }
     }
 
     for (queue = op->queues; queue != NULL; queue = queue->next_reserved) {
-        if (uct_replay_queue_is_due(queue)) {
+        if (uct_replay_queue_should_launch(queue)) {
             uct_replay_queue_issue(queue);
         }
     }

@@ -103,7 +103,8 @@ static const uct_replay_ep_ops_t uct_replay_self_ep_ops = {
     .on_error      = uct_replay_self_ep_on_error};
 
 static UCS_CLASS_INIT_FUNC(uct_replay_self_ep_t,
-                           const uct_replay_ep_params_t *params, int is_ucps)
+                           const uct_replay_ep_params_t *params,
+                           int is_opened_by_ucp)
 {
     UCS_CLASS_CALL_SUPER_INIT(uct_replay_ep_t, &uct_replay_self_ep_ops, params);
 
@@ -112,7 +113,7 @@ static UCS_CLASS_INIT_FUNC(uct_replay_self_ep_t,
         return uct_replay_unreachable("the peer has closed");
     }
 
-    self->is_ucps           = is_ucps;
+    self->is_opened_by_ucp  = is_opened_by_ucp;
     self->has_lost_peer     = 0;
     self->has_reported_loss = 0;
     return UCS_OK;

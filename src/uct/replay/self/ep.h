@@ -21,7 +21,7 @@ typedef struct {
     uct_replay_mailbox_t *mailbox; /* the peer's */
     /* UCP opened the interface, so a copy with no key is one of UCP's staging
      * copies */
-    int is_ucps;
+    int is_opened_by_ucp;
     int has_lost_peer;     /* the mailbox was found closed */
     int has_reported_loss; /* and the error handler has been called for that */
 } uct_replay_self_ep_t;
@@ -82,6 +82,7 @@ static inline ucs_status_t uct_replay_self_ep_status(uct_replay_ep_t *ep)
 }
 
 ucs_status_t uct_replay_self_ep_create(const uct_replay_ep_params_t *params,
-                                       int is_ucps, uct_replay_ep_t **ep_p);
+                                       int is_opened_by_ucp,
+                                       uct_replay_ep_t **ep_p);
 
 #endif

@@ -4,9 +4,8 @@
  */
 
 /*
- * All atomics here are sequentially consistent, and sleeping relies on that:
- * the sleeper sets its flag and then looks for the event, while the waker
- * causes the event and then looks for the flag.
+ * All atomics here are sequentially consistent, which base/wakeup.h and
+ * has_waiters rely on
  */
 
 #include "config.h"
@@ -22,15 +21,17 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Guards the list of open mailboxes, and every reference count */
+/* Protects the list of open mailboxes, and every reference count */
 static pthread_mutex_t uct_replay_mailbox_lock = PTHREAD_MUTEX_INITIALIZER;
-/* Aligned like a mailbox, for which the list's macros take it */
+/* Aligned like a mailbox, because the list macros cast the head to one */
 static _Alignas(uct_replay_mailbox_t) UCS_LIST_HEAD(uct_replay_mailboxes);
 static uint64_t uct_replay_mailbox_last_id;
 
 ucs_status_t uct_replay_mailbox_create(uct_replay_mailbox_t **mailbox_p)
 {
-    /* Mapped, so that slots take no memory until they are used */
+    /*
+     * Use mmap, so that the message buffers take no memory until they are used
+     */
     uct_replay_mailbox_t *mailbox = mmap(NULL, sizeof(*mailbox),
                                          PROT_READ | PROT_WRITE,
                                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -58,7 +59,8 @@ ucs_status_t uct_replay_mailbox_create(uct_replay_mailbox_t **mailbox_p)
     return UCS_OK;
 }
 
-/* Rare enough that every sender who waits for any mailbox is woken */
+/* A full mailbox is rare, so simply wake every sender that waits for any
+ * mailbox */
 static void uct_replay_mailbox_wake_senders(uct_replay_mailbox_t *mailbox)
 {
     uct_replay_mailbox_t *sender;

@@ -4,9 +4,9 @@
  */
 
 /*
- * Where an interface receives active messages from this process, and is woken.
- * Any thread may send; only the owner receives and arms. Senders hold a
- * reference, so a mailbox may outlive its interface.
+ * A mailbox is the queue in which an interface receives active messages from
+ * this process. Any thread may send; only the owning interface receives.
+ * Senders hold a reference, so a mailbox may outlive its interface.
  */
 
 #ifndef UCT_REPLAY_MAILBOX_H_
@@ -36,7 +36,7 @@ typedef struct {
     ucs_list_link_t link;
     uint64_t id;
     unsigned refcount;
-    uct_replay_wakeup_t wakeup; /* of the owner */
+    uct_replay_wakeup_t wakeup; /* the owner's */
     atomic_int is_closed;
 
     atomic_int has_waiters; /* a sender sleeps until there is room */
@@ -49,7 +49,7 @@ typedef struct {
 ucs_status_t uct_replay_mailbox_create(uct_replay_mailbox_t **mailbox_p);
 
 /**
- * Show senders that nobody reads any more, and drop the owner's reference.
+ * Tell senders that nobody reads any more, and drop the owner's reference.
  */
 void uct_replay_mailbox_close(uct_replay_mailbox_t *mailbox);
 
@@ -68,7 +68,8 @@ static inline int uct_replay_mailbox_has_room(uct_replay_mailbox_t *mailbox)
 }
 
 /**
- * @return A slot that the caller must fill and post, or NULL if all are taken.
+ * @return A message that the caller must fill and post, or NULL if the mailbox
+ *         is full.
  */
 uct_replay_message_t *uct_replay_mailbox_reserve(uct_replay_mailbox_t *mailbox);
 
@@ -76,7 +77,7 @@ void uct_replay_mailbox_post(uct_replay_mailbox_t *mailbox,
                              uct_replay_message_t *message);
 
 /**
- * @return The oldest message, which stays until it is popped, or NULL.
+ * @return The oldest message that has not been delivered, or NULL.
  */
 static inline uct_replay_message_t *
 uct_replay_mailbox_peek(uct_replay_mailbox_t *mailbox)

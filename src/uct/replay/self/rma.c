@@ -159,7 +159,8 @@ uct_replay_self_rma_zcopy(uct_replay_ep_t *ep, const uct_replay_zcopy_t *zcopy)
     ucs_status_t status;
 
     uct_replay_rma_init(&rma, ep, zcopy->verb, zcopy->comp);
-    rma.op.is_ucp_staging = !has_key && uct_replay_self_ep(ep)->is_ucps;
+    rma.op.is_ucp_staging = !has_key &&
+                            uct_replay_self_ep(ep)->is_opened_by_ucp;
 
     uct_replay_iov_iter_init(&iter, zcopy);
     status = uct_replay_rma_begin(&rma, zcopy->num_iovs, has_key);
@@ -170,7 +171,7 @@ uct_replay_self_rma_zcopy(uct_replay_ep_t *ep, const uct_replay_zcopy_t *zcopy)
     return uct_replay_rma_end(&rma, status);
 }
 
-/* The part of a kind of memory that a registration, if there is one, allows */
+/* Narrows a memory range to a registration, if there is one */
 static uct_replay_mem_t uct_replay_sgl_bounds(const uct_replay_mem_t *mem,
                                               const uct_replay_region_t *region)
 {
@@ -184,8 +185,9 @@ static uct_replay_mem_t uct_replay_sgl_bounds(const uct_replay_mem_t *mem,
     return bounds;
 }
 
-/* Finds the end of the elements after one that was just added for which all
- * that was learnt about it holds too. Mostly that is the whole list. */
+/* Returns the end of the iovs after the one just added that have the same keys
+ * and lie in the same memory, and so need no look-up of their own. Usually that
+ * is the whole list. */
 static size_t uct_replay_sgl_alike_end(const uct_replay_rma_t *rma,
                                        const uct_replay_sgl_t *sgl,
                                        size_t added)
