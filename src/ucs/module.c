@@ -4,8 +4,9 @@
  */
 
 /*
- * libucs loads this module while it starts, which is before UCP reads UCX_TLS.
- * It shortens "replay_copy" there to the name under which UCX lists it.
+ * libucs loads this module during its initialization, before UCP reads UCX_TLS.
+ * The module replaces "replay_copy" in that variable with the truncated name
+ * that UCX uses for the transport.
  */
 
 #include "config.h"
@@ -22,7 +23,7 @@ static void __attribute__((constructor)) uct_replay_rewrite_tls(void)
     char *name, *normalized;
     size_t i;
 
-    /* setenv replaces a variable in its place, so the index stays good */
+    /* setenv replaces a variable in place, so the index stays valid */
     for (i = 0; (environ != NULL) && (environ[i] != NULL); ++i) {
         value = uct_replay_tls_env_value(environ[i]);
         name  = (value != NULL) ? strdup(environ[i]) : NULL;

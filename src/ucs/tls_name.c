@@ -56,7 +56,7 @@ void uct_replay_tls_normalize(const char *tls, char *result)
         if (uct_replay_tls_is_our_name(word, length)) {
             result = stpcpy(result, UCT_REPLAY_TL_NAME);
         } else {
-            rest   += (rest == tls); /* a separator */
+            rest   += (rest == tls); /* Step over a separator */
             result  = mempcpy(result, tls, rest - tls);
         }
 

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The transport's names, and reading them in a UCX_TLS list */
+/* The transport's names, and how to recognize them in a UCX_TLS list */
 
 #ifndef UCT_REPLAY_TLS_NAME_H_
 #define UCT_REPLAY_TLS_NAME_H_
@@ -12,18 +12,18 @@
 
 #define UCT_REPLAY_NAME "replay_copy"
 
-/* UCX keeps 9 characters of a transport's name */
+/* UCX truncates a transport's name to 9 characters */
 #define UCT_REPLAY_TL_NAME "replay_co"
 
 /**
- * @return The value in an entry of environ that sets UCX_TLS, with or without
- *         a program's own prefix (as in OMPI_UCX_TLS), or NULL for any other.
+ * @return The value of an entry of environ if it sets UCX_TLS, with or without
+ *         a program's prefix (as in OMPI_UCX_TLS). NULL for any other entry.
  */
 const char *uct_replay_tls_env_value(const char *entry);
 
 /**
- * Write the list @a tls with each spelling of the transport's name replaced by
- * the one that UCX knows. @a result needs as much room as @a tls.
+ * Copy the list @a tls to @a result, replacing each spelling of the transport's
+ * name with the one that UCX knows. @a result must be as large as @a tls.
  */
 void uct_replay_tls_normalize(const char *tls, char *result);
 

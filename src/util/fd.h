@@ -3,10 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/*
- * Descriptors that a forked child must not keep. A peer learns of our death
- * from the last close of our socket, and a child that lives on would hide it.
- */
+/* Helpers for file descriptors */
 
 #ifndef UCT_REPLAY_FD_H_
 #define UCT_REPLAY_FD_H_
@@ -15,18 +12,19 @@
 
 typedef struct {
     ucs_list_link_t link;
-    int value; /* negative if there is none, as in a child */
+    int value; /* Negative if not open, as in a forked child */
 } uct_replay_fd_t;
 
 /**
- * Hold off forks until uct_replay_descriptor_end, and open one in between.
+ * Block forks until uct_replay_fd_end. Open the file descriptor in between.
  */
 void uct_replay_fd_begin(void);
 
 /**
- * @param fd  What opening returned. This keeps errno.
+ * Store a new file descriptor in @a fd, and allow forks again. Preserves errno.
  *
- * @return Nonzero if it is a descriptor.
+ * @param value What the call that opened it returned.
+ * @return Nonzero if @a value is a valid file descriptor.
  */
 int uct_replay_fd_end(uct_replay_fd_t *fd, int value);
 

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Numbers that no other process has */
+/* Random numbers, and an id for this process */
 
 #ifndef UCT_REPLAY_IDENTITY_H_
 #define UCT_REPLAY_IDENTITY_H_
@@ -13,8 +13,8 @@
 uint64_t uct_replay_random(void);
 
 /**
- * @return A random number that tells this process from any other, its forked
- *         children included. Keys and addresses carry it.
+ * @return A random number that distinguishes this process from all others,
+ *         including its forked children. Keys and addresses contain it.
  */
 uint64_t uct_replay_process_id(void);
 

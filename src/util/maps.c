@@ -20,7 +20,9 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-/* Reads "start-end rw-s offset major:minor inode path", and returns the path */
+/*
+ * Parses "start-end rw-s offset major:minor inode path", and returns the path
+ */
 static char *uct_replay_map_parse(char *line, uct_replay_map_t *map)
 {
     unsigned major_number;
@@ -38,7 +40,8 @@ static char *uct_replay_map_parse(char *line, uct_replay_map_t *map)
     return line + strspn(line, " ");
 }
 
-/* Returns the path, within a line that the caller frees, or NULL */
+/* Finds the mapping at an address. Returns its path, which points into *line_p,
+ * or NULL. The caller frees *line_p. */
 static char *
 uct_replay_map_read(uint64_t address, uct_replay_map_t *map, char **line_p)
 {
@@ -108,7 +111,8 @@ uct_replay_map_is_file(const uct_replay_map_t *map, const struct stat *file)
            (file->st_ino == map->inode);
 }
 
-/* Closing any descriptor of a file ends all the process's record locks on it */
+/* Closing any fd of a file releases all the process's record locks on it, so we
+ * must not open and close a file that has locks */
 static int uct_replay_file_has_locks(int fd)
 {
     struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
@@ -116,7 +120,7 @@ static int uct_replay_file_has_locks(int fd)
     return (fcntl(fd, F_OFD_GETLK, &lock) == 0) && (lock.l_type != F_UNLCK);
 }
 
-/* Looks without opening, which may have effects on any other file */
+/* Uses stat, because opening an unrelated file may have side effects */
 static int uct_replay_map_is_at(const uct_replay_map_t *map, const char *path)
 {
     struct statfs system;
@@ -145,7 +149,8 @@ uct_replay_map_open_path(const uct_replay_map_t *map, const char *path)
     return -1;
 }
 
-/* Returns one of the program's own descriptors, and a path to it, or -1 */
+/* Finds an fd that the program has open for the mapped file. Returns it, with
+ * its path in /proc, or -1. */
 static int
 uct_replay_map_find_fd(const uct_replay_map_t *map, char *path, size_t max)
 {
@@ -180,7 +185,7 @@ static int uct_replay_map_open_by_name(const uct_replay_map_t *map)
     }
 
     if ((path != NULL) && (fd < 0)) {
-        /* Only a privileged process may follow this */
+        /* Only a privileged process may follow this link */
         snprintf(link, sizeof(link), "/proc/self/map_files/%lx-%lx", now.start,
                  now.end);
         fd = uct_replay_map_open_path(map, link);

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* What the kernel says is mapped at an address of this process */
+/* Queries about this process's memory mappings, from /proc/self/maps */
 
 #ifndef UCT_REPLAY_MAPS_H_
 #define UCT_REPLAY_MAPS_H_
@@ -15,32 +15,35 @@ typedef struct {
     uint64_t start;
     uint64_t end;
     int is_writable;
-    int is_shared; /* and writable, without which it cannot be pinned */
+    /* Shared and writable; a read-only mapping cannot be pinned */
+    int is_shared;
     uint64_t offset;
     dev_t device;
     ino_t inode;
 } uct_replay_map_t;
 
 /**
- * This reads a file in /proc, and takes from 0.1 ms up.
+ * Find the mapping that contains an address. This reads a file in /proc, which
+ * takes at least 0.1 ms.
  *
- * @return Zero if nothing is known.
+ * @return Zero if the address is not mapped or /proc cannot be read.
  */
 int uct_replay_map_find(uint64_t address, uct_replay_map_t *map);
 
 /**
- * Whether a part of the range is known to be unmapped or read-only.
+ * Whether part of the range is known to be unmapped or read-only.
  */
 int uct_replay_maps_refuse_writes(uint64_t address, size_t length);
 
 /**
- * @return A new descriptor for the shared memory behind a mapping, or -1 if it
- *         is on disk, is locked, or has neither a name nor an open descriptor.
+ * @return A new file descriptor for the shared memory behind a mapping, or -1
+ *         if the file is on disk, is locked, or has neither a name nor an open
+ *         fd.
  */
 int uct_replay_map_open(const uct_replay_map_t *map);
 
 /**
- * Whether a mapping up to this offset has the file behind each of its pages.
+ * Whether the file is long enough to back every page up to offset @a end.
  */
 int uct_replay_file_reaches(int fd, uint64_t end);
 

@@ -28,11 +28,11 @@ static int uct_replay_sigbus_absorb(uintptr_t address)
          watch = watch->next) {
         start  = watch->start;
         length = watch->length;
-        /* Reading the start twice shows a watch that was reused in between */
+        /* Read start again, to detect a watch that was reused meanwhile */
         if ((start != 0) && ((address - start) < length) &&
             (start == watch->start)) {
             watch->has_faulted = 1;
-            /* Not mmap, whose hooks in UCX take locks */
+            /* Bypass mmap(), because UCX's hooks on it take locks */
             return syscall(SYS_mmap, start, length, PROT_READ | PROT_WRITE,
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED |
                                    MAP_NORESERVE,

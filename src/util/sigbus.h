@@ -4,10 +4,11 @@
  */
 
 /*
- * Surviving a peer that shrinks a shared file while we read it. POSIX shared
- * memory cannot be sealed, so only a handler for SIGBUS closes that window. It
- * puts zeros in the mapping's place, and leaves a mark for the reader to find
- * before it vouches for any byte. Other faults go to the handler before ours.
+ * Protection against a peer that truncates a shared file while we read it.
+ * POSIX shared memory cannot be sealed, so only a SIGBUS handler can prevent
+ * the crash. The handler replaces the mapping with zeros and sets has_faulted,
+ * which the reader must check before it reports success. Other faults are
+ * passed to the previous handler.
  */
 
 #ifndef UCT_REPLAY_SIGBUS_H_
@@ -27,7 +28,9 @@ typedef struct uct_replay_sigbus_watch {
 } uct_replay_sigbus_watch_t;
 
 /**
- * @return NULL if there is no memory.
+ * Start watching a mapping.
+ *
+ * @return NULL if out of memory.
  */
 uct_replay_sigbus_watch_t *uct_replay_sigbus_watch(void *start, size_t length);
 

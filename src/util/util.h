@@ -22,14 +22,15 @@
 
 #define UCT_REPLAY_CACHE_LINE 64
 
-/* Of our hooks on unmapping */
+/* Priority of our UCM handlers for unmap events */
 #define UCT_REPLAY_UCM_PRIORITY 1000
 
 #define uct_replay_log(_level, ...) ucs_log(_level, "replay_copy: " __VA_ARGS__)
 #define uct_replay_error(...)       uct_replay_log(UCS_LOG_LEVEL_ERROR, __VA_ARGS__)
 #define uct_replay_warn(...)        uct_replay_log(UCS_LOG_LEVEL_WARN, __VA_ARGS__)
 
-/* Takes steps in turn until one fails, and gives the last one's status */
+/* Evaluates status expressions in order until one fails, and yields the status
+ * of the last one evaluated */
 #define UCT_REPLAY_STEPS(...) \
     (UCS_PP_FOREACH(UCT_REPLAY_STEP, _, __VA_ARGS__) UCS_OK)
 #define UCT_REPLAY_STEP(_, _step) (_step) ?:
@@ -45,7 +46,8 @@ static inline void *uct_replay_calloc(size_t size, const char *name)
     return object;
 }
 
-/* The status for a failed system call, which is logged with the remedy */
+/* Logs a failed system call, with advice if there is any, and returns the
+ * matching status */
 static inline ucs_status_t
 uct_replay_system_error(const char *action, int error)
 {
@@ -60,7 +62,8 @@ uct_replay_system_error(const char *action, int error)
     return is_limit ? UCS_ERR_EXCEEDS_LIMIT : UCS_ERR_IO_ERROR;
 }
 
-/* As pthread_create, but the program's signals go to the program's threads */
+/* Like pthread_create, but the new thread blocks signals, so that the program's
+ * own threads receive them */
 static inline int
 uct_replay_thread_create(pthread_t *thread, void *(*run)(void *), void *arg)
 {
@@ -76,7 +79,7 @@ uct_replay_thread_create(pthread_t *thread, void *(*run)(void *), void *arg)
     return error;
 }
 
-/* The alignment is a power of two */
+/* The alignment must be a power of two */
 static inline uint64_t uct_replay_align_up(uint64_t value, uint64_t alignment)
 {
     return (value + alignment - 1) & -alignment;
@@ -105,8 +108,8 @@ static inline uint64_t uct_replay_ticks(void)
 #endif
 }
 
-/* Takes a line from other cores' caches. Without a flag for it, GCC would only
- * read. */
+/* Prefetches a cache line for exclusive ownership. Without -mprfchw, GCC's
+ * builtin would prefetch only for reading. */
 static inline void uct_replay_prefetch_to_write(const void *address)
 {
 #if defined(__x86_64__)
@@ -116,7 +119,7 @@ static inline void uct_replay_prefetch_to_write(const void *address)
 #endif
 }
 
-/* Eases a spin loop for the core's other hardware thread */
+/* In a spin loop, yields the core to its other hardware thread */
 static inline void uct_replay_cpu_relax(void)
 {
 #if defined(__x86_64__)

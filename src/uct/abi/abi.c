@@ -30,10 +30,11 @@ static int uct_replay_abi_has_symbol(const char *name)
     return dlsym(RTLD_DEFAULT, name) != NULL;
 }
 
-/* One beyond the range stands for every release on that side of it */
+/* Infers UCX's minor version from its symbols. Any release outside the
+ * supported range gives the number just beyond that end of the range. */
 static unsigned uct_replay_abi_minor_by_symbols(void)
 {
-    /* A function that came with each release, from the oldest on */
+    /* For each release, oldest first, a function that it introduced */
     static const char *const marks[] = {"uct_iface_fill_info_str_buf",
                                         "uct_rkey_unpack_v2",
                                         "uct_ep_get_device_ep",
@@ -49,7 +50,7 @@ static unsigned uct_replay_abi_minor_by_symbols(void)
     return UCT_REPLAY_UCX_OLDEST + count - 1;
 }
 
-/* Only libucp knows its version, and a UCT program may not have loaded it */
+/* Only libucp reports its version, and a UCT program may not have loaded it */
 static int uct_replay_abi_ask_ucp(uct_replay_release_t *release)
 {
     void *libucp = dlopen("libucp.so.0", RTLD_LAZY | RTLD_NOLOAD);
@@ -97,7 +98,8 @@ const char *uct_replay_abi_mismatch(void)
         return uct_replay_abi_describe(named, 1);
     }
 
-    /* A snapshot may bear one release's number and have another's layouts */
+    /* A development snapshot may have one release's number and another's
+     * layouts */
     if (marked.minor != UCT_REPLAY_UCX_MINOR) {
         return uct_replay_abi_describe(marked, 0);
     }
@@ -127,7 +129,7 @@ int uct_replay_abi_is_in_ucp(const void *function)
         return 0;
     }
 
-    /* dlsym also searches what the library links with */
+    /* Compare the libraries, because dlsym also searches dependencies */
     is_in_ucp = dladdr(dlsym(library, "ucp_get_version"), &ucp) &&
                 (ucp.dli_fbase == owner.dli_fbase);
     dlclose(library);

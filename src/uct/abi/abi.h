@@ -3,19 +3,22 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+/* Run-time checks of the UCX that the process has loaded */
+
 #ifndef UCT_REPLAY_ABI_H_
 #define UCT_REPLAY_ABI_H_
 
 /**
- * Hold the UCX in this process against the layouts in uct_private.h. Until this
- * returns NULL, nothing may use those layouts.
+ * Check the loaded UCX against the layouts in uct_private.h. Nothing may use
+ * those layouts until this has returned NULL.
  *
- * @return NULL if they match, else what the loaded UCX is, and the remedy.
+ * @return NULL if they match, or a description of the loaded UCX and what to do
+ *         about it.
  */
 const char *uct_replay_abi_mismatch(void);
 
 /**
- * Whether a function is part of UCP, under whatever name that was loaded.
+ * Whether a function belongs to libucp, even if that library was renamed.
  */
 int uct_replay_abi_is_in_ucp(const void *function);
 

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* One form for what differs between the releases of UCX */
+/* Wrappers that hide the differences between UCX releases */
 
 #ifndef UCT_REPLAY_COMPAT_H_
 #define UCT_REPLAY_COMPAT_H_
@@ -13,7 +13,8 @@
 #include <ucs/memory/memtype_cache.h>
 #include <ucs/sys/topo/base/topo.h>
 
-/* Initializers for operations that only some releases have, all refused */
+/* Initializers that mark as unsupported the operations that only some releases
+ * have */
 #if UCT_REPLAY_UCX_MINOR >= 21
 #define UCT_REPLAY_COMPAT_MD_OPS \
     .mem_elem_pack = ucs_empty_function_return_unsupported
@@ -29,7 +30,8 @@
 #define UCT_REPLAY_COMPAT_IFACE_OPS
 #endif
 
-/* Parameters that 1.18 lacks, each with its comma, and what stands for one */
+/* Parameters that UCX 1.18 lacks, each with its comma, and the value to use for
+ * sys_dev */
 #if UCT_REPLAY_UCX_MINOR >= 19
 #define UCT_REPLAY_COMPAT_UNPACK_PARAMS const uct_rkey_unpack_params_t *params,
 #define UCT_REPLAY_COMPAT_SYS_DEV_PARAM ucs_sys_device_t sys_dev,
@@ -40,7 +42,7 @@
 #define UCT_REPLAY_COMPAT_SYS_DEV UCS_SYS_DEVICE_ID_UNKNOWN
 #endif
 
-/* Says whether a network card may register the memory */
+/* Record whether a network card may register the memory */
 static inline void
 uct_replay_compat_set_registrable(uct_replay_mem_attr_t *attr,
                                   int is_registrable)
@@ -48,7 +50,8 @@ uct_replay_compat_set_registrable(uct_replay_mem_attr_t *attr,
 #if UCT_REPLAY_UCX_MINOR >= 22
     attr->mem_flags = is_registrable ? UCS_MEM_FLAG_REGISTRABLE : 0;
 #else
-    /* There is no flag, so cuda_copy too passes such memory off as managed */
+    /* These releases have no flag for it. Like cuda_copy, report such memory as
+     * managed. */
     if (!is_registrable && (attr->mem_type == UCS_MEMORY_TYPE_CUDA)) {
         attr->mem_type = UCS_MEMORY_TYPE_CUDA_MANAGED;
     }
@@ -67,7 +70,7 @@ uct_replay_compat_cache_mem_type(const uct_replay_mem_attr_t *attr)
 #endif
 }
 
-/* The second query of an interface, which offers the scatter-gather put */
+/* Implements iface_query_v2, which advertises the scatter-gather put */
 static inline ucs_status_t
 uct_replay_compat_iface_query(uct_iface_h iface, uct_iface_attr_v2_t *attr,
                               size_t max_sgl_count)
@@ -91,7 +94,7 @@ uct_replay_compat_iface_query(uct_iface_h iface, uct_iface_attr_v2_t *attr,
 #endif
 }
 
-/* The id that UCX's cuda_copy has for the same GPU */
+/* Get the system device id that UCX's cuda_copy uses for the same GPU */
 static inline ucs_status_t
 uct_replay_compat_find_device(const ucs_sys_bus_id_t *bus_id, int ordinal,
                               ucs_sys_device_t *sys_dev_p)

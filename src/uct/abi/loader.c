@@ -14,7 +14,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* In a folder that is given from that of the file that holds this code */
+/* Looks for the plugin in a folder relative to the binary that contains this
+ * code */
 static int uct_replay_loader_find_near(const char *folder, char *path)
 {
     static const char here;
@@ -22,7 +23,7 @@ static int uct_replay_loader_find_near(const char *folder, char *path)
     const char *file, *name;
     Dl_info self;
 
-    /* Of a program, dladdr knows only what it was called by */
+    /* For an executable, dladdr gives only argv[0] */
     file = (dladdr(&here, &self) && strstr(self.dli_fname, ".so.")) ?
                    self.dli_fname :
                    realpath("/proc/self/exe", program);

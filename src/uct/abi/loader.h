@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Getting the plugin into a process */
+/* Finds and loads the plugin */
 
 #ifndef UCT_REPLAY_LOADER_H_
 #define UCT_REPLAY_LOADER_H_
@@ -14,7 +14,8 @@
 
 #define UCT_REPLAY_PLUGIN_SONAME "libuct_replay.so.0"
 
-/* To have UCX load the plugin, a variable lists its folder with this suffix */
+/* To make UCX load the plugin, set this variable to the plugin's folder
+ * followed by this suffix */
 #if UCT_REPLAY_UCX_FINDS_PLUGINS
 #define UCT_REPLAY_LOADER_VARIABLE "UCX_PLUGIN_PATH"
 #define UCT_REPLAY_LOADER_SUFFIX   ""
@@ -24,16 +25,18 @@
 #endif
 
 /**
- * Open the plugin that the process has, since it must have only one, or else
- * the one that was built or installed with the caller.
+ * Open the plugin. A process must have only one copy, so use the one that is
+ * already loaded, if any. Otherwise load the one that was built or installed
+ * with the caller.
  *
- * @param [out] was_loaded_p  Whether the process had it.
- *
+ * @param [out] was_loaded_p Whether it was already loaded.
  * @return Its handle, or NULL with the cause in dlerror().
  */
 void *uct_replay_loader_open(int *was_loaded_p);
 
-/** The same, once UCX has had its chance to load one. */
+/**
+ * Like uct_replay_loader_open, but first let UCX load the plugin itself.
+ */
 static inline void *uct_replay_loader_open_after_ucx(int *was_loaded_p)
 {
     uct_component_h *components;

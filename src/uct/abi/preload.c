@@ -4,9 +4,10 @@
  */
 
 /*
- * Before 1.22, UCX looks for no plugins. Under LD_PRELOAD, this loads ours when
- * the program first asks UCT what it has. It links no UCX library, so a program
- * keeps the UCX that it would have had, and one without UCX gets none.
+ * UCX before 1.22 does not search for plugins. This LD_PRELOAD library loads
+ * ours on the first call to uct_query_components. It links with no UCX library,
+ * so it does not change which UCX a program loads, or add UCX to a program that
+ * has none.
  */
 
 #include "config.h"
@@ -40,7 +41,8 @@ static void *uct_replay_preload_find_in(const char *library)
     return function;
 }
 
-/* UCX is not in the global scope under MPI or Python, which open it late */
+/* MPI and Python load UCX with dlopen, outside the global scope, so RTLD_NEXT
+ * may not find it */
 static void *uct_replay_preload_find_real(const void *caller)
 {
     void *function = dlsym(RTLD_NEXT, "uct_query_components");
@@ -66,7 +68,8 @@ uct_query_components(uct_component_h **components_p, unsigned *num_components_p)
         return UCS_ERR_NO_ELEM;
     }
 
-    /* A private copy under another name, as in some wheels, is left alone */
+    /* Do not load the plugin for a renamed private copy of UCX, as some wheels
+     * have */
     if (real == uct_replay_preload_find_in("libuct.so.0")) {
         pthread_once(&once, uct_replay_preload_plugin);
     }

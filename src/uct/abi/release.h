@@ -19,7 +19,7 @@
 #error "src/uct/abi describes UCX 1.18 to 1.22"
 #endif
 
-/* Whether UCX loads what is in UCX_PLUGIN_PATH */
+/* Whether UCX loads plugins from UCX_PLUGIN_PATH */
 #define UCT_REPLAY_UCX_FINDS_PLUGINS (UCT_REPLAY_UCX_MINOR >= 22)
 
 /* Whether UCT and UCP have a scatter-gather put */

@@ -4,9 +4,9 @@
  */
 
 /*
- * The layouts and entry points of UCX that a transport needs and that no UCX
- * package installs. Each keeps its UCX name, so that test/test_layouts.py
- * can hold it against the debug information of the real libuct.
+ * The layouts and entry points of UCX that a transport needs but that no UCX
+ * package installs. Each keeps its UCX name, so that test/apps/test_layouts.py
+ * can compare it with the debug information of the real libuct.
  */
 
 #ifndef UCT_REPLAY_UCT_PRIVATE_H_

@@ -4,11 +4,12 @@
  */
 
 /*
- * The part of UCX's second UCT API that this project uses. UCX exports these
+ * The part of the UCT v2 API that this project uses. UCX exports these
  * functions but does not install their header.
  *
- * Here and in uct_private.h, members after one named "end" are those of later
- * releases. UCX never looks at them, so the transport need not tell them apart.
+ * Here and in uct_private.h, the members after one named "end" exist only in
+ * other releases. This UCX never reads them, so the transport can set them
+ * without checking the release.
  */
 
 #ifndef UCT_REPLAY_UCT_V2_H_
@@ -20,7 +21,7 @@
 
 BEGIN_C_DECLS
 
-/* An operation that the transport refuses, whatever its arguments */
+/* The type of an operation that the transport does not support */
 typedef ucs_status_t (*uct_replay_unused_func_t)(void);
 
 typedef enum uct_ep_operation {

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The calls that the shared GPU code makes, in CUDA's words */
+/* The table of gpu/driver.h, implemented with the CUDA driver API */
 
 #include "config.h"
 

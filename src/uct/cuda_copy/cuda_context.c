@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Finding, checking and entering the program's CUDA contexts */
+/* Finds, checks and pushes the program's CUDA contexts */
 
 #include "config.h"
 
@@ -15,7 +15,7 @@ int uct_replay_cuda_context_is_alive(const uct_replay_context_t *context)
 
     switch (uct_replay_cu.cuCtxGetId(context->handle, &id)) {
     case UCT_CUDA_SUCCESS:
-        /* A primary context keeps its handle over a reset */
+        /* After a reset, a primary context has the same handle but a new id */
         return id == context->id;
     case UCT_CUDA_ERROR_CONTEXT_IS_DESTROYED:
     case UCT_CUDA_ERROR_INVALID_CONTEXT:
@@ -23,7 +23,8 @@ int uct_replay_cuda_context_is_alive(const uct_replay_context_t *context)
     case UCT_CUDA_ERROR_DEINITIALIZED:
         return 0;
     default:
-        /* Broken, but its handles stand, and the next call reports why */
+        /* The context has failed but its handles are valid. The next call
+         * reports the error. */
         return 1;
     }
 }
@@ -66,7 +67,8 @@ uct_replay_cuda_context_retain(int ordinal, uct_replay_context_t *context)
     return status;
 }
 
-/* An inactive context is the usual answer, and the only one after a fork */
+/* A failed query counts as an inactive context. It always fails in a forked
+ * child. */
 static ucs_status_t
 uct_replay_cuda_context_find_primary(int ordinal, uct_replay_context_t *context)
 {
@@ -82,7 +84,8 @@ uct_replay_cuda_context_find_primary(int ordinal, uct_replay_context_t *context)
 
     status = uct_replay_cuda_context_retain(ordinal, context);
     if (status == UCS_OK) {
-        /* Its lifetime stays the program's business */
+        /* Keep no reference, so that the program controls the context's
+         * lifetime */
         uct_replay_cuda_context_release(ordinal);
     }
 
@@ -137,7 +140,7 @@ uct_replay_cuda_context_get(int ordinal, uct_replay_context_t *context)
         return status;
     }
 
-    /* Never released, as the program may come to hold memory in it */
+    /* Never released, because the program may later allocate memory in it */
     return uct_replay_cuda_context_retain(
             (ordinal == UCT_REPLAY_ANY_DEVICE) ? 0 : ordinal, context);
 }
@@ -161,7 +164,7 @@ static ucs_status_t uct_replay_cuda_add_flag(unsigned flag)
 
 void uct_replay_cuda_context_sync_copies(const uct_replay_context_t *context)
 {
-    /* UCP may ask about every buffer, and mostly of one context */
+    /* UCP may query every buffer, and most are in the same context */
     static _Atomic uint64_t last_id;
 
     if ((uct_replay_cu.cuCtxSetFlags != NULL) && (context->id != last_id) &&
@@ -187,7 +190,7 @@ ucs_status_t uct_replay_cuda_ctx_push(const uct_replay_context_t *context,
 
     saved->is_relaxed = 1;
 
-    /* If this fails, the push is merely needless */
+    /* If this fails, the worst result is an unnecessary push */
     uct_replay_cu.cuCtxGetCurrent(&current);
     if (current != context->handle) {
         status = UCT_REPLAY_CU(cuCtxPushCurrent_v2, context->handle);

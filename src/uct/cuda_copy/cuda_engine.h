@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* What the parts of the CUDA engine share */
+/* Declarations shared by the files of the CUDA engine */
 
 #ifndef UCT_REPLAY_CUDA_ENGINE_H_
 #define UCT_REPLAY_CUDA_ENGINE_H_
@@ -56,7 +56,7 @@ ucs_status_t uct_replay_cuda_unpin(const uct_replay_pinning_t *pinning);
 ucs_status_t uct_replay_cuda_map(uct_replay_device_t *device, uint64_t address,
                                  uct_replay_mapping_t *mapping);
 
-/* cuda_vmm.c: all but the last are called within a context */
+/* cuda_vmm.c: all but the last need a current context */
 
 ucs_status_t uct_replay_cuda_vmm_create(int ordinal, size_t length,
                                         uct_replay_allocation_t *alloc);

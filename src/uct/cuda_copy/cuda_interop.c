@@ -19,7 +19,6 @@ static int uct_replay_cuda_ordinal(uct_replay_device_t *device)
     return uct_replay_gpu_device(device)->ordinal;
 }
 
-/* An import of another API's object takes the descriptor, if it succeeds */
 static ucs_status_t uct_replay_cuda_duplicate(int fd, int *copy_p)
 {
     *copy_p = fcntl(fd, F_DUPFD_CLOEXEC, 0);
@@ -103,7 +102,7 @@ uct_replay_cuda_allocation_destroy(uct_replay_device_t *device,
                                                 &saved);
 
     if (alloc->foreign == NULL) {
-        /* This belongs to the device, and outlives a context */
+        /* VMM memory belongs to the device, and outlives the context */
         uct_replay_cuda_vmm_destroy(alloc);
     } else if (is_alive) {
         UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuMemFree_v2, alloc->start);

@@ -21,7 +21,7 @@ typedef struct {
     uint64_t device_address;
 } uct_replay_cuda_pointer_t;
 
-/* Succeeds for any address: the type of an unknown one is zero */
+/* Succeeds for any address. The type is zero if CUDA does not know it. */
 static ucs_status_t
 uct_replay_cuda_pointer_query(uint64_t address, uct_replay_cuda_pointer_t *info)
 {
@@ -44,7 +44,7 @@ uct_replay_cuda_pointer_query(uint64_t address, uct_replay_cuda_pointer_t *info)
                                                           attributes),
                                                   attributes, values, address);
     if (result == UCT_CUDA_ERROR_NOT_INITIALIZED) {
-        /* A forked child has no CUDA, and so only host memory */
+        /* A forked child cannot use CUDA, so it has only host memory */
         return UCS_OK;
     }
 
@@ -53,8 +53,8 @@ uct_replay_cuda_pointer_query(uint64_t address, uct_replay_cuda_pointer_t *info)
 }
 
 /*
- * The driver gives the range of VMM memory as its whole reservation, mapped or
- * not, so vouch only for what was asked, and for its last byte being there.
+ * For VMM memory, the driver reports the whole reserved range, mapped or not.
+ * So report only the requested range, and only if its last byte is mapped.
  */
 static ucs_status_t
 uct_replay_cuda_vmm_clip(uint64_t address, size_t length, uct_replay_mem_t *mem)
@@ -151,7 +151,8 @@ ucs_status_t uct_replay_cuda_unpin(const uct_replay_pinning_t *pinning)
     ucs_status_t status = UCS_OK;
     uct_replay_gpu_saved_ctx_t saved;
 
-    /* A dead context's pin is gone, and one at its address is someone else's */
+    /* A destroyed context took its pin with it. Any pin at that address now
+     * belongs to someone else. */
     if (uct_replay_gpu_ctx_push_for_cleanup(&pinning->context, &saved)) {
         uct_replay_gpu_stream_wait_all();
         status = UCT_REPLAY_CU(cuMemHostUnregister, (void *)pinning->start);
@@ -161,8 +162,8 @@ ucs_status_t uct_replay_cuda_unpin(const uct_replay_pinning_t *pinning)
     return status;
 }
 
-/* Spares pageable memory the full query and its context, which would show in a
- * small copy */
+/* A quick test for pageable memory. It avoids the full query and the context
+ * push, which would slow a small copy noticeably. */
 static ucs_status_t uct_replay_cuda_check_pinned(uint64_t address)
 {
     int attribute = UCT_CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
@@ -188,7 +189,7 @@ ucs_status_t uct_replay_cuda_map(uct_replay_device_t *device, uint64_t address,
         return status;
     }
 
-    /* The device address and the access are those of the current context */
+    /* The device address and the access flags depend on the current context */
     status = UCT_REPLAY_GPU_WITHIN(uct_replay_gpu_context(device),
                                    uct_replay_cuda_pointer_query(address,
                                                                  &info));

@@ -17,8 +17,9 @@ static ucs_status_t uct_replay_cuda_require_vmm(int ordinal)
             "share its memory by descriptors");
 }
 
-/* Maps a whole allocation, which then lives by that alone. An imported one has
- * a descriptor to blame, and another has -1. */
+/* Maps a whole allocation and releases its handle, so that only the mapping
+ * keeps it alive. For an import, fd is the file descriptor to name in errors;
+ * otherwise it is -1. */
 static ucs_status_t uct_replay_cuda_vmm_map(int ordinal, uint64_t allocation,
                                             int fd,
                                             uct_replay_allocation_t *alloc)

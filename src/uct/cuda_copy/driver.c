@@ -36,7 +36,7 @@ static int uct_replay_cu_device_count;
 
 static void uct_replay_cu_load_once(void)
 {
-    /* Never closed: the driver has threads and exit handlers */
+    /* Never closed, because the driver has threads and exit handlers */
     void *library = dlopen(UCT_REPLAY_CU_LIBRARY, RTLD_NOW | RTLD_LOCAL);
     size_t i;
     int result;

@@ -4,9 +4,9 @@
  */
 
 /*
- * The CUDA driver, loaded at run time. The few declarations needed stand here,
- * so that the project builds without the toolkit; test/cuda_header_check.cc
- * holds them against cuda.h where there is one.
+ * The CUDA driver, loaded at run time. The few declarations that we need are
+ * repeated here, so that the project builds without the toolkit. If cuda.h is
+ * installed, test/cuda_header_check.cc checks them against it.
  */
 
 #ifndef UCT_REPLAY_CUDA_DRIVER_H_
@@ -128,7 +128,7 @@ typedef struct {
     _each(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
     _each(CU_EVENT_DISABLE_TIMING, 2)
 
-/* Each by its exported name. Handles are void pointers and enums are ints. */
+/* Listed by exported name. Handles are void pointers and enums are ints. */
 #define UCT_REPLAY_CU_FUNCTIONS(_each) \
     _each(cuInit, unsigned) \
     _each(cuGetErrorName, int, const char**) \
@@ -206,7 +206,7 @@ typedef struct {
     _each(cuLaunchKernel, void*, unsigned, unsigned, unsigned, unsigned, \
           unsigned, unsigned, unsigned, void*, void**, void**)
 
-/* NULL in a driver before 530 */
+/* Optional functions, which are NULL in drivers older than 530 */
 #define UCT_REPLAY_CU_LATER_FUNCTIONS(_each) \
     _each(cuCtxSetFlags, unsigned)
 /* clang-format on */
@@ -226,7 +226,7 @@ typedef struct {
 /* Usable once uct_replay_cu_load has succeeded */
 extern uct_replay_cu_t uct_replay_cu;
 
-/* Call the driver, log a failure, and give a ucs_status_t */
+/* Call the driver, log any failure, and yield a ucs_status_t */
 #define UCT_REPLAY_CU_LOG(_level, _name, ...) \
     uct_replay_cu_status(_level, #_name, uct_replay_cu._name(__VA_ARGS__))
 
@@ -236,7 +236,7 @@ extern uct_replay_cu_t uct_replay_cu;
 /**
  * Load and initialize the driver, once.
  *
- * @return NULL if it has a device, else the reason and the remedy.
+ * @return NULL if it has a device, or why not and what to do about it.
  */
 const char *uct_replay_cu_load(void);
 
@@ -248,13 +248,15 @@ ucs_status_t
 uct_replay_cu_status(ucs_log_level_t level, const char *function, int result);
 
 /**
- * As uct_replay_cu_status, for a call that judges the program's descriptor.
+ * Like uct_replay_cu_status, for a call that imports the program's file
+ * descriptor. A failure is logged with @a reason, and gives
+ * UCS_ERR_INVALID_PARAM.
  */
 ucs_status_t uct_replay_cu_judged(int result, int fd, const char *complaint);
 
 /**
- * @return UCS_ERR_UNSUPPORTED, and log what the device cannot do, if it lacks
- * the attribute.
+ * Check that a device has a capability. If it does not, log that it cannot do
+ * @a what, and return UCS_ERR_UNSUPPORTED.
  */
 ucs_status_t
 uct_replay_cu_require(int ordinal, int attribute, const char *what);

@@ -3,6 +3,10 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+/*
+ * Chooses the process's GPU engine, and answers queries that span the engines
+ */
+
 #include "config.h"
 
 #include "engine.h"
@@ -14,7 +18,7 @@ extern const uct_replay_engine_t uct_replay_cuda_engine;
 extern const uct_replay_engine_t uct_replay_rocm_engine;
 extern const uct_replay_engine_t uct_replay_host_engine;
 
-/* In the order of the choices */
+/* In the same order as the names after "auto" in uct_replay_engine_choices */
 static const uct_replay_engine_t *const uct_replay_gpu_engines[] = {
     &uct_replay_cuda_engine, &uct_replay_rocm_engine, NULL};
 
@@ -85,7 +89,9 @@ const uct_replay_engine_t *uct_replay_engine_gpu(void)
 
 ucs_sys_device_t uct_replay_engine_sys_dev(int ordinal)
 {
-    /* Holds id + 1, so that zero is the unknown device */
+    /*
+     * Entries hold id + 1, so that a zeroed entry reads as the unknown device
+     */
     static _Atomic ucs_sys_device_t cache[UCS_SYS_DEVICE_ID_UNKNOWN];
     ucs_sys_device_t sys_dev;
 
@@ -189,7 +195,8 @@ void uct_replay_engine_report(const uct_replay_device_config_t *config,
 {
     const uct_replay_engine_t *const *engine;
 
-    /* First, or loading the others would pass for the program's wish */
+    /* Choose the engine first. The report loads every driver, and a later probe
+     * would conclude that the program uses them. */
     uct_replay_engine_gpu();
     for (engine = uct_replay_gpu_engines; *engine != NULL; ++engine) {
         uct_replay_engine_report_one(*engine, config, text);

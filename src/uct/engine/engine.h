@@ -4,13 +4,20 @@
  */
 
 /*
- * An engine moves bytes for one family of memory. It knows nothing of
- * endpoints, batching or ordering: it starts a list of copies and says when
- * they are done.
+ * The interface between the transport and its copy engines.
  *
- * Every operation leaves the calling thread's driver state as it found it, and
- * logs its own errors. A device, with its streams and events, belongs to one
- * thread at a time; the other operations may be called from any thread.
+ * An engine copies one family of memory types: host, CUDA or ROCm. It starts a
+ * list of copies and reports when they are done. Endpoints, batching and
+ * ordering are the scheduler's job.
+ *
+ * Every operation leaves the calling thread's driver state (such as its current
+ * context) unchanged, and logs its own errors. A device, with its streams and
+ * events, is used by one thread at a time. The other operations may be called
+ * from any thread.
+ *
+ * To add a GPU engine, implement uct_replay_gpu_ops_t and the table in
+ * gpu/driver.h, and list the engine in engine.c. The code in src/uct/gpu
+ * provides the rest.
  */
 
 #ifndef UCT_REPLAY_ENGINE_H_
@@ -31,10 +38,11 @@
 typedef struct uct_replay_engine uct_replay_engine_t;
 typedef struct uct_replay_driver uct_replay_driver_t;
 
-/* An engine derives its own types from these three */
+/* Base types of a device, a stream and an event. An engine embeds each as the
+ * first member of its own type. */
 typedef struct {
     const uct_replay_engine_t *engine;
-    int runs_lists; /* see uct_replay_work_t.list */
+    int runs_lists; /* Accepts uct_replay_work_t.list */
 } uct_replay_device_t;
 
 typedef struct {
@@ -45,38 +53,39 @@ typedef struct {
     uct_replay_device_t *device;
 } uct_replay_event_t;
 
-/* An address space of an engine. The program may destroy it at any time. */
+/* An address space of an engine, such as a CUDA context. The program may
+ * destroy it at any time. */
 typedef struct {
     const uct_replay_engine_t *engine;
     void *handle;
-    uint64_t id; /* unlike the handle, never used again */
+    uint64_t id; /* Never reused, unlike the handle */
 } uct_replay_context_t;
 
-/* A range of one kind of memory, which one driver call can copy */
+/* A range of one memory type that a single driver call can copy */
 typedef struct {
     uint64_t start;
     uint64_t end;
     ucs_memory_type_t type;
     ucs_sys_device_t sys_dev;
-    int is_pinned;     /* host memory, and the range is the pin */
-    int is_exportable; /* a network card may register it */
+    /* Pinned host memory; start and end are the bounds of the pin */
+    int is_pinned;
+    int is_exportable; /* A network card may register it */
     uct_replay_context_t context;
 } uct_replay_mem_t;
 
-/* Host memory that an engine has pinned, or is to */
+/* A range of host memory to pin, or that an engine has pinned */
 typedef struct {
     uint64_t start;
     uint64_t end;
     uct_replay_context_t context;
-    uint64_t id; /* the engine's own */
+    uint64_t id; /* Private to the engine */
 } uct_replay_pinning_t;
 
 /* How a device sees a range of pinned host memory */
 typedef struct {
     uint64_t start;
     uint64_t end;
-    uint64_t dev_offset; /* add it to a host address to get the device's address
-                          */
+    uint64_t dev_offset; /* Device address minus host address */
     int is_readable;
     int is_writable;
 } uct_replay_mapping_t;
@@ -89,14 +98,17 @@ typedef enum {
     UCT_REPLAY_NUM_DIRECTIONS
 } uct_replay_direction_t;
 
-/* Copies that may run in any order. The arrays outlive the work. */
+/* One batch of copies, which may run in any order. The caller keeps both arrays
+ * valid until the work is done. */
 typedef struct {
-    uct_replay_direction_t direction; /* of the whole way, staging aside */
-    /* Started one by one. Only a GPU engine takes these. */
+    /* From the original source to the final destination, even if staged */
+    uct_replay_direction_t direction;
+    /* Copies that take one driver call each. Only for a GPU engine. */
     const uct_replay_copy_t *dmas;
     unsigned num_dmas;
-    /* Run all at once, by a kernel or by threads. The array and the ranges in
-     * it are given as the device sees them. None exceeds the engine's grain. */
+    /* Copies that run together, in one kernel or on the copy threads. The array
+     * and the ranges in it are given by their device addresses. No copy is
+     * longer than the engine's max_segment. */
     const uct_replay_copy_t *list;
     unsigned list_length;
 } uct_replay_work_t;
@@ -107,22 +119,25 @@ typedef struct {
     ucs_ternary_auto_value_t use_kernel;
 } uct_replay_device_config_t;
 
-/* How likely an engine is to be the one that the program needs */
+/* How likely it is that the program needs an engine */
 typedef enum {
     UCT_REPLAY_PROBE_NONE,
     UCT_REPLAY_PROBE_POSSIBLE,
     UCT_REPLAY_PROBE_IN_USE
 } uct_replay_probe_t;
 
-/* What only an engine with memory of its own can do */
+/* Operations that only a GPU engine has */
 typedef struct {
-    /* Load the driver, and create no context. NULL, or why it cannot work. */
+    /* Load the driver without creating a context. Returns NULL, or the reason
+     * why the engine cannot work. */
     const char *(*load)(void);
-    /* Without loading it. NULL stands for UCT_REPLAY_PROSPECT_POSSIBLE. */
+    /* Guess, without loading the driver, whether the program needs the engine.
+     * Optional; the default is UCT_REPLAY_PROBE_POSSIBLE. */
     uct_replay_probe_t (*probe)(void);
 
-    /* Describe the memory at address, as far as it is known to reach towards
-     * address + length. UCS_ERR_NO_ELEM means pageable or another engine's. */
+    /* Describe the memory at address. The range in mem may end before address +
+     * length. Returns UCS_ERR_NO_ELEM if the memory is pageable or belongs to
+     * another engine. */
     ucs_status_t (*mem_query)(uint64_t address, size_t length,
                               uct_replay_mem_t *mem);
     ucs_status_t (*mem_alloc)(const uct_replay_context_t *context,
@@ -132,83 +147,92 @@ typedef struct {
 
     int (*num_devices)(void);
     ucs_status_t (*device_uuid)(int ordinal, uint8_t *uuid);
-    /* Slow; see uct_replay_engine_sys_dev */
+    /* Slow; uct_replay_engine_sys_dev caches the result */
     ucs_sys_device_t (*device_sys_dev)(int ordinal);
 
-    /* The program's context on a device, or on UCT_REPLAY_ANY_DEVICE. If it has
-     * none, this starts the primary one. */
+    /* Get the program's context on a device, which may be
+     * UCT_REPLAY_ANY_DEVICE. If there is none, create the primary context. */
     ucs_status_t (*context_get)(int ordinal, uct_replay_context_t *context);
     ucs_status_t (*context_device)(const uct_replay_context_t *context,
                                    int *ordinal_p);
 
-    /* Have the program's blocking copies return only once they have landed.
-     * NULL if the vendor has no such switch. */
+    /* Make the program's own synchronous copies return only when the data is in
+     * place. NULL if the vendor has no such switch. */
     void (*context_sync_copies)(const uct_replay_context_t *context);
 
-    /* A context that the program already has, or UCS_ERR_NO_ELEM */
+    /* Find a context that the program already has, or return UCS_ERR_NO_ELEM */
     ucs_status_t (*context_find)(uct_replay_context_t *context);
-    /* False after a device reset or the driver's exit handler. Every handle
-     * from such a context dangles, and must not reach the driver. */
+    /* Returns zero after a device reset or the driver's exit handler. All the
+     * handles of such a context are invalid and must not be passed to the
+     * driver. */
     int (*context_is_alive)(const uct_replay_context_t *context);
 
-    /* Pin for every device. The end of the context may undo it, or not. Returns
-     * UCS_ERR_ALREADY_EXISTS, silently, if a part of the range is pinned. */
+    /* Pin a range for all devices. The pin may or may not survive its context.
+     * Returns UCS_ERR_ALREADY_EXISTS, without logging, if part of the range is
+     * already pinned. */
     ucs_status_t (*pin)(uct_replay_pinning_t *pinning,
                         ucs_log_level_t log_level);
-    /* Waits for all launched work first, since some may use the range */
+    /* First waits for all launched work, which may be using the range */
     ucs_status_t (*unpin)(const uct_replay_pinning_t *pinning);
-    /* UCS_ERR_NO_ELEM if address is pageable */
+    /* Look up the pinned range that contains address. Returns UCS_ERR_NO_ELEM
+     * if the address is pageable. */
     ucs_status_t (*map)(uct_replay_device_t *device, uint64_t address,
                         uct_replay_mapping_t *mapping);
 
-    /* For the vendor's profiler, or NULL. The name is a constant. */
+    /* Mark a range in the vendor's profiler. Optional. The name must be a
+     * string constant. */
     void (*range_push)(const char *name, uint64_t number);
     void (*range_pop)(void);
 } uct_replay_gpu_ops_t;
 
 /*
- * Ordering with the program's own streams. A handle is a stream as the vendor's
- * API names it. A marker is an event that stands for no work, but for a point
- * in a stream; event_destroy frees it.
+ * Operations that order our work with the program's own streams. A handle is a
+ * stream in the vendor's type, such as CUstream. The events created here mark a
+ * point in a stream and are not passed to launch. Free them with the engine's
+ * event_destroy.
  */
 typedef struct {
-    /* Logs why a stream of the program's cannot be ordered with the device's */
+    /* Check that a stream of the program can be ordered with the device's
+     * streams, and log the reason if it cannot */
     ucs_status_t (*handle_check)(uct_replay_device_t *device, void *handle);
-    /* To be asked for again after each launch */
+    /* Get the vendor's handle of our stream, to enqueue something on it. Call
+     * this again after each launch. */
     ucs_status_t (*stream_handle)(uct_replay_stream_t *stream, void **handle_p);
     void (*stream_drain)(uct_replay_stream_t *stream);
 
     ucs_status_t (*event_create)(uct_replay_device_t *device, int is_timed,
                                  uct_replay_event_t **event_p);
     ucs_status_t (*event_record)(uct_replay_event_t *event, void *handle);
-    /* The stream's later work waits for the point that is recorded now */
+    /* Make later work on the stream wait for the event's latest recording */
     ucs_status_t (*event_await)(uct_replay_event_t *event, void *handle);
     ucs_status_t (*event_query)(uct_replay_event_t *event);
-    /* Of timed markers that have both been passed */
+    /* Time between two timed events, both of which have been reached */
     ucs_status_t (*event_interval)(uct_replay_event_t *from,
                                    uct_replay_event_t *to, double *seconds_p);
 
-    /* Needs a device that runs lists. Addresses are as it sees them. */
+    /* Enqueue a gather on a stream. The device must have runs_lists set, and
+     * all addresses are device addresses. */
     ucs_status_t (*gather)(uct_replay_device_t *device, void *handle,
                            const uct_replay_gather_t *gather,
                            uct_replay_direction_t direction);
 } uct_replay_stream_ops_t;
 
-/* A whole allocation that was made for export, or imported */
+/* A whole allocation that was created for export, or imported */
 typedef struct {
     uint64_t start;
     uint64_t size;
-    void *foreign; /* the engine's handle, if it is another API's */
-    int file;      /* only on the host */
+    void *foreign; /* The engine's handle, for memory of another API */
+    int file;      /* File descriptor, for host memory only */
 } uct_replay_allocation_t;
 
-/* A timeline as a device knows it: one of these two */
+/* A timeline as a device sees it. Exactly one member is set. */
 typedef struct {
     void *semaphore;
-    uint64_t word; /* of pinned memory, as the device sees it */
+    uint64_t word; /* Device address of a word of pinned memory */
 } uct_replay_counter_t;
 
-/* Sharing with other processes and APIs. A descriptor stays the caller's. */
+/* Operations that share memory and timelines with other processes and APIs. The
+ * caller keeps ownership of any file descriptor that it passes in. */
 typedef struct {
     ucs_status_t (*allocation_create)(uct_replay_device_t *device,
                                       size_t length,
@@ -218,15 +242,17 @@ typedef struct {
                                       uct_replay_allocation_t *alloc);
     void (*allocation_destroy)(uct_replay_device_t *device,
                                const uct_replay_allocation_t *alloc);
-    /* Fills in the descriptor, the size and the offset */
+    /* Sets the handle's fd, size and offset. The caller closes the fd. */
     ucs_status_t (*mem_export)(uct_replay_device_t *device, uint64_t address,
                                size_t length, uct_replay_handle_t *handle);
 
-    /* The rest need streams */
+    /* The remaining operations exist only if the engine has stream_ops */
     ucs_status_t (*semaphore_import)(uct_replay_device_t *device, int fd,
                                      void **semaphore_p);
     void (*semaphore_destroy)(uct_replay_device_t *device, void *semaphore);
-    /* Whether a counter may be a word */
+    /*
+     * Check that the device's streams can write and wait for a word of memory
+     */
     ucs_status_t (*check_words)(uct_replay_device_t *device);
     ucs_status_t (*counter_signal)(uct_replay_device_t *device,
                                    const uct_replay_counter_t *counter,
@@ -237,18 +263,23 @@ typedef struct {
 } uct_replay_interop_ops_t;
 
 struct uct_replay_engine {
-    const char *name; /* as UCX calls the vendor's memory and modules */
-    const char *const *nicknames; /* for its devices; NULL, or ending with it */
+    /* UCX's name for the vendor, as in its memory types and modules */
+    const char *name;
+    /* Other names for its devices, as a NULL-terminated list. Optional. */
+    const char *const *nicknames;
     uint64_t mem_types;
     size_t max_segment;
-    ucs_memory_type_t plain_type; /* of the memory that it is for */
-    /* These are NULL for the host engine, and the first may be for others */
+    /* Type of its ordinary, not managed, memory */
+    ucs_memory_type_t plain_type;
+    /*
+     * These four are NULL for the host engine. A GPU engine may omit interop.
+     */
     const uct_replay_interop_ops_t *interop;
     const uct_replay_gpu_ops_t *gpu;
     const uct_replay_stream_ops_t *stream_ops;
-    const uct_replay_driver_t *driver; /* private to src/uct/gpu */
+    const uct_replay_driver_t *driver; /* Private to src/uct/gpu */
 
-    /* Append a line for each device */
+    /* Append one line of text for each device */
     void (*report)(const uct_replay_engine_t *engine,
                    const uct_replay_device_config_t *config,
                    ucs_string_buffer_t *text);
@@ -266,21 +297,23 @@ struct uct_replay_engine {
                                  uct_replay_event_t **event_p);
     void (*event_destroy)(uct_replay_event_t *event);
 
-    /* Both return UCS_INPROGRESS while the work runs. After any other status,
-     * errors included, it touches no memory. */
+    /* Start work, and poll it by its event. Both return UCS_INPROGRESS while
+     * the work runs. After any other status, including an error, the work
+     * accesses no more memory. */
     ucs_status_t (*launch)(uct_replay_stream_t *stream,
                            const uct_replay_work_t *work,
                            uct_replay_event_t *event);
     ucs_status_t (*event_query)(uct_replay_stream_t *stream,
                                 uct_replay_event_t *event);
 
-    /* Signal the eventfd when the work ends, which must stay open until the
-     * stream is destroyed. Any other status than UCS_OK means: keep polling. */
+    /* Signal the eventfd when the event's work is done. The fd must stay open
+     * until the stream is destroyed. If the status is not UCS_OK, no signal
+     * will come and the caller must keep polling. */
     ucs_status_t (*event_notify)(uct_replay_stream_t *stream,
                                  uct_replay_event_t *event, int fd);
 };
 
-/* Where host memory lives */
+/* The context of all host memory */
 extern const uct_replay_context_t uct_replay_host_context;
 
 static inline int uct_replay_context_is_equal(const uct_replay_context_t *a,
@@ -305,7 +338,8 @@ uct_replay_direction(ucs_memory_type_t src, ucs_memory_type_t dst)
 extern const char *uct_replay_engine_choices[];
 
 /**
- * Say which of the choices the process uses, before it first asks for it.
+ * Select the process's GPU engine by its index in uct_replay_engine_choices.
+ * This has no effect after the first call to uct_replay_engine_gpu.
  */
 void uct_replay_engine_choose(unsigned choice);
 
@@ -315,24 +349,26 @@ void uct_replay_engine_choose(unsigned choice);
 const uct_replay_engine_t *uct_replay_engine_gpu(void);
 
 /**
- * @return UCX's number for a device of that engine.
+ * @return UCX's system device id for a device of the process's GPU engine.
  */
 ucs_sys_device_t uct_replay_engine_sys_dev(int ordinal);
 
 /**
- * As the engine's context_get. An unknown device is any.
+ * Call the GPU engine's context_get for a system device.
+ * UCS_SYS_DEVICE_ID_UNKNOWN means any device.
  */
 ucs_status_t uct_replay_engine_context_on(ucs_sys_device_t sys_dev,
                                           ucs_log_level_t log_level,
                                           uct_replay_context_t *context);
 
 /**
- * @return The memory types that the working engines can copy.
+ * @return A bitmap of the memory types that the available engines can copy.
  */
 uint64_t uct_replay_engine_mem_types(void);
 
 /**
- * Describe any address. Pageable memory gets the range that was asked about.
+ * Describe the memory at any address. For pageable memory, the result is
+ * exactly the range that was passed in.
  */
 ucs_status_t uct_replay_engine_mem_query(uint64_t address, size_t length,
                                          uct_replay_mem_t *mem);
@@ -343,7 +379,8 @@ ucs_status_t uct_replay_engine_mem_query(uint64_t address, size_t length,
 void uct_replay_mem_set_host(uct_replay_mem_t *mem, uint64_t start,
                              uint64_t end);
 
-/* Not for each row: a copy of the result stalls on the stores that made it */
+/* Like uct_replay_mem_set_host. Avoid it on the fast path, where copying the
+ * returned structure causes a store-forwarding stall. */
 static inline uct_replay_mem_t uct_replay_host_mem(uint64_t start, uint64_t end)
 {
     uct_replay_mem_t mem;
@@ -353,7 +390,7 @@ static inline uct_replay_mem_t uct_replay_host_mem(uint64_t start, uint64_t end)
 }
 
 /**
- * Append each engine with its devices, or with the reason why it has none.
+ * Append a description of each engine: its devices, or why it is unavailable.
  */
 void uct_replay_engine_report(const uct_replay_device_config_t *config,
                               ucs_string_buffer_t *text);

@@ -3,6 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+/* The arguments of a gather, shared by host code and kernels */
+
 #ifndef UCT_REPLAY_GATHER_H_
 #define UCT_REPLAY_GATHER_H_
 
@@ -10,7 +12,7 @@
 
 #define UCT_REPLAY_GATHER_MAX_COLUMNS 32
 
-/* One table, and where its rows go, back to back */
+/* A source table, and the buffer that receives its rows back to back */
 typedef struct {
     uint64_t dst;
     uint64_t src;
@@ -18,17 +20,19 @@ typedef struct {
 } uct_replay_column_t;
 
 /*
- * For each index, a run of rows from each column. A run wraps at the last row.
- * Kernels take this as it is, so it holds no UCX type.
+ * For each index, copy a run of consecutive rows from each column. A run wraps
+ * around after the last row. Kernels take this structure by value, so it uses
+ * no UCX type.
  */
 typedef struct {
     uint64_t indices;
-    /* Of a word that becomes one more than the position of some index that is
-     * not below num_rows. Such an index copies nothing. */
+    /* Address of a 32-bit word for reporting a bad index. An index that is not
+     * below num_rows copies nothing, and stores its position plus one there. If
+     * several are bad, any one of them is reported. */
     uint64_t error_index;
-    uint32_t index_size; /* 4 or 8 */
+    uint32_t index_size; /* 4 or 8 bytes */
     uint32_t count;
-    uint32_t run_length; /* at most num_rows */
+    uint32_t run_length; /* At most num_rows */
     uint32_t num_rows;
     uint32_t num_columns;
     uct_replay_column_t columns[UCT_REPLAY_GATHER_MAX_COLUMNS];

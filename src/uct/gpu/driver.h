@@ -4,8 +4,10 @@
  */
 
 /*
- * What a vendor supplies to the code in this folder: single calls to its
- * driver. Each logs its own failure. Handles are the vendor's own.
+ * The table that a GPU vendor supplies to the common code in this folder. Each
+ * operation is a thin wrapper around the vendor's driver, and logs its own
+ * failure unless its comment says otherwise. Streams, events, modules and
+ * kernels are the vendor's own handles.
  */
 
 #ifndef UCT_REPLAY_GPU_DRIVER_H_
@@ -13,7 +15,7 @@
 
 #include "uct/engine/engine.h"
 
-/* What leaving a context restores */
+/* The thread state that ctx_push saves and ctx_pop restores */
 typedef struct {
     const uct_replay_driver_t *driver;
     int capture_mode;
@@ -22,8 +24,8 @@ typedef struct {
     int previous_device;
 } uct_replay_gpu_saved_ctx_t;
 
-/* The kernels, as image.inc embeds them. The size is zero if none were built.
- */
+/* The kernels' binary, as image.inc embeds it. The size is zero if no kernels
+ * were built. */
 typedef struct {
     uint64_t size;
     char padding[56];
@@ -32,23 +34,25 @@ typedef struct {
 
 struct uct_replay_driver {
     const uct_replay_gpu_image_t *image;
-    const char *no_image;     /* the reason and the remedy */
-    const char *image_remedy; /* for one that does not load */
-    const char *monitor;      /* the program that shows the devices */
+    const char *no_image; /* Why the image is empty, and what to do about it */
+    const char *image_remedy; /* What to do if the image does not load */
+    const char *monitor;      /* The vendor's tool that lists the devices */
 
-    /* NULL, or gives why the kernels are loaded only on demand, if they are */
+    /* Optional. Returns NULL if loading the kernels is safe. Otherwise returns
+     * the reason, and they are loaded only with UCX_REPLAY_COPY_KERNEL=y. */
     const char *(*image_risk)(void);
 
     /* Append a line with the driver's version */
     void (*describe)(ucs_string_buffer_t *text);
     void (*device_name)(int ordinal, char *name, int max);
 
-    /* Start a device's primary context. The release may be NULL. */
+    /* Retain and release a device's primary context. context_release is
+     * optional. */
     ucs_status_t (*context_retain)(int ordinal, uct_replay_context_t *context);
     void (*context_release)(int ordinal);
 
-    /* Make a live context current, in a way that breaks no thread's capture of
-     * a graph. It must be left even if this fails. */
+    /* Make a live context current, without breaking a graph capture in any
+     * thread. The caller calls ctx_pop even if ctx_push fails. */
     ucs_status_t (*ctx_push)(const uct_replay_context_t *context,
                              uct_replay_gpu_saved_ctx_t *saved);
     void (*ctx_pop)(uct_replay_gpu_saved_ctx_t *saved);
@@ -57,24 +61,29 @@ struct uct_replay_driver {
     void (*stream_destroy)(void *stream);
     void (*event_destroy)(void *event);
 
-    /* The rest do */
+    /* The remaining operations are called with a context current */
 
     ucs_status_t (*alloc)(ucs_memory_type_t type, size_t length,
                           ucs_log_level_t log_level, uint64_t *address_p);
     ucs_status_t (*free)(uint64_t address);
     ucs_status_t (*copy)(const uct_replay_copy_t *copy, void *stream);
 
-    /* Of the highest priority: a kernel that feeds the learner should not queue
-     * behind the learner's */
+    /* Create a stream of the highest priority, so that a kernel that feeds the
+     * learner does not queue behind the learner's own kernels */
     ucs_status_t (*stream_create)(void **stream_p);
-    /* Quiet, as an error reaches the user through the work's own event */
+    /* Block until the stream is idle. Logs only at debug level, because the
+     * work's own event reports any error. */
     void (*stream_wait)(void *stream);
-    /* UCS_ERR_UNSUPPORTED, quietly, while only an event can be asked */
+    /* Returns UCS_ERR_UNSUPPORTED, without logging, if the stream cannot be
+     * queried at present. The caller then queries an event. */
     ucs_status_t (*stream_query)(void *stream);
     ucs_status_t (*stream_await)(void *stream, void *event);
-    /* Signal an eventfd behind the work so far, even if that fails */
+    /*
+     * Signal an eventfd after the work enqueued so far, even if that work fails
+     */
     ucs_status_t (*stream_notify)(void *stream, int fd);
-    /* NULL unless that is seen sooner than an event. Quiet. */
+    /* Enqueue a write of a word. Provide this only if the CPU sees the write
+     * sooner than an event. A failure is not logged as an error. */
     ucs_status_t (*stream_write)(void *stream, uint64_t address,
                                  uint32_t value);
     ucs_status_t (*stream_is_capturing)(void *stream, int *is_capturing_p);
@@ -87,12 +96,12 @@ struct uct_replay_driver {
     ucs_status_t (*event_query)(void *event);
     ucs_status_t (*event_interval)(void *from, void *to, float *milliseconds_p);
 
-    /* These three log nothing, and return NULL or the name of the error */
+    /* The next three do not log. They return NULL, or the name of the error. */
     const char *(*count_processors)(int *count_p);
     const char *(*module_load)(const void *image, void **module_p);
     const char *(*module_find)(void *module, const char *name, void **kernel_p);
     void (*module_unload)(void *module);
-    /* In blocks of UCT_REPLAY_KERNEL_BLOCK_SIZE threads */
+    /* Launch a grid of blocks of UCT_REPLAY_KERNEL_BLOCK_SIZE threads */
     ucs_status_t (*launch)(void *kernel, unsigned across, unsigned down,
                            void *stream, void **arguments);
 };

@@ -4,8 +4,9 @@
  */
 
 /*
- * All that GPU engines have in common, over a vendor's table of calls. A vendor
- * adds only what differs: loading, contexts, and knowing and pinning memory.
+ * The code that all GPU engines share, built on the vendor's table in driver.h.
+ * A vendor adds only what differs: loading the driver, contexts, and detecting
+ * and pinning memory.
  */
 
 #ifndef UCT_REPLAY_GPU_H_
@@ -26,8 +27,9 @@ typedef struct {
     void *to_device_kernel;
     void *to_host_kernel;
     void *gather_kernel;
-    unsigned link_blocks;   /* grid of a kernel on the host link */
-    unsigned device_blocks; /* grid of one within the device */
+    /* Most blocks for a kernel that crosses the PCIe link */
+    unsigned link_blocks;
+    unsigned device_blocks; /* Most blocks for a device-to-device kernel */
 } uct_replay_gpu_device_t;
 
 typedef struct {
@@ -38,15 +40,17 @@ typedef struct {
 typedef struct {
     _Atomic uint32_t *word;
     uct_replay_pinning_t pinning;
-    uint64_t device_address; /* zero if the signal cannot be used */
+    uint64_t device_address; /* Zero if the signal cannot be used */
     uint32_t value;
     unsigned num_polls;
-    int is_awaited; /* it stands for the stream's newest work */
+    int is_awaited; /* The signal follows the stream's newest work */
 } uct_replay_gpu_signal_t;
 
 extern const uct_replay_stream_ops_t uct_replay_gpu_stream_ops;
 
-/* Of a uct_replay_engine_t */
+/*
+ * Initializers for the members of uct_replay_engine_t that this folder provides
+ */
 #define UCT_REPLAY_GPU_ENGINE_MEMBERS \
     .max_segment = UCT_REPLAY_KERNEL_MAX_SEGMENT, \
     .stream_ops = &uct_replay_gpu_stream_ops, .report = uct_replay_gpu_report, \
@@ -93,7 +97,7 @@ static inline void uct_replay_gpu_ctx_pop(uct_replay_gpu_saved_ctx_t *saved)
     saved->driver->ctx_pop(saved);
 }
 
-/* Take a step, which gives a status, with a context current */
+/* Push a context, evaluate an expression that yields a status, and pop it */
 #define UCT_REPLAY_GPU_WITHIN(_context, _step) \
     ({ \
         uct_replay_gpu_saved_ctx_t _saved; \
@@ -105,7 +109,7 @@ static inline void uct_replay_gpu_ctx_pop(uct_replay_gpu_saved_ctx_t *saved)
         _status; \
     })
 
-/* Make one call of the driver's table, within a device's context */
+/* Call an operation of the driver's table with the device's context current */
 #define UCT_REPLAY_GPU_CALL(_device, _name, ...) \
     UCT_REPLAY_GPU_WITHIN(uct_replay_gpu_context(_device), \
                           _saved.driver->_name(__VA_ARGS__))
@@ -113,18 +117,19 @@ static inline void uct_replay_gpu_ctx_pop(uct_replay_gpu_saved_ctx_t *saved)
 /* gpu_context.c */
 
 /**
- * Make a context current until uct_replay_gpu_leave.
+ * Make a context current. On success, the caller calls uct_replay_gpu_ctx_pop.
  *
- * @return UCS_ERR_NO_DEVICE if it is not alive.
+ * @return UCS_ERR_NO_DEVICE if the context has been destroyed.
  */
 ucs_status_t uct_replay_gpu_ctx_push(const uct_replay_context_t *context,
                                      uct_replay_gpu_saved_ctx_t *saved);
 
 /**
- * Enter a context to wait or to release something, which must be tried even if
- * entering fails.
+ * Push a context in order to wait or to release a resource. The caller should
+ * try that even if the driver fails to make the context current.
  *
- * @return Zero if it is not alive, and so has nothing left. Else, leave it.
+ * @return Nonzero if the caller must go on and then pop the context, or zero if
+ *         the context has been destroyed, with all its resources.
  */
 int uct_replay_gpu_ctx_push_for_cleanup(const uct_replay_context_t *context,
                                         uct_replay_gpu_saved_ctx_t *saved);
@@ -149,10 +154,10 @@ void uct_replay_gpu_report(const uct_replay_engine_t *engine,
                            const uct_replay_device_config_t *config,
                            ucs_string_buffer_t *text);
 
-/* gpu_kernel.c: the device's context is current for the first two */
+/* gpu_kernel.c: the first two need the device's context to be current */
 
 /**
- * @return NULL if the kernels are ready, else the reason and the remedy.
+ * @return NULL if the kernels are ready, or why not and what to do about it.
  */
 const char *
 uct_replay_gpu_kernel_load(uct_replay_gpu_device_t *device,
@@ -167,7 +172,9 @@ ucs_status_t uct_replay_gpu_kernel_gather(uct_replay_device_t *device,
                                           const uct_replay_gather_t *gather,
                                           uct_replay_direction_t direction);
 
-/* gpu_signal.c: a signal starts zeroed, and stays unused if anything fails */
+/*
+ * gpu_signal.c: the caller zeroes a signal first. A failure only disables it.
+ */
 
 void uct_replay_gpu_signal_init(uct_replay_gpu_signal_t *signal,
                                 uct_replay_device_t *device);
@@ -177,7 +184,8 @@ void uct_replay_gpu_signal_cleanup(uct_replay_gpu_signal_t *signal);
 void uct_replay_gpu_signal_send(uct_replay_gpu_signal_t *signal, void *stream);
 
 /**
- * @return UCS_OK, UCS_INPROGRESS, or UCS_ERR_NO_ELEM for "ask the driver".
+ * @return UCS_OK, UCS_INPROGRESS, or UCS_ERR_NO_ELEM if the caller must query
+ *         the driver instead.
  */
 ucs_status_t uct_replay_gpu_signal_poll(uct_replay_gpu_signal_t *signal);
 
@@ -189,7 +197,7 @@ ucs_status_t uct_replay_gpu_stream_create(uct_replay_device_t *device,
 void uct_replay_gpu_stream_destroy(uct_replay_stream_t *stream);
 
 /**
- * Wait for the work on all of this engine's streams, in every thread.
+ * Wait for the work on every stream that the engine has created, in any thread.
  */
 void uct_replay_gpu_stream_wait_all(void);
 

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Entering a context that the program may have destroyed, and its memory */
+/* Pushes a context that the program may have destroyed, and allocates in it */
 
 #include "config.h"
 

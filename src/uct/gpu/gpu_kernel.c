@@ -77,7 +77,7 @@ const char *uct_replay_gpu_kernel_load(uct_replay_gpu_device_t *device,
     return NULL;
 }
 
-/* Enough blocks for a group of lanes to take one piece, if that many may run */
+/* One group of lanes for each segment, up to the limit on blocks */
 static unsigned
 uct_replay_gpu_kernel_blocks(const uct_replay_gpu_device_t *device,
                              uct_replay_direction_t direction,

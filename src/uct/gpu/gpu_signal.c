@@ -4,9 +4,10 @@
  */
 
 /*
- * A word of host memory that a stream writes behind a small copy. The CPU sees
- * it about half a microsecond before the driver admits that the copy is done.
- * It is only ever a short cut: nothing waits for it, and errors bypass it.
+ * A signal is a word of host memory that a stream writes after a small copy.
+ * The CPU sees it about half a microsecond before the driver reports the copy
+ * as done. It is only an optimization: the driver is still polled, and is the
+ * only source of errors.
  */
 
 #include "config.h"
@@ -15,7 +16,7 @@
 
 #include <sys/mman.h>
 
-/* Every so many polls, the driver is asked too, in case of errors */
+/* Query the driver once in this many polls, to detect errors */
 #define UCT_REPLAY_GPU_SIGNAL_POLLS 256
 
 void uct_replay_gpu_signal_init(uct_replay_gpu_signal_t *signal,
@@ -29,7 +30,8 @@ void uct_replay_gpu_signal_init(uct_replay_gpu_signal_t *signal,
         return;
     }
 
-    /* Not the driver's memory, which a device reset would unmap under a poll */
+    /* Do not allocate it from the driver: a device reset would unmap it while
+     * we poll it */
     word = mmap(NULL, sizeof(*signal->word), PROT_READ | PROT_WRITE,
                 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (word == MAP_FAILED) {
@@ -72,7 +74,7 @@ void uct_replay_gpu_signal_send(uct_replay_gpu_signal_t *signal, void *stream)
                                  ++signal->value) == UCS_OK;
     signal->num_polls = 0;
     if (!signal->is_awaited) {
-        /* Some virtual GPUs cannot do this */
+        /* Some virtual GPUs do not support stream writes */
         signal->device_address = 0;
     }
 }
@@ -83,7 +85,8 @@ ucs_status_t uct_replay_gpu_signal_poll(uct_replay_gpu_signal_t *signal)
         return UCS_ERR_NO_ELEM;
     }
 
-    /* The stream puts a system-wide barrier before its write */
+    /* Pairs with the system-wide barrier that the stream issues before its
+     * write */
     if (atomic_load_explicit(signal->word, memory_order_acquire) ==
         signal->value) {
         return UCS_OK;

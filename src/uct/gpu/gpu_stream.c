@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Starting work on a GPU's streams, and learning when it ends */
+/* Launches work on a GPU's streams, and detects when it is done */
 
 #include "config.h"
 
@@ -13,17 +13,19 @@
 
 #include <pthread.h>
 
-/* Above this, half a microsecond no longer shows */
+/* Largest copy that gets a signal. Beyond it, the gain is negligible. */
 #define UCT_REPLAY_GPU_SIGNAL_MAX (512 * UCS_KBYTE)
 
 typedef struct {
     uct_replay_stream_t super;
     ucs_list_link_t link;
     void *handle;
-    /* Runs the wake-up callbacks, which would stall the copies behind them */
+    /* A second stream for the wake-up callbacks, which would stall later copies
+     * on the main one */
     void *notifier;
-    /* The newest work's event. Until other work follows, the signal or the
-     * stream itself is asked in its place, which saves a call to the driver. */
+    /* The event of the newest work, if it is not recorded yet. Until more work
+     * follows, we poll the signal or the stream instead, which saves a driver
+     * call. */
     void *unrecorded;
     uct_replay_gpu_signal_t signal;
 } uct_replay_gpu_stream_t;
@@ -176,7 +178,8 @@ uct_replay_gpu_stream_record(uct_replay_gpu_stream_t *stream)
     return status;
 }
 
-/* What the caller adds to the stream must not count as the newest work's */
+/* Record the deferred event first, so that it does not also cover what the
+ * caller adds to the stream */
 ucs_status_t
 uct_replay_gpu_stream_handle(uct_replay_stream_t *base, void **handle_p)
 {
@@ -230,7 +233,7 @@ ucs_status_t uct_replay_gpu_launch(uct_replay_stream_t *base,
     uct_replay_gpu_ctx_pop(&saved);
 
     if (status != UCS_OK) {
-        /* The part that did start must not outlive the error */
+        /* The copies that did start must finish before we report the error */
         uct_replay_gpu_stream_drain(base);
         return status;
     }

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Ordering with the program's streams, by events alone */
+/* Orders our work with the program's streams, using only events */
 
 #include "config.h"
 
@@ -33,7 +33,7 @@ uct_replay_gpu_handle_check(uct_replay_device_t *device, void *handle)
         return status;
     }
 
-    /* Waiting for its event would draw our stream into the graph */
+    /* Waiting for its event would pull our stream into the captured graph */
     if (is_capturing) {
         uct_replay_error("stream %p is capturing a graph", handle);
         return UCS_ERR_UNSUPPORTED;

@@ -4,10 +4,10 @@
  */
 
 /*
- * The CPU engine. A device is a pool of copy threads, and an event is a job
- * whose list the threads take a grain at a time. A thread that polls an event
- * takes a grain too, which hides the time that sleeping threads need to wake
- * and lets a pool of no threads work.
+ * The host engine. Its device is a pool of copy threads, and its event is a
+ * task: a list of copies that the threads take one chunk at a time. A thread
+ * that polls an event also copies a chunk. That hides the wake-up latency of
+ * sleeping threads, and lets a pool with no threads make progress.
  */
 
 #include "config.h"
@@ -23,21 +23,21 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
-/* About 10 us of copying: long enough to hide the lock */
+/* About 10 us of copying, which makes the cost of the lock negligible */
 #define UCT_REPLAY_HOST_MAX_SEGMENT (64 * UCS_KBYTE)
 
-/* More than this would push the program's own data out of the cache */
+/* Larger work bypasses the cache, so as not to evict the program's data */
 #define UCT_REPLAY_HOST_CACHED_MAX UCS_MBYTE
 
-/* How long a thread looks for more work before it sleeps */
+/* How long an idle thread spins for more work before it sleeps */
 #define UCT_REPLAY_HOST_SPIN_NSEC 100000
 
 typedef struct {
     uct_replay_device_t super;
-    pthread_mutex_t lock; /* guards the pool and its launched jobs */
+    pthread_mutex_t lock; /* Protects the pool and its launched tasks */
     pthread_cond_t wakeup;
-    ucs_list_link_t jobs; /* those with copies that nobody has taken */
-    atomic_int has_jobs;  /* a hint for threads that spin unlocked */
+    ucs_list_link_t jobs; /* Tasks with copies that no thread has taken */
+    atomic_int has_jobs;  /* A hint for threads that spin without the lock */
     int is_closing;
     unsigned num_sleeping;
     unsigned num_threads;
@@ -53,7 +53,7 @@ typedef struct {
     atomic_uint num_unfinished;
     int notify_fd;
     int is_streaming;
-    size_t share; /* what a thread takes at a time */
+    size_t share; /* Bytes that a thread takes at a time */
 } uct_replay_host_job_t;
 
 static uct_replay_host_pool_t *uct_replay_host_pool(uct_replay_stream_t *stream)
@@ -66,7 +66,8 @@ static void uct_replay_host_copy(const uct_replay_copy_t *copy,
 {
     for (; copy < end; ++copy) {
         if ((copy + 1) < end) {
-            /* Scattered rows are cold, and no hardware prefetcher sees them */
+            /* Scattered rows are not cached, and the hardware prefetcher cannot
+             * predict them */
             __builtin_prefetch((const void *)copy[1].src);
         }
 
@@ -79,7 +80,7 @@ static void uct_replay_host_copy(const uct_replay_copy_t *copy,
     }
 }
 
-/* Called and returns with the lock held, and drops it while it copies */
+/* Called with the lock held. Releases it while copying. */
 static void uct_replay_host_pool_copy_segment(uct_replay_host_pool_t *pool)
 {
     uct_replay_host_job_t *job     = ucs_list_head(&pool->jobs,
@@ -105,7 +106,7 @@ static void uct_replay_host_pool_copy_segment(uct_replay_host_pool_t *pool)
     uct_replay_host_copy(first, end, job->is_streaming);
     pthread_mutex_lock(&pool->lock);
 
-    /* Pairs with the acquire in uct_replay_host_job_is_done. The job may be
+    /* Pairs with the acquire in uct_replay_host_task_is_done. The task may be
      * reused as soon as the count is zero. */
     count     = end - first;
     notify_fd = job->notify_fd;
@@ -127,7 +128,7 @@ static int uct_replay_host_pool_has_jobs(uct_replay_host_pool_t *pool)
     return atomic_load_explicit(&pool->has_jobs, memory_order_relaxed);
 }
 
-/* Called and returns with the lock held */
+/* Called with the lock held. Releases it while waiting. */
 static void uct_replay_host_pool_wait(uct_replay_host_pool_t *pool)
 {
     const uint64_t deadline = uct_replay_nsec() + UCT_REPLAY_HOST_SPIN_NSEC;
@@ -218,7 +219,7 @@ static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
         length += work->list[i].length;
     }
 
-    /* One grain is copied sooner than it is handed to a thread */
+    /* Copying one segment is faster than handing it to a thread */
     if (length <= UCT_REPLAY_HOST_MAX_SEGMENT) {
         uct_replay_host_copy(work->list, work->list + work->list_length, 0);
         return UCS_OK;
@@ -233,7 +234,9 @@ static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
     job->notify_fd    = -1;
     job->is_streaming = (work->direction == UCT_REPLAY_HOST_TO_DEVICE) ||
                         (length > UCT_REPLAY_HOST_CACHED_MAX);
-    /* A longer run keeps the prefetcher going, if all threads still get one */
+    /*
+     * Larger chunks prefetch better. Use them if every thread still gets one.
+     */
     job->share = UCT_REPLAY_HOST_MAX_SEGMENT *
                  ((length >
                    (2 * UCT_REPLAY_HOST_MAX_SEGMENT * pool->num_threads)) ?
@@ -320,7 +323,8 @@ static void uct_replay_host_stream_destroy(uct_replay_stream_t *stream)
 {
     uct_replay_host_pool_t *pool = uct_replay_host_pool(stream);
 
-    /* A thread signals the descriptor under the lock, after the job is done */
+    /* A thread signals the eventfd under the lock, after its task is done. Wait
+     * for that, because the caller may close the fd next. */
     pthread_mutex_lock(&pool->lock);
     pthread_mutex_unlock(&pool->lock);
     free(stream);

@@ -17,7 +17,7 @@
 
 #include <immintrin.h>
 
-/* Shorter copies do not repay the fence */
+/* Below this length, the fence costs more than streaming saves */
 #define UCT_REPLAY_STREAMING_MIN 4096
 
 /* The hardware's prefetcher stops at each page, so fetch a page ahead */
@@ -70,7 +70,7 @@ void uct_replay_streaming_copy(void *dst, const void *src, size_t length)
     }
     memcpy(to + head + lines, from + head + lines, length - head - lines);
 
-    /* No lock or atomic orders streaming stores */
+    /* Locks and atomics do not order non-temporal stores; only a fence does */
     _mm_sfence();
 }
 

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Finding libamdhip64, and refusing a release that nobody has checked */
+/* Finds libamdhip64, and refuses releases outside the supported range */
 
 #include "config.h"
 
@@ -21,14 +21,15 @@
 
 #define UCT_REPLAY_HIP_SYMBOL(_name) {#_name, (void **)&hip->_name},
 
-/* The last three are looked for so that they can be refused by name */
+/* The last three may be unsupported releases. We look for them so that the
+ * error can name the version. */
 static const char *const uct_replay_hip_names[] = {"libamdhip64.so.6",
                                                    "libamdhip64.so.5",
                                                    "libamdhip64.so",
                                                    "libamdhip64.so.7",
                                                    "libamdhip64.so.4"};
 
-/* Never closed: the runtime has threads and exit handlers */
+/* The library is never closed, because it has threads and exit handlers */
 static void *uct_replay_hip_library_find(int flags)
 {
     void *library = NULL;
@@ -77,7 +78,8 @@ static int uct_replay_hip_library_resolve(void *library, uct_replay_hip_t *hip,
 int uct_replay_hip_library_open(uct_replay_hip_t *hip, char *problem,
                                 size_t max)
 {
-    /* The program's own comes first: a second copy would not know its memory */
+    /* Prefer the copy that the program has loaded. A second copy would not know
+     * the program's memory. */
     void *library = uct_replay_hip_library_find(RTLD_NOLOAD) ?:
                             uct_replay_hip_library_find(0);
     __typeof__(hipRuntimeGetVersion) *get_version;

@@ -3,7 +3,9 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The ROCm engine of a build without HIP's headers, which says so */
+/*
+ * A stub ROCm engine for builds without HIP. It only reports why it is absent.
+ */
 
 #include "config.h"
 

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The calls that the shared GPU code makes, in HIP's words */
+/* The table of gpu/driver.h, implemented with the HIP runtime API */
 
 #include "config.h"
 
@@ -85,13 +85,14 @@ uct_replay_rocm_polled(const char *function, hipError_t result)
         return uct_replay_hip_status(UCS_LOG_LEVEL_ERROR, function, result);
     }
 
-    /* To HIP 5 and 6, this too is the program's last error */
+    /* HIP 5 and 6 store "not ready" as the thread's last error. Clear it, so
+     * that the program does not see it. */
     uct_replay_hip.hipGetLastError();
     return UCS_INPROGRESS;
 }
 
-/* During a capture, HIP 5.7 neither polls nor waits for any stream, even in a
- * relaxed thread. It still polls events. */
+/* During a graph capture, HIP 5.7 refuses to query or synchronize any stream,
+ * even in relaxed capture mode. Events can still be queried. */
 static int uct_replay_rocm_is_barred(hipError_t result)
 {
     if (ucs_likely(result != hipErrorStreamCaptureUnsupported)) {
@@ -143,7 +144,8 @@ static ucs_status_t
 uct_replay_rocm_stream_is_of(void *stream, const uct_replay_context_t *context,
                              int *is_of_p)
 {
-    /* That is the current device's, and HIP would take it for a pointer */
+    /* The legacy stream belongs to the current device. Do not pass it to HIP,
+     * which would treat it as a pointer. */
     *is_of_p = (stream == UCT_REPLAY_ROCM_LEGACY_STREAM) ||
                uct_replay_hip.hipGetStreamDeviceId(stream) ==
                        uct_replay_rocm_ordinal(context);
@@ -246,8 +248,8 @@ static ucs_status_t uct_replay_rocm_launch(void *kernel, unsigned across,
                           arguments, NULL);
 }
 
-/* No stream_write: HIP's is a kernel of its own, which an event does not need
- */
+/* There is no stream_write: HIP implements it with an extra kernel, which an
+ * event avoids */
 const uct_replay_driver_t uct_replay_rocm_driver = {
     .image = &uct_replay_rocm_image,
     .no_image =

@@ -4,9 +4,10 @@
  */
 
 /*
- * HIP has a current device for each thread, and no contexts. Here a context is
- * a device between two resets. Nothing announces a reset, so one byte is
- * allocated on each device in use: its anchor, which a reset takes along.
+ * HIP has a current device for each thread, but no contexts. Here, a context is
+ * the life of a device between two resets. HIP does not announce a reset, so we
+ * allocate one byte, the anchor, on each device in use. A reset frees the
+ * anchor, which is how we detect it.
  */
 
 #include "config.h"
@@ -26,8 +27,8 @@ int uct_replay_rocm_context_is_alive(const uct_replay_context_t *context)
         return 0;
     }
 
-    /* A device that is broken keeps its handles, and the next call reports why
-     */
+    /* If the query fails, the device has failed but its handles are valid. The
+     * next call reports the error. */
     return (uct_replay_hip_problem(
                     uct_replay_rocm_buffer_id((uintptr_t)context->handle,
                                               &id)) != NULL) ||
@@ -54,7 +55,8 @@ ucs_status_t uct_replay_rocm_ctx_push(const uct_replay_context_t *context,
         return status;
     }
 
-    /* Even if it is the same, as a new thread may not be bound to it yet */
+    /* Set it even if it is current, because a new thread may not be bound to it
+     * yet */
     status             = UCT_REPLAY_HIP(hipSetDevice, ordinal);
     saved->is_switched = (saved->previous_device != ordinal);
     return status;
@@ -131,7 +133,8 @@ uct_replay_rocm_context_on(int ordinal, uct_replay_context_t *context)
     return status;
 }
 
-/* Whether the program has run anything on it or, from HIP 6 on, allocated */
+/* Whether the program has run work on the device or, from HIP 6 on, allocated
+ * memory on it */
 static int uct_replay_rocm_is_active(int ordinal)
 {
     int is_active = 0;
@@ -142,8 +145,9 @@ static int uct_replay_rocm_is_active(int ordinal)
     return is_active;
 }
 
-/* Every thread starts on device 0, so an idle current device may be no choice.
- * It is still the answer, with UCS_ERR_NO_ELEM, if none is active. */
+/* Every thread starts on device 0, so the current device may not be one that
+ * the program chose. Prefer it if it is active, then any active device. If none
+ * is active, give the current one and return UCS_ERR_NO_ELEM. */
 static ucs_status_t uct_replay_rocm_find_device(int *ordinal_p)
 {
     const ucs_status_t status = UCT_REPLAY_HIP(hipGetDevice, ordinal_p);

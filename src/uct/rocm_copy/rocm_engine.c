@@ -18,8 +18,8 @@ static uct_replay_probe_t uct_replay_rocm_probe(void)
         return UCT_REPLAY_PROBE_IN_USE;
     }
 
-    /* The runtime is large, as it brings a compiler along. WSL has the second.
-     */
+    /* The runtime includes a compiler and is large, so load it only if there is
+     * a device node. WSL has /dev/dxg in place of /dev/kfd. */
     return ((access("/dev/kfd", F_OK) == 0) ||
             (access("/dev/dxg", F_OK) == 0)) ?
                    UCT_REPLAY_PROBE_POSSIBLE :

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* What the parts of the ROCm engine share */
+/* Declarations shared by the files of the ROCm engine */
 
 #ifndef UCT_REPLAY_ROCM_ENGINE_H_
 #define UCT_REPLAY_ROCM_ENGINE_H_
@@ -12,7 +12,7 @@
 
 #include "uct/gpu/gpu.h"
 
-/* A context's id ends with its device's ordinal */
+/* A context's id modulo this is its device's ordinal */
 #define UCT_REPLAY_ROCM_MAX_DEVICES 256
 
 extern const uct_replay_engine_t uct_replay_rocm_engine;
@@ -43,8 +43,8 @@ void uct_replay_rocm_ctx_pop(uct_replay_gpu_saved_ctx_t *saved);
 /* rocm_memory.c */
 
 /**
- * Give the number of the allocation or pin at an address, which no later one
- * has, or zero. This logs nothing.
+ * Get the id of the allocation or pin at an address, or zero if there is none.
+ * Ids are never reused. This does not log.
  */
 hipError_t uct_replay_rocm_buffer_id(uint64_t address, uint64_t *id_p);
 

@@ -9,18 +9,20 @@
 
 #include "rocm_engine.h"
 
-/* HIP gives a range's size in 32 bits */
+/* HIP truncates the size of a range to 32 bits */
 #define UCT_REPLAY_ROCM_SIZE_WRAP UCS_BIT(32)
 
-/* For what only HSA knows, HIP describes a stand-in that starts below this */
+/* For memory allocated directly through HSA, HIP reports a placeholder range
+ * that starts below this address */
 #define UCT_REPLAY_ROCM_LOWEST_START 0x10000
 
-/* Before this, pageable memory may get that stand-in too */
+/* Older versions may report the placeholder for pageable memory too */
 #define UCT_REPLAY_ROCM_STAND_IN_IS_HSA UCT_REPLAY_HIP_VERSION(5, 7)
 
-/* Zeroed and wide, as HIP may write fewer bytes to each than CUDA would */
+/* The fields are wide and are zeroed before a query, because HIP may write
+ * fewer bytes to each than CUDA does */
 typedef struct {
-    uint64_t start; /* zero for pageable memory */
+    uint64_t start; /* Zero for pageable memory */
     uint64_t size;
     uint64_t id;
     uint64_t host_address;
@@ -67,8 +69,9 @@ uct_replay_rocm_restore_size(uct_replay_rocm_pointer_t *info)
 }
 
 /*
- * UCS_ERR_NO_ELEM for pageable memory. This never asks for the memory type: its
- * values changed in HIP 6, and HIP 5 reads from an unknown address to find it.
+ * Returns UCS_ERR_NO_ELEM for pageable memory. It does not query the memory
+ * type, because the values changed in HIP 6, and HIP 5 dereferences an unknown
+ * address to find the type.
  */
 static ucs_status_t
 uct_replay_rocm_pointer_query(uint64_t address, uct_replay_rocm_pointer_t *info)
@@ -122,7 +125,7 @@ ucs_status_t uct_replay_rocm_mem_query(uint64_t address, size_t length,
     uct_replay_rocm_pointer_t info;
     ucs_status_t status;
 
-    /* A forked child has only host memory, and HIP refuses to look at NULL */
+    /* A forked child has only host memory, and HIP refuses to query NULL */
     if ((state == UCT_REPLAY_HIP_FORKED) || (address == 0)) {
         return UCS_ERR_NO_ELEM;
     }
@@ -165,8 +168,9 @@ ucs_status_t uct_replay_rocm_mem_query(uint64_t address, size_t length,
 }
 
 /*
- * HIP pins a range over other pins, and then loses sight of the part behind
- * them. That shows only afterwards, at the last byte.
+ * HIP lets a new pin cover existing ones, and then no longer finds the part of
+ * it that lies beyond them. We can detect that only after pinning, by querying
+ * the last byte.
  */
 static ucs_status_t uct_replay_rocm_pin_check(uct_replay_pinning_t *pinning)
 {
@@ -224,7 +228,8 @@ uct_replay_rocm_pin(uct_replay_pinning_t *pinning, ucs_log_level_t log_level)
                                  uct_replay_rocm_pin_here(pinning, log_level));
 }
 
-/* A reset drops the pins if there is one GPU, and keeps them if there are more
+/*
+ * A reset drops the pins if there is one GPU, but keeps them if there are more
  */
 static int uct_replay_rocm_pin_stands(const uct_replay_pinning_t *pinning)
 {
@@ -258,7 +263,7 @@ ucs_status_t uct_replay_rocm_map(uct_replay_device_t *device, uint64_t address,
     uct_replay_rocm_pointer_t info;
     ucs_status_t status;
 
-    /* The device address is that of the current device */
+    /* The device address depends on the current device */
     status = UCT_REPLAY_GPU_WITHIN(uct_replay_gpu_context(device),
                                    uct_replay_rocm_pointer_query(address,
                                                                  &info));

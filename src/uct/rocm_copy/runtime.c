@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The runtime's start and end in this process, and its errors */
+/* Loads the HIP runtime, tracks fork and exit, and converts its errors */
 
 #include "config.h"
 
@@ -24,11 +24,11 @@ static void uct_replay_hip_in_child(void)
     uct_replay_hip_current_state = UCT_REPLAY_HIP_FORKED;
 }
 
-/* Set after the runtime's own handlers, so it runs before them */
+/* Registered after the runtime's own exit handlers, so it runs before them */
 static void uct_replay_hip_at_exit(void)
 {
     if (uct_replay_hip_current_state == UCT_REPLAY_HIP_RUNNING) {
-        /* A later handler may unmap what the work uses */
+        /* A later handler may unmap memory that launched work is using */
         uct_replay_gpu_stream_wait_all();
         uct_replay_hip_current_state = UCT_REPLAY_HIP_EXITING;
     }

@@ -4,10 +4,10 @@
  */
 
 /*
- * The HIP runtime, loaded when it is first needed.
- *
- * Whichever headers this is built with, it serves HIP 5.2 to 6. So it uses no
- * structure, no value of hipMemoryType, and no symbol that either lacks.
+ * The HIP runtime, loaded when it is first needed. One build works with HIP 5.2
+ * to 6, whichever headers it used. The engine must therefore use no HIP
+ * structure, no value of hipMemoryType, and no symbol that one of those
+ * releases lacks.
  */
 
 #ifndef UCT_REPLAY_ROCM_RUNTIME_H_
@@ -18,7 +18,7 @@
 
 #include <hip/hip_runtime_api.h>
 
-/* Of hipRuntimeGetVersion's numbers */
+/* Versions as hipRuntimeGetVersion encodes them */
 #define UCT_REPLAY_HIP_VERSION(_major, _minor) \
     (((_major) * 10000000) + ((_minor) * 100000))
 #define UCT_REPLAY_HIP_MAJOR(_version) ((_version) / 10000000)
@@ -75,7 +75,7 @@ typedef struct {
 /* Usable once uct_replay_hip_load has succeeded */
 extern uct_replay_hip_t uct_replay_hip;
 
-/* Call the runtime, log a failure, and give a ucs_status_t */
+/* Call the runtime, log any failure, and yield a ucs_status_t */
 #define UCT_REPLAY_HIP_LOG(_level, _name, ...) \
     uct_replay_hip_status(_level, #_name, uct_replay_hip._name(__VA_ARGS__))
 
@@ -84,9 +84,11 @@ extern uct_replay_hip_t uct_replay_hip;
 
 typedef enum {
     UCT_REPLAY_HIP_RUNNING,
-    /* The runtime would go on answering, for the parent's memory */
+    /* In a forked child, where the runtime would still describe the parent's
+     * memory */
     UCT_REPLAY_HIP_FORKED,
-    /* Its destructors may have run, which it does not check for */
+    /* At exit. The runtime's destructors may have run, and it does not check
+     * for that. */
     UCT_REPLAY_HIP_EXITING
 } uct_replay_hip_state_t;
 
@@ -95,9 +97,9 @@ typedef enum {
 int uct_replay_hip_library_is_loaded(void);
 
 /**
- * Fill in the table.
+ * Open the runtime and fill in the table of functions.
  *
- * @return Zero, with the reason and the remedy in @a problem, if it cannot.
+ * @return Zero on failure, with the reason and what to do in @a problem.
  */
 int uct_replay_hip_library_open(uct_replay_hip_t *hip, char *problem,
                                 size_t max);
@@ -107,22 +109,22 @@ int uct_replay_hip_library_open(uct_replay_hip_t *hip, char *problem,
 /**
  * Load and initialize the runtime, once.
  *
- * @return NULL if it has a device, else the reason and the remedy.
+ * @return NULL if it has a device, or why not and what to do about it.
  */
 const char *uct_replay_hip_load(void);
 
 int uct_replay_hip_num_devices(void);
 
 /**
- * Unless it is running, no call may be made.
+ * HIP may be called only while the state is UCT_REPLAY_HIP_RUNNING.
  */
 uct_replay_hip_state_t uct_replay_hip_state(void);
 
 /**
- * Every result goes through one of these two, or the program would find it as
- * its own last error.
+ * Pass every HIP result through this function or the next. They clear HIP's
+ * last error, which the program would otherwise see as its own.
  *
- * @return NULL for success, and else the name of the error.
+ * @return NULL on success, or the name of the error.
  */
 const char *uct_replay_hip_problem(hipError_t result);
 

@@ -14,9 +14,9 @@ enum {
 };
 
 /*
- * Each block takes an equal run of the list. The list is in host memory, so a
- * block fetches it a tile at a time, in whole lines, instead of paying a trip
- * over the link for each copy.
+ * Each block takes an equal share of the list. The list is in host memory, so a
+ * block fetches a tile of entries at a time, in whole cache lines. This avoids
+ * a round trip over the PCIe link for each copy.
  */
 template<bool wide_dst>
 UCT_REPLAY_LANE_FUNC void

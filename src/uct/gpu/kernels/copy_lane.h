@@ -4,12 +4,14 @@
  */
 
 /*
- * What one lane of a group does for one copy. It is plain C++, with no barrier
- * and no vendor intrinsic, so that the driver double runs this same code.
+ * The work of one lane (GPU thread) in a group that shares one copy. It is
+ * plain C++ with no barriers or vendor intrinsics, so that the mock driver runs
+ * the same code.
  *
- * The side that crosses the link (the "wide" side) is accessed in aligned
- * 16-byte words, laid out on its 128-byte lines. The other side takes whatever
- * alignment is left. No byte outside the two ranges is read or written.
+ * The side that crosses the PCIe link (the "wide" side) is accessed in aligned
+ * 16-byte words, which the lanes divide along its 128-byte lines. The other
+ * side uses the widest access that its alignment allows. No byte outside the
+ * two ranges is read or written.
  */
 
 #ifndef UCT_REPLAY_COPY_LANE_H_
@@ -128,7 +130,7 @@ uct_replay_lane_copy_words(const uct_replay_copy_t &copy, int begin, int end,
     }
 }
 
-/* A group has at least 16 lanes, and a copy is shorter than 2 GiB */
+/* Requires a group of at least 16 lanes, and a copy shorter than 2 GiB */
 template<bool wide_dst>
 UCT_REPLAY_LANE_FUNC void
 uct_replay_lane_copy(const uct_replay_copy_t &copy, int lane, int num_lanes)
@@ -141,7 +143,8 @@ uct_replay_lane_copy(const uct_replay_copy_t &copy, int lane, int num_lanes)
     const bool has_head = lane < begin;
     const bool has_tail = (end + lane) < length;
 
-    /* The ragged ends are loaded first, so that they travel with the words */
+    /* Load the unaligned head and tail first, to overlap their latency with
+     * that of the words */
     const uint8_t head = has_head ? uct_replay_at<uint8_t>(copy.src + lane) : 0;
     const uint8_t tail = has_tail ?
                                  uct_replay_at<uint8_t>(copy.src + end + lane) :

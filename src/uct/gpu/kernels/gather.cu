@@ -16,10 +16,11 @@ enum {
                               UCT_REPLAY_KERNEL_BLOCK_SIZE
 };
 
-/* Some of a gather's valid indices, roughly in rising order */
+/* The valid indices of one part of a gather, in roughly ascending order */
 struct uct_replay_tile_t {
     uint32_t rows[UCT_REPLAY_TILE_ROWS];
-    uint16_t positions[UCT_REPLAY_TILE_ROWS]; /* from the tile's first */
+    /* Relative to the tile's first index */
+    uint16_t positions[UCT_REPLAY_TILE_ROWS];
     uint32_t buckets[UCT_REPLAY_TILE_BUCKETS];
     uint32_t sums[UCT_REPLAY_KERNEL_BLOCK_SIZE];
 };
@@ -51,7 +52,8 @@ UCT_REPLAY_LANE_FUNC unsigned uct_replay_tile_scan(uct_replay_tile_t &tile)
     return tile.sums[UCT_REPLAY_KERNEL_BLOCK_SIZE - 1];
 }
 
-/* A counting sort. It reads each index once, so none changes once checked. */
+/* Loads a tile by counting sort, and returns the number of valid indices. Each
+ * index is read only once, so it cannot change after its range check. */
 UCT_REPLAY_LANE_FUNC unsigned
 uct_replay_tile_load(uct_replay_tile_t &tile, const uct_replay_gather_t &gather,
                      unsigned first, unsigned count)
@@ -118,8 +120,8 @@ UCT_REPLAY_LANE_FUNC void uct_replay_tile_copy(const uct_replay_tile_t &tile,
 }
 
 /*
- * Random rows of a large table miss the GPU's caches of address translations.
- * Each block sorts its own indices, so that all sweep the table together.
+ * Random rows of a large table miss the GPU's TLBs. Each block therefore sorts
+ * its own indices, so that all blocks sweep the table together.
  */
 extern "C" __global__ void __launch_bounds__(UCT_REPLAY_KERNEL_BLOCK_SIZE)
         UCT_REPLAY_KERNEL_GATHER(const uct_replay_gather_t gather)

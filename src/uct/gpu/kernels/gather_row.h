@@ -3,9 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* What one thread does for one index of a gather. The driver double runs it
- * too.
- */
+/* The work of one thread for one index of a gather. The mock driver runs the
+ * same code. */
 
 #ifndef UCT_REPLAY_GATHER_ROW_H_
 #define UCT_REPLAY_GATHER_ROW_H_
@@ -15,7 +14,7 @@
 
 #include "uct/engine/gather.h"
 
-/* Returns num_rows for an index that is out of range, and reports it */
+/* Reads an index. If it is out of range, reports it and returns num_rows. */
 UCT_REPLAY_LANE_FUNC uint32_t
 uct_replay_row_index(const uct_replay_gather_t &gather, uint32_t position)
 {
@@ -33,13 +32,13 @@ uct_replay_row_index(const uct_replay_gather_t &gather, uint32_t position)
     return gather.num_rows;
 }
 
-/* How the runs of one column are cut up */
+/* How each run of one column is split into segments and among lanes */
 struct uct_replay_cut_t {
     uct_replay_column_t column;
     uint64_t table_size;
     uint64_t run_size;
     uint32_t num_segments;
-    int num_lanes; /* that share a piece */
+    int num_lanes; /* Lanes that share one segment */
 };
 
 UCT_REPLAY_LANE_FUNC uct_replay_cut_t
@@ -66,7 +65,8 @@ UCT_REPLAY_LANE_FUNC void uct_replay_lone_copy_as(const uct_replay_copy_t &copy)
     }
 }
 
-/* A reward or a flag would leave most of a group idle */
+/* Copies with one thread. A tiny row, such as a reward or a flag, would leave
+ * most lanes of a group idle. */
 UCT_REPLAY_LANE_FUNC void uct_replay_lone_copy(const uct_replay_copy_t &copy)
 {
     const uint64_t bits = copy.dst | copy.src | copy.length;
@@ -93,7 +93,7 @@ UCT_REPLAY_LANE_FUNC void uct_replay_row_copy(const uct_replay_cut_t &cut,
                    left :
                    uint64_t(UCT_REPLAY_KERNEL_MAX_SEGMENT);
 
-    /* Twice if the piece wraps */
+    /* Loops twice if the segment wraps around the end of the table */
     while (left > 0) {
         from -= (from >= cut.table_size) ? cut.table_size : 0;
 

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* What the kernels and the code that launches them agree on */
+/* Names and sizes shared by the kernels and the code that launches them */
 
 #ifndef UCT_REPLAY_KERNEL_H_
 #define UCT_REPLAY_KERNEL_H_
@@ -12,12 +12,13 @@
 #define UCT_REPLAY_KERNEL_TO_DEVICE uct_replay_copy_to_device
 #define UCT_REPLAY_KERNEL_TO_HOST   uct_replay_copy_to_host
 
-/* Takes (uct_replay_gather_t gather). The grid's x divides the indices, and its
- * y the pieces of their runs. */
+/* Takes (uct_replay_gather_t gather). The grid's x dimension divides the
+ * indices, and its y dimension divides the segments of their runs. */
 #define UCT_REPLAY_KERNEL_GATHER uct_replay_gather_rows
 
 enum {
-    /* Two rounds of loads for a group of lanes: evens out the groups' shares */
+    /* Two rounds of loads for a group of lanes. Short segments balance the load
+     * among the groups. */
     UCT_REPLAY_KERNEL_MAX_SEGMENT = 4096,
     /* Half a group loads a run of up to this size in one round */
     UCT_REPLAY_KERNEL_NARROW     = 896,

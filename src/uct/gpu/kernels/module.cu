@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* All the kernels, as the one module that nvcc and hipcc build for an engine */
+/* Combines all the kernels into the one module that nvcc or hipcc builds */
 
 #define UCT_REPLAY_LANE_FUNC static __device__ __forceinline__
 #define UCT_REPLAY_UNROLL    _Pragma("unroll")

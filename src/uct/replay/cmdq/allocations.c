@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The memory that a sequence has allocated for export, or imported */
+/* The memory that a command queue has allocated for export, or imported */
 
 #include "config.h"
 
@@ -17,7 +17,7 @@
 typedef struct {
     ucs_list_link_t link;
     uct_replay_allocation_t alloc;
-    uint64_t address; /* as the program knows it */
+    uint64_t address; /* The address given to the program */
     size_t length;
 } uct_replay_owned_allocation_t;
 
@@ -62,7 +62,8 @@ ucs_status_t uct_replay_cmdq_check_handle(const uct_replay_cmdq_t *cmdq,
         return UCS_ERR_INVALID_PARAM;
     }
 
-    /* Any device can use one of our timelines, and the host no opaque object */
+    /* Skip the UUID check: our own timelines work on any device, and the host
+     * refuses opaque objects later */
     if ((handle->type == UCT_REPLAY_HANDLE_TIMELINE) ||
         ((handle->type == UCT_REPLAY_HANDLE_OPAQUE) &&
          (cmdq->stream_ops == NULL))) {

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Reading the name of a device, as people write it */
+/* Parses the device names that users write, such as "cuda:0" or a UUID */
 
 #include "config.h"
 
@@ -25,7 +25,8 @@ static const char *uct_replay_name_skip(const char *text, const char *word)
                                                       NULL;
 }
 
-/* Leaves out spaces and the given character. Returns zero if it is too long. */
+/* Copies a name in lower case, without white space and the given character.
+ * Returns zero if it is too long. */
 static int uct_replay_name_squeeze(const char *name, char dropped, char *text)
 {
     size_t length = 0;
@@ -40,8 +41,8 @@ static int uct_replay_name_squeeze(const char *name, char dropped, char *text)
     return *name == '\0';
 }
 
-/* Returns the digits of a UUID as the vendor's tools or PyTorch print it, or
- * NULL */
+/* Returns the digits of a UUID in the form that the vendor's tools or PyTorch
+ * print, or NULL if the text is not one */
 static const char *uct_replay_name_uuid(const char *text, char *squeezed)
 {
     const char *digits = squeezed;
@@ -61,7 +62,8 @@ static const char *uct_replay_name_uuid(const char *text, char *squeezed)
                    NULL;
 }
 
-/* The bytes of some UUIDs are digits already, and are printed as they are */
+/* Some UUIDs consist of 16 ASCII hex digits, and are printed as those
+ * characters */
 static int uct_replay_uuid_matches(const uint8_t *uuid, const char *digits)
 {
     char text[UCT_REPLAY_UUID_DIGITS + 1];
@@ -76,7 +78,7 @@ static int uct_replay_uuid_matches(const uint8_t *uuid, const char *digits)
                    (strcmp(text, digits) == 0);
 }
 
-/* Returns the number of devices if none has it */
+/* Returns the ordinal, or the number of devices if none has this UUID */
 static int
 uct_replay_device_by_uuid(const uct_replay_gpu_ops_t *gpu, const char *digits)
 {
@@ -93,8 +95,8 @@ uct_replay_device_by_uuid(const uct_replay_gpu_ops_t *gpu, const char *digits)
     return ordinal;
 }
 
-/* Takes "N", "gpu", "gpu:N" and the same with the engine's names. Returns zero
- * for anything else. */
+/* Accepts "N", "gpu" and "gpu:N", also with any of the engine's names in place
+ * of "gpu". Returns zero for anything else. */
 static int uct_replay_name_ordinal(const char *text,
                                    const uct_replay_engine_t *engine,
                                    int *ordinal_p)

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* On the host, memory that is shared by descriptors is a mapped file */
+/* Export and import of host memory, as a mapped shared file */
 
 #include "config.h"
 
@@ -91,7 +91,8 @@ uct_replay_host_allocation_import(uct_replay_device_t *device,
         return uct_replay_system_error("map the imported memory", errno);
     }
 
-    /* Without this copy, it merely cannot be exported again */
+    /* The duplicate is needed only to export the memory again, so the import
+     * succeeds without it */
     *alloc = (uct_replay_allocation_t){.start = (uintptr_t)start,
                                        .size  = handle->size,
                                        .file  = fcntl(handle->fd,

@@ -4,8 +4,9 @@
  */
 
 /*
- * Counters that order a sequence with another process or API. One of our own is
- * a word of shared memory, which a GPU reads and writes in place.
+ * Timelines: counters that order a command queue with another process or API. A
+ * timeline that we create is a word of shared memory, which a GPU reads and
+ * writes in place. Another API's timeline is an imported semaphore.
  */
 
 #include "config.h"
@@ -29,11 +30,14 @@ struct uct_replay_timeline {
     ucs_list_link_t link;
     uint32_t id;
     uct_replay_counter_t counter;
-    uct_replay_shm_t shm; /* not mapped for another API's */
-    uint64_t promised;    /* the highest that we have signalled, or will */
-    void *promised_on;    /* the stream of that signal */
-    uint64_t last_cmd;    /* to wait for it, or to signal it */
-    /* Waits for jobs and then signals, so that it holds up no later job */
+    uct_replay_shm_t shm; /* Not mapped for another API's semaphore */
+    /* The highest value that we have signalled or enqueued */
+    uint64_t promised;
+    void *promised_on; /* The stream of the last enqueued signal */
+    /* The last command that waits for it or precedes a signal */
+    uint64_t last_cmd;
+    /* The timeline signals on its own stream, so that a pending signal never
+     * delays later commands */
     uct_replay_stream_t *stream;
 };
 
@@ -83,7 +87,7 @@ uct_replay_timeline_open_page(uct_replay_timeline_t *timeline,
     return status;
 }
 
-/* Lets the sequence's GPU reach the page */
+/* Pins the shared word, so that the command queue's GPU can access it */
 static ucs_status_t uct_replay_timeline_pin(uct_replay_cmdq_t *cmdq,
                                             uct_replay_timeline_t *timeline)
 {
@@ -147,7 +151,8 @@ static ucs_status_t uct_replay_timeline_init(uct_replay_cmdq_t *cmdq,
         return UCS_ERR_UNSUPPORTED;
     }
 
-    /* The driver would take memory for a semaphore, and signal into it */
+    /* The driver would accept a memory fd as a semaphore, and write signals
+     * into that memory */
     if (handle->size != 0) {
         uct_replay_error(
                 "cannot import descriptor %d: it has a size, as only memory does",
@@ -190,7 +195,7 @@ ucs_status_t uct_replay_cmdq_timeline_add(uct_replay_cmdq_t *cmdq,
     status = UCT_REPLAY_STEPS(uct_replay_cmdq_check_interop(cmdq),
                               uct_replay_timeline_init(cmdq, handle, timeline));
     if (status != UCS_OK) {
-        /* The driver may have written to it before it failed */
+        /* A failed import may have left a value here */
         timeline->counter.semaphore = NULL;
         uct_replay_timeline_destroy(cmdq, timeline);
         return status;
@@ -278,7 +283,7 @@ ucs_status_t uct_replay_cmdq_timeline_export(uct_replay_cmdq_t *cmdq,
 
 static uint64_t uct_replay_timeline_read(const uct_replay_timeline_t *timeline)
 {
-    /* Pairs with the release of whoever signals */
+    /* Pairs with the release store of the process or stream that signals */
     return (timeline->shm.start == NULL) ?
                    0 :
                    atomic_load_explicit(
@@ -329,7 +334,8 @@ static ucs_status_t uct_replay_timeline_signal(uct_replay_cmdq_t *cmdq,
 
     status = UCT_REPLAY_STEPS(status, uct_replay_cmdq_await(cmdq, cmd, stream));
 
-    /* Or it could overtake our last signal, which would then lower it */
+    /* Wait for our previous signal, which is on another stream. If this one
+     * overtook it, the previous one would lower the value. */
     if ((status == UCS_OK) && is_owing && (stream != timeline->promised_on)) {
         status = cmdq->interop->counter_await(device, &timeline->counter,
                                               timeline->promised, stream);

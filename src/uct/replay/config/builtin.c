@@ -50,7 +50,7 @@ static void uct_replay_builtin_check_hooks(void)
         return;
     }
 
-    /* The hooks come with UCX's own transport for that vendor */
+    /* The hooks are loaded with UCX's built-in transport for the vendor */
     snprintf(name, sizeof(name), "%s_cpy", engine->name);
     if (uct_replay_builtin_find(name) == NULL) {
         uct_replay_log(

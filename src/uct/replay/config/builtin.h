@@ -3,19 +3,20 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* What this UCX has of its own for GPUs, and making up for what it lacks */
+/* Detects UCX's built-in GPU transports, and compensates if they are missing */
 
 #ifndef UCT_REPLAY_BUILTIN_H_
 #define UCT_REPLAY_BUILTIN_H_
 
 /**
- * Whether a component of this name is loaded, and has found a device.
+ * Whether a component of this name is loaded and has found a device.
  */
 int uct_replay_builtin_has_devices(const char *name);
 
 /**
- * Have UCP ask about each buffer, unless UCX hooks the vendor's allocations. It
- * would take device memory for the host's.
+ * Turn off UCX's memory type cache, unless UCX hooks the vendor's allocation
+ * functions. UCP then queries each buffer. With the cache on and no hooks, it
+ * would treat device memory as host memory.
  */
 void uct_replay_builtin_ensure_detection(void);
 

@@ -4,8 +4,9 @@
  */
 
 /*
- * Types for the settings table. They wrap UCS's own parsers, which take "-1" or
- * "8x" for a number but refuse "On" or "4 M", and they add a range.
+ * Value types for the settings tables. They wrap UCS's parsers, which accept
+ * "-1" or "8x" as a number but refuse "On" or "4 M", and they add a range
+ * check.
  */
 
 #ifndef UCT_REPLAY_PARSER_H_
@@ -24,7 +25,7 @@ typedef struct {
     {_read, _write, _clone, ucs_config_release_nop, _help, ucs_config_doc_nop, \
      _arg}
 
-/* A size_t, with the fields of uct_replay_range_t as arguments */
+/* A size_t. The arguments initialize a uct_replay_range_t. */
 #define UCT_REPLAY_CONFIG_TYPE_RANGE(...) \
     UCT_REPLAY_CONFIG_TYPE(uct_replay_parser_read_range, \
                            uct_replay_parser_write_range, \
@@ -62,7 +63,7 @@ int uct_replay_parser_read_ternary(const char *text, void *dest,
 
 int uct_replay_parser_read_enum(const char *text, void *dest, const void *arg);
 
-/* A list of key:bandwidth, where a bandwidth is positive */
+/* Reads a list of key:bandwidth pairs. Each bandwidth must be positive. */
 int uct_replay_parser_read_bandwidths(const char *text, void *dest,
                                       const void *arg);
 

@@ -47,7 +47,7 @@ static int uct_replay_tls_names(const char *tls, const char *name)
     return 0;
 }
 
-/* For a transport that the alias "cuda" stands for too */
+/* Whether the list allows a transport that the alias "cuda" also covers */
 static int uct_replay_tls_admits(const char *tls, const char *name)
 {
     int is_named = uct_replay_tls_names(tls, name) ||
@@ -83,7 +83,9 @@ uct_replay_select_add_list(uct_replay_select_t *selection, const char *list)
     free(tls);
 }
 
-/* A program may read UCX_TLS under a prefix, so every such list counts */
+/*
+ * A program may read UCX_TLS with its own prefix, so check every such variable
+ */
 static ucs_status_t uct_replay_select_add_lists(uct_replay_select_t *selection)
 {
     ucs_config_global_list_entry_t entry = uct_replay_tls_table_config_entry;

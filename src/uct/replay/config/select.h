@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Whether the transport offers itself to this process */
+/* Decides whether to offer the transport to this process */
 
 #ifndef UCT_REPLAY_SELECT_H_
 #define UCT_REPLAY_SELECT_H_
@@ -11,7 +11,7 @@
 #include "uct/abi/uct_private.h"
 
 /**
- * @return NULL if it does, else the reason and the remedy.
+ * @return NULL to offer it, or why not and what to do about it.
  */
 const char *uct_replay_select_check(uct_component_t *component);
 

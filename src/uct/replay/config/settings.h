@@ -3,6 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+/* The transport's settings, and their UCS configuration tables */
+
 #ifndef UCT_REPLAY_SETTINGS_H_
 #define UCT_REPLAY_SETTINGS_H_
 
@@ -17,7 +19,7 @@ typedef struct {
     unsigned engine;
 } uct_replay_md_config_t;
 
-/* settings.c says what each means */
+/* The table in settings.c documents each member */
 typedef struct {
     size_t max_poll;
     size_t max_events;
@@ -41,7 +43,7 @@ extern ucs_config_field_t uct_replay_md_config_table[];
 extern ucs_config_field_t uct_replay_iface_config_table[];
 
 /**
- * @return The settings that concern an engine, with "auto" worked out.
+ * @return The settings that an engine needs, with "auto" resolved.
  */
 uct_replay_device_config_t
 uct_replay_settings_device_config(const uct_replay_settings_t *settings);

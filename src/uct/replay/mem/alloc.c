@@ -15,8 +15,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Leaves the program half of its descriptors, as the lowest free one is taken
- */
+/* Leaves half of the fd limit to the program. A new fd has the lowest free
+ * number, so its value shows how many are in use. */
 static int uct_replay_alloc_file(size_t length)
 {
     const int file = uct_replay_shm_make_file("replay_copy memory", length);
@@ -30,8 +30,8 @@ static int uct_replay_alloc_file(size_t length)
     return file;
 }
 
-/* Replaces private memory with some that peers can map. Failing that, a forked
- * child shares it all the same, as it would have. */
+/* Replaces a private mapping with one that peers can map. If that fails, it
+ * uses anonymous shared memory, so that a forked child shares it either way. */
 static void *uct_replay_alloc_share(void *private, size_t length, int *file_p)
 {
     const int file = uct_replay_alloc_file(length);
@@ -101,7 +101,8 @@ ucs_status_t uct_replay_alloc(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
         return uct_replay_alloc_device(type, sys_dev, length, log_level, mem);
     }
 
-    /* A file takes any size, until it has filled the machine. This does not. */
+    /* Map private memory first, because that refuses an impossible size. A
+     * memfd would accept any size and fill the machine's memory. */
     address = mmap(NULL, length, PROT_READ | PROT_WRITE,
                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if ((address != MAP_FAILED) && (file_p != NULL) &&

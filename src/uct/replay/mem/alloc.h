@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Memory for the memory domain to hand out */
+/* Allocates host and device memory for the memory domain */
 
 #ifndef UCT_REPLAY_ALLOC_H_
 #define UCT_REPLAY_ALLOC_H_
@@ -13,9 +13,9 @@
 #include "uct/engine/engine.h"
 
 /**
- * @param file_p  NULL for private memory. Else, if peers can map the memory, it
- *                is set to a descriptor that lets them until the caller
- *                closes it.
+ * @param file_p NULL to get private memory. Otherwise, if peers can map the
+ *         memory, this is set to its file descriptor. They can map it until the
+ *         caller closes that.
  */
 ucs_status_t uct_replay_alloc(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
                               size_t length, ucs_log_level_t log_level,
@@ -24,10 +24,10 @@ ucs_status_t uct_replay_alloc(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
 ucs_status_t uct_replay_free(const uct_replay_mem_t *mem);
 
 /**
- * Enter device memory in UCX's cache of memory types, since UCP takes what that
- * lacks for host memory.
+ * Add device memory to UCX's memory type cache. UCP treats any address that is
+ * not in that cache as host memory.
  *
- * @return The same facts as a memory domain reports them.
+ * @return The memory's attributes, as a memory domain reports them.
  */
 uct_replay_mem_attr_t uct_replay_mem_announce(const uct_replay_mem_t *mem);
 

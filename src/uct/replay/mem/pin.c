@@ -14,7 +14,8 @@
 
 #include <pthread.h>
 
-/* Beside someone else's pin, a gap this small is left to the staging ring */
+/* A range this small that overlaps another pin is not split further. It stays
+ * pageable, and its copies are staged. */
 #define UCT_REPLAY_PIN_MIN_SPLIT 256
 
 typedef struct {
@@ -25,12 +26,12 @@ typedef struct {
 KHASH_MAP_INIT_INT64(uct_replay_pins, uct_replay_pin_t *)
 
 static struct {
-    /* Taken first, by whoever changes a range or its pins */
+    /* Taken first, to change any range or its pins */
     pthread_mutex_t lock;
-    /* Read for each launch, written for each pin and unpin */
+    /* Held for reading during a launch, and for writing to pin or unpin */
     pthread_rwlock_t use_lock;
-    /* Lets the unmap hook walk the ranges. The hook runs inside free and the
-     * driver, so neither may be called under this. */
+    /* Protects the list of ranges for the unmap hook. The hook runs inside
+     * free() and inside the driver, so call neither with this lock held. */
     pthread_mutex_t list_lock;
     ucs_list_link_t ranges;
     khash_t(uct_replay_pins) by_start;
@@ -66,7 +67,8 @@ uct_replay_pin_find_cover(uint64_t start, uint64_t end)
     return NULL;
 }
 
-/* The driver would go on serving the old pages at a reused address */
+/* Marks unmapped ranges. Their pins must be dropped, or the driver would still
+ * access the old pages when the address is reused. */
 static void
 uct_replay_pin_unmap_hook(ucm_event_type_t type, ucm_event_t *event, void *arg)
 {
@@ -85,8 +87,8 @@ uct_replay_pin_unmap_hook(ucm_event_type_t type, ucm_event_t *event, void *arg)
     pthread_mutex_unlock(&uct_replay_pins.list_lock);
 }
 
-/* Not the list's lock: fork goes on to take malloc's, whose holder may be in
- * the hook */
+/* Do not take list_lock here. fork() takes malloc's lock next, and the thread
+ * that holds that one may be waiting for list_lock in the unmap hook. */
 static void uct_replay_pin_before_fork(void)
 {
     pthread_mutex_lock(&uct_replay_pins.lock);
@@ -97,7 +99,8 @@ static void uct_replay_pin_after_fork(void)
     pthread_mutex_unlock(&uct_replay_pins.lock);
 }
 
-/* The threads that held these were only reading, and are not in the child */
+/* Reset the other two locks. Any thread that held one was only reading, and
+ * does not exist in the child. */
 static void uct_replay_pin_in_child(void)
 {
     uct_replay_pins.list_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
@@ -136,7 +139,8 @@ static ucs_status_t uct_replay_pin_create(uct_replay_pin_range_t *range,
                                         .end     = end,
                                         .context = *context};
 
-    /* A copy planned as pageable would be refused if it began in the new pin */
+    /* Exclude launches: the driver would refuse a copy that was planned as
+     * pageable but starts inside the new pin */
     pthread_rwlock_wrlock(&uct_replay_pins.use_lock);
     status = context->engine->gpu->pin(&pin->super, log_level);
     pthread_rwlock_unlock(&uct_replay_pins.use_lock);
@@ -147,7 +151,8 @@ static ucs_status_t uct_replay_pin_create(uct_replay_pin_range_t *range,
 
     ucs_list_add_tail(&range->pins, &pin->link);
 
-    /* A pin that is not in the index is merely not remembered */
+    /* If the insertion fails, the only effect is that callers do not cache this
+     * pin */
     iter = kh_put(uct_replay_pins, &uct_replay_pins.by_start, start, &result);
     if (result != UCS_KH_PUT_FAILED) {
         kh_val(&uct_replay_pins.by_start, iter) = pin;
@@ -156,9 +161,8 @@ static ucs_status_t uct_replay_pin_create(uct_replay_pin_range_t *range,
     return UCS_OK;
 }
 
-/* Pins what is pageable in [start, end). The driver names a pinned range only
- * when asked about an address in it, so those in the middle are bisected for.
- */
+/* Pins the pageable parts of [start, end). The driver reports a pinned range
+ * only for an address inside it, so we find pins in the middle by bisection. */
 static ucs_status_t uct_replay_pin_gaps(uct_replay_pin_range_t *range,
                                         uint64_t start, uint64_t end,
                                         const uct_replay_context_t *context,
@@ -227,8 +231,9 @@ static ucs_status_t uct_replay_pin_destroy(uct_replay_pin_t *pin)
     return status;
 }
 
-/* The driver cannot unpin in part, so a pin that another registration needs
- * only some of goes, and that registration pins its share again. */
+/* Passes each pin of a removed range to another range that covers all of it, or
+ * else unpins it. The driver cannot unpin part of a pin, so a range that
+ * overlaps only part of one pins that part again at the next GPU transfer. */
 static ucs_status_t uct_replay_pin_give_up(uct_replay_pin_range_t *range)
 {
     ucs_status_t result = UCS_OK;
@@ -325,7 +330,8 @@ ucs_status_t uct_replay_pin_add(uct_replay_pin_range_t *range, uint64_t start,
 
     pthread_mutex_lock(&uct_replay_pins.lock);
 
-    /* The new range must neither inherit a stale pin nor count on one */
+    /* Drop stale pins first, so that the new range neither inherits one nor
+     * takes its memory for pinned */
     if (!uct_replay_pin_is_settled()) {
         uct_replay_pin_drop_stale();
     }
@@ -390,7 +396,8 @@ int uct_replay_pin_is_ours(uint64_t start, uint64_t end,
     khiter_t iter;
     int is_ours;
 
-    /* The lock's holder may be waiting for the caller to release the pins */
+    /* Do not block: the thread that holds the lock may be waiting for our
+     * caller to call uct_replay_pin_release */
     if (pthread_mutex_trylock(&uct_replay_pins.lock) != 0) {
         return 0;
     }

@@ -4,11 +4,12 @@
  */
 
 /*
- * The pins of this process's registered host memory.
+ * Pins this process's registered host memory.
  *
- * The driver, not this table, is asked whether an address is pinned, so pins of
- * the program's own serve as well, and a pin that died with its context is
- * simply not found. The table's job is to keep our pins within what is
+ * Each pin is owned by exactly one registered range. To learn whether an
+ * address is pinned, we ask the driver and not this table. So the program's own
+ * pins are used too, and a pin that was destroyed with its context is simply
+ * not found. The table's job is to keep our pins within memory that is
  * registered and still mapped.
  */
 
@@ -21,10 +22,10 @@
 
 #include <stdatomic.h>
 
-/* A registration. Its members are private to pin.c. */
+/* A registered range. Its members are private to pin.c. */
 typedef struct {
     ucs_list_link_t link;
-    ucs_list_link_t pins; /* the parts of it that this registration pinned */
+    ucs_list_link_t pins; /* The pins that this range owns */
     uint64_t start;
     uint64_t end;
     int wants_pins;
@@ -32,10 +33,11 @@ typedef struct {
 } uct_replay_pin_range_t;
 
 /**
- * Keep [start, end) pinned until uct_replay_pin_remove. It may overlap any
- * other pinned memory.
+ * Keep [start, end) pinned until uct_replay_pin_remove. The range may overlap
+ * any other pinned memory.
  *
- * @param context  Where to pin now, or NULL to pin at the next GPU transfer.
+ * @param context The context to pin in now, or NULL to pin at the next GPU
+ *         transfer.
  */
 ucs_status_t uct_replay_pin_add(uct_replay_pin_range_t *range, uint64_t start,
                                 uint64_t end,
@@ -45,27 +47,30 @@ ucs_status_t uct_replay_pin_add(uct_replay_pin_range_t *range, uint64_t start,
 ucs_status_t uct_replay_pin_remove(uct_replay_pin_range_t *range);
 
 /**
- * Have the next GPU transfer look for pins that died with their context.
+ * Make the next GPU transfer check for pins whose context was destroyed.
  */
 void uct_replay_pin_recheck(void);
 
 /**
- * Bring the pins up to date, and change none until uct_replay_pin_release. In
- * between, the caller looks up mappings and launches the work that uses them.
+ * Bring the pins up to date, and prevent changes to them until
+ * uct_replay_pin_release. In between, the caller looks up mappings and launches
+ * the work that uses them.
  */
 void uct_replay_pin_hold(const uct_replay_context_t *context);
 
 void uct_replay_pin_release(void);
 
 /**
- * @return A number that changes whenever a pin of ours goes or turns stale.
+ * @return A number that changes whenever one of our pins is removed or becomes
+ *         stale.
  */
 uint64_t uct_replay_pin_generation(void);
 
 /**
- * Whether a pinned range that the driver named is surely a pin of ours, and
- * made in @a context unless that is NULL. Only then may it be remembered, for
- * as long as the generation, read before the driver was asked, stays the same.
+ * Whether a pinned range that the driver reported is certainly one of our pins
+ * and, unless @a context is NULL, was pinned in that context. Only such a range
+ * may be cached. Read the generation before querying the driver; the cached
+ * range is valid until the generation changes.
  */
 int uct_replay_pin_is_ours(uint64_t start, uint64_t end,
                            const uct_replay_context_t *context);

@@ -4,8 +4,9 @@
  */
 
 /*
- * The registrations of this process. A region is a memory handle, and its key
- * is a slot number with a generation, so that a stale key finds nothing.
+ * The memory registrations of this process. A region is a UCT memory handle.
+ * Its key is a table index combined with a generation, so a stale key matches
+ * no region.
  */
 
 #ifndef UCT_REPLAY_REGION_H_
@@ -21,41 +22,44 @@
 #define UCT_REPLAY_REGION_MAX_CHUNKS 16384
 
 typedef struct uct_replay_region {
-    _Atomic uint64_t key; /* zero while the slot is free */
+    _Atomic uint64_t key; /* Zero while the region is free */
     uint64_t start;
     uint64_t end;
-    /* What is at start. UCP rounds ranges up, so this may end sooner. */
+    /* The memory at start. UCP rounds ranges up, so it may end before the
+     * region does. */
     uct_replay_mem_t mem;
     _Atomic uct_md_h md;
-    /* What other processes may do, and how many of their copies use it */
+    /* The access that other processes have, and the number of their copies that
+     * are using the region */
     atomic_uint peer_access;
     atomic_uint num_uses;
-    _Atomic uint64_t users; /* a bit for the guard of each that ever did */
+    /* A bit for each scheduler lock under which such a copy has ever run */
+    _Atomic uint64_t users;
     int is_pinned;
     int is_offered;
     int is_allocated;
-    int file; /* behind an allocation that peers can map, or -1 */
+    int file; /* The fd of an allocation that peers can map, or -1 */
     uct_replay_pin_range_t pin;
     uct_replay_share_offer_t offer;
     uint64_t next_key;
     struct uct_replay_region *next_free;
 } uct_replay_region_t;
 
-/* A chunk never moves or goes, so that look-ups need no lock */
+/* Chunks are never moved or freed, so lookups need no lock */
 extern uct_replay_region_t
         *_Atomic uct_replay_region_chunks[UCT_REPLAY_REGION_MAX_CHUNKS];
 
 /**
- * Take a region with a new key, for the caller to fill in.
+ * Allocate a region with a new key. The caller fills in the rest.
  */
 ucs_status_t uct_replay_region_get(uct_md_h md, uct_replay_region_t **region_p);
 
 void uct_replay_region_put(uct_replay_region_t *region);
 
 /**
- * Call @a func, which may put the region, for each one that @a md holds.
+ * Call @a func for each region of @a md. It may release the region.
  *
- * @return Their number.
+ * @return The number of regions.
  */
 unsigned
 uct_replay_region_for_each(uct_md_h md,
@@ -68,7 +72,7 @@ static inline int uct_replay_key_is_possible(uint64_t key)
 }
 
 /**
- * @return The region that has this key now, or NULL.
+ * @return The region that currently has this key, or NULL.
  */
 static inline uct_replay_region_t *uct_replay_region_find(uint64_t key)
 {
@@ -89,8 +93,9 @@ static inline uct_replay_region_t *uct_replay_region_find(uint64_t key)
 }
 
 /**
- * An unpacked key is its region's key xor this mask, which is zero for our own.
- * Used on the wrong process, it then has a generation that finds nothing.
+ * An unpacked key is the region's key XOR this mask, which is zero for this
+ * process's own keys. A key that is used on the wrong process therefore has a
+ * wrong generation, and matches no region.
  */
 static inline uint64_t uct_replay_key_mask(uint64_t process_id)
 {

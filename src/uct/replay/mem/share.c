@@ -13,19 +13,19 @@
 
 #include <pthread.h>
 
-/* Beyond this many, the oldest answer is forgotten and found anew */
+/* Size of the cache. When it is full, the oldest entry is evicted. */
 #define UCT_REPLAY_MAX_SHARES 1024
 
 typedef struct {
-    uct_replay_share_t share; /* with an id of zero if it is free */
+    uct_replay_share_t share; /* The id is zero if the entry is free */
     const uct_replay_share_offer_t *offer;
 } uct_replay_share_entry_t;
 
 _Atomic uint64_t uct_replay_share_generation = 1;
 
 static struct {
-    /* The unmap hook takes it inside free, which may thus not be called under
-     * it */
+    /* The unmap hook takes this lock inside free(), so do not call free() with
+     * it held */
     pthread_mutex_t lock;
     ucs_list_link_t offers;
     int sees_unmaps;
@@ -40,8 +40,8 @@ static struct {
     .lookups = UCS_LIST_INITIALIZER(&uct_replay_shares.lookups,
                                     &uct_replay_shares.lookups)};
 
-/* Around an address that is being looked up, what has stayed mapped meanwhile
- */
+/* A lookup in progress. The unmap hook narrows [start, end) to the memory
+ * around the address that has stayed mapped since the lookup began. */
 typedef struct {
     ucs_list_link_t link;
     uint64_t address;
@@ -53,7 +53,8 @@ typedef struct {
     ucs_carray_for_each(_entry, uct_replay_shares.entries, \
                         uct_replay_shares.num_entries)
 
-/* Keeps [*start_p, *end_p) around an address, and out of [start, end) */
+/* Narrows [*start_p, *end_p) to exclude [start, end), keeping the side that
+ * address is on */
 static void uct_replay_share_avoid(uint64_t address, uint64_t start,
                                    uint64_t end, uint64_t *start_p,
                                    uint64_t *end_p)
@@ -100,7 +101,7 @@ static void uct_replay_share_unmap_hook(ucm_event_type_t type,
     pthread_mutex_unlock(&uct_replay_shares.lock);
 }
 
-/* Threads that held the lock, or were looking, are not in the child */
+/* Threads that held the lock or were in a lookup do not exist in the child */
 static void uct_replay_share_in_child(void)
 {
     uct_replay_shares.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
@@ -137,7 +138,8 @@ void uct_replay_share_offer(uct_replay_share_offer_t *offer, uint64_t start,
     ++uct_replay_share_generation;
     uct_replay_share_for_each(entry)
     {
-        /* Its mapping may have been too large to share whole */
+        /* The mapping may have been cached as private only because it was too
+         * large to share whole */
         if ((entry->share.kind == UCT_REPLAY_SHARE_PRIVATE) &&
             (entry->offer == NULL) &&
             uct_replay_share_overlaps(entry, start, end)) {
@@ -163,7 +165,8 @@ void uct_replay_share_withdraw(uct_replay_share_offer_t *offer)
     pthread_mutex_unlock(&uct_replay_shares.lock);
 }
 
-/* Returns the answer that is on record, or else narrows the unknown range */
+/* Returns the cached entry for an address. If there is none, narrows *unknown
+ * to exclude all cached ranges. */
 static const uct_replay_share_t *
 uct_replay_share_recall(uint64_t address, uct_replay_map_t *unknown)
 {
@@ -234,7 +237,7 @@ uct_replay_share_clip(uct_replay_map_t *map, uint64_t start, uint64_t end)
     map->end     = ucs_min(end, map->end);
 }
 
-/* Called with the lock held, which it drops while it asks the kernel */
+/* Called with the lock held. Releases it while reading /proc. */
 static void uct_replay_share_look(uint64_t address, size_t map_max,
                                   uct_replay_share_t *share)
 {
@@ -260,7 +263,7 @@ static void uct_replay_share_look(uint64_t address, size_t map_max,
         map.is_shared = 0;
     }
 
-    /* A private range must not hide the registrations in it */
+    /* Keep a private range from covering registrations inside its mapping */
     if ((offer == NULL) && !map.is_shared) {
         uct_replay_share_clip(&map, share->map.start, share->map.end);
     }

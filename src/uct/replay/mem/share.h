@@ -4,9 +4,9 @@
  */
 
 /*
- * Which of this process's host memory a peer can map. UCP passes no handle for
- * a source, so memory is known by its address. An answer holds until the memory
- * is deregistered or unmapped.
+ * Finds out which of this process's host memory a peer can map. UCP passes no
+ * memory handle for a source buffer, so memory is looked up by address. A
+ * result is valid until the memory is deregistered or unmapped.
  */
 
 #ifndef UCT_REPLAY_SHARE_H_
@@ -18,7 +18,9 @@
 
 #include <stdatomic.h>
 
-/* A registration that its owner asked for. Its members are share.c's. */
+/*
+ * A range that the program has registered. Its members are private to share.c.
+ */
 typedef struct {
     ucs_list_link_t link;
     uint64_t start;
@@ -26,16 +28,16 @@ typedef struct {
 } uct_replay_share_offer_t;
 
 typedef enum {
-    UCT_REPLAY_SHARE_UNKNOWN, /* not registered, and not looked at */
+    UCT_REPLAY_SHARE_UNKNOWN, /* Not registered and not looked up */
     UCT_REPLAY_SHARE_PRIVATE,
     UCT_REPLAY_SHARE_SHARED
 } uct_replay_share_kind_t;
 
-/* A range that is all of one kind */
+/* A range in which all memory is of one kind */
 typedef struct {
     uct_replay_share_kind_t kind;
     int is_registered;
-    uint64_t id; /* never used again */
+    uint64_t id; /* Never reused */
     uct_replay_map_t map;
 } uct_replay_share_t;
 
@@ -47,18 +49,18 @@ void uct_replay_share_offer(uct_replay_share_offer_t *offer, uint64_t start,
 void uct_replay_share_withdraw(uct_replay_share_offer_t *offer);
 
 /**
- * Describe the memory around an address. The answer may be kept for as long as
- * uct_replay_share_generation, read before the call, stays the same.
+ * Describe the memory around an address. Read uct_replay_share_generation
+ * before the call; the result may be cached until that changes.
  *
- * @param map_max  Unless this is zero, look at unregistered memory too, which
- * is slow, and share a whole mapping of up to this size.
+ * @param map_max If nonzero, also look up unregistered memory, which is slow,
+ *         and share a whole mapping of up to this size.
  */
 void uct_replay_share_find(uint64_t address, size_t map_max,
                            uct_replay_share_t *share);
 
 /**
- * @return A descriptor for the caller to close, or -1 if the range has turned
- *         out to be private.
+ * @return A file descriptor that the caller must close, or -1 if the file
+ *         cannot be opened. The range is then marked as private.
  */
 int uct_replay_share_open(uct_replay_share_t *share);
 

@@ -25,7 +25,7 @@ int uct_replay_shm_make_file(const char *name, size_t length)
     struct rlimit limit;
     int fd, error;
 
-    /* Exceeding this limit would raise a signal */
+    /* Exceeding this limit would raise SIGXFSZ */
     if ((getrlimit(RLIMIT_FSIZE, &limit) == 0) && (length > limit.rlim_cur)) {
         errno = EFBIG;
         return -1;
@@ -102,7 +102,7 @@ void uct_replay_shm_close_file(uct_replay_shm_t *segment)
 ucs_status_t uct_replay_shm_open(uct_replay_shm_t *segment, int fd,
                                  uint64_t offset, uint64_t length)
 {
-    /* Before the size is read, which could change until there is a seal */
+    /* Read the seals before the size, which can change until it is sealed */
     const int seals     = fcntl(fd, F_GET_SEALS);
     ucs_status_t status = UCS_ERR_OUT_OF_RANGE;
 
@@ -146,8 +146,9 @@ void uct_replay_shm_close(uct_replay_shm_t *segment)
     segment->start = NULL;
 }
 
-/* Has the kernel read the last word, by a call that does nothing else. Unlike
- * fstat it needs no descriptor, and unlike a load it raises no signal. */
+/* Makes the kernel read the last word, with a futex call that has no other
+ * effect. Unlike fstat, this needs no fd, and unlike a load, it cannot raise
+ * SIGBUS. */
 static int uct_replay_shm_has_last_page(const uct_replay_shm_t *segment)
 {
     const char *word = segment->start +

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A part of a shared file, mapped: one that we made, or a peer's */
+/* A mapped part of a shared file, created by this process or by a peer */
 
 #ifndef UCT_REPLAY_SHM_H_
 #define UCT_REPLAY_SHM_H_
@@ -17,22 +17,23 @@ typedef struct {
     size_t length;
     int is_pinned;
     uct_replay_pin_range_t pin;
-    int file; /* of one that we made, until it has been passed on; else -1 */
-    /* Only for a file that its owner could shrink; else NULL */
+    /* The fd of a file that we created, until it has been sent; otherwise -1 */
+    int file;
+    /* NULL unless the file's owner could truncate it */
     uct_replay_sigbus_watch_t *watch;
     uint64_t checked_in;
 } uct_replay_shm_t;
 
 /**
- * Make a nameless file that cannot shrink, and take all its memory now, so that
- * no later access can fault. It needs no room in /dev/shm.
+ * Create a memfd that is sealed against shrinking, and allocate all its memory
+ * now, so that no later access can fault. It uses no space in /dev/shm.
  *
- * @return Its descriptor, or -1 with errno set.
+ * @return Its file descriptor, or -1 with errno set.
  */
 int uct_replay_shm_make_file(const char *name, size_t length);
 
 /**
- * Map a new such file, unless the segment is mapped already.
+ * Create such a file and map it, unless @a shm is already mapped.
  */
 ucs_status_t uct_replay_shm_create(uct_replay_shm_t *segment, const char *name,
                                    size_t length);
@@ -40,13 +41,13 @@ ucs_status_t uct_replay_shm_create(uct_replay_shm_t *segment, const char *name,
 void uct_replay_shm_close_file(uct_replay_shm_t *segment);
 
 /**
- * Map what a peer sent, trusting none of it. This takes over the descriptor.
+ * Validate and map a file that a peer sent. This always closes @a fd.
  */
 ucs_status_t uct_replay_shm_open(uct_replay_shm_t *segment, int fd,
                                  uint64_t offset, uint64_t length);
 
 /**
- * No copy may be using it. Closing it twice does no harm.
+ * Unmap it. No copy may be using it. Closing it twice is harmless.
  */
 void uct_replay_shm_close(uct_replay_shm_t *segment);
 
@@ -58,7 +59,7 @@ uct_replay_shm_mem(const uct_replay_shm_t *segment)
 }
 
 /**
- * Have it pinned for the next GPU transfer. If that fails, copies are staged.
+ * Pin it at the next GPU transfer. If that fails, its copies are staged.
  */
 static inline void uct_replay_shm_pin(uct_replay_shm_t *segment)
 {
@@ -71,9 +72,9 @@ static inline void uct_replay_shm_pin(uct_replay_shm_t *segment)
 }
 
 /**
- * Whether the file still holds all that is mapped, and did for every read.
+ * Whether the file still backs the whole mapping, and no access has faulted.
  *
- * @param round  The kernel is asked once for each value.
+ * @param round The kernel is asked only once for each value of this counter.
  */
 int uct_replay_shm_is_whole(uct_replay_shm_t *segment, uint64_t round);
 
