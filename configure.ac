@@ -19,8 +19,8 @@ LT_INIT([disable-static])
 AC_SEARCH_LIBS([dlopen], [dl])
 AC_SEARCH_LIBS([pthread_create], [pthread])
 
-# The plugin must bind lazily, to load into a UCX that lacks some of its symbols
-# and say why it stays out. Hardened toolchains ask for the opposite.
+# The plugin must bind lazily, so that it can load into a UCX that lacks some of
+# its symbols and report the mismatch. Hardened toolchains bind at load time.
 CFLAGS=$(echo "$CFLAGS" | sed 's/-fno-plt//g')
 LDFLAGS=$(echo "$LDFLAGS" | sed 's/-z,now/-z,lazy/g')
 
@@ -42,7 +42,7 @@ AS_IF([test "$with_sanitizer" != no],
        SANITIZER_FLAGS="$SANITIZER_FLAGS -fno-omit-frame-pointer"])
 AC_SUBST([SANITIZER_FLAGS])
 
-# A short message passes through many small files, and is a tenth faster for this.
+# The path of a short message crosses many source files. LTO makes it 10% faster.
 AC_MSG_CHECKING([whether $CC can optimize at link time])
 saved_cflags=$CFLAGS
 CFLAGS="$CFLAGS -flto=auto -Werror"

@@ -10,13 +10,13 @@ AS_CASE([$with_cuda],
     [yes|check], [AC_PATH_PROG([NVCC], [nvcc], [], [$PATH:/usr/local/cuda/bin])],
     [AC_PATH_PROG([NVCC], [nvcc], [], [$with_cuda/bin])])
 
-cuda_kernels="none, so small pieces are slower; pass --with-cuda=DIR"
+cuda_kernels="none, so small copies are slower; pass --with-cuda=DIR"
 AS_IF([test -n "$NVCC"], [
     AC_MSG_CHECKING([whether $NVCC works])
-    # By its full path, as nvcc looks for a bare name in its own folder first.
+    # Give the compiler's full path: nvcc looks for a bare name in its own folder first.
     cuda_cxx=$(echo $CXX | awk '{print (/^[[^ ]]*ccache /) ? $[]2 : $[]1}')
     NVCC_FLAGS="-ccbin $(command -v "$cuda_cxx") -std=c++17 -Wno-deprecated-gpu-targets"
-    # Code for x.0 runs on x.y, and the PTX that comes with it on later GPUs.
+    # Code for architecture x.0 runs on any x.y, and the included PTX runs on later GPUs.
     NVCC_ARCHS=-arch=all-major
 
     echo '__global__ void kernel() {}' > conftest.cu
@@ -31,7 +31,7 @@ AS_IF([test -n "$NVCC"], [
 AS_IF([test -z "$NVCC" && test "$with_cuda" != no && test "$with_cuda" != check],
       [AC_MSG_ERROR([--with-cuda=$with_cuda has no working nvcc])])
 
-# NVTX is all in its headers. Those of the kernels' toolkit come last in the search.
+# NVTX is header-only. Use the headers of nvcc's toolkit, last in the include path.
 nvtx="no; install the toolkit's NVTX headers"
 for dir in ${NVCC:+"${NVCC%/bin/*}"/include "${NVCC%/bin/*}"/targets/*/include}; do
     AS_IF([test -f "$dir/nvtx3/nvToolsExt.h"], [nvtx=yes NVTX_CPPFLAGS="-idirafter $dir"])

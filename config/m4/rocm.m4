@@ -20,7 +20,7 @@ rocm="no; install HIP's headers, or pass --with-rocm=DIR"
 rocm_kernels=none
 AS_IF([test -n "$rocm_dir"], [
     AC_MSG_CHECKING([for HIP 5.2 to 6 in $rocm_dir])
-    # Last in the search, as this folder may hold another libc's headers too.
+    # Put /usr/include last in the include path: it may hold another libc's headers.
     HIP_INCLUDES="-idirafter $rocm_dir/include"
     AS_IF([test "$rocm_dir" != /usr], [HIP_INCLUDES="-isystem $rocm_dir/include"])
     saved_cppflags=$CPPFLAGS
@@ -35,7 +35,7 @@ AS_IF([test -n "$rocm_dir"], [
     hip_version=$(awk '/define HIP_VERSION_M..OR/ { printf "%s%s", dot, $[]3; dot = "." }' \
                       "$rocm_dir/include/hip/hip_version.h")
     AS_IF([test "$rocm_works" = yes], [rocm="HIP $hip_version in $rocm_dir"],
-          [rocm="no; HIP $hip_version in $rocm_dir is not of 5.2 to 6, or does not compile"
+          [rocm="no; HIP $hip_version in $rocm_dir is not 5.2 to 6, or does not compile"
            rocm_dir=])])
 
 AS_IF([test -z "$rocm_dir" && test "$with_rocm" != no && test "$with_rocm" != check],
@@ -46,7 +46,7 @@ AS_IF([test -n "$rocm_dir"], [
     AC_DEFINE_UNQUOTED([UCT_REPLAY_ROCM_LIBDIR], ["$rocm_dir/lib"],
                        [Where to look last for the HIP runtime.])
     AC_PATH_PROG([HIPCC], [hipcc], [], [$rocm_dir/bin])
-    rocm_kernels="none, so small pieces are slower; install hipcc"])
+    rocm_kernels="none, so small copies are slower; install hipcc"])
 
 AS_IF([test -n "$HIPCC"], [
     AC_MSG_CHECKING([which GPUs $HIPCC builds for])
@@ -64,7 +64,7 @@ AS_IF([test -n "$HIPCC"], [
           [rocm_kernels="none, as $HIPCC does not work; see config.log" HIPCC=])
     AC_MSG_RESULT([$rocm_kernels])])
 
-# For a test: HIP's own headers can turn its calls into CUDA's, of CUDA 12.
+# One test builds HIP for its NVIDIA platform, which maps HIP calls to CUDA 12.
 hip_on_nvidia=no
 AS_IF([test -n "$rocm_dir" && test -n "$NVCC" && test "${with_sanitizer-no}" = no], [
     AC_MSG_CHECKING([whether HIP builds for its NVIDIA platform])

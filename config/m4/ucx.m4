@@ -29,14 +29,15 @@ AS_CASE([$ucx_version],
     [1.18.*|1.19.*|1.20.*|1.21.*], [ucx_loader='LD_PRELOAD=$plugin_path/libreplay_preload.so.0'],
     [AC_MSG_ERROR([UCX $ucx_version in $UCX_PREFIX is not supported; install UCX 1.18 to 1.22])])
 
-# Statistics change the layouts, and the installed headers do not tell of them.
+# --enable-stats changes the layouts, and the installed headers do not show it.
 AC_MSG_CHECKING([whether UCX keeps statistics])
 AS_IF([grep -q ucs_stats_node_alloc "$ucx_libdir/libucs.so"],
       [AC_MSG_RESULT([yes])
        AC_MSG_ERROR([UCX in $UCX_PREFIX was built with --enable-stats, which is not supported; use a build without it])],
       [AC_MSG_RESULT([no])])
 
-# -isystem keeps warnings in UCX's headers out, but breaks /usr/include's order.
+# -isystem silences warnings in UCX's headers, but on /usr/include it breaks the
+# order of the include path.
 AS_IF([test "$UCX_PREFIX" != /usr],
       [UCX_CPPFLAGS="-isystem $UCX_PREFIX/include"
        UCX_LDFLAGS="-L$ucx_libdir -Wl,-rpath,$ucx_libdir -Wl,-rpath-link,$ucx_libdir"])

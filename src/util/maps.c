@@ -198,13 +198,13 @@ static int uct_replay_map_open_by_name(const uct_replay_map_t *map)
 int uct_replay_map_open(const uct_replay_map_t *map)
 {
     char path[32];
-    const int theirs = uct_replay_map_find_fd(map, path, sizeof(path));
+    const int program_fd = uct_replay_map_find_fd(map, path, sizeof(path));
 
-    if (theirs < 0) {
+    if (program_fd < 0) {
         return uct_replay_map_open_by_name(map);
     }
 
-    return uct_replay_file_has_locks(theirs) ?
+    return uct_replay_file_has_locks(program_fd) ?
                    -1 :
                    uct_replay_map_open_path(map, path);
 }

@@ -18,7 +18,7 @@
 static uct_replay_sigbus_watch_t *_Atomic uct_replay_sigbus_watches;
 static struct sigaction uct_replay_sigbus_previous;
 
-static int uct_replay_sigbus_absorb(uintptr_t address)
+static int uct_replay_sigbus_recover(uintptr_t address)
 {
     uct_replay_sigbus_watch_t *watch;
     uintptr_t start;
@@ -49,7 +49,7 @@ uct_replay_sigbus_handler(int number, siginfo_t *info, void *context)
     const struct sigaction *previous = &uct_replay_sigbus_previous;
 
     if ((info->si_code == BUS_ADRERR) &&
-        uct_replay_sigbus_absorb((uintptr_t)info->si_addr)) {
+        uct_replay_sigbus_recover((uintptr_t)info->si_addr)) {
         return;
     }
 

@@ -35,15 +35,15 @@ static int uct_replay_abi_has_symbol(const char *name)
 static unsigned uct_replay_abi_minor_by_symbols(void)
 {
     /* For each release, oldest first, a function that it introduced */
-    static const char *const marks[] = {"uct_iface_fill_info_str_buf",
-                                        "uct_rkey_unpack_v2",
-                                        "uct_ep_get_device_ep",
-                                        "uct_md_mem_elem_pack",
-                                        "uct_md_mem_query_v2",
-                                        "uct_md_mem_elem_release"};
-    unsigned count                   = ucs_static_array_size(marks);
+    static const char *const symbols[] = {"uct_iface_fill_info_str_buf",
+                                          "uct_rkey_unpack_v2",
+                                          "uct_ep_get_device_ep",
+                                          "uct_md_mem_elem_pack",
+                                          "uct_md_mem_query_v2",
+                                          "uct_md_mem_elem_release"};
+    unsigned count                     = ucs_static_array_size(symbols);
 
-    while ((count > 0) && !uct_replay_abi_has_symbol(marks[count - 1])) {
+    while ((count > 0) && !uct_replay_abi_has_symbol(symbols[count - 1])) {
         --count;
     }
 
@@ -51,7 +51,7 @@ static unsigned uct_replay_abi_minor_by_symbols(void)
 }
 
 /* Only libucp reports its version, and a UCT program may not have loaded it */
-static int uct_replay_abi_ask_ucp(uct_replay_release_t *release)
+static int uct_replay_abi_query_ucp(uct_replay_release_t *release)
 {
     void *libucp = dlopen("libucp.so.0", RTLD_LAZY | RTLD_NOLOAD);
     uct_replay_get_version_func_t get_version;
@@ -90,18 +90,19 @@ uct_replay_abi_describe(uct_replay_release_t release, int is_exact)
 
 const char *uct_replay_abi_mismatch(void)
 {
-    const uct_replay_release_t marked = {1, uct_replay_abi_minor_by_symbols()};
-    uct_replay_release_t named;
+    const uct_replay_release_t inferred = {1,
+                                           uct_replay_abi_minor_by_symbols()};
+    uct_replay_release_t reported;
 
-    if (uct_replay_abi_ask_ucp(&named) &&
-        ((named.major != 1) || (named.minor != UCT_REPLAY_UCX_MINOR))) {
-        return uct_replay_abi_describe(named, 1);
+    if (uct_replay_abi_query_ucp(&reported) &&
+        ((reported.major != 1) || (reported.minor != UCT_REPLAY_UCX_MINOR))) {
+        return uct_replay_abi_describe(reported, 1);
     }
 
     /* A development snapshot may have one release's number and another's
      * layouts */
-    if (marked.minor != UCT_REPLAY_UCX_MINOR) {
-        return uct_replay_abi_describe(marked, 0);
+    if (inferred.minor != UCT_REPLAY_UCX_MINOR) {
+        return uct_replay_abi_describe(inferred, 0);
     }
 
     if (uct_replay_abi_has_symbol("ucs_stats_node_alloc")) {

@@ -73,7 +73,8 @@ static void uct_replay_cuda_stream_wait(void *stream)
     UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DEBUG, cuStreamSynchronize, stream);
 }
 
-static ucs_status_t uct_replay_cuda_polled(const char *function, int result)
+static ucs_status_t
+uct_replay_cuda_poll_status(const char *function, int result)
 {
     return (result == UCT_CUDA_ERROR_NOT_READY) ?
                    UCS_INPROGRESS :
@@ -82,8 +83,8 @@ static ucs_status_t uct_replay_cuda_polled(const char *function, int result)
 
 static ucs_status_t uct_replay_cuda_stream_query(void *stream)
 {
-    return uct_replay_cuda_polled("cuStreamQuery",
-                                  uct_replay_cu.cuStreamQuery(stream));
+    return uct_replay_cuda_poll_status("cuStreamQuery",
+                                       uct_replay_cu.cuStreamQuery(stream));
 }
 
 static ucs_status_t uct_replay_cuda_stream_await(void *stream, void *event)
@@ -117,13 +118,14 @@ uct_replay_cuda_stream_is_capturing(void *stream, int *is_capturing_p)
 }
 
 static ucs_status_t
-uct_replay_cuda_stream_is_of(void *stream, const uct_replay_context_t *context,
-                             int *is_of_p)
+uct_replay_cuda_stream_in_context(void *stream,
+                                  const uct_replay_context_t *context,
+                                  int *result_p)
 {
     void *owner               = NULL;
     const ucs_status_t status = UCT_REPLAY_CU(cuStreamGetCtx, stream, &owner);
 
-    *is_of_p = (owner == context->handle);
+    *result_p = (owner == context->handle);
     return status;
 }
 
@@ -145,8 +147,8 @@ static ucs_status_t uct_replay_cuda_event_record(void *event, void *stream)
 
 static ucs_status_t uct_replay_cuda_event_query(void *event)
 {
-    return uct_replay_cuda_polled("cuEventQuery",
-                                  uct_replay_cu.cuEventQuery(event));
+    return uct_replay_cuda_poll_status("cuEventQuery",
+                                       uct_replay_cu.cuEventQuery(event));
 }
 
 static ucs_status_t
@@ -191,11 +193,11 @@ static void uct_replay_cuda_module_unload(void *module)
     UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuModuleUnload, module);
 }
 
-static ucs_status_t uct_replay_cuda_launch(void *kernel, unsigned across,
-                                           unsigned down, void *stream,
+static ucs_status_t uct_replay_cuda_launch(void *kernel, unsigned grid_x,
+                                           unsigned grid_y, void *stream,
                                            void **arguments)
 {
-    return UCT_REPLAY_CU(cuLaunchKernel, kernel, across, down, 1,
+    return UCT_REPLAY_CU(cuLaunchKernel, kernel, grid_x, grid_y, 1,
                          UCT_REPLAY_KERNEL_BLOCK_SIZE, 1, 1, 0, stream,
                          arguments, NULL);
 }
@@ -224,7 +226,7 @@ const uct_replay_driver_t uct_replay_cuda_driver = {
     .stream_notify   = uct_replay_cuda_stream_notify,
     .stream_write    = uct_replay_cuda_stream_write,
     .stream_is_capturing = uct_replay_cuda_stream_is_capturing,
-    .stream_is_of        = uct_replay_cuda_stream_is_of,
+    .stream_in_context   = uct_replay_cuda_stream_in_context,
     .event_create        = uct_replay_cuda_event_create,
     .event_destroy       = uct_replay_cuda_event_destroy,
     .event_record        = uct_replay_cuda_event_record,

@@ -40,8 +40,8 @@ uct_replay_cuda_foreign_import(const uct_replay_handle_t *handle,
         .size  = handle->size,
         .flags = handle->is_dedicated ? UCT_CUDA_EXTERNAL_MEMORY_DEDICATED : 0};
     const uct_replay_cu_external_buffer_t whole = {.size = handle->size};
-    const char *complaint =
-            "it is no memory of this GPU with that size and those flags";
+    const char *reason =
+            "it is not memory of this GPU with that size and those flags";
     ucs_status_t status;
 
     status = uct_replay_cuda_duplicate(handle->fd, &memory.handle.fd);
@@ -49,18 +49,19 @@ uct_replay_cuda_foreign_import(const uct_replay_handle_t *handle,
         return status;
     }
 
-    status = uct_replay_cu_judged(
+    status = uct_replay_cu_import_status(
             uct_replay_cu.cuImportExternalMemory(&alloc->foreign, &memory),
-            handle->fd, complaint);
+            handle->fd, reason);
     if (status != UCS_OK) {
         close(memory.handle.fd);
         return status;
     }
 
-    status = uct_replay_cu_judged(uct_replay_cu.cuExternalMemoryGetMappedBuffer(
-                                          &alloc->start, alloc->foreign,
-                                          &whole),
-                                  handle->fd, complaint);
+    status = uct_replay_cu_import_status(
+            uct_replay_cu.cuExternalMemoryGetMappedBuffer(&alloc->start,
+                                                          alloc->foreign,
+                                                          &whole),
+            handle->fd, reason);
     if (status != UCS_OK) {
         UCT_REPLAY_CU(cuDestroyExternalMemory, alloc->foreign);
     }
@@ -144,10 +145,10 @@ uct_replay_cuda_semaphore_import(uct_replay_device_t *device, int fd,
 
     status = UCT_REPLAY_GPU_WITHIN(
             uct_replay_gpu_context(device),
-            uct_replay_cu_judged(uct_replay_cu.cuImportExternalSemaphore(
-                                         semaphore_p, &semaphore),
-                                 fd,
-                                 "it is no timeline semaphore of this GPU"));
+            uct_replay_cu_import_status(
+                    uct_replay_cu.cuImportExternalSemaphore(semaphore_p,
+                                                            &semaphore),
+                    fd, "it is not a timeline semaphore of this GPU"));
     if (status != UCS_OK) {
         close(semaphore.handle.fd);
     }

@@ -125,8 +125,8 @@ ucs_status_t uct_replay_cuda_mem_query(uint64_t address, size_t length,
 }
 
 static ucs_status_t
-uct_replay_cuda_pin_here(const uct_replay_pinning_t *pinning,
-                         ucs_log_level_t log_level)
+uct_replay_cuda_pin_in_ctx(const uct_replay_pinning_t *pinning,
+                           ucs_log_level_t log_level)
 {
     const int result = uct_replay_cu.cuMemHostRegister_v2(
             (void *)pinning->start, pinning->end - pinning->start,
@@ -143,7 +143,8 @@ ucs_status_t
 uct_replay_cuda_pin(uct_replay_pinning_t *pinning, ucs_log_level_t log_level)
 {
     return UCT_REPLAY_GPU_WITHIN(&pinning->context,
-                                 uct_replay_cuda_pin_here(pinning, log_level));
+                                 uct_replay_cuda_pin_in_ctx(pinning,
+                                                            log_level));
 }
 
 ucs_status_t uct_replay_cuda_unpin(const uct_replay_pinning_t *pinning)

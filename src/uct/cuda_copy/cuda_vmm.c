@@ -14,7 +14,7 @@ static ucs_status_t uct_replay_cuda_require_vmm(int ordinal)
     return uct_replay_cu_require(
             ordinal,
             UCT_CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED,
-            "share its memory by descriptors");
+            "share its memory by file descriptor");
 }
 
 /* Maps a whole allocation and releases its handle, so that only the mapping
@@ -27,14 +27,13 @@ static ucs_status_t uct_replay_cuda_vmm_map(int ordinal, uint64_t allocation,
     const uct_replay_cu_access_t access = {
         {UCT_CU_MEM_LOCATION_TYPE_DEVICE, ordinal},
         UCT_CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    const char *complaint =
-            "its allocation does not have the size that was given";
+    const char *reason = "its allocation does not have the size that was given";
     ucs_status_t status;
     int result;
 
     result = uct_replay_cu.cuMemAddressReserve(&alloc->start, alloc->size, 0, 0,
                                                0);
-    status = (fd >= 0) ? uct_replay_cu_judged(result, fd, complaint) :
+    status = (fd >= 0) ? uct_replay_cu_import_status(result, fd, reason) :
                          uct_replay_cu_status(UCS_LOG_LEVEL_ERROR,
                                               "cuMemAddressReserve", result);
     if (status != UCS_OK) {
@@ -43,7 +42,7 @@ static ucs_status_t uct_replay_cuda_vmm_map(int ordinal, uint64_t allocation,
 
     result = uct_replay_cu.cuMemMap(alloc->start, alloc->size, 0, allocation,
                                     0);
-    status = (fd >= 0) ? uct_replay_cu_judged(result, fd, complaint) :
+    status = (fd >= 0) ? uct_replay_cu_import_status(result, fd, reason) :
                          uct_replay_cu_status(UCS_LOG_LEVEL_ERROR, "cuMemMap",
                                               result);
     if (status != UCS_OK) {
@@ -73,18 +72,18 @@ ucs_status_t uct_replay_cuda_vmm_create(int ordinal, size_t length,
         .location     = {UCT_CU_MEM_LOCATION_TYPE_DEVICE, ordinal}};
     uint64_t allocation;
     ucs_status_t status;
-    size_t granule;
+    size_t granularity;
 
     status = UCT_REPLAY_STEPS(
             uct_replay_cuda_require_vmm(ordinal),
-            UCT_REPLAY_CU(cuMemGetAllocationGranularity, &granule, &properties,
-                          UCT_CU_MEM_ALLOC_GRANULARITY_MINIMUM));
+            UCT_REPLAY_CU(cuMemGetAllocationGranularity, &granularity,
+                          &properties, UCT_CU_MEM_ALLOC_GRANULARITY_MINIMUM));
     if (status != UCS_OK) {
         return status;
     }
 
     *alloc = (uct_replay_allocation_t){
-        .size = uct_replay_align_up(length, granule)};
+        .size = uct_replay_align_up(length, granularity)};
     return UCT_REPLAY_STEPS(UCT_REPLAY_CU(cuMemCreate, &allocation, alloc->size,
                                           &properties, 0),
                             uct_replay_cuda_vmm_map(ordinal, allocation, -1,
@@ -101,11 +100,11 @@ ucs_status_t uct_replay_cuda_vmm_import(int ordinal,
 
     status = UCT_REPLAY_STEPS(
             uct_replay_cuda_require_vmm(ordinal),
-            uct_replay_cu_judged(
+            uct_replay_cu_import_status(
                     uct_replay_cu.cuMemImportFromShareableHandle(
                             &allocation, (void *)(intptr_t)handle->fd,
                             UCT_CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
-                    handle->fd, "it is no exported memory of CUDA's"));
+                    handle->fd, "it is not memory that CUDA exported"));
     if (status != UCS_OK) {
         return status;
     }
@@ -113,9 +112,8 @@ ucs_status_t uct_replay_cuda_vmm_import(int ordinal,
     status = UCT_REPLAY_CU(cuMemGetAllocationPropertiesFromHandle, &properties,
                            allocation);
     if ((status == UCS_OK) && (properties.location.ordinal != ordinal)) {
-        uct_replay_error(
-                "cannot import descriptor %d: it is memory of another device",
-                handle->fd);
+        uct_replay_error("cannot import fd %d: it is memory of another device",
+                         handle->fd);
         status = UCS_ERR_INVALID_PARAM;
     }
 
@@ -149,7 +147,8 @@ ucs_status_t uct_replay_cuda_vmm_export(uint64_t address, size_t length,
                                                   (void *)address) !=
         UCT_CUDA_SUCCESS) {
         return uct_replay_cuda_unexportable(
-                address, "it is not of CUDA's virtual memory management");
+                address,
+                "it was not allocated by CUDA's virtual memory management");
     }
 
     status         = UCT_REPLAY_CU(cuPointerGetAttributes,
@@ -168,7 +167,7 @@ ucs_status_t uct_replay_cuda_vmm_export(uint64_t address, size_t length,
                  0) != UCT_CUDA_SUCCESS)) {
         status = uct_replay_cuda_unexportable(
                 address,
-                "it was not allocated for export as a descriptor, or no descriptor is left");
+                "it was not allocated for export as a file descriptor, or the process has too many open files");
     }
 
     UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuMemRelease, allocation);

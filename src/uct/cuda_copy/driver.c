@@ -113,11 +113,12 @@ uct_replay_cu_status(ucs_log_level_t level, const char *function, int result)
 
 ucs_status_t uct_replay_cu_require(int ordinal, int attribute, const char *what)
 {
-    int is_able               = 0;
-    const ucs_status_t status = UCT_REPLAY_CU(cuDeviceGetAttribute, &is_able,
-                                              attribute, ordinal);
+    int is_supported          = 0;
+    const ucs_status_t status = UCT_REPLAY_CU(cuDeviceGetAttribute,
+                                              &is_supported, attribute,
+                                              ordinal);
 
-    if ((status == UCS_OK) && !is_able) {
+    if ((status == UCS_OK) && !is_supported) {
         uct_replay_error("cuda:%d cannot %s", ordinal, what);
         return UCS_ERR_UNSUPPORTED;
     }
@@ -125,13 +126,13 @@ ucs_status_t uct_replay_cu_require(int ordinal, int attribute, const char *what)
     return status;
 }
 
-ucs_status_t uct_replay_cu_judged(int result, int fd, const char *complaint)
+ucs_status_t uct_replay_cu_import_status(int result, int fd, const char *reason)
 {
     if (result == UCT_CUDA_SUCCESS) {
         return UCS_OK;
     }
 
-    uct_replay_error("cannot import descriptor %d: %s (%s)", fd, complaint,
+    uct_replay_error("cannot import fd %d: %s (%s)", fd, reason,
                      uct_replay_cu_error_name(result));
     return UCS_ERR_INVALID_PARAM;
 }

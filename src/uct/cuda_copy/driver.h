@@ -252,7 +252,8 @@ uct_replay_cu_status(ucs_log_level_t level, const char *function, int result);
  * descriptor. A failure is logged with @a reason, and gives
  * UCS_ERR_INVALID_PARAM.
  */
-ucs_status_t uct_replay_cu_judged(int result, int fd, const char *complaint);
+ucs_status_t
+uct_replay_cu_import_status(int result, int fd, const char *reason);
 
 /**
  * Check that a device has a capability. If it does not, log that it cannot do

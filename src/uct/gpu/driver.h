@@ -87,9 +87,9 @@ struct uct_replay_driver {
     ucs_status_t (*stream_write)(void *stream, uint64_t address,
                                  uint32_t value);
     ucs_status_t (*stream_is_capturing)(void *stream, int *is_capturing_p);
-    ucs_status_t (*stream_is_of)(void *stream,
-                                 const uct_replay_context_t *context,
-                                 int *is_of_p);
+    ucs_status_t (*stream_in_context)(void *stream,
+                                      const uct_replay_context_t *context,
+                                      int *result_p);
 
     ucs_status_t (*event_create)(int is_timed, void **event_p);
     ucs_status_t (*event_record)(void *event, void *stream);
@@ -102,7 +102,7 @@ struct uct_replay_driver {
     const char *(*module_find)(void *module, const char *name, void **kernel_p);
     void (*module_unload)(void *module);
     /* Launch a grid of blocks of UCT_REPLAY_KERNEL_BLOCK_SIZE threads */
-    ucs_status_t (*launch)(void *kernel, unsigned across, unsigned down,
+    ucs_status_t (*launch)(void *kernel, unsigned grid_x, unsigned grid_y,
                            void *stream, void **arguments);
 };
 

@@ -43,7 +43,7 @@ typedef struct {
     uint64_t device_address; /* Zero if the signal cannot be used */
     uint32_t value;
     unsigned num_polls;
-    int is_awaited; /* The signal follows the stream's newest work */
+    int is_active; /* The signal follows the stream's newest work */
 } uct_replay_gpu_signal_t;
 
 extern const uct_replay_stream_ops_t uct_replay_gpu_stream_ops;
@@ -206,10 +206,9 @@ uct_replay_gpu_stream_handle(uct_replay_stream_t *stream, void **handle_p);
 
 void uct_replay_gpu_stream_drain(uct_replay_stream_t *stream);
 
-ucs_status_t
-uct_replay_gpu_stream_ops_event_create(uct_replay_device_t *device,
-                                       int is_timed,
-                                       uct_replay_event_t **event_p);
+ucs_status_t uct_replay_gpu_event_create_common(uct_replay_device_t *device,
+                                                int is_timed,
+                                                uct_replay_event_t **event_p);
 
 ucs_status_t uct_replay_gpu_event_create(uct_replay_device_t *device,
                                          uct_replay_event_t **event_p);

@@ -9,8 +9,9 @@
 
 #include "gpu.h"
 
-static ucs_status_t uct_replay_gpu_visit(const uct_replay_context_t *context,
-                                         uct_replay_gpu_saved_ctx_t *saved)
+static ucs_status_t
+uct_replay_gpu_ctx_push_unchecked(const uct_replay_context_t *context,
+                                  uct_replay_gpu_saved_ctx_t *saved)
 {
     *saved = (uct_replay_gpu_saved_ctx_t){.driver = context->engine->driver};
     return saved->driver->ctx_push(context, saved);
@@ -28,7 +29,7 @@ ucs_status_t uct_replay_gpu_ctx_push(const uct_replay_context_t *context,
         return UCS_ERR_NO_DEVICE;
     }
 
-    status = uct_replay_gpu_visit(context, saved);
+    status = uct_replay_gpu_ctx_push_unchecked(context, saved);
     if (status != UCS_OK) {
         uct_replay_gpu_ctx_pop(saved);
     }
@@ -43,7 +44,7 @@ int uct_replay_gpu_ctx_push_for_cleanup(const uct_replay_context_t *context,
         return 0;
     }
 
-    uct_replay_gpu_visit(context, saved);
+    uct_replay_gpu_ctx_push_unchecked(context, saved);
     return 1;
 }
 

@@ -83,11 +83,11 @@ uct_replay_gpu_kernel_blocks(const uct_replay_gpu_device_t *device,
                              uct_replay_direction_t direction,
                              size_t num_segments)
 {
-    const size_t most = (direction == UCT_REPLAY_DEVICE_TO_DEVICE) ?
-                                device->device_blocks :
-                                device->link_blocks;
+    const size_t max_blocks = (direction == UCT_REPLAY_DEVICE_TO_DEVICE) ?
+                                      device->device_blocks :
+                                      device->link_blocks;
 
-    return ucs_min(most,
+    return ucs_min(max_blocks,
                    ucs_div_round_up(num_segments, UCT_REPLAY_KERNEL_GROUPS));
 }
 
@@ -118,7 +118,7 @@ ucs_status_t uct_replay_gpu_kernel_gather(uct_replay_device_t *base,
     void *arguments[]               = {(void *)gather};
     uint64_t widest                 = 0;
     const uct_replay_column_t *column;
-    unsigned blocks, across;
+    unsigned blocks, grid_x;
 
     ucs_carray_for_each(column, gather->columns, gather->num_columns) {
         widest = ucs_max(widest, column->row_size);
@@ -128,7 +128,7 @@ ucs_status_t uct_replay_gpu_kernel_gather(uct_replay_device_t *base,
             device, direction,
             gather->count * ucs_div_round_up(widest * gather->run_length,
                                              UCT_REPLAY_KERNEL_MAX_SEGMENT));
-    across = ucs_max(ucs_min(blocks, gather->count), 1u);
-    return UCT_REPLAY_GPU_CALL(base, launch, device->gather_kernel, across,
-                               blocks / across, stream, arguments);
+    grid_x = ucs_max(ucs_min(blocks, gather->count), 1u);
+    return UCT_REPLAY_GPU_CALL(base, launch, device->gather_kernel, grid_x,
+                               blocks / grid_x, stream, arguments);
 }

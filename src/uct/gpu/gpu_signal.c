@@ -69,11 +69,11 @@ void uct_replay_gpu_signal_send(uct_replay_gpu_signal_t *signal, void *stream)
         return;
     }
 
-    signal->is_awaited = signal->pinning.context.engine->driver->stream_write(
-                                 stream, signal->device_address,
-                                 ++signal->value) == UCS_OK;
+    signal->is_active = signal->pinning.context.engine->driver->stream_write(
+                                stream, signal->device_address,
+                                ++signal->value) == UCS_OK;
     signal->num_polls = 0;
-    if (!signal->is_awaited) {
+    if (!signal->is_active) {
         /* Some virtual GPUs do not support stream writes */
         signal->device_address = 0;
     }
@@ -81,7 +81,7 @@ void uct_replay_gpu_signal_send(uct_replay_gpu_signal_t *signal, void *stream)
 
 ucs_status_t uct_replay_gpu_signal_poll(uct_replay_gpu_signal_t *signal)
 {
-    if (!signal->is_awaited) {
+    if (!signal->is_active) {
         return UCS_ERR_NO_ELEM;
     }
 

@@ -119,10 +119,9 @@ void uct_replay_gpu_stream_destroy(uct_replay_stream_t *base)
     free(stream);
 }
 
-ucs_status_t
-uct_replay_gpu_stream_ops_event_create(uct_replay_device_t *device,
-                                       int is_timed,
-                                       uct_replay_event_t **event_p)
+ucs_status_t uct_replay_gpu_event_create_common(uct_replay_device_t *device,
+                                                int is_timed,
+                                                uct_replay_event_t **event_p)
 {
     uct_replay_gpu_event_t *event = uct_replay_calloc(sizeof(*event),
                                                       "an event");
@@ -147,7 +146,7 @@ uct_replay_gpu_stream_ops_event_create(uct_replay_device_t *device,
 ucs_status_t uct_replay_gpu_event_create(uct_replay_device_t *device,
                                          uct_replay_event_t **event_p)
 {
-    return uct_replay_gpu_stream_ops_event_create(device, 0, event_p);
+    return uct_replay_gpu_event_create_common(device, 0, event_p);
 }
 
 void uct_replay_gpu_event_destroy(uct_replay_event_t *event)
@@ -171,8 +170,8 @@ uct_replay_gpu_stream_record(uct_replay_gpu_stream_t *stream)
     }
 
     if (status == UCS_OK) {
-        stream->unrecorded        = NULL;
-        stream->signal.is_awaited = 0;
+        stream->unrecorded       = NULL;
+        stream->signal.is_active = 0;
     }
 
     return status;
@@ -243,7 +242,7 @@ ucs_status_t uct_replay_gpu_launch(uct_replay_stream_t *base,
 }
 
 static ucs_status_t
-uct_replay_gpu_stream_ask(uct_replay_gpu_stream_t *stream, void *event)
+uct_replay_gpu_stream_query_in_ctx(uct_replay_gpu_stream_t *stream, void *event)
 {
     const uct_replay_driver_t *driver = uct_replay_gpu_driver(
             stream->super.device);
@@ -265,9 +264,9 @@ uct_replay_gpu_stream_ask(uct_replay_gpu_stream_t *stream, void *event)
 static ucs_status_t
 uct_replay_gpu_stream_query(uct_replay_gpu_stream_t *stream, void *event)
 {
-    const ucs_status_t status =
-            UCT_REPLAY_GPU_WITHIN(uct_replay_gpu_context(stream->super.device),
-                                  uct_replay_gpu_stream_ask(stream, event));
+    const ucs_status_t status = UCT_REPLAY_GPU_WITHIN(
+            uct_replay_gpu_context(stream->super.device),
+            uct_replay_gpu_stream_query_in_ctx(stream, event));
 
     if (UCS_STATUS_IS_ERR(status)) {
         uct_replay_gpu_stream_drain(&stream->super);
@@ -293,8 +292,8 @@ uct_replay_gpu_event_query(uct_replay_stream_t *base, uct_replay_event_t *event)
     }
 
     if (status != UCS_INPROGRESS) {
-        stream->unrecorded        = NULL;
-        stream->signal.is_awaited = 0;
+        stream->unrecorded       = NULL;
+        stream->signal.is_active = 0;
     }
 
     return status;

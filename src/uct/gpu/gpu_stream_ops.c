@@ -10,7 +10,7 @@
 #include "gpu.h"
 
 static ucs_status_t
-uct_replay_gpu_handle_check(uct_replay_device_t *device, void *handle)
+uct_replay_gpu_stream_check(uct_replay_device_t *device, void *handle)
 {
     const uct_replay_context_t *context = uct_replay_gpu_context(device);
     uct_replay_gpu_saved_ctx_t saved;
@@ -25,7 +25,7 @@ uct_replay_gpu_handle_check(uct_replay_device_t *device, void *handle)
 
     status = saved.driver->stream_is_capturing(handle, &is_capturing);
     if ((status == UCS_OK) && !is_capturing) {
-        status = saved.driver->stream_is_of(handle, context, &is_ours);
+        status = saved.driver->stream_in_context(handle, context, &is_ours);
     }
 
     uct_replay_gpu_ctx_pop(&saved);
@@ -48,30 +48,29 @@ uct_replay_gpu_handle_check(uct_replay_device_t *device, void *handle)
 }
 
 static ucs_status_t
-uct_replay_gpu_stream_ops_event_record(uct_replay_event_t *event, void *handle)
+uct_replay_gpu_event_record(uct_replay_event_t *event, void *handle)
 {
     return UCT_REPLAY_GPU_CALL(event->device, event_record,
                                uct_replay_gpu_event_handle(event), handle);
 }
 
 static ucs_status_t
-uct_replay_gpu_stream_ops_event_await(uct_replay_event_t *event, void *handle)
+uct_replay_gpu_event_await(uct_replay_event_t *event, void *handle)
 {
     return UCT_REPLAY_GPU_CALL(event->device, stream_await, handle,
                                uct_replay_gpu_event_handle(event));
 }
 
 static ucs_status_t
-uct_replay_gpu_stream_ops_event_query(uct_replay_event_t *event)
+uct_replay_gpu_recorded_event_query(uct_replay_event_t *event)
 {
     return UCT_REPLAY_GPU_CALL(event->device, event_query,
                                uct_replay_gpu_event_handle(event));
 }
 
-static ucs_status_t
-uct_replay_gpu_stream_ops_event_interval(uct_replay_event_t *from,
-                                         uct_replay_event_t *to,
-                                         double *seconds_p)
+static ucs_status_t uct_replay_gpu_event_interval(uct_replay_event_t *from,
+                                                  uct_replay_event_t *to,
+                                                  double *seconds_p)
 {
     float milliseconds = 0;
     const ucs_status_t status =
@@ -84,12 +83,12 @@ uct_replay_gpu_stream_ops_event_interval(uct_replay_event_t *from,
 }
 
 const uct_replay_stream_ops_t uct_replay_gpu_stream_ops = {
-    .handle_check   = uct_replay_gpu_handle_check,
+    .handle_check   = uct_replay_gpu_stream_check,
     .stream_handle  = uct_replay_gpu_stream_handle,
     .stream_drain   = uct_replay_gpu_stream_drain,
-    .event_create   = uct_replay_gpu_stream_ops_event_create,
-    .event_record   = uct_replay_gpu_stream_ops_event_record,
-    .event_await    = uct_replay_gpu_stream_ops_event_await,
-    .event_query    = uct_replay_gpu_stream_ops_event_query,
-    .event_interval = uct_replay_gpu_stream_ops_event_interval,
+    .event_create   = uct_replay_gpu_event_create_common,
+    .event_record   = uct_replay_gpu_event_record,
+    .event_await    = uct_replay_gpu_event_await,
+    .event_query    = uct_replay_gpu_recorded_event_query,
+    .event_interval = uct_replay_gpu_event_interval,
     .gather         = uct_replay_gpu_kernel_gather};

@@ -36,8 +36,8 @@ typedef struct {
     uct_replay_device_t super;
     pthread_mutex_t lock; /* Protects the pool and its launched tasks */
     pthread_cond_t wakeup;
-    ucs_list_link_t jobs; /* Tasks with copies that no thread has taken */
-    atomic_int has_jobs;  /* A hint for threads that spin without the lock */
+    ucs_list_link_t tasks; /* Tasks with copies that no thread has taken */
+    atomic_int has_tasks;  /* A hint for threads that spin without the lock */
     int is_closing;
     unsigned num_sleeping;
     unsigned num_threads;
@@ -53,8 +53,8 @@ typedef struct {
     atomic_uint num_unfinished;
     int notify_fd;
     int is_streaming;
-    size_t share; /* Bytes that a thread takes at a time */
-} uct_replay_host_job_t;
+    size_t chunk_size; /* Bytes that a thread takes at a time */
+} uct_replay_host_task_t;
 
 static uct_replay_host_pool_t *uct_replay_host_pool(uct_replay_stream_t *stream)
 {
@@ -81,67 +81,68 @@ static void uct_replay_host_copy(const uct_replay_copy_t *copy,
 }
 
 /* Called with the lock held. Releases it while copying. */
-static void uct_replay_host_pool_copy_segment(uct_replay_host_pool_t *pool)
+static void uct_replay_host_pool_copy_chunk(uct_replay_host_pool_t *pool)
 {
-    uct_replay_host_job_t *job     = ucs_list_head(&pool->jobs,
-                                                   uct_replay_host_job_t, link);
-    const uct_replay_copy_t *first = job->next;
+    uct_replay_host_task_t *task   = ucs_list_head(&pool->tasks,
+                                                   uct_replay_host_task_t, link);
+    const uct_replay_copy_t *first = task->next;
     const uct_replay_copy_t *end   = first;
     size_t length                  = 0;
     unsigned count;
     int notify_fd;
 
-    while ((end < job->end) && (length < job->share)) {
+    while ((end < task->end) && (length < task->chunk_size)) {
         length += (end++)->length;
     }
 
-    job->next = end;
-    if (end == job->end) {
-        ucs_list_del(&job->link);
-        atomic_store_explicit(&pool->has_jobs, !ucs_list_is_empty(&pool->jobs),
+    task->next = end;
+    if (end == task->end) {
+        ucs_list_del(&task->link);
+        atomic_store_explicit(&pool->has_tasks,
+                              !ucs_list_is_empty(&pool->tasks),
                               memory_order_relaxed);
     }
 
     pthread_mutex_unlock(&pool->lock);
-    uct_replay_host_copy(first, end, job->is_streaming);
+    uct_replay_host_copy(first, end, task->is_streaming);
     pthread_mutex_lock(&pool->lock);
 
     /* Pairs with the acquire in uct_replay_host_task_is_done. The task may be
      * reused as soon as the count is zero. */
     count     = end - first;
-    notify_fd = job->notify_fd;
-    if ((atomic_fetch_sub_explicit(&job->num_unfinished, count,
+    notify_fd = task->notify_fd;
+    if ((atomic_fetch_sub_explicit(&task->num_unfinished, count,
                                    memory_order_release) == count) &&
         (notify_fd >= 0)) {
         eventfd_write(notify_fd, 1);
     }
 }
 
-static int uct_replay_host_job_is_done(uct_replay_host_job_t *job)
+static int uct_replay_host_task_is_done(uct_replay_host_task_t *task)
 {
-    return atomic_load_explicit(&job->num_unfinished, memory_order_acquire) ==
+    return atomic_load_explicit(&task->num_unfinished, memory_order_acquire) ==
            0;
 }
 
-static int uct_replay_host_pool_has_jobs(uct_replay_host_pool_t *pool)
+static int uct_replay_host_pool_has_tasks(uct_replay_host_pool_t *pool)
 {
-    return atomic_load_explicit(&pool->has_jobs, memory_order_relaxed);
+    return atomic_load_explicit(&pool->has_tasks, memory_order_relaxed);
 }
 
 /* Called with the lock held. Releases it while waiting. */
 static void uct_replay_host_pool_wait(uct_replay_host_pool_t *pool)
 {
     const uint64_t deadline = uct_replay_nsec() + UCT_REPLAY_HOST_SPIN_NSEC;
-    int has_jobs;
+    int has_tasks;
 
     pthread_mutex_unlock(&pool->lock);
     do {
         uct_replay_cpu_relax();
-        has_jobs = uct_replay_host_pool_has_jobs(pool);
-    } while (!has_jobs && (uct_replay_nsec() < deadline));
+        has_tasks = uct_replay_host_pool_has_tasks(pool);
+    } while (!has_tasks && (uct_replay_nsec() < deadline));
     pthread_mutex_lock(&pool->lock);
 
-    if (!has_jobs && ucs_list_is_empty(&pool->jobs) && !pool->is_closing) {
+    if (!has_tasks && ucs_list_is_empty(&pool->tasks) && !pool->is_closing) {
         ++pool->num_sleeping;
         pthread_cond_wait(&pool->wakeup, &pool->lock);
         --pool->num_sleeping;
@@ -156,10 +157,10 @@ static void *uct_replay_host_thread(void *arg)
 
     pthread_mutex_lock(&pool->lock);
     while (!pool->is_closing) {
-        if (ucs_list_is_empty(&pool->jobs)) {
+        if (ucs_list_is_empty(&pool->tasks)) {
             uct_replay_host_pool_wait(pool);
         } else {
-            uct_replay_host_pool_copy_segment(pool);
+            uct_replay_host_pool_copy_chunk(pool);
         }
     }
     pthread_mutex_unlock(&pool->lock);
@@ -185,23 +186,23 @@ static void uct_replay_host_pool_start(uct_replay_host_pool_t *pool)
 }
 
 static void uct_replay_host_pool_add(uct_replay_host_pool_t *pool,
-                                     uct_replay_host_job_t *job,
-                                     size_t num_grains)
+                                     uct_replay_host_task_t *task,
+                                     size_t num_chunks)
 {
     unsigned num_sleeping;
 
     pthread_mutex_lock(&pool->lock);
-    ucs_list_add_tail(&pool->jobs, &job->link);
-    atomic_store_explicit(&pool->has_jobs, 1, memory_order_relaxed);
+    ucs_list_add_tail(&pool->tasks, &task->link);
+    atomic_store_explicit(&pool->has_tasks, 1, memory_order_relaxed);
     num_sleeping = pool->num_sleeping;
     pthread_mutex_unlock(&pool->lock);
 
-    if (num_grains >= num_sleeping) {
+    if (num_chunks >= num_sleeping) {
         pthread_cond_broadcast(&pool->wakeup);
         return;
     }
 
-    while (num_grains-- > 0) {
+    while (num_chunks-- > 0) {
         pthread_cond_signal(&pool->wakeup);
     }
 }
@@ -211,7 +212,8 @@ static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
                                            uct_replay_event_t *event)
 {
     uct_replay_host_pool_t *pool = uct_replay_host_pool(stream);
-    uct_replay_host_job_t *job   = ucs_derived_of(event, uct_replay_host_job_t);
+    uct_replay_host_task_t *task = ucs_derived_of(event,
+                                                  uct_replay_host_task_t);
     size_t length                = 0;
     unsigned i;
 
@@ -229,22 +231,23 @@ static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
         uct_replay_host_pool_start(pool);
     }
 
-    job->next         = work->list;
-    job->end          = work->list + work->list_length;
-    job->notify_fd    = -1;
-    job->is_streaming = (work->direction == UCT_REPLAY_HOST_TO_DEVICE) ||
-                        (length > UCT_REPLAY_HOST_CACHED_MAX);
+    task->next         = work->list;
+    task->end          = work->list + work->list_length;
+    task->notify_fd    = -1;
+    task->is_streaming = (work->direction == UCT_REPLAY_HOST_TO_DEVICE) ||
+                         (length > UCT_REPLAY_HOST_CACHED_MAX);
     /*
      * Larger chunks prefetch better. Use them if every thread still gets one.
      */
-    job->share = UCT_REPLAY_HOST_MAX_SEGMENT *
-                 ((length >
-                   (2 * UCT_REPLAY_HOST_MAX_SEGMENT * pool->num_threads)) ?
-                          2 :
-                          1);
-    atomic_store_explicit(&job->num_unfinished, work->list_length,
+    task->chunk_size =
+            UCT_REPLAY_HOST_MAX_SEGMENT *
+            ((length > (2 * UCT_REPLAY_HOST_MAX_SEGMENT * pool->num_threads)) ?
+                     2 :
+                     1);
+    atomic_store_explicit(&task->num_unfinished, work->list_length,
                           memory_order_relaxed);
-    uct_replay_host_pool_add(pool, job, ucs_div_round_up(length, job->share));
+    uct_replay_host_pool_add(pool, task,
+                             ucs_div_round_up(length, task->chunk_size));
     return UCS_INPROGRESS;
 }
 
@@ -252,18 +255,19 @@ static ucs_status_t uct_replay_host_event_query(uct_replay_stream_t *stream,
                                                 uct_replay_event_t *event)
 {
     uct_replay_host_pool_t *pool = uct_replay_host_pool(stream);
-    uct_replay_host_job_t *job   = ucs_derived_of(event, uct_replay_host_job_t);
+    uct_replay_host_task_t *task = ucs_derived_of(event,
+                                                  uct_replay_host_task_t);
 
-    if (!uct_replay_host_job_is_done(job) &&
-        uct_replay_host_pool_has_jobs(pool)) {
+    if (!uct_replay_host_task_is_done(task) &&
+        uct_replay_host_pool_has_tasks(pool)) {
         pthread_mutex_lock(&pool->lock);
-        if (!ucs_list_is_empty(&pool->jobs)) {
-            uct_replay_host_pool_copy_segment(pool);
+        if (!ucs_list_is_empty(&pool->tasks)) {
+            uct_replay_host_pool_copy_chunk(pool);
         }
         pthread_mutex_unlock(&pool->lock);
     }
 
-    return uct_replay_host_job_is_done(job) ? UCS_OK : UCS_INPROGRESS;
+    return uct_replay_host_task_is_done(task) ? UCS_OK : UCS_INPROGRESS;
 }
 
 static ucs_status_t uct_replay_host_event_notify(uct_replay_stream_t *stream,
@@ -271,13 +275,14 @@ static ucs_status_t uct_replay_host_event_notify(uct_replay_stream_t *stream,
                                                  int fd)
 {
     uct_replay_host_pool_t *pool = uct_replay_host_pool(stream);
-    uct_replay_host_job_t *job   = ucs_derived_of(event, uct_replay_host_job_t);
+    uct_replay_host_task_t *task = ucs_derived_of(event,
+                                                  uct_replay_host_task_t);
     ucs_status_t status          = UCS_ERR_BUSY;
 
     pthread_mutex_lock(&pool->lock);
-    if ((pool->num_threads > 0) && !uct_replay_host_job_is_done(job)) {
-        job->notify_fd = fd;
-        status         = UCS_OK;
+    if ((pool->num_threads > 0) && !uct_replay_host_task_is_done(task)) {
+        task->notify_fd = fd;
+        status          = UCS_OK;
     }
     pthread_mutex_unlock(&pool->lock);
 
@@ -287,14 +292,14 @@ static ucs_status_t uct_replay_host_event_notify(uct_replay_stream_t *stream,
 static ucs_status_t uct_replay_host_event_create(uct_replay_device_t *device,
                                                  uct_replay_event_t **event_p)
 {
-    uct_replay_host_job_t *job = uct_replay_calloc(sizeof(*job), "an event");
+    uct_replay_host_task_t *task = uct_replay_calloc(sizeof(*task), "an event");
 
-    if (job == NULL) {
+    if (task == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    job->super.device = device;
-    *event_p          = &job->super;
+    task->super.device = device;
+    *event_p           = &task->super;
     return UCS_OK;
 }
 
@@ -348,7 +353,7 @@ uct_replay_host_device_open(const uct_replay_context_t *context,
     pool->max_threads      = config->copy_threads;
     pool->lock   = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     pool->wakeup = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    ucs_list_head_init(&pool->jobs);
+    ucs_list_head_init(&pool->tasks);
 
     *device_p = &pool->super;
     return UCS_OK;

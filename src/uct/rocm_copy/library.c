@@ -94,7 +94,7 @@ int uct_replay_hip_library_open(uct_replay_hip_t *hip, char *problem,
     get_version = dlsym(library, "hipRuntimeGetVersion");
     if ((get_version == NULL) || (get_version(&hip->version) != hipSuccess)) {
         snprintf(problem, max,
-                 "libamdhip64 does not tell its version; check rocminfo");
+                 "libamdhip64 does not report its version; check rocminfo");
         return 0;
     }
 

@@ -21,7 +21,7 @@ static const char *uct_replay_rocm_image_risk(void)
 {
     return (uct_replay_hip.version >= UCT_REPLAY_HIP_VERSION(5, 4)) ?
                    NULL :
-                   "before 5.4, HIP ends the process if they are not built for this GPU; "
+                   "before 5.4, HIP ends the process if the kernels are not built for this GPU; "
                    "if they are, set UCX_REPLAY_COPY_KERNEL=y";
 }
 
@@ -79,7 +79,7 @@ static void uct_replay_rocm_stream_destroy(void *stream)
 }
 
 static ucs_status_t
-uct_replay_rocm_polled(const char *function, hipError_t result)
+uct_replay_rocm_poll_status(const char *function, hipError_t result)
 {
     if (result != hipErrorNotReady) {
         return uct_replay_hip_status(UCS_LOG_LEVEL_ERROR, function, result);
@@ -93,7 +93,7 @@ uct_replay_rocm_polled(const char *function, hipError_t result)
 
 /* During a graph capture, HIP 5.7 refuses to query or synchronize any stream,
  * even in relaxed capture mode. Events can still be queried. */
-static int uct_replay_rocm_is_barred(hipError_t result)
+static int uct_replay_rocm_is_refused_in_capture(hipError_t result)
 {
     if (ucs_likely(result != hipErrorStreamCaptureUnsupported)) {
         return 0;
@@ -107,9 +107,9 @@ static ucs_status_t uct_replay_rocm_stream_query(void *stream)
 {
     const hipError_t result = uct_replay_hip.hipStreamQuery(stream);
 
-    return uct_replay_rocm_is_barred(result) ?
+    return uct_replay_rocm_is_refused_in_capture(result) ?
                    UCS_ERR_UNSUPPORTED :
-                   uct_replay_rocm_polled("hipStreamQuery", result);
+                   uct_replay_rocm_poll_status("hipStreamQuery", result);
 }
 
 static ucs_status_t uct_replay_rocm_stream_await(void *stream, void *event)
@@ -141,14 +141,15 @@ uct_replay_rocm_stream_is_capturing(void *stream, int *is_capturing_p)
 }
 
 static ucs_status_t
-uct_replay_rocm_stream_is_of(void *stream, const uct_replay_context_t *context,
-                             int *is_of_p)
+uct_replay_rocm_stream_in_context(void *stream,
+                                  const uct_replay_context_t *context,
+                                  int *result_p)
 {
     /* The legacy stream belongs to the current device. Do not pass it to HIP,
      * which would treat it as a pointer. */
-    *is_of_p = (stream == UCT_REPLAY_ROCM_LEGACY_STREAM) ||
-               uct_replay_hip.hipGetStreamDeviceId(stream) ==
-                       uct_replay_rocm_ordinal(context);
+    *result_p = (stream == UCT_REPLAY_ROCM_LEGACY_STREAM) ||
+                uct_replay_hip.hipGetStreamDeviceId(stream) ==
+                        uct_replay_rocm_ordinal(context);
     return UCS_OK;
 }
 
@@ -170,8 +171,8 @@ static ucs_status_t uct_replay_rocm_event_record(void *event, void *stream)
 
 static ucs_status_t uct_replay_rocm_event_query(void *event)
 {
-    return uct_replay_rocm_polled("hipEventQuery",
-                                  uct_replay_hip.hipEventQuery(event));
+    return uct_replay_rocm_poll_status("hipEventQuery",
+                                       uct_replay_hip.hipEventQuery(event));
 }
 
 static void uct_replay_rocm_stream_wait_by_event(void *stream)
@@ -195,7 +196,7 @@ static void uct_replay_rocm_stream_wait(void *stream)
 {
     const hipError_t result = uct_replay_hip.hipStreamSynchronize(stream);
 
-    if (uct_replay_rocm_is_barred(result)) {
+    if (uct_replay_rocm_is_refused_in_capture(result)) {
         uct_replay_rocm_stream_wait_by_event(stream);
     } else {
         uct_replay_hip_status(UCS_LOG_LEVEL_DEBUG, "hipStreamSynchronize",
@@ -239,11 +240,11 @@ static void uct_replay_rocm_module_unload(void *module)
     UCT_REPLAY_HIP_LOG(UCS_LOG_LEVEL_DIAG, hipModuleUnload, module);
 }
 
-static ucs_status_t uct_replay_rocm_launch(void *kernel, unsigned across,
-                                           unsigned down, void *stream,
+static ucs_status_t uct_replay_rocm_launch(void *kernel, unsigned grid_x,
+                                           unsigned grid_y, void *stream,
                                            void **arguments)
 {
-    return UCT_REPLAY_HIP(hipModuleLaunchKernel, kernel, across, down, 1,
+    return UCT_REPLAY_HIP(hipModuleLaunchKernel, kernel, grid_x, grid_y, 1,
                           UCT_REPLAY_KERNEL_BLOCK_SIZE, 1, 1, 0, stream,
                           arguments, NULL);
 }
@@ -274,7 +275,7 @@ const uct_replay_driver_t uct_replay_rocm_driver = {
     .stream_await        = uct_replay_rocm_stream_await,
     .stream_notify       = uct_replay_rocm_stream_notify,
     .stream_is_capturing = uct_replay_rocm_stream_is_capturing,
-    .stream_is_of        = uct_replay_rocm_stream_is_of,
+    .stream_in_context   = uct_replay_rocm_stream_in_context,
     .event_create        = uct_replay_rocm_event_create,
     .event_destroy       = uct_replay_rocm_event_destroy,
     .event_record        = uct_replay_rocm_event_record,

@@ -76,7 +76,7 @@ void uct_replay_rocm_ctx_pop(uct_replay_gpu_saved_ctx_t *saved)
 }
 
 static ucs_status_t
-uct_replay_rocm_anchor(int ordinal, uct_replay_context_t *context)
+uct_replay_rocm_context_create(int ordinal, uct_replay_context_t *context)
 {
     uct_replay_context_t fresh       = {.engine = &uct_replay_rocm_engine,
                                         .id     = ordinal};
@@ -112,7 +112,7 @@ static ucs_status_t
 uct_replay_rocm_context_on(int ordinal, uct_replay_context_t *context)
 {
     ucs_status_t status = UCS_OK;
-    uct_replay_context_t *known;
+    uct_replay_context_t *cached;
 
     if ((unsigned)ordinal >= UCT_REPLAY_ROCM_MAX_DEVICES) {
         uct_replay_error("GPU %d is not among the first %d", ordinal,
@@ -121,13 +121,13 @@ uct_replay_rocm_context_on(int ordinal, uct_replay_context_t *context)
     }
 
     pthread_mutex_lock(&uct_replay_rocm_contexts_lock);
-    known = &uct_replay_rocm_contexts[ordinal];
-    if ((known->handle == NULL) || !uct_replay_rocm_context_is_alive(known)) {
-        status = uct_replay_rocm_anchor(ordinal, known);
+    cached = &uct_replay_rocm_contexts[ordinal];
+    if ((cached->handle == NULL) || !uct_replay_rocm_context_is_alive(cached)) {
+        status = uct_replay_rocm_context_create(ordinal, cached);
     }
 
     if (status == UCS_OK) {
-        *context = *known;
+        *context = *cached;
     }
     pthread_mutex_unlock(&uct_replay_rocm_contexts_lock);
     return status;

@@ -17,7 +17,7 @@
 #define UCT_REPLAY_ROCM_LOWEST_START 0x10000
 
 /* Older versions may report the placeholder for pageable memory too */
-#define UCT_REPLAY_ROCM_STAND_IN_IS_HSA UCT_REPLAY_HIP_VERSION(5, 7)
+#define UCT_REPLAY_ROCM_PLACEHOLDER_IS_HSA UCT_REPLAY_HIP_VERSION(5, 7)
 
 /* The fields are wide and are zeroed before a query, because HIP may write
  * fewer bytes to each than CUDA does */
@@ -103,7 +103,7 @@ uct_replay_rocm_pointer_query(uint64_t address, uct_replay_rocm_pointer_t *info)
     }
 
     if ((info->start == 0) ||
-        (uct_replay_hip.version < UCT_REPLAY_ROCM_STAND_IN_IS_HSA)) {
+        (uct_replay_hip.version < UCT_REPLAY_ROCM_PLACEHOLDER_IS_HSA)) {
         return UCS_ERR_NO_ELEM;
     }
 
@@ -187,8 +187,8 @@ static ucs_status_t uct_replay_rocm_pin_check(uct_replay_pinning_t *pinning)
     return status;
 }
 
-static ucs_status_t uct_replay_rocm_pin_here(uct_replay_pinning_t *pinning,
-                                             ucs_log_level_t log_level)
+static ucs_status_t uct_replay_rocm_pin_in_ctx(uct_replay_pinning_t *pinning,
+                                               ucs_log_level_t log_level)
 {
     uct_replay_rocm_pointer_t first;
     ucs_status_t status;
@@ -225,13 +225,14 @@ ucs_status_t
 uct_replay_rocm_pin(uct_replay_pinning_t *pinning, ucs_log_level_t log_level)
 {
     return UCT_REPLAY_GPU_WITHIN(&pinning->context,
-                                 uct_replay_rocm_pin_here(pinning, log_level));
+                                 uct_replay_rocm_pin_in_ctx(pinning,
+                                                            log_level));
 }
 
 /*
  * A reset drops the pins if there is one GPU, but keeps them if there are more
  */
-static int uct_replay_rocm_pin_stands(const uct_replay_pinning_t *pinning)
+static int uct_replay_rocm_pin_exists(const uct_replay_pinning_t *pinning)
 {
     uint64_t id;
 
@@ -246,7 +247,7 @@ ucs_status_t uct_replay_rocm_unpin(const uct_replay_pinning_t *pinning)
     uct_replay_gpu_saved_ctx_t saved = {0};
     ucs_status_t status;
 
-    if (!uct_replay_rocm_pin_stands(pinning)) {
+    if (!uct_replay_rocm_pin_exists(pinning)) {
         return UCS_OK;
     }
 

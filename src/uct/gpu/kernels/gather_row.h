@@ -58,7 +58,8 @@ uct_replay_row_cut(const uct_replay_gather_t &gather, uint32_t column)
 }
 
 template<typename T>
-UCT_REPLAY_LANE_FUNC void uct_replay_lone_copy_as(const uct_replay_copy_t &copy)
+UCT_REPLAY_LANE_FUNC void
+uct_replay_thread_copy_as(const uct_replay_copy_t &copy)
 {
     for (unsigned i = 0; i < copy.length; i += sizeof(T)) {
         uct_replay_at<T>(copy.dst + i) = uct_replay_at<T>(copy.src + i);
@@ -67,16 +68,16 @@ UCT_REPLAY_LANE_FUNC void uct_replay_lone_copy_as(const uct_replay_copy_t &copy)
 
 /* Copies with one thread. A tiny row, such as a reward or a flag, would leave
  * most lanes of a group idle. */
-UCT_REPLAY_LANE_FUNC void uct_replay_lone_copy(const uct_replay_copy_t &copy)
+UCT_REPLAY_LANE_FUNC void uct_replay_thread_copy(const uct_replay_copy_t &copy)
 {
     const uint64_t bits = copy.dst | copy.src | copy.length;
 
     if ((bits % 8) == 0) {
-        uct_replay_lone_copy_as<uint64_t>(copy);
+        uct_replay_thread_copy_as<uint64_t>(copy);
     } else if ((bits % 4) == 0) {
-        uct_replay_lone_copy_as<uint32_t>(copy);
+        uct_replay_thread_copy_as<uint32_t>(copy);
     } else {
-        uct_replay_lone_copy_as<uint8_t>(copy);
+        uct_replay_thread_copy_as<uint8_t>(copy);
     }
 }
 
@@ -102,7 +103,7 @@ UCT_REPLAY_LANE_FUNC void uct_replay_row_copy(const uct_replay_cut_t &cut,
                                         (left < to_end) ? left : to_end};
 
         if (cut.num_lanes == 1) {
-            uct_replay_lone_copy(copy);
+            uct_replay_thread_copy(copy);
         } else {
             uct_replay_lane_copy<false>(copy, lane, cut.num_lanes);
         }

@@ -49,16 +49,15 @@ ucs_status_t uct_replay_cmdq_check_handle(const uct_replay_cmdq_t *cmdq,
     ucs_status_t status;
 
     if (fcntl(handle->fd, F_GETFD) < 0) {
-        uct_replay_error("cannot import descriptor %d: it is not open",
-                         handle->fd);
+        uct_replay_error("cannot import fd %d: it is not open", handle->fd);
         return UCS_ERR_INVALID_PARAM;
     }
 
     if ((handle->type != ours) && (handle->type != UCT_REPLAY_HANDLE_OPAQUE)) {
-        uct_replay_error(
-                "cannot import descriptor %d: its type is not that of %s",
-                handle->fd,
-                (ours == UCT_REPLAY_HANDLE_MEMORY) ? "memory" : "a timeline");
+        uct_replay_error("cannot import fd %d: its type is not that of %s",
+                         handle->fd,
+                         (ours == UCT_REPLAY_HANDLE_MEMORY) ? "memory" :
+                                                              "a timeline");
         return UCS_ERR_INVALID_PARAM;
     }
 
@@ -73,7 +72,7 @@ ucs_status_t uct_replay_cmdq_check_handle(const uct_replay_cmdq_t *cmdq,
     status = uct_replay_cmdq_uuid(cmdq, uuid);
     if ((status == UCS_OK) && (memcmp(uuid, handle->uuid, sizeof(uuid)) != 0)) {
         uct_replay_error(
-                "cannot import descriptor %d: by its UUID, it is of another device than %s",
+                "cannot import fd %d: by its UUID, it is of another device than %s",
                 handle->fd, cmdq->device_name);
         return UCS_ERR_INVALID_PARAM;
     }
@@ -88,7 +87,7 @@ uct_replay_handle_check_range(const uct_replay_handle_t *handle)
         (handle->offset >= handle->size) ||
         (handle->length > (handle->size - handle->offset))) {
         uct_replay_error(
-                "cannot import descriptor %d: %lu bytes at offset %lu do not fit "
+                "cannot import fd %d: %lu bytes at offset %lu do not fit "
                 "its size of %lu, or that is over 64 TiB",
                 handle->fd, handle->length, handle->offset, handle->size);
         return UCS_ERR_INVALID_PARAM;

@@ -24,14 +24,14 @@ uct_replay_handle_check_file(const uct_replay_handle_t *handle, uint64_t size)
     struct stat file;
 
     if ((fstat(handle->fd, &file) != 0) || !S_ISREG(file.st_mode)) {
-        uct_replay_error("cannot import descriptor %d: it is no shared memory",
+        uct_replay_error("cannot import fd %d: it is not shared memory",
                          handle->fd);
         return UCS_ERR_INVALID_PARAM;
     }
 
     if ((uint64_t)file.st_size != size) {
         uct_replay_error(
-                "cannot import descriptor %d: it has the size %lu, and not %lu",
+                "cannot import fd %d: it has the size %lu, and not %lu",
                 handle->fd, file.st_size, size);
         return UCS_ERR_INVALID_PARAM;
     }
@@ -123,7 +123,7 @@ static ucs_status_t uct_replay_host_export(uct_replay_device_t *device,
                          -1;
     if (handle->fd < 0) {
         uct_replay_error("cannot export the memory at %p: it is not all in one "
-                         "shared file whose descriptor is open",
+                         "shared file whose fd is open",
                          (void *)address);
         return UCS_ERR_UNSUPPORTED;
     }

@@ -32,8 +32,8 @@ struct uct_replay_timeline {
     uct_replay_counter_t counter;
     uct_replay_shm_t shm; /* Not mapped for another API's semaphore */
     /* The highest value that we have signalled or enqueued */
-    uint64_t promised;
-    void *promised_on; /* The stream of the last enqueued signal */
+    uint64_t last_value;
+    void *last_stream; /* The stream of the last enqueued signal */
     /* The last command that waits for it or precedes a signal */
     uint64_t last_cmd;
     /* The timeline signals on its own stream, so that a pending signal never
@@ -79,8 +79,7 @@ uct_replay_timeline_open_page(uct_replay_timeline_t *timeline,
                           uct_replay_shm_open(&timeline->shm, copy, 0, size);
     if ((status == UCS_OK) && (uct_replay_timeline_page(timeline)->magic !=
                                UCT_REPLAY_TIMELINE_MAGIC)) {
-        uct_replay_error("cannot import descriptor %d: it is no timeline",
-                         handle->fd);
+        uct_replay_error("cannot import fd %d: it is no timeline", handle->fd);
         return UCS_ERR_INVALID_PARAM;
     }
 
@@ -155,7 +154,7 @@ static ucs_status_t uct_replay_timeline_init(uct_replay_cmdq_t *cmdq,
      * into that memory */
     if (handle->size != 0) {
         uct_replay_error(
-                "cannot import descriptor %d: it has a size, as only memory does",
+                "cannot import fd %d: it has a size, as only memory does",
                 handle->fd);
         return UCS_ERR_INVALID_PARAM;
     }
@@ -313,12 +312,12 @@ static ucs_status_t uct_replay_timeline_signal(uct_replay_cmdq_t *cmdq,
 {
     uct_replay_device_t *device = cmdq->device;
     const int has_stream        = uct_replay_cmdq_uses_stream(cmdq, stream);
-    const int is_owing          = uct_replay_timeline_read(timeline) <
-                         timeline->promised;
+    const int is_pending        = uct_replay_timeline_read(timeline) <
+                           timeline->last_value;
     ucs_status_t status = UCS_OK;
 
     if (!has_stream && (timeline->shm.start != NULL) &&
-        (cmd <= cmdq->num_ended) && !is_owing) {
+        (cmd <= cmdq->num_ended) && !is_pending) {
         atomic_store_explicit(&uct_replay_timeline_page(timeline)->value, value,
                               memory_order_release);
         return UCS_OK;
@@ -336,9 +335,9 @@ static ucs_status_t uct_replay_timeline_signal(uct_replay_cmdq_t *cmdq,
 
     /* Wait for our previous signal, which is on another stream. If this one
      * overtook it, the previous one would lower the value. */
-    if ((status == UCS_OK) && is_owing && (stream != timeline->promised_on)) {
+    if ((status == UCS_OK) && is_pending && (stream != timeline->last_stream)) {
         status = cmdq->interop->counter_await(device, &timeline->counter,
-                                              timeline->promised, stream);
+                                              timeline->last_value, stream);
     }
 
     status = UCT_REPLAY_STEPS(status,
@@ -346,7 +345,7 @@ static ucs_status_t uct_replay_timeline_signal(uct_replay_cmdq_t *cmdq,
                                                             &timeline->counter,
                                                             value, stream));
     if (status == UCS_OK) {
-        timeline->promised_on = stream;
+        timeline->last_stream = stream;
     }
 
     return status;
@@ -365,18 +364,18 @@ ucs_status_t uct_replay_cmdq_timeline_signal(uct_replay_cmdq_t *cmdq,
     }
 
     highest = uct_replay_timeline_read(timeline);
-    highest = ucs_max(highest, timeline->promised);
+    highest = ucs_max(highest, timeline->last_value);
     if (value <= highest) {
         uct_replay_error(
-                "timeline %u has been signalled with %lu, and cannot be with %lu: it only rises",
+                "timeline %u was already signalled with %lu, so %lu is too low: its value only rises",
                 id, highest, value);
         return UCS_ERR_INVALID_PARAM;
     }
 
     status = uct_replay_timeline_signal(cmdq, timeline, value, cmd, stream);
     if (status == UCS_OK) {
-        timeline->promised = value;
-        timeline->last_cmd = ucs_max(timeline->last_cmd, cmd);
+        timeline->last_value = value;
+        timeline->last_cmd   = ucs_max(timeline->last_cmd, cmd);
     }
 
     return status;

@@ -55,7 +55,7 @@ static void uct_replay_builtin_check_hooks(void)
     if (uct_replay_builtin_find(name) == NULL) {
         uct_replay_log(
                 UCS_LOG_LEVEL_DEBUG,
-                "UCX has no %s hooks, so its cache of memory types goes off",
+                "UCX has no %s hooks, so its memory type cache is turned off",
                 engine->name);
         ucs_global_opts_set_value("MEMTYPE_CACHE", "n");
     }

@@ -16,14 +16,14 @@
 #include <string.h>
 #include <unistd.h>
 
-#define UCT_REPLAY_SELECT_CROWDED \
+#define UCT_REPLAY_SELECT_CONFLICT \
     "UCP cannot use it beside both cuda_copy and gdr_copy; leave one of them " \
     "out of UCX_TLS"
 
 typedef struct {
     int enable;
     int is_wanted;
-    int admits_rivals;
+    int has_conflict;
 } uct_replay_select_t;
 
 static ucs_config_field_t uct_replay_tls_table[] = {{"TLS", "all", "", 0,
@@ -32,7 +32,7 @@ static ucs_config_field_t uct_replay_tls_table[] = {{"TLS", "all", "", 0,
 
 UCS_CONFIG_DECLARE_TABLE(uct_replay_tls_table, "transport list", NULL, char *)
 
-static int uct_replay_tls_names(const char *tls, const char *name)
+static int uct_replay_tls_contains(const char *tls, const char *name)
 {
     size_t length;
 
@@ -48,13 +48,13 @@ static int uct_replay_tls_names(const char *tls, const char *name)
 }
 
 /* Whether the list allows a transport that the alias "cuda" also covers */
-static int uct_replay_tls_admits(const char *tls, const char *name)
+static int uct_replay_tls_allows(const char *tls, const char *name)
 {
-    int is_named = uct_replay_tls_names(tls, name) ||
-                   uct_replay_tls_names(tls, "cuda");
+    int is_named = uct_replay_tls_contains(tls, name) ||
+                   uct_replay_tls_contains(tls, "cuda");
 
     return (*tls == '^') ? !is_named :
-                           (is_named || uct_replay_tls_names(tls, "all"));
+                           (is_named || uct_replay_tls_contains(tls, "all"));
 }
 
 static void
@@ -68,16 +68,16 @@ uct_replay_select_add_list(uct_replay_select_t *selection, const char *list)
     }
 
     uct_replay_tls_normalize(list, tls);
-    is_named = uct_replay_tls_names(tls, UCT_REPLAY_TL_NAME);
+    is_named = uct_replay_tls_contains(tls, UCT_REPLAY_TL_NAME);
     if (is_named ? (*tls != '^') : selection->enable) {
         selection->is_wanted = 1;
     }
 
     if ((is_named ? (*tls != '^') :
-                    ((*tls == '^') || uct_replay_tls_names(tls, "all"))) &&
-        uct_replay_tls_admits(tls, "cuda_copy") &&
-        uct_replay_tls_admits(tls, "gdr_copy")) {
-        selection->admits_rivals = 1;
+                    ((*tls == '^') || uct_replay_tls_contains(tls, "all"))) &&
+        uct_replay_tls_allows(tls, "cuda_copy") &&
+        uct_replay_tls_allows(tls, "gdr_copy")) {
+        selection->has_conflict = 1;
     }
 
     free(tls);
@@ -120,7 +120,7 @@ const char *uct_replay_select_check(uct_component_t *component)
     uct_md_config_t *config;
 
     if (uct_md_config_read(component, NULL, NULL, &config) != UCS_OK) {
-        return "UCX_REPLAY_COPY_ENABLE, _ENGINE or _SHARE_ALLOC has a senseless value";
+        return "UCX_REPLAY_COPY_ENABLE, _ENGINE or _SHARE_ALLOC has an invalid value";
     }
 
     selection.enable = ((uct_replay_md_config_t *)config)->enable;
@@ -134,13 +134,13 @@ const char *uct_replay_select_check(uct_component_t *component)
     }
 
     /* UCP aborts when three transports could copy one type of memory */
-    if (selection.admits_rivals && (uct_replay_engine_gpu() != NULL) &&
+    if (selection.has_conflict && (uct_replay_engine_gpu() != NULL) &&
         uct_replay_builtin_has_devices("cuda_cpy") &&
         uct_replay_builtin_has_devices("gdr_copy")) {
         if (!atomic_flag_test_and_set(&has_warned)) {
-            uct_replay_warn("stepping aside: " UCT_REPLAY_SELECT_CROWDED);
+            uct_replay_warn("stepping aside: " UCT_REPLAY_SELECT_CONFLICT);
         }
-        return UCT_REPLAY_SELECT_CROWDED;
+        return UCT_REPLAY_SELECT_CONFLICT;
     }
 
     return NULL;

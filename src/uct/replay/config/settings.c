@@ -43,18 +43,18 @@ static const ucs_config_key_value_param_t uct_replay_bandwidth_param = {
 
 ucs_config_field_t uct_replay_md_config_table[] = {
     {"ENABLE", "n",
-     "Offer the transport although UCX_TLS does not name it.",
+     "Offer the transport even if UCX_TLS does not name it.",
      offsetof(uct_replay_md_config_t, enable), UCT_REPLAY_CONFIG_TYPE_BOOL},
 
     {"ENGINE", "auto",
      "The GPU engine of the process. \"auto\" is rocm if the program has loaded HIP,\n"
-     "and else the first that has a device.",
+     "and otherwise the first engine that has a device.",
      offsetof(uct_replay_md_config_t, engine),
      UCT_REPLAY_CONFIG_TYPE_ENUM(uct_replay_engine_choices)},
 
     {"SHARE_ALLOC", "y",
-     "Allocate host memory that peers can map. A forked child shares it too, and\n"
-     "gets no copy of its own.",
+     "Allocate host memory that peers can map. A forked child then shares that\n"
+     "memory too, instead of getting its own copy.",
      offsetof(uct_replay_md_config_t, share_alloc), UCT_REPLAY_CONFIG_TYPE_BOOL},
 
     {NULL}
@@ -65,20 +65,20 @@ ucs_config_field_t uct_replay_iface_config_table[] = {
      UCS_CONFIG_TYPE_TABLE(uct_iface_config_table)},
 
     {"MAX_POLL", "1024",
-     "Most operations, flushes and active messages that one progress call\n"
-     "completes. The stream queues share it evenly.",
+     "Maximal number of operations, flushes and active messages that one progress\n"
+     "call completes. It is divided evenly among the stream queues.",
      UCT_REPLAY_SETTING(max_poll),
      UCT_REPLAY_CONFIG_TYPE_RANGE(.min = 1, .max = 1 << 24)},
 
     {"MAX_EVENTS", "256",
-     "Most batches in flight, each of which holds an event. Beyond it,\n"
-     "operations get UCS_ERR_NO_RESOURCE.",
+     "Maximal number of batches in flight. Each batch holds an event. At the limit,\n"
+     "operations return UCS_ERR_NO_RESOURCE.",
      UCT_REPLAY_SETTING(max_events),
      UCT_REPLAY_CONFIG_TYPE_RANGE(.min = 1, .max = 1 << 16)},
 
     {"BW", "25GBs,h2h:12GBs",
-     "Bandwidth from which UCP chooses protocols and lanes. A value without a\n"
-     "key serves each direction that has none of its own.",
+     "Bandwidth estimate that UCP uses to choose protocols and lanes. A value\n"
+     "without a key applies to every direction that is not listed.",
      0,
      {uct_replay_parser_read_bandwidths, ucs_config_sprintf_key_value,
       ucs_config_clone_key_value, ucs_config_release_key_value,
@@ -86,51 +86,52 @@ ucs_config_field_t uct_replay_iface_config_table[] = {
       &uct_replay_bandwidth_param}},
 
     {"COPY_THREADS", "auto",
-     "Threads that copy host memory for a worker, beside the thread that calls\n"
-     "progress. \"auto\" is one less than the cores in the affinity mask, up to "
+     "Number of threads that copy host memory for a worker, in addition to the\n"
+     "thread that calls progress. \"auto\" is one less than the number of cores in\n"
+     "the affinity mask, up to "
      UCS_PP_MAKE_STRING(UCT_REPLAY_AUTO_THREADS) ".",
      UCT_REPLAY_SETTING(copy_threads),
      UCT_REPLAY_CONFIG_TYPE_RANGE(.max = 256, .has_auto = 1)},
 
     {"BATCH_SIZE", "2M",
-     "An open batch that holds this much starts without waiting for progress.",
+     "A batch that reaches this size is launched without waiting for progress.",
      UCT_REPLAY_SETTING(batch_size),
      UCT_REPLAY_CONFIG_TYPE_RANGE(.min = 1, .max = UCS_GBYTE, .is_bytes = 1)},
 
     {"DMA_THRESH", "512K",
-     "A contiguous run of at least this size goes by DMA and not by the kernel.",
+     "A contiguous extent of at least this size is copied by DMA, not by the kernel.",
      UCT_REPLAY_SETTING(dma_thresh),
      UCT_REPLAY_CONFIG_TYPE_RANGE(.max = 1024 * UCS_GBYTE, .is_bytes = 1)},
 
     {"KERNEL", "try",
-     "Use the copy kernel for many small pieces.\n"
+     "Use the copy kernel for many small copies.\n"
      " y   - fail an operation if the kernel cannot load.\n"
-     " try - use DMA if it cannot.\n"
+     " try - use DMA if the kernel cannot load.\n"
      " n   - always use DMA.",
      UCT_REPLAY_SETTING(kernel), UCT_REPLAY_CONFIG_TYPE_TERNARY},
 
     {"KERNEL_BLOCKS", "16",
-     "Most thread blocks, of 512 threads, for a kernel that reads or writes host\n"
-     "memory. Fewer leave more of the GPU to the program.",
+     "Maximal number of thread blocks, of 512 threads each, for a kernel that reads\n"
+     "or writes host memory. Fewer blocks leave more of the GPU to the program.",
      UCT_REPLAY_SETTING(kernel_blocks),
      UCT_REPLAY_CONFIG_TYPE_RANGE(.min = 1, .max = 1024)},
 
     {"STAGING_SIZE", "32M",
-     "Size of a worker's pinned ring for pageable data and for lists of pieces.\n"
-     "It is taken on first use.",
+     "Size of a worker's pinned staging buffer, which holds pageable data and the\n"
+     "kernels' lists of copies. It is allocated on first use.",
      UCT_REPLAY_SETTING(staging_size),
      UCT_REPLAY_CONFIG_TYPE_RANGE(.min = UCS_MBYTE, .max = 4 * UCS_GBYTE,
                                   .is_bytes = 1)},
 
     {"STAGING_THRESH", "128K",
-     "A copy from pageable memory to a GPU that is smaller than this, and alone\n"
-     "on its queue, is left to the driver and not staged.",
+     "A copy from pageable memory to a GPU bypasses the staging buffer and goes\n"
+     "straight to the driver if it is smaller than this and alone in its queue.",
      UCT_REPLAY_SETTING(staging_thresh),
      UCT_REPLAY_CONFIG_TYPE_RANGE(.max = UCS_GBYTE, .is_bytes = 1)},
 
     {"SHARE_MAX", "8G",
-     "Largest shared mapping that a peer maps and pins whole although it is not\n"
-     "registered, as under MPI. Data in a larger one is copied.",
+     "Size of the largest unregistered shared mapping, as under MPI, that a peer\n"
+     "maps and pins whole. Data in a larger mapping is copied.",
      UCT_REPLAY_SETTING(share_max),
      UCT_REPLAY_CONFIG_TYPE_RANGE(.max = 64 * UCS_TBYTE, .is_bytes = 1)},
 

@@ -38,7 +38,7 @@ static struct {
     _Atomic uint64_t generation;
     /* The pins are up to date when these two are equal */
     _Atomic uint64_t num_changes;
-    _Atomic uint64_t num_settled;
+    _Atomic uint64_t num_applied;
 } uct_replay_pins = {.lock = PTHREAD_MUTEX_INITIALIZER,
                      .use_lock =
                              PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
@@ -221,7 +221,7 @@ static ucs_status_t uct_replay_pin_destroy(uct_replay_pin_t *pin)
 
     ucs_list_for_each(range, &uct_replay_pins.ranges, link) {
         if (uct_replay_pin_overlaps(range, pin->super.start, pin->super.end)) {
-            range->wants_pins = 1;
+            range->needs_pins = 1;
             ++uct_replay_pins.num_changes;
         }
     }
@@ -234,18 +234,18 @@ static ucs_status_t uct_replay_pin_destroy(uct_replay_pin_t *pin)
 /* Passes each pin of a removed range to another range that covers all of it, or
  * else unpins it. The driver cannot unpin part of a pin, so a range that
  * overlaps only part of one pins that part again at the next GPU transfer. */
-static ucs_status_t uct_replay_pin_give_up(uct_replay_pin_range_t *range)
+static ucs_status_t uct_replay_pin_disown(uct_replay_pin_range_t *range)
 {
     ucs_status_t result = UCS_OK;
-    uct_replay_pin_range_t *heir;
+    uct_replay_pin_range_t *cover;
     uct_replay_pin_t *pin, *next;
     ucs_status_t status;
 
     ucs_list_for_each_safe(pin, next, &range->pins, link) {
-        heir = uct_replay_pin_find_cover(pin->super.start, pin->super.end);
-        if (heir != NULL) {
+        cover = uct_replay_pin_find_cover(pin->super.start, pin->super.end);
+        if (cover != NULL) {
             ucs_list_del(&pin->link);
-            ucs_list_add_tail(&heir->pins, &pin->link);
+            ucs_list_add_tail(&cover->pins, &pin->link);
         } else {
             status = uct_replay_pin_destroy(pin);
             result = (status != UCS_OK) ? status : result;
@@ -271,18 +271,18 @@ static void uct_replay_pin_drop_stale(void)
     }
 }
 
-static int uct_replay_pin_is_settled(void)
+static int uct_replay_pin_is_up_to_date(void)
 {
-    return uct_replay_pins.num_settled == uct_replay_pins.num_changes;
+    return uct_replay_pins.num_applied == uct_replay_pins.num_changes;
 }
 
 /* Called with the lock held */
-static void uct_replay_pin_settle(const uct_replay_context_t *context)
+static void uct_replay_pin_update(const uct_replay_context_t *context)
 {
     const uint64_t num_changes = uct_replay_pins.num_changes;
     uct_replay_pin_range_t *range;
 
-    if (uct_replay_pin_is_settled() ||
+    if (uct_replay_pin_is_up_to_date() ||
         !context->engine->gpu->context_is_alive(context)) {
         return;
     }
@@ -290,16 +290,16 @@ static void uct_replay_pin_settle(const uct_replay_context_t *context)
     uct_replay_pin_drop_stale();
 
     ucs_list_for_each(range, &uct_replay_pins.ranges, link) {
-        if (range->wants_pins && !range->is_unmapped &&
+        if (range->needs_pins && !range->is_unmapped &&
             (uct_replay_pin_gaps(range, range->start, range->end, context,
                                  UCS_LOG_LEVEL_WARN) != UCS_OK)) {
             uct_replay_warn("%p..%p is not pinned, so its copies are slower",
                             (void *)range->start, (void *)range->end);
         }
-        range->wants_pins = 0;
+        range->needs_pins = 0;
     }
 
-    uct_replay_pins.num_settled = num_changes;
+    uct_replay_pins.num_applied = num_changes;
 }
 
 /* Called with the lock held */
@@ -309,7 +309,7 @@ static ucs_status_t uct_replay_pin_unlink(uct_replay_pin_range_t *range)
     ucs_list_del(&range->link);
     pthread_mutex_unlock(&uct_replay_pins.list_lock);
 
-    return uct_replay_pin_give_up(range);
+    return uct_replay_pin_disown(range);
 }
 
 ucs_status_t uct_replay_pin_add(uct_replay_pin_range_t *range, uint64_t start,
@@ -324,7 +324,7 @@ ucs_status_t uct_replay_pin_add(uct_replay_pin_range_t *range, uint64_t start,
 
     range->start       = start;
     range->end         = end;
-    range->wants_pins  = (context == NULL);
+    range->needs_pins  = (context == NULL);
     range->is_unmapped = 0;
     ucs_list_head_init(&range->pins);
 
@@ -332,7 +332,7 @@ ucs_status_t uct_replay_pin_add(uct_replay_pin_range_t *range, uint64_t start,
 
     /* Drop stale pins first, so that the new range neither inherits one nor
      * takes its memory for pinned */
-    if (!uct_replay_pin_is_settled()) {
+    if (!uct_replay_pin_is_up_to_date()) {
         uct_replay_pin_drop_stale();
     }
 
@@ -370,9 +370,9 @@ void uct_replay_pin_recheck(void)
 
 void uct_replay_pin_hold(const uct_replay_context_t *context)
 {
-    if (ucs_unlikely(!uct_replay_pin_is_settled())) {
+    if (ucs_unlikely(!uct_replay_pin_is_up_to_date())) {
         pthread_mutex_lock(&uct_replay_pins.lock);
-        uct_replay_pin_settle(context);
+        uct_replay_pin_update(context);
         pthread_mutex_unlock(&uct_replay_pins.lock);
     }
 
@@ -408,7 +408,7 @@ int uct_replay_pin_is_ours(uint64_t start, uint64_t end,
     }
 
     is_ours = (pin != NULL) && (pin->super.end == end) &&
-              uct_replay_pin_is_settled() &&
+              uct_replay_pin_is_up_to_date() &&
               ((context == NULL) ||
                uct_replay_context_is_equal(&pin->super.context, context));
     pthread_mutex_unlock(&uct_replay_pins.lock);

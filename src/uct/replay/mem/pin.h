@@ -28,7 +28,7 @@ typedef struct {
     ucs_list_link_t pins; /* The pins that this range owns */
     uint64_t start;
     uint64_t end;
-    int wants_pins;
+    int needs_pins;
     atomic_int is_unmapped;
 } uct_replay_pin_range_t;
 

@@ -76,19 +76,19 @@ static inline int uct_replay_key_is_possible(uint64_t key)
  */
 static inline uct_replay_region_t *uct_replay_region_find(uint64_t key)
 {
-    const uint32_t slot = (uint32_t)key;
+    const uint32_t index = (uint32_t)key;
     uct_replay_region_t *chunk, *region;
 
     if (!uct_replay_key_is_possible(key)) {
         return NULL;
     }
 
-    chunk = uct_replay_region_chunks[slot / UCT_REPLAY_REGION_CHUNK_SIZE];
+    chunk = uct_replay_region_chunks[index / UCT_REPLAY_REGION_CHUNK_SIZE];
     if (chunk == NULL) {
         return NULL;
     }
 
-    region = &chunk[slot % UCT_REPLAY_REGION_CHUNK_SIZE];
+    region = &chunk[index % UCT_REPLAY_REGION_CHUNK_SIZE];
     return (region->key == key) ? region : NULL;
 }
 

@@ -55,9 +55,9 @@ typedef struct {
 
 /* Narrows [*start_p, *end_p) to exclude [start, end), keeping the side that
  * address is on */
-static void uct_replay_share_avoid(uint64_t address, uint64_t start,
-                                   uint64_t end, uint64_t *start_p,
-                                   uint64_t *end_p)
+static void uct_replay_share_exclude(uint64_t address, uint64_t start,
+                                     uint64_t end, uint64_t *start_p,
+                                     uint64_t *end_p)
 {
     if (start > address) {
         *end_p = ucs_min(*end_p, start);
@@ -66,7 +66,7 @@ static void uct_replay_share_avoid(uint64_t address, uint64_t start,
     }
 }
 
-static void uct_replay_share_forget(uct_replay_share_entry_t *entry)
+static void uct_replay_share_cache_remove(uct_replay_share_entry_t *entry)
 {
     *entry = (uct_replay_share_entry_t){0};
     ++uct_replay_share_generation;
@@ -90,13 +90,13 @@ static void uct_replay_share_unmap_hook(ucm_event_type_t type,
     uct_replay_share_for_each(entry)
     {
         if (uct_replay_share_overlaps(entry, start, end)) {
-            uct_replay_share_forget(entry);
+            uct_replay_share_cache_remove(entry);
         }
     }
 
     ucs_list_for_each(lookup, &uct_replay_shares.lookups, link) {
-        uct_replay_share_avoid(lookup->address, start, end, &lookup->start,
-                               &lookup->end);
+        uct_replay_share_exclude(lookup->address, start, end, &lookup->start,
+                                 &lookup->end);
     }
     pthread_mutex_unlock(&uct_replay_shares.lock);
 }
@@ -143,7 +143,7 @@ void uct_replay_share_offer(uct_replay_share_offer_t *offer, uint64_t start,
         if ((entry->share.kind == UCT_REPLAY_SHARE_PRIVATE) &&
             (entry->offer == NULL) &&
             uct_replay_share_overlaps(entry, start, end)) {
-            uct_replay_share_forget(entry);
+            uct_replay_share_cache_remove(entry);
         }
     }
     pthread_mutex_unlock(&uct_replay_shares.lock);
@@ -159,7 +159,7 @@ void uct_replay_share_withdraw(uct_replay_share_offer_t *offer)
     uct_replay_share_for_each(entry)
     {
         if (entry->offer == offer) {
-            uct_replay_share_forget(entry);
+            uct_replay_share_cache_remove(entry);
         }
     }
     pthread_mutex_unlock(&uct_replay_shares.lock);
@@ -168,7 +168,7 @@ void uct_replay_share_withdraw(uct_replay_share_offer_t *offer)
 /* Returns the cached entry for an address. If there is none, narrows *unknown
  * to exclude all cached ranges. */
 static const uct_replay_share_t *
-uct_replay_share_recall(uint64_t address, uct_replay_map_t *unknown)
+uct_replay_share_cache_find(uint64_t address, uct_replay_map_t *unknown)
 {
     const uct_replay_share_entry_t *entry;
 
@@ -178,9 +178,9 @@ uct_replay_share_recall(uint64_t address, uct_replay_map_t *unknown)
             return &entry->share;
         }
 
-        uct_replay_share_avoid(address, entry->share.map.start,
-                               entry->share.map.end, &unknown->start,
-                               &unknown->end);
+        uct_replay_share_exclude(address, entry->share.map.start,
+                                 entry->share.map.end, &unknown->start,
+                                 &unknown->end);
     }
 
     return NULL;
@@ -196,15 +196,15 @@ uct_replay_share_find_offer(uint64_t address, uct_replay_map_t *unknown)
             return offer;
         }
 
-        uct_replay_share_avoid(address, offer->start, offer->end,
-                               &unknown->start, &unknown->end);
+        uct_replay_share_exclude(address, offer->start, offer->end,
+                                 &unknown->start, &unknown->end);
     }
 
     return NULL;
 }
 
-static void uct_replay_share_remember(uct_replay_share_t *share,
-                                      const uct_replay_share_offer_t *offer)
+static void uct_replay_share_cache_add(uct_replay_share_t *share,
+                                       const uct_replay_share_offer_t *offer)
 {
     uct_replay_share_entry_t *chosen = NULL;
     uct_replay_share_entry_t *entry;
@@ -221,7 +221,7 @@ static void uct_replay_share_remember(uct_replay_share_t *share,
          (uct_replay_shares.num_entries < UCT_REPLAY_MAX_SHARES))) {
         chosen = &uct_replay_shares.entries[uct_replay_shares.num_entries++];
     } else if (chosen->share.id != 0) {
-        uct_replay_share_forget(chosen);
+        uct_replay_share_cache_remove(chosen);
     }
 
     share->id = ++uct_replay_shares.last_id;
@@ -238,8 +238,8 @@ uct_replay_share_clip(uct_replay_map_t *map, uint64_t start, uint64_t end)
 }
 
 /* Called with the lock held. Releases it while reading /proc. */
-static void uct_replay_share_look(uint64_t address, size_t map_max,
-                                  uct_replay_share_t *share)
+static void uct_replay_share_lookup(uint64_t address, size_t map_max,
+                                    uct_replay_share_t *share)
 {
     uct_replay_share_lookup_t lookup = {.address = address, .end = UINT64_MAX};
     uct_replay_map_t unused          = {0};
@@ -273,25 +273,25 @@ static void uct_replay_share_look(uint64_t address, size_t map_max,
         share->is_registered = (offer != NULL);
         share->kind          = map.is_shared ? UCT_REPLAY_SHARE_SHARED :
                                                UCT_REPLAY_SHARE_PRIVATE;
-        uct_replay_share_remember(share, offer);
+        uct_replay_share_cache_add(share, offer);
     }
 }
 
 void uct_replay_share_find(uint64_t address, size_t map_max,
                            uct_replay_share_t *share)
 {
-    const uct_replay_share_t *mem_cache;
+    const uct_replay_share_t *cached;
 
     uct_replay_share_init();
     *share = (uct_replay_share_t){.map.end = UINT64_MAX};
 
     pthread_mutex_lock(&uct_replay_shares.lock);
-    mem_cache = uct_replay_share_recall(address, &share->map);
-    if (mem_cache != NULL) {
-        *share = *mem_cache;
+    cached = uct_replay_share_cache_find(address, &share->map);
+    if (cached != NULL) {
+        *share = *cached;
     } else if ((uct_replay_share_find_offer(address, &share->map) != NULL) ||
                (map_max > 0)) {
-        uct_replay_share_look(address, map_max, share);
+        uct_replay_share_lookup(address, map_max, share);
     }
     pthread_mutex_unlock(&uct_replay_shares.lock);
 }
@@ -305,11 +305,10 @@ int uct_replay_share_open(uct_replay_share_t *share)
         return fd;
     }
 
-    uct_replay_log(
-            UCS_LOG_LEVEL_DIAG,
-            "peers cannot map %p..%p, so it is copied; keep a descriptor "
-            "of shared memory open",
-            (void *)share->map.start, (void *)share->map.end);
+    uct_replay_log(UCS_LOG_LEVEL_DIAG,
+                   "peers cannot map %p..%p, so it is copied; keep the shared "
+                   "memory's file descriptor open",
+                   (void *)share->map.start, (void *)share->map.end);
     share->kind = UCT_REPLAY_SHARE_PRIVATE;
 
     pthread_mutex_lock(&uct_replay_shares.lock);

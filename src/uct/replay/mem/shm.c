@@ -51,7 +51,7 @@ int uct_replay_shm_make_file(const char *name, size_t length)
     return -1;
 }
 
-static ucs_status_t uct_replay_shm_map(uct_replay_shm_t *segment, int fd,
+static ucs_status_t uct_replay_shm_map(uct_replay_shm_t *shm, int fd,
                                        uint64_t offset, size_t length,
                                        int flags)
 {
@@ -62,17 +62,17 @@ static ucs_status_t uct_replay_shm_map(uct_replay_shm_t *segment, int fd,
         return uct_replay_system_error("map shared memory", errno);
     }
 
-    *segment = (uct_replay_shm_t){.start = start, .length = length, .file = -1};
+    *shm = (uct_replay_shm_t){.start = start, .length = length, .file = -1};
     return UCS_OK;
 }
 
-ucs_status_t uct_replay_shm_create(uct_replay_shm_t *segment, const char *name,
-                                   size_t length)
+ucs_status_t
+uct_replay_shm_create(uct_replay_shm_t *shm, const char *name, size_t length)
 {
     ucs_status_t status;
     int fd;
 
-    if (segment->start != NULL) {
+    if (shm->start != NULL) {
         return UCS_OK;
     }
 
@@ -81,26 +81,26 @@ ucs_status_t uct_replay_shm_create(uct_replay_shm_t *segment, const char *name,
         return uct_replay_system_error("create shared memory", errno);
     }
 
-    status = uct_replay_shm_map(segment, fd, 0, length, MAP_POPULATE);
+    status = uct_replay_shm_map(shm, fd, 0, length, MAP_POPULATE);
     if (status != UCS_OK) {
         close(fd);
         return status;
     }
 
-    segment->file = fd;
+    shm->file = fd;
     return UCS_OK;
 }
 
-void uct_replay_shm_close_file(uct_replay_shm_t *segment)
+void uct_replay_shm_close_file(uct_replay_shm_t *shm)
 {
-    if (segment->file >= 0) {
-        close(segment->file);
-        segment->file = -1;
+    if (shm->file >= 0) {
+        close(shm->file);
+        shm->file = -1;
     }
 }
 
-ucs_status_t uct_replay_shm_open(uct_replay_shm_t *segment, int fd,
-                                 uint64_t offset, uint64_t length)
+ucs_status_t uct_replay_shm_open(uct_replay_shm_t *shm, int fd, uint64_t offset,
+                                 uint64_t length)
 {
     /* Read the seals before the size, which can change until it is sealed */
     const int seals     = fcntl(fd, F_GET_SEALS);
@@ -108,7 +108,7 @@ ucs_status_t uct_replay_shm_open(uct_replay_shm_t *segment, int fd,
 
     if ((length <= (UINT64_MAX - offset)) &&
         uct_replay_file_reaches(fd, offset + length)) {
-        status = uct_replay_shm_map(segment, fd, offset, length, 0);
+        status = uct_replay_shm_map(shm, fd, offset, length, 0);
     } else {
         uct_replay_error("a peer's shared file is shorter than its mapping");
     }
@@ -118,59 +118,57 @@ ucs_status_t uct_replay_shm_open(uct_replay_shm_t *segment, int fd,
         return status;
     }
 
-    segment->watch = uct_replay_sigbus_watch(segment->start, length);
-    if (segment->watch == NULL) {
-        uct_replay_shm_close(segment);
+    shm->watch = uct_replay_sigbus_watch(shm->start, length);
+    if (shm->watch == NULL) {
+        uct_replay_shm_close(shm);
         return UCS_ERR_NO_MEMORY;
     }
 
     return UCS_OK;
 }
 
-void uct_replay_shm_close(uct_replay_shm_t *segment)
+void uct_replay_shm_close(uct_replay_shm_t *shm)
 {
-    if (segment->start == NULL) {
+    if (shm->start == NULL) {
         return;
     }
 
-    if (segment->is_pinned) {
-        uct_replay_pin_remove(&segment->pin);
+    if (shm->is_pinned) {
+        uct_replay_pin_remove(&shm->pin);
     }
 
-    if (segment->watch != NULL) {
-        uct_replay_sigbus_unwatch(segment->watch);
+    if (shm->watch != NULL) {
+        uct_replay_sigbus_unwatch(shm->watch);
     }
 
-    uct_replay_shm_close_file(segment);
-    munmap(segment->start, segment->length);
-    segment->start = NULL;
+    uct_replay_shm_close_file(shm);
+    munmap(shm->start, shm->length);
+    shm->start = NULL;
 }
 
 /* Makes the kernel read the last word, with a futex call that has no other
  * effect. Unlike fstat, this needs no fd, and unlike a load, it cannot raise
  * SIGBUS. */
-static int uct_replay_shm_has_last_page(const uct_replay_shm_t *segment)
+static int uct_replay_shm_has_last_page(const uct_replay_shm_t *shm)
 {
-    const char *word = segment->start +
-                       ((segment->length - 1) & -sizeof(uint32_t));
+    const char *word = shm->start + ((shm->length - 1) & -sizeof(uint32_t));
 
     return (syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, NULL, word,
                     0) >= 0) ||
            (errno != EFAULT);
 }
 
-int uct_replay_shm_is_whole(uct_replay_shm_t *segment, uint64_t round)
+int uct_replay_shm_is_whole(uct_replay_shm_t *shm, uint64_t round)
 {
-    if (segment->watch == NULL) {
+    if (shm->watch == NULL) {
         return 1;
     }
 
-    if (segment->watch->has_faulted ||
-        ((segment->checked_in != round) &&
-         !uct_replay_shm_has_last_page(segment))) {
+    if (shm->watch->has_faulted ||
+        ((shm->checked_round != round) && !uct_replay_shm_has_last_page(shm))) {
         return 0;
     }
 
-    segment->checked_in = round;
+    shm->checked_round = round;
     return 1;
 }

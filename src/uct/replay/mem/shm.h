@@ -21,7 +21,7 @@ typedef struct {
     int file;
     /* NULL unless the file's owner could truncate it */
     uct_replay_sigbus_watch_t *watch;
-    uint64_t checked_in;
+    uint64_t checked_round;
 } uct_replay_shm_t;
 
 /**
@@ -35,39 +35,37 @@ int uct_replay_shm_make_file(const char *name, size_t length);
 /**
  * Create such a file and map it, unless @a shm is already mapped.
  */
-ucs_status_t uct_replay_shm_create(uct_replay_shm_t *segment, const char *name,
-                                   size_t length);
+ucs_status_t
+uct_replay_shm_create(uct_replay_shm_t *shm, const char *name, size_t length);
 
-void uct_replay_shm_close_file(uct_replay_shm_t *segment);
+void uct_replay_shm_close_file(uct_replay_shm_t *shm);
 
 /**
  * Validate and map a file that a peer sent. This always closes @a fd.
  */
-ucs_status_t uct_replay_shm_open(uct_replay_shm_t *segment, int fd,
-                                 uint64_t offset, uint64_t length);
+ucs_status_t uct_replay_shm_open(uct_replay_shm_t *shm, int fd, uint64_t offset,
+                                 uint64_t length);
 
 /**
  * Unmap it. No copy may be using it. Closing it twice is harmless.
  */
-void uct_replay_shm_close(uct_replay_shm_t *segment);
+void uct_replay_shm_close(uct_replay_shm_t *shm);
 
-static inline uct_replay_mem_t
-uct_replay_shm_mem(const uct_replay_shm_t *segment)
+static inline uct_replay_mem_t uct_replay_shm_mem(const uct_replay_shm_t *shm)
 {
-    return uct_replay_host_mem((uintptr_t)segment->start,
-                               (uintptr_t)segment->start + segment->length);
+    return uct_replay_host_mem((uintptr_t)shm->start,
+                               (uintptr_t)shm->start + shm->length);
 }
 
 /**
  * Pin it at the next GPU transfer. If that fails, its copies are staged.
  */
-static inline void uct_replay_shm_pin(uct_replay_shm_t *segment)
+static inline void uct_replay_shm_pin(uct_replay_shm_t *shm)
 {
-    if (ucs_unlikely(!segment->is_pinned)) {
-        segment->is_pinned =
-                uct_replay_pin_add(&segment->pin, (uintptr_t)segment->start,
-                                   (uintptr_t)segment->start + segment->length,
-                                   NULL, UCS_LOG_LEVEL_DIAG) == UCS_OK;
+    if (ucs_unlikely(!shm->is_pinned)) {
+        shm->is_pinned = uct_replay_pin_add(&shm->pin, (uintptr_t)shm->start,
+                                            (uintptr_t)shm->start + shm->length,
+                                            NULL, UCS_LOG_LEVEL_DIAG) == UCS_OK;
     }
 }
 
@@ -76,6 +74,6 @@ static inline void uct_replay_shm_pin(uct_replay_shm_t *segment)
  *
  * @param round The kernel is asked only once for each value of this counter.
  */
-int uct_replay_shm_is_whole(uct_replay_shm_t *segment, uint64_t round);
+int uct_replay_shm_is_whole(uct_replay_shm_t *shm, uint64_t round);
 
 #endif
