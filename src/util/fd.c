@@ -7,6 +7,10 @@
 
 #include "fd.h"
 
+#include "util.h"
+
+#include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -70,4 +74,17 @@ void uct_replay_fd_close(uct_replay_fd_t *fd)
         fd->value = -1;
         uct_replay_fd_unlock_all();
     }
+}
+
+ucs_status_t uct_replay_fd_dup(int fd, const char *action,
+                               ucs_log_level_t log_level, int *copy_p)
+{
+    const int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+    if (copy < 0) {
+        return uct_replay_system_status(log_level, action, errno);
+    }
+
+    *copy_p = copy;
+    return UCS_OK;
 }

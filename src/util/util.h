@@ -48,18 +48,25 @@ static inline void *uct_replay_calloc(size_t size, const char *name)
 
 /* Logs a failed system call, with advice if there is any, and returns the
  * matching status */
-static inline ucs_status_t
-uct_replay_system_error(const char *action, int error)
+static inline ucs_status_t uct_replay_system_status(ucs_log_level_t log_level,
+                                                    const char *action,
+                                                    int error)
 {
     const int is_limit = (error == EMFILE) || (error == ENFILE);
 
-    uct_replay_error("failed to %s: %s%s", action, strerror(error),
-                     is_limit ? "; raise 'ulimit -n'" : "");
+    uct_replay_log(log_level, "failed to %s: %s%s", action, strerror(error),
+                   is_limit ? "; raise 'ulimit -n'" : "");
     if ((error == ENOMEM) || (error == ENOSPC) || (error == ENOBUFS)) {
         return UCS_ERR_NO_MEMORY;
     }
 
     return is_limit ? UCS_ERR_EXCEEDS_LIMIT : UCS_ERR_IO_ERROR;
+}
+
+static inline ucs_status_t
+uct_replay_system_error(const char *action, int error)
+{
+    return uct_replay_system_status(UCS_LOG_LEVEL_ERROR, action, error);
 }
 
 /* Like pthread_create, but the new thread blocks signals, so that the program's

@@ -9,26 +9,13 @@
 
 #include "cuda_engine.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <string.h>
+#include "util/fd.h"
+
 #include <unistd.h>
 
 static int uct_replay_cuda_ordinal(uct_replay_device_t *device)
 {
     return uct_replay_gpu_device(device)->ordinal;
-}
-
-static ucs_status_t uct_replay_cuda_duplicate(int fd, int *copy_p)
-{
-    *copy_p = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    if (*copy_p < 0) {
-        uct_replay_error("cannot duplicate descriptor %d: %s", fd,
-                         strerror(errno));
-        return UCS_ERR_IO_ERROR;
-    }
-
-    return UCS_OK;
 }
 
 static ucs_status_t
@@ -44,7 +31,9 @@ uct_replay_cuda_foreign_import(const uct_replay_handle_t *handle,
             "it is not memory of this GPU with that size and those flags";
     ucs_status_t status;
 
-    status = uct_replay_cuda_duplicate(handle->fd, &memory.handle.fd);
+    /* A successful import takes ownership of the fd that it is given */
+    status = uct_replay_fd_dup(handle->fd, "import memory", UCS_LOG_LEVEL_ERROR,
+                               &memory.handle.fd);
     if (status != UCS_OK) {
         return status;
     }
@@ -133,12 +122,17 @@ uct_replay_cuda_semaphore_import(uct_replay_device_t *device, int fd,
         .type = UCT_CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_TIMELINE_SEMAPHORE_FD};
     ucs_status_t status;
 
-    status = UCT_REPLAY_STEPS(
-            uct_replay_cu_require(
-                    uct_replay_cuda_ordinal(device),
-                    UCT_CU_DEVICE_ATTRIBUTE_TIMELINE_SEMAPHORE_INTEROP_SUPPORTED,
-                    "import timeline semaphores"),
-            uct_replay_cuda_duplicate(fd, &semaphore.handle.fd));
+    status = uct_replay_cu_require(
+            uct_replay_cuda_ordinal(device),
+            UCT_CU_DEVICE_ATTRIBUTE_TIMELINE_SEMAPHORE_INTEROP_SUPPORTED,
+            "import timeline semaphores");
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* A successful import takes ownership of the fd that it is given */
+    status = uct_replay_fd_dup(fd, "import a timeline", UCS_LOG_LEVEL_ERROR,
+                               &semaphore.handle.fd);
     if (status != UCS_OK) {
         return status;
     }

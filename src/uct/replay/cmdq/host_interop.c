@@ -10,10 +10,10 @@
 #include "cmdq.h"
 
 #include "uct/replay/mem/alloc.h"
+#include "util/fd.h"
 #include "util/maps.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -91,12 +91,14 @@ uct_replay_host_allocation_import(uct_replay_device_t *device,
         return uct_replay_system_error("map the imported memory", errno);
     }
 
-    /* The duplicate is needed only to export the memory again, so the import
-     * succeeds without it */
     *alloc = (uct_replay_allocation_t){.start = (uintptr_t)start,
                                        .size  = handle->size,
-                                       .file  = fcntl(handle->fd,
-                                                      F_DUPFD_CLOEXEC, 0)};
+                                       .file  = -1};
+
+    /* The duplicate is needed only to export the memory again, so the import
+     * succeeds without it */
+    uct_replay_fd_dup(handle->fd, "keep imported memory exportable",
+                      UCS_LOG_LEVEL_DEBUG, &alloc->file);
     return UCS_OK;
 }
 

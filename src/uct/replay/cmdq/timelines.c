@@ -14,10 +14,7 @@
 #include "cmdq.h"
 
 #include "uct/replay/mem/shm.h"
-
-#include <errno.h>
-#include <fcntl.h>
-#include <unistd.h>
+#include "util/fd.h"
 
 #define UCT_REPLAY_TIMELINE_MAGIC 0x31656e696c656d74ul /* "tmeline1" */
 
@@ -74,9 +71,13 @@ uct_replay_timeline_open_page(uct_replay_timeline_t *timeline,
         return status;
     }
 
-    copy   = fcntl(handle->fd, F_DUPFD_CLOEXEC, 0);
-    status = (copy < 0) ? uct_replay_system_error("import a timeline", errno) :
-                          uct_replay_shm_open(&timeline->shm, copy, 0, size);
+    status = uct_replay_fd_dup(handle->fd, "import a timeline",
+                               UCS_LOG_LEVEL_ERROR, &copy);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_replay_shm_open(&timeline->shm, copy, 0, size);
     if ((status == UCS_OK) && (uct_replay_timeline_page(timeline)->magic !=
                                UCT_REPLAY_TIMELINE_MAGIC)) {
         uct_replay_error("cannot import fd %d: it is no timeline", handle->fd);
@@ -272,12 +273,10 @@ ucs_status_t uct_replay_cmdq_timeline_export(uct_replay_cmdq_t *cmdq,
         return UCS_ERR_UNSUPPORTED;
     }
 
-    *handle = (uct_replay_handle_t){.fd   = fcntl(timeline->shm.file,
-                                                  F_DUPFD_CLOEXEC, 0),
+    *handle = (uct_replay_handle_t){.fd   = -1,
                                     .type = UCT_REPLAY_HANDLE_TIMELINE};
-    return (handle->fd < 0) ?
-                   uct_replay_system_error("export a timeline", errno) :
-                   UCS_OK;
+    return uct_replay_fd_dup(timeline->shm.file, "export a timeline",
+                             UCS_LOG_LEVEL_ERROR, &handle->fd);
 }
 
 static uint64_t uct_replay_timeline_read(const uct_replay_timeline_t *timeline)
