@@ -84,10 +84,13 @@ ucs_status_t uct_replay_cuda_vmm_create(int ordinal, size_t length,
 
     *alloc = (uct_replay_allocation_t){
         .size = uct_replay_align_up(length, granularity)};
-    return UCT_REPLAY_STEPS(UCT_REPLAY_CU(cuMemCreate, &allocation, alloc->size,
-                                          &properties, 0),
-                            uct_replay_cuda_vmm_map(ordinal, allocation, -1,
-                                                    alloc));
+    status = UCT_REPLAY_CU(cuMemCreate, &allocation, alloc->size, &properties,
+                           0);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    return uct_replay_cuda_vmm_map(ordinal, allocation, -1, alloc);
 }
 
 ucs_status_t uct_replay_cuda_vmm_import(int ordinal,
@@ -98,13 +101,16 @@ ucs_status_t uct_replay_cuda_vmm_import(int ordinal,
     uint64_t allocation;
     ucs_status_t status;
 
-    status = UCT_REPLAY_STEPS(
-            uct_replay_cuda_require_vmm(ordinal),
-            uct_replay_cu_import_status(
-                    uct_replay_cu.cuMemImportFromShareableHandle(
-                            &allocation, (void *)(intptr_t)handle->fd,
-                            UCT_CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
-                    handle->fd, "it is not memory that CUDA exported"));
+    status = uct_replay_cuda_require_vmm(ordinal);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_replay_cu_import_status(
+            uct_replay_cu.cuMemImportFromShareableHandle(
+                    &allocation, (void *)(intptr_t)handle->fd,
+                    UCT_CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
+            handle->fd, "it is not memory that CUDA exported");
     if (status != UCS_OK) {
         return status;
     }

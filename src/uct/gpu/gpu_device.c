@@ -38,12 +38,14 @@ uct_replay_gpu_device_create(const uct_replay_context_t *context,
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = UCT_REPLAY_STEPS(
-            context->engine->gpu->context_device(context, &device->ordinal),
-            uct_replay_gpu_ctx_push(context, &saved));
+    status = context->engine->gpu->context_device(context, &device->ordinal);
     if (status != UCS_OK) {
-        free(device);
-        return status;
+        goto err_free;
+    }
+
+    status = uct_replay_gpu_ctx_push(context, &saved);
+    if (status != UCS_OK) {
+        goto err_free;
     }
 
     device->super.engine = context->engine;
@@ -52,6 +54,10 @@ uct_replay_gpu_device_create(const uct_replay_context_t *context,
     *device_p            = &device->super;
     uct_replay_gpu_ctx_pop(&saved);
     return UCS_OK;
+
+err_free:
+    free(device);
+    return status;
 }
 
 ucs_status_t

@@ -193,16 +193,21 @@ ucs_status_t uct_replay_cmdq_export(uct_replay_cmdq_t *cmdq,
                                     const void *address, size_t length,
                                     uct_replay_handle_t *handle)
 {
+    ucs_status_t status;
     int is_host;
 
     *handle = (uct_replay_handle_t){.type   = UCT_REPLAY_HANDLE_MEMORY,
                                     .length = length};
-    return UCT_REPLAY_STEPS(uct_replay_cmdq_check_interop(cmdq),
-                            uct_replay_cmdq_locate(cmdq, "the memory to export",
-                                                   address, length, 1,
-                                                   &is_host),
-                            uct_replay_cmdq_uuid(cmdq, handle->uuid),
-                            cmdq->interop->mem_export(cmdq->device,
-                                                      (uintptr_t)address,
-                                                      length, handle));
+    status  = UCT_REPLAY_STEPS(uct_replay_cmdq_check_interop(cmdq),
+                               uct_replay_cmdq_locate(cmdq,
+                                                      "the memory to export",
+                                                      address, length, 1,
+                                                      &is_host),
+                               uct_replay_cmdq_uuid(cmdq, handle->uuid));
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    return cmdq->interop->mem_export(cmdq->device, (uintptr_t)address,
+                                     length, handle);
 }

@@ -101,11 +101,13 @@ static ucs_status_t uct_replay_timeline_pin(uct_replay_cmdq_t *cmdq,
         return UCS_OK;
     }
 
-    status = UCT_REPLAY_STEPS(cmdq->interop->check_words(device),
-                              uct_replay_pin_add(&shm->pin, start,
-                                                 start + shm->length,
-                                                 &cmdq->context,
-                                                 UCS_LOG_LEVEL_ERROR));
+    status = cmdq->interop->check_words(device);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_replay_pin_add(&shm->pin, start, start + shm->length,
+                                &cmdq->context, UCS_LOG_LEVEL_ERROR);
     if (status != UCS_OK) {
         return status;
     }
@@ -131,8 +133,12 @@ static ucs_status_t uct_replay_timeline_init(uct_replay_cmdq_t *cmdq,
     ucs_status_t status;
 
     if (handle == NULL) {
-        return UCT_REPLAY_STEPS(uct_replay_timeline_create_page(timeline),
-                                uct_replay_timeline_pin(cmdq, timeline));
+        status = uct_replay_timeline_create_page(timeline);
+        if (status != UCS_OK) {
+            return status;
+        }
+
+        return uct_replay_timeline_pin(cmdq, timeline);
     }
 
     status = uct_replay_cmdq_check_handle(cmdq, handle,
@@ -142,8 +148,12 @@ static ucs_status_t uct_replay_timeline_init(uct_replay_cmdq_t *cmdq,
     }
 
     if (handle->type == UCT_REPLAY_HANDLE_TIMELINE) {
-        return UCT_REPLAY_STEPS(uct_replay_timeline_open_page(timeline, handle),
-                                uct_replay_timeline_pin(cmdq, timeline));
+        status = uct_replay_timeline_open_page(timeline, handle);
+        if (status != UCS_OK) {
+            return status;
+        }
+
+        return uct_replay_timeline_pin(cmdq, timeline);
     }
 
     if (cmdq->stream_ops == NULL) {
@@ -192,8 +202,11 @@ ucs_status_t uct_replay_cmdq_timeline_add(uct_replay_cmdq_t *cmdq,
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = UCT_REPLAY_STEPS(uct_replay_cmdq_check_interop(cmdq),
-                              uct_replay_timeline_init(cmdq, handle, timeline));
+    status = uct_replay_cmdq_check_interop(cmdq);
+    if (status == UCS_OK) {
+        status = uct_replay_timeline_init(cmdq, handle, timeline);
+    }
+
     if (status != UCS_OK) {
         /* A failed import may have left a value here */
         timeline->counter.semaphore = NULL;
