@@ -250,9 +250,7 @@ typedef struct {
     ucs_status_t (*semaphore_import)(uct_replay_device_t *device, int fd,
                                      void **semaphore_p);
     void (*semaphore_destroy)(uct_replay_device_t *device, void *semaphore);
-    /*
-     * Check that the device's streams can write and wait for a word of memory
-     */
+    /* Check that the device's streams can write and wait for a word */
     ucs_status_t (*check_words)(uct_replay_device_t *device);
     ucs_status_t (*counter_signal)(uct_replay_device_t *device,
                                    const uct_replay_counter_t *counter,
