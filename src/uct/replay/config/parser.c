@@ -7,57 +7,58 @@
 
 #include "parser.h"
 
-#include <ucs/sys/math.h>
 #include <ucs/sys/string.h>
 
 #include <ctype.h>
 #include <errno.h>
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define UCT_REPLAY_VALUE_MAX 256
 
-/* Drops blanks and folds case. Fails on a blank that splits a number. */
-static int uct_replay_parser_tidy(const char *text, char *result)
+/* Copies a value without white space, and in lower case except for the letters
+ * in keep_case. Returns zero if it is too long. */
+static int uct_replay_parser_normalize(const char *text, const char *keep_case,
+                                       char *result)
 {
-    size_t length   = 0;
-    int after_blank = 0;
+    size_t length = 0;
 
     for (; *text != '\0'; ++text) {
         if (isspace((unsigned char)*text)) {
-            after_blank = 1;
             continue;
         }
 
-        if ((length == (UCT_REPLAY_VALUE_MAX - 1)) ||
-            (after_blank && (length > 0) && isdigit((unsigned char)*text) &&
-             isdigit((unsigned char)result[length - 1]))) {
+        if (length == (UCT_REPLAY_VALUE_MAX - 1)) {
             return 0;
         }
 
-        result[length++] = (char)tolower((unsigned char)*text);
-        after_blank      = 0;
+        result[length++] = (strchr(keep_case, *text) != NULL) ?
+                                   *text :
+                                   (char)tolower((unsigned char)*text);
     }
 
     result[length] = '\0';
     return 1;
 }
 
-/* Takes "", "b", and k, m or g with or without "b" or "ib". Zero if unknown. */
+/* Accepts "", "b", and one of UCS's prefixes with an optional "b" or "ib".
+ * Returns the number of bytes, or zero for anything else. */
 static size_t uct_replay_parser_unit(const char *unit)
 {
+    static const char *suffixes[] = {"", "b", "ib", NULL};
+
     if ((*unit == '\0') || !strcmp(unit, "b")) {
         return 1;
     }
 
-    if ((unit[1] != '\0') && (strcmp(unit + 1, "b") != 0) &&
-        (strcmp(unit + 1, "ib") != 0)) {
+    if ((*unit == 'b') ||
+        (ucs_string_find_in_list(unit + 1, suffixes, 1) < 0)) {
         return 0;
     }
 
-    return (*unit == 'k') ? UCS_KBYTE :
-           (*unit == 'm') ? UCS_MBYTE :
-           (*unit == 'g') ? UCS_GBYTE :
-                            0;
+    return ucs_string_quantity_prefix_value(
+            (char)toupper((unsigned char)*unit));
 }
 
 int uct_replay_parser_read_range(const char *text, void *dest, const void *arg)
@@ -67,7 +68,7 @@ int uct_replay_parser_read_range(const char *text, void *dest, const void *arg)
     size_t number, unit;
     char *end;
 
-    if (!uct_replay_parser_tidy(text, value)) {
+    if (!uct_replay_parser_normalize(text, "", value)) {
         return 0;
     }
 
@@ -81,11 +82,18 @@ int uct_replay_parser_read_range(const char *text, void *dest, const void *arg)
         return 1;
     }
 
+    /* ucs_str_to_memunits would accept a sign and trailing text, and overflow.
+     * Parse the original text, so that a space ends the number. */
     errno  = 0;
-    number = strtoul(value, &end, 10);
-    unit   = range->is_bytes ? uct_replay_parser_unit(end) : (*end == '\0');
-    if (!isdigit((unsigned char)value[0]) || (errno != 0) || (unit == 0) ||
-        (number > (range->max / unit)) || ((number * unit) < range->min)) {
+    number = strtoul(text, &end, 10);
+    if (!isdigit((unsigned char)value[0]) || (errno != 0)) {
+        return 0;
+    }
+
+    uct_replay_parser_normalize(end, "", value);
+    unit = range->is_bytes ? uct_replay_parser_unit(value) : (value[0] == '\0');
+    if ((unit == 0) || (number > (range->max / unit)) ||
+        ((number * unit) < range->min)) {
         return 0;
     }
 
@@ -117,7 +125,7 @@ int uct_replay_parser_read_bool(const char *text, void *dest, const void *arg)
 {
     char value[UCT_REPLAY_VALUE_MAX];
 
-    if (!uct_replay_parser_tidy(text, value)) {
+    if (!uct_replay_parser_normalize(text, "", value)) {
         return 0;
     }
 
@@ -133,7 +141,7 @@ int uct_replay_parser_read_ternary(const char *text, void *dest,
     char value[UCT_REPLAY_VALUE_MAX];
 
     return uct_replay_parser_read_bool(text, dest, arg) ||
-           (uct_replay_parser_tidy(text, value) &&
+           (uct_replay_parser_normalize(text, "", value) &&
             ucs_config_sscanf_ternary(value, dest, arg));
 }
 
@@ -141,7 +149,7 @@ int uct_replay_parser_read_enum(const char *text, void *dest, const void *arg)
 {
     char value[UCT_REPLAY_VALUE_MAX];
 
-    return uct_replay_parser_tidy(text, value) &&
+    return uct_replay_parser_normalize(text, "", value) &&
            ucs_config_sscanf_enum(value, dest, arg);
 }
 
@@ -151,18 +159,11 @@ int uct_replay_parser_read_bandwidths(const char *text, void *dest,
     const ucs_config_key_value_param_t *param = arg;
     const ucs_config_key_field_t *key;
     char value[UCT_REPLAY_VALUE_MAX];
-    size_t length = 0;
     double bandwidth;
 
-    /* Case stays, since it tells bits from bytes */
-    for (; (*text != '\0') && (length < (sizeof(value) - 1)); ++text) {
-        if (!isspace((unsigned char)*text)) {
-            value[length++] = *text;
-        }
-    }
-    value[length] = '\0';
-
-    if ((*text != '\0') || !ucs_config_sscanf_key_value(value, dest, arg)) {
+    /* UCS tells bytes from bits by case, and wants upper-case prefixes */
+    if (!uct_replay_parser_normalize(text, "BKMGT", value) ||
+        !ucs_config_sscanf_key_value(value, dest, arg)) {
         return 0;
     }
 
