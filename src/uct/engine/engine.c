@@ -89,9 +89,7 @@ const uct_replay_engine_t *uct_replay_engine_gpu(void)
 
 ucs_sys_device_t uct_replay_engine_sys_dev(int ordinal)
 {
-    /*
-     * Entries hold id + 1, so that a zeroed entry reads as the unknown device
-     */
+    /* Entries hold id + 1, so that zero reads as the unknown device */
     static _Atomic ucs_sys_device_t cache[UCS_SYS_DEVICE_ID_UNKNOWN];
     ucs_sys_device_t sys_dev;
 

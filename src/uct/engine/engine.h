@@ -269,9 +269,7 @@ struct uct_replay_engine {
     size_t max_segment;
     /* Type of its ordinary, not managed, memory */
     ucs_memory_type_t plain_type;
-    /*
-     * These four are NULL for the host engine. A GPU engine may omit interop.
-     */
+    /* These four are NULL for the host engine; interop is optional for GPUs */
     const uct_replay_interop_ops_t *interop;
     const uct_replay_gpu_ops_t *gpu;
     const uct_replay_stream_ops_t *stream_ops;

@@ -78,9 +78,7 @@ struct uct_replay_driver {
      * queried at present. The caller then queries an event. */
     ucs_status_t (*stream_query)(void *stream);
     ucs_status_t (*stream_await)(void *stream, void *event);
-    /*
-     * Signal an eventfd after the work enqueued so far, even if that work fails
-     */
+    /* Signal an eventfd after the work enqueued so far, even if it fails */
     ucs_status_t (*stream_notify)(void *stream, int fd);
     /* Enqueue a write of a word. Provide this only if the CPU sees the write
      * sooner than an event. A failure is not logged as an error. */

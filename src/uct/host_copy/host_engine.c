@@ -236,9 +236,7 @@ static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
     task->notify_fd    = -1;
     task->is_streaming = (work->direction == UCT_REPLAY_HOST_TO_DEVICE) ||
                          (length > UCT_REPLAY_HOST_CACHED_MAX);
-    /*
-     * Larger chunks prefetch better. Use them if every thread still gets one.
-     */
+    /* Larger chunks prefetch better; use them if each thread still gets one */
     task->chunk_size =
             UCT_REPLAY_HOST_MAX_SEGMENT *
             ((length > (2 * UCT_REPLAY_HOST_MAX_SEGMENT * pool->num_threads)) ?
