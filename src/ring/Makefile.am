@@ -9,26 +9,26 @@ src_libucx_replay_la_LDFLAGS  = $(AM_LDFLAGS) -version-info 1:0:1 -Wl,-z,nodelet
     -Wl,--version-script=$(srcdir)/src/ring/libucx_replay.map
 src_libucx_replay_la_LIBADD   = -luct -lucs
 src_libucx_replay_la_SOURCES  = \
-    src/ring/channel.c \
-    src/ring/check.c \
-    src/ring/client.c \
-    src/ring/handle.c \
-    src/ring/internal.h \
-    src/ring/interop.c \
-    src/ring/memory.c \
-    src/ring/plugin.c \
-    src/ring/progress.c \
-    src/ring/remote.h \
-    src/ring/ring.c \
-    src/ring/roster.c \
-    src/ring/server.c \
-    src/ring/slots.c \
-    src/ring/start.c \
-    src/ring/table.c \
-    src/ring/thread.c \
-    src/ring/tickets.c \
-    src/ring/trace.c \
-    src/ring/transfer.c \
+    src/ring/api/interop.c \
+    src/ring/api/ring.c \
+    src/ring/api/transfer.c \
+    src/ring/core/check.c \
+    src/ring/core/memory.c \
+    src/ring/core/plugin.c \
+    src/ring/core/slots.c \
+    src/ring/core/start.c \
+    src/ring/core/state.h \
+    src/ring/core/table.c \
+    src/ring/core/tickets.c \
+    src/ring/core/trace.c \
+    src/ring/progress/progress.c \
+    src/ring/progress/thread.c \
+    src/ring/remote/channel.c \
+    src/ring/remote/client.c \
+    src/ring/remote/handle.c \
+    src/ring/remote/local_producers.c \
+    src/ring/remote/server.c \
+    src/ring/remote/wire.h \
     src/uct/abi/loader.c \
     src/util/maps.c
 

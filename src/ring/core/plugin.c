@@ -7,7 +7,7 @@
 
 #include "config.h"
 
-#include "internal.h"
+#include "ring/core/state.h"
 #include "ucs/tls_name.h"
 #include "uct/abi/loader.h"
 

@@ -7,7 +7,7 @@
 
 #include "config.h"
 
-#include "internal.h"
+#include "ring/core/state.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>

@@ -10,7 +10,7 @@
 
 #include "config.h"
 
-#include "remote.h"
+#include "ring/remote/wire.h"
 
 /* Taken before a producer's own lock */
 static pthread_mutex_t ring_roster_lock = PTHREAD_MUTEX_INITIALIZER;

@@ -7,7 +7,7 @@
 
 #include "config.h"
 
-#include "internal.h"
+#include "ring/core/state.h"
 
 _Static_assert(UCX_REPLAY_MAX_TABLES == UCT_REPLAY_GATHER_MAX_COLUMNS &&
                        UCX_REPLAY_MAX_INDICES == UCT_REPLAY_MAX_INDICES &&

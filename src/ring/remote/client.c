@@ -7,7 +7,7 @@
 
 #include "config.h"
 
-#include "remote.h"
+#include "ring/remote/wire.h"
 
 #include <stdlib.h>
 #include <string.h>

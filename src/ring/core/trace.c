@@ -11,7 +11,7 @@
 
 #include "config.h"
 
-#include "internal.h"
+#include "ring/core/state.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -15,7 +15,7 @@
 #ifndef UCX_REPLAY_RING_REMOTE_H_
 #define UCX_REPLAY_RING_REMOTE_H_
 
-#include "internal.h"
+#include "ring/core/state.h"
 #include "ucs/tls_name.h"
 
 #include <ucs/async/async_fwd.h>

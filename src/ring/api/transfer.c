@@ -7,7 +7,7 @@
 
 #include "config.h"
 
-#include "remote.h"
+#include "ring/remote/wire.h"
 
 static const uint64_t ring_transfer_fields[] = {
     [RING_APPEND] = RING_BITS_TO(UCX_REPLAY_TRANSFER_FIELD_METADATA),
