@@ -22,7 +22,7 @@ _Static_assert((int)UCX_REPLAY_DESCRIPTOR_OPAQUE == UCT_REPLAY_HANDLE_OPAQUE &&
 static ucs_status_t
 ring_descriptor_check(const ucx_replay_descriptor_t *descriptor)
 {
-    return RING_STEPS(
+    return UCT_REPLAY_STEPS(
             ring_check_pointer(descriptor, "the descriptor"),
             ring_check_bits(descriptor->field_mask,
                             UCX_REPLAY_DESCRIPTOR_FIELD_FD,
@@ -38,11 +38,11 @@ static ucs_status_t
 ring_descriptor_read(const ucx_replay_descriptor_t *descriptor,
                      uct_replay_handle_t *handle)
 {
-    const ucs_status_t status =
-            RING_STEPS(ring_descriptor_check(descriptor),
-                       ring_check_bits(descriptor->flags,
-                                       UCX_REPLAY_DESCRIPTOR_FLAG_DEDICATED,
-                                       "the descriptor's flags"));
+    const ucs_status_t status = UCT_REPLAY_STEPS(
+            ring_descriptor_check(descriptor),
+            ring_check_bits(descriptor->flags,
+                            UCX_REPLAY_DESCRIPTOR_FLAG_DEDICATED,
+                            "the descriptor's flags"));
 
     if (status == UCS_OK) {
         *handle = (uct_replay_handle_t){.fd           = descriptor->fd,
@@ -74,13 +74,12 @@ static ucs_status_t ring_descriptor_write(const uct_replay_handle_t *handle,
 ucs_status_t
 ucx_replay_memory_alloc(ucx_replay_ring_h ring, size_t length, void **address_p)
 {
-    return RING_STEPS(ring_check_pointer(address_p, "address_p"),
-                      ring_check_length(length, "the memory"),
-                      ring_enter(ring, RING_FOR_OWNER, __func__),
-                      ring_leave(ring,
-                                 ring->plugin->mem->allocation_add(ring->cmdq,
-                                                                   NULL, length,
-                                                                   address_p)));
+    return UCT_REPLAY_STEPS(ring_check_pointer(address_p, "address_p"),
+                            ring_check_length(length, "the memory"),
+                            ring_enter(ring, RING_FOR_OWNER, __func__),
+                            ring_leave(ring, ring->plugin->mem->allocation_add(
+                                                     ring->cmdq, NULL, length,
+                                                     address_p)));
 }
 
 ucs_status_t ucx_replay_memory_export(ucx_replay_ring_h ring,
@@ -89,13 +88,13 @@ ucs_status_t ucx_replay_memory_export(ucx_replay_ring_h ring,
 {
     uct_replay_handle_t handle;
 
-    return RING_STEPS(ring_check_range(address, length, "the memory"),
-                      ring_descriptor_check(descriptor),
-                      ring_enter(ring, RING_FOR_OWNER, __func__),
-                      ring_leave(ring,
-                                 ring->plugin->mem->export_handle(
-                                         ring->cmdq, address, length, &handle)),
-                      ring_descriptor_write(&handle, descriptor));
+    return UCT_REPLAY_STEPS(ring_check_range(address, length, "the memory"),
+                            ring_descriptor_check(descriptor),
+                            ring_enter(ring, RING_FOR_OWNER, __func__),
+                            ring_leave(ring, ring->plugin->mem->export_handle(
+                                                     ring->cmdq, address,
+                                                     length, &handle)),
+                            ring_descriptor_write(&handle, descriptor));
 }
 
 ucs_status_t ucx_replay_memory_import(ucx_replay_ring_h ring,
@@ -104,16 +103,16 @@ ucs_status_t ucx_replay_memory_import(ucx_replay_ring_h ring,
 {
     uct_replay_handle_t handle;
 
-    return RING_STEPS(ring_check_pointer(address_p, "address_p"),
-                      ring_descriptor_read(descriptor, &handle),
-                      ring_enter(ring, RING_FOR_OWNER, __func__),
-                      ring_leave(ring,
-                                 ring->plugin->mem->allocation_add(ring->cmdq,
-                                                                   &handle, 0,
-                                                                   address_p)));
+    return UCT_REPLAY_STEPS(ring_check_pointer(address_p, "address_p"),
+                            ring_descriptor_read(descriptor, &handle),
+                            ring_enter(ring, RING_FOR_OWNER, __func__),
+                            ring_leave(ring, ring->plugin->mem->allocation_add(
+                                                     ring->cmdq, &handle, 0,
+                                                     address_p)));
 }
 
-static ucs_status_t ring_block_check_unused(ring_t *ring, const void *address)
+static ucs_status_t
+ring_allocation_check_unused(ring_t *ring, const void *address)
 {
     const size_t length = ring->plugin->mem->allocation_length(ring->cmdq,
                                                                address);
@@ -143,12 +142,13 @@ static ucs_status_t ring_block_check_unused(ring_t *ring, const void *address)
                      UCS_OK;
 }
 
-static ucs_status_t ring_block_free(ring_t *ring, const void *address)
+static ucs_status_t ring_allocation_free(ring_t *ring, const void *address)
 {
     /* Twice, as other threads get in while this waits */
     const ucs_status_t status =
-            RING_STEPS(ring_block_check_unused(ring, address), ring_drain(ring),
-                       ring_block_check_unused(ring, address));
+            UCT_REPLAY_STEPS(ring_allocation_check_unused(ring, address),
+                             ring_drain(ring),
+                             ring_allocation_check_unused(ring, address));
 
     if (status == UCS_OK) {
         ring->plugin->mem->allocation_remove(ring->cmdq, address);
@@ -159,8 +159,9 @@ static ucs_status_t ring_block_free(ring_t *ring, const void *address)
 
 ucs_status_t ucx_replay_memory_free(ucx_replay_ring_h ring, void *address)
 {
-    return RING_STEPS(ring_enter(ring, RING_FOR_OWNER, __func__),
-                      ring_leave(ring, ring_block_free(ring, address)));
+    return UCT_REPLAY_STEPS(ring_enter(ring, RING_FOR_OWNER, __func__),
+                            ring_leave(ring,
+                                       ring_allocation_free(ring, address)));
 }
 
 ucs_status_t ucx_replay_timeline_add(ucx_replay_ring_h ring,
@@ -169,16 +170,16 @@ ucs_status_t ucx_replay_timeline_add(ucx_replay_ring_h ring,
 {
     uct_replay_handle_t handle;
 
-    return RING_STEPS(ring_check_pointer(timeline_p, "timeline_p"),
-                      ((descriptor != NULL) ?
-                               ring_descriptor_read(descriptor, &handle) :
-                               UCS_OK),
-                      ring_enter(ring, RING_FOR_OWNER, __func__),
-                      ring_leave(ring,
-                                 ring->plugin->timeline->add(
-                                         ring->cmdq,
-                                         (descriptor != NULL) ? &handle : NULL,
-                                         timeline_p)));
+    return UCT_REPLAY_STEPS(
+            ring_check_pointer(timeline_p, "timeline_p"),
+            ((descriptor != NULL) ? ring_descriptor_read(descriptor, &handle) :
+                                    UCS_OK),
+            ring_enter(ring, RING_FOR_OWNER, __func__),
+            ring_leave(ring, ring->plugin->timeline->add(ring->cmdq,
+                                                         (descriptor != NULL) ?
+                                                                 &handle :
+                                                                 NULL,
+                                                         timeline_p)));
 }
 
 ucs_status_t ucx_replay_timeline_export(ucx_replay_ring_h ring,
@@ -187,11 +188,12 @@ ucs_status_t ucx_replay_timeline_export(ucx_replay_ring_h ring,
 {
     uct_replay_handle_t handle;
 
-    return RING_STEPS(ring_descriptor_check(descriptor),
-                      ring_enter(ring, RING_FOR_OWNER, __func__),
-                      ring_leave(ring, ring->plugin->timeline->export_handle(
+    return UCT_REPLAY_STEPS(ring_descriptor_check(descriptor),
+                            ring_enter(ring, RING_FOR_OWNER, __func__),
+                            ring_leave(ring,
+                                       ring->plugin->timeline->export_handle(
                                                ring->cmdq, timeline, &handle)),
-                      ring_descriptor_write(&handle, descriptor));
+                            ring_descriptor_write(&handle, descriptor));
 }
 
 static ucs_status_t
@@ -202,7 +204,7 @@ ring_timeline_remove(ring_t *ring, ucx_replay_timeline_t timeline)
 
     while ((status = ring->plugin->timeline->remove(ring->cmdq, timeline)) ==
            UCS_INPROGRESS) {
-        ring_pause(ring, &wait);
+        ring_wait_step(ring, &wait);
     }
 
     return status;
@@ -211,8 +213,9 @@ ring_timeline_remove(ring_t *ring, ucx_replay_timeline_t timeline)
 ucs_status_t ucx_replay_timeline_remove(ucx_replay_ring_h ring,
                                         ucx_replay_timeline_t timeline)
 {
-    return RING_STEPS(ring_enter(ring, RING_FOR_OWNER, __func__),
-                      ring_leave(ring, ring_timeline_remove(ring, timeline)));
+    return UCT_REPLAY_STEPS(ring_enter(ring, RING_FOR_OWNER, __func__),
+                            ring_leave(ring,
+                                       ring_timeline_remove(ring, timeline)));
 }
 
 static ucs_status_t
@@ -223,13 +226,12 @@ ring_timeline_signal(ring_t *ring, ucx_replay_timeline_t timeline,
     ucs_status_t status;
 
     do {
-        status = RING_STEPS(((ticket > 0) ?
-                                     ring_ticket_known_failure(ring, ticket) :
-                                     UCS_OK),
-                            ring->plugin->timeline->signal(ring->cmdq, timeline,
-                                                           value, ticket,
-                                                           stream));
-    } while ((status == UCS_INPROGRESS) && ring_pause(ring, &wait));
+        status = UCT_REPLAY_STEPS(
+                ((ticket > 0) ? ring_ticket_known_failure(ring, ticket) :
+                                UCS_OK),
+                ring->plugin->timeline->signal(ring->cmdq, timeline, value,
+                                               ticket, stream));
+    } while ((status == UCS_INPROGRESS) && ring_wait_step(ring, &wait));
 
     return status;
 }
@@ -239,11 +241,11 @@ ucx_replay_timeline_signal(ucx_replay_ring_h ring,
                            ucx_replay_timeline_t timeline, uint64_t value,
                            ucx_replay_ticket_t ticket, void *stream)
 {
-    return RING_STEPS(ring_check_timeline_value(value),
-                      ring_enter(ring, RING_FOR_OWNER, __func__),
-                      ring_leave(ring,
-                                 ring_timeline_signal(ring, timeline, value,
-                                                      ticket, stream)));
+    return UCT_REPLAY_STEPS(
+            ring_check_timeline_value(value),
+            ring_enter(ring, RING_FOR_OWNER, __func__),
+            ring_leave(ring, ring_timeline_signal(ring, timeline, value, ticket,
+                                                  stream)));
 }
 
 static ucs_status_t
@@ -255,7 +257,7 @@ ring_timeline_wait(ring_t *ring, ucx_replay_timeline_t timeline, uint64_t value,
 
     while ((status = ring->plugin->timeline->await(ring->cmdq, timeline, value,
                                                    stream)) == UCS_INPROGRESS) {
-        if (!ring_pause(ring, &wait)) {
+        if (!ring_wait_step(ring, &wait)) {
             return UCS_ERR_TIMED_OUT;
         }
     }
@@ -267,9 +269,10 @@ ucs_status_t
 ucx_replay_timeline_wait(ucx_replay_ring_h ring, ucx_replay_timeline_t timeline,
                          uint64_t value, void *stream, double timeout)
 {
-    return RING_STEPS(ring_check_timeline_value(value),
-                      ring_check_timeout(timeout, "the time-out"),
-                      ring_enter(ring, RING_FOR_OWNER, __func__),
-                      ring_leave(ring, ring_timeline_wait(ring, timeline, value,
+    return UCT_REPLAY_STEPS(ring_check_timeline_value(value),
+                            ring_check_timeout(timeout, "the time-out"),
+                            ring_enter(ring, RING_FOR_OWNER, __func__),
+                            ring_leave(ring,
+                                       ring_timeline_wait(ring, timeline, value,
                                                           stream, timeout)));
 }

@@ -21,7 +21,7 @@
      UCX_REPLAY_RING_FIELD_PATIENCE)
 #define RING_OWNER_FIELDS RING_BITS_TO(UCX_REPLAY_RING_FIELD_SLOTS)
 
-static void ring_destroy_memories(ring_t *ring, ucs_list_link_t *list)
+static void ring_destroy_memory_list(ring_t *ring, ucs_list_link_t *list)
 {
     ring_memory_t *memory, *next;
 
@@ -35,7 +35,7 @@ static ucs_status_t ring_destroy(ring_t *ring)
 {
     ucs_status_t status;
 
-    ring_roster_remove(ring);
+    ring_local_producers_remove(ring);
     if (ring->server != NULL) {
         ring_server_destroy(ring);
     }
@@ -44,8 +44,8 @@ static ucs_status_t ring_destroy(ring_t *ring)
         ring_client_destroy(ring);
     }
 
-    ring_destroy_memories(ring, &ring->tables);
-    ring_destroy_memories(ring, &ring->host_slots);
+    ring_destroy_memory_list(ring, &ring->tables);
+    ring_destroy_memory_list(ring, &ring->host_slots);
     ring_slots_cleanup(ring);
     if (ring->cmdq != NULL) {
         ring->plugin->cmd->close(ring->cmdq);
@@ -56,7 +56,7 @@ static ucs_status_t ring_destroy(ring_t *ring)
     }
 
     status = ring_trace_close(ring);
-    status = RING_STEPS(ring_unreported_failure(ring), status);
+    status = UCT_REPLAY_STEPS(ring_unreported_failure(ring), status);
     pthread_mutex_destroy(&ring->lock);
     free(ring);
     return status;
@@ -71,11 +71,11 @@ static ucs_status_t ring_new(const ucx_replay_ring_params_t *params,
     ucs_status_t status;
     ring_t *ring;
 
-    status = RING_STEPS(ring_check_bits((params != NULL) ? params->field_mask :
-                                                           0,
-                                        known_fields, "the ring's field_mask"),
-                        ring_check_bits(flags, RING_BITS_TO(last_flag),
-                                        "the ring's flags"));
+    status = UCT_REPLAY_STEPS(
+            ring_check_bits((params != NULL) ? params->field_mask : 0,
+                            known_fields, "the ring's field_mask"),
+            ring_check_bits(flags, RING_BITS_TO(last_flag),
+                            "the ring's flags"));
     if (status != UCS_OK) {
         return status;
     }
@@ -91,7 +91,7 @@ static ucs_status_t ring_new(const ucx_replay_ring_params_t *params,
     ring->thread.wake_fd = -1;
     ring->trace.fd       = -1;
     pthread_mutex_init(&ring->lock, NULL);
-    ucs_list_head_init(&ring->roster_link);
+    ucs_list_head_init(&ring->local_producers_link);
     ucs_list_head_init(&ring->host_slots);
     ucs_list_head_init(&ring->tables);
     *ring_p = ring;
@@ -126,7 +126,7 @@ static ucs_status_t ring_finish(ring_t *ring,
 }
 
 static ucs_status_t
-ring_own(ring_t *ring, const ucx_replay_ring_params_t *params)
+ring_init_owner(ring_t *ring, const ucx_replay_ring_params_t *params)
 {
     const char *device = RING_PARAM(params, UCX_REPLAY_RING_FIELD_DEVICE,
                                     device, NULL);
@@ -146,7 +146,7 @@ ring_own(ring_t *ring, const ucx_replay_ring_params_t *params)
     }
 
     cmdq.num_wait_events = ring->depth;
-    return RING_STEPS(
+    return UCT_REPLAY_STEPS(
             ((ring->depth > 0) ? ring_check_length(ring->slot_size, "a slot") :
                                  UCS_OK),
             ring_open_plugin(ring), ring->plugin->open(&cmdq, &ring->cmdq),
@@ -161,15 +161,15 @@ ucs_status_t ucx_replay_ring_create(const ucx_replay_ring_params_t *params,
     ucs_status_t status;
     ring_t *ring;
 
-    status = RING_STEPS(ring_check_pointer(ring_p, "ring_p"),
-                        ring_new(params, RING_OWNER_FIELDS,
-                                 UCX_REPLAY_RING_FLAG_EXPORTABLE, &ring));
+    status = UCT_REPLAY_STEPS(ring_check_pointer(ring_p, "ring_p"),
+                              ring_new(params, RING_OWNER_FIELDS,
+                                       UCX_REPLAY_RING_FLAG_EXPORTABLE, &ring));
     if (status != UCS_OK) {
         return status;
     }
 
     ring_lock(ring);
-    return ring_finish(ring, params, ring_own(ring, params), ring_p);
+    return ring_finish(ring, params, ring_init_owner(ring, params), ring_p);
 }
 
 ucs_status_t ucx_replay_ring_attach(const char *handle,
@@ -181,19 +181,19 @@ ucs_status_t ucx_replay_ring_attach(const char *handle,
     ucs_status_t status;
     ring_t *ring;
 
-    status = RING_STEPS(ring_check_pointer(handle, "the handle"),
-                        ring_check_pointer(ring_p, "ring_p"),
-                        ring_new(params, RING_PRODUCER_FIELDS,
-                                 UCX_REPLAY_RING_FLAG_TIMED, &ring));
+    status = UCT_REPLAY_STEPS(ring_check_pointer(handle, "the handle"),
+                              ring_check_pointer(ring_p, "ring_p"),
+                              ring_new(params, RING_PRODUCER_FIELDS,
+                                       UCX_REPLAY_RING_FLAG_TIMED, &ring));
     if (status != UCS_OK) {
         return status;
     }
 
     ring->patience = RING_PARAM(params, UCX_REPLAY_RING_FIELD_PATIENCE,
                                 patience, RING_DEFAULT_PATIENCE);
-    ring_roster_add(ring);
+    ring_local_producers_add(ring);
     ring_lock(ring);
-    status = RING_STEPS(
+    status = UCT_REPLAY_STEPS(
             ring_check_timeout(ring->patience, "the patience"),
             ((window > 0) ? ring_check_length(window, "the window") : UCS_OK),
             ring_open_plugin(ring), ring_client_create(ring, handle, window));
@@ -214,7 +214,7 @@ ucs_status_t ucx_replay_ring_close(ucx_replay_ring_h ring)
     }
 
     if (ring->server != NULL) {
-        ring_server_shut(ring);
+        ring_server_begin_close(ring);
     }
 
     ring_thread_stop(ring);
@@ -236,7 +236,7 @@ ucs_status_t ucx_replay_ring_close(ucx_replay_ring_h ring)
 ucs_status_t
 ucx_replay_ring_query(ucx_replay_ring_h ring, ucx_replay_ring_attr_t *attr)
 {
-    const ucs_status_t status = RING_STEPS(
+    const ucs_status_t status = UCT_REPLAY_STEPS(
             ring_check_pointer(attr, "attr"),
             ring_check_bits(
                     attr->field_mask,
@@ -270,8 +270,9 @@ ucx_replay_ring_query(ucx_replay_ring_h ring, ucx_replay_ring_attr_t *attr)
         attr->num_failed    = ring->num_failed;
         attr->num_bytes     = ring->num_bytes;
         attr->num_stalls    = ring->num_stalls;
-        attr->num_producers = (ring->server != NULL) ? ring_server_count(ring) :
-                                                       0;
+        attr->num_producers = (ring->server != NULL) ?
+                                      ring_server_num_producers(ring) :
+                                      0;
     }
 
     return ring_leave(ring, UCS_OK);

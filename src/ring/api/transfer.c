@@ -10,9 +10,9 @@
 #include "ring/remote/wire.h"
 
 static const uint64_t ring_transfer_fields[] = {
-    [RING_APPEND] = RING_BITS_TO(UCX_REPLAY_TRANSFER_FIELD_METADATA),
-    [RING_SUBMIT] = RING_BITS_TO(UCX_REPLAY_TRANSFER_FIELD_DESTINATION),
-    [RING_GATHER] = RING_BITS_TO(UCX_REPLAY_TRANSFER_FIELD_OFFSETS)};
+    [RING_OP_APPEND] = RING_BITS_TO(UCX_REPLAY_TRANSFER_FIELD_METADATA),
+    [RING_OP_SUBMIT] = RING_BITS_TO(UCX_REPLAY_TRANSFER_FIELD_DESTINATION),
+    [RING_OP_GATHER] = RING_BITS_TO(UCX_REPLAY_TRANSFER_FIELD_OFFSETS)};
 
 static ucs_status_t
 ring_transfer_set_destination(ring_transfer_t *transfer,
@@ -24,7 +24,7 @@ ring_transfer_set_destination(ring_transfer_t *transfer,
     transfer->destination_size =
             RING_PARAM(params, UCX_REPLAY_TRANSFER_FIELD_DESTINATION,
                        destination_size, 0);
-    return ((transfer->order.slot == UCX_REPLAY_NO_SLOT) ==
+    return ((transfer->request.slot == UCX_REPLAY_NO_SLOT) ==
             (transfer->destination != NULL)) ?
                    UCS_OK :
                    ring_error(
@@ -33,7 +33,7 @@ ring_transfer_set_destination(ring_transfer_t *transfer,
 }
 
 static ucs_status_t
-ring_transfer_init(ring_transfer_t *transfer, ring_verb_t verb, unsigned slot,
+ring_transfer_init(ring_transfer_t *transfer, ring_op_t op, unsigned slot,
                    const ucx_replay_transfer_params_t *params)
 {
     const uint64_t fields = (params != NULL) ? params->field_mask : 0;
@@ -41,25 +41,25 @@ ring_transfer_init(ring_transfer_t *transfer, ring_verb_t verb, unsigned slot,
                                        flags, 0);
 
     *transfer = (ring_transfer_t){
-        .order  = {.verb     = verb,
-                   .slot     = slot,
-                   .is_timed = !!(flags & UCX_REPLAY_TRANSFER_FLAG_TIMED)},
-        .stream = RING_PARAM(params, UCX_REPLAY_TRANSFER_FIELD_STREAM, stream,
-                             UCX_REPLAY_NO_STREAM),
+        .request = {.op       = op,
+                    .slot     = slot,
+                    .is_timed = !!(flags & UCX_REPLAY_TRANSFER_FLAG_TIMED)},
+        .stream  = RING_PARAM(params, UCX_REPLAY_TRANSFER_FIELD_STREAM, stream,
+                              UCX_REPLAY_NO_STREAM),
         .may_be_in_place = !!(flags & UCX_REPLAY_TRANSFER_FLAG_ASSIGN),
-        .began_at        = uct_replay_seconds()};
+        .start_time      = uct_replay_seconds()};
     if (fields & UCX_REPLAY_TRANSFER_FIELD_METADATA) {
-        transfer->order.tick         = params->tick;
-        transfer->order.seed         = params->seed;
-        transfer->order.sample_count = params->sample_count;
+        transfer->request.tick         = params->tick;
+        transfer->request.seed         = params->seed;
+        transfer->request.sample_count = params->sample_count;
     }
 
-    return RING_STEPS(
-            ring_check_bits(fields, ring_transfer_fields[verb],
+    return UCT_REPLAY_STEPS(
+            ring_check_bits(fields, ring_transfer_fields[op],
                             "the transfer's field_mask"),
             ring_check_bits(flags,
                             RING_BITS_TO(
-                                    (verb == RING_SUBMIT) ?
+                                    (op == RING_OP_SUBMIT) ?
                                             UCX_REPLAY_TRANSFER_FLAG_ASSIGN :
                                             UCX_REPLAY_TRANSFER_FLAG_TIMED),
                             "the transfer's flags"),
@@ -82,10 +82,10 @@ static ucs_status_t ring_transfer_set_tables(ring_transfer_t *transfer,
     }
 
     for (i = 0; (i < num_tables) && (tables != NULL); ++i) {
-        transfer->order.tables[i] = tables[i];
+        transfer->request.tables[i] = tables[i];
     }
 
-    transfer->order.num_parts = num_tables;
+    transfer->request.num_buffers = num_tables;
     return ring_check_pointer(tables, "the list of tables");
 }
 
@@ -93,15 +93,15 @@ static ucs_status_t ring_transfer_set_sources(ring_transfer_t *transfer,
                                               const void *const *sources,
                                               const size_t *lengths)
 {
-    ucs_status_t status = RING_STEPS(ring_check_pointer((const void *)sources,
-                                                        "the list of sources"),
-                                     ring_check_pointer(lengths,
-                                                        "the list of lengths"));
+    ucs_status_t status = UCT_REPLAY_STEPS(
+            ring_check_pointer((const void *)sources, "the list of sources"),
+            ring_check_pointer(lengths, "the list of lengths"));
     unsigned i;
 
-    for (i = 0; (i < transfer->order.num_parts) && (status == UCS_OK); ++i) {
-        transfer->sources[i]       = sources[i];
-        transfer->order.lengths[i] = lengths[i];
+    for (i = 0; (i < transfer->request.num_buffers) && (status == UCS_OK);
+         ++i) {
+        transfer->sources[i]         = sources[i];
+        transfer->request.lengths[i] = lengths[i];
         status = ring_check_range(sources[i], lengths[i], "the source");
     }
 
@@ -113,19 +113,19 @@ static ucs_status_t ring_transfer_try(ring_t *ring, ring_transfer_t *transfer)
     ucs_status_t status = UCS_OK;
     unsigned i;
 
-    for (i = 0; (i < transfer->order.num_parts) &&
+    for (i = 0; (i < transfer->request.num_buffers) &&
                 (transfer->sources[i] != NULL) && (status == UCS_OK);
          ++i) {
         status = ring_memory_check_source(ring, transfer->sources[i],
-                                          transfer->order.lengths[i]);
+                                          transfer->request.lengths[i]);
     }
 
-    return RING_STEPS(status, (ring->client != NULL) ?
-                                      ring_client_start(ring, transfer) :
-                                      ring_start(ring, transfer));
+    return UCT_REPLAY_STEPS(status, (ring->client != NULL) ?
+                                            ring_client_start(ring, transfer) :
+                                            ring_start(ring, transfer));
 }
 
-static ucs_status_t ring_transfer_refuse_busy(const ring_t *ring, unsigned slot)
+static ucs_status_t ring_transfer_busy_error(const ring_t *ring, unsigned slot)
 {
     return (slot == UCX_REPLAY_ANY_SLOT) ?
                    ring_error(UCS_ERR_BUSY,
@@ -153,10 +153,10 @@ ring_transfer_start(ring_t *ring, ring_transfer_t *transfer,
 
     while ((status == UCS_ERR_NO_RESOURCE) || (status == UCS_ERR_BUSY)) {
         if ((status == UCS_ERR_BUSY) && (timeout < 0)) {
-            return ring_transfer_refuse_busy(ring, transfer->order.slot);
+            return ring_transfer_busy_error(ring, transfer->request.slot);
         }
 
-        if (!ring_pause(ring, &wait)) {
+        if (!ring_wait_step(ring, &wait)) {
             return (status == UCS_ERR_BUSY) ? status : UCS_ERR_TIMED_OUT;
         }
 
@@ -171,12 +171,12 @@ ring_transfer_run(ring_t *ring, ring_transfer_t *transfer,
                   const ucx_replay_transfer_params_t *params,
                   ucx_replay_ticket_t *ticket_p)
 {
-    const ring_verb_t verb = transfer->order.verb;
+    const ring_op_t op = transfer->request.op;
     ucs_status_t status;
 
     status = ring_enter(ring,
-                        (verb == RING_GATHER) ? RING_FOR_OWNER : RING_FOR_ANY,
-                        ring_verb_name(verb));
+                        (op == RING_OP_GATHER) ? RING_FOR_OWNER : RING_FOR_ANY,
+                        ring_op_name(op));
     if (status != UCS_OK) {
         return status;
     }
@@ -201,13 +201,14 @@ ucs_status_t ucx_replay_submit(ucx_replay_ring_h ring, unsigned slot,
                                ucx_replay_ticket_t *ticket_p)
 {
     ring_transfer_t transfer;
-    const ucs_status_t status = ring_transfer_init(&transfer, RING_SUBMIT, slot,
-                                                   params);
+    const ucs_status_t status = ring_transfer_init(&transfer, RING_OP_SUBMIT,
+                                                   slot, params);
 
-    transfer.order.num_parts = 1;
-    return RING_STEPS(status, ring_transfer_set_destination(&transfer, params),
-                      ring_transfer_set_sources(&transfer, &source, &length),
-                      ring_transfer_run(ring, &transfer, params, ticket_p));
+    transfer.request.num_buffers = 1;
+    return UCT_REPLAY_STEPS(
+            status, ring_transfer_set_destination(&transfer, params),
+            ring_transfer_set_sources(&transfer, &source, &length),
+            ring_transfer_run(ring, &transfer, params, ticket_p));
 }
 
 ucs_status_t ucx_replay_append(ucx_replay_ring_h ring,
@@ -219,11 +220,12 @@ ucs_status_t ucx_replay_append(ucx_replay_ring_h ring,
 {
     ring_transfer_t transfer;
 
-    return RING_STEPS(ring_transfer_init(&transfer, RING_APPEND,
-                                         UCX_REPLAY_NO_SLOT, params),
-                      ring_transfer_set_tables(&transfer, tables, num_tables),
-                      ring_transfer_set_sources(&transfer, sources, lengths),
-                      ring_transfer_run(ring, &transfer, params, ticket_p));
+    return UCT_REPLAY_STEPS(
+            ring_transfer_init(&transfer, RING_OP_APPEND, UCX_REPLAY_NO_SLOT,
+                               params),
+            ring_transfer_set_tables(&transfer, tables, num_tables),
+            ring_transfer_set_sources(&transfer, sources, lengths),
+            ring_transfer_run(ring, &transfer, params, ticket_p));
 }
 
 static ucs_status_t ring_selection_check(const ring_selection_t *selection)
@@ -259,16 +261,16 @@ ucs_status_t ucx_replay_gather(ucx_replay_ring_h ring, unsigned slot,
                                ucx_replay_ticket_t *ticket_p)
 {
     ring_transfer_t transfer;
-    const ucs_status_t status = ring_transfer_init(&transfer, RING_GATHER, slot,
-                                                   params);
+    const ucs_status_t status = ring_transfer_init(&transfer, RING_OP_GATHER,
+                                                   slot, params);
 
     transfer.selection = (ring_selection_t){
         indices, index_size, num_indices,
         RING_PARAM(params, UCX_REPLAY_TRANSFER_FIELD_RUN_LENGTH, run_length, 1),
         RING_PARAM(params, UCX_REPLAY_TRANSFER_FIELD_OFFSETS, offsets, NULL)};
-    return RING_STEPS(status,
-                      ring_transfer_set_tables(&transfer, tables, num_tables),
-                      ring_transfer_set_destination(&transfer, params),
-                      ring_selection_check(&transfer.selection),
-                      ring_transfer_run(ring, &transfer, params, ticket_p));
+    return UCT_REPLAY_STEPS(
+            status, ring_transfer_set_tables(&transfer, tables, num_tables),
+            ring_transfer_set_destination(&transfer, params),
+            ring_selection_check(&transfer.selection),
+            ring_transfer_run(ring, &transfer, params, ticket_p));
 }

@@ -104,31 +104,31 @@ ring_memory_remove(ring_t *ring, ucs_list_link_t *list, ring_memory_t *memory)
 }
 
 /* How far host slots reach from an address, or 0 if it is in none */
-static size_t ring_host_reach(ring_t *ring, uintptr_t address)
+static size_t ring_host_bytes_from(ring_t *ring, uintptr_t address)
 {
     const ring_memory_t *memory;
-    size_t offset, reach = 0;
+    size_t offset, available = 0;
 
     ucs_list_for_each(memory, &ring->host_slots, link) {
         offset = address - (uintptr_t)memory->address;
         if (offset < memory->length) {
-            reach = ucs_max(reach, memory->length - offset);
+            available = ucs_max(available, memory->length - offset);
         }
     }
 
-    return reach;
+    return available;
 }
 
 ucs_status_t
 ring_memory_check_source(ring_t *ring, const void *source, size_t length)
 {
     size_t covered = 0;
-    size_t reach;
+    size_t available;
 
     do {
-        reach    = ring_host_reach(ring, (uintptr_t)source + covered);
-        covered += reach;
-    } while ((reach > 0) && (covered < length));
+        available  = ring_host_bytes_from(ring, (uintptr_t)source + covered);
+        covered   += available;
+    } while ((available > 0) && (covered < length));
 
     return ((covered == 0) || (covered >= length)) ?
                    UCS_OK :
@@ -165,20 +165,21 @@ static ucs_status_t ring_host_add(ring_t *ring, void **address_p, size_t length)
 ucs_status_t
 ucx_replay_host_register(ucx_replay_ring_h ring, void *address, size_t length)
 {
-    return RING_STEPS(ring_check_range(address, length, "the host slot"),
-                      ring_enter(ring, RING_FOR_ANY, __func__),
-                      ring_leave(ring, ring_host_add(ring, &address, length)));
+    return UCT_REPLAY_STEPS(ring_check_range(address, length, "the host slot"),
+                            ring_enter(ring, RING_FOR_ANY, __func__),
+                            ring_leave(ring,
+                                       ring_host_add(ring, &address, length)));
 }
 
 ucs_status_t
 ucx_replay_host_alloc(ucx_replay_ring_h ring, size_t length, void **address_p)
 {
-    void *address = NULL;
-    const ucs_status_t status =
-            RING_STEPS(ring_check_pointer(address_p, "address_p"),
-                       ring_check_length(length, "the host slot"),
-                       ring_enter(ring, RING_FOR_ANY, __func__),
-                       ring_leave(ring, ring_host_add(ring, &address, length)));
+    void *address             = NULL;
+    const ucs_status_t status = UCT_REPLAY_STEPS(
+            ring_check_pointer(address_p, "address_p"),
+            ring_check_length(length, "the host slot"),
+            ring_enter(ring, RING_FOR_ANY, __func__),
+            ring_leave(ring, ring_host_add(ring, &address, length)));
 
     if (status == UCS_OK) {
         *address_p = address;
@@ -208,6 +209,6 @@ static ucs_status_t ring_host_release(ring_t *ring, const void *address)
 
 ucs_status_t ucx_replay_host_release(ucx_replay_ring_h ring, void *address)
 {
-    return RING_STEPS(ring_enter(ring, RING_FOR_ANY, __func__),
-                      ring_leave(ring, ring_host_release(ring, address)));
+    return UCT_REPLAY_STEPS(ring_enter(ring, RING_FOR_ANY, __func__),
+                            ring_leave(ring, ring_host_release(ring, address)));
 }

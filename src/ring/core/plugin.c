@@ -61,10 +61,10 @@ ucs_status_t ring_open_plugin(ring_t *ring)
     }
 
     /* Opened by name, it works although UCX_TLS keeps it from UCP */
-    status = RING_STEPS(uct_config_modify(config, "REPLAY_COPY_SHARE_ALLOC",
-                                          "y"),
-                        uct_md_open(ring->plugin->component, UCT_REPLAY_NAME,
-                                    config, &ring->md));
+    status = UCT_REPLAY_STEPS(uct_config_modify(config,
+                                                "REPLAY_COPY_SHARE_ALLOC", "y"),
+                              uct_md_open(ring->plugin->component,
+                                          UCT_REPLAY_NAME, config, &ring->md));
     uct_config_release(config);
     return status;
 }

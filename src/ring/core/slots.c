@@ -58,7 +58,7 @@ ucs_status_t ring_slots_init(ring_t *ring, void *const *adopted)
     }
 
     ucs_list_head_init(&ring->free_slots);
-    ucs_list_head_init(&ring->untaken_slots);
+    ucs_list_head_init(&ring->unacquired_slots);
     for (i = 0; i < ring->depth; ++i) {
         ucs_list_add_tail(&ring->free_slots, &ring->slots[i].link);
     }
@@ -142,7 +142,7 @@ void ring_slots_occupy(ring_t *ring, unsigned slot, ucx_replay_ticket_t ticket)
 {
     ring->slots[slot].ticket = ticket;
     ucs_list_del(&ring->slots[slot].link);
-    ucs_list_add_tail(&ring->untaken_slots, &ring->slots[slot].link);
+    ucs_list_add_tail(&ring->unacquired_slots, &ring->slots[slot].link);
 }
 
 static ucs_status_t ring_acquire(ring_t *ring, double timeout, unsigned *slot_p,
@@ -151,17 +151,17 @@ static ucs_status_t ring_acquire(ring_t *ring, double timeout, unsigned *slot_p,
     ring_wait_t wait = ring_wait_begin(ring, timeout);
     ring_slot_t *slot;
 
-    while (ucs_list_is_empty(&ring->untaken_slots)) {
+    while (ucs_list_is_empty(&ring->unacquired_slots)) {
         if (ring_check_alive(ring) != UCS_OK) {
-            return ring->final_failure;
+            return ring->fatal_status;
         }
 
-        if (!ring_pause(ring, &wait)) {
+        if (!ring_wait_step(ring, &wait)) {
             return UCS_ERR_TIMED_OUT;
         }
     }
 
-    slot = ucs_list_extract_head(&ring->untaken_slots, ring_slot_t, link);
+    slot = ucs_list_extract_head(&ring->unacquired_slots, ring_slot_t, link);
     ucs_list_head_init(&slot->link);
     *slot_p   = slot - ring->slots;
     *ticket_p = slot->ticket;
@@ -171,25 +171,26 @@ static ucs_status_t ring_acquire(ring_t *ring, double timeout, unsigned *slot_p,
 ucs_status_t ucx_replay_acquire(ucx_replay_ring_h ring, double timeout,
                                 unsigned *slot_p, ucx_replay_ticket_t *ticket_p)
 {
-    return RING_STEPS(ring_check_timeout(timeout, "the time-out"),
-                      ring_check_pointer(slot_p, "slot_p"),
-                      ring_check_pointer(ticket_p, "ticket_p"),
-                      ring_enter(ring, RING_FOR_OWNER, __func__),
-                      ring_leave(ring, ring_acquire(ring, timeout, slot_p,
-                                                    ticket_p)));
+    return UCT_REPLAY_STEPS(ring_check_timeout(timeout, "the time-out"),
+                            ring_check_pointer(slot_p, "slot_p"),
+                            ring_check_pointer(ticket_p, "ticket_p"),
+                            ring_enter(ring, RING_FOR_OWNER, __func__),
+                            ring_leave(ring, ring_acquire(ring, timeout, slot_p,
+                                                          ticket_p)));
 }
 
 static ucs_status_t ring_slot_check_in_use(const ring_t *ring, unsigned index)
 {
-    return RING_STEPS(ring_slots_check_number(ring, index),
-                      ((ring->slots[index].ticket != 0) ?
-                               UCS_OK :
-                               ring_error(UCS_ERR_INVALID_PARAM,
-                                          "slot %u is free already", index)));
+    return UCT_REPLAY_STEPS(ring_slots_check_number(ring, index),
+                            ((ring->slots[index].ticket != 0) ?
+                                     UCS_OK :
+                                     ring_error(UCS_ERR_INVALID_PARAM,
+                                                "slot %u is free already",
+                                                index)));
 }
 
 /* Its gate is held by now */
-static ucs_status_t ring_slot_vacate(ring_t *ring, unsigned index)
+static ucs_status_t ring_slot_free(ring_t *ring, unsigned index)
 {
     ring_slot_t *slot = &ring->slots[index];
 
@@ -212,37 +213,38 @@ static ucs_status_t ring_release(ring_t *ring, unsigned index, void *stream)
     ucs_status_t status;
 
     do {
-        status = RING_STEPS(ring_slot_check_in_use(ring, index),
-                            ring->plugin->cmd->set_wait_event(ring->cmdq, index,
-                                                              stream));
-    } while ((status == UCS_INPROGRESS) && ring_pause(ring, &wait));
+        status = UCT_REPLAY_STEPS(ring_slot_check_in_use(ring, index),
+                                  ring->plugin->cmd->set_wait_event(ring->cmdq,
+                                                                    index,
+                                                                    stream));
+    } while ((status == UCS_INPROGRESS) && ring_wait_step(ring, &wait));
 
-    return RING_STEPS(status, ring_slot_vacate(ring, index));
+    return UCT_REPLAY_STEPS(status, ring_slot_free(ring, index));
 }
 
 ucs_status_t
 ucx_replay_release(ucx_replay_ring_h ring, unsigned slot, void *stream)
 {
-    return RING_STEPS(ring_enter(ring, RING_FOR_OWNER, __func__),
-                      ring_leave(ring, ring_release(ring, slot, stream)));
+    return UCT_REPLAY_STEPS(ring_enter(ring, RING_FOR_OWNER, __func__),
+                            ring_leave(ring, ring_release(ring, slot, stream)));
 }
 
 static ucs_status_t ring_release_at(ring_t *ring, unsigned index,
                                     ucx_replay_timeline_t timeline,
                                     uint64_t value)
 {
-    return RING_STEPS(ring_slot_check_in_use(ring, index),
-                      ring->plugin->timeline->set_wait_point(ring->cmdq, index,
-                                                             timeline, value),
-                      ring_slot_vacate(ring, index));
+    return UCT_REPLAY_STEPS(ring_slot_check_in_use(ring, index),
+                            ring->plugin->timeline->set_wait_point(
+                                    ring->cmdq, index, timeline, value),
+                            ring_slot_free(ring, index));
 }
 
 ucs_status_t ucx_replay_release_at(ucx_replay_ring_h ring, unsigned slot,
                                    ucx_replay_timeline_t timeline,
                                    uint64_t value)
 {
-    return RING_STEPS(ring_check_timeline_value(value),
-                      ring_enter(ring, RING_FOR_OWNER, __func__),
-                      ring_leave(ring,
-                                 ring_release_at(ring, slot, timeline, value)));
+    return UCT_REPLAY_STEPS(ring_check_timeline_value(value),
+                            ring_enter(ring, RING_FOR_OWNER, __func__),
+                            ring_leave(ring, ring_release_at(ring, slot,
+                                                             timeline, value)));
 }

@@ -26,7 +26,7 @@ static int ring_has_room(const ring_t *ring, const ring_transfer_t *transfer)
 
 /* Each slot has the gate of its own number */
 static ucs_status_t ring_push(ring_t *ring, ring_transfer_t *transfer,
-                              uct_replay_cmd_params_t job, unsigned slot)
+                              uct_replay_cmd_params_t cmd, unsigned slot)
 {
     ucs_status_t status;
 
@@ -34,22 +34,22 @@ static ucs_status_t ring_push(ring_t *ring, ring_transfer_t *transfer,
         return UCS_ERR_NO_RESOURCE;
     }
 
-    job.wait_event = (slot != UCX_REPLAY_NO_SLOT) ? slot :
+    cmd.wait_event = (slot != UCX_REPLAY_NO_SLOT) ? slot :
                                                     UCT_REPLAY_NO_WAIT_EVENT;
-    job.stream     = transfer->stream;
-    job.is_timed   = transfer->order.is_timed ||
+    cmd.stream     = transfer->stream;
+    cmd.is_timed   = transfer->request.is_timed ||
                    (ring->flags & UCX_REPLAY_RING_FLAG_TIMED);
 
     ring->plugin->cmd->range_push(ring->cmdq,
-                                  ring_verb_name(transfer->order.verb),
+                                  ring_op_name(transfer->request.op),
                                   ring->issued + 1);
-    status = ring->plugin->cmd->push(ring->cmdq, &job);
+    status = ring->plugin->cmd->push(ring->cmdq, &cmd);
     ring->plugin->cmd->range_pop(ring->cmdq);
     if (status != UCS_OK) {
         return status;
     }
 
-    transfer->order.slot = slot;
+    transfer->request.slot = slot;
     ring_issue(ring, transfer);
     if (slot != UCX_REPLAY_NO_SLOT) {
         ring_slots_occupy(ring, slot, ring->issued);
@@ -63,7 +63,7 @@ static ucs_status_t ring_fill_check(const ring_t *ring,
                                     size_t length)
 {
     if (transfer->destination == NULL) {
-        return ring_slots_check(ring, transfer->order.slot, length);
+        return ring_slots_check(ring, transfer->request.slot, length);
     }
 
     return (length <= transfer->destination_size) ?
@@ -75,9 +75,9 @@ static ucs_status_t ring_fill_check(const ring_t *ring,
 }
 
 /* Finds the slot to fill, or else UCX_REPLAY_NO_SLOT, and the address */
-static ucs_status_t ring_fill_place(ring_t *ring,
-                                    const ring_transfer_t *transfer,
-                                    unsigned *slot_p, uint64_t *address_p)
+static ucs_status_t ring_fill_get_target(ring_t *ring,
+                                         const ring_transfer_t *transfer,
+                                         unsigned *slot_p, uint64_t *address_p)
 {
     ucs_status_t status;
     int is_host;
@@ -91,7 +91,7 @@ static ucs_status_t ring_fill_place(ring_t *ring,
                                          &is_host);
     }
 
-    status = ring_slots_choose(ring, transfer->order.slot, slot_p);
+    status = ring_slots_choose(ring, transfer->request.slot, slot_p);
     if (status == UCS_OK) {
         *address_p = (uintptr_t)ring->slot_addresses[*slot_p];
     }
@@ -102,12 +102,13 @@ static ucs_status_t ring_fill_place(ring_t *ring,
 static ucs_status_t ring_start_submit(ring_t *ring, ring_transfer_t *transfer)
 {
     uct_replay_copy_t copy = {.src    = (uintptr_t)transfer->sources[0],
-                              .length = transfer->order.lengths[0]};
+                              .length = transfer->request.lengths[0]};
     ucs_status_t status;
     unsigned slot;
 
-    status = RING_STEPS(ring_fill_check(ring, transfer, copy.length),
-                        ring_fill_place(ring, transfer, &slot, &copy.dst));
+    status = UCT_REPLAY_STEPS(ring_fill_check(ring, transfer, copy.length),
+                              ring_fill_get_target(ring, transfer, &slot,
+                                                   &copy.dst));
     if (status != UCS_OK) {
         return status;
     }
@@ -120,34 +121,35 @@ static ucs_status_t ring_start_submit(ring_t *ring, ring_transfer_t *transfer)
                      slot);
 }
 
-static ucs_status_t ring_order_tables(ring_t *ring, const ring_order_t *order,
-                                      ring_table_t **tables)
+static ucs_status_t ring_request_get_tables(ring_t *ring,
+                                            const ring_request_t *request,
+                                            ring_table_t **tables)
 {
     unsigned i = 0;
     ucs_status_t status;
 
     do {
-        status = ring_table_get(ring, order->tables[i], &tables[i]);
-    } while ((++i < order->num_parts) && (status == UCS_OK));
+        status = ring_table_get(ring, request->tables[i], &tables[i]);
+    } while ((++i < request->num_buffers) && (status == UCS_OK));
 
     return status;
 }
 
 /* One column against those before it, while their places are offsets */
-static ucs_status_t ring_gather_check_apart(const uct_replay_gather_t *gather,
-                                            const ring_order_t *order,
-                                            unsigned last)
+static ucs_status_t ring_gather_check_overlap(const uct_replay_gather_t *gather,
+                                              const ring_request_t *request,
+                                              unsigned last)
 {
     const uint64_t start = gather->columns[last].dst;
     unsigned i;
 
     for (i = 0; i < last; ++i) {
-        if ((gather->columns[i].dst < (start + order->lengths[last])) &&
-            (start < (gather->columns[i].dst + order->lengths[i]))) {
+        if ((gather->columns[i].dst < (start + request->lengths[last])) &&
+            (start < (gather->columns[i].dst + request->lengths[i]))) {
             return ring_error(
                     UCS_ERR_INVALID_PARAM,
                     "the rows of tables %u and %u overlap in the slot",
-                    order->tables[i], order->tables[last]);
+                    request->tables[i], request->tables[last]);
         }
     }
 
@@ -160,12 +162,12 @@ ring_gather_lay_out(const ring_t *ring, ring_transfer_t *transfer,
                     ring_table_t *const *tables, uct_replay_gather_t *gather)
 {
     const ring_selection_t *selection = &transfer->selection;
-    ring_order_t *order               = &transfer->order;
+    ring_request_t *request           = &transfer->request;
     ucs_status_t status               = UCS_OK;
     size_t offset, end = 0;
     unsigned i;
 
-    for (i = 0; (i < order->num_parts) && (status == UCS_OK); ++i) {
+    for (i = 0; (i < request->num_buffers) && (status == UCS_OK); ++i) {
         if (tables[i]->num_rows != gather->num_rows) {
             return ring_error(
                     UCS_ERR_INVALID_PARAM,
@@ -174,21 +176,22 @@ ring_gather_lay_out(const ring_t *ring, ring_transfer_t *transfer,
                     tables[i]->num_rows);
         }
 
-        offset            = (selection->offsets != NULL) ?
-                                    selection->offsets[i] :
-                                    (ucs_div_round_up(end, UCX_REPLAY_TABLE_ALIGN) *
+        offset              = (selection->offsets != NULL) ?
+                                      selection->offsets[i] :
+                                      (ucs_div_round_up(end, UCX_REPLAY_TABLE_ALIGN) *
                           UCX_REPLAY_TABLE_ALIGN);
-        order->lengths[i] = ring_product(selection->num_indices *
-                                                 selection->run_length,
-                                         tables[i]->row_size);
-        if (__builtin_add_overflow(offset, order->lengths[i], &end)) {
+        request->lengths[i] = ring_saturating_mul(selection->num_indices *
+                                                          selection->run_length,
+                                                  tables[i]->row_size);
+        if (__builtin_add_overflow(offset, request->lengths[i], &end)) {
             end = SIZE_MAX;
         }
 
         gather->columns[i] = (uct_replay_column_t){
             offset, (uintptr_t)tables[i]->memory.address, tables[i]->row_size};
-        status = RING_STEPS(ring_fill_check(ring, transfer, end),
-                            ring_gather_check_apart(gather, order, i));
+        status = UCT_REPLAY_STEPS(ring_fill_check(ring, transfer, end),
+                                  ring_gather_check_overlap(gather, request,
+                                                            i));
     }
 
     return status;
@@ -203,7 +206,7 @@ static ucs_status_t ring_start_gather(ring_t *ring, ring_transfer_t *transfer,
                                   .count       = selection->num_indices,
                                   .run_length  = selection->run_length,
                                   .num_rows    = tables[0]->num_rows,
-                                  .num_columns = transfer->order.num_parts};
+                                  .num_columns = transfer->request.num_buffers};
     ucs_status_t status;
     uint64_t address;
     unsigned slot, i;
@@ -216,8 +219,10 @@ static ucs_status_t ring_start_gather(ring_t *ring, ring_transfer_t *transfer,
                 selection->run_length, gather.num_rows);
     }
 
-    status = RING_STEPS(ring_gather_lay_out(ring, transfer, tables, &gather),
-                        ring_fill_place(ring, transfer, &slot, &address));
+    status = UCT_REPLAY_STEPS(ring_gather_lay_out(ring, transfer, tables,
+                                                  &gather),
+                              ring_fill_get_target(ring, transfer, &slot,
+                                                   &address));
     if (status != UCS_OK) {
         return status;
     }
@@ -230,13 +235,13 @@ static ucs_status_t ring_start_gather(ring_t *ring, ring_transfer_t *transfer,
                      (uct_replay_cmd_params_t){.gather = &gather}, slot);
 }
 
-static ucs_status_t ring_append_check(const ring_order_t *order,
+static ucs_status_t ring_append_check(const ring_request_t *request,
                                       ring_table_t *const *tables,
-                                      unsigned part)
+                                      unsigned index)
 {
-    const size_t num_rows     = order->lengths[0] / tables[0]->row_size;
-    const size_t length       = order->lengths[part];
-    const ring_table_t *table = tables[part];
+    const size_t num_rows     = request->lengths[0] / tables[0]->row_size;
+    const size_t length       = request->lengths[index];
+    const ring_table_t *table = tables[index];
     unsigned i;
 
     if (((length % table->row_size) != 0) || (length > table->memory.length)) {
@@ -254,7 +259,7 @@ static ucs_status_t ring_append_check(const ring_order_t *order,
                 num_rows, tables[0]->id, length / table->row_size, table->id);
     }
 
-    for (i = 0; i < part; ++i) {
+    for (i = 0; i < index; ++i) {
         if (tables[i] == table) {
             return ring_error(UCS_ERR_INVALID_PARAM,
                               "an append names table %u twice", table->id);
@@ -281,14 +286,14 @@ static unsigned ring_append_copies(const ring_table_t *table,
 }
 
 /* Its rows could be overwritten before they are read */
-static ucs_status_t ring_append_check_source(const ring_order_t *order,
+static ucs_status_t ring_append_check_source(const ring_request_t *request,
                                              ring_table_t *const *tables,
                                              const char *source, size_t length)
 {
     const ring_memory_t *memory;
     unsigned i;
 
-    for (i = 0; i < order->num_parts; ++i) {
+    for (i = 0; i < request->num_buffers; ++i) {
         memory = &tables[i]->memory;
         if (((uintptr_t)source <
              ((uintptr_t)memory->address + memory->length)) &&
@@ -306,29 +311,30 @@ static ucs_status_t ring_append_check_source(const ring_order_t *order,
 static ucs_status_t ring_start_append(ring_t *ring, ring_transfer_t *transfer,
                                       ring_table_t *const *tables)
 {
-    const ring_order_t *order = &transfer->order;
+    const ring_request_t *request = &transfer->request;
     uct_replay_copy_t copies[UCT_REPLAY_MAX_CMD_COPIES];
-    uct_replay_cmd_params_t job = {.copies = copies};
+    uct_replay_cmd_params_t cmd = {.copies = copies};
     ucs_status_t status;
     unsigned i;
 
-    for (i = 0; i < order->num_parts; ++i) {
-        status = RING_STEPS(ring_append_check(order, tables, i),
-                            ring_append_check_source(order, tables,
-                                                     transfer->sources[i],
-                                                     order->lengths[i]));
+    for (i = 0; i < request->num_buffers; ++i) {
+        status =
+                UCT_REPLAY_STEPS(ring_append_check(request, tables, i),
+                                 ring_append_check_source(request, tables,
+                                                          transfer->sources[i],
+                                                          request->lengths[i]));
         if (status != UCS_OK) {
             return status;
         }
 
-        job.num_copies += ring_append_copies(tables[i], transfer->sources[i],
-                                             order->lengths[i],
-                                             &copies[job.num_copies]);
+        cmd.num_copies += ring_append_copies(tables[i], transfer->sources[i],
+                                             request->lengths[i],
+                                             &copies[cmd.num_copies]);
     }
 
-    status = ring_push(ring, transfer, job, UCX_REPLAY_NO_SLOT);
-    for (i = 0; (i < order->num_parts) && (status == UCS_OK); ++i) {
-        tables[i]->num_issued += order->lengths[i] / tables[i]->row_size;
+    status = ring_push(ring, transfer, cmd, UCX_REPLAY_NO_SLOT);
+    for (i = 0; (i < request->num_buffers) && (status == UCS_OK); ++i) {
+        tables[i]->num_issued += request->lengths[i] / tables[i]->row_size;
     }
 
     return status;
@@ -339,15 +345,16 @@ ucs_status_t ring_start(ring_t *ring, ring_transfer_t *transfer)
     ring_table_t *tables[UCX_REPLAY_MAX_TABLES];
 
     if (ring_check_alive(ring) != UCS_OK) {
-        return ring->final_failure;
+        return ring->fatal_status;
     }
 
-    if (transfer->order.verb == RING_SUBMIT) {
+    if (transfer->request.op == RING_OP_SUBMIT) {
         return ring_start_submit(ring, transfer);
     }
 
-    return RING_STEPS(ring_order_tables(ring, &transfer->order, tables),
-                      (transfer->order.verb == RING_GATHER) ?
-                              ring_start_gather(ring, transfer, tables) :
-                              ring_start_append(ring, transfer, tables));
+    return UCT_REPLAY_STEPS(ring_request_get_tables(ring, &transfer->request,
+                                                    tables),
+                            (transfer->request.op == RING_OP_GATHER) ?
+                                    ring_start_gather(ring, transfer, tables) :
+                                    ring_start_append(ring, transfer, tables));
 }

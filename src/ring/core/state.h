@@ -32,8 +32,6 @@
         (_status); \
     })
 
-#define RING_STEPS UCT_REPLAY_STEPS
-
 _Static_assert((intptr_t)UCX_REPLAY_NO_STREAM == (intptr_t)UCT_REPLAY_NO_STREAM,
                "streams go to the plugin as they are");
 
@@ -64,23 +62,23 @@ typedef enum {
 } ring_access_t;
 
 typedef enum {
-    RING_SUBMIT,
-    RING_GATHER,
-    RING_APPEND
-} ring_verb_t;
+    RING_OP_SUBMIT,
+    RING_OP_GATHER,
+    RING_OP_APPEND
+} ring_op_t;
 
 /* What a transfer is to do. A producer sends this as it is. */
 typedef struct {
-    uint32_t verb;
+    uint32_t op;
     uint32_t slot;
     uint32_t is_timed;
-    uint32_t num_parts;
+    uint32_t num_buffers;
     uint64_t tick;
     uint64_t seed;
     uint64_t sample_count;
     ucx_replay_table_t tables[UCX_REPLAY_MAX_TABLES];
     uint64_t lengths[UCX_REPLAY_MAX_TABLES];
-} ring_order_t;
+} ring_request_t;
 
 typedef struct {
     const void *indices;
@@ -92,7 +90,7 @@ typedef struct {
 
 /* An order, with what only this process knows of it */
 typedef struct {
-    ring_order_t order;
+    ring_request_t request;
     const void *sources[UCX_REPLAY_MAX_TABLES];
     ring_selection_t selection;
     void *destination; /* NULL unless it takes the place of a slot */
@@ -100,15 +98,17 @@ typedef struct {
     void *stream;
     int is_remote;
     int may_be_in_place;
-    double began_at;
+    double start_time;
 } ring_transfer_t;
 
 typedef struct {
-    ring_order_t order; /* with the slot that it got, and a gather's lengths */
+    ring_request_t
+            request; /* with the slot that it got, and a gather's lengths */
     uct_replay_outcome_t outcome;
     int is_remote;
-    uct_replay_outcome_t *echo; /* gets the outcome too, unless it is NULL */
-    int is_reported;            /* its failure, by a call */
+    uct_replay_outcome_t
+            *reply_outcome; /* gets the outcome too, unless it is NULL */
+    int is_reported;        /* its failure, by a call */
     int thread_id;
     double submit_time;
     double submit_duration;
@@ -144,7 +144,7 @@ typedef struct {
     size_t num_rows;
     size_t row_size;
     uint64_t num_issued; /* rows, of all appends that have a ticket */
-    uint64_t num_landed;
+    uint64_t num_done;
 } ring_table_t;
 
 struct ucx_replay_ring {
@@ -153,7 +153,7 @@ struct ucx_replay_ring {
     uct_replay_cmdq_t *cmdq; /* NULL in a producer */
     ring_server_t *server;   /* NULL until an owner is shared */
     ring_client_t *client;   /* NULL in an owner */
-    ucs_list_link_t roster_link;
+    ucs_list_link_t local_producers_link;
     uint64_t flags;
     double patience;
     unsigned fork_count;
@@ -173,8 +173,8 @@ struct ucx_replay_ring {
     unsigned num_allocated_slots;
     void **slot_addresses;
     ring_slot_t *slots;
-    ucs_list_link_t free_slots;    /* longest free first */
-    ucs_list_link_t untaken_slots; /* oldest fill first */
+    ucs_list_link_t free_slots;       /* longest free first */
+    ucs_list_link_t unacquired_slots; /* oldest fill first */
 
     ucs_list_link_t host_slots;
     ucs_list_link_t tables;
@@ -183,10 +183,11 @@ struct ucx_replay_ring {
     ucx_replay_ticket_t issued;
     ucx_replay_ticket_t completed;
     /* The failed tickets that have left the history lie within these */
-    ucx_replay_ticket_t first_lost_failure;
-    ucx_replay_ticket_t last_lost_failure;
-    ucs_status_t lost_failure;  /* the first of those that nobody was told of */
-    ucs_status_t final_failure; /* of the device, which ends all transfers */
+    ucx_replay_ticket_t first_evicted_failure;
+    ucx_replay_ticket_t last_evicted_failure;
+    ucs_status_t
+            evicted_status;    /* the first of those that nobody was told of */
+    ucs_status_t fatal_status; /* of the device, which ends all transfers */
     unsigned num_remote_in_flight; /* in an owner */
     uint64_t num_failed;
     uint64_t num_bytes;
@@ -214,11 +215,11 @@ ring_record(ring_t *ring, ucx_replay_ticket_t ticket)
     return &ring->records[ticket % UCX_REPLAY_HISTORY];
 }
 
-static inline const char *ring_verb_name(ring_verb_t verb)
+static inline const char *ring_op_name(ring_op_t op)
 {
-    return (verb == RING_SUBMIT) ? "ucx_replay_submit" :
-           (verb == RING_GATHER) ? "ucx_replay_gather" :
-                                   "ucx_replay_append";
+    return (op == RING_OP_SUBMIT) ? "ucx_replay_submit" :
+           (op == RING_OP_GATHER) ? "ucx_replay_gather" :
+                                    "ucx_replay_append";
 }
 
 static inline const char *ring_device_name(const ring_t *ring)
@@ -228,20 +229,20 @@ static inline const char *ring_device_name(const ring_t *ring)
 }
 
 /* SIZE_MAX if it overflows, which every check of a length refuses */
-static inline size_t ring_product(size_t a, size_t b)
+static inline size_t ring_saturating_mul(size_t a, size_t b)
 {
     size_t product;
 
     return __builtin_mul_overflow(a, b, &product) ? SIZE_MAX : product;
 }
 
-static inline size_t ring_order_bytes(const ring_order_t *order)
+static inline size_t ring_request_bytes(const ring_request_t *request)
 {
     size_t bytes = 0;
     unsigned i;
 
-    for (i = 0; i < order->num_parts; ++i) {
-        bytes += order->lengths[i];
+    for (i = 0; i < request->num_buffers; ++i) {
+        bytes += request->lengths[i];
     }
 
     return bytes;
@@ -288,7 +289,7 @@ ucs_status_t ring_leave(ring_t *ring, ucs_status_t status);
  * Give up the lock until those that wait for it have had it, and for at least
  * so long. A thread that spins would else take it back before another wakes.
  */
-void ring_step_aside(ring_t *ring, double seconds);
+void ring_yield_lock(ring_t *ring, double seconds);
 
 uct_replay_need_t ring_progress(ring_t *ring);
 
@@ -307,7 +308,7 @@ ring_wait_t ring_wait_begin(ring_t *ring, double timeout);
  *
  * @return Zero, having done none of that, if the time is up.
  */
-int ring_pause(ring_t *ring, ring_wait_t *wait);
+int ring_wait_step(ring_t *ring, ring_wait_t *wait);
 
 /* thread.c */
 
@@ -405,7 +406,7 @@ ring_memory_check_source(ring_t *ring, const void *source, size_t length);
 ucs_status_t
 ring_table_get(ring_t *ring, ucx_replay_table_t id, ring_table_t **table_p);
 
-void ring_table_commit(ring_t *ring, const ring_order_t *append);
+void ring_table_commit(ring_t *ring, const ring_request_t *append);
 
 /* start.c */
 

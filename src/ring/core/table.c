@@ -33,21 +33,21 @@ ring_table_get(ring_t *ring, ucx_replay_table_t id, ring_table_t **table_p)
                                            "there is no table %u", id);
 }
 
-void ring_table_commit(ring_t *ring, const ring_order_t *append)
+void ring_table_commit(ring_t *ring, const ring_request_t *append)
 {
     ring_table_t *table;
     unsigned i;
 
-    for (i = 0; i < append->num_parts; ++i) {
+    for (i = 0; i < append->num_buffers; ++i) {
         table = ring_table_find(ring, append->tables[i]);
         if (table != NULL) {
-            table->num_landed += append->lengths[i] / table->row_size;
+            table->num_done += append->lengths[i] / table->row_size;
         }
     }
 }
 
 static ucs_status_t
-ring_table_place(ring_t *ring, ring_memory_t *memory, int is_on_device)
+ring_table_init_memory(ring_t *ring, ring_memory_t *memory, int is_on_device)
 {
     ucs_status_t status;
     int is_host;
@@ -75,8 +75,8 @@ static ucs_status_t ring_table_add(ring_t *ring, const ring_table_t *model,
     }
 
     *table = *model;
-    status = ring_table_place(ring, &table->memory,
-                              flags & UCX_REPLAY_TABLE_FLAG_DEVICE);
+    status = ring_table_init_memory(ring, &table->memory,
+                                    flags & UCX_REPLAY_TABLE_FLAG_DEVICE);
     if (status != UCS_OK) {
         free(table);
         return status;
@@ -96,7 +96,7 @@ static ucs_status_t ring_table_check(const ring_table_t *table,
                           table->num_rows, UCX_REPLAY_MAX_ROWS);
     }
 
-    return RING_STEPS(
+    return UCT_REPLAY_STEPS(
             ring_check_bits((params != NULL) ? params->field_mask : 0,
                             RING_BITS_TO(UCX_REPLAY_TABLE_FIELD_NUM_APPENDED),
                             "the table's field_mask"),
@@ -121,19 +121,19 @@ ucs_status_t ucx_replay_table_add(ucx_replay_ring_h ring, size_t num_rows,
     const ring_table_t table = {
         .memory.address = RING_PARAM(params, UCX_REPLAY_TABLE_FIELD_ADDRESS,
                                      address, NULL),
-        .memory.length  = ring_product(num_rows, row_size),
+        .memory.length  = ring_saturating_mul(num_rows, row_size),
         .num_rows       = num_rows,
         .row_size       = row_size,
         .num_issued     = num_appended,
-        .num_landed     = num_appended};
+        .num_done       = num_appended};
 
-    return RING_STEPS(ring_check_pointer(table_p, "table_p"),
-                      ring_table_check(&table, params),
-                      ring_check_bits(flags, UCX_REPLAY_TABLE_FLAG_DEVICE,
-                                      "the table's flags"),
-                      ring_enter(ring, RING_FOR_OWNER, __func__),
-                      ring_leave(ring,
-                                 ring_table_add(ring, &table, flags, table_p)));
+    return UCT_REPLAY_STEPS(ring_check_pointer(table_p, "table_p"),
+                            ring_table_check(&table, params),
+                            ring_check_bits(flags, UCX_REPLAY_TABLE_FLAG_DEVICE,
+                                            "the table's flags"),
+                            ring_enter(ring, RING_FOR_OWNER, __func__),
+                            ring_leave(ring, ring_table_add(ring, &table, flags,
+                                                            table_p)));
 }
 
 ucs_status_t
@@ -141,9 +141,10 @@ ucx_replay_table_remove(ucx_replay_ring_h ring, ucx_replay_table_t id)
 {
     ring_table_t *table;
 
-    return RING_STEPS(
+    return UCT_REPLAY_STEPS(
             ring_enter(ring, RING_FOR_OWNER, __func__),
-            ring_leave(ring, RING_STEPS(ring_table_get(ring, id, &table),
+            ring_leave(ring,
+                       UCT_REPLAY_STEPS(ring_table_get(ring, id, &table),
                                         ring_memory_remove(ring, &ring->tables,
                                                            &table->memory))));
 }
@@ -163,11 +164,11 @@ static ucs_status_t ring_table_query(ring_t *ring, ucx_replay_table_t id,
     RING_ATTR(attr, UCX_REPLAY_TABLE_ATTR_FIELD_ADDRESS, address,
               table->memory.address);
     RING_ATTR(attr, UCX_REPLAY_TABLE_ATTR_FIELD_HEAD, head,
-              table->num_landed % table->num_rows);
+              table->num_done % table->num_rows);
     RING_ATTR(attr, UCX_REPLAY_TABLE_ATTR_FIELD_SIZE, size,
-              ucs_min(table->num_landed, table->num_rows));
+              ucs_min(table->num_done, table->num_rows));
     RING_ATTR(attr, UCX_REPLAY_TABLE_ATTR_FIELD_NUM_APPENDED, num_appended,
-              table->num_landed);
+              table->num_done);
     RING_ATTR(attr, UCX_REPLAY_TABLE_ATTR_FIELD_NUM_ISSUED, num_issued,
               table->num_issued);
     return UCS_OK;
@@ -177,7 +178,7 @@ ucs_status_t ucx_replay_table_query(ucx_replay_ring_h ring,
                                     ucx_replay_table_t table,
                                     ucx_replay_table_attr_t *attr)
 {
-    return RING_STEPS(
+    return UCT_REPLAY_STEPS(
             ring_check_pointer(attr, "attr"),
             ring_check_bits(attr->field_mask,
                             RING_BITS_TO(

@@ -32,13 +32,13 @@ static ucs_status_t ring_record_report(ring_record_t *record)
 static void ring_record_evict(ring_t *ring, const ring_record_t *record,
                               ucx_replay_ticket_t ticket)
 {
-    const unsigned slot = record->order.slot;
+    const unsigned slot = record->request.slot;
 
     if (record->outcome.status != UCS_OK) {
-        ring->first_lost_failure = ring->first_lost_failure ?: ticket;
-        ring->last_lost_failure  = ticket;
-        ring->lost_failure       = ring->lost_failure ?:
-                                           ring_record_unreported(record);
+        ring->first_evicted_failure = ring->first_evicted_failure ?: ticket;
+        ring->last_evicted_failure  = ticket;
+        ring->evicted_status        = ring->evicted_status ?:
+                                              ring_record_unreported(record);
     }
 
     if ((ring->slots != NULL) && (slot < ring->depth) &&
@@ -56,12 +56,12 @@ void ring_issue(ring_t *ring, const ring_transfer_t *transfer)
     }
 
     *record = (ring_record_t){
-        .order           = transfer->order,
+        .request         = transfer->request,
         .outcome.status  = UCS_INPROGRESS,
         .is_remote       = transfer->is_remote,
         .thread_id       = (ring->trace.fd >= 0) ? syscall(SYS_gettid) : 0,
-        .submit_time     = transfer->began_at,
-        .submit_duration = uct_replay_seconds() - transfer->began_at};
+        .submit_time     = transfer->start_time,
+        .submit_duration = uct_replay_seconds() - transfer->start_time};
 }
 
 void ring_complete(void *arg, const uct_replay_outcome_t *outcome)
@@ -72,18 +72,18 @@ void ring_complete(void *arg, const uct_replay_outcome_t *outcome)
     record->outcome = *outcome;
     if (outcome->status != UCS_OK) {
 
-        ring->final_failure = outcome->is_final ? outcome->status : UCS_OK;
+        ring->fatal_status = outcome->is_final ? outcome->status : UCS_OK;
         ++ring->num_failed;
     } else {
         record->outcome.paths |= record->is_remote ? UCX_REPLAY_PATH_REMOTE : 0;
-        ring->num_bytes       += ring_order_bytes(&record->order);
-        if (record->order.verb == RING_APPEND) {
-            ring_table_commit(ring, &record->order);
+        ring->num_bytes       += ring_request_bytes(&record->request);
+        if (record->request.op == RING_OP_APPEND) {
+            ring_table_commit(ring, &record->request);
         }
     }
 
-    if (record->echo != NULL) {
-        *record->echo = record->outcome;
+    if (record->reply_outcome != NULL) {
+        *record->reply_outcome = record->outcome;
         --ring->num_remote_in_flight;
     }
 
@@ -121,7 +121,7 @@ static ring_record_t *ring_ticket_find(ring_t *ring, ucx_replay_ticket_t ticket)
     return NULL;
 }
 
-static ucs_status_t ring_ticket_forgotten(ucx_replay_ticket_t ticket)
+static ucs_status_t ring_ticket_evicted_error(ucx_replay_ticket_t ticket)
 {
     return ring_error(UCS_ERR_NO_ELEM,
                       "ticket %lu is older than the last %d, and "
@@ -137,26 +137,27 @@ static ucs_status_t ring_ticket_status(ring_t *ring, ucx_replay_ticket_t ticket)
         return ring_record_report(record);
     }
 
-    return ((ticket >= ring->first_lost_failure) &&
-            (ticket <= ring->last_lost_failure)) ?
-                   ring_ticket_forgotten(ticket) :
+    return ((ticket >= ring->first_evicted_failure) &&
+            (ticket <= ring->last_evicted_failure)) ?
+                   ring_ticket_evicted_error(ticket) :
                    UCS_OK;
 }
 
 ucs_status_t ring_ticket_known_failure(ring_t *ring, ucx_replay_ticket_t ticket)
 {
-    return RING_STEPS(ring_ticket_check(ring, ticket),
-                      ((ticket <= ring->completed) ?
-                               ring_ticket_status(ring, ticket) :
-                               UCS_OK));
+    return UCT_REPLAY_STEPS(ring_ticket_check(ring, ticket),
+                            ((ticket <= ring->completed) ?
+                                     ring_ticket_status(ring, ticket) :
+                                     UCS_OK));
 }
 
 /* Returns zero if the time ran out */
-static int ring_reach(ring_t *ring, ucx_replay_ticket_t ticket, double timeout)
+static int
+ring_wait_for_ticket(ring_t *ring, ucx_replay_ticket_t ticket, double timeout)
 {
     ring_wait_t wait = ring_wait_begin(ring, timeout);
 
-    while ((ring->completed < ticket) && ring_pause(ring, &wait)) {
+    while ((ring->completed < ticket) && ring_wait_step(ring, &wait)) {
     }
 
     return ring->completed >= ticket;
@@ -164,7 +165,7 @@ static int ring_reach(ring_t *ring, ucx_replay_ticket_t ticket, double timeout)
 
 ucs_status_t ring_unreported_failure(ring_t *ring)
 {
-    ucs_status_t status = ring->lost_failure;
+    ucs_status_t status = ring->evicted_status;
     unsigned i;
 
     /* The oldest record follows the newest */
@@ -177,9 +178,9 @@ ucs_status_t ring_unreported_failure(ring_t *ring)
 
 ucs_status_t ring_check_alive(const ring_t *ring)
 {
-    return (ring->final_failure == UCS_OK) ?
+    return (ring->fatal_status == UCS_OK) ?
                    UCS_OK :
-                   ring_error(ring->final_failure,
+                   ring_error(ring->fatal_status,
                               "%s has failed, and takes no more transfers",
                               ring_device_name(ring));
 }
@@ -189,7 +190,7 @@ ucs_status_t ring_drain(ring_t *ring)
     const ucx_replay_ticket_t last = ring->issued;
 
     while (ring->completed < last) {
-        if (!ring_reach(ring, ring->completed + 1, ring->patience)) {
+        if (!ring_wait_for_ticket(ring, ring->completed + 1, ring->patience)) {
             return UCS_ERR_TIMED_OUT;
         }
     }
@@ -200,15 +201,15 @@ ucs_status_t ring_drain(ring_t *ring)
 static void ring_record_describe(const ring_record_t *record,
                                  ucx_replay_ticket_attr_t *attr)
 {
-    const ring_order_t *order = &record->order;
+    const ring_request_t *request = &record->request;
 
-    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_SLOT, slot, order->slot);
+    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_SLOT, slot, request->slot);
     RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_BYTES, bytes,
-              ring_order_bytes(order));
-    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_METADATA, tick, order->tick);
-    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_METADATA, seed, order->seed);
+              ring_request_bytes(request));
+    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_METADATA, tick, request->tick);
+    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_METADATA, seed, request->seed);
     RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_METADATA, sample_count,
-              order->sample_count);
+              request->sample_count);
     RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_SUBMIT_TIME, submit_time,
               record->submit_time);
     RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_SUBMIT_DURATION,
@@ -233,7 +234,7 @@ static ucs_status_t ring_ticket_query(ring_t *ring, ucx_replay_ticket_t ticket,
 
     record = ring_ticket_find(ring, ticket);
     if (record == NULL) {
-        return ring_ticket_forgotten(ticket);
+        return ring_ticket_evicted_error(ticket);
     }
 
     ring_record_describe(record, attr);
@@ -244,20 +245,20 @@ ucs_status_t ucx_replay_ticket_query(ucx_replay_ring_h ring,
                                      ucx_replay_ticket_t ticket,
                                      ucx_replay_ticket_attr_t *attr)
 {
-    return RING_STEPS(
+    return UCT_REPLAY_STEPS(
             ring_check_bits((attr != NULL) ? attr->field_mask : 0,
                             RING_BITS_TO(UCX_REPLAY_TICKET_ATTR_FIELD_PATH),
                             "attr->field_mask"),
             ring_enter(ring, RING_FOR_ANY, __func__),
-            ring_leave(ring,
-                       RING_STEPS(ring_ticket_check(ring, ticket),
-                                  ring_ticket_query(ring, ticket, attr))));
+            ring_leave(ring, UCT_REPLAY_STEPS(ring_ticket_check(ring, ticket),
+                                              ring_ticket_query(ring, ticket,
+                                                                attr))));
 }
 
 static ucs_status_t
 ring_ticket_wait(ring_t *ring, ucx_replay_ticket_t ticket, double timeout)
 {
-    return ring_reach(ring, ticket, timeout) ?
+    return ring_wait_for_ticket(ring, ticket, timeout) ?
                    ring_ticket_status(ring, ticket) :
                    UCS_ERR_TIMED_OUT;
 }
@@ -265,12 +266,12 @@ ring_ticket_wait(ring_t *ring, ucx_replay_ticket_t ticket, double timeout)
 ucs_status_t ucx_replay_ticket_wait(ucx_replay_ring_h ring,
                                     ucx_replay_ticket_t ticket, double timeout)
 {
-    return RING_STEPS(ring_check_timeout(timeout, "the time-out"),
-                      ring_enter(ring, RING_FOR_ANY, __func__),
-                      ring_leave(ring,
-                                 RING_STEPS(ring_ticket_check(ring, ticket),
-                                            ring_ticket_wait(ring, ticket,
-                                                             timeout))));
+    return UCT_REPLAY_STEPS(
+            ring_check_timeout(timeout, "the time-out"),
+            ring_enter(ring, RING_FOR_ANY, __func__),
+            ring_leave(ring, UCT_REPLAY_STEPS(ring_ticket_check(ring, ticket),
+                                              ring_ticket_wait(ring, ticket,
+                                                               timeout))));
 }
 
 static ucs_status_t
@@ -281,18 +282,18 @@ ring_stream_wait(ring_t *ring, ucx_replay_ticket_t ticket, void *stream)
 
     while ((status = ring->plugin->cmd->await(ring->cmdq, ticket, stream)) ==
            UCS_INPROGRESS) {
-        ring_pause(ring, &wait);
+        ring_wait_step(ring, &wait);
     }
 
-    return RING_STEPS(status, ring_ticket_known_failure(ring, ticket));
+    return UCT_REPLAY_STEPS(status, ring_ticket_known_failure(ring, ticket));
 }
 
 ucs_status_t ucx_replay_stream_wait(ucx_replay_ring_h ring,
                                     ucx_replay_ticket_t ticket, void *stream)
 {
-    return RING_STEPS(ring_enter(ring, RING_FOR_OWNER, __func__),
-                      ring_leave(ring,
-                                 RING_STEPS(ring_ticket_check(ring, ticket),
-                                            ring_stream_wait(ring, ticket,
-                                                             stream))));
+    return UCT_REPLAY_STEPS(
+            ring_enter(ring, RING_FOR_OWNER, __func__),
+            ring_leave(ring, UCT_REPLAY_STEPS(ring_ticket_check(ring, ticket),
+                                              ring_stream_wait(ring, ticket,
+                                                               stream))));
 }

@@ -22,7 +22,7 @@
 /* The device's track poses as a thread, with a number above any real one's */
 #define RING_TRACE_DEVICE_TRACK (1 << 30)
 
-static void ring_trace_note(ring_t *ring, int has_failed)
+static void ring_trace_check_io(ring_t *ring, int has_failed)
 {
     if (has_failed && (ring->trace.status == UCS_OK)) {
         ring->trace.status = ring_error(UCS_ERR_IO_ERROR,
@@ -40,7 +40,7 @@ ucs_status_t ring_trace_open(ring_t *ring, const char *path)
                           strerror(errno));
     }
 
-    ring_trace_note(
+    ring_trace_check_io(
             ring,
             dprintf(ring->trace.fd,
                     "[{\"ph\":\"M\",\"name\":\"thread_name\",\"pid\":%d,\"tid\":%d,"
@@ -68,14 +68,14 @@ static void ring_trace_name_paths(unsigned paths, char *text)
 static void ring_trace_span(ring_t *ring, ucx_replay_ticket_t ticket, int track,
                             double start, double duration)
 {
-    const ring_record_t *record = ring_record(ring, ticket);
-    const ring_order_t *order   = &record->order;
-    const uint64_t start_nsec   = start * 1e9;
-    const uint64_t nsec         = duration * 1e9;
-    char paths[64]              = "";
+    const ring_record_t *record   = ring_record(ring, ticket);
+    const ring_request_t *request = &record->request;
+    const uint64_t start_nsec     = start * 1e9;
+    const uint64_t nsec           = duration * 1e9;
+    char paths[64]                = "";
 
     ring_trace_name_paths(record->outcome.paths, paths);
-    ring_trace_note(
+    ring_trace_check_io(
             ring,
             dprintf(ring->trace.fd,
                     ",\n{\"ph\":\"X\",\"cat\":\"%s\",\"name\":\"%s\",\"pid\":%d,\"tid\":%d,"
@@ -83,12 +83,12 @@ static void ring_trace_span(ring_t *ring, ucx_replay_ticket_t ticket, int track,
                     "\"bytes\":%zu,\"tick\":%lu,\"seed\":%lu,\"sample_count\":%lu,"
                     "\"path\":\"%s\",\"status\":\"%s\"}}",
                     (track == RING_TRACE_DEVICE_TRACK) ? "device" : "call",
-                    ring_verb_name(order->verb), getpid(), track,
+                    ring_op_name(request->op), getpid(), track,
                     start_nsec / 1000, start_nsec % 1000, nsec / 1000,
                     nsec % 1000, ticket,
-                    (order->slot < ring->depth) ? (int)order->slot : -1,
-                    ring_order_bytes(order), order->tick, order->seed,
-                    order->sample_count, paths,
+                    (request->slot < ring->depth) ? (int)request->slot : -1,
+                    ring_request_bytes(request), request->tick, request->seed,
+                    request->sample_count, paths,
                     ucs_status_string(record->outcome.status)) < 0);
 }
 
@@ -111,8 +111,8 @@ void ring_trace_write(ring_t *ring, ucx_replay_ticket_t ticket)
 ucs_status_t ring_trace_close(ring_t *ring)
 {
     if (ring->trace.fd >= 0) {
-        ring_trace_note(ring, dprintf(ring->trace.fd, "]\n") < 0);
-        ring_trace_note(ring, close(ring->trace.fd) != 0);
+        ring_trace_check_io(ring, dprintf(ring->trace.fd, "]\n") < 0);
+        ring_trace_check_io(ring, close(ring->trace.fd) != 0);
     }
 
     return ring->trace.status;

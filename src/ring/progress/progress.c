@@ -16,15 +16,15 @@
  * it can end. */
 #define RING_SPIN_SEC           1e-3
 #define RING_SPIN_ON_DEVICE_SEC 10e-3
-#define RING_NAP_SHARE          (1.0 / 32)
-#define RING_NAP_MAX_SEC        1e-3
+#define RING_SLEEP_FRACTION     (1.0 / 32)
+#define RING_SLEEP_MAX_SEC      1e-3
 
 static unsigned ring_num_forks;
 
 static void ring_after_fork(void)
 {
     ++ring_num_forks;
-    ring_roster_forget();
+    ring_local_producers_reset();
 }
 
 static void ring_watch_forks(void)
@@ -50,14 +50,14 @@ void ring_lock(ring_t *ring)
     }
 }
 
-void ring_step_aside(ring_t *ring, double seconds)
+void ring_yield_lock(ring_t *ring, double seconds)
 {
-    const struct timespec nap = {0, (long)(seconds * 1e9)};
-    const unsigned handovers  = ring->num_handovers;
+    const struct timespec delay = {0, (long)(seconds * 1e9)};
+    const unsigned handovers    = ring->num_handovers;
 
     pthread_mutex_unlock(&ring->lock);
     if (seconds > 0) {
-        nanosleep(&nap, NULL);
+        nanosleep(&delay, NULL);
     }
 
     while ((ring->num_contenders > 0) && (ring->num_handovers == handovers)) {
@@ -94,7 +94,7 @@ ucs_status_t ring_leave(ring_t *ring, ucs_status_t status)
     return status;
 }
 
-static uct_replay_need_t ring_progress_sequence(ring_t *ring)
+static uct_replay_need_t ring_progress_cmdq(ring_t *ring)
 {
     return (ring->cmdq != NULL) ? ring->plugin->cmd->progress(ring->cmdq) :
                                   UCT_REPLAY_NEEDS_NOTHING;
@@ -102,7 +102,7 @@ static uct_replay_need_t ring_progress_sequence(ring_t *ring)
 
 uct_replay_need_t ring_progress_all(ring_t *ring)
 {
-    const uct_replay_need_t own    = ring_progress_sequence(ring);
+    const uct_replay_need_t own    = ring_progress_cmdq(ring);
     const uct_replay_need_t remote = (ring->server != NULL) ?
                                              ring_server_progress(ring) :
                                      (ring->client != NULL) ?
@@ -116,7 +116,7 @@ uct_replay_need_t ring_progress_all(ring_t *ring)
 uct_replay_need_t ring_progress(ring_t *ring)
 {
     return (ring->thread.wake_fd < 0) ? ring_progress_all(ring) :
-                                        ring_progress_sequence(ring);
+                                        ring_progress_cmdq(ring);
 }
 
 ucs_status_t ucx_replay_ring_progress(ucx_replay_ring_h ring)
@@ -138,14 +138,14 @@ ring_wait_t ring_wait_begin(ring_t *ring, double timeout)
     return (ring_wait_t){now + timeout, now, ring_progress(ring)};
 }
 
-int ring_pause(ring_t *ring, ring_wait_t *wait)
+int ring_wait_step(ring_t *ring, ring_wait_t *wait)
 {
     const double now  = uct_replay_seconds();
     const double spin = ((ring->cmdq != NULL) &&
                          (ring->completed < ring->issued)) ?
                                 RING_SPIN_ON_DEVICE_SEC :
                                 RING_SPIN_SEC;
-    double nap        = 0;
+    double delay      = 0;
 
     if (now >= wait->deadline) {
         return 0;
@@ -154,11 +154,11 @@ int ring_pause(ring_t *ring, ring_wait_t *wait)
     if (wait->need == UCT_REPLAY_NEEDS_CPU) {
         wait->idle_since = now;
     } else if ((now - wait->idle_since) > spin) {
-        nap = ucs_min((now - wait->idle_since) * RING_NAP_SHARE,
-                      RING_NAP_MAX_SEC);
+        delay = ucs_min((now - wait->idle_since) * RING_SLEEP_FRACTION,
+                        RING_SLEEP_MAX_SEC);
     }
 
-    ring_step_aside(ring, ucs_min(nap, wait->deadline - now));
+    ring_yield_lock(ring, ucs_min(delay, wait->deadline - now));
     wait->need = ring_progress(ring);
     return 1;
 }

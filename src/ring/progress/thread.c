@@ -17,7 +17,7 @@
 
 /* The thread spins for this long after work, since more tends to follow */
 #define RING_THREAD_SPIN_SEC 100e-6
-#define RING_THREAD_NAP_SEC  100e-6
+#define RING_THREAD_POLL_SEC 100e-6
 
 /* Nothing wakes it when a producer in this same process closes */
 #define RING_THREAD_CHECK_SEC 0.1
@@ -25,24 +25,24 @@
 /* Until a producer, an owner or a call has work for it */
 static void ring_thread_sleep(ring_t *ring, int must_poll)
 {
-    const double seconds      = must_poll ? RING_THREAD_NAP_SEC :
-                                            RING_THREAD_CHECK_SEC;
-    const struct timespec nap = {0, (long)(seconds * 1e9)};
-    ring_channel_t *channel   = ring_channel(ring);
-    struct pollfd fds[]       = {{.fd = ring->thread.wake_fd, .events = POLLIN},
-                                 {.fd = -1, .events = POLLIN}};
+    const double seconds        = must_poll ? RING_THREAD_POLL_SEC :
+                                              RING_THREAD_CHECK_SEC;
+    const struct timespec delay = {0, (long)(seconds * 1e9)};
+    ring_channel_t *channel     = ring_channel(ring);
+    struct pollfd fds[] = {{.fd = ring->thread.wake_fd, .events = POLLIN},
+                           {.fd = -1, .events = POLLIN}};
     eventfd_t wakes;
 
     if ((channel != NULL) &&
         (ring_channel_arm(channel, &fds[1].fd) != UCS_OK)) {
-        ring_step_aside(ring, 0);
+        ring_yield_lock(ring, 0);
         return;
     }
 
     ring->thread.is_asleep = 1;
     pthread_mutex_unlock(&ring->lock);
     ppoll(fds, ucs_static_array_size(fds),
-          (must_poll || (channel != NULL)) ? &nap : NULL, NULL);
+          (must_poll || (channel != NULL)) ? &delay : NULL, NULL);
     eventfd_read(ring->thread.wake_fd, &wakes);
     ring_lock(ring);
     ring->thread.is_asleep = 0;
@@ -63,7 +63,7 @@ static void *ring_thread_run(void *arg)
         }
 
         if ((uct_replay_seconds() - worked_at) < RING_THREAD_SPIN_SEC) {
-            ring_step_aside(ring, 0);
+            ring_yield_lock(ring, 0);
         } else {
             ring_thread_sleep(ring, need != UCT_REPLAY_NEEDS_NOTHING);
         }

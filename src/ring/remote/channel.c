@@ -13,12 +13,12 @@
 #include <string.h>
 
 static ucs_status_t
-ring_channel_take(void *arg, void *data, size_t length, unsigned flags)
+ring_channel_on_message(void *arg, void *data, size_t length, unsigned flags)
 {
     const struct ring_listener *listener = arg;
 
     if (length == listener->handler.length) {
-        listener->handler.take(listener->ring, data);
+        listener->handler.on_message(listener->ring, data);
     } else {
         ucs_warn(
                 "ucx_replay: dropping a message of %zu bytes, which should have %zu",
@@ -62,7 +62,7 @@ ucs_status_t ring_channel_open(ring_channel_t *channel, ring_t *ring,
     struct ring_listener *listener;
     ucs_status_t status;
 
-    status = RING_STEPS(
+    status = UCT_REPLAY_STEPS(
             ucs_async_context_create(UCS_ASYNC_MODE_POLL, &channel->async),
             uct_worker_create(channel->async, UCS_THREAD_MODE_SERIALIZED,
                               &channel->worker),
@@ -72,11 +72,10 @@ ucs_status_t ring_channel_open(ring_channel_t *channel, ring_t *ring,
     ucs_carray_for_each(listener, channel->listeners,
                         ucs_static_array_size(channel->listeners)) {
         *listener = (struct ring_listener){ring, *(handlers++)};
-        status    = RING_STEPS(status,
-                               uct_iface_set_am_handler(channel->iface,
-                                                        listener->handler.id,
-                                                        ring_channel_take,
-                                                        listener, 0));
+        status    = UCT_REPLAY_STEPS(
+                status,
+                uct_iface_set_am_handler(channel->iface, listener->handler.id,
+                                            ring_channel_on_message, listener, 0));
     }
 
     return status;
@@ -120,8 +119,8 @@ ucs_status_t ring_channel_send(uct_ep_h ep, ring_message_id_t id,
 
 ucs_status_t ring_channel_arm(ring_channel_t *channel, int *fd_p)
 {
-    return RING_STEPS(uct_iface_event_fd_get(channel->iface, fd_p),
-                      uct_iface_event_arm(channel->iface,
-                                          UCT_EVENT_RECV |
-                                                  UCT_EVENT_SEND_COMP));
+    return UCT_REPLAY_STEPS(uct_iface_event_fd_get(channel->iface, fd_p),
+                            uct_iface_event_arm(channel->iface,
+                                                UCT_EVENT_RECV |
+                                                        UCT_EVENT_SEND_COMP));
 }

@@ -15,57 +15,57 @@
 typedef struct {
     const void *sources[UCX_REPLAY_MAX_TABLES];
     uint64_t position; /* in the window, counting each lap */
-} ring_parcel_t;
+} ring_tx_request_t;
 
 struct ring_client {
     ring_channel_t channel;
     ring_address_t owner;
     uct_ep_h ep;          /* NULL after a failure */
     ucs_status_t failure; /* for the next progress to act on */
-    int is_welcomed;
-    ring_welcome_t welcome;
+    int has_welcome;
+    ring_welcome_msg_t welcome;
     uct_rkey_bundle_t key;
     int has_key;
 
     ucx_replay_ticket_t sent;
     /* Of the transfer after that one */
-    int is_placed;
+    int has_window_range;
     unsigned num_put;
     uint64_t end_position;
-    ring_parcel_t parcels[UCX_REPLAY_MAX_IN_FLIGHT];
+    ring_tx_request_t tx_requests[UCX_REPLAY_MAX_IN_FLIGHT];
 };
 
-static ring_parcel_t *
-ring_client_parcel(ring_client_t *client, ucx_replay_ticket_t ticket)
+static ring_tx_request_t *
+ring_client_tx_request(ring_client_t *client, ucx_replay_ticket_t ticket)
 {
-    return &client->parcels[ticket % UCX_REPLAY_MAX_IN_FLIGHT];
+    return &client->tx_requests[ticket % UCX_REPLAY_MAX_IN_FLIGHT];
 }
 
-static void ring_client_take_welcome(ring_t *ring, const void *message)
+static void ring_client_on_welcome(ring_t *ring, const void *message)
 {
-    if (!ring->client->is_welcomed) {
-        memcpy(&ring->client->welcome, message, sizeof(ring_welcome_t));
-        ring->client->is_welcomed = 1;
+    if (!ring->client->has_welcome) {
+        memcpy(&ring->client->welcome, message, sizeof(ring_welcome_msg_t));
+        ring->client->has_welcome = 1;
     }
 }
 
-static void ring_client_take_answer(ring_t *ring, const void *message)
+static void ring_client_on_reply(ring_t *ring, const void *message)
 {
-    ring_answer_t answer;
+    ring_reply_msg_t reply;
 
     if (ring->completed >= ring->client->sent) {
         return;
     }
 
-    memcpy(&answer, message, sizeof(answer));
-    if (answer.outcome.status != UCS_OK) {
+    memcpy(&reply, message, sizeof(reply));
+    if (reply.outcome.status != UCS_OK) {
         ucs_error(
                 "ucx_replay: the owner failed ticket %lu: %s; its log has the cause",
-                ring->completed + 1, ucs_status_string(answer.outcome.status));
+                ring->completed + 1, ucs_status_string(reply.outcome.status));
     }
 
-    ring_record(ring, ring->completed + 1)->order.slot = answer.slot;
-    ring_complete(ring, &answer.outcome);
+    ring_record(ring, ring->completed + 1)->request.slot = reply.slot;
+    ring_complete(ring, &reply.outcome);
 }
 
 static ucs_status_t
@@ -77,7 +77,7 @@ ring_client_on_error(void *arg, uct_ep_h ep, ucs_status_t status)
 
 /* Finds room for the next transfer, in one piece. Returns zero if there is
  * none. */
-static int ring_client_place(ring_t *ring, size_t length)
+static int ring_client_alloc_window_range(ring_t *ring, size_t length)
 {
     ring_client_t *client = ring->client;
     const size_t window   = client->welcome.window;
@@ -87,42 +87,44 @@ static int ring_client_place(ring_t *ring, size_t length)
 
     if ((ring->completed < client->sent) &&
         ((start + length -
-          ring_client_parcel(client, ring->completed + 1)->position) >
+          ring_client_tx_request(client, ring->completed + 1)->position) >
          window)) {
         return 0;
     }
 
-    ring_client_parcel(client, client->sent + 1)->position = start;
-    client->end_position                                   = start + length;
+    ring_client_tx_request(client, client->sent + 1)->position = start;
+    client->end_position                                       = start + length;
     return 1;
 }
 
 /* Returns UCS_ERR_NO_RESOURCE if there is more to do for it */
 static ucs_status_t ring_client_send_next(ring_t *ring)
 {
-    ring_client_t *client       = ring->client;
-    const ring_parcel_t *parcel = ring_client_parcel(client, client->sent + 1);
-    const ring_order_t *order   = &ring_record(ring, client->sent + 1)->order;
+    ring_client_t *client = ring->client;
+    const ring_tx_request_t *tx_request =
+            ring_client_tx_request(client, client->sent + 1);
+    const ring_request_t *request =
+            &ring_record(ring, client->sent + 1)->request;
     ucs_status_t status;
     uint64_t address;
     uct_iov_t iov;
     unsigned i;
 
-    if (!client->is_placed &&
-        !ring_client_place(ring, ring_order_bytes(order))) {
+    if (!client->has_window_range &&
+        !ring_client_alloc_window_range(ring, ring_request_bytes(request))) {
         return UCS_ERR_NO_RESOURCE;
     }
 
-    client->is_placed = 1;
-    address           = client->welcome.window_address +
-              (parcel->position % client->welcome.window);
-    for (i = 0; i < order->num_parts; address += order->lengths[i++]) {
+    client->has_window_range = 1;
+    address                  = client->welcome.window_address +
+              (tx_request->position % client->welcome.window);
+    for (i = 0; i < request->num_buffers; address += request->lengths[i++]) {
         if (i < client->num_put) {
             continue;
         }
 
-        iov    = (uct_iov_t){.buffer = (void *)parcel->sources[i],
-                             .length = order->lengths[i],
+        iov    = (uct_iov_t){.buffer = (void *)tx_request->sources[i],
+                             .length = request->lengths[i],
                              .count  = 1};
         status = uct_ep_put_zcopy(client->ep, &iov, 1, address,
                                   client->key.rkey, NULL);
@@ -133,14 +135,14 @@ static ucs_status_t ring_client_send_next(ring_t *ring)
         ++client->num_put;
     }
 
-    return RING_STEPS(
+    return UCT_REPLAY_STEPS(
             uct_ep_fence(client->ep, 0),
             ring_channel_send(client->ep, RING_MESSAGE_REQUEST,
-                              &(ring_request_t){client->welcome.producer_id,
-                                                parcel->position %
-                                                        client->welcome.window,
-                                                *order},
-                              sizeof(ring_request_t)));
+                              &(ring_request_msg_t){
+                                  client->welcome.producer_id,
+                                  tx_request->position % client->welcome.window,
+                                  *request},
+                              sizeof(ring_request_msg_t)));
 }
 
 static void ring_client_send(ring_t *ring)
@@ -154,18 +156,18 @@ static void ring_client_send(ring_t *ring)
             return;
         }
 
-        client->failure   = status;
-        client->is_placed = 0;
-        client->num_put   = 0;
+        client->failure          = status;
+        client->has_window_range = 0;
+        client->num_put          = 0;
         ++client->sent;
     }
 }
 
 ucs_status_t ring_client_start(ring_t *ring, ring_transfer_t *transfer)
 {
-    ring_client_t *client     = ring->client;
-    const ring_order_t *order = &transfer->order;
-    const size_t length       = ring_order_bytes(order);
+    ring_client_t *client         = ring->client;
+    const ring_request_t *request = &transfer->request;
+    const size_t length           = ring_request_bytes(request);
     ucs_status_t status;
 
     if (client->failure != UCS_OK) {
@@ -179,8 +181,8 @@ ucs_status_t ring_client_start(ring_t *ring, ring_transfer_t *transfer)
                 "a producer's transfer takes no stream or destination");
     }
 
-    status = (order->verb == RING_SUBMIT) ?
-                     ring_slots_check(ring, order->slot, length) :
+    status = (request->op == RING_OP_SUBMIT) ?
+                     ring_slots_check(ring, request->slot, length) :
                      UCS_OK;
     if (status != UCS_OK) {
         return status;
@@ -198,10 +200,10 @@ ucs_status_t ring_client_start(ring_t *ring, ring_transfer_t *transfer)
         return UCS_ERR_NO_RESOURCE;
     }
 
-    transfer->is_remote       = 1;
-    transfer->order.is_timed |= !!(ring->flags & UCX_REPLAY_RING_FLAG_TIMED);
+    transfer->is_remote         = 1;
+    transfer->request.is_timed |= !!(ring->flags & UCX_REPLAY_RING_FLAG_TIMED);
     ring_issue(ring, transfer);
-    memcpy((void *)ring_client_parcel(client, ring->issued)->sources,
+    memcpy((void *)ring_client_tx_request(client, ring->issued)->sources,
            (const void *)transfer->sources, sizeof(transfer->sources));
     ring_client_send(ring);
     return UCS_OK;
@@ -256,12 +258,12 @@ uct_replay_need_t ring_client_progress(ring_t *ring)
     }
 
     /* One that waits for its place is woken by the answer that frees it */
-    return ((client->sent < ring->issued) && client->is_placed) ?
+    return ((client->sent < ring->issued) && client->has_window_range) ?
                    UCT_REPLAY_NEEDS_PROGRESS :
                    UCT_REPLAY_NEEDS_NOTHING;
 }
 
-void ring_client_lose(ring_t *ring, const ring_address_t *owner)
+void ring_client_disconnect(ring_t *ring, const ring_address_t *owner)
 {
     ring_client_t *client = ring->client;
 
@@ -276,19 +278,19 @@ void ring_client_lose(ring_t *ring, const ring_address_t *owner)
 
 static ucs_status_t ring_client_greet(ring_t *ring, size_t window)
 {
-    ring_client_t *client    = ring->client;
-    const ring_hello_t hello = {client->channel.address, window};
-    ring_wait_t wait         = ring_wait_begin(ring, ring->patience);
-    ucs_status_t status      = UCS_ERR_NO_RESOURCE;
+    ring_client_t *client        = ring->client;
+    const ring_hello_msg_t hello = {client->channel.address, window};
+    ring_wait_t wait             = ring_wait_begin(ring, ring->patience);
+    ucs_status_t status          = UCS_ERR_NO_RESOURCE;
 
-    while (!client->is_welcomed && (client->failure == UCS_OK)) {
+    while (!client->has_welcome && (client->failure == UCS_OK)) {
         if (status == UCS_ERR_NO_RESOURCE) {
             status = ring_channel_send(client->ep, RING_MESSAGE_HELLO, &hello,
                                        sizeof(hello));
             client->failure = (status == UCS_ERR_NO_RESOURCE) ? UCS_OK : status;
         }
 
-        if (!ring_pause(ring, &wait)) {
+        if (!ring_wait_step(ring, &wait)) {
             return ring_error(
                     UCS_ERR_TIMED_OUT,
                     "the owner did not answer in %g s; it must call its ring, or "
@@ -297,7 +299,7 @@ static ucs_status_t ring_client_greet(ring_t *ring, size_t window)
         }
     }
 
-    status = client->is_welcomed ? client->welcome.status : client->failure;
+    status = client->has_welcome ? client->welcome.status : client->failure;
     if ((status == UCS_OK) && (client->welcome.window == 0)) {
         status = UCS_ERR_IO_ERROR;
     }
@@ -313,9 +315,9 @@ static ucs_status_t ring_client_greet(ring_t *ring, size_t window)
 ucs_status_t ring_client_create(ring_t *ring, const char *handle, size_t window)
 {
     static const ring_handler_t handlers[] = {
-        {RING_MESSAGE_WELCOME, sizeof(ring_welcome_t),
-         ring_client_take_welcome},
-        {RING_MESSAGE_ANSWER, sizeof(ring_answer_t), ring_client_take_answer}};
+        {RING_MESSAGE_WELCOME, sizeof(ring_welcome_msg_t),
+         ring_client_on_welcome},
+        {RING_MESSAGE_REPLY, sizeof(ring_reply_msg_t), ring_client_on_reply}};
     ring_client_t *client = ring_calloc(1, sizeof(*client), "a producer");
     ucs_status_t status;
 
@@ -324,14 +326,15 @@ ucs_status_t ring_client_create(ring_t *ring, const char *handle, size_t window)
     }
 
     ring->client = client;
-    status       = RING_STEPS(ring_handle_read(handle, &client->owner),
-                              ring_channel_open(&client->channel, ring, handlers,
-                                                ring_client_on_error),
-                              ring_channel_connect(&client->channel, &client->owner,
-                                                   &client->ep),
-                              ring_client_greet(ring, window),
-                              uct_rkey_unpack(ring->plugin->component,
-                                              client->welcome.key, &client->key));
+    status       = UCT_REPLAY_STEPS(ring_handle_read(handle, &client->owner),
+                                    ring_channel_open(&client->channel, ring,
+                                                      handlers, ring_client_on_error),
+                                    ring_channel_connect(&client->channel,
+                                                         &client->owner, &client->ep),
+                                    ring_client_greet(ring, window),
+                                    uct_rkey_unpack(ring->plugin->component,
+                                                    client->welcome.key,
+                                                    &client->key));
 
     client->has_key = (status == UCS_OK);
     ring->depth     = client->welcome.depth;

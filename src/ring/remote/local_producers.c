@@ -13,40 +13,40 @@
 #include "ring/remote/wire.h"
 
 /* Taken before a producer's own lock */
-static pthread_mutex_t ring_roster_lock = PTHREAD_MUTEX_INITIALIZER;
-static UCS_LIST_HEAD(ring_roster);
+static pthread_mutex_t ring_local_producers_lock = PTHREAD_MUTEX_INITIALIZER;
+static UCS_LIST_HEAD(ring_local_producers);
 
-void ring_roster_add(ring_t *ring)
+void ring_local_producers_add(ring_t *ring)
 {
-    pthread_mutex_lock(&ring_roster_lock);
-    ucs_list_add_tail(&ring_roster, &ring->roster_link);
-    pthread_mutex_unlock(&ring_roster_lock);
+    pthread_mutex_lock(&ring_local_producers_lock);
+    ucs_list_add_tail(&ring_local_producers, &ring->local_producers_link);
+    pthread_mutex_unlock(&ring_local_producers_lock);
 }
 
-void ring_roster_remove(ring_t *ring)
+void ring_local_producers_remove(ring_t *ring)
 {
-    pthread_mutex_lock(&ring_roster_lock);
-    ucs_list_del(&ring->roster_link);
-    pthread_mutex_unlock(&ring_roster_lock);
+    pthread_mutex_lock(&ring_local_producers_lock);
+    ucs_list_del(&ring->local_producers_link);
+    pthread_mutex_unlock(&ring_local_producers_lock);
 }
 
-void ring_roster_cut_off(const ring_address_t *owner)
+void ring_local_producers_disconnect(const ring_address_t *owner)
 {
     ring_t *ring;
 
-    pthread_mutex_lock(&ring_roster_lock);
-    ucs_list_for_each(ring, &ring_roster, roster_link) {
+    pthread_mutex_lock(&ring_local_producers_lock);
+    ucs_list_for_each(ring, &ring_local_producers, local_producers_link) {
         ring_lock(ring);
         if (ring->client != NULL) {
-            ring_client_lose(ring, owner);
+            ring_client_disconnect(ring, owner);
         }
         ring_leave(ring, UCS_OK);
     }
-    pthread_mutex_unlock(&ring_roster_lock);
+    pthread_mutex_unlock(&ring_local_producers_lock);
 }
 
-void ring_roster_forget(void)
+void ring_local_producers_reset(void)
 {
-    ring_roster_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    ucs_list_head_init(&ring_roster);
+    ring_local_producers_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    ucs_list_head_init(&ring_local_producers);
 }

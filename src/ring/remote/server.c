@@ -16,9 +16,9 @@
 #define RING_DEFAULT_WINDOW (16 * UCS_MBYTE)
 
 typedef struct {
-    ring_request_t request;
-    ring_answer_t answer; /* UCS_INPROGRESS until its ticket is complete */
-} ring_errand_t;
+    ring_request_msg_t message;
+    ring_reply_msg_t reply; /* UCS_INPROGRESS until its ticket is complete */
+} ring_rx_request_t;
 
 /* Freeing device memory would wait for the whole device, so a producer that has
  * gone leaves this, with its window, to the next one */
@@ -26,16 +26,16 @@ typedef struct {
     ucs_list_link_t link;
     uct_ep_h ep; /* NULL once the producer has gone */
     int has_failed;
-    int owes_welcome;
-    ring_welcome_t welcome;
+    int is_welcome_pending;
+    ring_welcome_msg_t welcome;
     char *window;
     size_t capacity;
     uct_mem_h memh;
     /* Errands are received, started and answered in turn */
     uint64_t num_received;
     uint64_t num_started;
-    uint64_t num_answered;
-    ring_errand_t errands[UCX_REPLAY_MAX_IN_FLIGHT];
+    uint64_t num_replied;
+    ring_rx_request_t rx_requests[UCX_REPLAY_MAX_IN_FLIGHT];
 } ring_producer_t;
 
 struct ring_server {
@@ -43,13 +43,13 @@ struct ring_server {
     ucs_list_link_t producers; /* in the order of their next turns */
     unsigned num_attached;
     uint64_t last_id;
-    int is_shut;
+    int is_closing;
 };
 
-static ring_errand_t *
-ring_producer_errand(ring_producer_t *producer, uint64_t index)
+static ring_rx_request_t *
+ring_producer_rx_request(ring_producer_t *producer, uint64_t index)
 {
-    return &producer->errands[index % UCX_REPLAY_MAX_IN_FLIGHT];
+    return &producer->rx_requests[index % UCX_REPLAY_MAX_IN_FLIGHT];
 }
 
 /* With its key goes all access by a producer that has gone */
@@ -83,23 +83,23 @@ ring_producer_open_window(ring_t *ring, ring_producer_t *producer, size_t size)
         producer->capacity = (status == UCS_OK) ? size : 0;
     }
 
-    return RING_STEPS(status,
-                      uct_md_mem_reg(ring->md, producer->window, size,
-                                     UCT_MD_MEM_ACCESS_REMOTE_PUT,
-                                     &producer->memh),
-                      uct_md_mkey_pack(ring->md, producer->memh,
-                                       producer->welcome.key));
+    return UCT_REPLAY_STEPS(status,
+                            uct_md_mem_reg(ring->md, producer->window, size,
+                                           UCT_MD_MEM_ACCESS_REMOTE_PUT,
+                                           &producer->memh),
+                            uct_md_mkey_pack(ring->md, producer->memh,
+                                             producer->welcome.key));
 }
 
 static ring_producer_t *
-ring_server_find_place(ring_server_t *server, size_t window)
+ring_server_get_free_producer(ring_server_t *server, size_t window)
 {
     ring_producer_t *found = NULL;
     ring_producer_t *producer;
 
     ucs_list_for_each(producer, &server->producers, link) {
         if ((producer->ep == NULL) &&
-            (producer->num_answered == producer->num_received) &&
+            (producer->num_replied == producer->num_received) &&
             ((found == NULL) || (found->capacity < window))) {
             found = producer;
         }
@@ -115,27 +115,29 @@ ring_server_find_place(ring_server_t *server, size_t window)
     return found;
 }
 
-static void ring_server_take_hello(ring_t *ring, const void *message)
+static void ring_server_on_hello(ring_t *ring, const void *message)
 {
     ring_server_t *server = ring->server;
     ring_producer_t *producer;
-    ring_hello_t hello;
+    ring_hello_msg_t hello;
     size_t window;
 
     memcpy(&hello, message, sizeof(hello));
     window   = hello.window ?: ucs_max(ring->slot_size, RING_DEFAULT_WINDOW);
-    producer = server->is_shut ? NULL : ring_server_find_place(server, window);
+    producer = server->is_closing ?
+                       NULL :
+                       ring_server_get_free_producer(server, window);
     if ((producer == NULL) ||
         (ring_channel_connect(&server->channel, &hello.producer,
                               &producer->ep) != UCS_OK)) {
         return;
     }
 
-    producer->has_failed   = 0;
-    producer->owes_welcome = 1;
-    producer->welcome      = (ring_welcome_t){.producer_id = ++server->last_id,
-                                              .depth       = ring->depth,
-                                              .slot_size   = ring->slot_size};
+    producer->has_failed         = 0;
+    producer->is_welcome_pending = 1;
+    producer->welcome = (ring_welcome_msg_t){.producer_id = ++server->last_id,
+                                             .depth       = ring->depth,
+                                             .slot_size   = ring->slot_size};
     producer->welcome.status =
             (++server->num_attached > UCX_REPLAY_MAX_PRODUCERS) ?
                     ring_error(UCS_ERR_EXCEEDS_LIMIT,
@@ -148,24 +150,24 @@ static void ring_server_take_hello(ring_t *ring, const void *message)
     }
 }
 
-static void ring_server_take_request(ring_t *ring, const void *message)
+static void ring_server_on_request(ring_t *ring, const void *data)
 {
     ring_producer_t *producer;
-    ring_request_t request;
+    ring_request_msg_t message;
 
-    memcpy(&request, message, sizeof(request));
+    memcpy(&message, data, sizeof(message));
     ucs_list_for_each(producer, &ring->server->producers, link) {
-        if (producer->welcome.producer_id != request.producer_id) {
+        if (producer->welcome.producer_id != message.producer_id) {
             continue;
         }
 
-        if ((producer->num_received - producer->num_answered) ==
+        if ((producer->num_received - producer->num_replied) ==
             UCX_REPLAY_MAX_IN_FLIGHT) {
             producer->has_failed = ring_error(
                     1, "dropping a producer that sent too many transfers");
         } else {
-            ring_producer_errand(producer, producer->num_received++)->request =
-                    request;
+            ring_producer_rx_request(producer, producer->num_received++)
+                    ->message = message;
         }
     }
 }
@@ -184,31 +186,33 @@ ring_server_on_error(void *arg, uct_ep_h ep, ucs_status_t status)
 }
 
 /* A request is input, like all that a peer sends */
-static ucs_status_t ring_producer_read_request(const ring_producer_t *producer,
-                                               const ring_request_t *request,
-                                               ring_transfer_t *transfer)
+static ucs_status_t
+ring_producer_read_request(const ring_producer_t *producer,
+                           const ring_request_msg_t *message,
+                           ring_transfer_t *transfer)
 {
-    const ring_order_t *order = &request->order;
-    const size_t window       = producer->welcome.window;
-    uint64_t offset           = request->offset;
-    int is_sound              = (offset <= window) && (order->num_parts > 0) &&
-                   (order->num_parts <= ((order->verb == RING_APPEND) ?
-                                                 UCX_REPLAY_MAX_TABLES :
-                                                 (order->verb == RING_SUBMIT)));
+    const ring_request_t *request = &message->request;
+    const size_t window           = producer->welcome.window;
+    uint64_t offset               = message->offset;
+    int is_valid = (offset <= window) && (request->num_buffers > 0) &&
+                   (request->num_buffers <=
+                    ((request->op == RING_OP_APPEND) ?
+                             UCX_REPLAY_MAX_TABLES :
+                             (request->op == RING_OP_SUBMIT)));
     unsigned i;
 
-    *transfer = (ring_transfer_t){.order     = *order,
-                                  .stream    = UCX_REPLAY_NO_STREAM,
-                                  .is_remote = 1,
-                                  .began_at  = uct_replay_seconds()};
-    for (i = 0; is_sound && (i < order->num_parts); ++i) {
-        is_sound = (order->lengths[i] > 0) &&
-                   (order->lengths[i] <= (window - offset));
+    *transfer = (ring_transfer_t){.request    = *request,
+                                  .stream     = UCX_REPLAY_NO_STREAM,
+                                  .is_remote  = 1,
+                                  .start_time = uct_replay_seconds()};
+    for (i = 0; is_valid && (i < request->num_buffers); ++i) {
+        is_valid = (request->lengths[i] > 0) &&
+                   (request->lengths[i] <= (window - offset));
         transfer->sources[i]  = producer->window + offset;
-        offset               += order->lengths[i];
+        offset               += request->lengths[i];
     }
 
-    return is_sound ? UCS_OK :
+    return is_valid ? UCS_OK :
                       ring_error(UCS_ERR_INVALID_PARAM,
                                  "a producer's request is corrupt");
 }
@@ -216,8 +220,8 @@ static ucs_status_t ring_producer_read_request(const ring_producer_t *producer,
 /* Returns zero if there is none, or it has to wait */
 static int ring_producer_start_one(ring_t *ring, ring_producer_t *producer)
 {
-    ring_errand_t *errand = ring_producer_errand(producer,
-                                                 producer->num_started);
+    ring_rx_request_t *rx_request =
+            ring_producer_rx_request(producer, producer->num_started);
     ring_transfer_t transfer;
     ucs_status_t status;
 
@@ -225,17 +229,20 @@ static int ring_producer_start_one(ring_t *ring, ring_producer_t *producer)
         return 0;
     }
 
-    status = RING_STEPS(ring_producer_read_request(producer, &errand->request,
-                                                   &transfer),
-                        ring_start(ring, &transfer));
+    status = UCT_REPLAY_STEPS(ring_producer_read_request(producer,
+                                                         &rx_request->message,
+                                                         &transfer),
+                              ring_start(ring, &transfer));
     if ((status == UCS_ERR_BUSY) || (status == UCS_ERR_NO_RESOURCE)) {
         return 0;
     }
 
-    errand->answer = (ring_answer_t){.outcome.status = status ?: UCS_INPROGRESS,
-                                     .slot           = transfer.order.slot};
+    rx_request->reply =
+            (ring_reply_msg_t){.outcome.status = status ?: UCS_INPROGRESS,
+                               .slot           = transfer.request.slot};
     if (status == UCS_OK) {
-        ring_record(ring, ring->issued)->echo = &errand->answer.outcome;
+        ring_record(ring, ring->issued)->reply_outcome =
+                &rx_request->reply.outcome;
         ++ring->num_remote_in_flight;
     }
 
@@ -269,26 +276,27 @@ static int ring_producer_send(ring_producer_t *producer, ring_message_id_t id,
             UCS_ERR_NO_RESOURCE);
 }
 
-static void ring_producer_answer(ring_producer_t *producer)
+static void ring_producer_send_replies(ring_producer_t *producer)
 {
-    ring_errand_t *errand;
+    ring_rx_request_t *rx_request;
 
-    if (producer->owes_welcome) {
-        producer->owes_welcome = !ring_producer_send(producer,
-                                                     RING_MESSAGE_WELCOME,
-                                                     &producer->welcome,
-                                                     sizeof(producer->welcome));
+    if (producer->is_welcome_pending) {
+        producer->is_welcome_pending =
+                !ring_producer_send(producer, RING_MESSAGE_WELCOME,
+                                    &producer->welcome,
+                                    sizeof(producer->welcome));
     }
 
-    while (producer->num_answered < producer->num_started) {
-        errand = ring_producer_errand(producer, producer->num_answered);
-        if ((errand->answer.outcome.status == UCS_INPROGRESS) ||
-            !ring_producer_send(producer, RING_MESSAGE_ANSWER, &errand->answer,
-                                sizeof(errand->answer))) {
+    while (producer->num_replied < producer->num_started) {
+        rx_request = ring_producer_rx_request(producer, producer->num_replied);
+        if ((rx_request->reply.outcome.status == UCS_INPROGRESS) ||
+            !ring_producer_send(producer, RING_MESSAGE_REPLY,
+                                &rx_request->reply,
+                                sizeof(rx_request->reply))) {
             return;
         }
 
-        ++producer->num_answered;
+        ++producer->num_replied;
     }
 }
 
@@ -305,10 +313,10 @@ uct_replay_need_t ring_server_progress(ring_t *ring)
 {
     ring_server_t *server = ring->server;
     int has_worked        = (uct_iface_progress(server->channel.iface) > 0);
-    int is_owing          = 0;
+    int has_pending       = 0;
     ring_producer_t *producer;
 
-    while (!server->is_shut && ring_server_start_one(ring)) {
+    while (!server->is_closing && ring_server_start_one(ring)) {
         has_worked = 1;
     }
 
@@ -320,26 +328,26 @@ uct_replay_need_t ring_server_progress(ring_t *ring)
             uct_ep_check(producer->ep, 0, NULL);
         }
 
-        ring_producer_answer(producer);
-        is_owing |= producer->owes_welcome ||
-                    (producer->num_answered < producer->num_started) ||
-                    ((producer->num_started < producer->num_received) &&
-                     (ring->completed < ring->issued));
+        ring_producer_send_replies(producer);
+        has_pending |= producer->is_welcome_pending ||
+                       (producer->num_replied < producer->num_started) ||
+                       ((producer->num_started < producer->num_received) &&
+                        (ring->completed < ring->issued));
     }
 
-    return has_worked ? UCT_REPLAY_NEEDS_CPU :
-           is_owing   ? UCT_REPLAY_NEEDS_PROGRESS :
-                        UCT_REPLAY_NEEDS_NOTHING;
+    return has_worked  ? UCT_REPLAY_NEEDS_CPU :
+           has_pending ? UCT_REPLAY_NEEDS_PROGRESS :
+                         UCT_REPLAY_NEEDS_NOTHING;
 }
 
-unsigned ring_server_count(const ring_t *ring)
+unsigned ring_server_num_producers(const ring_t *ring)
 {
     return ring->server->num_attached;
 }
 
-void ring_server_shut(ring_t *ring)
+void ring_server_begin_close(ring_t *ring)
 {
-    ring->server->is_shut = 1;
+    ring->server->is_closing = 1;
 }
 
 void ring_server_destroy(ring_t *ring)
@@ -348,7 +356,7 @@ void ring_server_destroy(ring_t *ring)
     ring_producer_t *producer, *next;
 
     /* These end the copies into the windows: this process's, then others' */
-    ring_roster_cut_off(&server->channel.address);
+    ring_local_producers_disconnect(&server->channel.address);
     ring_channel_close(&server->channel);
     ucs_list_for_each_safe(producer, next, &server->producers, link) {
         ring_producer_revoke(ring, producer);
@@ -363,9 +371,9 @@ void ring_server_destroy(ring_t *ring)
 static ucs_status_t ring_server_create(ring_t *ring)
 {
     static const ring_handler_t handlers[] = {
-        {RING_MESSAGE_HELLO, sizeof(ring_hello_t), ring_server_take_hello},
-        {RING_MESSAGE_REQUEST, sizeof(ring_request_t),
-         ring_server_take_request}};
+        {RING_MESSAGE_HELLO, sizeof(ring_hello_msg_t), ring_server_on_hello},
+        {RING_MESSAGE_REQUEST, sizeof(ring_request_msg_t),
+         ring_server_on_request}};
     ucs_status_t status;
 
     ring->server = ring_calloc(1, sizeof(*ring->server), "serving producers");
@@ -387,9 +395,9 @@ static ucs_status_t ring_server_create(ring_t *ring)
 ucs_status_t ucx_replay_ring_share(ucx_replay_ring_h ring,
                                    char handle[UCX_REPLAY_HANDLE_SIZE])
 {
-    ucs_status_t status = RING_STEPS(ring_check_pointer(handle, "the handle"),
-                                     ring_enter(ring, RING_FOR_OWNER,
-                                                __func__));
+    ucs_status_t status =
+            UCT_REPLAY_STEPS(ring_check_pointer(handle, "the handle"),
+                             ring_enter(ring, RING_FOR_OWNER, __func__));
 
     if (status != UCS_OK) {
         return status;

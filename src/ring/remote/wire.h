@@ -30,13 +30,13 @@ typedef enum {
     RING_MESSAGE_HELLO,
     RING_MESSAGE_WELCOME,
     RING_MESSAGE_REQUEST,
-    RING_MESSAGE_ANSWER
+    RING_MESSAGE_REPLY
 } ring_message_id_t;
 
 typedef struct {
     ring_address_t producer;
     uint64_t window; /* 0 for the default */
-} ring_hello_t;
+} ring_hello_msg_t;
 
 typedef struct {
     int64_t status;
@@ -46,26 +46,26 @@ typedef struct {
     uint64_t window;
     uint64_t window_address;
     uint8_t key[UCT_REPLAY_KEY_ROOM];
-} ring_welcome_t;
+} ring_welcome_msg_t;
 
 /* Its parts lie back to back in the window */
 typedef struct {
     uint64_t producer_id;
     uint64_t offset;
-    ring_order_t order;
-} ring_request_t;
+    ring_request_t request;
+} ring_request_msg_t;
 
 /* One for each request, in order */
 typedef struct {
     uct_replay_outcome_t outcome;
     uint32_t slot;
-} ring_answer_t;
+} ring_reply_msg_t;
 
 typedef struct {
     ring_message_id_t id;
     size_t length;
-    void (*take)(ring_t *ring,
-                 const void *message); /* which may be unaligned */
+    void (*on_message)(ring_t *ring,
+                       const void *message); /* which may be unaligned */
 } ring_handler_t;
 
 /* An interface of the transport. Each side takes two kinds of message. */
@@ -121,12 +121,12 @@ ucs_status_t ring_handle_read(const char *handle, ring_address_t *address);
 
 uct_replay_need_t ring_server_progress(ring_t *ring);
 
-unsigned ring_server_count(const ring_t *ring);
+unsigned ring_server_num_producers(const ring_t *ring);
 
 /**
  * From now on, only answer the requests that have been started.
  */
-void ring_server_shut(ring_t *ring);
+void ring_server_begin_close(ring_t *ring);
 
 void ring_server_destroy(ring_t *ring);
 
@@ -153,27 +153,27 @@ void ring_client_fail(ring_t *ring, ucs_status_t status);
 /**
  * Fail the link, if it leads to this owner.
  */
-void ring_client_lose(ring_t *ring, const ring_address_t *owner);
+void ring_client_disconnect(ring_t *ring, const ring_address_t *owner);
 
 void ring_client_destroy(ring_t *ring);
 
 /* roster.c: these are called without a producer's lock */
 
-void ring_roster_add(ring_t *ring);
+void ring_local_producers_add(ring_t *ring);
 
 /**
  * Takes any ring.
  */
-void ring_roster_remove(ring_t *ring);
+void ring_local_producers_remove(ring_t *ring);
 
 /**
  * Returns when no producer of this process copies to the owner any more.
  */
-void ring_roster_cut_off(const ring_address_t *owner);
+void ring_local_producers_disconnect(const ring_address_t *owner);
 
 /**
  * For a forked child.
  */
-void ring_roster_forget(void);
+void ring_local_producers_reset(void);
 
 #endif
