@@ -10,24 +10,50 @@ src_libucx_replay_la_LDFLAGS  = $(AM_LDFLAGS) -version-info 1:0:1 -Wl,-z,nodelet
 src_libucx_replay_la_LIBADD   = -luct -lucs
 src_libucx_replay_la_SOURCES  = \
     src/ring/api/interop.c \
+    src/ring/api/memory.c \
+    src/ring/api/memory.h \
+    src/ring/api/params.h \
     src/ring/api/ring.c \
+    src/ring/api/slots.c \
+    src/ring/api/table.c \
+    src/ring/api/tickets.c \
     src/ring/api/transfer.c \
     src/ring/core/check.c \
+    src/ring/core/check.h \
+    src/ring/core/lock.c \
+    src/ring/core/lock.h \
     src/ring/core/memory.c \
+    src/ring/core/memory.h \
     src/ring/core/plugin.c \
+    src/ring/core/plugin.h \
+    src/ring/core/request.h \
     src/ring/core/slots.c \
+    src/ring/core/slots.h \
     src/ring/core/start.c \
+    src/ring/core/start.h \
     src/ring/core/state.h \
     src/ring/core/table.c \
+    src/ring/core/table.h \
     src/ring/core/tickets.c \
+    src/ring/core/tickets.h \
     src/ring/core/trace.c \
+    src/ring/core/trace.h \
     src/ring/progress/progress.c \
+    src/ring/progress/progress.h \
     src/ring/progress/thread.c \
+    src/ring/progress/thread.h \
+    src/ring/progress/wait.c \
+    src/ring/progress/wait.h \
     src/ring/remote/channel.c \
+    src/ring/remote/channel.h \
     src/ring/remote/client.c \
+    src/ring/remote/client.h \
     src/ring/remote/handle.c \
+    src/ring/remote/handle.h \
     src/ring/remote/local_producers.c \
+    src/ring/remote/local_producers.h \
     src/ring/remote/server.c \
+    src/ring/remote/server.h \
     src/ring/remote/wire.h \
     src/uct/abi/loader.c \
     src/util/maps.c

@@ -3,11 +3,15 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The calls that share memory and timelines. The plugin keeps both. */
+/* The public calls that share memory and timelines. The plugin owns both. */
 
 #include "config.h"
 
-#include "ring/core/state.h"
+#include "ring/core/check.h"
+#include "ring/core/lock.h"
+#include "ring/core/memory.h"
+#include "ring/core/tickets.h"
+#include "ring/progress/wait.h"
 
 #include <string.h>
 
@@ -58,8 +62,8 @@ ring_descriptor_read(const ucx_replay_descriptor_t *descriptor,
     return status;
 }
 
-static ucs_status_t ring_descriptor_write(const uct_replay_handle_t *handle,
-                                          ucx_replay_descriptor_t *descriptor)
+static void ring_descriptor_write(const uct_replay_handle_t *handle,
+                                  ucx_replay_descriptor_t *descriptor)
 {
     descriptor->fd     = handle->fd;
     descriptor->type   = handle->type;
@@ -68,18 +72,28 @@ static ucs_status_t ring_descriptor_write(const uct_replay_handle_t *handle,
     descriptor->offset = handle->offset;
     descriptor->length = handle->length;
     memcpy(descriptor->uuid, handle->uuid, sizeof(handle->uuid));
-    return UCS_OK;
 }
 
 ucs_status_t
 ucx_replay_memory_alloc(ucx_replay_ring_h ring, size_t length, void **address_p)
 {
-    return UCT_REPLAY_STEPS(ring_check_pointer(address_p, "address_p"),
-                            ring_check_length(length, "the memory"),
-                            ring_enter(ring, RING_FOR_OWNER, __func__),
-                            ring_leave(ring, ring->plugin->mem->allocation_add(
-                                                     ring->cmdq, NULL, length,
-                                                     address_p)));
+    ucs_status_t status;
+
+    status = UCT_REPLAY_STEPS(ring_check_pointer(address_p, "address_p"),
+                              ring_check_length(length, "the memory"));
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_enter(ring, RING_FOR_OWNER, __func__);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring->plugin->mem->allocation_add(ring->cmdq, NULL, length,
+                                               address_p);
+    ring_leave(ring);
+    return status;
 }
 
 ucs_status_t ucx_replay_memory_export(ucx_replay_ring_h ring,
@@ -87,14 +101,27 @@ ucs_status_t ucx_replay_memory_export(ucx_replay_ring_h ring,
                                       ucx_replay_descriptor_t *descriptor)
 {
     uct_replay_handle_t handle;
+    ucs_status_t status;
 
-    return UCT_REPLAY_STEPS(ring_check_range(address, length, "the memory"),
-                            ring_descriptor_check(descriptor),
-                            ring_enter(ring, RING_FOR_OWNER, __func__),
-                            ring_leave(ring, ring->plugin->mem->export_handle(
-                                                     ring->cmdq, address,
-                                                     length, &handle)),
-                            ring_descriptor_write(&handle, descriptor));
+    status = UCT_REPLAY_STEPS(ring_check_range(address, length, "the memory"),
+                              ring_descriptor_check(descriptor));
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_enter(ring, RING_FOR_OWNER, __func__);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring->plugin->mem->export_handle(ring->cmdq, address, length,
+                                              &handle);
+    ring_leave(ring);
+    if (status == UCS_OK) {
+        ring_descriptor_write(&handle, descriptor);
+    }
+
+    return status;
 }
 
 ucs_status_t ucx_replay_memory_import(ucx_replay_ring_h ring,
@@ -102,13 +129,23 @@ ucs_status_t ucx_replay_memory_import(ucx_replay_ring_h ring,
                                       void **address_p)
 {
     uct_replay_handle_t handle;
+    ucs_status_t status;
 
-    return UCT_REPLAY_STEPS(ring_check_pointer(address_p, "address_p"),
-                            ring_descriptor_read(descriptor, &handle),
-                            ring_enter(ring, RING_FOR_OWNER, __func__),
-                            ring_leave(ring, ring->plugin->mem->allocation_add(
-                                                     ring->cmdq, &handle, 0,
-                                                     address_p)));
+    status = UCT_REPLAY_STEPS(ring_check_pointer(address_p, "address_p"),
+                              ring_descriptor_read(descriptor, &handle));
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_enter(ring, RING_FOR_OWNER, __func__);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring->plugin->mem->allocation_add(ring->cmdq, &handle, 0,
+                                               address_p);
+    ring_leave(ring);
+    return status;
 }
 
 static ucs_status_t
@@ -144,24 +181,40 @@ ring_allocation_check_unused(ring_t *ring, const void *address)
 
 static ucs_status_t ring_allocation_free(ring_t *ring, const void *address)
 {
-    /* Twice, as other threads get in while this waits */
-    const ucs_status_t status =
-            UCT_REPLAY_STEPS(ring_allocation_check_unused(ring, address),
-                             ring_drain(ring),
-                             ring_allocation_check_unused(ring, address));
+    ucs_status_t status;
 
-    if (status == UCS_OK) {
-        ring->plugin->mem->allocation_remove(ring->cmdq, address);
+    status = ring_allocation_check_unused(ring, address);
+    if (status != UCS_OK) {
+        return status;
     }
 
-    return status;
+    status = ring_drain(ring);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* Check again, because other threads could use the ring during the wait */
+    status = ring_allocation_check_unused(ring, address);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    ring->plugin->mem->allocation_remove(ring->cmdq, address);
+    return UCS_OK;
 }
 
 ucs_status_t ucx_replay_memory_free(ucx_replay_ring_h ring, void *address)
 {
-    return UCT_REPLAY_STEPS(ring_enter(ring, RING_FOR_OWNER, __func__),
-                            ring_leave(ring,
-                                       ring_allocation_free(ring, address)));
+    ucs_status_t status;
+
+    status = ring_enter(ring, RING_FOR_OWNER, __func__);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_allocation_free(ring, address);
+    ring_leave(ring);
+    return status;
 }
 
 ucs_status_t ucx_replay_timeline_add(ucx_replay_ring_h ring,
@@ -169,17 +222,27 @@ ucs_status_t ucx_replay_timeline_add(ucx_replay_ring_h ring,
                                      ucx_replay_timeline_t *timeline_p)
 {
     uct_replay_handle_t handle;
+    ucs_status_t status;
 
-    return UCT_REPLAY_STEPS(
-            ring_check_pointer(timeline_p, "timeline_p"),
-            ((descriptor != NULL) ? ring_descriptor_read(descriptor, &handle) :
-                                    UCS_OK),
-            ring_enter(ring, RING_FOR_OWNER, __func__),
-            ring_leave(ring, ring->plugin->timeline->add(ring->cmdq,
-                                                         (descriptor != NULL) ?
-                                                                 &handle :
-                                                                 NULL,
-                                                         timeline_p)));
+    status = UCT_REPLAY_STEPS(ring_check_pointer(timeline_p, "timeline_p"),
+                              (descriptor != NULL) ?
+                                      ring_descriptor_read(descriptor,
+                                                           &handle) :
+                                      UCS_OK);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_enter(ring, RING_FOR_OWNER, __func__);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring->plugin->timeline->add(ring->cmdq,
+                                         (descriptor != NULL) ? &handle : NULL,
+                                         timeline_p);
+    ring_leave(ring);
+    return status;
 }
 
 ucs_status_t ucx_replay_timeline_export(ucx_replay_ring_h ring,
@@ -187,13 +250,26 @@ ucs_status_t ucx_replay_timeline_export(ucx_replay_ring_h ring,
                                         ucx_replay_descriptor_t *descriptor)
 {
     uct_replay_handle_t handle;
+    ucs_status_t status;
 
-    return UCT_REPLAY_STEPS(ring_descriptor_check(descriptor),
-                            ring_enter(ring, RING_FOR_OWNER, __func__),
-                            ring_leave(ring,
-                                       ring->plugin->timeline->export_handle(
-                                               ring->cmdq, timeline, &handle)),
-                            ring_descriptor_write(&handle, descriptor));
+    status = ring_descriptor_check(descriptor);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_enter(ring, RING_FOR_OWNER, __func__);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring->plugin->timeline->export_handle(ring->cmdq, timeline,
+                                                   &handle);
+    ring_leave(ring);
+    if (status == UCS_OK) {
+        ring_descriptor_write(&handle, descriptor);
+    }
+
+    return status;
 }
 
 static ucs_status_t
@@ -213,9 +289,16 @@ ring_timeline_remove(ring_t *ring, ucx_replay_timeline_t timeline)
 ucs_status_t ucx_replay_timeline_remove(ucx_replay_ring_h ring,
                                         ucx_replay_timeline_t timeline)
 {
-    return UCT_REPLAY_STEPS(ring_enter(ring, RING_FOR_OWNER, __func__),
-                            ring_leave(ring,
-                                       ring_timeline_remove(ring, timeline)));
+    ucs_status_t status;
+
+    status = ring_enter(ring, RING_FOR_OWNER, __func__);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_timeline_remove(ring, timeline);
+    ring_leave(ring);
+    return status;
 }
 
 static ucs_status_t
@@ -226,11 +309,15 @@ ring_timeline_signal(ring_t *ring, ucx_replay_timeline_t timeline,
     ucs_status_t status;
 
     do {
-        status = UCT_REPLAY_STEPS(
-                ((ticket > 0) ? ring_ticket_known_failure(ring, ticket) :
-                                UCS_OK),
-                ring->plugin->timeline->signal(ring->cmdq, timeline, value,
-                                               ticket, stream));
+        if (ticket > 0) {
+            status = ring_ticket_known_failure(ring, ticket);
+            if (status != UCS_OK) {
+                return status;
+            }
+        }
+
+        status = ring->plugin->timeline->signal(ring->cmdq, timeline, value,
+                                                ticket, stream);
     } while ((status == UCS_INPROGRESS) && ring_wait_step(ring, &wait));
 
     return status;
@@ -241,11 +328,21 @@ ucx_replay_timeline_signal(ucx_replay_ring_h ring,
                            ucx_replay_timeline_t timeline, uint64_t value,
                            ucx_replay_ticket_t ticket, void *stream)
 {
-    return UCT_REPLAY_STEPS(
-            ring_check_timeline_value(value),
-            ring_enter(ring, RING_FOR_OWNER, __func__),
-            ring_leave(ring, ring_timeline_signal(ring, timeline, value, ticket,
-                                                  stream)));
+    ucs_status_t status;
+
+    status = ring_check_timeline_value(value);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_enter(ring, RING_FOR_OWNER, __func__);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_timeline_signal(ring, timeline, value, ticket, stream);
+    ring_leave(ring);
+    return status;
 }
 
 static ucs_status_t
@@ -269,10 +366,20 @@ ucs_status_t
 ucx_replay_timeline_wait(ucx_replay_ring_h ring, ucx_replay_timeline_t timeline,
                          uint64_t value, void *stream, double timeout)
 {
-    return UCT_REPLAY_STEPS(ring_check_timeline_value(value),
-                            ring_check_timeout(timeout, "the time-out"),
-                            ring_enter(ring, RING_FOR_OWNER, __func__),
-                            ring_leave(ring,
-                                       ring_timeline_wait(ring, timeline, value,
-                                                          stream, timeout)));
+    ucs_status_t status;
+
+    status = UCT_REPLAY_STEPS(ring_check_timeline_value(value),
+                              ring_check_timeout(timeout, "the time-out"));
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_enter(ring, RING_FOR_OWNER, __func__);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_timeline_wait(ring, timeline, value, stream, timeout);
+    ring_leave(ring);
+    return status;
 }

@@ -3,11 +3,26 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A ring's lifetime */
+/* The public calls that create, attach, share, query and close a ring */
 
 #include "config.h"
 
-#include "ring/remote/wire.h"
+#include "params.h"
+
+#include "ring/core/check.h"
+#include "ring/core/lock.h"
+#include "ring/core/memory.h"
+#include "ring/core/plugin.h"
+#include "ring/core/slots.h"
+#include "ring/core/tickets.h"
+#include "ring/core/trace.h"
+#include "ring/progress/progress.h"
+#include "ring/progress/thread.h"
+#include "ring/progress/wait.h"
+#include "ring/remote/client.h"
+#include "ring/remote/handle.h"
+#include "ring/remote/local_producers.h"
+#include "ring/remote/server.h"
 
 #include <stdlib.h>
 
@@ -20,6 +35,17 @@
     (RING_SHARED_FIELDS | UCX_REPLAY_RING_FIELD_WINDOW | \
      UCX_REPLAY_RING_FIELD_PATIENCE)
 #define RING_OWNER_FIELDS RING_BITS_TO(UCX_REPLAY_RING_FIELD_SLOTS)
+
+static void ring_after_fork(void)
+{
+    ring_fork_count_increment();
+    ring_local_producers_reset();
+}
+
+static void ring_watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, ring_after_fork);
+}
 
 static void ring_destroy_memory_list(ring_t *ring, ucs_list_link_t *list)
 {
@@ -56,7 +82,7 @@ static ucs_status_t ring_destroy(ring_t *ring)
     }
 
     status = ring_trace_close(ring);
-    status = UCT_REPLAY_STEPS(ring_unreported_failure(ring), status);
+    status = ring_unreported_failure(ring) ?: status;
     pthread_mutex_destroy(&ring->lock);
     free(ring);
     return status;
@@ -66,8 +92,9 @@ static ucs_status_t ring_new(const ucx_replay_ring_params_t *params,
                              uint64_t known_fields, uint64_t last_flag,
                              ring_t **ring_p)
 {
-    const uint64_t flags = RING_PARAM(params, UCX_REPLAY_RING_FIELD_FLAGS,
-                                      flags, 0);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    const uint64_t flags       = RING_PARAM(params, UCX_REPLAY_RING_FIELD_FLAGS,
+                                            flags, 0);
     ucs_status_t status;
     ring_t *ring;
 
@@ -85,6 +112,7 @@ static ucs_status_t ring_new(const ucx_replay_ring_params_t *params,
         return UCS_ERR_NO_MEMORY;
     }
 
+    pthread_once(&once, ring_watch_forks);
     ring->flags          = flags;
     ring->patience       = UCX_REPLAY_FOREVER;
     ring->fork_count     = ring_fork_count();
@@ -98,31 +126,26 @@ static ucs_status_t ring_new(const ucx_replay_ring_params_t *params,
     return UCS_OK;
 }
 
-/* Hands over a locked ring, whose construction so far gave this status */
-static ucs_status_t ring_finish(ring_t *ring,
-                                const ucx_replay_ring_params_t *params,
-                                ucs_status_t status, ucx_replay_ring_h *ring_p)
+/* The last step for owners and producers: start the trace and the thread */
+static ucs_status_t
+ring_init_common(ring_t *ring, const ucx_replay_ring_params_t *params)
 {
     const char *trace_file = RING_PARAM(params,
                                         UCX_REPLAY_RING_FIELD_TRACE_FILE,
                                         trace_file, NULL);
+    ucs_status_t status;
 
-    if ((status == UCS_OK) && (trace_file != NULL)) {
+    if (trace_file != NULL) {
         ring->flags |= UCX_REPLAY_RING_FLAG_TIMED;
         status       = ring_trace_open(ring, trace_file);
+        if (status != UCS_OK) {
+            return status;
+        }
     }
 
-    if ((status == UCS_OK) && (ring->flags & UCX_REPLAY_RING_FLAG_THREAD)) {
-        status = ring_thread_start(ring);
-    }
-
-    if (ring_leave(ring, status) != UCS_OK) {
-        ring_destroy(ring);
-        return status;
-    }
-
-    *ring_p = ring;
-    return UCS_OK;
+    return (ring->flags & UCX_REPLAY_RING_FLAG_THREAD) ?
+                   ring_thread_start(ring) :
+                   UCS_OK;
 }
 
 static ucs_status_t
@@ -134,6 +157,7 @@ ring_init_owner(ring_t *ring, const ucx_replay_ring_params_t *params)
                                                                   "auto",
                                      .on_end = ring_complete,
                                      .arg    = ring};
+    ucs_status_t status;
 
     ring->slot_size = RING_PARAM(params, UCX_REPLAY_RING_FIELD_SLOT_SIZE,
                                  slot_size, 0);
@@ -145,14 +169,32 @@ ring_init_owner(ring_t *ring, const ucx_replay_ring_params_t *params)
                           UCX_REPLAY_MAX_DEPTH);
     }
 
+    if (ring->depth > 0) {
+        status = ring_check_length(ring->slot_size, "a slot");
+        if (status != UCS_OK) {
+            return status;
+        }
+    }
+
+    status = ring_open_plugin(ring);
+    if (status != UCS_OK) {
+        return status;
+    }
+
     cmdq.num_wait_events = ring->depth;
-    return UCT_REPLAY_STEPS(
-            ((ring->depth > 0) ? ring_check_length(ring->slot_size, "a slot") :
-                                 UCS_OK),
-            ring_open_plugin(ring), ring->plugin->open(&cmdq, &ring->cmdq),
-            ring_slots_init(ring,
-                            RING_PARAM(params, UCX_REPLAY_RING_FIELD_SLOTS,
-                                       slots, NULL)));
+    status               = ring->plugin->open(&cmdq, &ring->cmdq);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_slots_init(ring,
+                             RING_PARAM(params, UCX_REPLAY_RING_FIELD_SLOTS,
+                                        slots, NULL));
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    return ring_init_common(ring, params);
 }
 
 ucs_status_t ucx_replay_ring_create(const ucx_replay_ring_params_t *params,
@@ -161,43 +203,149 @@ ucs_status_t ucx_replay_ring_create(const ucx_replay_ring_params_t *params,
     ucs_status_t status;
     ring_t *ring;
 
-    status = UCT_REPLAY_STEPS(ring_check_pointer(ring_p, "ring_p"),
-                              ring_new(params, RING_OWNER_FIELDS,
-                                       UCX_REPLAY_RING_FLAG_EXPORTABLE, &ring));
+    status = ring_check_pointer(ring_p, "ring_p");
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_new(params, RING_OWNER_FIELDS,
+                      UCX_REPLAY_RING_FLAG_EXPORTABLE, &ring);
     if (status != UCS_OK) {
         return status;
     }
 
     ring_lock(ring);
-    return ring_finish(ring, params, ring_init_owner(ring, params), ring_p);
+    status = ring_init_owner(ring, params);
+    ring_unlock(ring);
+    if (status != UCS_OK) {
+        ring_destroy(ring);
+        return status;
+    }
+
+    *ring_p = ring;
+    return UCS_OK;
+}
+
+static ucs_status_t ring_share(ring_t *ring, char *handle)
+{
+    ucs_status_t status;
+
+    if (ring->server == NULL) {
+        status = ring_server_create(ring);
+
+        /* A sleeping thread must start to watch the new channel */
+        ring_thread_wake(ring);
+        if (status != UCS_OK) {
+            return status;
+        }
+    }
+
+    ring_handle_write(&ring_server_channel(ring)->address, handle);
+    return UCS_OK;
+}
+
+ucs_status_t ucx_replay_ring_share(ucx_replay_ring_h ring,
+                                   char handle[UCX_REPLAY_HANDLE_SIZE])
+{
+    ucs_status_t status;
+
+    status = ring_check_pointer(handle, "the handle");
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_enter(ring, RING_FOR_OWNER, __func__);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_share(ring, handle);
+    ring_leave(ring);
+    return status;
+}
+
+static ucs_status_t ring_wait_for_welcome(ring_t *ring, size_t window)
+{
+    ring_wait_t wait = ring_wait_begin(ring, ring->patience);
+
+    while (ring_client_greet(ring, window)) {
+        if (!ring_wait_step(ring, &wait)) {
+            return ring_error(
+                    UCS_ERR_TIMED_OUT,
+                    "the owner did not answer in %g s; it must call its ring, or "
+                    "give it a thread",
+                    ring->patience);
+        }
+    }
+
+    return ring_client_finish_attach(ring);
+}
+
+static ucs_status_t ring_init_producer(ring_t *ring, const char *handle,
+                                       const ucx_replay_ring_params_t *params)
+{
+    const size_t window = RING_PARAM(params, UCX_REPLAY_RING_FIELD_WINDOW,
+                                     window, 0);
+    ucs_status_t status;
+
+    ring->patience = RING_PARAM(params, UCX_REPLAY_RING_FIELD_PATIENCE,
+                                patience, RING_DEFAULT_PATIENCE);
+
+    status = UCT_REPLAY_STEPS(
+            ring_check_timeout(ring->patience, "the patience"),
+            (window > 0) ? ring_check_length(window, "the window") : UCS_OK);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_open_plugin(ring);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_client_create(ring, handle);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_wait_for_welcome(ring, window);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    return ring_init_common(ring, params);
 }
 
 ucs_status_t ucx_replay_ring_attach(const char *handle,
                                     const ucx_replay_ring_params_t *params,
                                     ucx_replay_ring_h *ring_p)
 {
-    const size_t window = RING_PARAM(params, UCX_REPLAY_RING_FIELD_WINDOW,
-                                     window, 0);
     ucs_status_t status;
     ring_t *ring;
 
     status = UCT_REPLAY_STEPS(ring_check_pointer(handle, "the handle"),
-                              ring_check_pointer(ring_p, "ring_p"),
-                              ring_new(params, RING_PRODUCER_FIELDS,
-                                       UCX_REPLAY_RING_FLAG_TIMED, &ring));
+                              ring_check_pointer(ring_p, "ring_p"));
     if (status != UCS_OK) {
         return status;
     }
 
-    ring->patience = RING_PARAM(params, UCX_REPLAY_RING_FIELD_PATIENCE,
-                                patience, RING_DEFAULT_PATIENCE);
+    status = ring_new(params, RING_PRODUCER_FIELDS, UCX_REPLAY_RING_FLAG_TIMED,
+                      &ring);
+    if (status != UCS_OK) {
+        return status;
+    }
+
     ring_local_producers_add(ring);
     ring_lock(ring);
-    status = UCT_REPLAY_STEPS(
-            ring_check_timeout(ring->patience, "the patience"),
-            ((window > 0) ? ring_check_length(window, "the window") : UCS_OK),
-            ring_open_plugin(ring), ring_client_create(ring, handle, window));
-    return ring_finish(ring, params, status, ring_p);
+    status = ring_init_producer(ring, handle, params);
+    ring_unlock(ring);
+    if (status != UCS_OK) {
+        ring_destroy(ring);
+        return status;
+    }
+
+    *ring_p = ring;
+    return UCS_OK;
 }
 
 ucs_status_t ucx_replay_ring_close(ucx_replay_ring_h ring)
@@ -229,21 +377,26 @@ ucs_status_t ucx_replay_ring_close(ucx_replay_ring_h ring)
 
     /* Tells producers of the last tickets */
     ring_progress(ring);
-    ring_leave(ring, UCS_OK);
+    ring_leave(ring);
     return ring_destroy(ring);
 }
 
 ucs_status_t
 ucx_replay_ring_query(ucx_replay_ring_h ring, ucx_replay_ring_attr_t *attr)
 {
-    const ucs_status_t status = UCT_REPLAY_STEPS(
+    ucs_status_t status;
+
+    status = UCT_REPLAY_STEPS(
             ring_check_pointer(attr, "attr"),
             ring_check_bits(
                     attr->field_mask,
                     RING_BITS_TO(UCX_REPLAY_RING_ATTR_FIELD_NUM_DEVICE_COPIES),
-                    "attr->field_mask"),
-            ring_enter(ring, RING_FOR_ANY, __func__));
+                    "attr->field_mask"));
+    if (status != UCS_OK) {
+        return status;
+    }
 
+    status = ring_enter(ring, RING_FOR_ANY, __func__);
     if (status != UCS_OK) {
         return status;
     }
@@ -275,5 +428,19 @@ ucx_replay_ring_query(ucx_replay_ring_h ring, ucx_replay_ring_attr_t *attr)
                                       0;
     }
 
-    return ring_leave(ring, UCS_OK);
+    ring_leave(ring);
+    return UCS_OK;
+}
+
+ucs_status_t ucx_replay_ring_progress(ucx_replay_ring_h ring)
+{
+    const ucs_status_t status = ring_enter(ring, RING_FOR_ANY, __func__);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    ring_progress(ring);
+    ring_leave(ring);
+    return UCS_OK;
 }

@@ -3,11 +3,20 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The calls that start transfers: their arguments, and waiting for room */
+/* The public calls that start transfers: submit, append and gather */
 
 #include "config.h"
 
-#include "ring/remote/wire.h"
+#include "params.h"
+
+#include "ring/core/check.h"
+#include "ring/core/lock.h"
+#include "ring/core/memory.h"
+#include "ring/core/start.h"
+#include "ring/progress/progress.h"
+#include "ring/progress/thread.h"
+#include "ring/progress/wait.h"
+#include "ring/remote/client.h"
 
 static const uint64_t ring_transfer_fields[] = {
     [RING_OP_APPEND] = RING_BITS_TO(UCX_REPLAY_TRANSFER_FIELD_METADATA),
@@ -120,9 +129,12 @@ static ucs_status_t ring_transfer_try(ring_t *ring, ring_transfer_t *transfer)
                                           transfer->request.lengths[i]);
     }
 
-    return UCT_REPLAY_STEPS(status, (ring->client != NULL) ?
-                                            ring_client_start(ring, transfer) :
-                                            ring_start(ring, transfer));
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    return (ring->client != NULL) ? ring_client_start(ring, transfer) :
+                                    ring_start(ring, transfer);
 }
 
 static ucs_status_t ring_transfer_busy_error(const ring_t *ring, unsigned slot)
@@ -186,13 +198,15 @@ ring_transfer_run(ring_t *ring, ring_transfer_t *transfer,
         *ticket_p = ring->issued;
     }
 
+    /* Wake the progress thread only if there is work left for it */
     if (ring->thread.is_asleep &&
         ((ring->client != NULL) ||
          (ring_progress(ring) != UCT_REPLAY_NEEDS_NOTHING))) {
         ring_thread_wake(ring);
     }
 
-    return ring_leave(ring, status);
+    ring_leave(ring);
+    return status;
 }
 
 ucs_status_t ucx_replay_submit(ucx_replay_ring_h ring, unsigned slot,
@@ -201,14 +215,23 @@ ucs_status_t ucx_replay_submit(ucx_replay_ring_h ring, unsigned slot,
                                ucx_replay_ticket_t *ticket_p)
 {
     ring_transfer_t transfer;
-    const ucs_status_t status = ring_transfer_init(&transfer, RING_OP_SUBMIT,
-                                                   slot, params);
+    ucs_status_t status;
+
+    status = ring_transfer_init(&transfer, RING_OP_SUBMIT, slot, params);
+    if (status != UCS_OK) {
+        return status;
+    }
 
     transfer.request.num_buffers = 1;
-    return UCT_REPLAY_STEPS(
-            status, ring_transfer_set_destination(&transfer, params),
-            ring_transfer_set_sources(&transfer, &source, &length),
-            ring_transfer_run(ring, &transfer, params, ticket_p));
+
+    status = UCT_REPLAY_STEPS(ring_transfer_set_destination(&transfer, params),
+                              ring_transfer_set_sources(&transfer, &source,
+                                                        &length));
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    return ring_transfer_run(ring, &transfer, params, ticket_p);
 }
 
 ucs_status_t ucx_replay_append(ucx_replay_ring_h ring,
@@ -219,13 +242,23 @@ ucs_status_t ucx_replay_append(ucx_replay_ring_h ring,
                                ucx_replay_ticket_t *ticket_p)
 {
     ring_transfer_t transfer;
+    ucs_status_t status;
 
-    return UCT_REPLAY_STEPS(
-            ring_transfer_init(&transfer, RING_OP_APPEND, UCX_REPLAY_NO_SLOT,
-                               params),
-            ring_transfer_set_tables(&transfer, tables, num_tables),
-            ring_transfer_set_sources(&transfer, sources, lengths),
-            ring_transfer_run(ring, &transfer, params, ticket_p));
+    status = ring_transfer_init(&transfer, RING_OP_APPEND, UCX_REPLAY_NO_SLOT,
+                                params);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = UCT_REPLAY_STEPS(ring_transfer_set_tables(&transfer, tables,
+                                                       num_tables),
+                              ring_transfer_set_sources(&transfer, sources,
+                                                        lengths));
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    return ring_transfer_run(ring, &transfer, params, ticket_p);
 }
 
 static ucs_status_t ring_selection_check(const ring_selection_t *selection)
@@ -261,16 +294,24 @@ ucs_status_t ucx_replay_gather(ucx_replay_ring_h ring, unsigned slot,
                                ucx_replay_ticket_t *ticket_p)
 {
     ring_transfer_t transfer;
-    const ucs_status_t status = ring_transfer_init(&transfer, RING_OP_GATHER,
-                                                   slot, params);
+    ucs_status_t status;
+
+    status = ring_transfer_init(&transfer, RING_OP_GATHER, slot, params);
+    if (status != UCS_OK) {
+        return status;
+    }
 
     transfer.selection = (ring_selection_t){
         indices, index_size, num_indices,
         RING_PARAM(params, UCX_REPLAY_TRANSFER_FIELD_RUN_LENGTH, run_length, 1),
         RING_PARAM(params, UCX_REPLAY_TRANSFER_FIELD_OFFSETS, offsets, NULL)};
-    return UCT_REPLAY_STEPS(
-            status, ring_transfer_set_tables(&transfer, tables, num_tables),
-            ring_transfer_set_destination(&transfer, params),
-            ring_selection_check(&transfer.selection),
-            ring_transfer_run(ring, &transfer, params, ticket_p));
+    status = UCT_REPLAY_STEPS(ring_transfer_set_tables(&transfer, tables,
+                                                       num_tables),
+                              ring_transfer_set_destination(&transfer, params),
+                              ring_selection_check(&transfer.selection));
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    return ring_transfer_run(ring, &transfer, params, ticket_p);
 }

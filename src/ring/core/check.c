@@ -3,11 +3,13 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Checks of arguments that many calls share */
-
 #include "config.h"
 
-#include "ring/core/state.h"
+#include "check.h"
+
+#include "uct/replay/api/bounds.h"
+
+#include <ucx_replay/interop.h>
 
 #include <stdlib.h>
 

@@ -3,11 +3,11 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Registering and allocating memory, and the calls for host slots */
-
 #include "config.h"
 
-#include "ring/core/state.h"
+#include "memory.h"
+#include "check.h"
+
 #include "util/maps.h"
 
 #include <stdlib.h>
@@ -87,22 +87,6 @@ void ring_memory_destroy(ring_t *ring, ring_memory_t *memory)
     free(memory);
 }
 
-ucs_status_t
-ring_memory_remove(ring_t *ring, ucs_list_link_t *list, ring_memory_t *memory)
-{
-    ucs_status_t status;
-
-    ucs_list_del(&memory->link);
-    status = ring_drain(ring);
-    if (status == UCS_OK) {
-        ring_memory_destroy(ring, memory);
-    } else {
-        ucs_list_add_tail(list, &memory->link);
-    }
-
-    return status;
-}
-
 /* How far host slots reach from an address, or 0 if it is in none */
 static size_t ring_host_bytes_from(ring_t *ring, uintptr_t address)
 {
@@ -138,8 +122,7 @@ ring_memory_check_source(ring_t *ring, const void *source, size_t length)
                            length, source, covered);
 }
 
-/* Registers the memory at *address_p, or allocates some if that is NULL */
-static ucs_status_t ring_host_add(ring_t *ring, void **address_p, size_t length)
+ucs_status_t ring_host_add(ring_t *ring, void **address_p, size_t length)
 {
     ring_memory_t *memory = ring_calloc(1, sizeof(*memory), "a host slot");
     ucs_status_t status;
@@ -163,52 +146,17 @@ static ucs_status_t ring_host_add(ring_t *ring, void **address_p, size_t length)
 }
 
 ucs_status_t
-ucx_replay_host_register(ucx_replay_ring_h ring, void *address, size_t length)
-{
-    return UCT_REPLAY_STEPS(ring_check_range(address, length, "the host slot"),
-                            ring_enter(ring, RING_FOR_ANY, __func__),
-                            ring_leave(ring,
-                                       ring_host_add(ring, &address, length)));
-}
-
-ucs_status_t
-ucx_replay_host_alloc(ucx_replay_ring_h ring, size_t length, void **address_p)
-{
-    void *address             = NULL;
-    const ucs_status_t status = UCT_REPLAY_STEPS(
-            ring_check_pointer(address_p, "address_p"),
-            ring_check_length(length, "the host slot"),
-            ring_enter(ring, RING_FOR_ANY, __func__),
-            ring_leave(ring, ring_host_add(ring, &address, length)));
-
-    if (status == UCS_OK) {
-        *address_p = address;
-    }
-
-    return status;
-}
-
-static ucs_status_t ring_host_release(ring_t *ring, const void *address)
+ring_host_get(ring_t *ring, const void *address, ring_memory_t **memory_p)
 {
     ring_memory_t *memory;
-    ucs_status_t status;
 
     ucs_list_for_each(memory, &ring->host_slots, link) {
         if (memory->address == address) {
-            status = ring_memory_remove(ring, &ring->host_slots, memory);
-
-            /* Its next progress has the owner unmap the memory too */
-            ring_thread_wake(ring);
-            return status;
+            *memory_p = memory;
+            return UCS_OK;
         }
     }
 
     return ring_error(UCS_ERR_INVALID_PARAM, "%p is the start of no host slot",
                       address);
-}
-
-ucs_status_t ucx_replay_host_release(ucx_replay_ring_h ring, void *address)
-{
-    return UCT_REPLAY_STEPS(ring_enter(ring, RING_FOR_ANY, __func__),
-                            ring_leave(ring, ring_host_release(ring, address)));
 }

@@ -3,11 +3,11 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Finding the plugin, and opening its memory domain */
-
 #include "config.h"
 
-#include "ring/core/state.h"
+#include "plugin.h"
+#include "check.h"
+
 #include "ucs/tls_name.h"
 #include "uct/abi/loader.h"
 
@@ -60,11 +60,13 @@ ucs_status_t ring_open_plugin(ring_t *ring)
         return status;
     }
 
-    /* Opened by name, it works although UCX_TLS keeps it from UCP */
-    status = UCT_REPLAY_STEPS(uct_config_modify(config,
-                                                "REPLAY_COPY_SHARE_ALLOC", "y"),
-                              uct_md_open(ring->plugin->component,
-                                          UCT_REPLAY_NAME, config, &ring->md));
+    status = uct_config_modify(config, "REPLAY_COPY_SHARE_ALLOC", "y");
+    if (status == UCS_OK) {
+        /* Opening the MD by name works even if UCX_TLS hides it from UCP */
+        status = uct_md_open(ring->plugin->component, UCT_REPLAY_NAME, config,
+                             &ring->md);
+    }
+
     uct_config_release(config);
     return status;
 }

@@ -3,11 +3,10 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The device's slots: free, filled, taken, and free again */
-
 #include "config.h"
 
-#include "ring/core/state.h"
+#include "slots.h"
+#include "check.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -145,106 +144,38 @@ void ring_slots_occupy(ring_t *ring, unsigned slot, ucx_replay_ticket_t ticket)
     ucs_list_add_tail(&ring->unacquired_slots, &ring->slots[slot].link);
 }
 
-static ucs_status_t ring_acquire(ring_t *ring, double timeout, unsigned *slot_p,
-                                 ucx_replay_ticket_t *ticket_p)
+ucs_status_t ring_slots_check_in_use(const ring_t *ring, unsigned slot)
 {
-    ring_wait_t wait = ring_wait_begin(ring, timeout);
-    ring_slot_t *slot;
+    const ucs_status_t status = ring_slots_check_number(ring, slot);
 
-    while (ucs_list_is_empty(&ring->unacquired_slots)) {
-        if (ring_check_alive(ring) != UCS_OK) {
-            return ring->fatal_status;
-        }
-
-        if (!ring_wait_step(ring, &wait)) {
-            return UCS_ERR_TIMED_OUT;
-        }
+    if ((status == UCS_OK) && (ring->slots[slot].ticket == 0)) {
+        return ring_error(UCS_ERR_INVALID_PARAM, "slot %u is free already",
+                          slot);
     }
 
+    return status;
+}
+
+int ring_slots_acquire(ring_t *ring, unsigned *slot_p,
+                       ucx_replay_ticket_t *ticket_p)
+{
+    ring_slot_t *slot;
+
+    if (ucs_list_is_empty(&ring->unacquired_slots)) {
+        return 0;
+    }
+
+    /* Linked to itself, so that ring_slots_release can unlink it either way */
     slot = ucs_list_extract_head(&ring->unacquired_slots, ring_slot_t, link);
     ucs_list_head_init(&slot->link);
     *slot_p   = slot - ring->slots;
     *ticket_p = slot->ticket;
-    return UCS_OK;
+    return 1;
 }
 
-ucs_status_t ucx_replay_acquire(ucx_replay_ring_h ring, double timeout,
-                                unsigned *slot_p, ucx_replay_ticket_t *ticket_p)
+void ring_slots_release(ring_t *ring, unsigned slot)
 {
-    return UCT_REPLAY_STEPS(ring_check_timeout(timeout, "the time-out"),
-                            ring_check_pointer(slot_p, "slot_p"),
-                            ring_check_pointer(ticket_p, "ticket_p"),
-                            ring_enter(ring, RING_FOR_OWNER, __func__),
-                            ring_leave(ring, ring_acquire(ring, timeout, slot_p,
-                                                          ticket_p)));
-}
-
-static ucs_status_t ring_slot_check_in_use(const ring_t *ring, unsigned index)
-{
-    return UCT_REPLAY_STEPS(ring_slots_check_number(ring, index),
-                            ((ring->slots[index].ticket != 0) ?
-                                     UCS_OK :
-                                     ring_error(UCS_ERR_INVALID_PARAM,
-                                                "slot %u is free already",
-                                                index)));
-}
-
-/* Its gate is held by now */
-static ucs_status_t ring_slot_free(ring_t *ring, unsigned index)
-{
-    ring_slot_t *slot = &ring->slots[index];
-
-    slot->ticket = 0;
-    ucs_list_del(&slot->link);
-    ucs_list_add_tail(&ring->free_slots, &slot->link);
-
-    /* A producer's transfer may be waiting for it */
-    if (ring->server != NULL) {
-        ring_thread_wake(ring);
-        ring_progress(ring);
-    }
-
-    return UCS_OK;
-}
-
-static ucs_status_t ring_release(ring_t *ring, unsigned index, void *stream)
-{
-    ring_wait_t wait = ring_wait_begin(ring, UCX_REPLAY_FOREVER);
-    ucs_status_t status;
-
-    do {
-        status = UCT_REPLAY_STEPS(ring_slot_check_in_use(ring, index),
-                                  ring->plugin->cmd->set_wait_event(ring->cmdq,
-                                                                    index,
-                                                                    stream));
-    } while ((status == UCS_INPROGRESS) && ring_wait_step(ring, &wait));
-
-    return UCT_REPLAY_STEPS(status, ring_slot_free(ring, index));
-}
-
-ucs_status_t
-ucx_replay_release(ucx_replay_ring_h ring, unsigned slot, void *stream)
-{
-    return UCT_REPLAY_STEPS(ring_enter(ring, RING_FOR_OWNER, __func__),
-                            ring_leave(ring, ring_release(ring, slot, stream)));
-}
-
-static ucs_status_t ring_release_at(ring_t *ring, unsigned index,
-                                    ucx_replay_timeline_t timeline,
-                                    uint64_t value)
-{
-    return UCT_REPLAY_STEPS(ring_slot_check_in_use(ring, index),
-                            ring->plugin->timeline->set_wait_point(
-                                    ring->cmdq, index, timeline, value),
-                            ring_slot_free(ring, index));
-}
-
-ucs_status_t ucx_replay_release_at(ucx_replay_ring_h ring, unsigned slot,
-                                   ucx_replay_timeline_t timeline,
-                                   uint64_t value)
-{
-    return UCT_REPLAY_STEPS(ring_check_timeline_value(value),
-                            ring_enter(ring, RING_FOR_OWNER, __func__),
-                            ring_leave(ring, ring_release_at(ring, slot,
-                                                             timeline, value)));
+    ring->slots[slot].ticket = 0;
+    ucs_list_del(&ring->slots[slot].link);
+    ucs_list_add_tail(&ring->free_slots, &ring->slots[slot].link);
 }

@@ -3,11 +3,13 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Turning an owner's transfers into the jobs of its sequence */
-
 #include "config.h"
 
-#include "ring/core/state.h"
+#include "start.h"
+#include "check.h"
+#include "slots.h"
+#include "table.h"
+#include "tickets.h"
 
 _Static_assert(UCX_REPLAY_MAX_TABLES == UCT_REPLAY_GATHER_MAX_COLUMNS &&
                        UCX_REPLAY_MAX_INDICES == UCT_REPLAY_MAX_INDICES &&
@@ -106,9 +108,12 @@ static ucs_status_t ring_start_submit(ring_t *ring, ring_transfer_t *transfer)
     ucs_status_t status;
     unsigned slot;
 
-    status = UCT_REPLAY_STEPS(ring_fill_check(ring, transfer, copy.length),
-                              ring_fill_get_target(ring, transfer, &slot,
-                                                   &copy.dst));
+    status = ring_fill_check(ring, transfer, copy.length);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_fill_get_target(ring, transfer, &slot, &copy.dst);
     if (status != UCS_OK) {
         return status;
     }
@@ -219,10 +224,12 @@ static ucs_status_t ring_start_gather(ring_t *ring, ring_transfer_t *transfer,
                 selection->run_length, gather.num_rows);
     }
 
-    status = UCT_REPLAY_STEPS(ring_gather_lay_out(ring, transfer, tables,
-                                                  &gather),
-                              ring_fill_get_target(ring, transfer, &slot,
-                                                   &address));
+    status = ring_gather_lay_out(ring, transfer, tables, &gather);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_fill_get_target(ring, transfer, &slot, &address);
     if (status != UCS_OK) {
         return status;
     }
@@ -343,6 +350,7 @@ static ucs_status_t ring_start_append(ring_t *ring, ring_transfer_t *transfer,
 ucs_status_t ring_start(ring_t *ring, ring_transfer_t *transfer)
 {
     ring_table_t *tables[UCX_REPLAY_MAX_TABLES];
+    ucs_status_t status;
 
     if (ring_check_alive(ring) != UCS_OK) {
         return ring->fatal_status;
@@ -352,9 +360,12 @@ ucs_status_t ring_start(ring_t *ring, ring_transfer_t *transfer)
         return ring_start_submit(ring, transfer);
     }
 
-    return UCT_REPLAY_STEPS(ring_request_get_tables(ring, &transfer->request,
-                                                    tables),
-                            (transfer->request.op == RING_OP_GATHER) ?
-                                    ring_start_gather(ring, transfer, tables) :
-                                    ring_start_append(ring, transfer, tables));
+    status = ring_request_get_tables(ring, &transfer->request, tables);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    return (transfer->request.op == RING_OP_GATHER) ?
+                   ring_start_gather(ring, transfer, tables) :
+                   ring_start_append(ring, transfer, tables);
 }

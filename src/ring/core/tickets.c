@@ -3,11 +3,12 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Tickets: issuing, completing and waiting for them */
-
 #include "config.h"
 
-#include "ring/core/state.h"
+#include "tickets.h"
+#include "check.h"
+#include "table.h"
+#include "trace.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -23,7 +24,7 @@ static ucs_status_t ring_record_unreported(const ring_record_t *record)
     return record->is_reported ? UCS_OK : record->outcome.status;
 }
 
-static ucs_status_t ring_record_report(ring_record_t *record)
+ucs_status_t ring_record_report(ring_record_t *record)
 {
     record->is_reported = UCS_STATUS_IS_ERR(record->outcome.status);
     return record->outcome.status;
@@ -71,7 +72,6 @@ void ring_complete(void *arg, const uct_replay_outcome_t *outcome)
 
     record->outcome = *outcome;
     if (outcome->status != UCS_OK) {
-
         ring->fatal_status = outcome->is_final ? outcome->status : UCS_OK;
         ++ring->num_failed;
     } else {
@@ -92,8 +92,7 @@ void ring_complete(void *arg, const uct_replay_outcome_t *outcome)
     }
 }
 
-static ucs_status_t
-ring_ticket_check(const ring_t *ring, ucx_replay_ticket_t ticket)
+ucs_status_t ring_ticket_check(const ring_t *ring, ucx_replay_ticket_t ticket)
 {
     return ((ticket > 0) && (ticket <= ring->issued)) ?
                    UCS_OK :
@@ -129,7 +128,14 @@ static ucs_status_t ring_ticket_evicted_error(ucx_replay_ticket_t ticket)
                       ticket, UCX_REPLAY_HISTORY);
 }
 
-static ucs_status_t ring_ticket_status(ring_t *ring, ucx_replay_ticket_t ticket)
+ucs_status_t ring_ticket_get_record(ring_t *ring, ucx_replay_ticket_t ticket,
+                                    ring_record_t **record_p)
+{
+    *record_p = ring_ticket_find(ring, ticket);
+    return (*record_p != NULL) ? UCS_OK : ring_ticket_evicted_error(ticket);
+}
+
+ucs_status_t ring_ticket_status(ring_t *ring, ucx_replay_ticket_t ticket)
 {
     ring_record_t *record = ring_ticket_find(ring, ticket);
 
@@ -145,22 +151,15 @@ static ucs_status_t ring_ticket_status(ring_t *ring, ucx_replay_ticket_t ticket)
 
 ucs_status_t ring_ticket_known_failure(ring_t *ring, ucx_replay_ticket_t ticket)
 {
-    return UCT_REPLAY_STEPS(ring_ticket_check(ring, ticket),
-                            ((ticket <= ring->completed) ?
-                                     ring_ticket_status(ring, ticket) :
-                                     UCS_OK));
-}
+    ucs_status_t status;
 
-/* Returns zero if the time ran out */
-static int
-ring_wait_for_ticket(ring_t *ring, ucx_replay_ticket_t ticket, double timeout)
-{
-    ring_wait_t wait = ring_wait_begin(ring, timeout);
-
-    while ((ring->completed < ticket) && ring_wait_step(ring, &wait)) {
+    status = ring_ticket_check(ring, ticket);
+    if (status != UCS_OK) {
+        return status;
     }
 
-    return ring->completed >= ticket;
+    return (ticket <= ring->completed) ? ring_ticket_status(ring, ticket) :
+                                         UCS_OK;
 }
 
 ucs_status_t ring_unreported_failure(ring_t *ring)
@@ -183,117 +182,4 @@ ucs_status_t ring_check_alive(const ring_t *ring)
                    ring_error(ring->fatal_status,
                               "%s has failed, and takes no more transfers",
                               ring_device_name(ring));
-}
-
-ucs_status_t ring_drain(ring_t *ring)
-{
-    const ucx_replay_ticket_t last = ring->issued;
-
-    while (ring->completed < last) {
-        if (!ring_wait_for_ticket(ring, ring->completed + 1, ring->patience)) {
-            return UCS_ERR_TIMED_OUT;
-        }
-    }
-
-    return UCS_OK;
-}
-
-static void ring_record_describe(const ring_record_t *record,
-                                 ucx_replay_ticket_attr_t *attr)
-{
-    const ring_request_t *request = &record->request;
-
-    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_SLOT, slot, request->slot);
-    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_BYTES, bytes,
-              ring_request_bytes(request));
-    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_METADATA, tick, request->tick);
-    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_METADATA, seed, request->seed);
-    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_METADATA, sample_count,
-              request->sample_count);
-    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_SUBMIT_TIME, submit_time,
-              record->submit_time);
-    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_SUBMIT_DURATION,
-              submit_duration, record->submit_duration);
-    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_DEVICE_TIME, device_time,
-              record->outcome.start_time);
-    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_DEVICE_DURATION,
-              device_duration, record->outcome.duration);
-    RING_ATTR(attr, UCX_REPLAY_TICKET_ATTR_FIELD_PATH, path,
-              record->outcome.paths);
-}
-
-static ucs_status_t ring_ticket_query(ring_t *ring, ucx_replay_ticket_t ticket,
-                                      ucx_replay_ticket_attr_t *attr)
-{
-    ring_record_t *record;
-
-    ring_progress(ring);
-    if (attr == NULL) {
-        return ring_ticket_status(ring, ticket);
-    }
-
-    record = ring_ticket_find(ring, ticket);
-    if (record == NULL) {
-        return ring_ticket_evicted_error(ticket);
-    }
-
-    ring_record_describe(record, attr);
-    return ring_record_report(record);
-}
-
-ucs_status_t ucx_replay_ticket_query(ucx_replay_ring_h ring,
-                                     ucx_replay_ticket_t ticket,
-                                     ucx_replay_ticket_attr_t *attr)
-{
-    return UCT_REPLAY_STEPS(
-            ring_check_bits((attr != NULL) ? attr->field_mask : 0,
-                            RING_BITS_TO(UCX_REPLAY_TICKET_ATTR_FIELD_PATH),
-                            "attr->field_mask"),
-            ring_enter(ring, RING_FOR_ANY, __func__),
-            ring_leave(ring, UCT_REPLAY_STEPS(ring_ticket_check(ring, ticket),
-                                              ring_ticket_query(ring, ticket,
-                                                                attr))));
-}
-
-static ucs_status_t
-ring_ticket_wait(ring_t *ring, ucx_replay_ticket_t ticket, double timeout)
-{
-    return ring_wait_for_ticket(ring, ticket, timeout) ?
-                   ring_ticket_status(ring, ticket) :
-                   UCS_ERR_TIMED_OUT;
-}
-
-ucs_status_t ucx_replay_ticket_wait(ucx_replay_ring_h ring,
-                                    ucx_replay_ticket_t ticket, double timeout)
-{
-    return UCT_REPLAY_STEPS(
-            ring_check_timeout(timeout, "the time-out"),
-            ring_enter(ring, RING_FOR_ANY, __func__),
-            ring_leave(ring, UCT_REPLAY_STEPS(ring_ticket_check(ring, ticket),
-                                              ring_ticket_wait(ring, ticket,
-                                                               timeout))));
-}
-
-static ucs_status_t
-ring_stream_wait(ring_t *ring, ucx_replay_ticket_t ticket, void *stream)
-{
-    ring_wait_t wait = ring_wait_begin(ring, UCX_REPLAY_FOREVER);
-    ucs_status_t status;
-
-    while ((status = ring->plugin->cmd->await(ring->cmdq, ticket, stream)) ==
-           UCS_INPROGRESS) {
-        ring_wait_step(ring, &wait);
-    }
-
-    return UCT_REPLAY_STEPS(status, ring_ticket_known_failure(ring, ticket));
-}
-
-ucs_status_t ucx_replay_stream_wait(ucx_replay_ring_h ring,
-                                    ucx_replay_ticket_t ticket, void *stream)
-{
-    return UCT_REPLAY_STEPS(
-            ring_enter(ring, RING_FOR_OWNER, __func__),
-            ring_leave(ring, UCT_REPLAY_STEPS(ring_ticket_check(ring, ticket),
-                                              ring_stream_wait(ring, ticket,
-                                                               stream))));
 }

@@ -11,7 +11,8 @@
 
 #include "config.h"
 
-#include "ring/core/state.h"
+#include "trace.h"
+#include "check.h"
 
 #include <errno.h>
 #include <fcntl.h>

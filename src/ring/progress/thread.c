@@ -3,11 +3,16 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The thread that makes progress between the calls */
-
 #include "config.h"
 
-#include "ring/remote/wire.h"
+#include "thread.h"
+#include "progress.h"
+#include "wait.h"
+
+#include "ring/core/check.h"
+#include "ring/core/lock.h"
+#include "ring/remote/client.h"
+#include "ring/remote/server.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -22,13 +27,23 @@
 /* Nothing wakes it when a producer in this same process closes */
 #define RING_THREAD_CHECK_SEC 0.1
 
+/* Returns NULL for an owner that is not shared */
+static ring_channel_t *ring_thread_channel(ring_t *ring)
+{
+    if (ring->server != NULL) {
+        return ring_server_channel(ring);
+    }
+
+    return (ring->client != NULL) ? ring_client_channel(ring) : NULL;
+}
+
 /* Until a producer, an owner or a call has work for it */
 static void ring_thread_sleep(ring_t *ring, int must_poll)
 {
     const double seconds        = must_poll ? RING_THREAD_POLL_SEC :
                                               RING_THREAD_CHECK_SEC;
     const struct timespec delay = {0, (long)(seconds * 1e9)};
-    ring_channel_t *channel     = ring_channel(ring);
+    ring_channel_t *channel     = ring_thread_channel(ring);
     struct pollfd fds[] = {{.fd = ring->thread.wake_fd, .events = POLLIN},
                            {.fd = -1, .events = POLLIN}};
     eventfd_t wakes;
@@ -40,7 +55,7 @@ static void ring_thread_sleep(ring_t *ring, int must_poll)
     }
 
     ring->thread.is_asleep = 1;
-    pthread_mutex_unlock(&ring->lock);
+    ring_unlock(ring);
     ppoll(fds, ucs_static_array_size(fds),
           (must_poll || (channel != NULL)) ? &delay : NULL, NULL);
     eventfd_read(ring->thread.wake_fd, &wakes);
@@ -69,7 +84,7 @@ static void *ring_thread_run(void *arg)
         }
     }
 
-    pthread_mutex_unlock(&ring->lock);
+    ring_unlock(ring);
     return NULL;
 }
 
@@ -111,9 +126,9 @@ void ring_thread_stop(ring_t *ring)
 
     ring->thread.must_stop = 1;
     ring_thread_wake(ring);
-    pthread_mutex_unlock(&ring->lock);
+    ring_unlock(ring);
     pthread_join(ring->thread.id, NULL);
-    pthread_mutex_lock(&ring->lock);
+    ring_lock(ring);
     close(ring->thread.wake_fd);
     ring->thread.wake_fd = -1;
 }

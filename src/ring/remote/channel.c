@@ -3,11 +3,13 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The interface between an owner and its producers, and its handle */
-
 #include "config.h"
 
-#include "ring/remote/wire.h"
+#include "channel.h"
+
+#include "ucs/tls_name.h"
+
+#include <ucs/debug/log_def.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -62,23 +64,38 @@ ucs_status_t ring_channel_open(ring_channel_t *channel, ring_t *ring,
     struct ring_listener *listener;
     ucs_status_t status;
 
-    status = UCT_REPLAY_STEPS(
-            ucs_async_context_create(UCS_ASYNC_MODE_POLL, &channel->async),
-            uct_worker_create(channel->async, UCS_THREAD_MODE_SERIALIZED,
-                              &channel->worker),
-            ring_channel_open_iface(channel, ring, on_error),
-            uct_iface_get_address(channel->iface, (void *)&channel->address));
+    status = ucs_async_context_create(UCS_ASYNC_MODE_POLL, &channel->async);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_worker_create(channel->async, UCS_THREAD_MODE_SERIALIZED,
+                               &channel->worker);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_channel_open_iface(channel, ring, on_error);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_iface_get_address(channel->iface, (void *)&channel->address);
+    if (status != UCS_OK) {
+        return status;
+    }
 
     ucs_carray_for_each(listener, channel->listeners,
                         ucs_static_array_size(channel->listeners)) {
         *listener = (struct ring_listener){ring, *(handlers++)};
-        status    = UCT_REPLAY_STEPS(
-                status,
-                uct_iface_set_am_handler(channel->iface, listener->handler.id,
-                                            ring_channel_on_message, listener, 0));
+        status = uct_iface_set_am_handler(channel->iface, listener->handler.id,
+                                          ring_channel_on_message, listener, 0);
+        if (status != UCS_OK) {
+            return status;
+        }
     }
 
-    return status;
+    return UCS_OK;
 }
 
 void ring_channel_close(ring_channel_t *channel)
@@ -119,8 +136,13 @@ ucs_status_t ring_channel_send(uct_ep_h ep, ring_message_id_t id,
 
 ucs_status_t ring_channel_arm(ring_channel_t *channel, int *fd_p)
 {
-    return UCT_REPLAY_STEPS(uct_iface_event_fd_get(channel->iface, fd_p),
-                            uct_iface_event_arm(channel->iface,
-                                                UCT_EVENT_RECV |
-                                                        UCT_EVENT_SEND_COMP));
+    ucs_status_t status;
+
+    status = uct_iface_event_fd_get(channel->iface, fd_p);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    return uct_iface_event_arm(channel->iface,
+                               UCT_EVENT_RECV | UCT_EVENT_SEND_COMP);
 }

@@ -3,11 +3,14 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A producer's side: sending its transfers through its window */
-
 #include "config.h"
 
-#include "ring/remote/wire.h"
+#include "client.h"
+#include "handle.h"
+
+#include "ring/core/check.h"
+#include "ring/core/slots.h"
+#include "ring/core/tickets.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +25,7 @@ struct ring_client {
     ring_address_t owner;
     uct_ep_h ep;          /* NULL after a failure */
     ucs_status_t failure; /* for the next progress to act on */
+    int is_hello_sent;
     int has_welcome;
     ring_welcome_msg_t welcome;
     uct_rkey_bundle_t key;
@@ -105,6 +109,7 @@ static ucs_status_t ring_client_send_next(ring_t *ring)
             ring_client_tx_request(client, client->sent + 1);
     const ring_request_t *request =
             &ring_record(ring, client->sent + 1)->request;
+    ring_request_msg_t message;
     ucs_status_t status;
     uint64_t address;
     uct_iov_t iov;
@@ -135,14 +140,17 @@ static ucs_status_t ring_client_send_next(ring_t *ring)
         ++client->num_put;
     }
 
-    return UCT_REPLAY_STEPS(
-            uct_ep_fence(client->ep, 0),
-            ring_channel_send(client->ep, RING_MESSAGE_REQUEST,
-                              &(ring_request_msg_t){
-                                  client->welcome.producer_id,
-                                  tx_request->position % client->welcome.window,
-                                  *request},
-                              sizeof(ring_request_msg_t)));
+    status = uct_ep_fence(client->ep, 0);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    message = (ring_request_msg_t){client->welcome.producer_id,
+                                   tx_request->position %
+                                           client->welcome.window,
+                                   *request};
+    return ring_channel_send(client->ep, RING_MESSAGE_REQUEST, &message,
+                             sizeof(message));
 }
 
 static void ring_client_send(ring_t *ring)
@@ -276,43 +284,7 @@ void ring_client_disconnect(ring_t *ring, const ring_address_t *owner)
     }
 }
 
-static ucs_status_t ring_client_greet(ring_t *ring, size_t window)
-{
-    ring_client_t *client        = ring->client;
-    const ring_hello_msg_t hello = {client->channel.address, window};
-    ring_wait_t wait             = ring_wait_begin(ring, ring->patience);
-    ucs_status_t status          = UCS_ERR_NO_RESOURCE;
-
-    while (!client->has_welcome && (client->failure == UCS_OK)) {
-        if (status == UCS_ERR_NO_RESOURCE) {
-            status = ring_channel_send(client->ep, RING_MESSAGE_HELLO, &hello,
-                                       sizeof(hello));
-            client->failure = (status == UCS_ERR_NO_RESOURCE) ? UCS_OK : status;
-        }
-
-        if (!ring_wait_step(ring, &wait)) {
-            return ring_error(
-                    UCS_ERR_TIMED_OUT,
-                    "the owner did not answer in %g s; it must call its ring, or "
-                    "give it a thread",
-                    ring->patience);
-        }
-    }
-
-    status = client->has_welcome ? client->welcome.status : client->failure;
-    if ((status == UCS_OK) && (client->welcome.window == 0)) {
-        status = UCS_ERR_IO_ERROR;
-    }
-
-    return (status == UCS_OK) ?
-                   UCS_OK :
-                   ring_error(
-                           status,
-                           "the owner has gone, or its log says why it refused: %s",
-                           ucs_status_string(status));
-}
-
-ucs_status_t ring_client_create(ring_t *ring, const char *handle, size_t window)
+ucs_status_t ring_client_create(ring_t *ring, const char *handle)
 {
     static const ring_handler_t handlers[] = {
         {RING_MESSAGE_WELCOME, sizeof(ring_welcome_msg_t),
@@ -326,20 +298,73 @@ ucs_status_t ring_client_create(ring_t *ring, const char *handle, size_t window)
     }
 
     ring->client = client;
-    status       = UCT_REPLAY_STEPS(ring_handle_read(handle, &client->owner),
-                                    ring_channel_open(&client->channel, ring,
-                                                      handlers, ring_client_on_error),
-                                    ring_channel_connect(&client->channel,
-                                                         &client->owner, &client->ep),
-                                    ring_client_greet(ring, window),
-                                    uct_rkey_unpack(ring->plugin->component,
-                                                    client->welcome.key,
-                                                    &client->key));
 
-    client->has_key = (status == UCS_OK);
+    status = ring_handle_read(handle, &client->owner);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ring_channel_open(&client->channel, ring, handlers,
+                               ring_client_on_error);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    return ring_channel_connect(&client->channel, &client->owner, &client->ep);
+}
+
+int ring_client_greet(ring_t *ring, size_t window)
+{
+    ring_client_t *client        = ring->client;
+    const ring_hello_msg_t hello = {client->channel.address, window};
+    ucs_status_t status;
+
+    if (client->has_welcome || (client->failure != UCS_OK)) {
+        return 0;
+    }
+
+    if (!client->is_hello_sent) {
+        status = ring_channel_send(client->ep, RING_MESSAGE_HELLO, &hello,
+                                   sizeof(hello));
+        client->is_hello_sent = (status != UCS_ERR_NO_RESOURCE);
+        client->failure       = client->is_hello_sent ? status : UCS_OK;
+    }
+
+    return 1;
+}
+
+ucs_status_t ring_client_finish_attach(ring_t *ring)
+{
+    ring_client_t *client = ring->client;
+    ucs_status_t status;
+
+    status = client->has_welcome ? client->welcome.status : client->failure;
+    if ((status == UCS_OK) && (client->welcome.window == 0)) {
+        status = UCS_ERR_IO_ERROR;
+    }
+
+    if (status != UCS_OK) {
+        return ring_error(
+                status,
+                "the owner has gone, or its log says why it refused: %s",
+                ucs_status_string(status));
+    }
+
+    status = uct_rkey_unpack(ring->plugin->component, client->welcome.key,
+                             &client->key);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    client->has_key = 1;
     ring->depth     = client->welcome.depth;
     ring->slot_size = client->welcome.slot_size;
-    return status;
+    return UCS_OK;
+}
+
+ring_channel_t *ring_client_channel(ring_t *ring)
+{
+    return &ring->client->channel;
 }
 
 void ring_client_destroy(ring_t *ring)

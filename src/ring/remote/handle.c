@@ -3,11 +3,11 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The text with which a producer finds a ring */
-
 #include "config.h"
 
-#include "ring/remote/wire.h"
+#include "handle.h"
+
+#include "ring/core/check.h"
 
 #include <ucs/sys/preprocessor.h>
 

@@ -3,14 +3,12 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/*
- * The producers of this process. One whose owner is here too copies into its
- * window by itself, so it must be stopped before the window is freed.
- */
-
 #include "config.h"
 
-#include "ring/remote/wire.h"
+#include "local_producers.h"
+#include "client.h"
+
+#include "ring/core/lock.h"
 
 /* Taken before a producer's own lock */
 static pthread_mutex_t ring_local_producers_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -40,7 +38,7 @@ void ring_local_producers_disconnect(const ring_address_t *owner)
         if (ring->client != NULL) {
             ring_client_disconnect(ring, owner);
         }
-        ring_leave(ring, UCS_OK);
+        ring_unlock(ring);
     }
     pthread_mutex_unlock(&ring_local_producers_lock);
 }

@@ -3,11 +3,13 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The owner's side of its producers */
-
 #include "config.h"
 
-#include "ring/remote/wire.h"
+#include "server.h"
+#include "local_producers.h"
+
+#include "ring/core/check.h"
+#include "ring/core/start.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -73,22 +75,32 @@ static void ring_producer_free_window(ring_t *ring, ring_producer_t *producer)
 static ucs_status_t
 ring_producer_open_window(ring_t *ring, ring_producer_t *producer, size_t size)
 {
-    ucs_status_t status = ring_check_length(size, "a producer's window");
+    ucs_status_t status;
 
     ring_producer_revoke(ring, producer);
-    if ((status == UCS_OK) && (producer->capacity < size)) {
-        ring_producer_free_window(ring, producer);
-        status             = ring->plugin->mem->alloc(ring->cmdq, size,
-                                                      (void **)&producer->window);
-        producer->capacity = (status == UCS_OK) ? size : 0;
+    status = ring_check_length(size, "a producer's window");
+    if (status != UCS_OK) {
+        return status;
     }
 
-    return UCT_REPLAY_STEPS(status,
-                            uct_md_mem_reg(ring->md, producer->window, size,
-                                           UCT_MD_MEM_ACCESS_REMOTE_PUT,
-                                           &producer->memh),
-                            uct_md_mkey_pack(ring->md, producer->memh,
-                                             producer->welcome.key));
+    if (producer->capacity < size) {
+        ring_producer_free_window(ring, producer);
+        status = ring->plugin->mem->alloc(ring->cmdq, size,
+                                          (void **)&producer->window);
+        if (status != UCS_OK) {
+            return status;
+        }
+
+        producer->capacity = size;
+    }
+
+    status = uct_md_mem_reg(ring->md, producer->window, size,
+                            UCT_MD_MEM_ACCESS_REMOTE_PUT, &producer->memh);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    return uct_md_mkey_pack(ring->md, producer->memh, producer->welcome.key);
 }
 
 static ring_producer_t *
@@ -229,10 +241,12 @@ static int ring_producer_start_one(ring_t *ring, ring_producer_t *producer)
         return 0;
     }
 
-    status = UCT_REPLAY_STEPS(ring_producer_read_request(producer,
-                                                         &rx_request->message,
-                                                         &transfer),
-                              ring_start(ring, &transfer));
+    status = ring_producer_read_request(producer, &rx_request->message,
+                                        &transfer);
+    if (status == UCS_OK) {
+        status = ring_start(ring, &transfer);
+    }
+
     if ((status == UCS_ERR_BUSY) || (status == UCS_ERR_NO_RESOURCE)) {
         return 0;
     }
@@ -368,7 +382,7 @@ void ring_server_destroy(ring_t *ring)
     ring->server = NULL;
 }
 
-static ucs_status_t ring_server_create(ring_t *ring)
+ucs_status_t ring_server_create(ring_t *ring)
 {
     static const ring_handler_t handlers[] = {
         {RING_MESSAGE_HELLO, sizeof(ring_hello_msg_t), ring_server_on_hello},
@@ -388,25 +402,10 @@ static ucs_status_t ring_server_create(ring_t *ring)
         ring_server_destroy(ring);
     }
 
-    ring_thread_wake(ring);
     return status;
 }
 
-ucs_status_t ucx_replay_ring_share(ucx_replay_ring_h ring,
-                                   char handle[UCX_REPLAY_HANDLE_SIZE])
+ring_channel_t *ring_server_channel(ring_t *ring)
 {
-    ucs_status_t status =
-            UCT_REPLAY_STEPS(ring_check_pointer(handle, "the handle"),
-                             ring_enter(ring, RING_FOR_OWNER, __func__));
-
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    status = (ring->server != NULL) ? UCS_OK : ring_server_create(ring);
-    if (status == UCS_OK) {
-        ring_handle_write(&ring->server->channel.address, handle);
-    }
-
-    return ring_leave(ring, status);
+    return &ring->server->channel;
 }
