@@ -11,6 +11,7 @@
 #include "ring/core/check.h"
 #include "ring/core/slots.h"
 #include "ring/core/tickets.h"
+#include "util/circbuf.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -30,12 +31,13 @@ struct ring_client {
     ring_welcome_msg_t welcome;
     uct_rkey_bundle_t key;
     int has_key;
+    uct_replay_circbuf_t window; /* which ranges of the window are in use */
 
     ucx_replay_ticket_t sent;
     /* Of the transfer after that one */
     int has_window_range;
     unsigned num_put;
-    uint64_t end_position;
+
     ring_tx_request_t tx_requests[UCX_REPLAY_MAX_IN_FLIGHT];
 };
 
@@ -79,26 +81,21 @@ ring_client_on_error(void *arg, uct_ep_h ep, ucs_status_t status)
     return UCS_OK;
 }
 
-/* Finds room for the next transfer, in one piece. Returns zero if there is
- * none. */
+/* Allocates a contiguous range of the window for the next transfer. Returns
+ * zero if there is no room. */
 static int ring_client_alloc_window_range(ring_t *ring, size_t length)
 {
     ring_client_t *client = ring->client;
-    const size_t window   = client->welcome.window;
-    const size_t to_end   = window - (client->end_position % window);
-    const uint64_t start  = client->end_position +
-                           ((length > to_end) ? to_end : 0);
+    const ring_tx_request_t *oldest =
+            ring_client_tx_request(client, ring->completed + 1);
+    ring_tx_request_t *next = ring_client_tx_request(client, client->sent + 1);
 
-    if ((ring->completed < client->sent) &&
-        ((start + length -
-          ring_client_tx_request(client, ring->completed + 1)->position) >
-         window)) {
-        return 0;
-    }
-
-    ring_client_tx_request(client, client->sent + 1)->position = start;
-    client->end_position                                       = start + length;
-    return 1;
+    /* First free the ranges of the transfers that have completed */
+    uct_replay_circbuf_free_to(&client->window,
+                               (ring->completed < client->sent) ?
+                                       oldest->position :
+                                       client->window.tail);
+    return uct_replay_circbuf_alloc(&client->window, length, &next->position);
 }
 
 /* Returns UCS_ERR_NO_RESOURCE if there is more to do for it */
@@ -111,7 +108,7 @@ static ucs_status_t ring_client_send_next(ring_t *ring)
             &ring_record(ring, client->sent + 1)->request;
     ring_request_msg_t message;
     ucs_status_t status;
-    uint64_t address;
+    uint64_t offset, address;
     uct_iov_t iov;
     unsigned i;
 
@@ -121,8 +118,9 @@ static ucs_status_t ring_client_send_next(ring_t *ring)
     }
 
     client->has_window_range = 1;
-    address                  = client->welcome.window_address +
-              (tx_request->position % client->welcome.window);
+
+    offset  = uct_replay_circbuf_offset(&client->window, tx_request->position);
+    address = client->welcome.window_address + offset;
     for (i = 0; i < request->num_buffers; address += request->lengths[i++]) {
         if (i < client->num_put) {
             continue;
@@ -145,9 +143,7 @@ static ucs_status_t ring_client_send_next(ring_t *ring)
         return status;
     }
 
-    message = (ring_request_msg_t){client->welcome.producer_id,
-                                   tx_request->position %
-                                           client->welcome.window,
+    message = (ring_request_msg_t){client->welcome.producer_id, offset,
                                    *request};
     return ring_channel_send(client->ep, RING_MESSAGE_REQUEST, &message,
                              sizeof(message));
@@ -196,12 +192,12 @@ ucs_status_t ring_client_start(ring_t *ring, ring_transfer_t *transfer)
         return status;
     }
 
-    if (length > client->welcome.window) {
+    if (length > client->window.size) {
         return ring_error(
                 UCS_ERR_OUT_OF_RANGE,
                 "a transfer of %zu bytes exceeds the producer's window of %lu; "
                 "attach with a larger one",
-                length, client->welcome.window);
+                length, client->window.size);
     }
 
     if ((ring->issued - ring->completed) == UCX_REPLAY_MAX_IN_FLIGHT) {
@@ -356,9 +352,10 @@ ucs_status_t ring_client_finish_attach(ring_t *ring)
         return status;
     }
 
-    client->has_key = 1;
-    ring->depth     = client->welcome.depth;
-    ring->slot_size = client->welcome.slot_size;
+    client->has_key     = 1;
+    client->window.size = client->welcome.window;
+    ring->depth         = client->welcome.depth;
+    ring->slot_size     = client->welcome.slot_size;
     return UCS_OK;
 }
 
