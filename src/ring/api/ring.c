@@ -56,7 +56,8 @@ static void ring_destroy_memory_list(ring_t *ring, ucs_list_link_t *list)
     }
 }
 
-/* Takes a ring in any state of construction, with no thread and no job */
+/* The ring may be only partly constructed. It must be unlocked, and have no
+ * progress thread and no transfer in flight. */
 static ucs_status_t ring_destroy(ring_t *ring)
 {
     ucs_status_t status;
@@ -375,7 +376,7 @@ ucs_status_t ucx_replay_ring_close(ucx_replay_ring_h ring)
                                     ring->patience));
     }
 
-    /* Tells producers of the last tickets */
+    /* Send producers the replies for the last tickets */
     ring_progress(ring);
     ring_leave(ring);
     return ring_destroy(ring);

@@ -12,7 +12,7 @@
 
 #include <stdlib.h>
 
-/* No peer is given a key to it */
+/* The ring never gives a peer a remote key for this memory */
 #define RING_LOCAL_ACCESS \
     (UCT_MD_MEM_ACCESS_LOCAL_READ | UCT_MD_MEM_ACCESS_LOCAL_WRITE)
 
@@ -27,7 +27,8 @@ ucs_status_t ring_memory_register(ring_t *ring, ring_memory_t *memory)
         return status;
     }
 
-    /* With no GPU to pin it, nothing else would notice a wrong range */
+    /* Check the range here, because without a GPU nothing pins it, and so
+     * nothing else would notice an invalid one */
     if ((type != UCS_MEMORY_TYPE_HOST) ||
         uct_replay_maps_refuse_writes((uintptr_t)memory->address,
                                       memory->length)) {
@@ -87,7 +88,8 @@ void ring_memory_destroy(ring_t *ring, ring_memory_t *memory)
     free(memory);
 }
 
-/* How far host slots reach from an address, or 0 if it is in none */
+/* Returns the number of bytes from an address to the end of its host slot, or 0
+ * if it is in none. If it is in several, the one that ends last counts. */
 static size_t ring_host_bytes_from(ring_t *ring, uintptr_t address)
 {
     const ring_memory_t *memory;

@@ -66,7 +66,7 @@ ucs_status_t ring_slots_init(ring_t *ring, void *const *adopted)
         return ring_slots_adopt(ring, adopted);
     }
 
-    /* The plugin frees these itself */
+    /* The plugin frees exportable slots itself when the command queue closes */
     if (ring->flags & UCX_REPLAY_RING_FLAG_EXPORTABLE) {
         for (i = 0; (i < ring->depth) && (status == UCS_OK); ++i) {
             status =

@@ -16,7 +16,8 @@ _Static_assert(UCX_REPLAY_MAX_TABLES == UCT_REPLAY_GATHER_MAX_COLUMNS &&
                        UCX_REPLAY_MAX_IN_FLIGHT < UCT_REPLAY_MAX_CMDS,
                "the header states the plugin's limits");
 
-/* Producers have places of their own, so neither side crowds the other out */
+/* The owner's transfers and its producers' have separate limits, so that
+ * neither can use up the command queue and starve the other */
 static int ring_has_room(const ring_t *ring, const ring_transfer_t *transfer)
 {
     return transfer->is_remote ?
@@ -26,7 +27,8 @@ static int ring_has_room(const ring_t *ring, const ring_transfer_t *transfer)
                      ring->num_remote_in_flight) < UCX_REPLAY_MAX_IN_FLIGHT);
 }
 
-/* Each slot has the gate of its own number */
+/* Pushes a command and issues its ticket. A fill waits for its slot's wait
+ * event, which has the same index as the slot. */
 static ucs_status_t ring_push(ring_t *ring, ring_transfer_t *transfer,
                               uct_replay_cmd_params_t cmd, unsigned slot)
 {
@@ -76,7 +78,8 @@ static ucs_status_t ring_fill_check(const ring_t *ring,
                            length, transfer->destination_size);
 }
 
-/* Finds the slot to fill, or else UCX_REPLAY_NO_SLOT, and the address */
+/* Finds the slot and the address to fill. The slot is UCX_REPLAY_NO_SLOT if the
+ * transfer has a destination of its own. */
 static ucs_status_t ring_fill_get_target(ring_t *ring,
                                          const ring_transfer_t *transfer,
                                          unsigned *slot_p, uint64_t *address_p)
@@ -140,7 +143,8 @@ static ucs_status_t ring_request_get_tables(ring_t *ring,
     return status;
 }
 
-/* One column against those before it, while their places are offsets */
+/* Checks that column "last" overlaps no earlier one. At this point each dst is
+ * still an offset into the slot, not an address. */
 static ucs_status_t ring_gather_check_overlap(const uct_replay_gather_t *gather,
                                               const ring_request_t *request,
                                               unsigned last)
@@ -161,7 +165,8 @@ static ucs_status_t ring_gather_check_overlap(const uct_replay_gather_t *gather,
     return UCS_OK;
 }
 
-/* Gives each table's rows their offset, and the order their length */
+/* Computes the offset in the slot and the length of each table's rows, and
+ * stores them in the gather and in the request */
 static ucs_status_t
 ring_gather_lay_out(const ring_t *ring, ring_transfer_t *transfer,
                     ring_table_t *const *tables, uct_replay_gather_t *gather)
@@ -292,7 +297,8 @@ static unsigned ring_append_copies(const ring_table_t *table,
     return 1 + (first < length);
 }
 
-/* Its rows could be overwritten before they are read */
+/* Rejects a source that overlaps a table of the same append, because it could
+ * be overwritten before it is read */
 static ucs_status_t ring_append_check_source(const ring_request_t *request,
                                              ring_table_t *const *tables,
                                              const char *source, size_t length)

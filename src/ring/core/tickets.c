@@ -101,7 +101,8 @@ ucs_status_t ring_ticket_check(const ring_t *ring, ucx_replay_ticket_t ticket)
                               ticket, ring->issued);
 }
 
-/* NULL if the ticket is forgotten */
+/* An evicted ticket keeps its record only while it occupies a slot. Returns
+ * NULL if it has none. */
 static ring_record_t *ring_ticket_find(ring_t *ring, ucx_replay_ticket_t ticket)
 {
     ring_slot_t *slot;
@@ -167,7 +168,7 @@ ucs_status_t ring_unreported_failure(ring_t *ring)
     ucs_status_t status = ring->evicted_status;
     unsigned i;
 
-    /* The oldest record follows the newest */
+    /* The history is circular, so the oldest record follows the newest */
     for (i = 1; (i <= UCX_REPLAY_HISTORY) && (status == UCS_OK); ++i) {
         status = ring_record_unreported(ring_record(ring, ring->issued + i));
     }

@@ -4,9 +4,10 @@
  */
 
 /*
- * The trace, in the Trace Event Format's array form. That needs no closing
- * bracket, and nothing is buffered, so a killed program leaves a whole trace.
- * It holds numbers and this file's own words only.
+ * The trace is in the JSON array form of the Trace Event Format. That form
+ * needs no closing bracket, and nothing is buffered, so a killed program still
+ * leaves a valid trace. No string comes from the program, so none needs
+ * escaping.
  */
 
 #include "config.h"
@@ -20,7 +21,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The device's track poses as a thread, with a number above any real one's */
+/* The device's track is shown as a thread, with an id above any real one */
 #define RING_TRACE_DEVICE_TRACK (1 << 30)
 
 static void ring_trace_check_io(ring_t *ring, int has_failed)
@@ -65,7 +66,8 @@ static void ring_trace_name_paths(unsigned paths, char *text)
     }
 }
 
-/* In whole nanoseconds, as a float would follow the program's locale */
+/* Times are printed from integer nanoseconds, because "%f" would use the
+ * decimal separator of the program's locale */
 static void ring_trace_span(ring_t *ring, ucx_replay_ticket_t ticket, int track,
                             double start, double duration)
 {
@@ -96,7 +98,8 @@ static void ring_trace_span(ring_t *ring, ucx_replay_ticket_t ticket, int track,
 void ring_trace_write(ring_t *ring, ucx_replay_ticket_t ticket)
 {
     const ring_record_t *record = ring_record(ring, ticket);
-    /* Spans on one track must not overlap, as the estimated starts may */
+    /* Spans on one track must not overlap, but with estimated start times they
+     * could */
     const double start = ucs_max(record->outcome.start_time,
                                  ring->trace.device_free_at);
 

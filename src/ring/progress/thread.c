@@ -20,11 +20,16 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* The thread spins for this long after work, since more tends to follow */
+/*
+ * How long the thread spins after it has had work, since more tends to follow
+ */
 #define RING_THREAD_SPIN_SEC 100e-6
+
+/* How long it sleeps while there is work that needs polling */
 #define RING_THREAD_POLL_SEC 100e-6
 
-/* Nothing wakes it when a producer in this same process closes */
+/* The longest sleep of a thread that has a channel. A producer in the same
+ * process causes no event when it closes, so the thread must check for that. */
 #define RING_THREAD_CHECK_SEC 0.1
 
 /* Returns NULL for an owner that is not shared */
@@ -37,7 +42,8 @@ static ring_channel_t *ring_thread_channel(ring_t *ring)
     return (ring->client != NULL) ? ring_client_channel(ring) : NULL;
 }
 
-/* Until a producer, an owner or a call has work for it */
+/* Sleeps until the channel or a public call wakes the thread, or it is time to
+ * poll again */
 static void ring_thread_sleep(ring_t *ring, int must_poll)
 {
     const double seconds        = must_poll ? RING_THREAD_POLL_SEC :

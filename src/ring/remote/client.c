@@ -16,16 +16,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* What the producer keeps for a transfer in flight, besides its record */
 typedef struct {
     const void *sources[UCX_REPLAY_MAX_TABLES];
-    uint64_t position; /* in the window, counting each lap */
+    uint64_t position; /* of its range, in client->window */
 } ring_tx_request_t;
 
 struct ring_client {
     ring_channel_t channel;
     ring_address_t owner;
     uct_ep_h ep;          /* NULL after a failure */
-    ucs_status_t failure; /* for the next progress to act on */
+    ucs_status_t failure; /* an error, which the next progress handles */
     int is_hello_sent;
     int has_welcome;
     ring_welcome_msg_t welcome;
@@ -33,10 +34,10 @@ struct ring_client {
     int has_key;
     uct_replay_circbuf_t window; /* which ranges of the window are in use */
 
-    ucx_replay_ticket_t sent;
-    /* Of the transfer after that one */
+    ucx_replay_ticket_t sent; /* the newest ticket whose request was sent */
+    /* Progress of the next transfer to send, whose ticket is sent + 1 */
     int has_window_range;
-    unsigned num_put;
+    unsigned num_put; /* its buffers that have been put */
 
     ring_tx_request_t tx_requests[UCX_REPLAY_MAX_IN_FLIGHT];
 };
@@ -98,7 +99,8 @@ static int ring_client_alloc_window_range(ring_t *ring, size_t length)
     return uct_replay_circbuf_alloc(&client->window, length, &next->position);
 }
 
-/* Returns UCS_ERR_NO_RESOURCE if there is more to do for it */
+/* Sends the next transfer. Returns UCS_ERR_NO_RESOURCE if it is not all sent,
+ * in which case the next call continues with it. */
 static ucs_status_t ring_client_send_next(ring_t *ring)
 {
     ring_client_t *client = ring->client;
@@ -218,7 +220,7 @@ void ring_client_fail(ring_t *ring, ucs_status_t status)
     const uct_replay_outcome_t outcome = {.status = status};
     ring_client_t *client              = ring->client;
 
-    /* After this, the owner reads none of the sources */
+    /* Once the endpoint is destroyed, the owner reads none of the sources */
     if (client->ep != NULL) {
         uct_ep_destroy(client->ep);
     }
@@ -240,10 +242,10 @@ uct_replay_need_t ring_client_progress(ring_t *ring)
         return UCT_REPLAY_NEEDS_NOTHING;
     }
 
-    /* Or an owner that has closed would go unnoticed */
+    /* Without this check, an owner that has closed would go unnoticed */
     uct_ep_check(client->ep, 0, NULL);
 
-    /* Its last answers come before the news that it has gone */
+    /* Receive all of the owner's last replies before handling its failure */
     if (uct_iface_progress(client->channel.iface) > 0) {
         ring_client_send(ring);
         return UCT_REPLAY_NEEDS_CPU;
@@ -261,7 +263,8 @@ uct_replay_need_t ring_client_progress(ring_t *ring)
         ring_client_fail(ring, client->failure);
     }
 
-    /* One that waits for its place is woken by the answer that frees it */
+    /* A transfer that waits for room in the window needs no polling, because
+     * the reply that frees the room wakes the thread */
     return ((client->sent < ring->issued) && client->has_window_range) ?
                    UCT_REPLAY_NEEDS_PROGRESS :
                    UCT_REPLAY_NEEDS_NOTHING;

@@ -10,7 +10,7 @@
 
 #include "ring/core/lock.h"
 
-/* Taken before a producer's own lock */
+/* Lock order: this lock first, then a producer's own */
 static pthread_mutex_t ring_local_producers_lock = PTHREAD_MUTEX_INITIALIZER;
 static UCS_LIST_HEAD(ring_local_producers);
 

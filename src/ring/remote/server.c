@@ -14,16 +14,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A tick's rows, for the largest rows and the most of them that are in use */
+/* Enough for the rows of one simulator tick, at the largest row size and row
+ * count in use */
 #define RING_DEFAULT_WINDOW (16 * UCS_MBYTE)
 
+/* A request that has been received, and its reply until that is sent */
 typedef struct {
     ring_request_msg_t message;
-    ring_reply_msg_t reply; /* UCS_INPROGRESS until its ticket is complete */
+    ring_reply_msg_t reply; /* UCS_INPROGRESS until the ticket is complete */
 } ring_rx_request_t;
 
-/* Freeing device memory would wait for the whole device, so a producer that has
- * gone leaves this, with its window, to the next one */
+/* The owner's state for one producer. Freeing device memory waits for the whole
+ * device, so when a producer has gone, the next one to attach reuses this
+ * structure and its window. */
 typedef struct {
     ucs_list_link_t link;
     uct_ep_h ep; /* NULL once the producer has gone */
@@ -31,9 +34,9 @@ typedef struct {
     int is_welcome_pending;
     ring_welcome_msg_t welcome;
     char *window;
-    size_t capacity;
+    size_t capacity; /* allocated bytes, which may exceed welcome.window */
     uct_mem_h memh;
-    /* Errands are received, started and answered in turn */
+    /* Each request is received, started and replied to, always in order */
     uint64_t num_received;
     uint64_t num_started;
     uint64_t num_replied;
@@ -42,7 +45,7 @@ typedef struct {
 
 struct ring_server {
     ring_channel_t channel;
-    ucs_list_link_t producers; /* in the order of their next turns */
+    ucs_list_link_t producers; /* round-robin order: the head is served next */
     unsigned num_attached;
     uint64_t last_id;
     int is_closing;
@@ -54,7 +57,9 @@ ring_producer_rx_request(ring_producer_t *producer, uint64_t index)
     return &producer->rx_requests[index % UCX_REPLAY_MAX_IN_FLIGHT];
 }
 
-/* With its key goes all access by a producer that has gone */
+/*
+ * Invalidates the window's key, so a producer that has gone cannot write to it
+ */
 static void ring_producer_revoke(ring_t *ring, ring_producer_t *producer)
 {
     if (producer->memh != NULL) {
@@ -103,6 +108,8 @@ ring_producer_open_window(ring_t *ring, ring_producer_t *producer, size_t size)
     return uct_md_mkey_pack(ring->md, producer->memh, producer->welcome.key);
 }
 
+/* Reuses the state of a producer that has gone and has no request left,
+ * preferably one whose window is large enough, or else allocates new state */
 static ring_producer_t *
 ring_server_get_free_producer(ring_server_t *server, size_t window)
 {
@@ -197,7 +204,8 @@ ring_server_on_error(void *arg, uct_ep_h ep, ucs_status_t status)
     return UCS_OK;
 }
 
-/* A request is input, like all that a peer sends */
+/* Validates a request, which like all input from a peer may be corrupt, and
+ * makes it into a transfer whose sources are in the window */
 static ucs_status_t
 ring_producer_read_request(const ring_producer_t *producer,
                            const ring_request_msg_t *message,
@@ -229,7 +237,8 @@ ring_producer_read_request(const ring_producer_t *producer,
                                  "a producer's request is corrupt");
 }
 
-/* Returns zero if there is none, or it has to wait */
+/* Starts or fails the producer's next request. Returns zero if there is none,
+ * or if it must wait for a slot or for room in the command queue. */
 static int ring_producer_start_one(ring_t *ring, ring_producer_t *producer)
 {
     ring_rx_request_t *rx_request =
@@ -264,7 +273,8 @@ static int ring_producer_start_one(ring_t *ring, ring_producer_t *producer)
     return 1;
 }
 
-/* One request at a time, so that producers take the free slots in turn */
+/* Starts only one request and moves its producer to the end of the list, so
+ * that producers share the free slots fairly */
 static int ring_server_start_one(ring_t *ring)
 {
     ring_producer_t *producer;
@@ -280,8 +290,8 @@ static int ring_server_start_one(ring_t *ring)
     return 0;
 }
 
-/* Returns zero if the message has to wait. One for a producer that has gone is
- * done. */
+/* Returns zero if the send must be retried. A message for a producer that has
+ * gone counts as sent. */
 static int ring_producer_send(ring_producer_t *producer, ring_message_id_t id,
                               const void *message, size_t length)
 {
@@ -338,7 +348,9 @@ uct_replay_need_t ring_server_progress(ring_t *ring)
         if (producer->has_failed) {
             ring_producer_drop(server, producer);
         } else if (producer->ep != NULL) {
-            /* Or a producer that has closed would go unnoticed */
+            /*
+             * Without this check, a producer that has closed would go unnoticed
+             */
             uct_ep_check(producer->ep, 0, NULL);
         }
 
@@ -369,7 +381,8 @@ void ring_server_destroy(ring_t *ring)
     ring_server_t *server = ring->server;
     ring_producer_t *producer, *next;
 
-    /* These end the copies into the windows: this process's, then others' */
+    /* Stop all copies into the windows before freeing them: first those of
+     * producers in this process, then those of other processes */
     ring_local_producers_disconnect(&server->channel.address);
     ring_channel_close(&server->channel);
     ucs_list_for_each_safe(producer, next, &server->producers, link) {
