@@ -14,28 +14,21 @@ from pathlib import Path
 from typing import NotRequired, TypedDict
 from xml.sax.saxutils import escape
 
-DOCS = Path(__file__).resolve().parent.parent / "docs"
+TOP = Path(__file__).resolve().parent.parent
+DOCS = TOP / "docs"
 GENERATED = re.compile(r"(<!-- generated (\w+) -->\n).*?(<!-- end -->\n)", re.DOTALL)
 MIB = 1 << 20
 
+# For each case, the factor and the rate that it multiplies: "peer" or "limit"
 TARGETS = {
-    "rows-put": (40, "peer"),
-    "rows-sgl": (0.65, "limit"),
-    "bulk-pinned": (0.97, "limit"),
-    "bulk-pageable": (0.8, "limit"),
-    "latency": (0.95, "peer"),
-    "xproc-shared": (0.9, "limit"),
-    "xproc-malloc": (4, "peer"),
-    "xproc-rows-put": (20, "peer"),
-    "xproc-rows-mpi": (4, "peer"),
-    "xproc-host": (0.8, "peer"),
-    "xproc-pinned": (0.95, "peer"),
-    "ring-gather": (0.75, "limit"),
-    "ring-gather-narrow": (0.7, "limit"),
-    "ring-append": (0.9, "limit"),
-    "torch-gather": (2.5, "peer"),
+    case: (float(factor), base)
+    for case, factor, base in re.findall(
+        r'^BENCH_TARGET\("(.+)", *([\d.]+), *(peer|limit)\)',
+        (TOP / "src/tools/bench/targets.def").read_text(encoding="utf-8"),
+        re.MULTILINE,
+    )
 }
-SWEEP_TARGET = 0.95
+SWEEP_TARGET, _ = TARGETS["sweep/*"]
 MEMORY_CASES = {"memory": "A worker", "xproc-memory": "A collector and a learner"}
 RING_CASES = {
     "ring-gather/device-indices": "`ring-gather`, with the indices on the GPU",
@@ -110,7 +103,7 @@ def case_table(results: list[Result]) -> list[str]:
                 for who in ["ours", "peer", "limit"]
             )
             lines.append(
-                f"| `{result['case']}` | {rates} | {ratio:.3g} × {base} | {target} × {base} "
+                f"| `{result['case']}` | {rates} | {ratio:.3g} × {base} | {target:g} × {base} "
                 f"| {verdict(ratio, target)} |"
             )
     return lines

@@ -24,6 +24,7 @@ ucx_replay_bench_SOURCES  = \
     src/tools/bench/sgl.c \
     src/tools/bench/soak.c \
     src/tools/bench/sweep.c \
+    src/tools/bench/targets.def \
     src/tools/bench/util.c \
     src/tools/bench/xproc.c \
     src/uct/abi/loader.c \

@@ -72,8 +72,6 @@ typedef struct {
     double ours;
     double peer;
     double limit;
-    double target_peer; /* as a multiple of the peer */
-    double target_limit;
 } result_t;
 
 /* util.c */

@@ -31,24 +31,22 @@ void case_rows_put(bench_t *bench)
             (job_t){.size   = bench->options.row_size,
                     .count  = bench->options.num_rows,
                     .window = BENCH_ROWS_WINDOW},
-            (result_t){.name = "rows-put", .target_peer = 40});
+            (result_t){.name = "rows-put"});
 }
 
 void case_bulk_pinned(bench_t *bench)
 {
-    measure(bench, 1, bulk_job(bench),
-            (result_t){.name = "bulk-pinned", .target_limit = 0.97});
+    measure(bench, 1, bulk_job(bench), (result_t){.name = "bulk-pinned"});
 }
 
 void case_bulk_pageable(bench_t *bench)
 {
-    measure(bench, 0, bulk_job(bench),
-            (result_t){.name = "bulk-pageable", .target_limit = 0.8});
+    measure(bench, 0, bulk_job(bench), (result_t){.name = "bulk-pageable"});
 }
 
 void case_latency(bench_t *bench)
 {
     measure(bench, 1,
             (job_t){.size = LATENCY_SIZE, .count = LATENCY_COUNT, .window = 1},
-            (result_t){.name = "latency", .target_peer = 0.95});
+            (result_t){.name = "latency"});
 }

@@ -9,8 +9,10 @@
 
 #include "bench.h"
 
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 /* Seconds between progress lines, on a terminal and in a log */
@@ -18,6 +20,18 @@
 #define OUTPUT_LOG_PERIOD      10.0
 
 #define OUTPUT_NAME_WIDTH 36
+
+typedef struct {
+    const char *pattern;
+    double factor;
+    const char *base; /* "peer" or "limit" */
+} target_t;
+
+static const target_t targets[] = {
+#define BENCH_TARGET(_pattern, _factor, _base) {_pattern, _factor, #_base},
+#include "targets.def"
+#undef BENCH_TARGET
+};
 
 static struct {
     FILE *results;
@@ -135,17 +149,32 @@ static void output_column(double value)
     }
 }
 
+static const target_t *output_find_target(const char *name)
+{
+    const target_t *target;
+
+    ucs_carray_for_each(target, targets, ucs_static_array_size(targets)) {
+        if (fnmatch(target->pattern, name, 0) == 0) {
+            return target;
+        }
+    }
+
+    return NULL;
+}
+
 static void output_target(const result_t *result)
 {
-    const int is_of_peer = (result->target_peer > 0);
-    const double factor  = is_of_peer ? result->target_peer :
-                                        result->target_limit;
-    const double base    = is_of_peer ? result->peer : result->limit;
+    const target_t *target = output_find_target(result->name);
+    double base;
 
-    if (device_is_gpu() && (factor > 0) && (base > 0)) {
-        fprintf(output.results, "  %g x %s: %s", factor,
-                is_of_peer ? "peer" : "limit",
-                (result->ours >= (factor * base)) ? "met" : "MISSED");
+    if (!device_is_gpu() || (target == NULL)) {
+        return;
+    }
+
+    base = !strcmp(target->base, "peer") ? result->peer : result->limit;
+    if (base > 0) {
+        fprintf(output.results, "  %g x %s: %s", target->factor, target->base,
+                (result->ours >= (target->factor * base)) ? "met" : "MISSED");
     }
 }
 

@@ -150,7 +150,7 @@ ring_shape_t ring_batch_shape(const bench_t *bench)
 void case_ring_gather(bench_t *bench)
 {
     measure_gather(bench, ring_batch_shape(bench), 0,
-                   (result_t){.name = "ring-gather", .target_limit = 0.75});
+                   (result_t){.name = "ring-gather"});
     measure_gather(bench, ring_batch_shape(bench), 1,
                    (result_t){.name = "ring-gather/device-indices"});
 }
@@ -158,8 +158,7 @@ void case_ring_gather(bench_t *bench)
 void case_ring_gather_narrow(bench_t *bench)
 {
     measure_gather(bench, narrow_shape, 0,
-                   (result_t){.name         = "ring-gather-narrow",
-                              .target_limit = 0.7});
+                   (result_t){.name = "ring-gather-narrow"});
 }
 
 void case_ring_shapes(bench_t *bench)
@@ -220,7 +219,7 @@ void case_ring_append(bench_t *bench)
     const job_t job       = {.size   = num_rows * APPEND_ROW_SIZE,
                              .count  = 1,
                              .window = 1};
-    result_t result       = {.name = "ring-append", .target_limit = 0.9};
+    result_t result       = {.name = "ring-append"};
     ring_t ring;
 
     ring_open(&ring, bench);

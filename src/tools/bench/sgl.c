@@ -123,7 +123,7 @@ void case_rows_sgl(bench_t *bench)
     const job_t job = {.size   = bench->options.row_size,
                        .count  = bench->options.num_rows,
                        .window = SIZE_MAX};
-    result_t result = {.name = "rows-sgl", .target_limit = 0.65};
+    result_t result = {.name = "rows-sgl"};
     sgl_t sgl;
 
     /* For the limit; UCP registers the table again for itself */

@@ -44,7 +44,7 @@ sweep_add_series(sweep_t *sweep, size_t max_size, int is_pinned, job_t job)
         }
 
         point  = &sweep->points[sweep->count++];
-        *point = (sweep_point_t){is_pinned, job, {.target_peer = 0.95}};
+        *point = (sweep_point_t){.is_pinned = is_pinned, .job = job};
         snprintf(point->result.name, sizeof(point->result.name),
                  "sweep/%s/%s/%s/%zu", job.is_get ? "get" : "put",
                  is_pinned ? "pinned" : "pageable",

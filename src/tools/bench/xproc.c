@@ -90,12 +90,12 @@ static const contender_t contenders[] = {
      XPROC_PEER_SETTINGS}};
 
 static const result_t blank_results[XPROC_NUM_CASES] = {
-    [XPROC_SHARED]   = {.name = "xproc-shared", .target_limit = 0.9},
-    [XPROC_MALLOC]   = {.name = "xproc-malloc", .target_peer = 4},
-    [XPROC_ROWS_PUT] = {.name = "xproc-rows-put", .target_peer = 20},
-    [XPROC_ROWS_MPI] = {.name = "xproc-rows-mpi", .target_peer = 4},
-    [XPROC_HOST]     = {.name = "xproc-host", .target_peer = 0.8},
-    [XPROC_PINNED]   = {.name = "xproc-pinned", .target_peer = 0.95},
+    [XPROC_SHARED]   = {.name = "xproc-shared"},
+    [XPROC_MALLOC]   = {.name = "xproc-malloc"},
+    [XPROC_ROWS_PUT] = {.name = "xproc-rows-put"},
+    [XPROC_ROWS_MPI] = {.name = "xproc-rows-mpi"},
+    [XPROC_HOST]     = {.name = "xproc-host"},
+    [XPROC_PINNED]   = {.name = "xproc-pinned"},
     [XPROC_MEMORY]   = {.name = "xproc-memory"}};
 
 static const char *xproc_tls(const contender_t *contender)
@@ -290,7 +290,6 @@ static void xproc_output(xproc_results_t *results)
         if (result->ours > 0) {
             snprintf(result->name, sizeof(result->name), "%.40s/one-core",
                      blank_results[i].name);
-            result->target_peer = result->target_limit = 0;
             output_result(result);
         }
     }
