@@ -27,6 +27,8 @@ ucx_replay_bench_SOURCES  = \
     src/tools/bench/targets.def \
     src/tools/bench/util.c \
     src/tools/bench/xproc.c \
+    src/tools/bench/xproc_cases.c \
+    src/tools/bench/xproc_cases.h \
     src/uct/abi/loader.c \
     src/uct/cuda_copy/driver.c \
     src/uct/replay/config/parser.c
@@ -45,4 +47,6 @@ ucx_replay_bench_pair_SOURCES  = \
     src/tools/bench/pair/pair.h \
     src/tools/bench/session.c \
     src/tools/bench/util.c \
+    src/tools/bench/xproc_cases.c \
+    src/tools/bench/xproc_cases.h \
     src/uct/cuda_copy/driver.c

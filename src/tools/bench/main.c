@@ -11,6 +11,7 @@
 #include "ucs/tls_name.h"
 #include "uct/abi/loader.h"
 #include "uct/replay/config/parser.h"
+#include "xproc_cases.h"
 
 #include <dlfcn.h>
 #include <getopt.h>
@@ -49,21 +50,12 @@ static const bench_case_t cases[] = {
      "matrix products under a batch every 10 ms"},
     {"sweep", case_sweep, "sizes from 64 B: put and get, pinned and pageable"},
     {"memory", case_memory, "resident memory over many operations"},
-    {"xproc-shared", case_xproc,
-     "MPI send from shared memory, with no GPU context"},
-    {"xproc-malloc", case_xproc, "the same from malloc"},
-    {"xproc-rows-put", case_xproc,
-     "a ucp_put_nbx for each row, to another process"},
-    {"xproc-rows-mpi", case_xproc, "an MPI_Isend for each row"},
-    {"xproc-host", case_xproc, "8-byte messages to and fro, in host memory"},
-    {"xproc-pinned", case_xproc,
-     "MPI send with a GPU context, beside cuda_ipc"},
-    {"xproc-memory", case_xproc, "resident memory of both, over many puts"},
-    {"xproc", case_xproc, "all of those"},
+    {"xproc", case_xproc, "all of the two-process cases, which are:"},
     {NULL}};
 
 static void usage(FILE *stream, int exit_code)
 {
+    const xproc_case_t *xproc_case;
     const bench_case_t *entry;
 
     fprintf(stream,
@@ -82,6 +74,10 @@ static void usage(FILE *stream, int exit_code)
             "Cases (all by default):\n");
     for (entry = cases; entry->name != NULL; ++entry) {
         fprintf(stream, "  %-18s %s\n", entry->name, entry->help);
+    }
+
+    ucs_carray_for_each(xproc_case, xproc_cases, XPROC_NUM_CASES) {
+        fprintf(stream, "  %-18s %s\n", xproc_case->name, xproc_case->help);
     }
 
     fprintf(stream,
@@ -173,6 +169,7 @@ static int case_has_name(const bench_case_t *entry,
                          const bench_options_t *options, const char *name)
 {
     return (strcasecmp(entry->name, name) == 0) ||
+           ((entry->run == case_xproc) && (xproc_find_case(name) >= 0)) ||
            ((entry->run == case_sweep) && (strchr(name, '/') != NULL) &&
             sweep_has_part(options, name));
 }
@@ -312,7 +309,7 @@ int main(int argc, char **argv)
     bench_close(&bench);
 
     /* These come last in the list, and have tables of their own */
-    if ((chosen >> i) != 0) {
+    if (chosen & UCS_BIT(i)) {
         case_xproc(&bench);
     }
 

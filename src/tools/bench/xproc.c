@@ -11,6 +11,7 @@
 #include "config.h"
 
 #include "bench.h"
+#include "xproc_cases.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -21,17 +22,6 @@
 
 #define XPROC_MAX_SETTINGS 5
 #define XPROC_MAX_WORDS    32
-
-enum {
-    XPROC_SHARED,
-    XPROC_MALLOC,
-    XPROC_ROWS_PUT,
-    XPROC_ROWS_MPI,
-    XPROC_HOST,
-    XPROC_PINNED,
-    XPROC_MEMORY,
-    XPROC_NUM_CASES
-};
 
 #define XPROC_UNTUNED \
     (UCS_BIT(XPROC_SHARED) | UCS_BIT(XPROC_MALLOC) | UCS_BIT(XPROC_ROWS_PUT))
@@ -88,15 +78,6 @@ static const contender_t contenders[] = {
     {XPROC_PEER, UCS_BIT(XPROC_HOST), "self,posix", NULL, {NULL}},
     {XPROC_PEER, UCS_BIT(XPROC_PINNED), NULL, "self,sm,cuda_copy,cuda_ipc",
      XPROC_PEER_SETTINGS}};
-
-static const result_t blank_results[XPROC_NUM_CASES] = {
-    [XPROC_SHARED]   = {.name = "xproc-shared"},
-    [XPROC_MALLOC]   = {.name = "xproc-malloc"},
-    [XPROC_ROWS_PUT] = {.name = "xproc-rows-put"},
-    [XPROC_ROWS_MPI] = {.name = "xproc-rows-mpi"},
-    [XPROC_HOST]     = {.name = "xproc-host"},
-    [XPROC_PINNED]   = {.name = "xproc-pinned"},
-    [XPROC_MEMORY]   = {.name = "xproc-memory"}};
 
 static const char *xproc_tls(const contender_t *contender)
 {
@@ -173,7 +154,7 @@ static void xproc_exec(const bench_options_t *options,
 
     for (i = 0; i < XPROC_NUM_CASES; ++i) {
         if (cases & UCS_BIT(i)) {
-            *(word++) = blank_results[i].name;
+            *(word++) = xproc_cases[i].name;
         }
     }
 
@@ -265,13 +246,26 @@ static unsigned xproc_chosen(char **names)
     for (; *names != NULL; ++names) {
         for (i = 0; i < XPROC_NUM_CASES; ++i) {
             if (!strcasecmp(*names, "xproc") ||
-                !strcasecmp(*names, blank_results[i].name)) {
+                !strcasecmp(*names, xproc_cases[i].name)) {
                 chosen |= UCS_BIT(i);
             }
         }
     }
 
     return chosen;
+}
+
+static void xproc_init_results(xproc_results_t *results)
+{
+    result_t *result;
+    unsigned i;
+
+    *results = (xproc_results_t){0};
+    for (i = 0; i < XPROC_NUM_CASES; ++i) {
+        result = &results->all_cores[i];
+        snprintf(result->name, sizeof(result->name), "%s", xproc_cases[i].name);
+        results->one_core[i] = *result;
+    }
 }
 
 static void xproc_output(xproc_results_t *results)
@@ -289,13 +283,13 @@ static void xproc_output(xproc_results_t *results)
         result = &results->one_core[i];
         if (result->ours > 0) {
             snprintf(result->name, sizeof(result->name), "%.40s/one-core",
-                     blank_results[i].name);
+                     xproc_cases[i].name);
             output_result(result);
         }
     }
 
     if (results->num_soak_ops > 0) {
-        output_memory(blank_results[XPROC_MEMORY].name, results->num_soak_ops,
+        output_memory(xproc_cases[XPROC_MEMORY].name, results->num_soak_ops,
                       results->bytes_taken, results->bytes_grown);
     }
 }
@@ -304,7 +298,7 @@ void case_xproc(bench_t *bench)
 {
     const unsigned chosen = xproc_chosen(bench->options.case_names);
     const contender_t *contender;
-    xproc_results_t results = {0};
+    xproc_results_t results;
     char pair[PATH_MAX];
 
     if (!xproc_find_pair(pair)) {
@@ -316,8 +310,7 @@ void case_xproc(bench_t *bench)
         return;
     }
 
-    memcpy(results.all_cores, blank_results, sizeof(blank_results));
-    memcpy(results.one_core, blank_results, sizeof(blank_results));
+    xproc_init_results(&results);
     ucs_carray_for_each(contender, contenders,
                         ucs_static_array_size(contenders)) {
         if ((contender->cases & chosen) && (xproc_tls(contender) != NULL)) {

@@ -115,12 +115,11 @@ static void run_ping_pong(pair_t *pair, const job_t *job)
     }
 }
 
-const pair_case_t pair_cases[] = {
-    {"xproc-shared", PAIR_TABLE_SHARED, 0, 0, 0, run_send},
-    {"xproc-malloc", PAIR_TABLE_MALLOC, 0, 0, 0, run_send},
-    {"xproc-pinned", PAIR_TABLE_PINNED, 0, 0, 0, run_send},
-    {"xproc-rows-put", PAIR_TABLE_SHARED, 1, 1, 0, run_rows_put},
-    {"xproc-rows-mpi", PAIR_TABLE_MALLOC, 1, 0, 0, run_rows_mpi},
-    {"xproc-host", PAIR_TABLE_NONE, 0, 1, 0, run_ping_pong},
-    {"xproc-memory", PAIR_TABLE_MALLOC, 1, 1, 1, run_rows_put},
-    {NULL}};
+const pair_case_t pair_cases[XPROC_NUM_CASES] = {
+    [XPROC_SHARED]   = {PAIR_TABLE_SHARED, 0, 0, 0, run_send},
+    [XPROC_MALLOC]   = {PAIR_TABLE_MALLOC, 0, 0, 0, run_send},
+    [XPROC_PINNED]   = {PAIR_TABLE_PINNED, 0, 0, 0, run_send},
+    [XPROC_ROWS_PUT] = {PAIR_TABLE_SHARED, 1, 1, 0, run_rows_put},
+    [XPROC_ROWS_MPI] = {PAIR_TABLE_MALLOC, 1, 0, 0, run_rows_mpi},
+    [XPROC_HOST]     = {PAIR_TABLE_NONE, 0, 1, 0, run_ping_pong},
+    [XPROC_MEMORY]   = {PAIR_TABLE_MALLOC, 1, 1, 1, run_rows_put}};

@@ -12,11 +12,6 @@
 #include <mpi.h>
 #include <stdlib.h>
 
-static size_t batch_size(const pair_t *pair)
-{
-    return pair->options.row_size * pair->options.num_rows;
-}
-
 /* Returns the other rank's bytes, for the caller to free */
 static void *swap(const pair_t *pair, const void *bytes, uint64_t length)
 {
@@ -40,7 +35,7 @@ static void swap_keys(pair_t *pair)
     void *other;
 
     if (pair->rank == PAIR_LEARNER) {
-        pair->memh = session_map(session, pair->batch, batch_size(pair));
+        pair->memh = session_map(session, pair->batch, pair->batch_size);
         pair->batch_address = (uintptr_t)pair->batch;
         BENCH_CHECK(
                 ucp_rkey_pack(session->context, pair->memh, &packed, &length));

@@ -17,7 +17,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* The command line has this many numbers, followed by the names of cases */
 #define NUM_NUMBERS 6
+
+static const char *case_name(const pair_case_t *chosen)
+{
+    return xproc_cases[chosen - pair_cases].name;
+}
 
 /* A table is made of a sequence of random words, so the learner needs no copy
  */
@@ -90,8 +96,8 @@ verify(const pair_t *pair, const pair_case_t *chosen, const job_t *job)
     for (i = 0; i < job->count; ++i) {
         table_read(expected, job->offsets[i], job->size);
         if (memcmp(pair->mirror + (i * job->size), expected, job->size) != 0) {
-            bench_die("WRONG BYTES: %s, in piece %zu of %zu", chosen->name, i,
-                      job->count);
+            bench_die("WRONG BYTES: %s, in piece %zu of %zu", case_name(chosen),
+                      i, job->count);
         }
     }
 
@@ -161,7 +167,7 @@ measure_time(pair_t *pair, const pair_case_t *chosen, const job_t *job)
     }
 
     if (pair->rank == PAIR_LEARNER) {
-        printf("%s %g %g\n", chosen->name,
+        printf("%s %g %g\n", case_name(chosen),
                bench_median_rate(job, seconds, count),
                (limits[0] > 0) ? bench_median_rate(job, limits, count) : 0);
     }
@@ -201,7 +207,7 @@ measure_memory(pair_t *pair, const pair_case_t *chosen, const job_t *job)
     num_ops   = soak(pair, chosen, job, pair->options.num_soak_ops);
     at_end    = resident_bytes(pair);
     if (pair->rank == PAIR_LEARNER) {
-        printf("%s %ld %ld %zu\n", chosen->name, when_warm - at_start,
+        printf("%s %ld %ld %zu\n", case_name(chosen), when_warm - at_start,
                at_end - when_warm, num_ops);
     }
 }
@@ -225,7 +231,7 @@ static void measure(pair_t *pair, const pair_case_t *chosen)
     if ((pair->rank == PAIR_COLLECTOR) &&
         (pair->tables[PAIR_TABLE_PINNED] == NULL) && !pair->options.use_host &&
         device_has_context()) {
-        bench_die("%s gave the collector a GPU context", chosen->name);
+        bench_die("%s gave the collector a GPU context", case_name(chosen));
     }
 
     free(job.offsets);
@@ -233,22 +239,19 @@ static void measure(pair_t *pair, const pair_case_t *chosen)
 
 static const pair_case_t *find_case(const char *name)
 {
-    const pair_case_t *entry;
+    const int index = xproc_find_case(name);
 
-    for (entry = pair_cases; entry->name != NULL; ++entry) {
-        if (strcmp(entry->name, name) == 0) {
-            return entry;
-        }
+    if (index < 0) {
+        bench_die("there is no case '%s'", name);
     }
 
-    bench_die("there is no case '%s'", name);
+    return &pair_cases[index];
 }
 
 int main(int argc, char **argv)
 {
     const char *rank = getenv("OMPI_COMM_WORLD_RANK");
     pair_t pair      = {0};
-    size_t size;
     int i;
 
     if ((rank == NULL) || (argc <= NUM_NUMBERS)) {
@@ -268,14 +271,14 @@ int main(int argc, char **argv)
         device_open(pair.options.use_host);
     }
 
-    size = pair.options.row_size * pair.options.num_rows;
+    pair.batch_size = pair.options.row_size * pair.options.num_rows;
     MPI_Init(&argc, &argv);
     if (pair.rank == PAIR_LEARNER) {
-        pair.batch  = device_alloc(size);
-        pair.mirror = bench_alloc(size);
-        memset(pair.mirror, BENCH_POISON, size);
-        device_pin(pair.mirror, size);
-        device_copy(pair.batch, pair.mirror, size);
+        pair.batch  = device_alloc(pair.batch_size);
+        pair.mirror = bench_alloc(pair.batch_size);
+        memset(pair.mirror, BENCH_POISON, pair.batch_size);
+        device_pin(pair.mirror, pair.batch_size);
+        device_copy(pair.batch, pair.mirror, pair.batch_size);
     }
 
     for (i = NUM_NUMBERS + 1; i < argc; ++i) {

@@ -16,6 +16,7 @@
 
 #include "tools/bench/bench.h"
 #include "tools/bench/session.h"
+#include "tools/bench/xproc_cases.h"
 
 enum {
     PAIR_COLLECTOR,
@@ -39,6 +40,7 @@ typedef struct {
     /* The learner's, on the device and in pinned memory */
     char *batch;
     char *mirror;
+    size_t batch_size;
     /* For the cases that run on UCP */
     session_t session;
     ucp_mem_h memh;
@@ -47,7 +49,6 @@ typedef struct {
 } pair_t;
 
 typedef struct {
-    const char *name;
     pair_table_t table;
     int is_rows;
     int uses_ucp;
@@ -58,7 +59,7 @@ typedef struct {
 
 /* cases.c */
 
-extern const pair_case_t pair_cases[];
+extern const pair_case_t pair_cases[XPROC_NUM_CASES];
 
 #define PAIR_PINGS 10000
 
