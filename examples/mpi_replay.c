@@ -4,9 +4,9 @@
  */
 
 /*
- * Rank 0 is a collector with no GPU context. Each tick it broadcasts a batch to
- * the other ranks, the learners, and scatters another among them. The mpirun
- * line is in docs/processes.md.
+ * Feeds learners through MPI. Rank 0 is a collector with no GPU context, and
+ * the other ranks are learners. At each step (tick) the collector broadcasts
+ * one batch and scatters another. The mpirun line is in docs/processes.md.
  */
 
 #include "config.h"
@@ -32,7 +32,7 @@ int main(int argc, char **argv)
         fail("run it under mpirun, with 2 ranks or more");
     }
 
-    /* The collector keeps no share for itself */
+    /* The scatter gives each learner an equal share, and the collector none */
     int sizes[num_ranks], offsets[num_ranks];
     share = (BATCH_ROWS / (num_ranks - 1)) * ROW_SIZE;
     for (i = 0; i < num_ranks; ++i) {

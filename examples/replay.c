@@ -17,7 +17,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* So that the examples build without CUDA. A real learner calls cudaMalloc. */
+/* Calls a function of the CUDA driver, and is true on success. The driver is
+ * loaded at run time so that the examples build without CUDA; a real learner
+ * would call cudaMalloc and the like. */
 #define CUDA(_name, _types, ...) \
     (((int(*) _types)dlsym(driver, #_name))(__VA_ARGS__) == 0)
 
@@ -45,7 +47,9 @@ static char table_byte(size_t offset)
 char *table_create(void)
 {
     const size_t size = TABLE_ROWS * ROW_SIZE;
-    /* A peer can map it for as long as this descriptor stays open */
+    /*
+     * Keep this file descriptor open: another process needs it to map the table
+     */
     const int fd = memfd_create("replay table", MFD_CLOEXEC);
     char *table  = MAP_FAILED;
     size_t offset;

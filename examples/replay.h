@@ -4,8 +4,8 @@
  */
 
 /*
- * What the examples share: rows whose bytes can be checked, and the memory of a
- * collector and of a learner. None of it involves UCX.
+ * Helpers shared by the examples: a table whose bytes can be checked, and the
+ * learner's memory. None of this involves UCX.
  */
 
 #ifndef EXAMPLES_REPLAY_H_
@@ -22,24 +22,27 @@
 void fail(const char *format, ...)
         __attribute__((noreturn, format(printf, 1, 2)));
 
-/* A collector's replay table, in shared memory, so that it is read in place */
+/* Creates a collector's replay table. It is in shared memory, so the learner's
+ * GPU can read it without an extra copy. */
 char *table_create(void);
 
-/* The first of a tick's BATCH_ROWS consecutive rows */
+/* Each tick sends BATCH_ROWS consecutive rows. Returns the first of them. */
 size_t table_first_row(unsigned tick);
 
-/* Use the first GPU, if there is one. Only learners call this. */
+/* Opens the first GPU, if there is one. Only learners call this. */
 void learner_start(void);
 
 int learner_has_gpu(void);
 
-/* Memory on the learner's GPU, or else on the host. It lasts until exit. */
+/*
+ * Allocates GPU memory, or host memory if there is no GPU. It is never freed.
+ */
 char *learner_alloc(size_t size);
 
-/* To or from such memory. Returns when the bytes have arrived. */
+/* Copies synchronously to or from memory from learner_alloc */
 void learner_copy(void *dst, const void *src, size_t size);
 
-/* Fails unless the memory holds these bytes of the table */
+/* Exits with an error unless `batch` equals this range of the table */
 void learner_check(const char *batch, size_t table_offset, size_t size);
 
 #endif

@@ -64,8 +64,7 @@ static void sample(ucx_replay_ring_h ring, ucx_replay_table_t table)
 /* Returns the slot of the last batch */
 static unsigned train(ucx_replay_ring_h ring, ucx_replay_table_t table)
 {
-    void *stream =
-            NULL; /* the learner's cudaStream_t; this is the default one */
+    void *stream = NULL; /* cudaStream_t; NULL is the default stream */
     ucx_replay_ticket_t ticket;
     unsigned slot;
 
@@ -77,14 +76,15 @@ static unsigned train(ucx_replay_ring_h ring, ucx_replay_table_t table)
 
         check(ucx_replay_acquire(ring, UCX_REPLAY_FOREVER, &slot, &ticket));
         check(ucx_replay_stream_wait(ring, ticket, stream));
-        /* Here the learner's kernels read the slot, on the stream */
+        /* Launch the kernels that read the slot here, on the stream */
         check(ucx_replay_release(ring, slot, stream));
     }
 
     return slot;
 }
 
-/* Brings the last batch back, by appending it to a table on the host */
+/* Checks the last batch. Appending it to a host table copies it back from the
+ * device. */
 static size_t count_wrong_values(ucx_replay_ring_h ring, const void *batch)
 {
     const size_t length = BATCH_SIZE;

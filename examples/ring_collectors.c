@@ -23,7 +23,7 @@ enum {
     ROW_SIZE       = 1720,
     TICK_SIZE      = TICK_ROWS * ROW_SIZE,
     CAPACITY       = 10000,
-    TABLE          = 1 /* the first that the learner adds */
+    TABLE          = 1 /* tables are numbered from 1 */
 };
 
 extern char **environ;
@@ -45,7 +45,8 @@ static void collect(const char *handle)
     CHECK(ucx_replay_ring_attach(handle, NULL, &ring))
     CHECK(ucx_replay_host_alloc(ring, 2 * length, (void **)&buffers))
 
-    /* One buffer fills while the learner's device reads the other in place */
+    /* Double buffering: write one buffer while the learner's device reads the
+     * other */
     for (int tick = 0; tick < NUM_TICKS; ++tick) {
         ucx_replay_ticket_t *ticket = &tickets[tick % 2];
         const void *rows;
@@ -88,7 +89,8 @@ static int learn(char *program)
                                    environ);
     }
 
-    /* A learner would gather from the first attr.size rows meanwhile */
+    /* A real learner would train meanwhile, gathering from the first attr.size
+     * rows */
     while (wait(&status) > 0) {
         has_failed |= status;
     }

@@ -4,8 +4,8 @@
  */
 
 /*
- * What mpi_replay does, directly on UCC. MPI only starts the ranks and carries
- * UCC's addresses.
+ * The broadcast and scatter of mpi_replay.c, directly on UCC. MPI only starts
+ * the ranks and exchanges UCC's addresses.
  */
 
 #include "config.h"
@@ -135,7 +135,7 @@ static void collect(const group_t *group, size_t share)
     char *rows;
     int i;
 
-    /* The collector keeps no share for itself */
+    /* The scatter gives each learner an equal share, and the collector none */
     for (i = 0; i < group->num_ranks; ++i) {
         sizes[i]   = (i == COLLECTOR) ? 0 : share;
         offsets[i] = (i == COLLECTOR) ? 0 : ((i - 1) * share);

@@ -12,14 +12,14 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define PATIENCE_SECONDS 60
+#define TIMEOUT_SECONDS 60
 
 static void read_invitation(const char *path, invitation_t *invitation)
 {
     FILE *file = NULL;
     unsigned tries;
 
-    for (tries = 0; (file == NULL) && (tries < (100 * PATIENCE_SECONDS));
+    for (tries = 0; (file == NULL) && (tries < (100 * TIMEOUT_SECONDS));
          ++tries) {
         usleep(10000);
         file = fopen(path, "r");
@@ -33,8 +33,8 @@ static void read_invitation(const char *path, invitation_t *invitation)
     fclose(file);
 }
 
-/* The rows could be anywhere in the table. They leave in batches all the same.
- */
+/* Posts one put for each row. These rows are adjacent, but the transport
+ * batches scattered ones too. */
 static void
 put_rows(node_t *node, const char *rows, uint64_t batch, ucp_rkey_h key)
 {
@@ -51,8 +51,8 @@ put_rows(node_t *node, const char *rows, uint64_t batch, ucp_rkey_h key)
         }
     }
 
-    /* It ends when the rows are on the learner's GPU, or says why they are not
-     */
+    /* The flush completes when the rows are on the learner's GPU, and reports
+     * any failure */
     CHECK(node_wait(node, ucp_ep_flush_nbx(node->ep, &plain)));
 }
 
@@ -71,7 +71,8 @@ int main(int argc, char **argv)
 
     table = table_create();
     node_open(&node);
-    /* The learner then maps the table, and its GPU reads the rows in place */
+    /* Registering lets the learner map the table, so that its GPU reads the
+     * rows in place */
     memh = node_register(&node, table, TABLE_ROWS * ROW_SIZE);
 
     read_invitation(argv[1], &invitation);
@@ -79,13 +80,13 @@ int main(int argc, char **argv)
     CHECK(ucp_ep_rkey_unpack(node.ep, invitation.key, &key));
     node_send(&node, TAG_ADDRESS, node.attr.address, node.attr.address_length);
 
-    /* The two ways to move a batch take turns: a put for each row, and one send
-     */
+    /* Alternate between two ways to move a batch: a put for each row, and a
+     * single send */
     for (tick = 0; tick < NUM_TICKS; ++tick) {
         rows = table + (table_first_row(tick) * ROW_SIZE);
         if ((tick % 2) == 0) {
             put_rows(&node, rows, invitation.batch, key);
-            node_send(&node, TAG_LANDED, NULL, 0);
+            node_send(&node, TAG_PUTS_DONE, NULL, 0);
         } else {
             node_send(&node, TAG_BATCH, rows, BATCH_SIZE);
         }

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* What ucp_collector and ucp_learner agree on */
+/* The protocol and the UCP helpers that ucp_collector and ucp_learner share */
 
 #ifndef EXAMPLES_UCP_COMMON_H_
 #define EXAMPLES_UCP_COMMON_H_
@@ -14,7 +14,8 @@
 
 #include <stdint.h>
 
-/* Left in a file by the learner. A real one would use its launcher. */
+/* What the collector needs to connect. The learner writes it to a file; a real
+ * program would pass it through its launcher. */
 typedef struct {
     uint64_t batch;
     char key[1024];
@@ -22,9 +23,9 @@ typedef struct {
 } invitation_t;
 
 enum {
-    TAG_ADDRESS, /* the collector's */
+    TAG_ADDRESS, /* carries the collector's worker address */
     TAG_BATCH,
-    TAG_LANDED,
+    TAG_PUTS_DONE,
     TAG_CONSUMED
 };
 
@@ -55,7 +56,8 @@ static inline ucs_status_t node_wait(node_t *node, ucs_status_ptr_t request)
         return UCS_PTR_STATUS(request);
     }
 
-    /* It is in progress, too, that a learner's GPU takes in what was put */
+    /* Progress also drives the learner's side of a put: the copy to its GPU
+     * starts here */
     while ((status = ucp_request_check_status(request)) == UCS_INPROGRESS) {
         ucp_worker_progress(node->worker);
     }
@@ -89,7 +91,8 @@ static inline void node_open(node_t *node)
     CHECK(ucp_worker_query(node->worker, &node->attr));
 }
 
-static inline void node_lose_peer(void *node, ucp_ep_h ep, ucs_status_t status)
+static inline void
+node_on_peer_error(void *node, ucp_ep_h ep, ucs_status_t status)
 {
     if (!((node_t *)node)->is_leaving) {
         fail("lost the peer: %s", ucs_status_string(status));
@@ -104,7 +107,7 @@ static inline void node_connect(node_t *node, const void *address)
                       UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE,
         .address     = address,
         .err_mode    = UCP_ERR_HANDLING_MODE_PEER,
-        .err_handler = {node_lose_peer, node}};
+        .err_handler = {node_on_peer_error, node}};
 
     CHECK(ucp_ep_create(node->worker, &params, &node->ep));
 }
@@ -125,7 +128,7 @@ node_register(node_t *node, void *address, size_t length)
 
 static inline void node_close(node_t *node, ucp_mem_h memh)
 {
-    /* This fails if the peer has left first */
+    /* Ignore the status: closing fails if the peer has already exited */
     node_wait(node, ucp_ep_close_nbx(node->ep, &plain));
     CHECK(ucp_mem_unmap(node->context, memh));
     ucp_worker_release_address(node->worker, node->attr.address);

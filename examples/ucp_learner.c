@@ -4,7 +4,7 @@
  */
 
 /*
- * Owns the GPU, and takes batches from a ucp_collector:
+ * Owns the GPU, and receives batches from a ucp_collector:
  *
  *   export UCX_TLS=replay_copy
  *   ucp_learner invitation & ucp_collector invitation
@@ -37,7 +37,8 @@ invite(const node_t *node, ucp_mem_h memh, const char *batch, const char *path)
     memcpy(invitation.address, node->attr.address, node->attr.address_length);
     ucp_rkey_buffer_release(key);
 
-    /* Renamed, so that the collector never reads half of it */
+    /* Write a draft and rename it, so that the collector never reads a partial
+     * file */
     snprintf(draft, sizeof(draft), "%s.draft", path);
     file = fopen(draft, "w");
     if ((file == NULL) ||
@@ -71,7 +72,7 @@ int main(int argc, char **argv)
 
     for (tick = 0; tick < NUM_TICKS; ++tick) {
         if ((tick % 2) == 0) {
-            node_receive(&node, TAG_LANDED, NULL, 0);
+            node_receive(&node, TAG_PUTS_DONE, NULL, 0);
         } else {
             node_receive(&node, TAG_BATCH, batch, BATCH_SIZE);
         }

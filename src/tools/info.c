@@ -3,7 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* ucx_replay_info: what works on this machine, and how to mend what does not */
+/* ucx_replay_info: reports what works on this machine, and how to fix what does
+ * not */
 
 #include "config.h"
 
@@ -32,8 +33,8 @@ static int usage(FILE *stream, int exit_code)
             "Usage: ucx_replay_info [--env | --help | --version]\n"
             "Shows the UCX in use, the replay_copy plugin, and its engines and "
             "devices.\n"
-            "Exits with 0 if UCX finds the plugin and can use it.\n"
-            "  --env  print only the setting with which UCX finds it, as in\n"
+            "Exits with 0 if UCX loads the plugin and can use it.\n"
+            "  --env  print only the environment variable that makes UCX load it:\n"
             "         export \"$(ucx_replay_info --env)\"\n");
     return exit_code;
 }
@@ -53,7 +54,8 @@ static int list_has(const char *list, const char *entry)
     return 0;
 }
 
-/* What the variable lists already stays in it */
+/* Prints the NAME=VALUE that makes UCX load the plugin, keeping the entries
+ * that the variable already has */
 static void print_setting(const char *plugin_path)
 {
     const char *list = getenv(UCT_REPLAY_LOADER_VARIABLE) ?: "";
@@ -83,7 +85,8 @@ static typeof(uct_replay_report) *find_report(FILE *errors, int *is_found_p)
     return report;
 }
 
-/* UCX logs to standard output, which must hold nothing but the setting */
+/* Implements --env. Standard output must hold only the setting, but UCX logs
+ * there, so redirect it to standard error while the plugin loads. */
 static int show_setting(void)
 {
     const int output = dup(STDOUT_FILENO);

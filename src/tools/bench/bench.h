@@ -4,9 +4,11 @@
  */
 
 /*
- * ucx_replay_bench. Each case times this transport ("ours"), stock UCX (the
- * "peer") and one raw copy (the "limit") in turn, and checks the bytes of the
- * first two. Any failure ends the program with a message.
+ * Declarations shared by the files of ucx_replay_bench.
+ *
+ * Each case times up to three contenders: this transport ("ours"), stock UCX
+ * (the "peer") and one raw copy (the "limit"). It checks the bytes that the
+ * first two deliver. Any failure ends the program with a message.
  */
 
 #ifndef UCX_REPLAY_BENCH_H_
@@ -19,13 +21,13 @@
 
 #include <stdint.h>
 
-#define BENCH_MIN_REPEATS 7
-#define BENCH_MAX_REPEATS 1001
-#define BENCH_WARMUPS     2
-#define BENCH_POISON      0xa5
-#define BENCH_ROWS_WINDOW 4096
+#define BENCH_MIN_REPEATS    7
+#define BENCH_MAX_REPEATS    1001
+#define BENCH_WARMUPS        2
+#define BENCH_POISON         0xa5
+#define BENCH_ROWS_IN_FLIGHT 4096
 
-/* The least that a batch buffer holds, for the cases of fixed size */
+/* Smallest size of the batch buffer, which the cases of fixed size rely on */
 #define BENCH_MIN_BATCH UCS_MBYTE
 
 typedef struct {
@@ -37,7 +39,7 @@ typedef struct {
     unsigned repeats;
     int use_host;
     int is_json;
-    char **case_names; /* up to a NULL; none means all */
+    char **case_names; /* NULL-terminated; empty means all cases */
 } bench_options_t;
 
 /* One endpoint of a UCT transport, connected to itself */
@@ -48,25 +50,29 @@ typedef struct {
     /* Random bytes in host memory, registered or not as a case needs */
     char *table;
     int is_pinned;
-    /* On the device */
+    /* The batch buffer, in device memory */
     char *batch;
     size_t batch_size;
-    /* Pinned host memory of the batch's size, for checking and for the limit */
+    /*
+     * A pinned host buffer as large as the batch. The batch is read back into
+     * it for checking, and the limit copies from it if the table is not pinned.
+     */
     char *mirror;
     lane_t *ours;
     lane_t *peer; /* NULL if stock UCX has none */
 } bench_t;
 
-/* Equal pieces, scattered in the table and packed in the batch */
+/* The work that one repeat times: `count` rows of `size` bytes, which are
+ * scattered in the table and contiguous in the batch */
 typedef struct {
     size_t size;
     size_t count;
-    size_t window; /* most in flight */
+    size_t max_in_flight;
     int is_get;
-    size_t *offsets; /* in the table */
+    size_t *offsets; /* of each row in the table */
 } job_t;
 
-/* Rates are in GB/s, and zero where there is none */
+/* Rates are in GB/s. Zero means that the contender did not run. */
 typedef struct {
     char name[64];
     double ours;
@@ -83,12 +89,12 @@ uint64_t bench_random(void);
 uint64_t bench_random_at(uint64_t index);
 void bench_fill_random(char *buffer, size_t size);
 long bench_resident_bytes(int counts_shared);
-/* In GB/s. This sorts the times. */
+/* Returns the median rate in GB/s. Sorts `seconds` in place. */
 double bench_median_rate(const job_t *job, double *seconds, unsigned count);
 
 #define BENCH_CHECK(_call) bench_check(_call, #_call)
 
-/* device.c: a GPU through its driver, or else host memory */
+/* device.c: the first GPU, through the CUDA driver, or host memory */
 
 void device_open(int use_host);
 const char *device_name(void);
@@ -99,7 +105,7 @@ char *device_alloc(size_t size);
 void device_free(char *buffer);
 char *device_alloc_pinned(size_t size);
 void device_free_pinned(char *buffer);
-/* Returns when the bytes have landed */
+/* Copies synchronously */
 void device_copy(void *dst, const void *src, size_t size);
 
 /* lane.c */
@@ -109,7 +115,7 @@ lane_t *lane_open(const char *component_name, const char *name, char *batch,
                   size_t batch_size);
 void lane_close(lane_t *lane);
 const char *lane_name(const lane_t *lane);
-/* A NULL table ends the registration */
+/* Registers the table, or deregisters it if `table` is NULL */
 void lane_set_table(lane_t *lane, char *table, size_t size);
 void lane_run(lane_t *lane, const job_t *job, char *table);
 
@@ -117,7 +123,8 @@ void lane_run(lane_t *lane, const job_t *job, char *table);
 
 typedef void (*job_step_t)(bench_t *bench, const job_t *job, void *arg);
 
-/* A way to do a job that is not a lane's. Only its run is timed, or needed. */
+/* Callbacks for a job that does not run on a lane. Only `run` is timed;
+ * `before` and `after` may be NULL. */
 typedef struct {
     job_step_t before;
     job_step_t run;
@@ -130,7 +137,8 @@ void job_draw_offsets(const bench_t *bench, const job_t *job);
 /* Draws the offsets, and poisons the destination */
 void job_prepare(bench_t *bench, const job_t *job);
 void job_verify(bench_t *bench, const job_t *job, const char *who);
-/* Without a runner the job takes both lanes; with one it has no peer */
+/* Measures the job and prints the result. Without a runner it times our lane
+ * and the peer's. With one it times the runner, and there is no peer. */
 void bench_measure(bench_t *bench, job_t job, const runner_t *runner,
                    result_t *result);
 /* Runs the job once through our lane, and checks it */

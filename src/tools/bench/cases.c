@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The cases of one size that run through UCT */
+/* The fixed-size cases that run directly on UCT */
 
 #include "config.h"
 
@@ -20,17 +20,17 @@ static void measure(bench_t *bench, int is_pinned, job_t job, result_t result)
 
 static job_t bulk_job(const bench_t *bench)
 {
-    return (job_t){.size   = bench->options.row_size * bench->options.num_rows,
-                   .count  = 1,
-                   .window = 1};
+    return (job_t){.size  = bench->options.row_size * bench->options.num_rows,
+                   .count = 1,
+                   .max_in_flight = 1};
 }
 
 void case_rows_put(bench_t *bench)
 {
     measure(bench, 1,
-            (job_t){.size   = bench->options.row_size,
-                    .count  = bench->options.num_rows,
-                    .window = BENCH_ROWS_WINDOW},
+            (job_t){.size          = bench->options.row_size,
+                    .count         = bench->options.num_rows,
+                    .max_in_flight = BENCH_ROWS_IN_FLIGHT},
             (result_t){.name = "rows-put"});
 }
 
@@ -47,6 +47,8 @@ void case_bulk_pageable(bench_t *bench)
 void case_latency(bench_t *bench)
 {
     measure(bench, 1,
-            (job_t){.size = LATENCY_SIZE, .count = LATENCY_COUNT, .window = 1},
+            (job_t){.size          = LATENCY_SIZE,
+                    .count         = LATENCY_COUNT,
+                    .max_in_flight = 1},
             (result_t){.name = "latency"});
 }

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The destination's memory, and raw copies that bypass UCX */
+/* Allocates device memory, and makes raw copies that bypass UCX */
 
 #include "config.h"
 

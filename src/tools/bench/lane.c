@@ -3,7 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Driving any UCT transport, so that ours and the peer run the same code */
+/* Runs a job on any UCT transport, so that ours and the peer are timed by the
+ * same code */
 
 #include "config.h"
 
@@ -73,9 +74,11 @@ static void lane_open_iface(lane_t *lane)
     BENCH_CHECK(uct_md_iface_config_read(lane->md, resources->tl_name, NULL,
                                          NULL, &config));
     if (!strcmp(lane->name, "cuda_copy")) {
-        /* Its default of 16 would have it poll less than its window */
-        BENCH_CHECK(uct_config_modify(config, "CUDA_COPY_MAX_POLL",
-                                      UCS_PP_MAKE_STRING(BENCH_ROWS_WINDOW)));
+        /* With its default of 16, a progress call would complete far fewer
+         * operations than are in flight */
+        BENCH_CHECK(
+                uct_config_modify(config, "CUDA_COPY_MAX_POLL",
+                                  UCS_PP_MAKE_STRING(BENCH_ROWS_IN_FLIGHT)));
     }
     BENCH_CHECK(uct_iface_open(lane->md, lane->worker, &params, config,
                                &lane->iface));
@@ -165,7 +168,8 @@ static void lane_unpack(void *dst, const void *src, size_t length)
     memcpy(dst, src, length);
 }
 
-/* Stock UCX's "self" has no zcopy, and does these with one memcpy */
+/* UCX's built-in "self" transport has no zcopy. Its get_bcopy and put_short
+ * each cost one memcpy, so use those. */
 static ucs_status_t lane_post(lane_t *lane, const job_t *job, char *local,
                               uint64_t remote, uct_completion_t *comp)
 {
@@ -186,14 +190,16 @@ static ucs_status_t lane_post(lane_t *lane, const job_t *job, char *local,
 
 void lane_run(lane_t *lane, const job_t *job, char *table)
 {
-    /* The count never reaches zero; all above one are in flight */
+    /* The count starts at one, so the completion's callback never runs. The
+     * number of operations in flight is the count minus one. */
     uct_completion_t comp = {.count = 1, .status = UCS_OK};
     ucs_status_t status;
     size_t posted = 0;
 
     while ((posted < job->count) || (comp.count > 1)) {
         status = UCS_ERR_NO_RESOURCE;
-        if ((posted < job->count) && ((size_t)comp.count <= job->window)) {
+        if ((posted < job->count) &&
+            ((size_t)comp.count <= job->max_in_flight)) {
             status = lane_post(lane, job, table + job->offsets[posted],
                                (uintptr_t)lane->batch + (posted * job->size),
                                &comp);

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The command line, and setting the stage */
+/* Parses the command line, allocates the buffers and runs the chosen cases */
 
 #include "config.h"
 
@@ -20,7 +20,8 @@
 
 #define EXIT_USAGE 2
 
-/* Holds each of the ring's fixed shapes. A small table cuts them short. */
+/* Large enough for each of the ring cases' fixed shapes. With a small table the
+ * batch buffer is smaller, and those cases move fewer rows. */
 #define RING_BATCH_SIZE (64 * UCS_MBYTE)
 
 typedef struct {
@@ -38,16 +39,17 @@ static const bench_case_t cases[] = {
     {"bulk-pageable", case_bulk_pageable, "a contiguous batch from malloc"},
     {"latency", case_latency, "1 KiB puts, one at a time"},
     {"ring-gather", case_ring_gather,
-     "a batch by index, through libucx_replay"},
+     "a gather of a batch by index, through libucx_replay"},
     {"ring-gather-narrow", case_ring_gather_narrow,
-     "65,536 rows of 868 B by index"},
+     "a gather of 65,536 rows of 868 B"},
     {"ring-append", case_ring_append,
-     "2,048 rows of 3,720 B into a table that wraps"},
+     "an append of 2,048 rows of 3,720 B to a table that wraps"},
     {"ring-submit", case_ring_submit,
-     "a packed batch; and 1 KiB, timed and not"},
-    {"ring-shapes", case_ring_shapes, "gathers of other real shapes"},
+     "a submit of a batch, and of 1 KiB with and without timing"},
+    {"ring-shapes", case_ring_shapes,
+     "gathers with the batch shapes of real programs"},
     {"ring-overlap", case_ring_overlap,
-     "matrix products under a batch every 10 ms"},
+     "how much a batch every 10 ms slows matrix products"},
     {"sweep", case_sweep, "sizes from 64 B: put and get, pinned and pageable"},
     {"memory", case_memory, "resident memory over many operations"},
     {"xproc", case_xproc, "all of the two-process cases, which are:"},
@@ -60,17 +62,18 @@ static void usage(FILE *stream, int exit_code)
 
     fprintf(stream,
             "Usage: ucx_replay_bench [OPTION]... [CASE]...\n"
-            "Times replay_copy beside stock UCX and a raw copy, and checks every byte.\n"
+            "Times replay_copy (\"ours\") against stock UCX (\"peer\") and against one raw\n"
+            "copy of as many bytes (\"limit\"), and checks every byte.\n"
             "It uses the first GPU, or host memory if there is none.\n\n"
-            "Options:\n"
-            "  --json             print a JSON list in place of the table\n"
-            "  --host             use host memory although there is a GPU\n"
-            "  --table-size SIZE  of the replay table (4G)\n"
-            "  --row-size SIZE    of a row (1720)\n"
-            "  --rows N           in a batch (32768)\n"
-            "  --repeats N        least number of timed repeats (7)\n"
+            "Options, with their defaults:\n"
+            "  --json             print a JSON list instead of the table\n"
+            "  --host             use host memory even if there is a GPU\n"
+            "  --table-size SIZE  size of the replay table (4G)\n"
+            "  --row-size SIZE    size of a row (1720)\n"
+            "  --rows N           number of rows in a batch (32768)\n"
+            "  --repeats N        minimum number of timed repeats (7)\n"
             "  --sweep-max SIZE   largest size of the sweep (256M)\n"
-            "  --operations N     of the memory case (10000000)\n\n"
+            "  --operations N     number of operations in the memory cases (10000000)\n\n"
             "Cases (all by default):\n");
     for (entry = cases; entry->name != NULL; ++entry) {
         fprintf(stream, "  %-18s %s\n", entry->name, entry->help);
@@ -81,7 +84,7 @@ static void usage(FILE *stream, int exit_code)
     }
 
     fprintf(stream,
-            "\nTo run part of the sweep, give the start of its name, with * for any part:\n"
+            "\nTo run part of the sweep, give the leading fields of a name. * matches any field:\n"
             "  sweep/{put,get}/{pinned,pageable}/{single,stream}/BYTES\n");
     exit(exit_code);
 }
@@ -308,7 +311,9 @@ int main(int argc, char **argv)
     }
     bench_close(&bench);
 
-    /* These come last in the list, and have tables of their own */
+    /*
+     * The two-process cases are last in the list, and allocate their own tables
+     */
     if (chosen & UCS_BIT(i)) {
         case_xproc(&bench);
     }

@@ -3,7 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The method: fresh offsets, a poisoned destination, checked bytes, medians */
+/* Times a job. Each repeat draws new offsets, poisons the destination and
+ * checks the bytes afterwards. The result is the median. */
 
 #include "config.h"
 
@@ -12,10 +13,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Quick jobs are noisy, so they are repeated until this much time has gone */
+/* Short jobs are noisy, so they are repeated for at least this long */
 #define MEASURE_MIN_SECONDS 0.25
 
-/* In seconds */
+/* The duration of each repeat, in seconds */
 typedef struct {
     double ours[BENCH_MAX_REPEATS];
     double peer[BENCH_MAX_REPEATS];
@@ -38,7 +39,8 @@ void bench_pin_table(bench_t *bench, int is_pinned)
     bench->is_pinned = is_pinned;
 }
 
-/* A get's destinations must differ, so each has its own stretch of rows */
+/* Draws random rows of the table, in random order. The destinations of gets
+ * must not overlap, so each get draws from a separate part of the table. */
 void job_draw_offsets(const bench_t *bench, const job_t *job)
 {
     const size_t num_rows = bench->options.table_size / job->size;
@@ -82,7 +84,7 @@ void job_verify(bench_t *bench, const job_t *job, const char *who)
     for (i = 0; i < job->count; ++i) {
         if (memcmp(bench->mirror + (i * job->size),
                    bench->table + job->offsets[i], job->size) != 0) {
-            bench_die("WRONG BYTES: %s, in piece %zu of %zu, of %zu bytes", who,
+            bench_die("WRONG BYTES: %s, in row %zu of %zu, of %zu bytes", who,
                       i, job->count, job->size);
         }
     }
@@ -114,12 +116,13 @@ job_time(bench_t *bench, const job_t *job, lane_t *lane, const runner_t *runner)
     return seconds;
 }
 
-/* One raw copy for each piece that is waited for alone, else one for all. It
- * moves the bytes that the last contender left, so the table stays random. */
+/* Times the limit: one raw copy for each row if the job waits for each, and
+ * otherwise one copy for the whole batch. A get copies back the random bytes
+ * that the last contender left in the batch, so the table stays random. */
 static double job_time_limit(bench_t *bench, const job_t *job)
 {
     const size_t total   = job->size * job->count;
-    const size_t size    = (job->window == 1) ? job->size : total;
+    const size_t size    = (job->max_in_flight == 1) ? job->size : total;
     const int uses_table = bench->is_pinned || !device_is_gpu();
     char *host           = bench->mirror;
     double seconds;
@@ -145,8 +148,8 @@ void bench_run_checked(bench_t *bench, const job_t *job)
     job_time(bench, job, bench->ours, NULL);
 }
 
-/* Times each contender once. They swap places, as the first finds the link and
- * the caches in another state than the second. */
+/* Times each contender once. Ours and the peer take turns at going first,
+ * because the first finds the PCIe link and the caches in a different state. */
 static void job_time_all(bench_t *bench, const job_t *job,
                          const runner_t *runner, times_t *times, unsigned index)
 {

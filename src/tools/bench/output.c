@@ -3,7 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The table or the JSON list on standard output, and all else on the other */
+/* Prints the results to standard output, as a table or as JSON. Everything else
+ * goes to standard error. */
 
 #include "config.h"
 
@@ -41,7 +42,8 @@ static struct {
     double last_progress;
 } output;
 
-/* UCX logs to standard output, where a warning would break the JSON */
+/* UCX logs to standard output, where a warning would break the JSON. So keep a
+ * duplicate for the results, and redirect the original to standard error. */
 void output_open(void)
 {
     const int fd = dup(STDOUT_FILENO);

@@ -3,7 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* How much cuBLAS's matrix products slow under a batch every 10 ms */
+/* The ring-overlap case: how much cuBLAS's matrix products slow down while the
+ * ring delivers a batch every 10 ms */
 
 #include "config.h"
 
@@ -70,7 +71,7 @@ static void blas_open(blas_t *blas)
     uint16_t *factors = bench_alloc(2 * MATRIX_SIZE);
     size_t i;
 
-    /* Of either sign, and from 0.5 to 1 in size */
+    /* Random bfloat16 values of either sign, with a magnitude from 0.5 to 1 */
     for (i = 0; i < (2 * MATRIX_SIZE / sizeof(*factors)); ++i) {
         factors[i] = (bench_random() & 0x807f) | 0x3f00;
     }
@@ -125,7 +126,8 @@ static void overlap_feed(overlap_t *overlap, bench_t *bench, const job_t *job)
     }
 }
 
-/* Returns the seconds that the products took, alone if the job is NULL */
+/* Returns the seconds that the products took. If `job` is NULL, no batches are
+ * transferred meanwhile. */
 static double overlap_time(overlap_t *overlap, bench_t *bench, const job_t *job)
 {
     const double start = uct_replay_seconds();

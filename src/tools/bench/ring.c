@@ -3,8 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The cases that run through libucx_replay. Time ends when the ticket has
- * landed. */
+/* The cases that run through libucx_replay. Each is timed until its ticket is
+ * complete. */
 
 #include "config.h"
 
@@ -20,7 +20,8 @@
 
 static const ring_shape_t narrow_shape = {868, 65536, 1};
 
-/* UniLab's rows and batches, Atari DQN's, and DreamerV3's runs of frames */
+/* Batch shapes of real programs: four from UniLab, Atari DQN's, and DreamerV3's
+ * runs of frames */
 static const ring_shape_t real_shapes[] = {{868, 4096, 1},  {1720, 4096, 1},
                                            {3720, 4096, 1}, {3720, 16384, 1},
                                            {28224, 32, 1},  {12288, 16, 65}};
@@ -37,7 +38,7 @@ void ring_open(ring_t *ring, bench_t *bench)
         .slot_size = bench->batch_size,
         .slots     = (void *const *)&bench->batch};
 
-    /* For the limit; the ring registers the table again for itself */
+    /* The limit needs a pinned table. The ring makes its own registration. */
     bench_pin_table(bench, 1);
     *ring = (ring_t){0};
     BENCH_CHECK(ucx_replay_ring_create(&params, &ring->handle));
@@ -82,7 +83,9 @@ job_t ring_set_shape(ring_t *ring, const bench_t *bench, ring_shape_t shape)
     ring_add_table(ring, bench->table,
                    bench->options.table_size / shape.row_size, shape.row_size,
                    0);
-    return (job_t){.size = run_size, .count = shape.count, .window = SIZE_MAX};
+    return (job_t){.size          = run_size,
+                   .count         = shape.count,
+                   .max_in_flight = SIZE_MAX};
 }
 
 void ring_set_indices(bench_t *bench, const job_t *job, void *arg)
@@ -118,7 +121,7 @@ static void gather_run(bench_t *bench, const job_t *job, void *ring)
     ring_finish(ring);
 }
 
-/* With no name, the result is named for its shape */
+/* If `result` has no name, it is named after the shape */
 static void measure_gather(bench_t *bench, ring_shape_t shape,
                            int has_device_indices, result_t result)
 {
@@ -171,7 +174,7 @@ void case_ring_shapes(bench_t *bench)
     }
 }
 
-/* One row more than an append, so that nearly every one wraps */
+/* The table holds one row more than an append, so nearly every append wraps */
 static size_t append_table_size(const job_t *job)
 {
     return job->size + APPEND_ROW_SIZE;
@@ -196,7 +199,8 @@ static void append_run(bench_t *bench, const job_t *job, void *arg)
                                        UCX_REPLAY_FOREVER));
 }
 
-/* Unwraps the new rows, which follow the one at the head, into the batch */
+/* Copies the appended rows into the batch, in order, for checking. They start
+ * one row after the head, and wrap at the table's end. */
 static void append_collect(bench_t *bench, const job_t *job, void *arg)
 {
     ucx_replay_table_attr_t attr = {
@@ -216,9 +220,9 @@ void case_ring_append(bench_t *bench)
 {
     const size_t num_rows = ucs_min((size_t)APPEND_ROWS,
                                     bench->batch_size / APPEND_ROW_SIZE);
-    const job_t job       = {.size   = num_rows * APPEND_ROW_SIZE,
-                             .count  = 1,
-                             .window = 1};
+    const job_t job       = {.size          = num_rows * APPEND_ROW_SIZE,
+                             .count         = 1,
+                             .max_in_flight = 1};
     result_t result       = {.name = "ring-append"};
     ring_t ring;
 
@@ -255,7 +259,7 @@ measure_submit(bench_t *bench, size_t size, uint64_t flags, result_t result)
 
     ring_open(&ring, bench);
     ring.transfer_flags = flags;
-    bench_measure(bench, (job_t){.size = size, .count = 1, .window = 1},
+    bench_measure(bench, (job_t){.size = size, .count = 1, .max_in_flight = 1},
                   &(runner_t){NULL, submit_run, NULL, &ring}, &result);
     ring_close(&ring);
 }

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A ring whose one slot is the benchmark's batch */
+/* A ring whose only slot is the benchmark's batch buffer */
 
 #ifndef UCX_REPLAY_BENCH_RING_H_
 #define UCX_REPLAY_BENCH_RING_H_
@@ -32,13 +32,14 @@ void ring_open(ring_t *ring, bench_t *bench);
 void ring_close(ring_t *ring);
 
 ring_shape_t ring_batch_shape(const bench_t *bench);
-/* Returns the job of gathering that shape, or as much as the batch holds */
+/* Prepares gathers of this shape and returns their job. The count is cut to
+ * what fits in the batch buffer. */
 job_t ring_set_shape(ring_t *ring, const bench_t *bench, ring_shape_t shape);
 void ring_set_indices(bench_t *bench, const job_t *job, void *ring);
 
 void ring_gather(ring_t *ring);
 void ring_submit(ring_t *ring, const void *source, size_t length);
-/* Waits for either, and frees the slot */
+/* Waits for the last gather or submit, and releases the slot */
 void ring_finish(ring_t *ring);
 
 #endif

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* What the cases that run through UCP share */
+/* A UCP context, worker and endpoint, for the cases that run through UCP */
 
 #ifndef UCX_REPLAY_BENCH_SESSION_H_
 #define UCX_REPLAY_BENCH_SESSION_H_
@@ -16,7 +16,7 @@ typedef struct {
     ucp_ep_h ep;
 } session_t;
 
-/* A NULL list of transports leaves them to UCX_TLS */
+/* If `tls` is NULL, UCX_TLS chooses the transports */
 void session_open(session_t *session, uint64_t features, const char *tls);
 void session_connect(session_t *session, const ucp_address_t *address);
 void session_disconnect(session_t *session);

@@ -3,7 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A batch in one scatter-gather put through UCP, which stock UCX cannot do */
+/* The rows-sgl case: a batch in one scatter-gather put through UCP, which stock
+ * UCX cannot do */
 
 #include "config.h"
 
@@ -120,13 +121,13 @@ static void sgl_run(bench_t *bench, const job_t *job, void *arg)
 
 void case_rows_sgl(bench_t *bench)
 {
-    const job_t job = {.size   = bench->options.row_size,
-                       .count  = bench->options.num_rows,
-                       .window = SIZE_MAX};
+    const job_t job = {.size          = bench->options.row_size,
+                       .count         = bench->options.num_rows,
+                       .max_in_flight = SIZE_MAX};
     result_t result = {.name = "rows-sgl"};
     sgl_t sgl;
 
-    /* For the limit; UCP registers the table again for itself */
+    /* The limit needs a pinned table. UCP makes its own registration. */
     bench_pin_table(bench, 1);
     sgl_open(&sgl, bench, &job);
     bench_measure(bench, job, &(runner_t){.run = sgl_run, .arg = &sgl},

@@ -3,7 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The memory that a fresh worker takes, and whether that grows */
+/* The memory case: how much resident memory a new worker takes, and whether
+ * that grows over many operations */
 
 #include "config.h"
 
@@ -12,14 +13,15 @@
 
 #include <stdlib.h>
 
-/* Returns the number of operations, which between them take every path */
+/* Moves one batch row by row and one as a whole, so that the rounds together
+ * use every copy path. Returns the number of operations. */
 static size_t soak_round(bench_t *bench, job_t *rows, unsigned round)
 {
-    const job_t bulk = {.size    = rows->size * rows->count,
-                        .count   = 1,
-                        .window  = 1,
-                        .is_get  = round % 2,
-                        .offsets = rows->offsets};
+    const job_t bulk = {.size          = rows->size * rows->count,
+                        .count         = 1,
+                        .max_in_flight = 1,
+                        .is_get        = round % 2,
+                        .offsets       = rows->offsets};
 
     rows->is_get = round % 2;
     bench_run_checked(bench, rows);
@@ -48,16 +50,17 @@ static size_t soak(bench_t *bench, job_t *rows, size_t num_ops)
 
 void case_memory(bench_t *bench)
 {
-    job_t rows         = {.size   = bench->options.row_size,
-                          .count  = bench->options.num_rows,
-                          .window = BENCH_ROWS_WINDOW};
+    job_t rows         = {.size          = bench->options.row_size,
+                          .count         = bench->options.num_rows,
+                          .max_in_flight = BENCH_ROWS_IN_FLIGHT};
     lane_t *const used = bench->ours;
     long at_start, when_warm;
     size_t num_ops;
 
     rows.offsets = bench_alloc(rows.count * sizeof(*rows.offsets));
 
-    /* The driver keeps what its first use of each path takes */
+    /* The driver allocates memory on the first use of each path and keeps it.
+     * Trigger that now, so that it is not counted as the new worker's. */
     soak(bench, &rows, 0);
 
     at_start    = bench_resident_bytes(1);

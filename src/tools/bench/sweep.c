@@ -3,7 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Sizes from 64 B: put and get, pinned and pageable, alone and in a stream */
+/* The sweep over sizes from 64 B: put and get, pinned and pageable memory, one
+ * copy at a time ("single") or many in flight ("stream") */
 
 #include "config.h"
 
@@ -12,10 +13,10 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
-#define SWEEP_MIN    64
-#define SWEEP_BYTES  (8 * UCS_MBYTE) /* a repeat, unless one piece is more */
-#define SWEEP_COUNT  256
-#define SWEEP_WINDOW 64
+#define SWEEP_MIN       64
+#define SWEEP_BYTES     (8 * UCS_MBYTE) /* per repeat, but at least one copy */
+#define SWEEP_COUNT     256
+#define SWEEP_IN_FLIGHT 64
 
 /* Eight series, in each of which the size doubles */
 #define SWEEP_MAX_POINTS (8 * 64)
@@ -39,7 +40,7 @@ sweep_add_series(sweep_t *sweep, size_t max_size, int is_pinned, job_t job)
 
     for (job.size = SWEEP_MIN; job.size <= max_size; job.size *= 2) {
         job.count = ucs_max(1, ucs_min(SWEEP_COUNT, bytes / job.size));
-        if ((job.window > 1) && (job.count == 1)) {
+        if ((job.max_in_flight > 1) && (job.count == 1)) {
             return;
         }
 
@@ -48,7 +49,7 @@ sweep_add_series(sweep_t *sweep, size_t max_size, int is_pinned, job_t job)
         snprintf(point->result.name, sizeof(point->result.name),
                  "sweep/%s/%s/%s/%zu", job.is_get ? "get" : "put",
                  is_pinned ? "pinned" : "pageable",
-                 (job.window > 1) ? "stream" : "single", job.size);
+                 (job.max_in_flight > 1) ? "stream" : "single", job.size);
     }
 }
 
@@ -60,9 +61,10 @@ static void sweep_init(sweep_t *sweep, size_t max_size)
     for (is_pinned = 1; is_pinned >= 0; --is_pinned) {
         for (is_get = 0; is_get <= 1; ++is_get) {
             sweep_add_series(sweep, max_size, is_pinned,
-                             (job_t){.window = 1, .is_get = is_get});
+                             (job_t){.max_in_flight = 1, .is_get = is_get});
             sweep_add_series(sweep, max_size, is_pinned,
-                             (job_t){.window = SWEEP_WINDOW, .is_get = is_get});
+                             (job_t){.max_in_flight = SWEEP_IN_FLIGHT,
+                                     .is_get        = is_get});
         }
     }
 }

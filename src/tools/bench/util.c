@@ -3,6 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+/* Fatal errors, allocation, random numbers, medians and resident memory */
+
 #include "config.h"
 
 #include "bench.h"

@@ -4,8 +4,9 @@
  */
 
 /*
- * The cases between two processes. UCX and MPI take their settings at start-up,
- * so each contender is a run of ucx_replay_bench_pair under Open MPI's mpirun.
+ * Runs the two-process cases. UCX and MPI read their settings at start-up, so
+ * each contender is a separate run of ucx_replay_bench_pair under Open MPI's
+ * mpirun.
  */
 
 #include "config.h"
@@ -37,11 +38,12 @@ typedef struct {
     xproc_side_t side;
     unsigned cases;
     const char *tls;
-    const char *gpu_tls; /* in its place, where there is a GPU */
+    const char *gpu_tls; /* replaces tls if there is a GPU */
     const char *settings[XPROC_MAX_SETTINGS];
 } contender_t;
 
-/* A case of each side, of which the peer's fastest counts */
+/* Each case's results. If the peer ran with several settings, its fastest rate
+ * is kept. */
 typedef struct {
     result_t all_cores[XPROC_NUM_CASES];
     result_t one_core[XPROC_NUM_CASES];
@@ -86,14 +88,15 @@ static const char *xproc_tls(const contender_t *contender)
                    contender->tls;
 }
 
-/* A message's time depends on the two cores, so both sides get the same ones */
+/* Latency depends on which two cores run the ranks, so xproc-host binds ours
+ * and the peer to the same two */
 static int xproc_is_bound(const contender_t *contender)
 {
     return (contender->side == XPROC_OURS_ON_ONE_CORE) ||
            (contender->cases == UCS_BIT(XPROC_HOST));
 }
 
-/* The program is installed beside this one */
+/* ucx_replay_bench_pair is installed in the same folder as this program */
 static int xproc_find_pair(char *path)
 {
     const ssize_t length = readlink("/proc/self/exe", path,
@@ -163,9 +166,9 @@ static void xproc_exec(const bench_options_t *options,
     bench_die("cannot run Open MPI's mpirun: %m");
 }
 
-/* Returns zero for a line that is no result */
+/* Parses one line of the pair's output. Returns zero if it is not a result. */
 static int
-xproc_take_line(xproc_results_t *results, xproc_side_t side, const char *line)
+xproc_parse_line(xproc_results_t *results, xproc_side_t side, const char *line)
 {
     const size_t length = strcspn(line, " ");
     result_t *result;
@@ -227,7 +230,7 @@ static void xproc_run(const bench_options_t *options,
     }
 
     while (fgets(line, sizeof(line), lines) != NULL) {
-        if (!xproc_take_line(results, contender->side, line)) {
+        if (!xproc_parse_line(results, contender->side, line)) {
             fputs(line, stderr);
         }
     }

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* What the two ranks do while the clock runs */
+/* The timed part of each two-process case */
 
 #include "config.h"
 

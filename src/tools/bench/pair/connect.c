@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The UCP connection between the ranks, and its keys */
+/* Connects the two ranks through UCP, and passes the batch's remote key */
 
 #include "config.h"
 
@@ -12,7 +12,7 @@
 #include <mpi.h>
 #include <stdlib.h>
 
-/* Returns the other rank's bytes, for the caller to free */
+/* Exchanges a buffer with the other rank. The caller frees the result. */
 static void *swap(const pair_t *pair, const void *bytes, uint64_t length)
 {
     const int other = !pair->rank;
@@ -81,7 +81,7 @@ void pair_ucp_close(pair_t *pair)
         ucp_rkey_destroy(pair->key);
     }
 
-    /* The other's close may need our progress */
+    /* The other rank may need our progress to finish closing its endpoint */
     session_disconnect(&pair->session);
     MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
     while (!has_ended) {

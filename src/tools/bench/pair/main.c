@@ -3,7 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The method of measure.c, over two ranks that draw the same random numbers */
+/* Times the two-process cases by the method of measure.c. Both ranks draw the
+ * same random numbers, so they agree on the offsets without communicating. */
 
 #include "config.h"
 
@@ -25,8 +26,8 @@ static const char *case_name(const pair_case_t *chosen)
     return xproc_cases[chosen - pair_cases].name;
 }
 
-/* A table is made of a sequence of random words, so the learner needs no copy
- */
+/* Computes a range of the table. Each word is a function of its index, so the
+ * learner can check a batch without having the table. */
 static void table_read(char *buffer, size_t offset, size_t length)
 {
     size_t skipped, taken;
@@ -44,7 +45,7 @@ static void table_read(char *buffer, size_t offset, size_t length)
     }
 }
 
-/* Its descriptor stays open, which lets a peer map it */
+/* The file descriptor is left open, so that the learner can map the table */
 static char *table_map_shared(size_t size)
 {
     const int fd = memfd_create("replay table", MFD_CLOEXEC);
@@ -96,7 +97,7 @@ verify(const pair_t *pair, const pair_case_t *chosen, const job_t *job)
     for (i = 0; i < job->count; ++i) {
         table_read(expected, job->offsets[i], job->size);
         if (memcmp(pair->mirror + (i * job->size), expected, job->size) != 0) {
-            bench_die("WRONG BYTES: %s, in piece %zu of %zu", case_name(chosen),
+            bench_die("WRONG BYTES: %s, in row %zu of %zu", case_name(chosen),
                       i, job->count);
         }
     }
@@ -173,7 +174,7 @@ measure_time(pair_t *pair, const pair_case_t *chosen, const job_t *job)
     }
 }
 
-/* Of both ranks, with what they share counted once */
+/* Returns the resident memory of both ranks, counting shared pages once */
 static long resident_bytes(const pair_t *pair)
 {
     long bytes = bench_resident_bytes(pair->rank == PAIR_COLLECTOR);

@@ -4,11 +4,12 @@
  */
 
 /*
- * ucx_replay_bench_pair: a collector, rank 0, feeds a learner, rank 1, through
- * whatever UCX_TLS names. Only ucx_replay_bench runs it. The learner prints a
- * line for each case: its name, its rate and the limit's. For memory, the
- * numbers are what both ranks took, how that grew, and over how many
- * operations.
+ * ucx_replay_bench_pair: a collector (rank 0) feeds a learner (rank 1) through
+ * the transports in UCX_TLS. Only ucx_replay_bench runs it.
+ *
+ * The learner prints a line for each case, with its name, its rate and the
+ * limit's rate. For xproc-memory the numbers are the bytes that both ranks took
+ * when warm, the growth after that, and the number of operations.
  */
 
 #ifndef UCX_REPLAY_BENCH_PAIR_H_
@@ -34,10 +35,10 @@ typedef enum {
 typedef struct {
     bench_options_t options;
     int rank;
-    /* The collector's: those that it has made, and the present case's */
+    /* Collector only: the tables made so far, and the current case's table */
     char *tables[PAIR_NUM_TABLES];
     char *table;
-    /* The learner's, on the device and in pinned memory */
+    /* Learner only: the batch on the device, and a pinned buffer of its size */
     char *batch;
     char *mirror;
     size_t batch_size;
@@ -52,8 +53,9 @@ typedef struct {
     pair_table_t table;
     int is_rows;
     int uses_ucp;
-    int measures_memory; /* and not time */
-    /* Both ranks run it. For the learner it ends when the bytes have landed. */
+    int measures_memory; /* instead of time */
+    /* Runs on both ranks. On the learner it returns once the bytes are in the
+     * batch. */
     void (*run)(pair_t *pair, const job_t *job);
 } pair_case_t;
 
