@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
-"""Times the Python package beside PyTorch's own ways, and checks the bytes of each.
+"""Times the Python package against plain PyTorch, and checks the bytes that each delivers.
 
-It prints a JSON list in the form of ucx_replay_bench --json. The cases:
-  torch-gather   one batch by index, on one CPU thread
-  torch-learner  steps a second of a learner that adds rows and samples a batch for each
-TorchRL takes part if it is installed.
+It prints a JSON list in the format of ucx_replay_bench --json. The cases are:
+  torch-gather   a gather of one batch by index, from one CPU thread
+  torch-learner  steps per second of a learner that adds rows and samples a batch at each step
+TorchRL is measured too, if it is installed.
 """
 
 import argparse
@@ -25,16 +25,18 @@ from ucx_replay.torch import ReplayBuffer
 
 WARM_UPS = 2
 POISON = -1.0
-# In a repeat, each waited for. Checking a batch leaves the interpreter out of the caches.
+# Gathers in a repeat, each waited for. There are several because checking a batch evicts the
+# interpreter from the CPU's caches, which slows the first.
 GATHERS = 4
-# Of a network with two hidden layers: one that takes less time than a batch's copy, and one more
+# The width of the learner's two hidden layers. A light step takes less time than copying a batch,
+# and a heavy step takes more.
 WIDTHS = {"light": 256, "heavy": 2048}
 
 Result = dict[str, Any]
 
 
-class Stage:
-    """A table of random rows, each of which starts with its own number."""
+class Setup:
+    """The options, the device, and a table of random rows that each start with their own index."""
 
     def __init__(self, args: argparse.Namespace) -> None:
         self.args = args
@@ -74,58 +76,58 @@ class Stage:
         } | rounded
 
 
-def bench_gather(stage: Stage) -> Iterator[Result]:
-    outs, slot = torch.empty((GATHERS, *stage.shape), device=stage.device), stage.pinned()
+def bench_gather(setup: Setup) -> Iterator[Result]:
+    outs, slot = torch.empty((GATHERS, *setup.shape), device=setup.device), setup.pinned()
     times: dict[str, list[float]] = {"ours": [], "peer": [], "limit": []}
     with ucx_replay.Ring(outs, thread=False) as ring:
-        table = ring.add_table(stage.table)
+        table = ring.add_table(setup.table)
 
         def ours(indices: torch.Tensor, number: int) -> None:
             ring.gather(table, indices, number).wait()
 
         def peer(indices: torch.Tensor, number: int) -> None:
             outs[number].copy_(
-                torch.index_select(stage.table, 0, indices, out=slot), non_blocking=True
+                torch.index_select(setup.table, 0, indices, out=slot), non_blocking=True
             )
-            stage.synchronize()
+            setup.synchronize()
 
         def limit(indices: torch.Tensor, number: int) -> None:
-            start = int(indices[0]) % (stage.num_rows - len(indices) + 1)
-            outs[number].copy_(stage.table[start : start + len(indices)], non_blocking=True)
-            stage.synchronize()
+            start = int(indices[0]) % (setup.num_rows - len(indices) + 1)
+            outs[number].copy_(setup.table[start : start + len(indices)], non_blocking=True)
+            setup.synchronize()
 
-        for _, run in itertools.product(range(WARM_UPS + stage.args.repeats), [ours, peer, limit]):
-            batches = [stage.draw() for _ in outs.fill_(POISON)]
-            torch.set_num_threads(stage.threads if run is peer else 1)
-            stage.synchronize()
+        for _, run in itertools.product(range(WARM_UPS + setup.args.repeats), [ours, peer, limit]):
+            batches = [setup.draw() for _ in outs.fill_(POISON)]
+            torch.set_num_threads(setup.threads if run is peer else 1)
+            setup.synchronize()
             start = time.perf_counter()
             for number, indices in enumerate(batches):
                 run(indices, number)
             times[run.__name__].append(time.perf_counter() - start)
 
-            torch.set_num_threads(stage.threads)
+            torch.set_num_threads(setup.threads)
             for number, indices in enumerate(batches if run is not limit else []):
-                stage.check(outs[number], run.__name__, indices)
+                setup.check(outs[number], run.__name__, indices)
                 if run is ours:
                     ring.release(number)
 
     rates = {who: outs.nbytes / statistics.median(t[WARM_UPS:]) / 1e9 for who, t in times.items()}
-    yield stage.result("torch-gather", **rates, peer_threads=stage.threads)
+    yield setup.result("torch-gather", **rates, peer_threads=setup.threads)
 
 
 class Contender(Protocol):
-    """A full replay buffer, whose head is at its first row."""
+    """A replay buffer under test. It starts full, and its next row to overwrite is the first."""
 
     def add(self, rows: torch.Tensor, head: int) -> None: ...
     def sample(self) -> torch.Tensor: ...
 
 
 class Ours:
-    def __init__(self, stage: Stage, storage: Any) -> None:
-        self.count = stage.args.rows
-        fields = {"row": (stage.shape[1:], torch.float32)}
-        self.buffer = ReplayBuffer(fields, stage.num_rows, device=stage.device, storage=storage)
-        for rows in stage.table.split(stage.args.rows):
+    def __init__(self, setup: Setup, storage: Any) -> None:
+        self.count = setup.args.rows
+        fields = {"row": (setup.shape[1:], torch.float32)}
+        self.buffer = ReplayBuffer(fields, setup.num_rows, device=setup.device, storage=storage)
+        for rows in setup.table.split(setup.args.rows):
             self.buffer.add(row=rows)
 
     def add(self, rows: torch.Tensor, head: int) -> None:
@@ -136,17 +138,17 @@ class Ours:
 
 
 class PackAndCopy:
-    """Packs the next batch on all cores, and copies on a stream of its own."""
+    """Packs the next batch into pinned memory on all cores, and copies it on a separate stream."""
 
-    def __init__(self, stage: Stage) -> None:
-        self.stage = stage
-        self.table = stage.table.clone()
-        self.stream = torch.Stream(stage.device) if stage.is_gpu else None
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.table = setup.table.clone()
+        self.stream = torch.Stream(setup.device) if setup.is_gpu else None
         self.packer = ThreadPoolExecutor(1)
         self.next = self.packer.submit(self.pack)
 
     def pack(self) -> torch.Tensor:
-        return torch.index_select(self.table, 0, self.stage.draw(), out=self.stage.pinned())
+        return torch.index_select(self.table, 0, self.setup.draw(), out=self.setup.pinned())
 
     def add(self, rows: torch.Tensor, head: int) -> None:
         self.packer.submit(self.table[head : head + len(rows)].copy_, rows)
@@ -169,9 +171,9 @@ def send(packed: torch.Tensor, stream: torch.Stream | None) -> torch.Tensor:
 
 
 class Resident:
-    def __init__(self, stage: Stage) -> None:
-        self.count = stage.args.rows
-        self.table = stage.table.to(stage.device, copy=True)
+    def __init__(self, setup: Setup) -> None:
+        self.count = setup.args.rows
+        self.table = setup.table.to(setup.device, copy=True)
 
     def add(self, rows: torch.Tensor, head: int) -> None:
         staged = rows.pin_memory() if self.table.is_cuda else rows
@@ -183,19 +185,19 @@ class Resident:
 
 
 class TorchRl:
-    """Its host buffer, which packs and pins on threads of its own."""
+    """TorchRL's host buffer, which packs and pins batches on its own threads."""
 
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, setup: Setup) -> None:
         from torchrl import data
 
-        self.stream = torch.Stream(stage.device) if stage.is_gpu else None
+        self.stream = torch.Stream(setup.device) if setup.is_gpu else None
         self.buffer = data.ReplayBuffer(
-            storage=data.LazyTensorStorage(stage.num_rows),
-            batch_size=stage.args.rows,
-            pin_memory=stage.is_gpu,
+            storage=data.LazyTensorStorage(setup.num_rows),
+            batch_size=setup.args.rows,
+            pin_memory=setup.is_gpu,
             prefetch=2,
         )
-        self.buffer.extend(stage.table)
+        self.buffer.extend(setup.table)
 
     def add(self, rows: torch.Tensor, head: int) -> None:
         self.buffer.extend(rows)
@@ -204,9 +206,9 @@ class TorchRl:
         return send(self.buffer.sample(), self.stream)
 
 
-def make_learner(stage: Stage, width: int) -> Callable[[torch.Tensor], None]:
-    layers = [nn.Linear(stage.shape[1] - 1, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU()]
-    critic = nn.Sequential(*layers, nn.Linear(width, 1)).to(stage.device)
+def make_learner(setup: Setup, width: int) -> Callable[[torch.Tensor], None]:
+    layers = [nn.Linear(setup.shape[1] - 1, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU()]
+    critic = nn.Sequential(*layers, nn.Linear(width, 1)).to(setup.device)
     optimizer = torch.optim.Adam(critic.parameters(), fused=True)
 
     def learn(batch: torch.Tensor) -> None:
@@ -217,37 +219,37 @@ def make_learner(stage: Stage, width: int) -> Callable[[torch.Tensor], None]:
     return learn
 
 
-def time_learners(stage: Stage, who: str, contender: Contender) -> Iterator[Result]:
-    # Each row is added again where it was, so that any batch can be checked against the table
-    new_rows = itertools.cycle(enumerate(stage.table.split(stage.args.new_rows)))
+def time_learners(setup: Setup, who: str, contender: Contender) -> Iterator[Result]:
+    # Each row is added again at its original index, so any batch can be checked against the table
+    new_rows = itertools.cycle(enumerate(setup.table.split(setup.args.new_rows)))
     for size, width in WIDTHS.items():
-        learn, rates = make_learner(stage, width), []
-        for _ in range(WARM_UPS + stage.args.repeats):
-            stage.synchronize()
+        learn, rates = make_learner(setup, width), []
+        for _ in range(WARM_UPS + setup.args.repeats):
+            setup.synchronize()
             start = time.perf_counter()
-            for _, (index, rows) in zip(range(stage.args.steps), new_rows, strict=False):
-                contender.add(rows, index * stage.args.new_rows)
+            for _, (index, rows) in zip(range(setup.args.steps), new_rows, strict=False):
+                contender.add(rows, index * setup.args.new_rows)
                 learn(batch := contender.sample())
-            stage.synchronize()
-            rates.append(stage.args.steps / (time.perf_counter() - start))
-            stage.check(batch, who)
+            setup.synchronize()
+            rates.append(setup.args.steps / (time.perf_counter() - start))
+            setup.check(batch, who)
 
         steps = statistics.median(rates[WARM_UPS:])
-        yield stage.result(f"torch-learner/{size}/{who}", steps_per_second=steps)
+        yield setup.result(f"torch-learner/{size}/{who}", steps_per_second=steps)
 
 
-def bench_learner(stage: Stage) -> Iterator[Result]:
+def bench_learner(setup: Setup) -> Iterator[Result]:
     torch.set_float32_matmul_precision("high")
-    makers: dict[str, Callable[[Stage], Contender]] = {
-        "ours-host": lambda stage: Ours(stage, "host"),
-        "ours-device": lambda stage: Ours(stage, "device"),
+    makers: dict[str, Callable[[Setup], Contender]] = {
+        "ours-host": lambda setup: Ours(setup, "host"),
+        "ours-device": lambda setup: Ours(setup, "device"),
         "pack-and-copy": PackAndCopy,
         "torchrl": TorchRl,
         "resident": Resident,
     }
     for who, make in makers.items():
         try:
-            yield from time_learners(stage, who, make(stage))
+            yield from time_learners(setup, who, make(setup))
         except ImportError as error:
             print(f"bench_torch.py: leaving out {who}: {error}", file=sys.stderr)
 
@@ -265,12 +267,12 @@ def main() -> None:
     )
     parser.add_argument("cases", nargs="*", type=str.lower, metavar="CASE", help="all by default")
     for name, default, meaning in [
-        ("table-mib", 4096, "size of the table"),
-        ("row-floats", 430, "size of a row"),
-        ("rows", 32768, "in a batch"),
-        ("new-rows", 2048, "added for each step"),
-        ("steps", 30, "in a repeat"),
-        ("repeats", 11, "of which the median counts"),
+        ("table-mib", 4096, "size of the table in MiB"),
+        ("row-floats", 430, "floats in a row"),
+        ("rows", 32768, "rows in a batch"),
+        ("new-rows", 2048, "rows added at each step"),
+        ("steps", 30, "learner steps in a repeat"),
+        ("repeats", 11, "timed repeats, whose median is reported"),
     ]:
         parser.add_argument(
             f"--{name}", type=positive, default=default, help=f"{meaning} ({default})"
@@ -281,10 +283,10 @@ def main() -> None:
     if args.row_floats < 2 or (args.table_mib << 20) < 4 * args.row_floats * args.rows:
         parser.error("a row needs two floats, and the table must hold a batch")
 
-    stage = Stage(args)
+    setup = Setup(args)
     # TorchRL logs to standard output
     with contextlib.redirect_stdout(sys.stderr):
-        results = [result for case in args.cases or cases for result in cases[case](stage)]
+        results = [result for case in args.cases or cases for result in cases[case](setup)]
     print("[\n " + ",\n ".join(map(json.dumps, results)) + "\n]")
 
 

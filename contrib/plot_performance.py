@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Makes the figures in docs/performance.md, and its plot, from docs/performance.json.
+"""Generates the tables in docs/performance.md, and its plot, from docs/performance.json.
 
 Usage: plot_performance.py [--check | RESULTS.json...]
-The benchmarks' results replace those of the same cases first. With --check it changes nothing, and
-fails if the figures are out of date.
+Each RESULTS.json is the output of a benchmark. Its cases first replace those with the same names in
+docs/performance.json. With --check, the script changes nothing and fails if a file is out of date.
 """
 
 import json
@@ -34,7 +34,7 @@ RING_CASES = {
     "ring-gather/device-indices": "`ring-gather`, with the indices on the GPU",
     "ring-submit": "Submit of a batch",
     "ring-submit/1K": "Submit of 1 KiB",
-    "ring-submit/1K/timed": "The same, timed",
+    "ring-submit/1K/timed": "Submit of 1 KiB, with timing on",
 }
 LEARNERS = {
     "ours-host": "`ReplayBuffer`, on the host",
@@ -68,7 +68,7 @@ Series = dict[int, Result]
 
 
 def rate(result: Result, who: str) -> float:
-    """Zero if there is none."""
+    """Returns the rate of "ours", "peer" or "limit", or zero if it was not measured."""
     return {"ours": result["ours"], "peer": result["peer"], "limit": result["limit"]}[who] or 0
 
 
@@ -79,7 +79,7 @@ def size_name(size: int) -> str:
     return f"{size} B"
 
 
-def verdict(ratio: float, target: float) -> str:
+def met_or_missed(ratio: float, target: float) -> str:
     return "met" if ratio >= target else "**missed**"
 
 
@@ -104,7 +104,7 @@ def case_table(results: list[Result]) -> list[str]:
             )
             lines.append(
                 f"| `{result['case']}` | {rates} | {ratio:.3g} × {base} | {target:g} × {base} "
-                f"| {verdict(ratio, target)} |"
+                f"| {met_or_missed(ratio, target)} |"
             )
     return lines
 
@@ -127,13 +127,14 @@ def sweep_table(results: list[Result]) -> list[str]:
     for key, series in read_sweeps(results).items():
         ratios = sorted((rate(r, "ours") / rate(r, "peer"), size) for size, r in series.items())
         ends = " | ".join(f"{x:.3g} at {size_name(size)}" for x, size in [ratios[0], ratios[-1]])
-        lines.append(f"| {', '.join(key)} | {ends} | {verdict(ratios[0][0], SWEEP_TARGET)} |")
+        outcome = met_or_missed(ratios[0][0], SWEEP_TARGET)
+        lines.append(f"| {', '.join(key)} | {ends} | {outcome} |")
     return lines
 
 
 def memory_table(results: list[Result]) -> list[str]:
     lines = [
-        "| Resident memory | Taken when warm | Growth | Over operations |",
+        "| Resident memory | After warm-up | Growth after that | Operations |",
         "|---|--:|--:|--:|",
     ]
     for result in results:
@@ -160,7 +161,7 @@ def ring_figures(results: list[Result]) -> list[str]:
             ours = rate(result, "ours")
             lines.append(f"| {work} | {ours:.3g} | {ours / rate(result, 'limit'):.2f} |")
 
-    lines += ["", "| A batch every 10 ms, by | Matrix products take longer by |", "|---|--:|"]
+    lines += ["", "| Transfer, once every 10 ms | Slowdown of the matrix products |", "|---|--:|"]
     for result in results:
         if "slowdown" in result:
             lines.append(f"| {result['case'].partition('/')[2]} | {result['slowdown']:.1%} |")
@@ -169,7 +170,7 @@ def ring_figures(results: list[Result]) -> list[str]:
 
 def torch_figures(results: list[Result]) -> list[str]:
     steps = {result["case"]: result.get("steps_per_second", 0) for result in results}
-    lines = ["| Steps a second | Light learner | Heavy learner |", "|---|--:|--:|"]
+    lines = ["| Steps per second | Light learner | Heavy learner |", "|---|--:|--:|"]
     for who, name in LEARNERS.items():
         light, heavy = (steps[f"torch-learner/{size}/{who}"] for size in ["light", "heavy"])
         lines.append(f"| {name} | {light:.0f} | {heavy:.0f} |")

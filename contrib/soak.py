@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Feeds a ring from producers that keep being killed. Fails on a wrong byte, a stall or a leak.
 
-Every batch and row is a piece of one seeded noise, of which the owner has a copy on its device.
-The first sixth of the time warms up. GPU memory and /dev/shm are counted for the whole machine.
+Every batch and row is a slice of one array of seeded random bytes, the noise. The ring's owner
+checks them against its own copy of the noise, on its device. The first sixth of the time is a
+warm-up. GPU memory and /dev/shm are measured for the whole machine.
 """
 
 import argparse
@@ -24,12 +25,13 @@ import numpy as np
 import ucx_replay
 from numpy.typing import NDArray
 
-SHIFTS = 1 << 20  # places in the noise at which a batch can start
+SHIFTS = 1 << 20  # the number of offsets in the noise at which a batch can start
 TABLE_ROWS, MAX_ROWS = 20_011, 4096
-PATIENCE = 20.0
+STALL_SECONDS = 20.0
 FATES = ("killed", "closes", "killed while sending", "killed", "killed from the start")
-STARTED, LANDED, ROWS_LANDED = range(3)  # a producer's tally, which outlives it
-# How far each may grow. Allocators move the first three a little.
+# Indices into a producer's tally, which is in shared memory so that it survives a kill
+STARTED, BATCHES_DONE, ROWS_DONE = range(3)
+# How much each resource may grow. Allocators make the first three vary a little.
 SLACK = {"resident MiB": 8, "GPU MiB": 8, "mappings": 8, "descriptors": 0, "threads": 0, "shm": 0}
 
 
@@ -45,18 +47,18 @@ class Content:
         self.rows = self.noise[: TABLE_ROWS * self.row_size].reshape(TABLE_ROWS, -1)
 
     def batch(self, producer: int, tick: int) -> slice:
-        """Its place in the noise. Producer 0 fills whole slots."""
+        """Returns the slice of the noise that a batch holds. Producer 0 fills whole slots."""
         rng = np.random.default_rng([self.seed, producer, tick])
         start = int(rng.integers(SHIFTS - 8))
         return slice(start, start + int(self.slot_size ** (rng.random() if producer else 1)))
 
 
 def make_buffer(producer: ucx_replay.Producer, size: int, kind: int) -> NDArray[np.uint8]:
-    """Private or shared, and registered or not."""
-    descriptor = ctypes.CDLL(None).memfd_create(b"soak", 0)  # which conda's `os` lacks
-    os.ftruncate(descriptor, size)
+    """Returns a source buffer. Bit 0 of `kind` makes it shared, and bit 1 registers it."""
+    fd = ctypes.CDLL(None).memfd_create(b"soak", 0)  # conda's Python has no os.memfd_create
+    os.ftruncate(fd, size)
     flags = mmap.MAP_SHARED if kind & 1 else mmap.MAP_PRIVATE
-    buffer = np.frombuffer(mmap.mmap(descriptor if kind & 1 else -1, size, flags), np.uint8)
+    buffer = np.frombuffer(mmap.mmap(fd if kind & 1 else -1, size, flags), np.uint8)
     if kind & 2:
         producer.register(buffer)
     return buffer
@@ -74,13 +76,13 @@ def produce(invitation: Any, number: int, span: float, tally: Any) -> None:
         if fate == "killed":
             killer.start()
         end = time.monotonic() + life
-        flying: deque[tuple[ucx_replay.Ticket, int, int]] = deque()
+        in_flight: deque[tuple[ucx_replay.Ticket, int, int]] = deque()
         for buffer in itertools.cycle(buffers):
             is_over = time.monotonic() > end
             is_closing = is_over and fate == "closes"
-            while len(flying) >= (1 if is_closing else len(buffers)):
-                ticket, column, amount = flying.popleft()
-                ticket.wait(PATIENCE)
+            while len(in_flight) >= (1 if is_closing else len(buffers)):
+                ticket, column, amount = in_flight.popleft()
+                ticket.wait(STALL_SECONDS)
                 tally[column] += amount
             if is_closing:
                 return
@@ -94,7 +96,9 @@ def produce(invitation: Any, number: int, span: float, tally: Any) -> None:
                 tally[STARTED] += 1
             else:
                 ticket = producer.append({tables[0]: ids, tables[1]: source})
-            flying.append((ticket, LANDED, 1) if is_batch else (ticket, ROWS_LANDED, len(ids)))
+            in_flight.append(
+                (ticket, BATCHES_DONE, 1) if is_batch else (ticket, ROWS_DONE, len(ids))
+            )
             if fate == "killed while sending" and data.size > slot_size / 8 and is_over:
                 time.sleep(rng.uniform(0, data.size / 20e9))  # about as long as sending takes
                 signal.raise_signal(signal.SIGKILL)
@@ -102,12 +106,14 @@ def produce(invitation: Any, number: int, span: float, tally: Any) -> None:
 
 class Owner:
     def __init__(self, device: str | None, num_producers: int, content: Content) -> None:
-        import torch  # here, so that producers start without it
+        import torch  # imported here, so that producers start without it
 
         torch.set_num_threads(1)
         self.torch, self.num_producers, self.content = torch, num_producers, content
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        if self.device.type == "cpu":  # unpinned, its pages come in slowly and look like a leak
+        # Without a GPU the staging buffer is not pinned. Its pages then fault in slowly, which
+        # would look like a leak, so keep it small.
+        if self.device.type == "cpu":
             os.environ.setdefault("UCX_REPLAY_COPY_STAGING_SIZE", "2M")
         self.rng, self.numbers = np.random.default_rng(content.seed), itertools.count(1)
         self.counts: Counter[str] = Counter()
@@ -120,7 +126,7 @@ class Owner:
 
         self.noise = torch.tensor(content.noise).to(self.device)
         self.rows = torch.tensor(content.rows).to(self.device)
-        # The checks work in these, so that PyTorch's own memory stays as it is
+        # Preallocate the checks' buffers, so that PyTorch's own memory does not grow
         self.differs = zeros(content.slot_size, dtype=torch.bool)
         self.wanted = zeros(MAX_ROWS, content.row_size)
         self.out = zeros(MAX_ROWS * (content.row_size + 8))
@@ -132,15 +138,17 @@ class Owner:
         self.handle, self.last_batch = ring.share(), time.monotonic()
 
     def watch(self) -> None:
-        """On a thread, as the main one may hang in the library or the driver."""
-        while time.monotonic() < self.last_batch + PATIENCE:
+        """Exits if no batch arrives. It has its own thread, since the main thread may hang."""
+        while time.monotonic() < self.last_batch + STALL_SECONDS:
             time.sleep(1)
-        print(f"FAILED: stall, no batch for {PATIENCE:g} s", dict(self.counts), file=sys.stderr)
+        print(
+            f"FAILED: stall, no batch for {STALL_SECONDS:g} s", dict(self.counts), file=sys.stderr
+        )
         faulthandler.dump_traceback()
         os._exit(1)
 
     def measure(self) -> list[float]:
-        """In the order of SLACK."""
+        """Returns the current use of each resource, in the order of SLACK."""
         is_gpu, me = self.device.type == "cuda", Path("/proc/self")
         free, total = self.torch.cuda.mem_get_info(self.out.device) if is_gpu else (0, 0)
         resident = int((me / "statm").read_text().split()[1]) * mmap.PAGESIZE
@@ -149,7 +157,7 @@ class Owner:
         return [resident / 2**20, (total - free) / 2**20, mappings, *entries]
 
     def compare(self, actual: Any, wanted: Any) -> Any:
-        """Whether they differ. The host waits for the device only when it reads the answer."""
+        """Returns a tensor that is true if they differ. The host waits only when it reads that."""
         self.counts["bytes"] += len(actual)
         return self.torch.ne(actual, wanted, out=self.differs[: len(actual)]).any()
 
@@ -162,11 +170,12 @@ class Owner:
         number, tick = info.metadata.seed, info.metadata.tick
         wanted = self.noise[self.content.batch(number, tick)]
         name, size = f"batch {tick} of producer {number}", len(wanted)
-        require(tick == self.delivered[number], f"{name} is out of turn")
+        require(tick == self.delivered[number], f"{name} is out of order")
         require(info.nbytes == size, f"{name} is torn: {info.nbytes} of {size} bytes")
         ticket.wait_stream()
         is_wrong = self.compare(self.slots[slot][:size], wanted)
-        self.ring.release(slot)  # before the answer, so that the next fill must wait for the check
+        # Release before reading the result, to test that the next fill waits for the comparison
+        self.ring.release(slot)
         require(not is_wrong, f"wrong byte in {name}, of {size} bytes")
         ticket.wait()
         self.delivered[number] += 1
@@ -180,7 +189,7 @@ class Owner:
         self.counts[kind] += len(ids)
 
     def take_rows(self) -> bool:
-        """Gathers random rows of the host table, then appended ones, if any are new."""
+        """Checks random rows of the host table, and new appended rows. True if any were new."""
         indices = self.rng.integers(TABLE_ROWS, size=int(MAX_ROWS ** self.rng.random()))
         ids = self.torch.from_numpy(indices).to(self.device)
         either = ids if self.rng.random() < 0.5 else indices
@@ -195,8 +204,11 @@ class Owner:
         return count > 0
 
     def make_windows(self) -> None:
-        """A ring keeps the most windows that it ever needed, and a dead producer's can overlap
-        with its successor's. So have it make that many before anything is measured."""
+        """Makes the ring allocate its peak number of windows before anything is measured.
+
+        A ring keeps its windows for reuse, and a dead producer may still hold one when its
+        successor attaches. So the peak is two for each producer.
+        """
         size, count = self.content.slot_size, 2 * self.num_producers
         crowd = [ucx_replay.Producer(self.handle, window=size) for _ in range(count)]
         for tick, producer in enumerate(crowd):
@@ -207,7 +219,7 @@ class Owner:
             producer.close()
 
     def run(self, seconds: float, span: float) -> tuple[list[list[float]], list[float]]:
-        """Gives measurements under load, and one at rest after it. Producers live up to `span`."""
+        """Returns measurements under load, and one at rest. Producers live up to `span` seconds."""
         alive: dict[int, Any] = {}
         ended: dict[int, list[int]] = {}
         samples: list[list[float]] = []
@@ -234,12 +246,14 @@ class Owner:
         while self.ring.counters.num_producers | self.take_batch() | self.take_rows():
             pass
         for number, tally in ended.items():
-            require(self.delivered[number] >= tally[LANDED], f"producer {number} lost a batch")
+            require(
+                self.delivered[number] >= tally[BATCHES_DONE], f"producer {number} lost a batch"
+            )
             self.counts["kills in mid-transfer"] += self.delivered[number] < tally[STARTED]
-            self.counts["confirmed rows"] += tally[ROWS_LANDED]
+            self.counts["confirmed rows"] += tally[ROWS_DONE]
         require(self.counts["appended rows"] >= self.counts["confirmed rows"], "rows were lost")
         require(self.ring.counters.num_failed == 0, "a transfer failed")
-        time.sleep(span / 4)  # the ring's thread lets go of the last producer's memory
+        time.sleep(span / 4)  # let the ring's thread release the last producer's memory
         return samples, self.measure()
 
 
@@ -247,8 +261,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", help="default: cuda if there is one, else cpu")
     parser.add_argument("--seconds", type=float, default=180, help="default: 180")
-    parser.add_argument("--producers", type=int, default=6, help="at one time; default: 6")
-    parser.add_argument("--slot-size", type=int, default=40_000_003, help="the largest batch")
+    parser.add_argument("--producers", type=int, default=6, help="running at once; default: 6")
+    parser.add_argument("--slot-size", type=int, default=40_000_003, help="largest batch, in bytes")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     if min(options.seconds, options.producers) < 1 or options.slot_size < 2**18 or options.seed < 0:

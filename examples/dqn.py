@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Trains DQN on CartPole, with collector processes that feed the learner's replay buffer.
 
-It works in rounds, so a seed gives the same run each time: the collectors play while the learner
-trains, and then add their rows in turn.
+It works in rounds, so that a seed always gives the same run. In each round the collectors play
+while the learner trains, and then they add their rows one collector at a time.
 """
 
 import argparse
@@ -61,7 +61,7 @@ def collect(handle: ReplayHandle, policy: nn.Module, learner: Pipe, seed: int) -
 
 
 class PlainBuffer:
-    """The same rows in plain tensors, indexed by PyTorch as ReplayBuffer says that it samples."""
+    """The reference for --check: plain tensors, sampled as ReplayBuffer documents that it does."""
 
     def __init__(self, seed: int) -> None:
         self.table = {
@@ -90,7 +90,7 @@ class PlainBuffer:
 class Learner:
     def __init__(self, device: torch.device) -> None:
         layers = [nn.Linear(4, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 2)]
-        self.policy = nn.Sequential(*layers).share_memory()  # the collectors', on the CPU
+        self.policy = nn.Sequential(*layers).share_memory()  # the collectors' copy, on the CPU
         self.q = copy.deepcopy(self.policy).to(device)
         self.target = copy.deepcopy(self.q)
         self.optimizer = torch.optim.Adam(self.q.parameters(), lr=2e-3)
@@ -152,7 +152,7 @@ def main() -> int:
     parser.add_argument("--device", help="the default is the GPU, if there is one")
     parser.add_argument("--storage", choices=["host", "device"], default="host")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--check", action="store_true", help="hold each batch against PyTorch's")
+    parser.add_argument("--check", action="store_true", help="compare batches with plain indexing")
     args = parser.parse_args()
 
     torch.set_num_threads(1)

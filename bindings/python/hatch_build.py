@@ -1,6 +1,6 @@
 """Compiles the plugin, the library and the tools into the wheel, against NVIDIA's libucx wheel.
 
-It does not use the autotools build, since pip must manage from a git URL without autotools.
+It does not use the autotools build, because installing from a git URL must work without autotools.
 """
 
 import importlib.metadata
@@ -18,7 +18,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 DEFAULT_LIBUCX = "libucx-cu12==1.22.*"
-# PyPI has no nvcc of CUDA 12
+# This is CUDA 13 because PyPI has no nvcc for CUDA 12
 NVCC_FROM_PYPI = "cuda-toolkit[nvcc,nvvm,crt,cudart,cccl,nvtx]==13.0.*"
 PLUGIN_FLAGS = ["-Wl,-z,lazy", "-Wl,-z,nodelete"]
 
@@ -48,7 +48,7 @@ def find_nvcc() -> Path | None:
 
 
 class NativeBuild:
-    """Builds in a folder that then holds the tree to install under `out`."""
+    """Builds the native code in a scratch folder, and leaves the files to install under `out`."""
 
     def __init__(self, root: Path, folder: Path, ucx: Path, version: str) -> None:
         self.src, self.folder, self.ucx, self.out = root / "src", folder, ucx, folder / "out"
@@ -68,7 +68,7 @@ class NativeBuild:
         subprocess.run([str(word) for word in command], cwd=self.folder, check=True)
 
     def sources(self, target: str) -> list[Path]:
-        """As Automake has them, so that there is one list."""
+        """Reads a target's sources from the Automake files, so that they are listed only once."""
         (names,) = re.findall(rf"^{target}_SOURCES *=(.*)", self.makefile, re.MULTILINE)
         return [self.src / name for name in re.findall(r"src/(\S+\.[cS])\b", names)]
 
@@ -101,7 +101,7 @@ class NativeBuild:
             flags += ("-shared", f"-Wl,-soname,{path.name}", *PLUGIN_FLAGS)
             flags += (f"-Wl,--version-script={self.src / exports}",)
 
-        # From ucx_replay/_native, to our own libraries and to the libucx package
+        # The run path leads from ucx_replay/_native to our libraries and to the libucx package
         top = "$ORIGIN" + "/.." * name.count("/")
         flags += (f"-Wl,-rpath,{top}/lib:{top}/../../libucx/lib", "-Wl,--as-needed")
         flags += (f"-L{self.ucx}/lib", "-lucp", "-luct", "-lucs", "-lucm", "-ldl", "-lrt")
@@ -131,7 +131,8 @@ class NativeBuild:
             for job in [pool.submit(self.make_plugin), pool.submit(self.make_rest)]:
                 job.result()
 
-        # UCX wants its modules to end as its own name does, and libucx opens that as "libucs.so"
+        # UCX looks for modules with the same suffix as its own library, and the libucx package
+        # opens that as "libucs.so". So provide each module without the ".0" too.
         for module in self.out.glob("lib/ucx/libuc*.so.0"):
             shutil.copy(module, module.with_suffix(""))
 

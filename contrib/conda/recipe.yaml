@@ -1,3 +1,4 @@
+# The conda packages: libucx-replay (native) and ucx-replay (Python). Build them with:
 # rattler-build build --recipe contrib/conda --output-dir FOLDER [--variant ucx=1.20]
 context:
   version: 0.1.0
@@ -38,7 +39,7 @@ outputs:
       host:
         - ucx
       run:
-        # The plugin fits the private layouts of one release.
+        # The plugin depends on private structures of UCX, which change with each minor release.
         - ${{ pin_compatible("ucx", lower_bound="x.x", upper_bound="x.x") }}
       run_exports:
         - ${{ pin_subpackage("libucx-replay", upper_bound="x") }}

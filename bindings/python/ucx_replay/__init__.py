@@ -1,6 +1,8 @@
-"""Replay batches from host memory to a GPU, in order with the learner's streams.
+"""Moves replay batches from host memory to a GPU, ordered with the learner's streams.
 
-`Ring` takes any DLPack array. `ucx_replay.torch` has a replay buffer and a transfer backend.
+Start with `Ring`, which works with any DLPack array. `Producer` feeds a ring from another process.
+`SharedSlot` and `Timeline` let another process or GPU API read batches in place. `ucx_replay.torch`
+has a replay buffer and a transfer backend for PyTorch.
 """
 
 from ._descriptor import Descriptor

@@ -14,7 +14,7 @@ BENCH_ARGUMENTS = ["--table-size", "512M", "rows-put", "ring-gather"]
 
 
 def check_package() -> None:
-    """On the host, as reading a GPU's memory would take an array library."""
+    """Checks one gather. It runs on the host, as reading GPU memory needs an array library."""
     rows = random.randbytes(TABLE_ROWS * ROW_SIZE)
     chosen = random.choices(range(TABLE_ROWS), k=BATCH_ROWS)
     table = SharedSlot((TABLE_ROWS, ROW_SIZE), "uint8", device="host")

@@ -1,4 +1,4 @@
-"""The declarations of ucx_replay/ring.h and interop.h. A test holds them against those."""
+"""ctypes declarations of ucx_replay/ring.h and interop.h. A test compares them with the headers."""
 
 from ctypes import (
     POINTER,
@@ -48,13 +48,13 @@ _Members = list[tuple[str, Any]]
 
 
 class Masked(Structure):
-    """A structure that starts with a field mask. Each group of members has the next bit."""
+    """A structure that starts with a `field_mask`, in which bit N stands for group N of members."""
 
     groups: ClassVar[list[_Members]]
     bits: ClassVar[dict[str, int]]
 
     def __init__(self, **members: Any) -> None:
-        """Sets the members that are not None, with their bits."""
+        """Sets each member that is not None, and its bit in the mask."""
         super().__init__()
         for name, value in members.items():
             if value is not None:
@@ -159,7 +159,7 @@ _RING = c_void_p
 _TABLES: list[Any] = [POINTER(c_uint32), c_uint]
 _TRANSFER: list[Any] = [POINTER(TransferParams), POINTER(c_uint64)]
 
-# Each is ucx_replay_NAME, and returns a status of one byte
+# The argument types of each function ucx_replay_NAME. All return a one-byte ucs_status_t.
 FUNCTIONS: dict[str, list[Any]] = {
     "ring_create": [POINTER(RingParams), POINTER(_RING)],
     "ring_attach": [c_char_p, POINTER(RingParams), POINTER(_RING)],

@@ -1,4 +1,8 @@
-"""A native ring's lifetime: calls that cannot overlap its close, and the buffers that it uses."""
+"""Manages a native ring's lifetime, and checks the arguments that go to it.
+
+No call into the library may overlap the ring's close, and the arrays that the ring uses must stay
+alive until it has finished with them.
+"""
 
 import atexit
 import contextlib
@@ -20,13 +24,14 @@ from ._waits import SLICE, ctrl_c_ends_process, interruptibly
 
 _NOT_ISSUED = 2**64 - 1
 _LAUNCH_POLL = 20e-6
-# For a fill behind a timeline, when nobody asked to wait for it
+# Seconds that an implicit close (at exit, on garbage collection or after an exception) waits for a
+# fill that is blocked on a timeline
 _TIMELINE_PATIENCE = 10.0
 _REAL_TYPES = (int, float, numbers.Real)  # the first two are quicker to test
 
 
 def checked_int(value: Any, name: str, start: int = 0, stop: int = 2**64) -> int:
-    """ctypes would silently wrap one that is out of range."""
+    """Checks an integer's type and range, since ctypes would silently wrap a large value."""
     try:
         number = operator.index(value)
     except TypeError:
@@ -37,7 +42,7 @@ def checked_int(value: Any, name: str, start: int = 0, stop: int = 2**64) -> int
 
 
 def checked_seconds(value: float | None, name: str) -> float:
-    """None is for ever."""
+    """Checks a time-out. None means no limit."""
     if value is None:
         return math.inf
     if not (isinstance(value, _REAL_TYPES) and float(value) >= 0):
@@ -55,7 +60,7 @@ _cores: "weakref.WeakSet[Core]" = weakref.WeakSet()
 
 @atexit.register
 def _close_all() -> None:
-    # Producers first, as their owners may be here too
+    # Close producers first: closing one needs its owner, which may be in this process too
     with ctrl_c_ends_process():
         for core in sorted(_cores, key=lambda core: core.device != "remote"):
             core.__del__()
@@ -72,12 +77,15 @@ if hasattr(os, "register_at_fork"):
 
 
 class Core:
-    """It closes itself when no ring, table or ticket is left, or when the process ends."""
+    """A native ring, shared by the Python objects that refer to it.
+
+    It closes itself when the last of those (rings, tables, tickets) is gone, or at exit.
+    """
 
     def __init__(self, function: str, *arguments: Any) -> None:
         self._ring = ctypes.c_void_p()
         self._is_inherited = False
-        self._calls: dict[object, int] = {}  # with their threads
+        self._calls: dict[object, int] = {}  # the thread id of each call in progress
         self._close_lock = threading.Lock()
         self._unreported = _abi.OK
         self._in_flight: dict[object, tuple[ctypes.c_uint64, list[_dlpack.View]]] = {}
@@ -85,7 +93,7 @@ class Core:
         self.has_timelines = False
         self.is_closed = False
         self.held: dict[object, _dlpack.View] = {}
-        """Slots, tables and registered arrays."""
+        """Keeps the slots, tables and registered arrays alive."""
 
         library = _library.load()
         self._functions = {name: getattr(library, f"ucx_replay_{name}") for name in _abi.FUNCTIONS}
@@ -94,7 +102,7 @@ class Core:
         self.device: str = self.query().device.decode()
         self.gpu = int(self.device.partition(":")[2]) if ":" in self.device else None
 
-        # A forked child of multiprocessing ends with no regard for atexit
+        # A child that multiprocessing forks does not run atexit handlers, but does run these
         if not _cores and "multiprocessing.util" in sys.modules:
             sys.modules["multiprocessing.util"].Finalize(None, _close_all, exitpriority=0)
         _cores.add(self)
@@ -116,9 +124,10 @@ class Core:
     def call(self, function: str, *arguments: Any) -> int:
         token = object()
         try:
-            # Counted before the check, so that close sees the call or the call sees the close
+            # Record the call before the check, so that either close sees this call and waits for
+            # it, or this call sees the close
             self._calls[token] = threading.get_ident()
-            # A signal may be what a close is waiting for
+            # Allow timeline signals during a close, which may be waiting for one
             if not (self.is_closed and self._takes_signals and function == "timeline_signal"):
                 self.check_open()
             return int(self._functions[function](self._ring, *arguments))
@@ -142,7 +151,7 @@ class Core:
         *,
         on_device: bool = False,
     ) -> _dlpack.View:
-        """Of an array on the ring's device, or else, if that will do, in host memory."""
+        """Returns a view of an array on the ring's device or, unless `on_device`, on the host."""
         self.check_open()
         view = _dlpack.view(array, name, stream)
         if view.gpu != self.gpu and (on_device or view.gpu is not None):
@@ -151,40 +160,48 @@ class Core:
         return view
 
     def transfer(self, start: Callable[[ctypes.c_uint64], int], views: list[_dlpack.View]) -> int:
-        """Returns the ticket, or a status below zero. The views live until it is complete."""
+        """Calls `start`, and keeps the views alive until the transfer is complete.
+
+        Returns the ticket's number, or a negative status.
+        """
         ticket = ctypes.c_uint64(_NOT_ISSUED)
         try:
-            # Before the call, as a Ctrl-C may come right after it
+            # Record the views first, since a Ctrl-C may arrive right after the transfer starts
             self._in_flight[object()] = ticket, views
             status = start(ticket)
         finally:
             if ticket.value == _NOT_ISSUED:
                 ticket.value = 0
 
-        # Not before the start, for which the device may be waiting
+        # Clean up after starting the transfer, since the device may be idle until it starts
         if len(self._in_flight) > 1:
             self.let_go()
         return ticket.value or status
 
     def wait_for_launch(self, ticket: int) -> None:
-        """Native calls that order a stream would wait for this too, but deaf to a Ctrl-C."""
+        """Waits until the CPU's part of a transfer is done.
+
+        The native calls that order a stream would wait for this too, but Ctrl-C cannot interrupt
+        them.
+        """
         while self.query().launched < ticket:
             self.call("ring_progress")
             time.sleep(_LAUNCH_POLL)
 
     def unlaunched_fill(self, slot: int) -> int:
-        """The slot's ticket if that still needs the CPU, or else 0."""
+        """Returns the ticket of the slot's fill if that still needs the CPU, and otherwise 0."""
         counters = self.query()
         for ticket in range(counters.issued, counters.launched, -1):
             attr = _abi.TicketAttr(slot=0)
-            # The library takes a failure that it returns here as told
+            # Once a query has returned a failure, the library's close does not report it. So
+            # remember it for our own close.
             self._unreported = self._unreported or min(self.call("ticket_query", ticket, attr), 0)
             if attr.slot == slot:
                 return ticket
         return 0
 
     def let_go(self) -> None:
-        """Of the buffers of complete transfers."""
+        """Drops the references to the arrays of completed transfers."""
         if self._in_flight:
             completed = self.query().completed
             for key, (ticket, _) in self._in_flight.copy().items():
@@ -192,7 +209,11 @@ class Core:
                     self._in_flight.pop(key, None)
 
     def close(self, *, is_quiet: bool = False) -> None:
-        """After a Ctrl-C the close goes on, and another call waits for it and reports."""
+        """Closes the ring, and raises any unreported failure unless `is_quiet`.
+
+        After a Ctrl-C the close continues in the background. A second call waits for it and reports
+        its result.
+        """
         caller = threading.get_ident()
         self.is_closed = True
         interruptibly(lambda: self._shut(caller, _TIMELINE_PATIENCE if is_quiet else math.inf))
@@ -200,7 +221,7 @@ class Core:
             self._report()
 
     def _drains_within(self, patience: float) -> bool:
-        """Whether all transfers complete, with no longer than that between two."""
+        """Waits for all transfers. Returns False if none completes for `patience` seconds."""
         attr = _abi.RingAttr(issued=0)
         completed, deadline = -1, math.inf
         while (
@@ -221,14 +242,15 @@ class Core:
         with self._close_lock:
             self.is_closed = True
             if self._ring and self.has_timelines and not self._drains_within(patience):
-                # Forcing the fill could overwrite what a slow consumer is reading
+                # Leak the ring: forcing the fill could overwrite what a slow consumer is reading
                 ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
                 message = "a ring stays open, as a fill still waits for a timeline"
                 warnings.warn(message, RuntimeWarning, 2)
                 return
 
             self._takes_signals = False
-            # The caller's own is one that a signal handler has interrupted, outside the library
+            # Wait for the other threads' calls. If the closing thread has a call recorded, a signal
+            # handler interrupted it in Python code, so it is not inside the library.
             while set(self._calls.copy().values()) - {caller}:
                 time.sleep(SLICE / 50)
             if self._ring:

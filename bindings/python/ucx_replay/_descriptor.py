@@ -1,4 +1,4 @@
-"""Memory or a timeline, on its way to another process or API."""
+"""Descriptors, which pass memory or a timeline to another process or GPU API."""
 
 import os
 import re
@@ -20,15 +20,19 @@ def _parse_uuid(uuid: object) -> bytes:
 
 
 class Descriptor:
-    """What `export` gives. It pickles through `multiprocessing`, and closes its own file.
+    """Identifies shared memory or a timeline: a file descriptor, with what is needed to import it.
 
-    Make one yourself for another API's memory or timeline semaphore:
+    `SharedSlot.export` and `Timeline.export` return one. You can send it to another process through
+    `multiprocessing`. It owns its file descriptor, and closes it when it is garbage-collected.
 
-    fd: as Vulkan exports it, with a handle type that ends in OPAQUE_FD_BIT. It stays yours.
-    uuid: of the GPU, as Vulkan's deviceUUID, in bytes or as text.
-    size: of the whole allocation, for memory.
-    offset: in that, of the slot.
-    dedicated: whether the allocation is for one buffer or image alone.
+    To import another API's memory or timeline semaphore, construct one yourself:
+
+    fd: a file descriptor that Vulkan exported with a handle type ending in OPAQUE_FD_BIT. It is
+        duplicated, so you must still close yours.
+    uuid: the GPU's UUID (Vulkan's deviceUUID), as bytes or as text.
+    size: for memory, the size of the whole allocation in bytes.
+    offset: for memory, where the slot starts in the allocation.
+    dedicated: whether the allocation is dedicated to one buffer or image.
     """
 
     fd = -1
@@ -41,7 +45,7 @@ class Descriptor:
         self.offset = checked_int(offset, "offset")
         self.dedicated = bool(dedicated)
         self._type = _abi.DESCRIPTOR_OPAQUE
-        self._length = 0  # all from the offset on
+        self._length = 0  # 0 means up to the end of the allocation
         self._layout: tuple[tuple[int, ...], str] | None = None
         try:
             self.fd = os.dup(checked_int(fd, "fd", 0, 2**31))
@@ -49,6 +53,7 @@ class Descriptor:
             raise ValueError(f"fd is {fd}: {error.strerror}") from None
 
     def close(self) -> None:
+        """Closes the file descriptor. Whatever was imported from it stays valid."""
         fd, self.fd = self.fd, -1
         if fd >= 0:
             os.close(fd)
@@ -80,7 +85,7 @@ class Descriptor:
 
     @classmethod
     def _from_native(cls, native: Any) -> "Descriptor":
-        """Takes over its file."""
+        """Converts a ucx_replay_descriptor_t, and takes ownership of its file descriptor."""
         try:
             made = cls(native.fd, uuid=bytes(native.uuid), size=native.size, offset=native.offset)
         finally:

@@ -1,4 +1,4 @@
-"""Reading where any library's array is, through DLPack."""
+"""Finds the address, shape and device of any library's array, through DLPack."""
 
 import ctypes
 import functools
@@ -20,7 +20,7 @@ _BOOL = 6
 
 
 class Array(Protocol):
-    """An array of PyTorch, CuPy, JAX, NumPy or any other library that speaks DLPack."""
+    """An array of PyTorch, CuPy, JAX, NumPy or any other library that supports DLPack."""
 
     def __dlpack_device__(self) -> tuple[Any, int]: ...
 
@@ -49,7 +49,7 @@ class _VersionedTensor(Structure):
     )
 
 
-# Prototypes of our own: other packages set the types of those in ctypes.pythonapi
+# Use private prototypes, because other packages change the types of those in ctypes.pythonapi
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
@@ -59,7 +59,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 
 class RowType(NamedTuple):
-    """What an array holds for each index of its first axis."""
+    """The dtype and shape of one row, that is, of one index along an array's first axis."""
 
     dtype: str
     shape: tuple[int, ...]
@@ -75,7 +75,7 @@ RAW_BYTES = RowType("uint8", ())
 
 
 class View(NamedTuple):
-    """An array's memory, which lives for as long as this does."""
+    """Describes an array's memory, and keeps that memory alive."""
 
     name: str
     address: int
@@ -84,8 +84,8 @@ class View(NamedTuple):
     row_type: RowType
     gpu: int | None
     is_read_only: bool
-    capsule: object  # never consumed, so that its destructor lets go of the array
-    tensor: Any  # if it is PyTorch's, whose memory can move
+    capsule: object  # never consumed, so its destructor releases the array
+    tensor: Any  # the PyTorch tensor, if any, kept to detect that its storage has moved
 
     def check_in_place(self) -> None:
         if self.tensor is not None and self.tensor.data_ptr() != self.address:
@@ -105,9 +105,11 @@ def _is_torch(array: object) -> bool:
 
 
 def _export(array: Any, stream: _streams.Stream) -> object:
-    """The array's library has the stream wait for the work that writes it, unless it is PyTorch.
+    """Returns the array's DLPack capsule.
 
-    That one's streams are the caller's to order, and its plain export is many times quicker.
+    By the DLPack protocol, the array's library makes `stream` wait for the work that writes the
+    array. PyTorch tensors skip this: PyTorch leaves the ordering of streams to the caller, and its
+    plain export is many times faster.
     """
     if _is_torch(array):
         if array.is_conj() or array.is_neg():
@@ -125,7 +127,7 @@ def _export(array: Any, stream: _streams.Stream) -> object:
 
 
 def encode(dtype: str) -> tuple[int, int]:
-    """Gives DLPack's code and bits, for a name as `RowType` has it."""
+    """Returns DLPack's type code and width in bits, for a dtype name as used in `RowType`."""
     codes = {kind: code for code, kind in _KINDS.items()}
     if dtype == "bool":
         return _BOOL, 8
@@ -145,7 +147,10 @@ def contiguous_strides(shape: tuple[int, ...]) -> list[int]:
 def _describe(
     code: int, bits: int, shape: tuple[int, ...], strides: tuple[int, ...]
 ) -> tuple[RowType, int, bool]:
-    """Gives the bytes, and whether they are contiguous. A loop asks the same for each batch."""
+    """Returns the row type, the size in bytes, and whether the array is contiguous.
+
+    It is cached because a training loop passes the same shapes for every batch.
+    """
     dtype = "bool" if code == _BOOL else f"{_KINDS.get(code, f'dlpack{code}_')}{bits}"
     is_contiguous = all(
         size == 1 or stride == wanted

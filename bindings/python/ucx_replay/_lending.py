@@ -1,8 +1,9 @@
-"""Lending memory to array libraries through DLPack.
+"""Exports our memory to array libraries through DLPack. Each export is tracked as a loan.
 
-A deleter in Python would run in the middle of exceptions, and after the interpreter's end. So
-the deleter is libc's `time`, which only overwrites the first word of what it is given, and a
-later sweep finds the loans that have ended.
+DLPack calls a deleter when the borrower is done. A deleter written in Python would be unsafe, since
+it may be called while an exception is propagating or after the interpreter has shut down. So the
+deleter is libc's `time`, which only overwrites the first word of the structure that it is given.
+`sweep` later looks for that change, and releases the loans that have ended.
 """
 
 import ctypes
@@ -44,21 +45,23 @@ class _Loan:
         self._own_references = sys.getrefcount(self.capsule)
 
     def has_ended(self) -> bool:
-        # In this order, as another thread may take the tensor over, which renames the capsule
+        # Read the reference count before the name. Another thread may consume the capsule in
+        # between, which renames it and then drops its reference.
         is_held = sys.getrefcount(self.capsule) > self._own_references
         if _dlpack._capsule_name(self.capsule) == self._name:
             return not is_held
         return self._first_word.value != self._first_value
 
 
-_lock = threading.RLock()  # a collection may close a slot in the middle of a sweep
+# Reentrant, because garbage collection may close a slot in the middle of a sweep
+_lock = threading.RLock()
 _loans: set[_Loan] = set()
-# For good: a borrower may outlive this module
+# Never free the loans, since a borrower may outlive this module
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(_loans))
 
 
 def sweep() -> None:
-    """Lets go of the owners whose loans have ended."""
+    """Drops the loans that have ended, and with them the references to their owners."""
     with _lock:
         _loans.difference_update([loan for loan in list(_loans) if loan.has_ended()])
 
@@ -78,7 +81,7 @@ def lend(
     *,
     is_versioned: bool,
 ) -> object:
-    """Gives a capsule. The owner lives for as long as that, or what is made of it."""
+    """Returns a DLPack capsule. It, and any array made from it, keeps `owner` alive."""
     code, bits = _dlpack.encode(dtype)
     sizes = (c_int64 * len(shape))(*shape)
     strides = (c_int64 * len(shape))(*_dlpack.contiguous_strides(shape))

@@ -1,4 +1,4 @@
-"""Finding libucx_replay, and turning its statuses into exceptions."""
+"""Finds and loads libucx_replay, and turns its statuses into exceptions."""
 
 import ctypes
 import functools
@@ -14,7 +14,7 @@ _SONAME = "libucx_replay.so.0"
 _PRELOADER = r"[^: ]*/libreplay_preload\.so"
 
 BUNDLED = Path(__file__).with_name("_native")
-"""Where a wheel with everything in it has its libraries and tools."""
+"""The folder of the native libraries and tools, in a wheel that includes them."""
 
 
 class ReplayError(RuntimeError):
@@ -27,10 +27,11 @@ class ReplayError(RuntimeError):
 
 
 def find() -> str:
-    """The library's path, or its bare name if the system's loader is to look for it."""
+    """Returns the library's path, or its bare name so that the system's loader searches for it."""
     plugins = [Path(p) for p in os.environ.get("UCX_PLUGIN_PATH", "").split(":") if p]
     plugins += [Path(p).parent for p in re.findall(_PRELOADER, os.environ.get("LD_PRELOAD", ""))]
-    # The plugin is installed in ucx/ under the library's folder, and built beside it
+    # Once installed, the library is in the parent of the plugin's folder. In a build tree the two
+    # share a folder.
     folders = [near for plugin in plugins for near in (plugin.parent, plugin)]
     paths = [folder / _SONAME for folder in [BUNDLED / "lib", *folders, Path(sys.prefix) / "lib"]]
     return next((str(path) for path in paths if path.exists()), _SONAME)
@@ -38,10 +39,10 @@ def find() -> str:
 
 @functools.cache
 def load() -> ctypes.CDLL:
-    """Its calls release the GIL."""
+    """Loads the library once. Calls into it release the GIL."""
     try:
         if BUNDLED.exists():
-            # As libucx's other users do, or the process would get two copies of UCX
+            # Load UCX the way libucx's other users do, so that the process has only one copy
             importlib.import_module("libucx").load_library()
         library = ctypes.CDLL(find())
         for name, arguments in _abi.FUNCTIONS.items():
@@ -67,9 +68,9 @@ def check(status: int, what: str) -> None:
 
 
 def get_diagnostic(device: str | int = "host") -> str | None:
-    """Why no ring can be made on the device, with the remedy, or None if one can.
+    """Returns None if a ring can be created on the device, and otherwise the reason and a remedy.
 
-    Asking about a GPU starts its context.
+    Asking about a GPU creates a context on it.
     """
     ring = ctypes.c_void_p()
     try:
@@ -88,5 +89,5 @@ def get_diagnostic(device: str | int = "host") -> str | None:
 
 
 def is_available(device: str | int = "host") -> bool:
-    """Whether the native library loads, and can make a ring on the device."""
+    """Returns whether the native library loads and can create a ring on the device."""
     return get_diagnostic(device) is None

@@ -1,4 +1,4 @@
-"""Filling another process's ring."""
+"""Producers, which send data to another process's ring."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,26 +12,32 @@ from ._waits import interruptibly
 
 @dataclass(frozen=True)
 class Handle:
-    """What a producer needs to attach to a ring. It pickles."""
+    """What a `Producer` needs to attach to a ring. `Ring.share` returns it. It can be pickled."""
 
     text: str
-    """For `ucx_replay_ring_attach`, in a producer that is written in C."""
+    """The handle as a string, which a producer in C passes to `ucx_replay_ring_attach`."""
     _depth: int
     _slot_shape: Shape | None
     _table_shapes: Mapping[int, Shape]
 
 
 class Producer(Sender):
-    """Submits and appends to a ring from any process of the same user, with no GPU context.
+    """Submits and appends to a ring from any process of the same user on the same machine.
 
-    It knows the tables that the ring had when it was shared. A source is in host memory, and must
-    stay as it is until its ticket is done.
+    A producer needs no GPU context. It can use the tables that the ring had when `Ring.share` was
+    called. Sources must be in host memory, and must not change until their tickets are done.
 
-    window: the most bytes under way, and so the largest transfer. The owner sets as much aside on
-        its device. The default is a slot's size, or 16 MiB if that is more.
-    patience: the seconds for which attaching and closing wait for the owner. Leaving a `with`
-        block or the program closes, after an exception too.
-    thread: have a native thread send, between calls too.
+    Close a producer explicitly, or use it in a `with` block. If it is garbage-collected instead, it
+    blocks for up to `patience` seconds and cannot be interrupted.
+
+    handle: the result of `Ring.share` in the process that owns the ring.
+    window: the most bytes that may be in flight, which is also the largest transfer. The owner
+        reserves this much memory on its device. The default is the larger of a slot's size and 16
+        MiB.
+    patience: how many seconds attaching and closing wait for the owner; None for no limit. Leaving
+        a `with` block or the program closes the producer, even after an exception.
+    thread: start a native thread, so that sending continues between your calls.
+    timed, trace_file: as for `Ring`.
     """
 
     def __init__(
@@ -65,7 +71,11 @@ class Producer(Sender):
         metadata: Metadata | None = None,
         timed: bool = False,
     ) -> Ticket:
-        """Fills that slot, or any, once the owner has released it."""
+        """Copies a packed batch to a slot of the owner's ring, and returns its ticket.
+
+        If `slot` is None, any free slot is used. The transfer waits until the owner has released
+        the slot.
+        """
         number = self._slot_number(slot)
         view = self._core.view(source, "source")
         assert self._slot_shape is not None
@@ -76,6 +86,10 @@ class Producer(Sender):
     def append(
         self, rows: Mapping[int, Array], *, metadata: Metadata | None = None, timed: bool = False
     ) -> Ticket:
-        """Adds equally many rows to each table, named by its `id`: all of them, or none."""
+        """Appends rows to one or more tables, and returns the ticket.
+
+        `rows` maps each `Table.id` to an array, and all arrays must have the same number of rows.
+        Either all of the rows arrive, or none do.
+        """
         checked_type(rows, Mapping, "rows", "a mapping of table ids to arrays")
         return self._append(rows, transfer_params(metadata, timed), None)

@@ -1,4 +1,4 @@
-"""The ring, as its owner sees it."""
+"""`Ring` and `Table`: the API of the process that owns a ring."""
 
 import ctypes
 import functools
@@ -22,7 +22,10 @@ _INDEX_TYPES = ("int32", "int64", "uint32", "uint64")
 
 
 class Table:
-    """An array of rows that a ring gathers from and appends to."""
+    """An array of rows that a ring gathers from and appends to. `Ring.add_table` returns it.
+
+    Its `id` is the number by which a `Producer` names it.
+    """
 
     def __init__(self, core: Core, number: int, view: View) -> None:
         self._core = core
@@ -40,37 +43,49 @@ class Table:
 
     @property
     def head(self) -> int:
-        """The row after the newest that has landed."""
+        """The index of the row after the newest one. Only completed appends count."""
         return int(self._query().head)
 
     @property
     def size(self) -> int:
-        """The number of rows that have landed, up to the array's."""
+        """The number of rows from completed appends, up to the table's capacity."""
         return int(self._query().size)
 
     @property
     def num_issued(self) -> int:
-        """Of rows ever appended, landed or not. A gather that starts now sees them all."""
+        """The number of rows ever appended, including those still in flight.
+
+        A gather that starts now sees all of them.
+        """
         return int(self._query().num_issued)
 
 
 class Ring(Sender):
-    """Moves batches to a device, in order with the program's streams.
+    """Moves batches to a device, ordered with the program's streams.
 
-    Arrays are C-contiguous, of any DLPack library. The ring keeps those that it uses alive, but a
-    source must stay as it is until its ticket is done. Any thread may call it.
+    A ring has a fixed set of slots, which are arrays on its device. `submit` or `gather` fills a
+    free slot and returns a `Ticket`. The consumer waits for the ticket, reads the slot, and calls
+    `release` so that it can be filled again. Any thread may call a ring.
 
-    Call `share_memory_` on a tensor before the ring takes it, and never resize it: both move it.
+    Arrays may come from any library that supports DLPack, and must be C-contiguous. The ring keeps
+    the arrays that it uses alive, but you must not change a source until its ticket is done. If a
+    tensor needs `share_memory_`, call that before giving it to the ring, and never resize it
+    afterwards: both move its storage.
 
-    A stream defaults to PyTorch's current one, else to CuPy's. A transfer with a source, indices,
-    table or `out` on the GPU starts after the work on that stream. Only `release` orders a slot.
+    A `stream` argument defaults to PyTorch's current stream, or to CuPy's if PyTorch is not using
+    the GPU. If a transfer's source, indices, table or `out` is on the GPU, the transfer starts
+    after the work already on that stream. A slot's earlier readers are not waited for in this way;
+    only `release` orders the next fill after them.
 
-    slots: equal arrays on the device, to fill. A flat one of uint8 takes any bytes; others take
-        rows of their own dtype and shape. Without slots, give each fill an `out`.
-    device: "host", an ordinal, "cuda:N" or a UUID. The default is that of the slots, or "auto".
-    thread: have a native thread serve producers, and stage sources that are not pinned.
-    timed: time every transfer on the device.
-    trace_file: write a trace for Perfetto there.
+    slots: the arrays to fill, all with the same shape, dtype and device. A flat uint8 array accepts
+        any bytes; other arrays accept only rows of their own dtype and shape. A ring without slots
+        needs an `out` for each submit or gather.
+    device: "host", a GPU's ordinal, "cuda:N" or a UUID. The default is the slots' device, or "auto"
+        if there are none: the program's GPU, then the first GPU, then the host.
+    thread: start a native thread that serves producers and stages sources that are not pinned.
+        Without it, that work advances only during calls to the ring.
+    timed: measure every transfer on the device; see `Ticket.info`.
+    trace_file: write a trace of the transfers to this file, in the JSON format that Perfetto opens.
     """
 
     def __init__(
@@ -112,13 +127,14 @@ class Ring(Sender):
 
     @property
     def device(self) -> str:
-        """As "host" or "cuda:0"."""
+        """The ring's device, such as "host" or "cuda:0"."""
         return self._core.device
 
     def add_table(self, array: Array, *, num_appended: int = 0) -> Table:
-        """Takes an array on the device, or pins one on the host. Its first axis counts the rows.
+        """Uses an array as a table, without copying it. Its first axis indexes the rows.
 
-        num_appended: start as if so many rows had been appended.
+        array: on the ring's device, or in host memory, which is then pinned.
+        num_appended: start as if this many rows had been appended, as after a checkpoint.
         """
         self._core.view(array, "array")
         view = _adopt(array, "array")
@@ -134,13 +150,13 @@ class Ring(Sender):
         return Table(self._core, number.value, view)
 
     def remove_table(self, table: Table) -> None:
-        """Waits for the transfers so far, and lets go of its array."""
+        """Waits for all transfers so far, then unpins the table's array and stops using it."""
         number = self._table_id(table, "table")
         del self._table_shapes[number]
         self._give_up("table_remove", "table", number)
 
     def share(self) -> Handle:
-        """Lets producers attach, to the slots and to the tables so far."""
+        """Returns a handle for a `Producer`. It covers the slots, and the tables added so far."""
         text = ctypes.create_string_buffer(_abi.HANDLE_SIZE)
         _library.check(self._core.call("ring_share", text), "cannot share the ring")
         return Handle(text.value.decode(), self._depth, self._slot_shape, dict(self._table_shapes))
@@ -156,9 +172,15 @@ class Ring(Sender):
         metadata: Metadata | None = None,
         timed: bool = False,
     ) -> Ticket:
-        """Copies a packed batch to the start of that slot, of any free one, or of `out`.
+        """Starts copying a packed batch to the start of a slot, and returns its ticket.
 
-        timeout: the seconds to wait for a slot that is in use.
+        slot: the slot to fill. By default, any free one.
+        out: an array on the ring's device, to fill instead of a slot.
+        stream: the copy starts after the work already on this stream.
+        timeout: how many seconds to wait for a slot that is in use, before raising `ReplayError`.
+            None means no limit.
+        metadata: comes back in `Ticket.info`, and is written to the trace.
+        timed: measure this transfer on the device.
         """
         view = self._core.view(source, "source", stream)
         return self._submit(view, slot, out, transfer_params(metadata, timed), stream, timeout)
@@ -172,10 +194,11 @@ class Ring(Sender):
         timeout: float | None = 0,
         metadata: Metadata | None = None,
     ) -> Ticket:
-        """Fills a slot from an array on the device, after the work on the stream.
+        """Fills a slot from an array on the ring's device, after the work already on the stream.
 
-        If the array is the slot's own view, written in place, nothing is copied. Any other costs
-        one copy, which `counters.num_device_copies` counts.
+        If the array is a view of that same slot, which you wrote in place, nothing is copied. Any
+        other array costs one copy, which `counters.num_device_copies` counts. The other arguments
+        are as for `submit`.
         """
         view = self._core.view(array, "array", stream, on_device=True)
         own = self._core.held["slot", self._slot_number(checked_int(slot, "slot"))]
@@ -215,13 +238,17 @@ class Ring(Sender):
         metadata: Metadata | None = None,
         timed: bool = False,
     ) -> Ticket:
-        """Fills a slot or `out`, as `submit` does, with the indexed rows of one table or several.
+        """Starts copying the indexed rows of one or more tables to a slot, and returns the ticket.
 
-        indices: flat, of 32 or 64 bits. Those on the host are read before this returns.
-        run_length: rows for each index: its own and the next, wrapping at the table's end. The
-            batch then has the shape (indices, run_length, ...).
-        offsets: for several tables, the byte at which each one's rows start in a flat uint8 slot.
-            The default is the next multiple of 256.
+        indices: a flat array of 32-bit or 64-bit integers. Indices in host memory are read before
+            this call returns.
+        run_length: how many consecutive rows to take, starting at each index and wrapping at the
+            table's end. The batch then has the shape (len(indices), run_length, ...).
+        offsets: the byte offset at which each table's rows start in the slot. By default, each
+            table starts at the next multiple of 256. Offsets, and several tables, need a flat uint8
+            slot.
+
+        The other arguments are as for `submit`.
         """
         listed = [tables] if isinstance(tables, Table) else self._check_together(tables)
         numbers = [self._table_id(table, "tables") for table in listed]
@@ -257,7 +284,11 @@ class Ring(Sender):
         metadata: Metadata | None = None,
         timed: bool = False,
     ) -> Ticket:
-        """Adds equally many rows to each table, wrapping at its end over the oldest."""
+        """Starts appending rows to one or more tables, and returns the ticket.
+
+        `rows` maps each table to an array, and all arrays must have the same number of rows. A full
+        table wraps around and overwrites its oldest rows.
+        """
         checked_type(rows, Mapping, "rows", "a mapping of tables to arrays")
         by_id = {self._table_id(table, "rows"): array for table, array in rows.items()}
         return self._append(
@@ -265,7 +296,11 @@ class Ring(Sender):
         )
 
     def acquire(self, timeout: float | None = None) -> tuple[int, Ticket]:
-        """Takes the oldest fill that nobody has taken. Wait for its ticket before you read."""
+        """Returns the slot and ticket of the oldest fill that nobody has acquired or released.
+
+        If there is none, it waits for one, and raises `TimeoutError` after `timeout` seconds. The
+        data may still be in flight, so wait for the ticket before you read the slot.
+        """
         slot, number = ctypes.c_uint(), ctypes.c_uint64()
         status = in_slices(
             lambda seconds: self._core.call("acquire", seconds, slot, number),
@@ -275,7 +310,7 @@ class Ring(Sender):
         return slot.value, Ticket(self._core, number.value, is_gather=True)
 
     def release(self, slot: int, stream: Stream = None) -> None:
-        """Frees a slot. Its next fill waits, on the device, for the work on the stream so far."""
+        """Frees a slot. Its next fill waits, on the device, for the work already on `stream`."""
         number = self._slot_number(checked_int(slot, "slot"))
         if self._core.gpu is not None and (ticket := self._core.unlaunched_fill(number)):
             self._core.wait_for_launch(ticket)
@@ -283,7 +318,7 @@ class Ring(Sender):
         _library.check(status, f"cannot release slot {slot}")
 
     def add_timeline(self, descriptor: Descriptor | None = None) -> Timeline:
-        """Imports a timeline, or makes one at 0 that can be exported."""
+        """Creates a timeline with the value 0, or imports the one that `descriptor` names."""
         checked_type(descriptor, Descriptor | None, "descriptor", "a Descriptor")
         native, number = None if descriptor is None else descriptor._to_native(), ctypes.c_uint32()
         _library.check(self._core.call("timeline_add", native, number), "cannot add the timeline")
@@ -291,7 +326,7 @@ class Ring(Sender):
         return Timeline(self._core, number.value)
 
     def release_at(self, slot: int, timeline: Timeline, value: int) -> None:
-        """Frees a slot. Its next fill waits, on the device, until the timeline has the value."""
+        """Frees a slot. Its next fill waits, on the device, until the timeline reaches `value`."""
         if not (isinstance(timeline, Timeline) and timeline._core is self._core):
             raise ValueError(f"timeline: {timeline!r} is no timeline of this ring")
         number = self._slot_number(checked_int(slot, "slot"))
@@ -326,7 +361,10 @@ class Ring(Sender):
         params: _abi.Masked,
         views: list[View],
     ) -> tuple[int, Shape]:
-        """Gives the slot to name and its shape. An `out` joins the parameters and the views."""
+        """Resolves a fill's destination, and returns the native slot number and the shape.
+
+        If `out` is given, it is added to `params` and to `views`.
+        """
         if out is None:
             number = self._slot_number(slot)
             for index in range(self._depth) if slot is None else [number]:
@@ -349,7 +387,11 @@ def _shape_of(view: View) -> Shape:
 
 
 def _adopt(array: Array, name: str) -> View:
-    """Work that is still to touch the memory must not meet the ring's, or a producer's."""
+    """Returns a view of a new slot or table, after waiting for the current stream.
+
+    Work that is queued there may still use the memory, and must not race with the transfers of the
+    ring or of a producer.
+    """
     view = _dlpack.view(array, name)
     view.check_writable()
     if view.gpu is not None:

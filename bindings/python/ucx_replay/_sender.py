@@ -1,4 +1,4 @@
-"""What a ring and a producer share: host slots, submitting, appending and closing."""
+"""The base class of `Ring` and `Producer`: registering, starting transfers and closing."""
 
 import ctypes
 import dataclasses
@@ -20,7 +20,7 @@ TraceFile = str | os.PathLike[str] | None
 
 
 class Shape(NamedTuple):
-    """Of a slot or a table."""
+    """The shape of a slot or a table."""
 
     num_rows: int
     row_type: RowType
@@ -41,7 +41,7 @@ def ring_params(thread: bool, timed: bool, trace_file: TraceFile, **members: Any
     flags = (_abi.RING_FLAG_THREAD if thread else 0) | (_abi.RING_FLAG_TIMED if timed else 0)
     path = None if trace_file is None else os.fsencode(trace_file)
     if path is not None:
-        open(path, "a").close()  # for an error with the name and the cause
+        open(path, "a").close()  # fail here, with an OSError that names the file and the cause
     return _abi.RingParams(flags=flags, trace_file=path, **members)
 
 
@@ -71,21 +71,28 @@ class Sender:
         raise TypeError(f"a {type(self).__name__} does not pickle; send the handle from share()")
 
     def close(self) -> None:
-        """Waits for all transfers and unpins. Raises a failure that no ticket has raised."""
+        """Waits for all transfers, then unpins all memory.
+
+        If a transfer failed and its ticket has not raised the error yet, this call raises it.
+        """
         self._core.close()
 
     @property
     def counters(self) -> Counters:
+        """A snapshot of the totals so far."""
         attr = self._core.query()
         return Counters(*(getattr(attr, field.name) for field in dataclasses.fields(Counters)))
 
     def progress(self) -> None:
-        """Gets on with what needs the CPU. Other calls and the ring's thread do so too."""
+        """Advances work that needs the CPU, without blocking.
+
+        Calls that start, query or wait for a transfer do this too, as does the native thread.
+        """
         self._core.call("ring_progress")
         self._core.let_go()
 
     def register(self, array: Array) -> None:
-        """Pins a host array, so that the device reads it in place."""
+        """Pins a host array, so that the device can read it without a staging copy."""
         view = self._core.view(array, "array")
         view.check_writable()
         if view.gpu is not None:
@@ -98,7 +105,7 @@ class Sender:
         self._core.held["host", view.address] = view
 
     def unregister(self, array: Array) -> None:
-        """Waits for the transfers so far, and unpins it."""
+        """Waits for all transfers so far, then unpins an array that was registered."""
         address = self._core.view(array, "array").address
         if ("host", address) not in self._core.held:
             raise ValueError("array is not registered")
@@ -106,7 +113,7 @@ class Sender:
         self._give_up("host_release", "host", address)
 
     def _give_up(self, function: str, kind: str, key: int) -> None:
-        # All in one, as it goes on after a Ctrl-C
+        # Both steps run on the helper thread, so that both still happen after a Ctrl-C
         def give_up() -> None:
             _library.check(self._core.call(function, key), "cannot let go of the array")
             self._core.held.pop((kind, key), None)
@@ -142,7 +149,8 @@ class Sender:
                 params.set("timeout", slice_seconds)
                 return core.call(function, *arguments, params, ticket)
 
-            # The time-out is for the slot. Room comes by itself.
+            # `timeout` limits only the wait for a slot. If too many transfers are in flight, wait
+            # without a limit, since they complete without the caller's help.
             status = in_slices(attempt, seconds, _abi.ERR_BUSY)
             if status == _abi.ERR_TIMED_OUT:
                 status = in_slices(attempt, math.inf)

@@ -1,4 +1,4 @@
-"""Slots that other processes and GPU APIs use in place."""
+"""Slots that other processes and GPU APIs can read and write without a copy."""
 
 import ctypes
 import functools
@@ -17,7 +17,7 @@ _GPU_REMEDY = "PyTorch's need PYTORCH_ALLOC_CONF=expandable_segments:True, and t
 
 
 class _Keeper(Core):
-    """A ring that only holds memory. It never closes, as views may be in use until the end."""
+    """A ring that only owns shared memory. It never closes, as views may be in use until exit."""
 
     def __del__(self) -> None:
         pass
@@ -37,7 +37,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def _checked_layout(shape: Sequence[int] | None, dtype: object) -> tuple[tuple[int, ...], str, int]:
-    """Gives the dtype's name, and the bytes."""
+    """Returns the shape as a tuple, the dtype's name, and the size in bytes."""
     checked_type(shape, Sequence, "shape", "a tuple of sizes")
     sizes = tuple(checked_int(size, "shape", 1) for size in shape or ())
     name = str(getattr(dtype, "__name__", dtype)).strip().lower().rpartition(".")[2]
@@ -48,10 +48,13 @@ def _checked_layout(shape: Sequence[int] | None, dtype: object) -> tuple[tuple[i
 
 
 class SharedSlot:
-    """Memory that can be exported, or was imported. Give it to `Ring` as a slot or an `out`, and
-    view it in place with any library's `from_dlpack`. A view keeps it alive.
+    """An array whose memory can be shared with another process or GPU API.
 
-    dtype: of NumPy or PyTorch, or a name such as "float32".
+    The constructor allocates exportable memory, `open` imports memory, and `wrap` uses an existing
+    array's. Give the result to `Ring` as a slot or as `out`. Any library's `from_dlpack` views it
+    without a copy, and such a view keeps it alive.
+
+    dtype: a NumPy or PyTorch dtype, or a name such as "float32".
     device: as for `Ring`.
     """
 
@@ -65,7 +68,10 @@ class SharedSlot:
     def open(
         cls, descriptor: Descriptor, shape: Sequence[int] | None = None, dtype: object = None
     ) -> "SharedSlot":
-        """Maps it, on the device that has its UUID. Another API's needs a shape and a dtype."""
+        """Imports the memory that a descriptor names, on the device with the descriptor's UUID.
+
+        `shape` and `dtype` default to the exporter's. Memory from another API needs both.
+        """
         checked_type(descriptor, Descriptor, "descriptor", "a Descriptor")
         if descriptor._type == _abi.DESCRIPTOR_TIMELINE:
             raise ValueError("descriptor is of a timeline; give it to Ring.add_timeline")
@@ -88,10 +94,10 @@ class SharedSlot:
 
     @classmethod
     def wrap(cls, array: _dlpack.Array) -> "SharedSlot":
-        """Makes a slot of an array's own memory, and keeps the array alive.
+        """Makes a slot from an array's own memory, and keeps the array alive.
 
-        Raises `ReplayError` if that memory cannot be exported. An importer gets access to the
-        array's whole allocation, which other arrays may share.
+        Raises `ReplayError` if that memory cannot be exported. An importer gets access to the whole
+        allocation that holds the array, which may hold other arrays too.
         """
         view = _dlpack.view(array, "array")
         view.check_writable()
@@ -122,15 +128,16 @@ class SharedSlot:
 
     @property
     def _wrapped_tensor(self) -> Any:
-        """So that a ring notices if it moves."""
+        """The wrapped PyTorch tensor, if any. A ring uses it to detect that the storage moved."""
         return None if self._wrapped is None else self._wrapped.tensor
 
     @property
     def device(self) -> str:
+        """The slot's device, such as "host" or "cuda:0"."""
         return self._open_core().device
 
     def export(self) -> Descriptor:
-        """For `SharedSlot.open` in another process."""
+        """Returns a descriptor, which another process passes to `SharedSlot.open`."""
         core, native = self._open_core(), _abi.Descriptor(fd=-1)
         status = core.call("memory_export", self.address, self.nbytes, native)
         if status == _abi.ERR_UNSUPPORTED and self._wrapped is not None:
@@ -146,7 +153,10 @@ class SharedSlot:
         return descriptor
 
     def close(self) -> None:
-        """Frees it, after the work on the current stream. Raises `BufferError` if it has views."""
+        """Waits for the current stream, then frees the memory.
+
+        Raises `BufferError` if an array still views the slot, or an open ring uses it.
+        """
         if _lending.is_lent(self):
             raise BufferError("the slot is still viewed by an array, or used by an open ring")
         self._free()
@@ -184,7 +194,7 @@ class SharedSlot:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        """Tickets and timelines order its use, so `stream` is not looked at."""
+        """Exports the slot through DLPack. `stream` is ignored: wait for a ticket or timeline."""
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("a SharedSlot is only ever viewed in place")
 

@@ -1,4 +1,4 @@
-"""Streams of whichever libraries the program has imported. This imports none."""
+"""Gets stream handles from PyTorch or CuPy if the program uses them, without importing either."""
 
 import sys
 from typing import Any
@@ -19,9 +19,13 @@ def _current(gpu: int) -> Any:
 
 
 def handle(stream: Stream, gpu: int) -> int:
-    """With no stream, PyTorch's current one; else CuPy's; else the default one."""
+    """Returns a stream's native handle.
+
+    None means PyTorch's current stream if PyTorch has initialized the GPU, otherwise CuPy's if CuPy
+    is imported, and otherwise the default stream.
+    """
     if stream is None:
-        # What PyTorch's own compiled kernels use. It makes no stream object, and so is quicker.
+        # PyTorch's own compiled kernels use this call. It is faster because it creates no object.
         torch = sys.modules.get("torch")
         if torch is not None and torch.cuda.is_initialized() and hasattr(torch._C, _RAW_STREAM):
             return int(getattr(torch._C, _RAW_STREAM)(gpu))

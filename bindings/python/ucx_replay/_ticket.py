@@ -1,4 +1,4 @@
-"""Tickets, and what is known of transfers."""
+"""Tickets, and the details and counters of transfers."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from ._waits import in_slices
 
 @dataclass(frozen=True)
 class Metadata:
-    """Comes back with a transfer's ticket, and goes to the trace."""
+    """Numbers of your choice that label a transfer. They appear in `Ticket.info` and the trace."""
 
     tick: int = 0
     seed: int = 0
@@ -19,17 +19,19 @@ class Metadata:
 
 @dataclass(frozen=True)
 class TicketInfo:
-    """Times are in seconds, as `time.monotonic` counts them.
+    """The details of one transfer, from `Ticket.info`.
 
-    The device's are 0 until a timed transfer has landed. If the call waited for a slot or for
-    room, the submit's leave out all but the last 50 ms of that.
+    Times are in seconds, on the clock of `time.monotonic`. `submit_time` and `submit_duration`
+    describe the call that started the transfer. If that call waited for a slot, or because too many
+    transfers were in flight, they include only the last 50 ms of the wait. `device_time` and
+    `device_duration` describe the copy itself, and are 0 unless the transfer was timed and is done.
     """
 
     slot: int | None
     nbytes: int
     metadata: Metadata
     paths: frozenset[str]
-    """Of "dma", "kernel", "staged", "cpu" and "remote"."""
+    """How the bytes moved: any of "dma", "kernel", "staged", "cpu" and "remote"."""
     submit_time: float
     submit_duration: float
     device_time: float
@@ -38,21 +40,24 @@ class TicketInfo:
 
 @dataclass(frozen=True)
 class Counters:
+    """The totals of a ring or a producer. `issued` and `completed` are ticket numbers."""
+
     issued: int
     completed: int
     num_failed: int
     num_bytes: int
     num_stalls: int
-    """A call that waits for a slot or for room counts once for each 50 ms."""
+    """Calls that waited for a slot or for earlier transfers, counted once for each 50 ms."""
     num_producers: int
     num_device_copies: int = 0
     """Submits, assigns and appends that copy from the device to the device."""
 
 
 class Ticket:
-    """One transfer. A ring's tickets complete in the order of their numbers.
+    """Tracks one transfer. A ring's tickets complete in the order of their `number`.
 
-    If it has failed, these raise `ReplayError`, or `IndexError` for an index on the device.
+    If the transfer has failed, the methods raise `ReplayError`. They raise `IndexError` if the
+    cause was an out-of-range index in device memory.
     """
 
     def __init__(self, core: Core, number: int, *, is_gather: bool = False) -> None:
@@ -72,13 +77,13 @@ class Ticket:
         _library.check(status, f"ticket {self.number}")
 
     def done(self) -> bool:
-        """Whether the bytes have landed."""
+        """Returns whether the bytes have arrived, without blocking."""
         status = self._core.call("ticket_query", self.number, None)
         self._check(status)
         return status == _abi.OK
 
     def wait(self, timeout: float | None = None) -> None:
-        """Blocks this thread until they have, or raises `TimeoutError`."""
+        """Blocks until the bytes have arrived. Raises `TimeoutError` after `timeout` seconds."""
         status = in_slices(
             lambda seconds: self._core.call("ticket_wait", self.number, seconds),
             checked_seconds(timeout, "timeout"),
@@ -87,10 +92,11 @@ class Ticket:
         self._check(status)
 
     def wait_stream(self, stream: Stream = None) -> None:
-        """Has the stream's later work wait for them, while this thread goes on.
+        """Makes later work on a stream wait for the transfer. The default is the current stream.
 
-        The default is the current stream. This thread does wait for the CPU's own part: staging a
-        source that is not pinned, or an append to a host table. On the host, this is `wait`.
+        The calling thread blocks only for work that the CPU takes part in: staging a source that is
+        not pinned, appending to a host table, or gathering without the kernels. For a ring on the
+        host, this is the same as `wait`.
         """
         core = self._core
         if core.gpu is None:
@@ -101,7 +107,10 @@ class Ticket:
         self._check(core.call("stream_wait", self.number, core.stream(stream)))
 
     def info(self) -> TicketInfo:
-        """Is kept for the newest 1,024 tickets, and for those in slots."""
+        """Returns the transfer's details.
+
+        They are kept for the newest 1,024 tickets, and for those whose batches are still in slots.
+        """
         attr = _abi.TicketAttr()
         attr.ask_for_all()
         status = self._core.call("ticket_query", self.number, attr)

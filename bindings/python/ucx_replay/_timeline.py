@@ -1,4 +1,4 @@
-"""Ordering a ring with another process or GPU API."""
+"""Timelines, which order a ring's transfers with another process or GPU API."""
 
 from . import _abi, _library
 from ._core import Core, checked_int, checked_seconds, checked_type
@@ -13,10 +13,12 @@ def checked_value(value: int) -> int:
 
 
 class Timeline:
-    """A counter that only rises, from `Ring.add_timeline`. Both sides signal it and wait for it.
+    """A shared counter that only increases, like a Vulkan timeline semaphore.
 
-    A fill that waits for it holds up the ring's later transfers, and its close. If the other side
-    has died, signal the value in its place.
+    `Ring.add_timeline` returns one. Both sides can signal it and wait for it.
+
+    A fill that waits for a timeline blocks the ring's later transfers, and closing the ring. If the
+    other side has died, signal the awaited value yourself.
     """
 
     def __init__(self, core: Core, number: int) -> None:
@@ -32,16 +34,21 @@ class Timeline:
         return self._number
 
     def export(self) -> Descriptor:
-        """For `Ring.add_timeline` in another process. Only the ring that made it can."""
+        """Returns a descriptor, which another process passes to `Ring.add_timeline`.
+
+        Only the ring that created a timeline can export it.
+        """
         native = _abi.Descriptor(fd=-1)
         status = self._core.call("timeline_export", self._id(), native)
         _library.check(status, "cannot export the timeline")
         return Descriptor._from_native(native)
 
     def signal(self, value: int, *, after: Ticket | None = None, stream: Stream = None) -> None:
-        """Raises it once a ticket has landed, or else after the work on the current stream.
+        """Sets the timeline to `value` once earlier work is done.
 
-        With both a ticket and a stream, the stream waits for the ticket and then signals.
+        With `after`, that work is the ticket's transfer. Without it, it is the work already on
+        `stream`, by default the current stream. With both, the stream waits for the ticket and then
+        signals.
         """
         core, number, value = self._core, self._id(), checked_value(value)
         handle = core.stream(stream) if after is None or stream is not None else _abi.NO_STREAM
@@ -55,7 +62,10 @@ class Timeline:
         _library.check(status, f"cannot signal {value}")
 
     def wait(self, value: int, timeout: float | None = None) -> None:
-        """Blocks this thread until it has reached the value. Another API's cannot do this."""
+        """Blocks until the timeline reaches `value`, or raises `TimeoutError`.
+
+        A timeline that was imported from another API does not support this; use `wait_stream`.
+        """
         number, value = self._id(), checked_value(value)
         status = in_slices(
             lambda seconds: self._core.call(
@@ -66,7 +76,10 @@ class Timeline:
         _library.check(status, f"waiting for {value}")
 
     def wait_stream(self, value: int, stream: Stream = None) -> None:
-        """Has the stream's later work wait, while this thread goes on. On the host, as `wait`."""
+        """Makes later work on a stream wait until the timeline reaches `value`.
+
+        The calling thread does not block, except for a ring on the host, where this is `wait`.
+        """
         core = self._core
         if core.gpu is None:
             self.wait(value)
@@ -78,12 +91,14 @@ class Timeline:
         _library.check(status, f"cannot wait for {value}")
 
     def close(self) -> None:
-        """Waits for the transfers that use it. The program's streams must be done with it.
+        """Waits for the transfers that use the timeline, then removes it from the ring.
 
-        A slot that was released at one of its values, and not filled since, is then simply free.
+        Your own streams must have finished with it. If a slot was released with `release_at` and
+        has not been filled since, its next fill does not wait for this timeline.
         """
 
-        # All in one, as it goes on after a Ctrl-C. Until it ends, a signal must get through.
+        # Both steps run on the helper thread, so that both still happen after a Ctrl-C. The number
+        # is cleared last, because the removal may be waiting for a call to `signal`.
         def remove() -> None:
             _library.check(self._core.call("timeline_remove", self._id()), "cannot close it")
             self._number = None

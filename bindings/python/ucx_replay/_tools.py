@@ -1,4 +1,4 @@
-"""Running the native tools."""
+"""Finds and runs the native tools, ucx_replay_info and ucx_replay_bench."""
 
 import importlib.util
 import os
@@ -10,7 +10,7 @@ from . import _library
 
 
 def find(name: str) -> str:
-    """The tool that was installed with the library, or else the one on PATH."""
+    """Returns the path of the tool that was installed with the library, or of the one on PATH."""
     near = Path(_library.find()).parent.parent / "bin" / name
     path = str(near) if near.is_absolute() and near.exists() else shutil.which(name)
     if path is None:
@@ -19,7 +19,10 @@ def find(name: str) -> str:
 
 
 def environment() -> dict[str, str]:
-    """A wheel's tools look for libucx beside the package, but Python may have it elsewhere."""
+    """Returns the environment for a tool, with libucx's folder added to LD_LIBRARY_PATH.
+
+    A wheel's tools look for libucx next to this package, but it may be installed elsewhere.
+    """
     variables = dict(os.environ)
     spec = importlib.util.find_spec("libucx") if _library.BUNDLED.exists() else None
     if spec is not None and spec.origin is not None:
@@ -29,7 +32,7 @@ def environment() -> dict[str, str]:
 
 
 def _become(name: str) -> None:
-    """Never the one on PATH, which is this very script."""
+    """Execs the bundled tool. PATH is not searched, because the name there is this script."""
     tool = _library.BUNDLED / "bin" / name
     if not tool.exists():
         sys.exit(f"{name}: the ucx_replay in {tool.parents[2]} has no tools; check PYTHONPATH")

@@ -1,7 +1,8 @@
-"""Waits that a Ctrl-C ends.
+"""Waits that Ctrl-C can interrupt.
 
-None relies on the signal to wake it: the signal may land in another thread, and libraries such as
-NVRTC have the kernel restart the call. So each comes back to Python after a slice of time.
+They cannot rely on the signal to wake them: it may be delivered to another thread, and libraries
+such as NVRTC make the kernel restart interrupted system calls. So each wait returns to Python every
+`SLICE` seconds, which lets the signal handler run.
 """
 
 import contextlib
@@ -22,7 +23,10 @@ _T = TypeVar("_T")
 def in_slices(
     attempt: Callable[[float], int], seconds: float, again: int = _abi.ERR_TIMED_OUT
 ) -> int:
-    """Repeats a native wait for as long as it times out or gives `again`."""
+    """Calls `attempt` with short time-outs for up to `seconds`, and returns its last status.
+
+    It stops as soon as the status is neither a time-out nor `again`.
+    """
     deadline = time.monotonic() + seconds
     while True:
         status = attempt(min(SLICE, max(deadline - time.monotonic(), 0)))
@@ -37,7 +41,7 @@ def until(succeeds_within: Callable[[float], object]) -> None:
 
 @contextlib.contextmanager
 def holding(lock: threading.Lock) -> Iterator[None]:
-    """For a lock whose holder may be waiting."""
+    """Holds a lock, and acquires it interruptibly, since its holder may block for a long time."""
     until(lambda seconds: lock.acquire(timeout=seconds))
     try:
         yield
@@ -46,7 +50,10 @@ def holding(lock: threading.Lock) -> Iterator[None]:
 
 
 def interruptibly(work: Callable[[], _T]) -> _T:
-    """For a native wait that takes no time-out. After a Ctrl-C, it ends by itself."""
+    """Runs a native call that has no time-out on a helper thread, and waits for it interruptibly.
+
+    After a Ctrl-C, the call still runs to its end on that thread.
+    """
     outcome: futures.Future[_T] = futures.Future()
 
     def run() -> None:
@@ -57,7 +64,7 @@ def interruptibly(work: Callable[[], _T]) -> _T:
 
     try:
         threading.Thread(target=run, name="ucx_replay", daemon=True).start()
-    except RuntimeError:  # the interpreter is ending
+    except RuntimeError:  # no thread can start while the interpreter shuts down
         run()
     until(lambda seconds: futures.wait([outcome], seconds).done)
     return outcome.result()
@@ -65,7 +72,7 @@ def interruptibly(work: Callable[[], _T]) -> _T:
 
 @contextlib.contextmanager
 def ctrl_c_ends_process() -> Iterator[None]:
-    """For the end of the program, when no thread can be started to wait."""
+    """Makes Ctrl-C kill the process. This is used at exit, when no helper thread can be started."""
     is_ours = (
         threading.current_thread() is threading.main_thread()
         and signal.getsignal(signal.SIGINT) is signal.default_int_handler

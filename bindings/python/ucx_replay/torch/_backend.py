@@ -18,7 +18,8 @@ from .._ticket import Metadata, Ticket
 from . import _devices
 from ._lanes import BlockingLane, StreamLane
 
-# Metal allows no commands from a thread other than the learner's
+# On these devices the consumer makes the copy: Metal accepts commands only from the learner's
+# thread
 _DEFERRED_TYPES = {"mps"}
 
 _SPAN_METADATA = (
@@ -54,7 +55,7 @@ def _open_ring(device: torch.device) -> Ring | None:
 
 
 def _torch_copy(dst: torch.Tensor, src: torch.Tensor) -> None:
-    # Before it too, as another stream may still be reading the last batch
+    # Synchronize before the copy too, since another stream may still be reading the last batch
     synchronize = getattr(getattr(torch, dst.device.type, None), "synchronize", lambda *_: None)
     arguments = () if dst.device.type in _DEFERRED_TYPES else (dst.device,)
     synchronize(*arguments)
@@ -63,7 +64,10 @@ def _torch_copy(dst: torch.Tensor, src: torch.Tensor) -> None:
 
 
 class _Span:
-    """Stands for both timing events of a transfer. A recorder may read it after the close."""
+    """Acts as both the start and the end event of a transfer, for UniLab's trace recorder.
+
+    It caches the duration, because the recorder may ask for it after the ring has closed.
+    """
 
     def __init__(self, ticket: Ticket) -> None:
         self._ticket = ticket
@@ -87,8 +91,13 @@ class _Span:
 class ReplayTransferBackend:
     """Copies packed host slots to device slots, for `unilab.ipc.replay_pipelines`.
 
-    On a GPU, a slot's next fill waits for each stream that `wait_current_stream_for_ready` was
-    called on: for its work up to the slot's next `clear_ready` or `submit_h2d`.
+    On a GPU, a slot is not overwritten while it is being read. Each stream on which you call
+    `wait_current_stream_for_ready` counts as a reader. The slot's next fill waits for the work that
+    those streams have queued by the time of the slot's next `clear_ready` or `submit_h2d`.
+
+    device: where the batches go. If ucx_replay cannot use it, PyTorch's own copy is used, with a
+        warning.
+    ring_depth: the number of slots.
     """
 
     def __init__(self, *, device: _devices.Device, ring_depth: int) -> None:
@@ -117,10 +126,10 @@ class ReplayTransferBackend:
         self.host_pinned = self.direct_pinned_shared = False
         self.supports_async_submit = self.supports_timing_events = is_async
         self.last_wait_copy_time_s = 0.0
-        """Of the last deferred copy."""
+        """Seconds that the last wait spent copying. Only MPS defers its copy to the wait."""
 
     def register_host_slots(self, slots: Iterable[torch.Tensor]) -> None:
-        """For a GPU, pins them until `close`."""
+        """Pins the host slots until `close`, if the device is a GPU."""
         self._check_open()
         tensors = list(slots)
         for index, slot in enumerate(tensors):
@@ -134,6 +143,7 @@ class ReplayTransferBackend:
     def allocate_device_slots(
         self, *, count: int, shape: Sequence[int], dtype: torch.dtype
     ) -> list[torch.Tensor]:
+        """Returns `count` uninitialized tensors on the device."""
         self._check_open()
         slots = [
             torch.empty(tuple(shape), dtype=dtype, device=self.device)
@@ -193,17 +203,20 @@ class ReplayTransferBackend:
         return seconds
 
     def clear_ready(self, slot: int) -> None:
-        """Says that all the work that reads the slot's batch has been queued."""
+        """Tells the backend that all the work that reads the slot's batch has been queued."""
         self._lane(slot).clear()
         self.last_wait_copy_time_s = 0.0
 
     def ready_query(self, slot: int) -> bool:
+        """Returns whether the slot's batch is ready, without blocking."""
         return self._lane(slot).is_ready()
 
     def synchronize_ready(self, slot: int) -> None:
+        """Blocks until the slot's batch is ready."""
         self._lane(slot).synchronize()
 
     def wait_current_stream_for_ready(self, slot: int) -> None:
+        """Makes later work on the current stream wait for the slot's batch."""
         self.last_wait_copy_time_s = self._lane(slot).wait_current_stream()
 
     def close(self) -> None:
@@ -218,7 +231,7 @@ class ReplayTransferBackend:
                 span.synchronize()
 
     def _read_spans(self) -> None:
-        """While the ring still knows their tickets."""
+        """Caches the durations of finished transfers, before the ring forgets their tickets."""
         with self._spans_lock:
             while self._spans and self._spans[0].query():
                 self._spans.popleft()

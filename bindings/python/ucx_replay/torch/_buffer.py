@@ -1,4 +1,4 @@
-"""A replay buffer whose next batch is always on its way."""
+"""A replay buffer that prefetches its next batch, and a writer for collector processes."""
 
 import threading
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from ._unchecked import Unchecked
 
 @dataclass(frozen=True)
 class ReplayHandle:
-    """What a `ReplayWriter` needs. It pickles."""
+    """What a `ReplayWriter` needs. `ReplayBuffer.share` returns it. It can be pickled."""
 
     _ring: Handle
     _table: int
@@ -40,15 +40,17 @@ def _check_fits(rows: torch.Tensor, capacity: int) -> None:
 
 
 class ReplayBuffer:
-    """Rows of named fields, in a table that wraps over the oldest.
+    """A replay buffer of rows with named fields. When full, it overwrites its oldest rows.
 
-    fields: for each name, the shape and dtype of one row's value.
-    device: where batches go. The default is the current GPU, or else the CPU.
-    storage: "host" keeps the table in pinned memory, and "device" beside the model.
-    seed: the indices of each batch are `torch.randint(len(buffer), (n,), generator=g)`, with one
-        CPU generator `g` that has this seed.
-    prefetch: have `sample(n)` draw and start the next batch too. That one then lacks the rows
-        that are added in between, and is dropped if `n` changes.
+    fields: maps each field's name to the shape and dtype of its value in one row.
+    capacity: the number of rows that the buffer holds.
+    device: where batches go. The default is the current GPU, or the CPU if there is none.
+    storage: "host" keeps the rows in pinned host memory, and "device" keeps them on `device`.
+    seed: the indices of each batch are `torch.randint(len(buffer), (n,), generator=g)`, where `g`
+        is one CPU generator with this seed.
+    prefetch: make `sample(n)` also draw the next batch and start its transfer. That batch cannot
+        contain rows that are added in between, and is discarded if the next call has another `n`.
+    trace_file: as for `ucx_replay.Ring`.
     """
 
     def __init__(
@@ -104,9 +106,10 @@ class ReplayBuffer:
         self.__exit__(None)
 
     def add(self, /, **values: Any) -> None:
-        """Adds one row, or equally many for each field, from tensors, arrays or numbers.
+        """Adds one row or many. Pass each field by name, as a tensor, an array or numbers.
 
-        They are copied, so the caller may change them at once.
+        All fields must have the same number of rows. The values are copied, so you may change them
+        as soon as this returns.
         """
         rows = self._layout.pack(values, self.device, pin=self._pins_new_rows)
         _check_fits(rows, self.capacity)
@@ -115,10 +118,10 @@ class ReplayBuffer:
             self._unchecked.add(self._ring.append({self._table: rows}))
 
     def sample(self, n: int | None = None, *, indices: Any = None) -> dict[str, torch.Tensor]:
-        """Returns `n` random rows, or the indexed ones, ready for the current stream.
+        """Returns `n` random rows, or the rows at `indices`, ready for use on the current stream.
 
-        The fields are strided views of one new tensor, the caller's to keep. An index on the GPU
-        is checked only against the capacity, and a bad one raises `IndexError` in a later call.
+        The fields are strided views of one new tensor, which you may keep. Indices on the GPU are
+        checked only against the capacity, and a bad one raises `IndexError` in a later call.
         """
         if (n is None) == (indices is None):
             raise TypeError("give n or indices, and not both")
@@ -136,7 +139,7 @@ class ReplayBuffer:
         return self._layout.unpack(batch.rows)
 
     def share(self) -> ReplayHandle:
-        """Lets other processes add rows, each through a `ReplayWriter`."""
+        """Returns a handle with which other processes can open a `ReplayWriter`."""
         return ReplayHandle(self._ring.share(), self._table.id, self.capacity, self._layout)
 
     def _check_indices(self, indices: Any) -> torch.Tensor:
@@ -181,10 +184,13 @@ class ReplayBuffer:
 
 
 class ReplayWriter:
-    """Adds rows to another process's `ReplayBuffer`, with no GPU context.
+    """Adds rows to another process's `ReplayBuffer`. It needs no GPU context.
 
-    The rows of one `add` arrive whole or not at all. They may take up to `window` bytes, which the
-    buffer's process sets aside on its device; the default is 16 MiB.
+    The rows of one `add` arrive together or not at all.
+
+    handle: the result of `ReplayBuffer.share`.
+    window: the most bytes that one `add` may hold; 16 MiB by default. The buffer's process reserves
+        this much memory on its device.
     """
 
     def __init__(self, handle: ReplayHandle, *, window: int | None = None) -> None:
@@ -200,11 +206,11 @@ class ReplayWriter:
         self._producer.__exit__(*error)
 
     def close(self) -> None:
-        """Returns when all rows have landed."""
+        """Waits until all rows have reached the buffer, and disconnects."""
         self._producer.close()
 
     def add(self, /, **values: Any) -> None:
-        """As `ReplayBuffer.add`, from host memory."""
+        """Adds rows as `ReplayBuffer.add` does. The values must be in host memory."""
         rows = self._handle._layout.pack(values, torch.device("cpu"))
         _check_fits(rows, self._handle._capacity)
         self._unchecked.raise_failures()
@@ -212,5 +218,5 @@ class ReplayWriter:
             self._unchecked.add(self._producer.append({self._handle._table: rows}))
 
     def flush(self, timeout: float | None = None) -> None:
-        """Returns when the rows so far have landed, or raises `TimeoutError`."""
+        """Waits until all rows so far have reached the buffer, or raises `TimeoutError`."""
         self._unchecked.wait(timeout)

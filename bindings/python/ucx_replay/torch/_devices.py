@@ -1,4 +1,4 @@
-"""PyTorch's devices, as the ring names them."""
+"""Translates PyTorch's devices into the ring's device names."""
 
 import torch
 
@@ -6,7 +6,7 @@ Device = torch.device | str | int
 
 
 def resolve(device: Device) -> torch.device:
-    """With its index, so that it equals the device of a tensor that is on it."""
+    """Returns the device in the form that `tensor.device` has, so that the two compare equal."""
     try:
         resolved = torch.device(device.strip().lower() if isinstance(device, str) else device)
     except (RuntimeError, TypeError) as error:
@@ -20,5 +20,5 @@ def resolve(device: Device) -> torch.device:
 
 
 def ring_name(device: torch.device) -> str | None:
-    """None if the transport has no engine for such a device. ROCm's are "cuda" too."""
+    """Returns None if the ring does not support the device. PyTorch calls ROCm GPUs "cuda" too."""
     return {"cpu": "host", "cuda": str(device.index)}.get(device.type)

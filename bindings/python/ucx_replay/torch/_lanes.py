@@ -1,4 +1,4 @@
-"""The two ways in which one slot of a transfer backend is filled and waited for."""
+"""Lanes: each holds the state of one slot of a transfer backend, and fills and waits for it."""
 
 import threading
 import time
@@ -14,20 +14,24 @@ Copy = Callable[[torch.Tensor, torch.Tensor], None]
 
 
 class StreamLane:
-    """The ring fills it while the host goes on, once its last consumer is done with it."""
+    """A slot that the ring fills asynchronously, once its previous readers are done."""
 
     def __init__(self, ring: Ring, device: torch.device) -> None:
         self._ring = ring
         self._device = device
         self._lock = threading.Lock()
         self._ticket: Ticket | None = None
-        self._dst: torch.Tensor | None = None  # held, so that its memory is not handed out again
+        # A reference, so that PyTorch's allocator does not reuse the memory
+        self._dst: torch.Tensor | None = None
         self._consumers: set[torch.cuda.Stream] = set()
-        # Does nothing but wait for what the next fill must wait for
+        # This stream runs no work. It only collects the waits that the next fill depends on.
         self._gate = torch.cuda.Stream(device)
 
     def adopt(self, dst: torch.Tensor) -> None:
-        """PyTorch hands out memory that earlier work on the stream may still be using."""
+        """Makes the next fill wait for the current stream, if `dst` is a new destination.
+
+        PyTorch's allocator returns memory that earlier work on that stream may still be using.
+        """
         if self._dst is None or dst.data_ptr() != self._dst.data_ptr():
             self._gate.wait_stream(torch.cuda.current_stream(self._device))
             self._dst = dst
@@ -67,7 +71,7 @@ class StreamLane:
 
 
 class BlockingLane:
-    """Its copy blocks the thread that submits it or, if it is deferred, the one that consumes."""
+    """A slot with a blocking copy, made at the submit or, if deferred, when the consumer waits."""
 
     def __init__(self, copy: Copy, *, is_deferred: bool) -> None:
         self._copy = copy
@@ -77,7 +81,7 @@ class BlockingLane:
         self._is_closed = False
 
     def adopt(self, dst: torch.Tensor) -> None:
-        """A blocking copy waits for the device's earlier work by itself."""
+        """Does nothing, since a blocking copy already waits for the device's earlier work."""
 
     def clear(self) -> None:
         self._ready.clear()

@@ -1,4 +1,4 @@
-"""Named fields, packed side by side in a row of bytes, which a GPU gathers fastest."""
+"""Packs named fields into one row of bytes, because a GPU gathers wide rows fastest."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -45,7 +45,11 @@ class Layout:
         self.row_size = math.ceil(end / widest) * widest
 
     def unpack(self, rows: torch.Tensor) -> dict[str, torch.Tensor]:
-        """Views. Through `data`, autograd does not take a change to one for a change to all."""
+        """Returns each field as a view of `rows`.
+
+        `.data` gives each view its own version counter. Without it, autograd would treat an
+        in-place change to one field as a change to all of them.
+        """
         return {
             name: rows[:, field.start : field.end]
             .view(field.dtype)
@@ -57,7 +61,7 @@ class Layout:
     def pack(
         self, values: Mapping[str, Any], device: torch.device, *, pin: bool = False
     ) -> torch.Tensor:
-        """New rows: on the device if any value is there, and else on the host."""
+        """Copies the values into new rows, on the device if any value is there or on the host."""
         tensors = self._check(values, device)
         count = len(next(iter(tensors.values())))
         place = next((t.device for t in tensors.values() if not t.is_cpu), torch.device("cpu"))
@@ -100,7 +104,7 @@ def _as_tensor(value: Any, dtype: torch.dtype) -> torch.Tensor:
     if hasattr(value, "dtype") or not torch.can_cast(tensor.dtype, dtype):
         return tensor
 
-    # Python's numbers have no width of their own
+    # Python numbers have no dtype, so convert them to the field's, and check that integers fit
     fitted = torch.tensor(value, dtype=dtype, device="cpu")
     if not (
         dtype.is_floating_point or dtype.is_complex or torch.equal(fitted.long(), tensor.long())

@@ -1,4 +1,4 @@
-"""Transfers that nobody waits for on the host, so that a failure shows at a later call."""
+"""Tracks transfers that the host never waits for, so that a later call can raise their failures."""
 
 import threading
 from collections import deque
@@ -7,7 +7,7 @@ from .._ticket import Ticket
 
 
 class Unchecked:
-    """Any thread may call it. Its lock is never held over a wait."""
+    """Tickets whose outcome is not known yet. Thread-safe; the lock is never held while waiting."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
