@@ -1,4 +1,4 @@
-"""Runs programs as a user would: in a process of their own, set up by variables."""
+"""Shared fixtures. They run programs as a user would, configured by environment variables."""
 
 import json
 import os
@@ -12,13 +12,16 @@ import pytest
 
 @pytest.fixture(scope="session")
 def mocks():
+    """The folder that holds the mock libraries."""
     return Path(os.environ["UCX_REPLAY_TEST_MOCKS"])
 
 
 @pytest.fixture(scope="session")
 def run():
+    """Runs a command to its end. Keyword arguments are added to its environment."""
+
     def run_command(command, status=0, **variables):
-        """Returns both streams as one text. A status of None takes any but a signal."""
+        """Returns stdout and stderr as one text. status=None accepts any exit but by a signal."""
         result = subprocess.run(
             command.split() if isinstance(command, str) else command,
             env={**os.environ, **variables},
@@ -37,7 +40,7 @@ def run():
 
 @pytest.fixture(scope="session")
 def bench_json():
-    """The benchmark's results, without the progress that it reports once it has run for long."""
+    """Runs the benchmark and parses its JSON, ignoring the progress reports on stderr."""
 
     def run_bench(arguments, **variables):
         result = subprocess.run(
@@ -57,7 +60,7 @@ def bench_json():
 
 @pytest.fixture
 def start():
-    """Starts a program that is killed, if need be, when the test ends."""
+    """Starts a program in the background. It is killed if it outlives the test."""
     children = []
 
     def start_command(command, **variables):
@@ -91,7 +94,7 @@ def mpi():
 
 @pytest.fixture(scope="session")
 def on_mock(mocks):
-    """The variables that put the driver mock in the place of a GPU."""
+    """The environment variables that make a program use the mock driver as its GPU."""
     return {
         "LD_LIBRARY_PATH": f"{mocks}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":"),
         "UCX_MODULES": "^cuda",
@@ -100,6 +103,7 @@ def on_mock(mocks):
 
 @pytest.fixture(scope="session")
 def gpu(has_gpu):
+    """Skips the test unless there is a real CUDA GPU."""
     if not has_gpu:
         pytest.skip("there is no GPU")
 
@@ -111,7 +115,7 @@ def plugin():
 
 @pytest.fixture(scope="session")
 def preload():
-    """The variables that load a library ahead of the program, and of what is loaded so already."""
+    """Gives the environment that puts a library first in LD_PRELOAD."""
     return lambda library: {"LD_PRELOAD": f"{library}:{os.environ.get('LD_PRELOAD', '')}"}
 
 
@@ -122,7 +126,7 @@ def ucx_minor(run):
 
 @pytest.fixture(scope="session")
 def pkg_config(run):
-    """Asks about the installed library."""
+    """Runs pkg-config for the installed library. Skips the test if it is not installed."""
     if not (shutil.which("pkg-config") and shutil.which("cc")):
         pytest.skip("it needs pkg-config and a compiler")
     if not run("pkg-config --silence-errors --modversion ucx-replay", status=None):
@@ -132,6 +136,7 @@ def pkg_config(run):
 
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
+    """Runs the test with PyTorch on the CPU, and again on the GPU if there is one."""
     torch = pytest.importorskip("torch")
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("PyTorch has no GPU")

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Compiling this holds the declarations in driver.h against the real cuda.h */
+/* Compile-time check that the declarations in driver.h match the real cuda.h */
 
 #include "mock/cuda_test_api.h"
 
@@ -12,7 +12,8 @@
 #include <cstddef>
 #include <type_traits>
 
-/* A handle stands for any pointer; others must lead to as many bytes */
+/* Whether two parameter types are compatible. Our void and function pointers
+ * match any pointer. Other pointers must point to types of the same size. */
 template<typename Ours, typename Theirs> constexpr bool is_alike()
 {
     if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {

@@ -1,4 +1,4 @@
-"""Holds what src/uct/abi declares against the DWARF of the installed libuct."""
+"""Checks the declarations in src/uct/abi against the DWARF of the installed libuct."""
 
 import functools
 import re
@@ -10,7 +10,7 @@ elffile = pytest.importorskip("elftools.elf.elffile", reason="python3 lacks pyel
 
 ABI = Path(__file__).parents[2] / "src" / "uct" / "abi"
 WRAPPERS = {"DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type"}
-# Those of libuct's sources that between them use every declaration
+# Source files of libuct that together use every declaration
 UCT_SOURCES = re.compile(r"base/uct_(md|iface|component|mem)\.c$")
 
 
@@ -20,7 +20,7 @@ def attribute(die, name):
 
 
 def type_of(die):
-    """The type of a declaration without its aliases, or None for void."""
+    """The type of a declaration, with typedefs and qualifiers removed, or None for void."""
     while "DW_AT_type" in die.attributes:
         die = die.get_DIE_from_attribute("DW_AT_type")
         if die.tag not in WRAPPERS:

@@ -1,4 +1,4 @@
-"""Getting the plugin into each release of UCX, and keeping it out of the wrong one."""
+"""The plugin loads into each supported release of UCX, and stays out of any other."""
 
 import os
 import re

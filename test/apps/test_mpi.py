@@ -1,4 +1,4 @@
-"""Open MPI and UCC, with this transport alone beneath them."""
+"""Open MPI and UCC, with this as their only transport."""
 
 import re
 
@@ -54,14 +54,14 @@ def test_mpi_on_ucc(mpirun, has_gpu, ranks):
     check_ranks(output, ranks, OPERATIONS, has_gpu)
     check_transport(output)
     for name in COLLECTIVES:
-        # Five sizes from two tables, each of which the root traces.
+        # The root traces each collective: five sizes from each of two tables.
         traces = re.findall(rf"coll_init: {name}\b.*TL_UCP", output, re.IGNORECASE)
         assert len(traces) >= 10, name
 
 
 @pytest.mark.parametrize("scheme", ["auto", "put_zcopy"])
 def test_mpi_into_the_mock(run, on_mock, scheme):
-    """Open MPI's own copies would need a whole driver, so only what it leaves to UCX."""
+    """Only operations that Open MPI leaves to UCX, since its own copies need a real driver."""
     variables = on_mock | {"UCX_RNDV_SCHEME": scheme}
     output = run(f"{MPIRUN} --mca accelerator null -np 2 mpi_collectives send bcast", **variables)
     check_ranks(output, 2, ["send", "bcast"], has_gpu=True)

@@ -21,7 +21,7 @@ GPU_PERFTESTS = [
         for size in [8, 1000000]
     ),
 ]
-# A UCT message is in host memory.
+# UCT messages are always in host memory, so these have no GPU variant.
 HOST_PERFTESTS = [f"{UCT} -t am_bw", f"{UCT} -t get -D bcopy", "-t tag_bw -e", *GPU_PERFTESTS]
 NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"}
 
@@ -67,7 +67,7 @@ def test_perftest_to_the_gpu(start, arguments):
 
 @pytest.fixture(params=["real", "double"])
 def learner(request, on_mock, has_gpu):
-    """Its variables, and the memory that it should then use."""
+    """The learner's environment, and the kind of memory that it should report."""
     if request.param == "double":
         return on_mock, "GPU"
     return {}, "GPU" if has_gpu else "host"
@@ -92,7 +92,7 @@ def test_plain_run_takes_this_transport_over_tcp(start, tmp_path):
 
 @pytest.fixture
 def namespaces(start):
-    """Commands that enter two new network namespaces, joined by a cable."""
+    """Commands that enter two new network namespaces, joined by a veth pair named "cable"."""
     needs = "unshare --net ip link add x0 type veth peer name x1 && command -v nsenter"
     if subprocess.run(needs, shell=True, capture_output=True, check=False).returncode != 0:
         pytest.skip("making network namespaces needs CAP_SYS_ADMIN, veth, ip and util-linux")

@@ -1,4 +1,4 @@
-"""libucx_replay as a user meets it: its examples, its files and its benchmark."""
+"""libucx_replay from a user's side: its examples, its installed files and its benchmark."""
 
 import itertools
 import json

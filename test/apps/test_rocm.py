@@ -26,7 +26,7 @@ def test_the_real_runtime_has_every_symbol_and_says_why_it_has_no_gpu(run):
     found = engines(run, HIP_VISIBLE_DEVICES="-1")
     if "no libamdhip64 loads" in found["rocm"]:
         pytest.skip("HIP's runtime is not installed")
-    # It is asked for its devices only once all symbols have resolved
+    # The engine asks for devices only after it has resolved every symbol
     assert re.match(r"unavailable: HIP [56]\.\d reports hipErrorNoDevice; check", found["rocm"])
     assert found["host"] == "available"
 

@@ -1,4 +1,4 @@
-"""When stock UCX offers the transport, and that it never brings a program down."""
+"""Which settings make UCX offer the transport, and that no mix of transports aborts."""
 
 import pytest
 

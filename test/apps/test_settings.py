@@ -1,4 +1,4 @@
-"""The settings, as people type them."""
+"""Parsing and documentation of the settings, including sloppy and invalid values."""
 
 import re
 from pathlib import Path

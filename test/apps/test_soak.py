@@ -1,4 +1,4 @@
-"""contrib/soak.py, briefly and on the CPU: it passes, and it fails when the ring is made to."""
+"""Short runs of contrib/soak.py on the CPU. It must pass, and must catch injected faults."""
 
 import importlib.util
 import itertools
@@ -47,7 +47,8 @@ for case in zip(sys.argv[2::2], sys.argv[3::2]):
         os.unlink(stale)
     print(f"status {child.exitcode}", end="\\f", flush=True)
 """
-# The fault, and the most seconds. A wrong byte ends a run at once.
+# Each case is code that injects a fault, and a time limit in seconds.
+# A wrong byte ends a run at once.
 CASES = {
     "none": ("", "1.5"),
     "byte": ("after(Ring, 'acquire', spoil)", "10"),

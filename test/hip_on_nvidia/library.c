@@ -3,8 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* In place of the engine's library.c: on this platform, HIP is all in headers
- */
+/* Replaces the ROCm engine's library.c. On HIP's NVIDIA platform there is no
+ * library to load, because all of HIP is inline functions in headers. */
 
 #include "config.h"
 
@@ -23,13 +23,14 @@ int uct_replay_hip_library_is_loaded(void)
 int uct_replay_hip_library_open(uct_replay_hip_t *hip, char *problem,
                                 size_t max)
 {
-    /* Some of them call the driver, which the build has nothing to link with */
+    /* Some of those functions call the CUDA driver, which is not available to
+     * link with at build time */
     if (dlopen("libcuda.so.1", RTLD_NOW | RTLD_GLOBAL) == NULL) {
         snprintf(problem, max, "%s", dlerror());
         return 0;
     }
 
-    /* CUDA has none of the old runtimes' faults */
+    /* CUDA has none of the bugs that the engine works around in HIP 5 */
     hip->version = UCT_REPLAY_HIP_VERSION(6, 0);
     UCT_REPLAY_HIP_FUNCTIONS(TAKE_FUNCTION)
     return 1;

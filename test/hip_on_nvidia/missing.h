@@ -3,12 +3,13 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* HIP's NVIDIA platform, with what HIP 5's headers lack for CUDA 12 and gcc */
+/* Includes HIP's NVIDIA platform, and adds what HIP 5's headers lack to compile
+ * with CUDA 12 and gcc. */
 
 #ifndef TEST_HIP_ON_NVIDIA_MISSING_H_
 #define TEST_HIP_ON_NVIDIA_MISSING_H_
 
-/* Gone from CUDA 12, and named only in functions that nothing here calls */
+/* CUDA 12 removed these. HIP uses them only in functions that we never call. */
 #define cudaBindTexture(...)               cudaErrorNotSupported
 #define cudaBindTexture2D(...)             cudaErrorNotSupported
 #define cudaGetTextureAlignmentOffset(...) cudaErrorNotSupported
@@ -20,7 +21,7 @@
 #include <hip/hip_runtime_api.h>
 #pragma GCC diagnostic pop
 
-/* The engine takes the addresses of these */
+/* The engine takes the addresses of these, so they must be functions */
 #define hipGetStreamDeviceId               get_stream_device
 #define hipStreamIsCapturing               is_stream_capturing
 #define hipThreadExchangeStreamCaptureMode exchange_capture_mode

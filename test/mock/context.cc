@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 namespace {
-/* Needs no destructor, so that it still works in exit handlers */
+/* Has no destructor, so that it still works in exit handlers */
 struct context_stack_t {
     std::array<context *, 64> entries;
     size_t depth;
@@ -43,7 +43,9 @@ thread_local bool is_within_a_call;
 
 driver_state &driver()
 {
-    /* Never destroyed, as its thread runs until the process ends */
+    /*
+     * Never destroyed, because the streams' thread runs until the process ends
+     */
     static auto *const state = new driver_state;
 
     return *state;
@@ -383,7 +385,9 @@ int cuCtxPopCurrent_v2(void **handle)
 int cuThreadExchangeStreamCaptureMode(int *mode)
 {
     MOCK_FINAL_CALL;
-    /* Going back to a stricter mode always works */
+    /*
+     * Restoring a stricter mode takes effect even when the call is made to fail
+     */
     if ((outcome == 0) || (*mode != UCT_CU_STREAM_CAPTURE_MODE_RELAXED)) {
         std::swap(*mode, capture_mode);
     }

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Calls of the CUDA driver that only tests make */
+/* CUDA driver functions that the tests call but the transport does not */
 
 #ifndef TEST_CUDA_TEST_API_H_
 #define TEST_CUDA_TEST_API_H_

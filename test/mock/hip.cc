@@ -4,10 +4,11 @@
  */
 
 /*
- * A HIP runtime, over the model that the CUDA double has too. Where it differs
- * from that, it follows the source of HIP 5.2.3 and 6.4.3.
+ * A mock HIP runtime, built on the CUDA mock's functions. Where HIP behaves
+ * differently, this follows the source of HIP 5.2.3 and 6.4.3.
  *
- * HIP_MOCK_VERSION is as "5.2", and HIP_MOCK_DEVICES is 1 or 2.
+ * HIP_MOCK_VERSION sets the release to imitate, such as "5.2". HIP_MOCK_DEVICES
+ * sets the number of GPUs, 1 or 2.
  */
 
 #include "mock.h"
@@ -17,22 +18,25 @@
 #include <cstring>
 #include <utility>
 
-/* Opens a function that may be made to fail */
+/* Like MOCK_CALL, but does not keep the driver's lock */
 #define HIP_CALL \
     const hip_call call(__func__); \
     if (call.injected != 0) { \
         return call.finish(0); \
     }
 
-/* Opens one that cannot be undone: it does its work, whatever it returns */
+/* Like MOCK_FINAL_CALL, but does not keep the driver's lock */
 #define HIP_FINAL_CALL const hip_call call(__func__)
 
 static constexpr uint64_t STAND_IN_START = 0x100;
 
 static thread_local int current_device;
-/* Kept until it is read, as HIP 7 does, which is the stricter way */
+/*
+ * Stays set until it is read, as in HIP 7, which is stricter than HIP 5 and 6
+ */
 static thread_local hipError_t last_error;
-/* Pins over other pins, which only hide them. The device cannot use them. */
+/* Pins that overlap an earlier pin. HIP accepts such a pin, but it only hides
+ * the earlier one from look-ups, and the device cannot use it. */
 static auto &overlays = *new std::map<uint64_t, memory>;
 
 static int version()
@@ -59,7 +63,8 @@ static int num_devices()
 }
 
 namespace {
-/* While it lives, the model's own calls do not count and do not fail */
+/* Counts one HIP call for failure injection. The CUDA mock's functions that it
+ * calls meanwhile are neither counted nor made to fail. */
 struct hip_call {
     explicit hip_call(const char *function)
     {
@@ -74,7 +79,7 @@ struct hip_call {
         is_within_a_call = false;
     }
 
-    /* HIP's errors have the numbers of CUDA's */
+    /* HIP's error codes have the same numbers as CUDA's */
     hipError_t finish(int result) const
     {
         const auto error = hipError_t((result != 0) ? result : injected);
@@ -87,7 +92,8 @@ struct hip_call {
 };
 } // namespace
 
-/* Starts the current device if need be, for the model's next call */
+/* Makes the current device's primary context current in the CUDA mock, and
+ * creates that context if necessary */
 static void bind()
 {
     void *handle;
@@ -96,7 +102,8 @@ static void bind()
     cuCtxSetCurrent(handle);
 }
 
-/* The runtime looks only at the last range that starts at or before an address
+/*
+ * Like HIP, considers only the last range that starts at or before the address
  */
 static const memory_entry *look_up(uint64_t address)
 {
@@ -150,8 +157,9 @@ static void describe(hipPointer_attribute attribute, void *value,
     }
 }
 
-/* Before 5.7, this plays a GPU with XNACK, which has a stand-in for any address
- */
+/* Before HIP 5.7, this imitates a GPU with XNACK, for which HIP describes any
+ * unknown address with a placeholder. Memory from HSA gets that placeholder in
+ * every release. */
 hipError_t hipDrvPointerGetAttributes(unsigned count,
                                       hipPointer_attribute *attributes,
                                       void **values, hipDeviceptr_t pointer)
@@ -178,7 +186,9 @@ hipError_t hipDrvPointerGetAttributes(unsigned count,
                                               hipSuccess);
 }
 
-/* With several GPUs, host memory is no one device's, and outlives a reset */
+/*
+ * With several GPUs, pinned memory belongs to no device, and survives a reset
+ */
 static void share_among_devices(void *pointer)
 {
     const std::lock_guard<std::mutex> guard(driver().lock);
@@ -244,7 +254,8 @@ hipError_t hipMalloc(void **pointer, size_t size)
                                      size);
     const std::lock_guard<std::mutex> guard(driver().lock);
 
-    /* The engine keeps its first byte on a device for good */
+    /* The engine allocates one byte on each device to detect a reset, and never
+     * frees it. That is not a leak. */
     if ((result == 0) && (size == 1) && (current_context()->kept_byte == 0)) {
         current_context()->kept_byte = uint64_t(*pointer);
     }
@@ -285,7 +296,7 @@ const char *hipGetErrorName(hipError_t error)
                                          "hipErrorOfTheMock";
 }
 
-/* Its bytes are digits */
+/* The bytes of a HIP UUID are hexadecimal digits in ASCII */
 hipError_t hipDeviceGetUuid(hipUUID *uuid, hipDevice_t ordinal)
 {
     HIP_CALL
@@ -318,7 +329,7 @@ hipError_t hipSetDevice(int ordinal)
     return call.finish(0);
 }
 
-/* Going back to a stricter mode always works */
+/* Restoring a stricter mode takes effect even when the call is made to fail */
 hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode *mode)
 {
     HIP_FINAL_CALL;
@@ -364,8 +375,8 @@ hipError_t hipStreamAddCallback(hipStream_t handle,
                     {{}, [=] { callback(handle, hipSuccess, arg); }, true}));
 }
 
-/* Before HIP 6, this does as 5.7 does: whatever the thread's mode, it neither
- * polls nor waits for any stream while one is capturing */
+/* HIP 5.7 refuses to poll or wait for any stream while one is capturing,
+ * whatever the thread's capture mode. The mock does so for all of HIP 5. */
 static bool refuses_streams()
 {
     const std::lock_guard<std::mutex> guard(driver().lock);
@@ -373,7 +384,7 @@ static bool refuses_streams()
     return (version() < 60000000) && (driver().capturing != nullptr);
 }
 
-/* The rest are the model's calls under other names */
+/* The remaining functions only forward to the CUDA mock */
 
 #define FORWARD(_signature, _call) \
     hipError_t _signature \

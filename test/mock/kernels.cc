@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The mock's modules, and what runs on the device itself */
+/* The mock's modules and kernels, and its stream operations on 32-bit words */
 
 #include "mock.h"
 
@@ -37,7 +37,8 @@ int cuModuleUnload(void *handle)
                    outcome;
 }
 
-/* Unlike a DMA, a kernel may run from one pin into the next */
+/* Returns start if pins cover the whole range, and otherwise zero. Unlike a
+ * DMA, a kernel may cross from one pin into the next. */
 static uint64_t pinned_side(uint64_t start, size_t length, bool writes)
 {
     for (uint64_t at = start; at < (start + length);) {
@@ -55,7 +56,8 @@ static uint64_t pinned_side(uint64_t start, size_t length, bool writes)
     return start;
 }
 
-/* A kernel reaches its own context's memory, and pinned memory by its alias */
+/* A kernel can access its own context's memory, and pinned host memory at the
+ * device's address for it */
 uint64_t
 kernel_side(const context *ctx, uint64_t address, size_t length, bool writes)
 {
@@ -100,7 +102,8 @@ static void run_list(const context *ctx, lane_function lane_copy, uint64_t list,
     }
 }
 
-/* Tables and slot must be in reach whole, whichever rows are asked for */
+/* Translates a gather's addresses to the CPU's. All of each table and
+ * destination must be accessible, whichever rows the indices name. */
 static bool reach_gather(const context *ctx, uct_replay_gather_t &gather)
 {
     const uint64_t num_rows = uint64_t(gather.count) * gather.run_length;
@@ -149,7 +152,8 @@ static void run_gather(const context *ctx, uct_replay_gather_t gather)
     }
 }
 
-/* A function takes its arguments at the launch, and gives the work for later */
+/* A mock kernel copies its arguments at launch, and returns the work for the
+ * stream to run later */
 using kernel = std::function<void()> (*)(const context *ctx, void **arguments);
 
 template<bool wide_dst>

@@ -42,7 +42,8 @@ memory_entry *find_memory(uint64_t address)
 
 uint64_t host_alias(int ordinal)
 {
-    /* As on some platforms, the second device sees host memory elsewhere */
+    /* As on some real platforms, the second device sees host memory at other
+     * addresses than the CPU does */
     return uint64_t(ordinal) << 60;
 }
 
@@ -62,6 +63,10 @@ char *find_backing(uint64_t address, size_t length)
     return entry->second.backing + (address - entry->first);
 }
 
+/*
+ * The address of device memory is a mapping that the CPU cannot access. The
+ * bytes are in a second mapping, the backing.
+ */
 static int allocate(uint64_t *address, size_t size, memory_kind kind)
 {
     context *ctx          = current_context();
@@ -181,7 +186,7 @@ static bool is_writable(void *address)
     return result;
 }
 
-/* Pins are exact to the byte, and two may share a page */
+/* A pin covers exactly the given bytes, so two pins may share a page */
 int cuMemHostRegister_v2(void *pointer, size_t size, unsigned flags)
 {
     MOCK_CALL
@@ -213,7 +218,7 @@ int cuMemHostRegister_v2(void *pointer, size_t size, unsigned flags)
     return 0;
 }
 
-/* It waits for no work, as the driver does not promise to */
+/* Does not wait for queued work, because the real driver does not promise to */
 int cuMemHostUnregister(void *pointer)
 {
     MOCK_FINAL_CALL;
@@ -292,8 +297,8 @@ get_attribute(int attribute, void *value, uint64_t address, const memory &mem)
     }
 }
 
-/* Leaves the values of an unknown address alone. The range of VMM memory is its
- * reservation, mapped or not. */
+/* For an unknown address, leaves the values unchanged. For VMM memory, the
+ * range that it reports is the whole reservation, mapped or not. */
 int cuPointerGetAttributes(unsigned count, int *attributes, void **values,
                            uint64_t address)
 {

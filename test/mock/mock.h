@@ -4,10 +4,17 @@
  */
 
 /*
- * A CUDA driver for machines with no GPU. It is asynchronous, its device memory
- * faults when the CPU touches it, and it records each use that a real driver
- * would answer with a crash or with wrong bytes. Where its behaviour is
- * surprising, that was seen on a real driver.
+ * A mock CUDA driver, libcuda.so.1, for machines with no GPU. hip.cc builds a
+ * mock HIP runtime on it. Tests control both through controls.h.
+ *
+ * Like a real driver it is asynchronous, and its device memory faults when the
+ * CPU touches it. A call that would crash a real driver or give wrong bytes is
+ * recorded as a violation, which fails the test. Any surprising behaviour here
+ * was observed on a real driver.
+ *
+ * To add a driver function, define it in the file for its topic, and start it
+ * with MOCK_CALL or MOCK_FINAL_CALL. If only tests call it, also list it in
+ * cuda_test_api.h.
  */
 
 #ifndef TEST_MOCK_H_
@@ -39,14 +46,16 @@ CUDA_TEST_FUNCTIONS(MOCK_DECLARE)
 GPU_MOCK_CONTROLS(MOCK_DECLARE_CONTROL)
 }
 
-/* Opens a function that may be made to fail */
+/* Starts a driver function: takes the lock, and returns at once if a test has
+ * made this call fail */
 #define MOCK_CALL \
     std::unique_lock<std::mutex> guard(driver().lock); \
     if (const int injected = driver().inject(__func__)) { \
         return injected; \
     }
 
-/* Opens one that cannot be undone: it does its work, whatever it returns */
+/* The same for a function that waits or cleans up. It does its work even when
+ * it is made to fail, and then returns "outcome". */
 #define MOCK_FINAL_CALL \
     std::unique_lock<std::mutex> guard(driver().lock); \
     const int outcome = driver().inject(__func__)
@@ -68,8 +77,8 @@ struct context {
     int ordinal        = 0;
     uint64_t id        = 0; /* zero once destroyed */
     unsigned num_holds = 0;
-    uint64_t kept_byte = 0; /* an allocation that is no leak */
-    unsigned flags     = 1; /* any that a program might have set */
+    uint64_t kept_byte = 0; /* the ROCm engine's one-byte allocation */
+    unsigned flags     = 1; /* nonzero, as if the program had set some */
 };
 
 enum class memory_kind {
@@ -81,15 +90,16 @@ enum class memory_kind {
     HOST_ALLOC
 };
 
+/* An allocation, or a pin of the program's host memory */
 struct memory {
     memory_kind kind;
     size_t size;
-    char *backing;
+    char *backing;  /* where the bytes really are */
     context *owner; /* null for pool and VMM memory */
     int ordinal;
     bool is_read_only = false;
-    bool is_stale     = false;
-    bool is_disowned  = false;
+    bool is_stale     = false; /* see gpu_mock_remap */
+    bool is_disowned  = false; /* see gpu_mock_disown */
     uint32_t id       = ++last_id;
 
     static inline uint32_t last_id;
@@ -101,10 +111,11 @@ struct memory {
     }
 };
 
+/* One item of work on a stream */
 struct task {
-    std::function<bool()> is_ready; /* may be empty */
+    std::function<bool()> is_ready; /* if empty, it is always ready */
     std::function<void()> run;
-    bool survives_fault = false;
+    bool survives_fault = false; /* runs even after a sticky failure */
 };
 
 struct stream {
@@ -135,53 +146,71 @@ struct driver_state {
     std::map<void *, context *> modules;
     std::deque<std::string> violations;
 
-    int pid  = 0; /* that initialized the driver */
+    int pid  = 0; /* of the process that called cuInit */
     int pace = GPU_MOCK_FREE;
     std::string failing_function;
     unsigned calls_to_failure = 0;
     bool is_failure_sticky    = false;
     bool has_failed           = false;
     bool is_broken            = false;
-    void *capturing           = nullptr; /* the stream */
-    bool is_capture_broken    = false;
 
+    /* The stream that is capturing a graph */
+    void *capturing        = nullptr;
+    bool is_capture_broken = false;
+
+    /* Counts a call, and returns the error that it should fail with, or zero */
     int inject(const char *function);
+
+    /* Records a misuse of the driver, and returns result */
     int violation(const std::string &text, int result = ERROR_INVALID_HANDLE);
 };
 
 driver_state &driver();
 
-/* Set by the HIP double, which has counted the call already */
+/* Set during a call to the HIP mock, so that inject() counts it only once */
 extern thread_local bool is_within_a_call;
 
-/* context.cc: the live context that is current, or null */
+/*
+ * context.cc: the current context, or null if there is none or it is destroyed
+ */
 context *current_context();
-/* For a call that a graph capture forbids */
+
+/* Call this in a function that is forbidden during a graph capture. It breaks
+ * any capture in progress, unless the thread's capture mode is relaxed. */
 void disturb_capture();
 
-/* memory.cc */
+/* memory.cc: the allocation or pin that contains an address, or null */
 using memory_entry = std::pair<const uint64_t, memory>;
 memory_entry *find_memory(uint64_t address);
-/* What a device adds to the address of pinned memory */
+
+/* What a device adds to the host address of pinned memory */
 uint64_t host_alias(int ordinal);
-/* Null unless the range lies in one allocation or pin */
+
+/* Where a range's bytes are. Null unless it lies in one allocation or pin. */
 char *find_backing(uint64_t address, size_t length);
+
 void release_memories(const context *owner);
 char *map_anonymous(size_t size, int protection);
 int free_allocation(uint64_t address);
 
 /* sharing.cc: the start and size of the VMM mapping at an address */
 std::pair<uint64_t, size_t> find_mapping(uint64_t address);
+
+/* The number of VMM handles, VMM mappings and imported objects */
 size_t count_shared_objects();
 
-/* kernels.cc: where the CPU finds what a kernel would reach, or zero */
+/* kernels.cc: translates an address that a kernel uses to one that the CPU can
+ * use. Returns zero if a kernel could not access the range. */
 uint64_t
 kernel_side(const context *ctx, uint64_t address, size_t length, bool writes);
 
-/* stream.cc */
+/* stream.cc: queues a task on a stream */
 int enqueue(void *handle, task work);
+
+/* Runs every task that can run on a context's streams, or with null on all */
 void drain_streams(const context *owner);
-/* Handles are never used twice, so that a dangling one is always caught */
+
+/* Handles are never reused, so that a dangling one is always caught */
 void *new_handle();
 
 #endif

@@ -3,8 +3,9 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Preloaded, it makes UCX look like a later release, a statistics build or a
- * fork */
+/* When preloaded, this makes UCX look like one that the plugin does not
+ * support: a later release, a build with statistics, or a fork with other
+ * layouts. */
 
 #include "config.h"
 

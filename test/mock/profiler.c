@@ -3,8 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A tool for NVTX_INJECTION64_PATH that prints the ranges, as a profiler takes
- * them */
+/* A mock profiler for NVTX_INJECTION64_PATH, which prints each NVTX range */
 
 #include "config.h"
 

@@ -4,9 +4,9 @@
  */
 
 /*
- * Stand-ins for cuda_copy and gdr_copy: transports with their names that claim
- * to copy CUDA memory, which is all that it takes to make UCP abort. They copy
- * nothing.
+ * Mocks of UCX's cuda_copy and gdr_copy transports. They have those names and
+ * claim to copy CUDA memory, but copy nothing. That is enough to make UCP abort
+ * if this transport is offered beside them.
  */
 
 #include "config.h"

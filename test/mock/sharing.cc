@@ -4,8 +4,9 @@
  */
 
 /*
- * The mock's virtual memory management, and other APIs' objects. Each is a
- * memfd, so that processes can share it. Its name says what it is.
+ * The mock's virtual memory management (VMM), and its import of other APIs'
+ * memory and semaphores. Each object is a memfd, so that processes can share
+ * it. The memfd's name gives its type.
  */
 
 #include "mock.h"
@@ -163,7 +164,8 @@ int cuMemMap(uint64_t address, size_t size, size_t, uint64_t handle, uint64_t)
     return 0;
 }
 
-/* The mappings of one call become one range, since a copy may cross them */
+/* Joins the mappings in the range into one allocation, because a copy may cross
+ * from one to the next */
 int cuMemSetAccess(uint64_t address, size_t size,
                    const uct_replay_cu_access_t *access, size_t)
 {
@@ -295,7 +297,9 @@ int cuDestroyExternalSemaphore(void *handle)
     return outcome;
 }
 
-/* The word is looked for when the task runs, and may be gone by then */
+/*
+ * Finds a timeline's word when a task runs, since it may be freed before then
+ */
 using word_finder = std::function<uint64_t *()>;
 
 static uint64_t *checked(const word_finder &find)

@@ -60,7 +60,7 @@ static void run_streams()
                        return !queue->tasks.empty() &&
                               queue->tasks.front().is_ready;
                    })) {
-            /* Another process may change the word that it waits for */
+            /* A stream waits for a word that another process may change */
             driver().has_work.wait_for(guard, std::chrono::microseconds(200));
         } else {
             driver().has_work.wait(guard);
@@ -131,7 +131,7 @@ static int poll(stream *queue, const std::function<bool()> &is_done)
         return 0;
     }
 
-    /* The thread that plays the GPU may be waiting for this very core */
+    /* The thread that runs the streams may be waiting for this core */
     driver().lock.unlock();
     std::this_thread::yield();
     driver().lock.lock();
@@ -303,7 +303,8 @@ int cuEventElapsedTime(float *milliseconds, void *from_handle, void *to_handle)
     return 0;
 }
 
-/* A copy that starts in pageable memory may run on into anything */
+/* The CPU's address for one side of a DMA. The range is not checked if it
+ * starts in pageable memory. */
 static char *dma_side(uint64_t address, size_t length)
 {
     return (find_memory(address) != nullptr) ?
@@ -326,7 +327,9 @@ int cuMemcpyAsync(uint64_t dst, uint64_t src, size_t length, void *handle)
 
     const bool knows_dst = (target != nullptr);
     const bool knows_src = (find_memory(src) != nullptr);
-    /* Lets a test see that a checker would notice */
+    /*
+     * Lets a test prove that a tool's check of the bytes would notice an error
+     */
     const bool corrupts = knows_dst && !target->second.is_host() &&
                           (getenv("GPU_MOCK_CORRUPTS") != nullptr);
     const auto copy = [=] {

@@ -1,4 +1,4 @@
-"""On the driver mock: interrupts the waits for a staged fill whose stream does not move."""
+"""Interrupts the waits for a staged fill whose stream is stalled. Runs on the mock driver."""
 
 import ctypes
 import signal
@@ -15,7 +15,7 @@ cuda = ctypes.CDLL("libcuda.so.1")
 
 
 class DeviceArray:
-    """NumPy describes the memory, and never touches it."""
+    """Mock device memory. NumPy builds its DLPack capsule, and never accesses it."""
 
     def __init__(self):
         self.address = ctypes.c_void_p()

@@ -1,4 +1,4 @@
-"""Ctrl-C ends each wait of the Python package, even one that the signal itself does not wake."""
+"""Ctrl-C ends each wait in the Python package, even if the signal interrupts no system call."""
 
 import contextlib
 import os
@@ -21,13 +21,13 @@ FIELDS = {"x": ((), torch.int64)}
 
 @pytest.fixture(params=["plain", "restarts_calls", "in_another_thread"])
 def interrupt(request):
-    """Runs a wait, which a Ctrl-C must end. An alarm fails the test where it would hang."""
+    """Runs a wait and sends Ctrl-C, which must end it. An alarm fails the test if it hangs."""
     handlers = {
-        signal.SIGINT: signal.default_int_handler,  # a background job may have it ignored
+        signal.SIGINT: signal.default_int_handler,  # a background process may ignore it
         signal.SIGALRM: lambda *_: pytest.fail("a wait outlasted its Ctrl-C"),
     }
     before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
-    # As NVRTC leaves it, once CuPy has compiled a kernel
+    # NVRTC makes SIGINT restart system calls, for example once CuPy has compiled a kernel
     signal.siginterrupt(signal.SIGINT, request.param != "restarts_calls")
 
     def press():
@@ -85,7 +85,7 @@ def test_a_backend_that_waits_for_a_submit(interrupt):
 
 @contextlib.contextmanager
 def stuck_in_another_thread(monkeypatch, kind, method, work):
-    """Keeps a thread inside a method that may wait for room, as a stalled device or owner would."""
+    """Blocks a thread inside a method that can wait, as a stalled device or owner would."""
     entered, may_go_on, original = threading.Event(), threading.Event(), getattr(kind, method)
 
     def stall(*arguments, **keywords):

@@ -283,7 +283,7 @@ def test_another_process_reads_each_batch_in_place_while_the_ring_turns(device):
         reader.start()
         try:
             for number, rows in enumerate(batches):
-                # So that a reader that fails ends the test, and does not hang it
+                # Wait with a timeout, so that a failed reader cannot hang the test
                 consumed.wait(
                     max(number - 1, 0) if device.type == "cpu" else max(number - 64, 0), 60
                 )

@@ -330,7 +330,7 @@ PRODUCERS = []
 
 
 def produce(handle, table):
-    # It is never closed: the end of the process must see to its transfers
+    # The producer is never closed, so its transfers must finish when the process exits
     PRODUCERS.append(producer := Producer(handle, window=160))
     with pytest.raises(TypeError, match="source has dtype float64"):
         producer.submit(np.zeros((8, 5)))

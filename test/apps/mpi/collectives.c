@@ -4,9 +4,9 @@
  */
 
 /*
- * Runs the operations that its arguments name, over sizes that take each of
- * UCP's protocols. Rank 0 has only host memory, and the others a GPU's if there
- * is one. Every byte is checked.
+ * Runs the MPI operations named in its arguments, with sizes that cover each of
+ * UCP's protocols, and checks every byte. Rank 0 uses host memory. The other
+ * ranks use GPU memory if there is a GPU.
  */
 
 #include "config.h"
@@ -24,8 +24,8 @@ static const size_t sizes[] = {1, 868, 8193, 100001, 3000001};
 
 static int rank, num_ranks;
 static char *source, *batch;
-/* Of the source. It moves on, so that no earlier result can pass for a new one.
- */
+/* The offset of the data in the source. It advances for each operation, so that
+ * an earlier result cannot pass for a new one. */
 static size_t first;
 
 static void send_and_receive(size_t size)
@@ -105,7 +105,7 @@ int main(int argc, char **argv)
     char *tables[2];
     int i, kind;
 
-    /* Before MPI, which makes UCC look for the GPU */
+    /* Start the GPU before MPI_Init, in which UCC looks for it */
     if ((rank_text != NULL) && (strcmp(rank_text, "0") != 0)) {
         learner_start();
     }

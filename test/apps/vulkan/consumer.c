@@ -4,8 +4,8 @@
  */
 
 /*
- * Vulkan owns one buffer and one timeline. A ring fills the buffer again and
- * again, and Vulkan's queue consumes each fill. The host waits only at the end.
+ * Vulkan owns one buffer and one timeline. A ring fills the buffer repeatedly,
+ * and Vulkan's queue consumes each fill. The host waits only at the end.
  */
 
 #include "renderer.h"
@@ -20,7 +20,9 @@
 
 #define NUM_FILLS  1000
 #define BATCH_SIZE (256ul * 1024)
-/* Each batch starts further on in one random source, so that none repeats */
+/*
+ * Each batch starts one byte further into a random source, so no two are equal
+ */
 #define SOURCE_SIZE (BATCH_SIZE + NUM_FILLS)
 
 #define CHECK(_call) \
@@ -39,7 +41,7 @@ static void open_renderer(renderer_t *renderer, int is_dedicated)
     }
 }
 
-/* On the renderer's GPU, with one slot or none */
+/* Opens a ring on the renderer's GPU, with the given slot or with none */
 static ucx_replay_ring_h open_ring(const renderer_t *renderer, void *slot)
 {
     char uuid[(2 * VK_UUID_SIZE) + 1];
@@ -205,7 +207,7 @@ int main(void)
     setvbuf(stdout, NULL, _IOLBF, 0);
     num_wrong = run("shared", 0, 1) + run("dedicated", 1, 1);
 
-    /* With fills that do not wait for the queue, the check has to fail */
+    /* A control: when fills do not wait for the queue, batches must be wrong */
     run("unordered", 0, 0);
     make_mistakes();
     return (num_wrong == 0) ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -49,7 +49,7 @@ static int find_gpu(renderer_t *renderer)
     return 0;
 }
 
-/* Any family can copy, so this takes the first */
+/* Every queue family can copy, so this uses the first */
 static void create_device(renderer_t *renderer)
 {
     const char *extensions[] = {VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME,
@@ -221,7 +221,9 @@ int renderer_export_timeline(const renderer_t *renderer)
     return fd;
 }
 
-/* The slot passes between this queue and the outside for each batch */
+/*
+ * Transfers the slot's ownership to this queue from the external API, or back
+ */
 static void
 pass_slot(const renderer_t *renderer, VkCommandBuffer commands, int is_taken)
 {

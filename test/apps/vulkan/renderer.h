@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A Vulkan program's own half: it knows nothing of CUDA or of the ring */
+/* The Vulkan side of the test program, which uses neither CUDA nor the ring */
 
 #ifndef TEST_VULKAN_RENDERER_H_
 #define TEST_VULKAN_RENDERER_H_
@@ -29,11 +29,12 @@ typedef struct {
     unsigned num_batches;
     VkSemaphore timeline;
     renderer_buffer_t slot; /* on the GPU, and exportable */
-    renderer_buffer_t log;  /* gets each batch that the queue saw */
+    renderer_buffer_t log;  /* a copy of each batch that the queue read */
     const uint8_t *seen;
 } renderer_t;
 
-/* Returns zero if there is no NVIDIA GPU. Any other failure ends the program.
+/*
+ * Returns zero if there is no NVIDIA GPU. Any other failure ends the program.
  */
 int renderer_open(renderer_t *renderer, size_t batch_size, unsigned num_batches,
                   int is_dedicated);
@@ -44,8 +45,8 @@ int renderer_export_slot(const renderer_t *renderer);
 
 int renderer_export_timeline(const renderer_t *renderer);
 
-/* Queues the reading of batch i, which waits for 2i + 1 and may signal 2i + 2
- */
+/* Queues the reading of batch i. It waits for the timeline to reach 2i + 1, and
+ * with does_signal it then signals 2i + 2. */
 void renderer_consume(const renderer_t *renderer, unsigned batch,
                       int does_signal);
 

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Memory of any kind, read and written without the transport */
+/* Test buffers in any kind of memory, accessed without the transport */
 
 #ifndef TEST_BUFFER_H_
 #define TEST_BUFFER_H_
@@ -21,6 +21,7 @@ constexpr size_t MIB = 1024 * KIB;
 
 using bytes = std::vector<uint8_t>;
 
+/* Each call returns different bytes */
 bytes random_bytes(size_t length);
 
 ::testing::AssertionResult
@@ -30,14 +31,18 @@ same_bytes(const bytes &expected, const bytes &actual);
     EXPECT_TRUE(same_bytes(_expected, _actual))
 
 /*
- * A buffer starts random, and keeps a model of what it should hold. A test does
- * each copy on the models too, and is_right then checks every byte, so that a
- * stray write anywhere in the buffer shows.
+ * A buffer with a model: a copy in host memory of what it should hold. Both
+ * start with the same random bytes. A test repeats each transfer on the models,
+ * and is_right() then compares every byte, so a stray write anywhere in the
+ * buffer is caught.
  */
 class buffer {
 public:
-    /* Device memory goes in the current context */
+    /* Device memory is allocated in the current context. With is_modelled
+     * false, the buffer is not filled and its model stays empty. */
     buffer(kind type, size_t size, bool is_modelled = true);
+
+    /* Represents another process's buffer, of which only the model is here */
     buffer(uint64_t foreign_address, bytes foreign_model);
     ~buffer();
     buffer(const buffer &) = delete;
@@ -62,19 +67,29 @@ public:
         return m_kind == kind::FOREIGN;
     }
 
-    /* Of shared memory */
+    /* The memfd behind a kind::SHARED buffer */
     int file() const
     {
         return m_file;
     }
 
+    /* Returns what the memory really holds */
     bytes read() const;
+
+    /* Writes new random bytes to the memory and to the model */
     void refill();
+
+    /*
+     * Copies from the model of src to this model, and leaves the memory alone
+     */
     void expect_copy(size_t offset, const buffer &src, size_t src_offset,
                      size_t length);
+
     ::testing::AssertionResult is_right() const;
 
-    /* Its context was destroyed, and took it along */
+    /*
+     * Stops checking and freeing the buffer, whose context has been destroyed
+     */
     void forget()
     {
         m_is_gone = true;

@@ -346,7 +346,8 @@ ucs_status_t entity::put_sgl(const std::vector<place> &remotes,
 #if UCT_REPLAY_UCX_HAS_SGL
     const auto put_list = uct_ep_put_sgl_zcopy;
 #else
-    /* UCX has no call for it, but tests make their batches of rows this way */
+    /* This UCX has no public call for it, but the tests need it for lists of
+     * rows */
     const auto put_list = reinterpret_cast<uct_base_iface_t *>(iface)
                                   ->internal_ops->ep_put_sgl_zcopy;
 #endif
@@ -365,7 +366,7 @@ unsigned entity::progress() const
 {
     const unsigned count = uct_worker_progress(worker);
 
-    /* What it waits for may need this core */
+    /* The thread or process that the caller waits for may need this core */
     if (count == 0) {
         std::this_thread::yield();
     }
@@ -417,7 +418,7 @@ unsigned long entity::counter(const std::string &name) const
              name.c_str());
     ucs_string_buffer_init(&text);
 
-    /* A look at the interface makes UCX fill its folder */
+    /* Querying the interface's path makes UCX populate that VFS directory */
     ucs_vfs_path_info_t info;
     ucs_vfs_path_get_info(std::string(path, strstr(path, "/counters")).c_str(),
                           &info);

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The transport as a UCT program sees it */
+/* Wrappers for driving the transport through UCT, as a program would */
 
 #ifndef TEST_ENTITY_H_
 #define TEST_ENTITY_H_
@@ -16,17 +16,20 @@
 #include <map>
 #include <string>
 
+/* Transport settings, by their names without the prefix UCX_REPLAY_COPY_ */
 using settings = std::map<std::string, std::string>;
 
+/* Throws if the status is an error. UCS_INPROGRESS is not one. */
 void ucs_check(ucs_status_t status, const char *call);
 
 #define UCS_CHECK(_call) ucs_check(_call, #_call)
 #define EXPECT_OK(_call) EXPECT_EQ(UCS_OK, _call)
 
-/* Throws if that takes longer than any test should */
+/* Calls step until is_done returns true. Throws after a minute. */
 void spin_until(const std::function<bool()> &is_done,
                 const std::function<void()> &step);
 
+/* A completion for "expected" operations that counts calls of its callback */
 struct completion : uct_completion_t {
     explicit completion(int expected = 1);
     completion(const completion &) = delete;
@@ -40,7 +43,8 @@ struct registration {
     uct_rkey_t rkey = UCT_INVALID_RKEY;
 };
 
-/* A place in a buffer, with or without a registration */
+/* A position in a buffer, with the keys of its registration if it has one. Add
+ * a number to it to get a position further on. */
 struct place {
     buffer *memory;
     size_t offset     = 0;
@@ -66,7 +70,7 @@ struct place {
         return {pointer(), length, keys.memh, 0, 1};
     }
 
-    /* Does a copy to here on the models */
+    /* Expects a copy from src to this place, by updating the model */
     void expect(const place &src, size_t length) const
     {
         memory->expect_copy(offset, *src.memory, src.offset, length);
@@ -75,7 +79,9 @@ struct place {
 
 uct_component_h replay_component();
 
-/* A memory domain, a worker and an interface, with an endpoint to itself */
+/* One UCT user: a memory domain, a worker, an interface, and an endpoint "ep"
+ * that starts out connected to that same interface. Methods that return a
+ * status leave it to the test to check. The others throw on an error. */
 class entity {
 public:
     static constexpr uint8_t AM_ID = 3;
@@ -87,12 +93,16 @@ public:
     bytes address() const;
     uct_ep_h connect(const entity &peer) const;
     ucs_status_t try_connect(const bytes &peer_address, uct_ep_h &result) const;
-    /* Replaces "ep" */
+
+    /* Replaces "ep" with an endpoint to the given interface */
     void reconnect(const bytes &peer_address);
+
     bool can_reach(const bytes &peer_address) const;
     bytes pack_key(const registration &keys) const;
     void close_iface();
 
+    /* Registrations last until deregister() or the end of the entity. If flags
+     * has no access bit, all access is allowed. */
     ucs_status_t try_register(void *address, size_t length, registration &keys,
                               unsigned flags = 0);
     registration
@@ -102,7 +112,8 @@ public:
                           uct_allocated_memory_t &memory);
     ucs_status_t deregister(const registration &keys);
 
-    /* These do the copy on the models too, unless it is refused */
+    /* These post an operation on "ep", with the destination first. Unless the
+     * operation is refused, they also update the destination's model. */
     ucs_status_t put(const place &remote, const place &local, size_t length,
                      uct_completion_t *comp = nullptr) const;
     ucs_status_t get(const place &local, const place &remote, size_t length,
@@ -117,13 +128,25 @@ public:
                          uct_completion_t *comp = nullptr) const;
 
     unsigned progress() const;
+
+    /* These call progress until the condition holds or the callback has run */
     void wait(const std::function<bool()> &is_done) const;
     ucs_status_t wait(const completion &comp) const;
-    /* Progresses for as long as the operation gets UCS_ERR_NO_RESOURCE */
+
+    /* Repeats the operation, with progress, while it returns
+     * UCS_ERR_NO_RESOURCE */
     ucs_status_t retry(const std::function<ucs_status_t()> &operation) const;
+
+    /* Flushes "ep" and waits for the result */
     ucs_status_t flush() const;
-    /* One flush with no completion, of the interface or of the endpoint */
+
+    /* Flushes the interface or the endpoint once, with no completion or
+     * progress */
     ucs_status_t poll_flush(bool is_iface) const;
+
+    /*
+     * Reads one of the interface's counters from UCX's VFS, such as "batches"
+     */
     unsigned long counter(const std::string &name) const;
 
     uct_md_h md         = nullptr;
@@ -131,7 +154,9 @@ public:
     uct_iface_h iface   = nullptr;
     uct_ep_h ep         = nullptr;
 
-    std::vector<ucs_status_t> failures; /* as told to the error handler */
+    std::vector<ucs_status_t> failures; /* from the error handler */
+
+    /* The active messages received so far, and an optional hook for each */
     std::vector<bytes> messages;
     std::function<void(const bytes &)> on_message;
 
@@ -142,7 +167,9 @@ private:
 
 uct_rkey_t unpack_key(const bytes &packed);
 
-/* An active message that holds only this number */
+/*
+ * Sends an active message that holds only this number, for number_in() to read
+ */
 ucs_status_t send_number(uct_ep_h ep, uint64_t number);
 uint64_t number_in(const bytes &message);
 

@@ -32,8 +32,8 @@ static ucs_log_func_rc_t capture_log(const char *, unsigned, const char *,
 std::vector<engine> gpu_engines()
 {
 #ifdef __SANITIZE_THREAD__
-    /* It is slow, and switching the kernel off brings no other threads into
-     * play */
+    /* ThreadSanitizer is slow, and GPU_DMA involves no threads that GPU does
+     * not */
     const std::vector<engine> engines = {engine::GPU};
 #else
     const std::vector<engine> engines = {engine::GPU, engine::GPU_DMA};

@@ -4,8 +4,8 @@
  */
 
 /*
- * The GPU that this run tests: CUDA's, or HIP's if UCX_REPLAY_TEST_HIP names
- * the module for that.
+ * Access to the GPU under test. That is CUDA's, or HIP's if UCX_REPLAY_TEST_HIP
+ * names the module built from vendor/hip.cc. Either driver may be a mock.
  */
 
 #ifndef TEST_GPU_H_
@@ -22,25 +22,28 @@ struct mock_controls {
     GPU_MOCK_CONTROLS(GPU_MOCK_POINTER)
 };
 
+/* The controls of mock/controls.h. Use them only if has_mock(). */
 extern mock_controls the_mock;
 
 bool has_gpu();
 bool has_mock();
+
+/* Throws if there is no GPU */
 vendor &gpu();
 
-/* Null with no GPU, too */
+/* Null if the thread has no context, or if there is no GPU */
 void *current_context();
 
-/* Waits for the copy, in the current context */
+/* A blocking copy in the current context */
 void gpu_copy(void *dst, const void *src, size_t length);
 
-/* Runs work on a stream of its own, and waits for it */
+/* Runs work with a new stream, then waits for that stream */
 void with_stream(const std::function<void(void *)> &work);
 
-/* For a destructor: reports a failure, and does not throw it */
+/* Runs work in a destructor, turning an exception into a test failure */
 void clean_up(const std::function<void()> &work);
 
-/* Null leaves the current one */
+/* Makes a context current for a scope. With null, it does nothing. */
 class scoped_context {
 public:
     explicit scoped_context(void *context);

@@ -3,6 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+/* The fixture for tests of ucx_replay/interop.h: shared memory and timelines */
+
 #ifndef TEST_INTEROP_FIXTURE_H_
 #define TEST_INTEROP_FIXTURE_H_
 
@@ -14,7 +16,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* It closes its file */
+/* A descriptor that closes its fd when it is destroyed */
 struct descriptor : ucx_replay_descriptor_t {
     descriptor() : ucx_replay_descriptor_t()
     {
@@ -32,7 +34,12 @@ struct descriptor : ucx_replay_descriptor_t {
     }
 };
 
-/* Another API's memory or timeline, as the mock takes them */
+/*
+ * Memory or a timeline of another API, such as Vulkan, in the form that the
+ * mock imports: a memfd named GPU_MOCK_FOREIGN_MEMORY or
+ * GPU_MOCK_FOREIGN_TIMELINE. The test plays that API by reading and writing
+ * "data".
+ */
 struct foreign_object : descriptor {
     foreign_object(const char *name, size_t file_size) : m_file_size(file_size)
     {
@@ -68,6 +75,7 @@ inline std::vector<engine> interop_engines()
     return has_interop() ? main_engines() : std::vector<engine>{engine::HOST};
 }
 
+/* The engines that can import a foreign_object, which only CUDA's mock can */
 inline std::vector<engine> foreign_engines()
 {
     return (has_interop() && has_mock()) ? kernel_engines() :
@@ -76,6 +84,8 @@ inline std::vector<engine> foreign_engines()
 
 class interop_test : public ring_test {
 protected:
+    /* Replaces "ring" with one that allocates exportable slots, which have no
+     * model */
     void create_exportable(unsigned depth, size_t slot_size)
     {
         const ucx_replay_ring_params_t params =
@@ -109,6 +119,7 @@ protected:
                                           UCX_REPLAY_NO_STREAM);
     }
 
+    /* Waits on the host until the timeline reaches the value */
     ucs_status_t reach(ucx_replay_timeline_t id, uint64_t value,
                        double timeout = PATIENCE) const
     {
@@ -116,7 +127,7 @@ protected:
                                         timeout);
     }
 
-    /* To memory that has no model */
+    /* Like submit(), but updates no model, so it suits any source and slot */
     ticket fill(unsigned slot, const void *source, size_t length,
                 const transfer_params &params = {}) const
     {

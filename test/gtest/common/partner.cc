@@ -88,7 +88,7 @@ std::string partner::output() const
     std::ifstream file("/proc/self/fd/" + std::to_string(m_output));
     std::string text;
 
-    /* Indented, or test/run would count the child's tests too */
+    /* Indent the lines, so that test/run does not count the child's test too */
     for (std::string line; std::getline(file, line);) {
         text += "\n    " + line;
     }
@@ -112,7 +112,7 @@ void partner::tell(uint64_t number) const
 }
 
 namespace {
-/* One byte, with room for one descriptor */
+/* A message of one byte, with room for one file descriptor */
 struct parcel : msghdr {
     parcel() : msghdr()
     {

@@ -4,8 +4,9 @@
  */
 
 /*
- * Tests of several processes. A child is this program again, running the same
- * test, which then takes the child's part. So both have a fixture's checks.
+ * Tests that need several processes. A child executes this program again and
+ * runs the same test, in which it takes the child's role. So the fixture's
+ * checks apply in both processes.
  */
 
 #ifndef TEST_PARTNER_H_
@@ -16,16 +17,24 @@
 #include <chrono>
 #include <sys/types.h>
 
+/*
+ * A child's access to the GPU. With the first two it uses the host engine, as a
+ * collector of replay data would.
+ */
 enum class child_has {
-    NO_DRIVER,  /* a collector */
-    NO_CONTEXT, /* a collector on a machine with a GPU */
+    NO_DRIVER,  /* no GPU is visible to it */
+    NO_CONTEXT, /* it sees the GPU, but has no context */
     THIS_ENGINE
 };
 
-/* A child, or in a child its parent */
+/* The other process: in the parent a child, and in a child the parent. The two
+ * exchange messages over a socket of their own, apart from the transport. */
 class partner {
 public:
+    /* Starts a child, which the destructor kills if it is still running */
     explicit partner(child_has what);
+
+    /* In a child, opens the connection to the parent */
     partner();
     ~partner();
     partner(const partner &) = delete;
@@ -34,17 +43,26 @@ public:
 
     void tell(const bytes &message) const;
     void tell(uint64_t number) const;
-    /* A copy of a descriptor. Taking it blocks. */
+
+    /* These pass a copy of a file descriptor. Receiving it blocks. */
     void give(int fd) const;
     int take() const;
+
     bool has_spoken() const;
-    /* Throws if the partner ends first */
+
+    /* Calls step until a message arrives. Throws if the partner exits first. */
     bytes hear(const std::function<void()> &step) const;
 
-    /* These return when it has taken effect */
+    /*
+     * These signal the child. stop() and kill() wait for that to take effect.
+     */
     void stop() const;
     void resume() const;
     void kill();
+
+    /*
+     * Calls step until the child exits. A failure includes the child's output.
+     */
     ::testing::AssertionResult join(const std::function<void()> &step);
 
 private:
@@ -55,39 +73,56 @@ private:
     int m_output = -1;
 };
 
+/*
+ * The fixture for a parent and one child. A test calls split() with a role for
+ * each. Both roles usually begin with connect_pair(). One then calls offer()
+ * for a registered buffer, and the other calls accept() and puts or gets.
+ */
 class pair_test : public engine_test {
 protected:
     using part = std::function<void()>;
 
+    /* Starts the child, runs this process's role, and waits for the child */
     void split(const part &in_parent, const part &in_child,
                child_has what = child_has::NO_DRIVER);
 
-    /* All of these progress while they wait */
+    /* The methods that wait call this meanwhile. It progresses "e". */
     virtual void step_while_waiting() const;
     bytes hear() const;
-    /* Returns when both have got here */
+
+    /* A barrier: returns once both processes have called it */
     void sync() const;
-    /* Connects "e" to the other's */
+
+    /* Connects "e" to the other process's entity. Both must call it. */
     void meet();
+
+    /* offer() sends a registered buffer's address, model and key. In the other
+     * process, accept() returns them as a place for puts and gets. */
     void offer(const place &memory) const;
     place accept();
-    /* From the one that accepted the memory to its owner */
+
+    /* The process that accepted a buffer reports its model, and the owner
+     * receives that as what its buffer should hold. */
     void report_model(const place &memory) const;
     void expect_model(const place &memory) const;
 
-    /* The status that a new endpoint's one operation ends with */
+    /* Runs one operation on a new endpoint, and returns its final status.
+     * Checks that the completion and the error handler agree, and discards the
+     * log. */
     ucs_status_t
     outcome(const std::function<ucs_status_t(uct_completion_t *)> &operation);
     ucs_status_t put_outcome(uint64_t address, uct_rkey_t key,
                              const place &local, size_t length);
 
+    /* The other process, during split(), and the address of its interface */
     partner *other = nullptr;
     bytes other_address;
 };
 
+/* The number of open file descriptors */
 size_t count_descriptors();
 
-/* The bytes of this process's mappings whose name holds the text */
+/* The total size of this process's mappings whose name contains the text */
 size_t mapped_size(const std::string &name);
 
 class stopwatch {

@@ -32,7 +32,7 @@ struct socket_name {
     socklen_t length;
 };
 
-/* A note, with room for a descriptor */
+/* A control message, with room for one file descriptor */
 struct envelope {
     envelope()                 = default;
     envelope(const envelope &) = delete;

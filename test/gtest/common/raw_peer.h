@@ -4,8 +4,9 @@
  */
 
 /*
- * A peer that is played by the test, and may break any rule. It states the wire
- * format a second time, so a change to that shows here.
+ * A peer that the test implements, so that it can break any rule of the
+ * protocol. The wire format of peer/wire.h is declared again here on purpose,
+ * so that a change to it makes the tests fail.
  */
 
 #ifndef TEST_RAW_PEER_H_
@@ -72,27 +73,39 @@ struct wire_ring {
 
 class raw_peer {
 public:
-    /* As a client of the entity, or as the server of its "ep" */
+    /* Connects to the entity as a client. With is_server, reconnects the
+     * entity's "ep" to this peer instead. */
     raw_peer(entity &other, bool is_server);
     ~raw_peer();
     raw_peer(const raw_peer &) = delete;
 
+    /* Returns a new memfd, which by default is sealed against shrinking */
     static int make_file(size_t size, bool is_sealed = true);
-    /* Returns a socket, or -1 */
+
+    /* Returns a socket connected to that interface, or -1 */
     static int connect_to(const wire_address &address);
 
-    /* This closes the descriptor */
+    /* Sends a control message, and closes fd if one goes with it. An empty one,
+     * {}, is a doorbell. */
     void send(wire_note note, int fd = -1) const;
+
+    /* Creates "fifo", and passes it to the other side */
     void send_ring();
-    /* As a server, once the client has posted an operation */
+
+    /* As a server, maps "client_fifo". The client must have posted an
+     * operation. */
     void take_ring();
-    /* Leaves the payload as it is, and does not kick */
+
+    /*
+     * Appends an element to "fifo". Writes no payload, and rings no doorbell.
+     */
     void write(const wire_record &record);
-    /* The status with which the other side has ended, if it has */
+
+    /* The status in the other side's BYE message, if one has arrived */
     std::optional<ucs_status_t> ending() const;
 
     wire_ring *ring        = nullptr;
-    wire_ring *client_ring = nullptr; /* if this is the server */
+    wire_ring *client_ring = nullptr; /* only in a server */
     uint64_t tail          = 0;
 
 private:

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Sleeping on an interface's wake-up descriptor */
+/* Waits on an interface's wake-up fd, as a program that does not poll would */
 
 #ifndef TEST_SLEEPER_H_
 #define TEST_SLEEPER_H_
@@ -43,7 +43,8 @@ public:
         return epoll_wait(m_epoll, &event, 1, milliseconds) == 1;
     }
 
-    /* Progresses only when the descriptor, or arming it, says to */
+    /* Waits for the condition, but calls progress only after a wake-up or after
+     * arming fails. Throws if a wake-up is lost. */
     void sleep_until(const std::function<bool()> &is_done) const
     {
         spin_until(is_done, [&] {

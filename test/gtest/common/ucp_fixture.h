@@ -3,6 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+/* The fixture for tests that drive the transport through UCP */
+
 #ifndef TEST_UCP_FIXTURE_H_
 #define TEST_UCP_FIXTURE_H_
 
@@ -12,7 +14,8 @@
 
 #include <poll.h>
 
-/* A sender and a receiver, each with a worker of its own */
+/* A UCP context with two workers, "sender" and "receiver", and an endpoint "ep"
+ * from the first to the second. Pass each request to wait() or post(). */
 class ucp_test : public pair_test {
 protected:
     void SetUp() override
@@ -27,6 +30,8 @@ protected:
         engine_test::TearDown();
     }
 
+    /* Creates the context and workers anew. The names in extra are UCP's,
+     * without the prefix UCX_. */
     void start(const settings &extra = {})
     {
         ucp_worker_params_t worker_params = {};
@@ -107,6 +112,7 @@ protected:
         m_handles.clear();
     }
 
+    /* Progresses both workers until neither has anything to do */
     void drain() const
     {
         while ((ucp_worker_progress(sender) + ucp_worker_progress(receiver)) >
@@ -114,6 +120,7 @@ protected:
         }
     }
 
+    /* Like drain(), but first waits for a wake-up if "sleeps" is set */
     void step() const
     {
         pollfd fds[] = {{-1, POLLIN, 0}, {-1, POLLIN, 0}};
@@ -130,6 +137,7 @@ protected:
         drain();
     }
 
+    /* Waits for a request, frees it, and returns its status */
     ucs_status_t wait(ucs_status_ptr_t request) const
     {
         if (!UCS_PTR_IS_PTR(request)) {
@@ -148,6 +156,7 @@ protected:
         return status;
     }
 
+    /* Lets a request run without waiting for it. Throws if it was refused. */
     void post(ucs_status_ptr_t request) const
     {
         UCS_CHECK(UCS_PTR_IS_PTR(request) ? UCS_OK : UCS_PTR_STATUS(request));
@@ -191,6 +200,7 @@ protected:
         return m_keys.back();
     }
 
+    /* Maps the buffer, and returns its remote key for "ep" */
     ucp_rkey_h key_of(const place &where)
     {
         return unpack(packed_key_of(where));
@@ -204,7 +214,8 @@ protected:
     ucp_ep_h ep                   = nullptr;
     bool sleeps                   = false;
     ucs_thread_mode_t thread_mode = UCS_THREAD_MODE_SINGLE;
-    /* What the endpoint's error callback was given */
+
+    /* The status that the endpoint's error callback received */
     ucs_status_t ep_error = UCS_OK;
 
 private:

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Many senders into one receiver */
+/* Many sending processes and one receiver */
 
 #include "partner.h"
 #include "sleeper.h"
@@ -11,7 +11,8 @@
 #include <malloc.h>
 #include <random>
 
-/* Each sender writes its blocks over and over, and says how many were flushed
+/*
+ * Each sender writes its chunks repeatedly, and reports how many it has flushed
  */
 class crowd : public pair_test {
 protected:
@@ -51,9 +52,9 @@ protected:
         place batch = {};
         bytes data;
         size_t num_flushed = 0;
-        size_t last_block =
-                0; /* after which it is killed, or else told to end */
-        bool is_gone = false;
+        /* Killed after this many chunks; at NUM_CHUNKS, told to exit */
+        size_t last_block = 0;
+        bool is_gone      = false;
     };
 
     void introduce(sender &one, size_t index)
@@ -65,7 +66,8 @@ protected:
         one.data = other->hear([] { usleep(1000); });
     }
 
-    /* Returns whether it is gone */
+    /* Reads a sender's report, and ends the sender after its last chunk.
+     * Returns whether it has been ended. */
     static bool follow(sender &one)
     {
         if (!one.is_gone && (one.num_flushed < one.last_block) &&
@@ -126,14 +128,15 @@ TEST_P(crowd,
 
     std::generate(batches.begin(), batches.end(),
                   [this] { return target(SHARE); });
-    /* The worker and the driver keep what their first copies take */
+    /* Warm up, because the worker and the driver keep what their first copies
+     * allocate */
     receive_from_all({batches.begin(), batches.begin() + 8});
 
     const size_t num_descriptors = count_descriptors();
     const int heap_size          = heap();
     receive_from_all(batches);
     e->wait([&] { return count_descriptors() == num_descriptors; });
-    /* Less than the state of four peers */
+    /* The bound is less than the memory that four peers take */
     EXPECT_LT(heap() - heap_size, int(256 * KIB));
 }
 

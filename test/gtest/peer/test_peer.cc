@@ -13,7 +13,8 @@
 
 class peer : public pair_test {
 protected:
-    /* The parent owns a target, which it checks once the child is through */
+    /* Runs in_child with a target buffer that the parent owns. The parent
+     * checks the buffer afterwards. */
     void visit(size_t size, const std::function<void(const place &)> &in_child)
     {
         split(
@@ -152,7 +153,7 @@ TEST_P(peer, message_behind_a_fence_finds_the_put_landed_while_both_sleep)
                 meet();
                 const place batch = accept();
                 for (size_t round = 0; round < NUM_ROUNDS; ++round) {
-                    /* Long enough for the link to go cold */
+                    /* Long enough for the connection to become inactive */
                     usleep(5000);
                     UCS_CHECK(e->put(batch, sources[round % 2],
                                      SIZES[round / 2]));

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A peer that dies, errs, or cannot be served */
+/* A peer that dies, sends a bad request, or meets an error */
 
 #include "partner.h"
 #include "sleeper.h"
@@ -48,7 +48,7 @@ TEST_P(peer_faults, death_fails_every_operation_although_a_fork_lives_on)
                 }
 
                 if (fork() == 0) {
-                    /* Until the test closes its socket */
+                    /* Stay alive until the test closes its socket */
                     while (!other->has_spoken()) {
                         usleep(10000);
                     }
@@ -158,7 +158,7 @@ TEST_P(peer_faults, file_that_shrinks_under_a_copy_fails_it)
 {
     static constexpr size_t SIZE = 4 * MIB;
 
-    /* The copy then goes on only when this thread polls */
+    /* With no copy threads, the copy advances only when this thread polls */
     open({{"COPY_THREADS", "0"}});
     split(
             [this] {

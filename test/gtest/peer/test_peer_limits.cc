@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Running short of descriptors and memory */
+/* Running out of file descriptors and memory */
 
 #include "partner.h"
 
@@ -28,7 +28,7 @@ private:
     rlimit m_saved = {};
 };
 
-/* A limit that leaves room for this many more descriptors, or fewer */
+/* Returns a limit that leaves room for at most this many more fds */
 static rlim_t descriptor_limit(int room)
 {
     const int lowest = dup(STDOUT_FILENO);
@@ -57,8 +57,8 @@ TEST_P(peer_limits, lack_of_descriptors_or_memory_is_an_error_at_set_up)
                     expect_log("ulimit -n");
                 }
                 {
-                    /* Nothing else makes the kernel refuse a file its memory on
-                     * demand */
+                    /* This limit is the only way to make the allocation of a
+                     * memfd's pages fail on demand */
                     const scoped_limit limit(RLIMIT_FSIZE, MIB);
                     EXPECT_EQ(UCS_ERR_IO_ERROR, e->put(remote, local, MIB));
                     expect_log("failed to create shared memory");
@@ -66,8 +66,8 @@ TEST_P(peer_limits, lack_of_descriptors_or_memory_is_an_error_at_set_up)
                 EXPECT_OK(put_outcome(remote.address(), remote.keys.rkey, local,
                                       MIB));
 
-                /* Now the server has none for a socket, and then none for a
-                 * ring */
+                /* The server has no fd left for the socket, and in the second
+                 * round none for the FIFO */
                 for (int room = 0; room < 2; ++room) {
                     uct_ep_h kept = std::exchange(e->ep, nullptr);
                     sync();
@@ -116,8 +116,8 @@ TEST_P(peer_limits, descriptors_that_wait_in_sockets_give_back_pressure)
                     UCS_CHECK(e->try_connect(other_address, ep));
                 }
 
-                /* One free descriptor under the limit, which does not bind root
-                 */
+                /* Leave one fd free below the limit. The limit on fds in
+                 * transit does not apply to root, so change user. */
                 close(STDIN_FILENO);
                 const scoped_limit limit(RLIMIT_NOFILE, LIMIT / 2);
                 EXPECT_EQ(0, (geteuid() == 0) ? seteuid(65534) : 0);

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Sources that another process reads where they are */
+/* Shared memory that another process reads in place, with no extra copy */
 
 #include "partner.h"
 
@@ -15,8 +15,8 @@ static constexpr size_t SIZE = 2 * MIB;
 
 class sharing : public pair_test {
 protected:
-    /* The parent's target gets one source after another, with none of them
-     * staged */
+    /* Runs in_child, which calls is_copied() for each source. The parent checks
+     * its target each time, and replies with its count of staged bytes. */
     void feed(const part &in_child)
     {
         split(
@@ -37,7 +37,8 @@ protected:
                 });
     }
 
-    /* Returns whether the sender's CPU, or the receiver's staging, copied it */
+    /* Puts the source, and returns whether it took an extra copy: by the
+     * sender's CPU, or through the receiver's staging buffer. */
     bool is_copied(void *source)
     {
         const bytes model          = random_bytes(SIZE);

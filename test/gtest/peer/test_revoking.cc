@@ -97,8 +97,8 @@ TEST_P(revoking, two_workers_deregister_in_their_handlers_at_once)
                         ++num_inside;
                         spin_until([&] { return num_inside == 2; },
                                    sched_yield);
-                        /* The other's, which is in use until its handler
-                         * returns */
+                        /* The other worker's memory, which is in use until that
+                         * worker's handler returns */
                         EXPECT_OK(workers[1 - i].deregister(parts[1 - i].keys));
                     };
                     workers[i].wait(

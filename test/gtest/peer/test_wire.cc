@@ -3,7 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* What comes from a peer is input: its records, notes, address and keys */
+/* All that a peer sends is checked: its FIFO elements, control messages,
+ * address and keys. */
 
 #include "partner.h"
 #include "raw_peer.h"
@@ -25,6 +26,7 @@ protected:
                   e->register_range(whole.memory->at(MARGIN), SIZE)};
     }
 
+    /* A well-formed header for the start of the registered range */
     wire_record valid(record_type type, uint32_t length = 100) const
     {
         return {type,
@@ -44,6 +46,8 @@ protected:
         return status.value_or(UCS_OK);
     }
 
+    /* Expects a client that misbehaves to be disconnected, with the cause
+     * logged */
     void expect_refusal(const std::string &cause,
                         const std::function<void(raw_peer &)> &misbehave)
     {
@@ -64,7 +68,9 @@ protected:
         });
     }
 
-    /* A number at or near an edge, or the one that would be right */
+    /*
+     * Usually returns the right value, and sometimes one at or near a boundary
+     */
     uint64_t near(uint64_t right)
     {
         const uint64_t edges[] = {0,        right + SIZE, SIZE,    8256,
@@ -100,6 +106,7 @@ protected:
         }
     }
 
+    /* Checks that no byte outside the registered range has changed */
     void check_margins()
     {
         const bytes now = whole.memory->read();
@@ -178,7 +185,7 @@ TEST_P(wire, fuzzed_requests_touch_nothing_outside_the_registration)
 {
     size_t num_descriptors = 0, num_refused = 0;
 
-    /* The driver opens descriptors of its own on first use */
+    /* Warm up, because the driver opens fds of its own on first use */
     EXPECT_OK(e->put_short(inside, pageable(8), 8));
     num_descriptors = count_descriptors();
     for (unsigned round = 0; round < num_rounds(); ++round) {

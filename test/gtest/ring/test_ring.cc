@@ -87,7 +87,8 @@ TEST_P(ring_slots, are_filled_and_taken_in_turn)
     EXPECT_OK(fill_any());
     EXPECT_REFUSED(UCS_ERR_BUSY, "all 3 slots are still in use", fill_any());
 
-    /* Released without being taken, and so the last to be taken */
+    /* Slot 0 is refilled without having been acquired, so it moves to the back
+     * of the order */
     EXPECT_OK(release(0));
     EXPECT_OK(fill_any());
     for (const auto &expected : {std::pair{1u, 1ul}, {2, 3}, {0, 4}}) {

@@ -3,7 +3,9 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A real kernel that consumes a ring of two slots, slower than it fills */
+/*
+ * A real kernel consumes a ring of two slots, more slowly than they are filled
+ */
 
 #include "ring_fixture.h"
 
@@ -40,7 +42,8 @@ protected:
         ring_test::TearDown();
     }
 
-    /* Both ways to fill meet both slots */
+    /* Every third fill is a submit and the others are gathers, so each slot
+     * gets both kinds */
     ticket fill(const table &rows, unsigned tick)
     {
         const size_t batch = tick % NUM_BATCHES;
@@ -70,7 +73,7 @@ protected:
         gpu().launch_consumer(m_module, stream, arguments);
     }
 
-    /* The loop never waits for a ticket or a stream */
+    /* The host never waits for a ticket or a stream inside the loop */
     uint64_t count_wrong_words(unsigned num_ticks, slip mistake)
     {
         const long long cycles = (mistake == slip::NO_WAIT) ? 0 : 400000;

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Mistakes in calls to a ring, and failures of the driver under it */
+/* Invalid calls to a ring, and failures of the driver beneath it */
 
 #include "ring_fixture.h"
 
@@ -20,7 +20,8 @@ protected:
         source = &host_slot(1000);
     }
 
-    /* No refusal has issued a ticket, written a byte or spoilt the ring */
+    /* Checks that no refused call issued a ticket, wrote a byte or broke the
+     * ring */
     void TearDown() override
     {
         EXPECT_EQ(num_issued, attributes().issued);
@@ -333,7 +334,8 @@ TEST_P(ring_refuses, a_stream_that_is_capturing_and_leaves_its_graph_whole)
 
 class ring_survives : public ring_test {
 protected:
-    /* Every kind of call. Returns whether all of them went well. */
+    /* Makes each kind of call and closes the ring. Returns whether all
+     * succeeded. */
     bool use(const buffer &pageable, const buffer &indices, void *stream)
     {
         const size_t length = 200;
@@ -376,7 +378,8 @@ protected:
                (status == UCS_OK);
     }
 
-    /* Returns whether the failure came */
+    /* Uses a new ring with the nth driver call failing. Returns whether that
+     * call was reached. */
     bool fail_call(unsigned nth, bool is_sticky)
     {
         create(1, 100 * KIB);
@@ -452,7 +455,8 @@ TEST_P(ring_outlives, its_context)
                    ucx_replay_submit(ring, 1, source.at(), MIB, nullptr,
                                      nullptr));
 
-    /* A consumer gets the fill that failed, and waits for no other */
+    /* A consumer still acquires the failed fill. The next acquire then fails
+     * instead of waiting. */
     unsigned slot;
     ticket filled;
     EXPECT_OK(ucx_replay_acquire(ring, PATIENCE, &slot, &filled));

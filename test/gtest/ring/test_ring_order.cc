@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A ring beside the program's streams and threads */
+/* Ordering between a ring and the program's streams and threads */
 
 #include "ring_fixture.h"
 
@@ -13,8 +13,8 @@
 class ring_order : public ring_test {};
 ENGINE_SUITE(ring_order, gpu_engines);
 
-/* A first transfer may pin memory or load a kernel, which a paused stream could
- * hold up. So each of these tests does one before it pauses. */
+/* A first transfer may pin memory or load a kernel, and a paused stream could
+ * block that. So each test does one transfer before it pauses a stream. */
 
 TEST_P(ring_order, has_a_fill_wait_for_the_consumer)
 {
@@ -104,7 +104,7 @@ TEST_P(ring_order, stages_a_source_only_once_a_stream_has_written_it)
     EXPECT_EQ(UCS_ERR_TIMED_OUT, wait(last, MOMENT));
     EXPECT_EQ(has_kernel() ? 2u : 1u, attributes().launched);
 
-    /* As a host function on the stream would */
+    /* Write the source only now, as a host function on the stream would */
     memcpy(pageable.at(), pageable.model.data(), 300);
     writer.resume();
     EXPECT_OK(wait(last));

@@ -150,7 +150,8 @@ TEST_P(ring_producer, appends_while_the_owner_makes_no_call)
 
                 EXPECT_TRUE(all_buffers_are_right());
 
-                /* Neither this thread nor the ring's has anything to do now */
+                /* Both this thread and the ring's are idle, so they should use
+                 * no CPU */
                 const double before = cpu_seconds();
                 usleep(300000);
                 EXPECT_LT(cpu_seconds() - before, 0.1);
@@ -162,8 +163,8 @@ TEST_P(ring_producer, appends_while_the_owner_makes_no_call)
                 const buffer &narrow   = allocate(kind::HOST, ticks * 7 * 4);
                 const size_t lengths[] = {7ul * 1720, 7ul * 4};
 
-                /* A window that is no multiple of a transfer, so that they wrap
-                 * in it */
+                /* The window is not a multiple of a transfer's size, so the
+                 * transfers wrap around in it */
                 attach(100000, UCX_REPLAY_RING_FLAG_THREAD);
                 for (size_t tick = 0; tick < ticks; ++tick) {
                     const void *sources[] = {wide.at(tick * lengths[0]),
@@ -179,7 +180,8 @@ TEST_P(ring_producer, appends_while_the_owner_makes_no_call)
             });
 }
 
-/* Each append is one byte throughout, and the table holds three of them */
+/* Each append repeats one byte value, and the table holds three appends. So a
+ * partial append would leave two values in one third of the table. */
 TEST_P(ring_producer, leaves_no_partial_rows_when_it_is_killed)
 {
     constexpr size_t row_size = 4 * KIB, length = 4 * MIB;
@@ -311,7 +313,7 @@ TEST_P(ring_guest, is_told_of_its_mistakes_and_can_go_on)
     EXPECT_OK(send_rows(guest, rows.id, source.at(), 300));
     rows.expect_append(bytes(source.at(), source.at(300)));
 
-    /* Its close tells of the one failure that nobody has asked about */
+    /* Closing reports the one failure whose ticket nobody waited for */
     EXPECT_OK(send_rows(guest, rows.id, source.at(), 1));
     EXPECT_REFUSED(UCS_ERR_OUT_OF_RANGE, "cannot append 1 ",
                    ucx_replay_ring_close(guest));
@@ -412,7 +414,7 @@ TEST_P(ring_guest, shares_the_slots_fairly_with_others)
         EXPECT_EQ(counts[details(filled).seed]++, details(filled).tick);
     }
 
-    /* None was served to its end while another waited */
+    /* No producer had all its fills served while another was still waiting */
     EXPECT_GE(details(attributes().issued - num_guests + 1).tick, ticks / 2);
     for (ucx_replay_ring_h one : guests) {
         EXPECT_OK(ucx_replay_ring_close(one));

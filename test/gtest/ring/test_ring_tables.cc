@@ -207,7 +207,8 @@ TEST_P(ring_tables, count_what_was_appended)
     }
 }
 
-/* The table is the middle of a buffer, so a stray row would show in the slot */
+/* The table is the middle of a buffer, so a read outside it would put the
+ * surrounding bytes in the slot */
 TEST_P(ring_tables, are_not_read_beyond_their_rows)
 {
     create(1, 300);

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Timelines: between rings, between processes, and another API's */
+/* Timelines: within a ring, between processes, and imported from another API */
 
 #include "interop_fixture.h"
 
@@ -131,8 +131,8 @@ protected:
     static constexpr unsigned DEPTH = 2, NUM_BATCHES = 300;
     static constexpr size_t SIZE = 256 * KIB;
 
-    /* Each batch starts a byte further on in one source, so that none repeats
-     */
+    /* The owner's role. Each batch starts one byte further into the same
+     * source, so no two batches are equal. */
     void own()
     {
         create_exportable(DEPTH, SIZE);

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* What a UCP program sees of a failing driver */
+/* How a driver failure appears to a UCP program */
 
 #include "ucp_fixture.h"
 
@@ -88,7 +88,8 @@ TEST_P(ucp_faults,
 
 TEST_P(ucp_faults, destroying_a_worker_with_a_rendezvous_in_flight)
 {
-    /* Not the pipelines: UCP crashes while it reports their leaked requests */
+    /* The pipelined schemes are left out, because UCP crashes while it reports
+     * their leaked requests */
     for (const char *scheme : {"put_zcopy", "get_zcopy"}) {
         start_rendezvous(scheme);
         post(send());

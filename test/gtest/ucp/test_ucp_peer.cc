@@ -20,7 +20,7 @@ protected:
         sched_yield();
     }
 
-    /* The sender of each process connects to the receiver of the other */
+    /* Connects each process's sender to the other process's receiver */
     void join_workers(ucp_err_handling_mode_t mode)
     {
         EXPECT_OK(wait(ucp_ep_close_nbx(ep, &plain)));

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Bad input gets an error that names the cause, and moves nothing */
+/* Bad input gets an error that names the cause, and copies nothing */
 
 #include "fixture.h"
 
@@ -120,7 +120,7 @@ TEST_P(bad_input, stale_or_made_up_key)
                    put(remote.iov(8), local.address(), local.keys.rkey),
                    "has been deregistered");
 
-    /* This takes the old one's place in the table */
+    /* The new registration reuses the old one's entry in the table of keys */
     remote = e->register_buffer(*remote.memory);
     for (const uct_rkey_t rkey :
          {old.rkey, uct_rkey_t(0), uct_rkey_t(0xdeadbeef), ~uct_rkey_t(1)}) {

@@ -3,12 +3,14 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Fine points of what UCT asks of every transport */
+/* Details of the contract that UCT sets for every transport */
 
 #include "partner.h"
 #include "sleeper.h"
 
-/* "e" is connected to another interface of this process */
+/*
+ * "e" is connected to another interface of this process, which the test closes
+ */
 class closed_peer : public engine_test {
 protected:
     void SetUp() override
@@ -38,7 +40,7 @@ protected:
                   e->failures);
     }
 
-    /* Sends one message, and ends with whatever status that gets */
+    /* A pending request that sends one message, and records the status */
     struct request : uct_pending_req_t {
         explicit request(uct_ep_h to) : uct_pending_req_t{run, {}}, ep(to)
         {
@@ -133,7 +135,8 @@ ENGINE_SUITE(closed_peer, main_engines);
 
 class keepalive : public pair_test {
 protected:
-    /* The child closes, and ends, while the parent makes no progress */
+    /* Runs "before", lets the child close and exit, then runs "after". The
+     * parent makes no progress in between. */
     void split_around_close(const part &before, const part &after)
     {
         split(
@@ -150,7 +153,7 @@ protected:
                 });
     }
 
-    /* Arming always looks at the sockets */
+    /* Handles all that has arrived. Arming forces a check of the sockets. */
     void catch_up() const
     {
         uct_iface_event_arm(e->iface, UCT_EVENT_RECV);

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A driver that fails: each operation gives its bytes or an error */
+/* When the driver fails, each operation delivers its bytes or an error */
 
 #include "fixture.h"
 
@@ -20,7 +20,8 @@ protected:
         the_mock.fail(function, nth, false);
     }
 
-    /* Takes every path with one call failing. Returns whether it came. */
+    /* Copies by every path, with the nth driver call failing. Returns whether
+     * that call was reached. */
     bool run_with_failure(unsigned nth, bool is_sticky)
     {
         constexpr size_t ROWS = 8 * KIB, BULK = 200 * KIB;
@@ -136,7 +137,8 @@ TEST_P(faults, failed_event_creation_fails_one_operation)
     EXPECT_TRUE(all_buffers_are_right());
 }
 
-/* UCP's staging copies look the same, and their failure ends the program */
+/* UCP's staging copies have no key either, and their failure aborts the
+ * program. This copy must not be mistaken for one of them. */
 TEST_P(faults, failed_copy_with_no_key_reaches_the_error_handler_once)
 {
     const place remote = unregistered(kind::DEVICE, 64), local = pinned(64);

@@ -29,7 +29,7 @@ struct request : uct_pending_req_t {
 
 class flow : public engine_test {
 protected:
-    /* Takes the only event, with a copy too large to be done inline */
+    /* Occupies the only event, with a copy too large to be done inline */
     void exhaust_events()
     {
         open({{"MAX_EVENTS", "1"}, {"COPY_THREADS", "0"}});
@@ -46,7 +46,8 @@ protected:
                                      0));
     }
 
-    /* Lands all work but completes none, as a short put behind a fence does */
+    /* Gets every copy done without running its callback. A short put behind a
+     * fence has that effect. */
     void land_everything()
     {
         EXPECT_OK(uct_iface_fence(e->iface, 0));

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* What the transport takes from the process: heap, threads and CPU time */
+/* The transport's use of the heap, of threads and of CPU time */
 
 #include "partner.h"
 
@@ -19,7 +19,7 @@ static thread_local bool is_counting;
 static thread_local unsigned num_allocations;
 
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-/* The test and the driver allocate too, so only UCX's and the plugin's count */
+/* The test and the driver allocate too, so count only UCX and the plugin */
 static void count_allocation(void *caller)
 {
     Dl_info info;
@@ -52,7 +52,9 @@ void *calloc(size_t count, size_t size)
 
 class footprint : public pair_test {
 protected:
-    /* The state of each copy thread, as a letter */
+    /*
+     * One letter for each copy thread: its state in /proc, where S is sleeping
+     */
     static std::string copy_threads()
     {
         std::string states;
@@ -86,7 +88,7 @@ TEST_P(footprint, warm_operations_do_not_allocate)
 {
     SKIP_UNLESS(!IS_SANITIZED, "the sanitizer has its own allocator");
 
-    /* The pool is warm once it has made each event, so keep that to one */
+    /* The event pool allocates until it is full, so limit it to one event */
     open({{"MAX_EVENTS", "1"}});
     const place remote = target(MIB), table = pinned(MIB), cold = pageable(MIB);
 
@@ -128,7 +130,8 @@ TEST_P(footprint, warm_operations_between_processes_do_not_allocate)
                     UCS_CHECK(e->retry(operation));
                 };
         meet();
-        /* Small, as both send its model at once */
+        /* Keep it small: both processes send the model at once, so it must fit
+         * in the socket's buffer */
         offer(target(64 * KIB));
         const place remote = accept();
 

@@ -3,7 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A GPU engine as a guest: kinds of memory, contexts, threads and resets */
+/* A GPU engine must work with whatever the program does on the GPU: its kinds
+ * of memory, contexts, threads, graph captures and resets. */
 
 #include "fixture.h"
 
@@ -11,12 +12,15 @@
 
 static constexpr size_t SIZE = 3 * MIB;
 
-/* Older than the driver, so it is destroyed after the driver's exit handler */
+/*
+ * Constructed before the driver loads, so destroyed after its exit handler runs
+ */
 static std::unique_ptr<entity> closed_at_exit;
 
 class guest : public engine_test {
 protected:
-    /* By every path, and leaving the caller's context as it was */
+    /* Copies both ways by every path, and checks that the caller's context is
+     * still current */
     void copy_every_way(const place &remote, const place &local)
     {
         void *const context = current_context();
@@ -135,8 +139,8 @@ TEST_P(guest, context_that_the_program_created_and_then_destroys)
     copy_every_way(remote, primary);
     copy_every_way(primary, local);
 
-    /* It may take the pins that were made in it along, the staging ring's too
-     */
+    /* Destroying a context may remove the pins that were made in it, including
+     * the staging buffer's */
     remote.memory->forget();
     gpu().destroy_context(context);
     copy_every_way(primary, local);
@@ -268,7 +272,7 @@ TEST_P(guest, host_copies_create_no_context)
     copy_with_host(local);
     EXPECT_FALSE(gpu().has_primary_context(0));
 
-    /* The registration is pinned once there is a GPU to pin it for */
+    /* The registration gets pinned once a GPU is in use */
     gpu().set_context(gpu().primary_context(0));
     copy_every_way(target(SIZE), local);
     EXPECT_TRUE(gpu().is_pinned(local.pointer()));

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Memory that HIP describes in ways of its own */
+/* Memory whose attributes HIP reports differently from CUDA */
 
 #include "fixture.h"
 
@@ -58,7 +58,7 @@ TEST_P(hip_memory, at_null_is_the_hosts)
     EXPECT_OK(detect(0));
 }
 
-/* HIP gives these sizes as 0 and as 1 MiB */
+/* HIP truncates sizes to 32 bits, so it reports these as 0 and 1 MiB */
 TEST_P(hip_memory, of_4_gib_and_more_ends_where_it_does)
 {
     const place local = pinned(KIB);

@@ -166,7 +166,8 @@ TEST_P(md, bandwidth_setting_is_what_estimates_use)
     EXPECT_EQ(UCS_ERR_UNSUPPORTED,
               estimate(UCT_EP_OP_PUT_ZCOPY, UCS_MEMORY_TYPE_ZE_DEVICE, host,
                        bandwidth));
-    /* The remote memory may be another process's, whatever this one can copy */
+    /* Remote memory may be another process's, so it can be on a GPU even if
+     * this process has none */
     EXPECT_EQ(2, megabytes(UCT_EP_OP_PUT_ZCOPY, host, device));
     EXPECT_EQ(3, megabytes(UCT_EP_OP_GET_ZCOPY, host, device));
     if (is_gpu()) {

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Active messages and the wake-up descriptor */
+/* Active messages and the wake-up fd */
 
 #include "fixture.h"
 #include "sleeper.h"

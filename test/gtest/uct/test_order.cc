@@ -175,7 +175,7 @@ TEST_P(order, closing_the_interface_finishes_all_work)
     UCS_CHECK(e->get(pageable(LARGE), remote, LARGE, &copies));
     ASSERT_EQ(UCS_INPROGRESS, uct_iface_flush(e->iface, 0, &flush));
 
-    /* Even the endpoint is left open */
+    /* Close the interface without destroying the endpoint first */
     e->ep = nullptr;
     e->close_iface();
     EXPECT_EQ(1u, copies.num_calls);

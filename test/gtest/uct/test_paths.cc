@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Which path a copy takes and when, as the interface's counters tell it */
+/* Which path a copy takes, and when it starts, by the interface's counters */
 
 #include "fixture.h"
 

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Registered memory is pinned while it is registered, and never served stale */
+/* Memory is pinned while it is registered, and a stale pin is never used */
 
 #include "fixture.h"
 
@@ -36,8 +36,8 @@ protected:
         return gpu().is_pinned(host.memory->at(offset));
     }
 
-    /* Both ways, in one piece and in rows that straddle whatever edges there
-     * are */
+    /* Copies in both directions, as a whole and in rows that cross the edges of
+     * any pins */
     void copy_every_way()
     {
         for (const size_t piece : {SIZE, size_t(100000), size_t(1720)}) {
@@ -53,7 +53,7 @@ protected:
         }
     }
 
-    /* Replaces a part of the host buffer with new pages */
+    /* Replaces a range of the host buffer with new pages */
     void remap(size_t begin, size_t end)
     {
         void *address = host.memory->at(begin);
@@ -112,7 +112,7 @@ TEST_P(pins, forking_while_another_thread_frees_memory)
         }
     });
 
-    /* A deadlock here ends at the suite's time limit */
+    /* A deadlock here would hang until the suite's time limit */
     for (int round = 0; round < 200; ++round) {
         int status        = -1;
         const pid_t child = fork();

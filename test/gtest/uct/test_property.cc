@@ -4,9 +4,10 @@
  */
 
 /*
- * Random operations against the simplest model: each copy happens when it is
- * posted. That is right as long as copies that conflict have a fence between
- * them, so the generator adds one exactly where it must, and at random.
+ * Checks random operations against a model in which each copy happens when it
+ * is posted. The model is right as long as a fence separates conflicting
+ * copies. So the generator adds a fence wherever one is needed, and others at
+ * random.
  */
 
 #include "partner.h"
@@ -109,7 +110,8 @@ protected:
         });
     }
 
-    /* Rows that are neighbours on either side, on both or on neither */
+    /* Posts a list of rows, which may be adjacent in the source, the
+     * destination, both or neither */
     void post_list(const place &to, const place &from)
     {
         const size_t count   = 1 + below(60);
@@ -142,7 +144,8 @@ protected:
         std::vector<place> memories = {target(SIZE), target(SIZE), pinned(SIZE),
                                        pageable(SIZE), pageable(SIZE)};
 
-        /* The last has two pins that touch, with pageable memory around them */
+        /* The last buffer gets two adjacent pins, with pageable memory around
+         * them */
         e->register_range(memories.back().memory->at(300001), 500000);
         e->register_range(memories.back().memory->at(800001), 400000);
         if (is_gpu()) {
@@ -238,7 +241,7 @@ protected:
         }
     }
 
-    /* Runs a side for each seed */
+    /* Calls run for each seed. UCX_REPLAY_TEST_SEEDS overrides their number. */
     static void
     for_seeds(unsigned usual, const std::function<void(unsigned)> &run)
     {

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Every form of put and get moves the right bytes, and no others */
+/* Every form of put and get copies the right bytes, and no others */
 
 #include "fixture.h"
 
@@ -17,7 +17,7 @@ static constexpr size_t ROOM    = 5 * MIB + 64;
 
 class rma : public engine_test {
 protected:
-    /* One of each kind that a local buffer can be */
+    /* Returns one local buffer of each kind */
     std::vector<place> locals(size_t size)
     {
         std::vector<place> result = {pinned(size), pageable(size)};
@@ -278,7 +278,8 @@ TEST_P(rma, copy_over_4_gib)
         words[i] = word(i);
     }
 
-    /* One way in place and the other staged; the engines differ in which */
+    /* One direction uses pinned memory and the other is staged. GPU and GPU_DMA
+     * choose oppositely, so that together they cover all four cases. */
     for (const bool is_get : {false, true}) {
         const bool is_pinned    = (is_get == (GetParam() == engine::GPU));
         const registration keys = is_pinned ?
