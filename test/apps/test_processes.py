@@ -65,10 +65,10 @@ def test_perftest_to_the_gpu(start, arguments):
     check_perftest(start, f"{arguments} -m host,cuda")
 
 
-@pytest.fixture(params=["real", "double"])
+@pytest.fixture(params=["real", "mock"])
 def learner(request, on_mock, has_gpu):
     """The learner's environment, and the kind of memory that it should report."""
-    if request.param == "double":
+    if request.param == "mock":
         return on_mock, "GPU"
     return {}, "GPU" if has_gpu else "host"
 

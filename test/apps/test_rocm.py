@@ -41,7 +41,7 @@ def test_the_kernels_are_built_for_gfx90a(run, on_mock, plugin):
     output = run("ucx_replay_info", **on_mock, **{ENGINE: "rocm"})
     if "built without hipcc" in output:
         pytest.skip("the build found no hipcc")
-    assert 'GPU 1: Driver "double" 1: DMA and copy kernel' in output
+    assert 'GPU 1: Driver "mock" 1: DMA and copy kernel' in output
     image = plugin.read_bytes()
     assert b"amdgcn-amd-amdhsa--gfx90a" in image
     for kernel in [b"copy_to_device", b"copy_to_host", b"gather_rows"]:
@@ -49,7 +49,7 @@ def test_the_kernels_are_built_for_gfx90a(run, on_mock, plugin):
 
 
 @pytest.mark.parametrize(
-    ("version", "verdict"),
+    ("version", "expected"),
     [
         ("4.5", "unavailable: HIP 4.5 is not supported; use HIP 5.2 to 6"),
         ("5.1", "unavailable: HIP 5.1 is not supported; use HIP 5.2 to 6"),
@@ -58,9 +58,9 @@ def test_the_kernels_are_built_for_gfx90a(run, on_mock, plugin):
         ("7.0", "unavailable: HIP 7.0 is not supported; use HIP 5.2 to 6"),
     ],
 )
-def test_an_unchecked_release_is_refused_by_name(run, on_mock, version, verdict):
+def test_an_unchecked_release_is_refused_by_name(run, on_mock, version, expected):
     found = engines(run, HIP_MOCK_VERSION=version, **on_mock, **{ENGINE: "rocm"})
-    assert found["rocm"] == verdict
+    assert found["rocm"] == expected
 
 
 @pytest.mark.parametrize(

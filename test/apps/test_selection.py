@@ -74,9 +74,7 @@ def test_ucx_conf_selects_it_by_the_short_name(run, tmp_path):
         ("^cuda", False),
     ],
 )
-def test_no_mix_with_cuda_copy_and_gdr_copy_aborts(
-    run, on_mock, mocks, preload, tls, steps_aside
-):
+def test_no_mix_with_cuda_copy_and_gdr_copy_aborts(run, on_mock, mocks, preload, tls, steps_aside):
     output = run(
         "ucx_info -w -u t",
         UCX_TLS=tls,

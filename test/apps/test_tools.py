@@ -86,7 +86,7 @@ def test_bench_prints_json(bench_json, on_mock, uses_mock):
         assert results[case]["ours"] > 0
         assert results[case]["limit"] > 0
     assert results["memory"]["operations"] >= 2000
-    assert (results["latency"]["device"] == 'Driver "double" 0') == uses_mock
+    assert (results["latency"]["device"] == 'Driver "mock" 0') == uses_mock
 
 
 def test_bench_puts_a_list_where_ucx_can(run, bench_json, on_mock, ucx_minor):

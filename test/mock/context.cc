@@ -39,7 +39,7 @@ struct context_stack_t {
 
 static thread_local context_stack_t context_stack;
 static thread_local int capture_mode;
-thread_local bool is_within_a_call;
+thread_local bool is_in_hip_call;
 
 driver_state &driver()
 {
@@ -53,7 +53,7 @@ driver_state &driver()
 
 int driver_state::inject(const char *function)
 {
-    if (is_within_a_call) {
+    if (is_in_hip_call) {
         return 0;
     }
 
@@ -204,7 +204,7 @@ int cuDeviceGetCount(int *count)
 int cuDeviceGetName(char *name, int max, int ordinal)
 {
     MOCK_CALL
-    snprintf(name, max, "Driver \"double\" %d", ordinal);
+    snprintf(name, max, "Driver \"mock\" %d", ordinal);
     return 0;
 }
 
@@ -246,7 +246,7 @@ int cuDevicePrimaryCtxRetain(void **handle, int ordinal)
         ctx.ordinal = ordinal;
     }
 
-    ++ctx.num_holds;
+    ++ctx.num_retains;
     *handle = &ctx;
     return 0;
 }
@@ -256,11 +256,11 @@ int cuDevicePrimaryCtxRelease_v2(int ordinal)
     MOCK_FINAL_CALL;
     context &ctx = driver().primary[ordinal];
 
-    if (ctx.num_holds == 0) {
+    if (ctx.num_retains == 0) {
         return driver().violation("released a context that was not retained");
     }
 
-    if (--ctx.num_holds == 0) {
+    if (--ctx.num_retains == 0) {
         destroy_context(&ctx);
     }
 

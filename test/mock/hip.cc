@@ -28,7 +28,7 @@
 /* Like MOCK_FINAL_CALL, but does not keep the driver's lock */
 #define HIP_FINAL_CALL const hip_call call(__func__)
 
-static constexpr uint64_t STAND_IN_START = 0x100;
+static constexpr uint64_t PLACEHOLDER_START = 0x100;
 
 static thread_local int current_device;
 /*
@@ -70,13 +70,13 @@ struct hip_call {
     {
         const std::lock_guard<std::mutex> guard(driver().lock);
 
-        injected         = driver().inject(function);
-        is_within_a_call = true;
+        injected       = driver().inject(function);
+        is_in_hip_call = true;
     }
 
     ~hip_call()
     {
-        is_within_a_call = false;
+        is_in_hip_call = false;
     }
 
     /* HIP's error codes have the same numbers as CUDA's */
@@ -146,7 +146,7 @@ static void describe(hipPointer_attribute attribute, void *value,
         return set(value, (mem.is_host() || is_managed) ? address : 0);
     case HIP_POINTER_ATTRIBUTE_DEVICE_POINTER:
         return set(value,
-                   address + (mem.is_host() ? host_alias(current_device) : 0));
+                   address + (mem.is_host() ? dev_offset(current_device) : 0));
     case HIP_POINTER_ATTRIBUTE_IS_MANAGED:
         return set(value, is_managed);
     case HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
@@ -166,16 +166,16 @@ hipError_t hipDrvPointerGetAttributes(unsigned count,
 {
     HIP_CALL
     const std::lock_guard<std::mutex> guard(driver().lock);
-    static const memory stand_in = {memory_kind::DEVICE, SIZE_MAX, nullptr,
-                                    nullptr, 0};
-    const uint64_t address       = uint64_t(pointer) % host_alias(1);
-    const memory_entry *entry    = look_up(address);
+    static const memory placeholder = {memory_kind::DEVICE, SIZE_MAX, nullptr,
+                                       nullptr, 0};
+    const uint64_t address          = uint64_t(pointer) % dev_offset(1);
+    const memory_entry *entry       = look_up(address);
 
     for (unsigned i = 0; i < count; ++i) {
         if ((entry != nullptr) ? entry->second.is_disowned :
                                  (version() < 50700000)) {
-            describe(attributes[i], values[i], address, STAND_IN_START,
-                     stand_in);
+            describe(attributes[i], values[i], address, PLACEHOLDER_START,
+                     placeholder);
         } else if (entry != nullptr) {
             describe(attributes[i], values[i], address, entry->first,
                      entry->second);
@@ -442,16 +442,16 @@ FORWARD_ON_DEVICE(hipStreamWaitEvent(hipStream_t handle, hipEvent_t awaited, uns
                   cuStreamWaitEvent(handle, awaited, flags))
 FORWARD_ON_DEVICE(hipStreamWaitValue32(hipStream_t handle, void *word, uint32_t value,
                                        unsigned flags, uint32_t),
-                  cuStreamWaitValue32_v2(handle, uint64_t(word) + host_alias(current_device),
+                  cuStreamWaitValue32_v2(handle, uint64_t(word) + dev_offset(current_device),
                                          value, flags))
 FORWARD_ON_DEVICE(hipEventCreateWithFlags(hipEvent_t *handle, unsigned flags),
                   cuEventCreate((void**)handle, flags))
 FORWARD_ON_DEVICE(hipEventRecord(hipEvent_t handle, hipStream_t stream_handle),
                   cuEventRecord(handle, stream_handle))
-FORWARD_ON_DEVICE(hipModuleLaunchKernel(hipFunction_t function, unsigned across, unsigned down,
+FORWARD_ON_DEVICE(hipModuleLaunchKernel(hipFunction_t function, unsigned grid_x, unsigned grid_y,
                                         unsigned, unsigned threads, unsigned, unsigned, unsigned,
                                         hipStream_t handle, void **arguments, void**),
-                  cuLaunchKernel(function, across, down, 1, threads, 1, 1, 0, handle, arguments,
+                  cuLaunchKernel(function, grid_x, grid_y, 1, threads, 1, 1, 0, handle, arguments,
                                  nullptr))
 
 FORWARD_FINAL(hipFree(void *pointer), cuMemFree_v2(uint64_t(pointer)))

@@ -39,7 +39,7 @@ int cuModuleUnload(void *handle)
 
 /* Returns start if pins cover the whole range, and otherwise zero. Unlike a
  * DMA, a kernel may cross from one pin into the next. */
-static uint64_t pinned_side(uint64_t start, size_t length, bool writes)
+static uint64_t pinned_address(uint64_t start, size_t length, bool writes)
 {
     for (uint64_t at = start; at < (start + length);) {
         const memory_entry *pin = find_memory(at);
@@ -59,14 +59,15 @@ static uint64_t pinned_side(uint64_t start, size_t length, bool writes)
 /* A kernel can access its own context's memory, and pinned host memory at the
  * device's address for it */
 uint64_t
-kernel_side(const context *ctx, uint64_t address, size_t length, bool writes)
+kernel_address(const context *ctx, uint64_t address, size_t length, bool writes)
 {
     const memory_entry *pinned = find_memory(address -
-                                             host_alias(ctx->ordinal));
+                                             dev_offset(ctx->ordinal));
     const memory_entry *entry  = find_memory(address);
 
     if ((pinned != nullptr) && pinned->second.is_host()) {
-        return pinned_side(address - host_alias(ctx->ordinal), length, writes);
+        return pinned_address(address - dev_offset(ctx->ordinal), length,
+                              writes);
     }
 
     if ((entry == nullptr) || entry->second.is_host() ||
@@ -82,14 +83,15 @@ static void run_list(const context *ctx, lane_function lane_copy, uint64_t list,
                      unsigned count)
 {
     const auto *copies = reinterpret_cast<const uct_replay_copy_t *>(
-            kernel_side(ctx, list, count * sizeof(uct_replay_copy_t), false));
+            kernel_address(ctx, list, count * sizeof(uct_replay_copy_t),
+                           false));
 
     for (unsigned i = 0; i < count; ++i) {
         uct_replay_copy_t copy = (copies != nullptr) ? copies[i] :
                                                        uct_replay_copy_t{};
 
-        copy.dst = kernel_side(ctx, copy.dst, copy.length, true);
-        copy.src = kernel_side(ctx, copy.src, copy.length, false);
+        copy.dst = kernel_address(ctx, copy.dst, copy.length, true);
+        copy.src = kernel_address(ctx, copy.src, copy.length, false);
         if ((copy.dst == 0) || (copy.src == 0)) {
             driver().violation(
                     "a kernel touched memory that the device cannot reach");
@@ -104,33 +106,33 @@ static void run_list(const context *ctx, lane_function lane_copy, uint64_t list,
 
 /* Translates a gather's addresses to the CPU's. All of each table and
  * destination must be accessible, whichever rows the indices name. */
-static bool reach_gather(const context *ctx, uct_replay_gather_t &gather)
+static bool translate_gather(const context *ctx, uct_replay_gather_t &gather)
 {
     const uint64_t num_rows = uint64_t(gather.count) * gather.run_length;
 
-    gather.indices     = kernel_side(ctx, gather.indices,
-                                     uint64_t(gather.count) * gather.index_size,
-                                     false);
-    gather.error_index = kernel_side(ctx, gather.error_index, sizeof(uint32_t),
-                                     true);
-    bool is_reached    = (gather.indices != 0) && (gather.error_index != 0);
+    gather.indices     = kernel_address(ctx, gather.indices,
+                                        uint64_t(gather.count) * gather.index_size,
+                                        false);
+    gather.error_index = kernel_address(ctx, gather.error_index,
+                                        sizeof(uint32_t), true);
+    bool is_accessible = (gather.indices != 0) && (gather.error_index != 0);
 
     for (unsigned i = 0; i < gather.num_columns; ++i) {
         uct_replay_column_t &column = gather.columns[i];
 
-        column.dst  = kernel_side(ctx, column.dst, num_rows * column.row_size,
-                                  true);
-        column.src  = kernel_side(ctx, column.src,
-                                  gather.num_rows * column.row_size, false);
-        is_reached &= (column.dst != 0) && (column.src != 0);
+        column.dst = kernel_address(ctx, column.dst, num_rows * column.row_size,
+                                    true);
+        column.src = kernel_address(ctx, column.src,
+                                    gather.num_rows * column.row_size, false);
+        is_accessible &= (column.dst != 0) && (column.src != 0);
     }
 
-    return is_reached;
+    return is_accessible;
 }
 
 static void run_gather(const context *ctx, uct_replay_gather_t gather)
 {
-    if (!reach_gather(ctx, gather)) {
+    if (!translate_gather(ctx, gather)) {
         driver().violation(
                 "a gather named memory that the device cannot reach");
         return;
@@ -188,12 +190,12 @@ int cuModuleGetFunction(void **function, void *, const char *name)
     return 0;
 }
 
-int cuLaunchKernel(void *function, unsigned across, unsigned down, unsigned,
+int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned,
                    unsigned threads, unsigned, unsigned, unsigned, void *handle,
                    void **arguments, void **)
 {
     MOCK_CALL
-    if ((across == 0) || (down == 0) ||
+    if ((grid_x == 0) || (grid_y == 0) ||
         (threads != UCT_REPLAY_KERNEL_BLOCK_SIZE)) {
         return driver().violation("launched a kernel in the wrong shape");
     }
@@ -213,7 +215,7 @@ int cuStreamWriteValue32_v2(void *handle, uint64_t address, uint32_t value,
             handle,
             {{}, [=] {
                  auto *word = reinterpret_cast<uint32_t *>(
-                         kernel_side(ctx, address, sizeof(value), true));
+                         kernel_address(ctx, address, sizeof(value), true));
                  if (word == nullptr) {
                      driver().violation(
                              "a stream wrote where the device cannot reach");
@@ -228,7 +230,7 @@ int cuStreamWaitValue32_v2(void *handle, uint64_t address, uint32_t value,
 {
     MOCK_CALL
     const auto *word = reinterpret_cast<uint32_t *>(
-            kernel_side(current_context(), address, sizeof(value), false));
+            kernel_address(current_context(), address, sizeof(value), false));
 
     return enqueue(handle,
                    {[=] {

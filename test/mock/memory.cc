@@ -40,7 +40,7 @@ memory_entry *find_memory(uint64_t address)
                       [](const memory &m) { return m.size; });
 }
 
-uint64_t host_alias(int ordinal)
+uint64_t dev_offset(int ordinal)
 {
     /* As on some real platforms, the second device sees host memory at other
      * addresses than the CPU does */
@@ -274,7 +274,7 @@ get_attribute(int attribute, void *value, uint64_t address, const memory &mem)
         return set(value,
                    (ctx == nullptr) ?
                            0 :
-                           address + (mem.is_host() ? host_alias(ctx->ordinal) :
+                           address + (mem.is_host() ? dev_offset(ctx->ordinal) :
                                                       0));
     case UCT_CU_POINTER_ATTRIBUTE_IS_MANAGED:
         return set<int>(value, mem.kind == memory_kind::MANAGED);

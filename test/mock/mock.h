@@ -74,11 +74,11 @@ constexpr size_t DEVICE_CAPACITY = size_t(16) << 30;
 constexpr uint32_t FATBIN_MAGIC  = 0xba55ed50;
 
 struct context {
-    int ordinal        = 0;
-    uint64_t id        = 0; /* zero once destroyed */
-    unsigned num_holds = 0;
-    uint64_t kept_byte = 0; /* the ROCm engine's one-byte allocation */
-    unsigned flags     = 1; /* nonzero, as if the program had set some */
+    int ordinal          = 0;
+    uint64_t id          = 0; /* zero once destroyed */
+    unsigned num_retains = 0;
+    uint64_t kept_byte   = 0; /* the ROCm engine's one-byte allocation */
+    unsigned flags       = 1; /* nonzero, as if the program had set some */
 };
 
 enum class memory_kind {
@@ -168,7 +168,7 @@ struct driver_state {
 driver_state &driver();
 
 /* Set during a call to the HIP mock, so that inject() counts it only once */
-extern thread_local bool is_within_a_call;
+extern thread_local bool is_in_hip_call;
 
 /*
  * context.cc: the current context, or null if there is none or it is destroyed
@@ -184,7 +184,7 @@ using memory_entry = std::pair<const uint64_t, memory>;
 memory_entry *find_memory(uint64_t address);
 
 /* What a device adds to the host address of pinned memory */
-uint64_t host_alias(int ordinal);
+uint64_t dev_offset(int ordinal);
 
 /* Where a range's bytes are. Null unless it lies in one allocation or pin. */
 char *find_backing(uint64_t address, size_t length);
@@ -201,8 +201,8 @@ size_t count_shared_objects();
 
 /* kernels.cc: translates an address that a kernel uses to one that the CPU can
  * use. Returns zero if a kernel could not access the range. */
-uint64_t
-kernel_side(const context *ctx, uint64_t address, size_t length, bool writes);
+uint64_t kernel_address(const context *ctx, uint64_t address, size_t length,
+                        bool writes);
 
 /* stream.cc: queues a task on a stream */
 int enqueue(void *handle, task work);

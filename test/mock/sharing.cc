@@ -70,7 +70,7 @@ static bool is_named(int fd, const std::string &name)
 
 static std::string vmm_name(int ordinal)
 {
-    return "double VMM " + std::to_string(ordinal);
+    return "mock VMM " + std::to_string(ordinal);
 }
 
 static uint64_t add_handle(std::shared_ptr<shared_file> file)
@@ -345,7 +345,7 @@ static word_finder in_memory(uint64_t address)
 {
     return [address, ctx = current_context()] {
         return reinterpret_cast<uint64_t *>(
-                kernel_side(ctx, address, sizeof(uint64_t), true));
+                kernel_address(ctx, address, sizeof(uint64_t), true));
     };
 }
 

@@ -256,18 +256,18 @@ int cuEventDestroy_v2(void *handle)
 int cuEventRecord(void *handle, void *stream_handle)
 {
     MOCK_CALL
-    event *marker = find_event(handle);
+    event *ev = find_event(handle);
 
-    if ((marker == nullptr) || (marker->owner != current_context())) {
+    if ((ev == nullptr) || (ev->owner != current_context())) {
         return driver().violation("recorded an event outside its context");
     }
 
-    marker->recorded_on = find_stream(stream_handle);
-    marker->is_done     = std::make_shared<bool>(false);
-    marker->done_at = std::make_shared<std::chrono::steady_clock::time_point>();
+    ev->recorded_on = find_stream(stream_handle);
+    ev->is_done     = std::make_shared<bool>(false);
+    ev->done_at     = std::make_shared<std::chrono::steady_clock::time_point>();
     return enqueue(stream_handle,
                    {{},
-                    [is_done = marker->is_done, done_at = marker->done_at] {
+                    [is_done = ev->is_done, done_at = ev->done_at] {
                         *is_done = true;
                         *done_at = std::chrono::steady_clock::now();
                     },
@@ -277,11 +277,11 @@ int cuEventRecord(void *handle, void *stream_handle)
 int cuEventQuery(void *handle)
 {
     MOCK_CALL
-    const event *marker = find_event(handle);
+    const event *ev = find_event(handle);
 
-    return (marker == nullptr) ?
+    return (ev == nullptr) ?
                    ERROR_INVALID_HANDLE :
-                   poll(marker->recorded_on, [=] { return *marker->is_done; });
+                   poll(ev->recorded_on, [=] { return *ev->is_done; });
 }
 
 int cuEventElapsedTime(float *milliseconds, void *from_handle, void *to_handle)
@@ -290,9 +290,8 @@ int cuEventElapsedTime(float *milliseconds, void *from_handle, void *to_handle)
     const event *from = find_event(from_handle);
     const event *to   = find_event(to_handle);
 
-    for (const event *marker : {from, to}) {
-        if ((marker == nullptr) || !marker->is_timed || !marker->done_at ||
-            !*marker->is_done) {
+    for (const event *ev : {from, to}) {
+        if ((ev == nullptr) || !ev->is_timed || !ev->done_at || !*ev->is_done) {
             return driver().violation("timed an event that has no time");
         }
     }
@@ -305,7 +304,7 @@ int cuEventElapsedTime(float *milliseconds, void *from_handle, void *to_handle)
 
 /* The CPU's address for one side of a DMA. The range is not checked if it
  * starts in pageable memory. */
-static char *dma_side(uint64_t address, size_t length)
+static char *dma_address(uint64_t address, size_t length)
 {
     return (find_memory(address) != nullptr) ?
                    find_backing(address, length) :
@@ -316,8 +315,8 @@ int cuMemcpyAsync(uint64_t dst, uint64_t src, size_t length, void *handle)
 {
     MOCK_CALL
     const memory_entry *target = find_memory(dst);
-    char *to                   = dma_side(dst, length);
-    const char *from           = dma_side(src, length);
+    char *to                   = dma_address(dst, length);
+    const char *from           = dma_address(src, length);
 
     if ((to == nullptr) || (from == nullptr) ||
         ((target != nullptr) && target->second.is_read_only)) {

@@ -60,4 +60,4 @@ with Ring([DeviceArray(), DeviceArray()]) as ring:
     cuda.gpu_mock_set_pace(PACE_FREE)
     ring.release(1, stream.value)
     ticket.wait()
-    print("landed")
+    print("done")

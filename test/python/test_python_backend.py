@@ -55,7 +55,7 @@ class Pipeline:
         worker.start()
         worker.join()
 
-    def has_landed(self, slot):
+    def is_copied(self, slot):
         return torch.equal(self.slots[slot].cpu(), self.host[slot])
 
 
@@ -87,7 +87,7 @@ def test_copies_and_describes_itself(device):
         backend.synchronize_ready(slot)
         assert backend.ready_query(slot)
         backend.wait_current_stream_for_ready(slot)
-        assert pipeline.has_landed(slot)
+        assert pipeline.is_copied(slot)
 
     backend.close()
     backend.close()
@@ -131,7 +131,7 @@ def test_a_refill_waits_for_its_own_consumer_and_no_other(cuda):
         assert not backend.ready_query(0)
         assert torch.equal(consumed.cpu(), expected)
     backend.close()
-    assert pipeline.has_landed(0)
+    assert pipeline.is_copied(0)
 
 
 def test_names_the_argument_that_is_wrong(device):
@@ -165,7 +165,7 @@ def test_falls_back_to_torch_and_says_so_once(device):
     assert not pipeline.backend.ready_query(0)
     pipeline.submit(0)
     assert pipeline.backend.ready_query(0)
-    assert pipeline.has_landed(0)
+    assert pipeline.is_copied(0)
 
 
 @pytest.mark.usefixtures("without_library")
@@ -187,7 +187,7 @@ def test_a_deferred_copy_runs_in_the_consuming_thread(monkeypatch):
     pipeline.slots[0].zero_()
     pipeline.submit_in_thread(0)
     assert pipeline.backend.ready_query(0)
-    assert not pipeline.has_landed(0)
+    assert not pipeline.is_copied(0)
     pipeline.backend.wait_current_stream_for_ready(0)
-    assert pipeline.has_landed(0)
+    assert pipeline.is_copied(0)
     assert pipeline.backend.last_wait_copy_time_s > 0

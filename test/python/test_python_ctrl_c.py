@@ -130,7 +130,7 @@ def test_a_writer_does_not_wait_behind_another_thread(monkeypatch):
 
 def test_the_waits_for_a_fill_that_needs_the_cpu(run, on_mock):
     output = run([sys.executable, Path(__file__).with_name("stalled_fill.py")], **on_mock)
-    assert output == "wait_stream was interrupted\nrelease was interrupted\nlanded\n"
+    assert output == "wait_stream was interrupted\nrelease was interrupted\ndone\n"
 
 
 STUCK_PRODUCER = """

@@ -29,7 +29,7 @@ def batch(number):
     return torch.rand(SHAPE, generator=torch.Generator().manual_seed(number))
 
 
-def num_descriptors():
+def num_fds():
     return len(os.listdir("/proc/self/fd"))
 
 
@@ -212,12 +212,12 @@ def test_wraps_a_tensor_of_pytorchs_own_allocator(run, cuda):
 
 def test_says_why_a_tensor_cannot_be_wrapped(device):
     SharedSlot((1,), "uint8", device=device).close()
-    tensor, before = torch.zeros(SHAPE, device=device), num_descriptors()
+    tensor, before = torch.zeros(SHAPE, device=device), num_fds()
     with pytest.raises(ReplayError, match=r"array is not in exportable memory; .* or assign"):
         SharedSlot.wrap(tensor)
     with pytest.raises(ValueError, match="array has strides"):
         SharedSlot.wrap(tensor.t())
-    assert num_descriptors() == before
+    assert num_fds() == before
 
 
 def test_refuses_mistakes_by_name(device):
@@ -226,7 +226,7 @@ def test_refuses_mistakes_by_name(device):
     with Ring(device=device) as ring, Ring(device=device) as other, open(os.devnull) as null:
         timeline = ring.add_timeline()
         stranger = Descriptor(null.fileno(), uuid=exported.uuid, size=4096)
-        before = num_descriptors()
+        before = num_fds()
         for error, cause, mistake in [
             (TypeError, "dtype is 'float'", lambda: SharedSlot((1,), float)),
             (TypeError, "dtype is 'int128'", lambda: SharedSlot((1,), "int128")),
@@ -248,7 +248,7 @@ def test_refuses_mistakes_by_name(device):
             with pytest.raises(error, match=cause):
                 mistake()
         gc.collect()
-        assert num_descriptors() == before
+        assert num_fds() == before
 
         timeline.close()
         slot.close()

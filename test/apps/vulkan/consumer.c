@@ -87,9 +87,9 @@ describe_slot(const renderer_t *renderer, int is_dedicated)
     return descriptor;
 }
 
-static void turn(const renderer_t *renderer, ucx_replay_ring_h ring,
-                 ucx_replay_timeline_t timeline, const uint8_t *source,
-                 int is_ordered)
+static void fill_and_consume(const renderer_t *renderer, ucx_replay_ring_h ring,
+                             ucx_replay_timeline_t timeline,
+                             const uint8_t *source, int is_ordered)
 {
     ucx_replay_ticket_t ticket;
     uint64_t i;
@@ -137,7 +137,7 @@ static unsigned run(const char *name, int is_dedicated, int is_ordered)
         source[i] = random();
     }
 
-    turn(&renderer, ring, timeline, source, is_ordered);
+    fill_and_consume(&renderer, ring, timeline, source, is_ordered);
     for (i = 0; i < NUM_FILLS; ++i) {
         num_wrong += (memcmp(renderer.seen + (i * BATCH_SIZE), source + i,
                              BATCH_SIZE) != 0);
@@ -152,7 +152,7 @@ static unsigned run(const char *name, int is_dedicated, int is_ordered)
     return num_wrong;
 }
 
-static int count_descriptors(void)
+static int count_fds(void)
 {
     DIR *folder = opendir("/proc/self/fd");
     int count   = 0;
@@ -182,7 +182,7 @@ static void make_mistakes(void)
     too_large.size *= 1024;
     elsewhere.uuid[0] ^= 1;
 
-    before = count_descriptors();
+    before = count_fds();
     num_refused =
             (ucx_replay_memory_import(ring, &too_large, &address) != UCS_OK) +
             (ucx_replay_memory_import(ring, &elsewhere, &address) != UCS_OK) +
@@ -195,7 +195,7 @@ static void make_mistakes(void)
     CHECK(ucx_replay_timeline_add(ring, &semaphore, &timeline));
     CHECK(ucx_replay_timeline_remove(ring, timeline));
     printf("refused %d mistakes, and leaked %d descriptors\n", num_refused,
-           count_descriptors() - before);
+           count_fds() - before);
     CHECK(ucx_replay_ring_close(ring));
     renderer_close(&renderer);
 }

@@ -12,7 +12,7 @@
 #include <cstring>
 #include <thread>
 
-static constexpr std::chrono::seconds PATIENCE(60);
+static constexpr std::chrono::seconds SPIN_LIMIT(60);
 
 void ucs_check(ucs_status_t status, const char *call)
 {
@@ -25,7 +25,7 @@ void ucs_check(ucs_status_t status, const char *call)
 void spin_until(const std::function<bool()> &is_done,
                 const std::function<void()> &step)
 {
-    const auto deadline = std::chrono::steady_clock::now() + PATIENCE;
+    const auto deadline = std::chrono::steady_clock::now() + SPIN_LIMIT;
 
     while (!is_done()) {
         if (std::chrono::steady_clock::now() > deadline) {
@@ -75,7 +75,8 @@ uct_component_h replay_component()
     return found;
 }
 
-static ucs_status_t receive(void *arg, void *data, size_t length, unsigned)
+static ucs_status_t
+on_active_message(void *arg, void *data, size_t length, unsigned)
 {
     auto *self = static_cast<entity *>(arg);
     const bytes message(static_cast<uint8_t *>(data),
@@ -89,7 +90,7 @@ static ucs_status_t receive(void *arg, void *data, size_t length, unsigned)
     return UCS_OK;
 }
 
-static ucs_status_t note_failure(void *arg, uct_ep_h, ucs_status_t status)
+static ucs_status_t on_error(void *arg, uct_ep_h, ucs_status_t status)
 {
     static_cast<entity *>(arg)->failures.push_back(status);
     return UCS_OK;
@@ -118,7 +119,7 @@ entity::entity(const settings &config)
                         UCT_IFACE_PARAM_FIELD_DEVICE |
                         UCT_IFACE_PARAM_FIELD_ERR_HANDLER |
                         UCT_IFACE_PARAM_FIELD_ERR_HANDLER_ARG;
-    params.err_handler     = note_failure;
+    params.err_handler     = on_error;
     params.err_handler_arg = this;
     params.open_mode       = UCT_IFACE_OPEN_MODE_DEVICE;
     params.mode.device     = {"replay_co", "replay"};
@@ -128,7 +129,8 @@ entity::entity(const settings &config)
     UCS_CHECK(uct_iface_open(md, worker, &params, iface_config, &iface));
     uct_config_release(iface_config);
 
-    UCS_CHECK(uct_iface_set_am_handler(iface, AM_ID, receive, this, 0));
+    UCS_CHECK(
+            uct_iface_set_am_handler(iface, AM_ID, on_active_message, this, 0));
     uct_iface_progress_enable(iface, UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
     ep = connect(*this);
 }

@@ -121,7 +121,7 @@ protected:
 
     /* Waits on the host until the timeline reaches the value */
     ucs_status_t reach(ucx_replay_timeline_t id, uint64_t value,
-                       double timeout = PATIENCE) const
+                       double timeout = MAX_WAIT) const
     {
         return ucx_replay_timeline_wait(ring, id, value, UCX_REPLAY_NO_STREAM,
                                         timeout);

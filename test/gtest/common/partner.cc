@@ -96,41 +96,41 @@ std::string partner::output() const
     return text;
 }
 
-void partner::tell(const bytes &message) const
+void partner::send(const bytes &message) const
 {
     const uint64_t length = message.size();
 
-    send(m_socket, &length, sizeof(length), MSG_NOSIGNAL);
-    send(m_socket, message.data(), length, MSG_NOSIGNAL);
+    ::send(m_socket, &length, sizeof(length), MSG_NOSIGNAL);
+    ::send(m_socket, message.data(), length, MSG_NOSIGNAL);
 }
 
-void partner::tell(uint64_t number) const
+void partner::send(uint64_t number) const
 {
     const auto *first = reinterpret_cast<const uint8_t *>(&number);
 
-    tell(bytes(first, first + sizeof(number)));
+    send(bytes(first, first + sizeof(number)));
 }
 
 namespace {
 /* A message of one byte, with room for one file descriptor */
-struct parcel : msghdr {
-    parcel() : msghdr()
+struct fd_message : msghdr {
+    fd_message() : msghdr()
     {
-        msg_iov        = &part;
+        msg_iov        = &iov;
         msg_iovlen     = 1;
         msg_control    = control;
         msg_controllen = sizeof(control);
     }
 
     char byte                                              = 0;
-    iovec part                                             = {&byte, 1};
+    iovec iov                                              = {&byte, 1};
     alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
 };
 } // namespace
 
-void partner::give(int fd) const
+void partner::send_fd(int fd) const
 {
-    parcel sent;
+    fd_message sent;
     auto *header = reinterpret_cast<cmsghdr *>(sent.control);
 
     header->cmsg_len   = CMSG_LEN(sizeof(fd));
@@ -140,9 +140,9 @@ void partner::give(int fd) const
     EXPECT_EQ(1, sendmsg(m_socket, &sent, MSG_NOSIGNAL));
 }
 
-int partner::take() const
+int partner::receive_fd() const
 {
-    parcel received;
+    fd_message received;
     int fd;
 
     EXPECT_EQ(1, recvmsg(m_socket, &received, MSG_CMSG_CLOEXEC));
@@ -151,14 +151,14 @@ int partner::take() const
     return fd;
 }
 
-bool partner::has_spoken() const
+bool partner::has_message() const
 {
     pollfd wanted = {m_socket, POLLIN, 0};
 
     return poll(&wanted, 1, 0) == 1;
 }
 
-bytes partner::hear(const std::function<void()> &step) const
+bytes partner::receive(const std::function<void()> &step) const
 {
     const auto read_all = [this](void *buffer, size_t length) {
         if ((length > 0) &&
@@ -168,7 +168,7 @@ bytes partner::hear(const std::function<void()> &step) const
     };
     uint64_t length = 0;
 
-    spin_until([this] { return has_spoken(); }, step);
+    spin_until([this] { return has_message(); }, step);
     read_all(&length, sizeof(length));
     bytes message(length);
     read_all(message.data(), length);
@@ -209,7 +209,7 @@ void partner::kill()
                             << "the child failed: " << output());
 }
 
-void pair_test::split(const part &in_parent, const part &in_child,
+void pair_test::split(const role &in_parent, const role &in_child,
                       child_has what)
 {
     const auto one = partner::is_child() ? std::make_unique<partner>() :
@@ -228,48 +228,48 @@ void pair_test::step_while_waiting() const
     }
 }
 
-bytes pair_test::hear() const
+bytes pair_test::receive() const
 {
-    return other->hear([this] { step_while_waiting(); });
+    return other->receive([this] { step_while_waiting(); });
 }
 
 void pair_test::sync() const
 {
-    other->tell(bytes());
-    hear();
+    other->send(bytes());
+    receive();
 }
 
-void pair_test::meet()
+void pair_test::connect_pair()
 {
-    other->tell(e->address());
-    other_address = hear();
+    other->send(e->address());
+    other_address = receive();
     e->reconnect(other_address);
     sync();
 }
 
 void pair_test::offer(const place &memory) const
 {
-    other->tell(memory.memory->address());
-    other->tell(memory.memory->model);
-    other->tell(e->pack_key(memory.keys));
+    other->send(memory.memory->address());
+    other->send(memory.memory->model);
+    other->send(e->pack_key(memory.keys));
 }
 
 place pair_test::accept()
 {
-    const uint64_t address = number_in(hear());
-    buffer &memory         = adopt_foreign(address, hear());
+    const uint64_t address = number_in(receive());
+    buffer &memory         = adopt_foreign(address, receive());
 
-    return {&memory, 0, {UCT_MEM_HANDLE_NULL, unpack_key(hear())}};
+    return {&memory, 0, {UCT_MEM_HANDLE_NULL, unpack_key(receive())}};
 }
 
 void pair_test::report_model(const place &memory) const
 {
-    other->tell(memory.memory->model);
+    other->send(memory.memory->model);
 }
 
 void pair_test::expect_model(const place &memory) const
 {
-    memory.memory->model = hear();
+    memory.memory->model = receive();
 }
 
 ucs_status_t pair_test::outcome(
@@ -298,7 +298,7 @@ ucs_status_t pair_test::put_outcome(uint64_t address, uct_rkey_t key,
     });
 }
 
-size_t count_descriptors()
+size_t count_fds()
 {
     const std::filesystem::directory_iterator entries("/proc/self/fd");
 

@@ -41,17 +41,17 @@ public:
 
     static bool is_child();
 
-    void tell(const bytes &message) const;
-    void tell(uint64_t number) const;
+    void send(const bytes &message) const;
+    void send(uint64_t number) const;
 
     /* These pass a copy of a file descriptor. Receiving it blocks. */
-    void give(int fd) const;
-    int take() const;
+    void send_fd(int fd) const;
+    int receive_fd() const;
 
-    bool has_spoken() const;
+    bool has_message() const;
 
     /* Calls step until a message arrives. Throws if the partner exits first. */
-    bytes hear(const std::function<void()> &step) const;
+    bytes receive(const std::function<void()> &step) const;
 
     /*
      * These signal the child. stop() and kill() wait for that to take effect.
@@ -80,21 +80,21 @@ private:
  */
 class pair_test : public engine_test {
 protected:
-    using part = std::function<void()>;
+    using role = std::function<void()>;
 
     /* Starts the child, runs this process's role, and waits for the child */
-    void split(const part &in_parent, const part &in_child,
+    void split(const role &in_parent, const role &in_child,
                child_has what = child_has::NO_DRIVER);
 
     /* The methods that wait call this meanwhile. It progresses "e". */
     virtual void step_while_waiting() const;
-    bytes hear() const;
+    bytes receive() const;
 
     /* A barrier: returns once both processes have called it */
     void sync() const;
 
     /* Connects "e" to the other process's entity. Both must call it. */
-    void meet();
+    void connect_pair();
 
     /* offer() sends a registered buffer's address, model and key. In the other
      * process, accept() returns them as a place for puts and gets. */
@@ -120,7 +120,7 @@ protected:
 };
 
 /* The number of open file descriptors */
-size_t count_descriptors();
+size_t count_fds();
 
 /* The total size of this process's mappings whose name contains the text */
 size_t mapped_size(const std::string &name);

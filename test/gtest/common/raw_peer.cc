@@ -33,24 +33,24 @@ struct socket_name {
 };
 
 /* A control message, with room for one file descriptor */
-struct envelope {
-    envelope()                 = default;
-    envelope(const envelope &) = delete;
+struct ctrl_packet {
+    ctrl_packet()                    = default;
+    ctrl_packet(const ctrl_packet &) = delete;
 
-    cmsghdr *header()
+    cmsghdr *cmsg()
     {
         return reinterpret_cast<cmsghdr *>(control);
     }
 
-    wire_note note;
-    iovec iov = {&note, sizeof(note)};
+    wire_ctrl ctrl;
+    iovec iov = {&ctrl, sizeof(ctrl)};
     alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
     msghdr message = {nullptr, 0, &iov, 1, control, sizeof(control), 0};
 };
 
-wire_ring *map_ring(int fd)
+wire_fifo *map_fifo(int fd)
 {
-    return static_cast<wire_ring *>(mmap(nullptr, sizeof(wire_ring),
+    return static_cast<wire_fifo *>(mmap(nullptr, sizeof(wire_fifo),
                                          PROT_READ | PROT_WRITE, MAP_SHARED, fd,
                                          0));
 }
@@ -100,21 +100,21 @@ raw_peer::raw_peer(entity &other, bool is_server)
     close(listener);
 }
 
-void raw_peer::take_ring()
+void raw_peer::receive_fifo()
 {
-    envelope first;
+    ctrl_packet first;
     int fd;
 
-    EXPECT_EQ(ssize_t(sizeof(wire_note)), recvmsg(m_socket, &first.message, 0));
-    memcpy(&fd, CMSG_DATA(first.header()), sizeof(fd));
-    client_ring = map_ring(fd);
+    EXPECT_EQ(ssize_t(sizeof(wire_ctrl)), recvmsg(m_socket, &first.message, 0));
+    memcpy(&fd, CMSG_DATA(first.cmsg()), sizeof(fd));
+    client_fifo = map_fifo(fd);
     close(fd);
 }
 
 raw_peer::~raw_peer()
 {
     close(m_socket);
-    for (wire_ring *one : {ring, client_ring}) {
+    for (wire_fifo *one : {fifo, client_fifo}) {
         if (one != nullptr) {
             munmap(one, sizeof(*one));
         }
@@ -130,58 +130,58 @@ int raw_peer::make_file(size_t size, bool is_sealed)
     return fd;
 }
 
-void raw_peer::send(wire_note note, int fd) const
+void raw_peer::send(wire_ctrl ctrl, int fd) const
 {
-    envelope one;
+    ctrl_packet one;
 
-    one.note                    = note;
+    one.ctrl                    = ctrl;
     one.message.msg_controllen *= (fd >= 0);
-    one.header()->cmsg_len      = CMSG_LEN(sizeof(fd));
-    one.header()->cmsg_level    = SOL_SOCKET;
-    one.header()->cmsg_type     = SCM_RIGHTS;
-    memcpy(CMSG_DATA(one.header()), &fd, sizeof(fd));
+    one.cmsg()->cmsg_len        = CMSG_LEN(sizeof(fd));
+    one.cmsg()->cmsg_level      = SOL_SOCKET;
+    one.cmsg()->cmsg_type       = SCM_RIGHTS;
+    memcpy(CMSG_DATA(one.cmsg()), &fd, sizeof(fd));
     sendmsg(m_socket, &one.message, MSG_NOSIGNAL | MSG_DONTWAIT);
     if (fd >= 0) {
         close(fd);
     }
 }
 
-void raw_peer::send_ring()
+void raw_peer::send_fifo()
 {
-    const int fd = make_file(sizeof(wire_ring));
+    const int fd = make_file(sizeof(wire_fifo));
 
-    ring            = map_ring(fd);
-    ring->cancel_at = UINT64_MAX;
-    send({2, note_type::RING}, fd);
+    fifo            = map_fifo(fd);
+    fifo->cancel_at = UINT64_MAX;
+    send({2, ctrl_type::FIFO}, fd);
 }
 
-void raw_peer::write(const wire_record &record)
+void raw_peer::write(const wire_header &header)
 {
-    const size_t at      = tail % wire_ring::SIZE;
-    const uint64_t stamp = tail ^ wire_note().salt;
-    const size_t size    = (record.type == record_type::MESSAGE) ?
-                                   (16ul + record.length) :
-                           (record.type == record_type::INLINE) ?
-                                   (48ul + record.length) :
-                           (record.type == record_type::PAD) ?
-                                   (wire_ring::SIZE - at) :
+    const size_t at      = tail % wire_fifo::SIZE;
+    const uint64_t stamp = tail ^ wire_ctrl().salt;
+    const size_t size    = (header.type == elem_type::MESSAGE) ?
+                                   (16ul + header.length) :
+                           (header.type == elem_type::INLINE) ?
+                                   (48ul + header.length) :
+                           (header.type == elem_type::PAD) ?
+                                   (wire_fifo::SIZE - at) :
                                    1;
 
-    memcpy(&ring->records[at + sizeof(stamp)], &record, sizeof(record));
-    memcpy(&ring->records[at], &stamp, sizeof(stamp));
+    memcpy(&fifo->elems[at + sizeof(stamp)], &header, sizeof(header));
+    memcpy(&fifo->elems[at], &stamp, sizeof(stamp));
     tail       += (size + 63) & ~63ul;
-    ring->tail  = tail;
+    fifo->tail  = tail;
 }
 
-std::optional<ucs_status_t> raw_peer::ending() const
+std::optional<ucs_status_t> raw_peer::bye_status() const
 {
-    wire_note note;
+    wire_ctrl ctrl;
     ssize_t length;
 
-    while (((length = recv(m_socket, &note, sizeof(note), MSG_DONTWAIT)) > 0) ||
+    while (((length = recv(m_socket, &ctrl, sizeof(ctrl), MSG_DONTWAIT)) > 0) ||
            ((length < 0) && (errno == ECONNRESET))) {
-        if ((length > 0) && (note.type == note_type::BYE)) {
-            return ucs_status_t(note.status);
+        if ((length > 0) && (ctrl.type == ctrl_type::BYE)) {
+            return ucs_status_t(ctrl.status);
         }
     }
 

@@ -27,7 +27,7 @@ struct __attribute__((packed)) wire_address {
     bytes packed() const;
 };
 
-enum class record_type : uint8_t {
+enum class elem_type : uint8_t {
     PAD,
     MESSAGE,
     INLINE,
@@ -37,30 +37,30 @@ enum class record_type : uint8_t {
     UNMAP
 };
 
-struct wire_record {
-    record_type type;
+struct wire_header {
+    elem_type type;
     uint8_t is_fenced;
     uint16_t id;
     uint32_t length;
     uint64_t key, address, offset;
 };
 
-enum class note_type : uint8_t {
-    RING,
-    SEGMENT,
-    KICK,
+enum class ctrl_type : uint8_t {
+    FIFO,
+    FILE,
+    DOORBELL,
     BYE
 };
 
-struct wire_note {
+struct wire_ctrl {
     uint8_t version   = 2;
-    note_type type    = note_type::KICK;
+    ctrl_type type    = ctrl_type::DOORBELL;
     int8_t status     = 0;
     uint8_t unused[5] = {};
     uint64_t salt = 1, process_id = 0;
 };
 
-struct wire_ring {
+struct wire_fifo {
     static constexpr size_t SIZE = 256 * KIB;
 
     alignas(128) std::atomic<uint64_t> tail;
@@ -68,7 +68,7 @@ struct wire_ring {
     alignas(128) std::atomic<uint32_t> reader_sleeps;
     std::atomic<uint32_t> writer_sleeps;
     std::atomic<uint64_t> cancel_at;
-    alignas(4096) uint8_t records[SIZE];
+    alignas(4096) uint8_t elems[SIZE];
 };
 
 class raw_peer {
@@ -87,25 +87,25 @@ public:
 
     /* Sends a control message, and closes fd if one goes with it. An empty one,
      * {}, is a doorbell. */
-    void send(wire_note note, int fd = -1) const;
+    void send(wire_ctrl ctrl, int fd = -1) const;
 
     /* Creates "fifo", and passes it to the other side */
-    void send_ring();
+    void send_fifo();
 
     /* As a server, maps "client_fifo". The client must have posted an
      * operation. */
-    void take_ring();
+    void receive_fifo();
 
     /*
      * Appends an element to "fifo". Writes no payload, and rings no doorbell.
      */
-    void write(const wire_record &record);
+    void write(const wire_header &header);
 
     /* The status in the other side's BYE message, if one has arrived */
-    std::optional<ucs_status_t> ending() const;
+    std::optional<ucs_status_t> bye_status() const;
 
-    wire_ring *ring        = nullptr;
-    wire_ring *client_ring = nullptr; /* only in a server */
+    wire_fifo *fifo        = nullptr;
+    wire_fifo *client_fifo = nullptr; /* only in a server */
     uint64_t tail          = 0;
 
 private:

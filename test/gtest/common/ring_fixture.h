@@ -15,7 +15,7 @@
 using ticket = ucx_replay_ticket_t;
 
 /* Seconds to wait for what must happen. No passing test comes near it. */
-constexpr double PATIENCE = 30;
+constexpr double MAX_WAIT = 30;
 
 /* Seconds to wait for what must not happen: long enough to see it if it does */
 constexpr double MOMENT = 0.03;
@@ -114,7 +114,7 @@ protected:
                        const std::vector<uint64_t> &indices,
                        const transfer_params &params = {});
 
-    ucs_status_t wait(ticket awaited, double timeout = PATIENCE) const;
+    ucs_status_t wait(ticket awaited, double timeout = MAX_WAIT) const;
     ucs_status_t release(unsigned slot) const;
     ucx_replay_ring_attr_t attributes() const;
     ucx_replay_table_attr_t attributes(const table &of) const;

@@ -16,31 +16,31 @@
  */
 class crowd : public pair_test {
 protected:
-    static constexpr size_t NUM_SENDERS = 64, BLOCK = 20 * KIB, NUM_BLOCKS = 8;
-    static constexpr size_t SHARE = NUM_BLOCKS * BLOCK;
+    static constexpr size_t NUM_SENDERS = 64, CHUNK = 20 * KIB, NUM_CHUNKS = 8;
+    static constexpr size_t SHARE = NUM_CHUNKS * CHUNK;
 
     void send_until_told()
     {
-        const size_t index = number_in(hear());
-        const place local  = (index % 4 == 0) ? pageable(SHARE) :
-                                                registered(kind::SHARED, SHARE);
-        const size_t piece = (index % 8 < 4) ? BLOCK : (BLOCK / 16);
+        const size_t index    = number_in(receive());
+        const place local     = (index % 4 == 0) ? pageable(SHARE) :
+                                                   registered(kind::SHARED, SHARE);
+        const size_t put_size = (index % 8 < 4) ? CHUNK : (CHUNK / 16);
         const sleeper sleep(*e);
 
-        e->reconnect(hear());
+        e->reconnect(receive());
         const place batch = accept();
-        other->tell(local.memory->model);
-        for (size_t count = 0; !other->has_spoken(); ++count) {
-            const size_t first = (count % NUM_BLOCKS) * BLOCK;
-            for (size_t at = first; at < (first + BLOCK); at += piece) {
-                UCS_CHECK(e->put(batch + at, local + at, piece));
+        other->send(local.memory->model);
+        for (size_t count = 0; !other->has_message(); ++count) {
+            const size_t first = (count % NUM_CHUNKS) * CHUNK;
+            for (size_t at = first; at < (first + CHUNK); at += put_size) {
+                UCS_CHECK(e->put(batch + at, local + at, put_size));
             }
 
             sleep.sleep_until(
                     [&] { return e->poll_flush(false) != UCS_INPROGRESS; });
             UCS_CHECK(e->poll_flush(false));
-            if (count < NUM_BLOCKS) {
-                other->tell(count + 1);
+            if (count < NUM_CHUNKS) {
+                other->send(count + 1);
             } else {
                 usleep(20000);
             }
@@ -53,31 +53,31 @@ protected:
         bytes data;
         size_t num_flushed = 0;
         /* Killed after this many chunks; at NUM_CHUNKS, told to exit */
-        size_t last_block = 0;
+        size_t last_chunk = 0;
         bool is_gone      = false;
     };
 
     void introduce(sender &one, size_t index)
     {
         other = &one.process;
-        other->tell(index);
-        other->tell(e->address());
+        other->send(index);
+        other->send(e->address());
         offer(one.batch);
-        one.data = other->hear([] { usleep(1000); });
+        one.data = other->receive([] { usleep(1000); });
     }
 
     /* Reads a sender's report, and ends the sender after its last chunk.
      * Returns whether it has been ended. */
     static bool follow(sender &one)
     {
-        if (!one.is_gone && (one.num_flushed < one.last_block) &&
-            one.process.has_spoken()) {
-            one.num_flushed = number_in(one.process.hear([] {}));
+        if (!one.is_gone && (one.num_flushed < one.last_chunk) &&
+            one.process.has_message()) {
+            one.num_flushed = number_in(one.process.receive([] {}));
         }
 
-        if (!one.is_gone && (one.num_flushed == one.last_block)) {
-            (one.last_block < NUM_BLOCKS) ? one.process.kill() :
-                                            one.process.tell(bytes());
+        if (!one.is_gone && (one.num_flushed == one.last_chunk)) {
+            (one.last_chunk < NUM_CHUNKS) ? one.process.kill() :
+                                            one.process.send(bytes());
             one.is_gone = true;
         }
 
@@ -91,9 +91,9 @@ protected:
 
         for (size_t i = 0; i < senders.size(); ++i) {
             senders[i].batch      = batches[i];
-            senders[i].last_block = (random() % 2 == 0) ?
-                                            NUM_BLOCKS :
-                                            (random() % NUM_BLOCKS);
+            senders[i].last_chunk = (random() % 2 == 0) ?
+                                            NUM_CHUNKS :
+                                            (random() % NUM_CHUNKS);
             introduce(senders[i], i);
         }
 
@@ -103,10 +103,10 @@ protected:
         });
         for (sender &one : senders) {
             EXPECT_TRUE(one.process.join([this] { step_while_waiting(); }));
-            bytes landed = one.batch.memory->read();
-            landed.resize(one.num_flushed * BLOCK);
-            one.data.resize(landed.size());
-            EXPECT_BYTES(one.data, landed);
+            bytes received = one.batch.memory->read();
+            received.resize(one.num_flushed * CHUNK);
+            one.data.resize(received.size());
+            EXPECT_BYTES(one.data, received);
         }
 
         e->wait([] {
@@ -132,10 +132,10 @@ TEST_P(crowd,
      * allocate */
     receive_from_all({batches.begin(), batches.begin() + 8});
 
-    const size_t num_descriptors = count_descriptors();
-    const int heap_size          = heap();
+    const size_t num_fds = count_fds();
+    const int heap_size  = heap();
     receive_from_all(batches);
-    e->wait([&] { return count_descriptors() == num_descriptors; });
+    e->wait([&] { return count_fds() == num_fds; });
     /* The bound is less than the memory that four peers take */
     EXPECT_LT(heap() - heap_size, int(256 * KIB));
 }

@@ -15,18 +15,19 @@ class peer : public pair_test {
 protected:
     /* Runs in_child with a target buffer that the parent owns. The parent
      * checks the buffer afterwards. */
-    void visit(size_t size, const std::function<void(const place &)> &in_child)
+    void with_remote_target(size_t size,
+                            const std::function<void(const place &)> &in_child)
     {
         split(
                 [&] {
                     const place batch = target(size);
-                    meet();
+                    connect_pair();
                     offer(batch);
                     expect_model(batch);
                     EXPECT_TRUE(all_buffers_are_right());
                 },
                 [&] {
-                    meet();
+                    connect_pair();
                     const place batch = accept();
                     in_child(batch);
                     finish();
@@ -35,11 +36,11 @@ protected:
     }
 };
 
-TEST_P(peer, copies_larger_than_all_the_rings)
+TEST_P(peer, copies_larger_than_all_the_buffers)
 {
     static constexpr size_t SIZE = (17 * MIB) + 3;
 
-    visit(SIZE, [this](const place &batch) {
+    with_remote_target(SIZE, [this](const place &batch) {
         const place from = pageable(SIZE), back = pageable(SIZE);
         completion comp(2);
 
@@ -55,7 +56,7 @@ TEST_P(peer, copies_larger_than_all_the_rings)
 
 TEST_P(peer, buffered_and_strided_copies)
 {
-    visit(MIB, [this](const place &batch) {
+    with_remote_target(MIB, [this](const place &batch) {
         const place local = pageable(MIB);
         const auto pack   = [](void *dst, void *src) {
             memcpy(dst, src, 8192);
@@ -92,7 +93,7 @@ TEST_P(peer, buffered_and_strided_copies)
 
 TEST_P(peer, unpack_callback_may_destroy_its_endpoint)
 {
-    visit(KIB, [this](const place &batch) {
+    with_remote_target(KIB, [this](const place &batch) {
         const auto destroy = [](void *owner, const void *, size_t) {
             uct_ep_destroy(
                     std::exchange(static_cast<entity *>(owner)->ep, nullptr));
@@ -108,7 +109,7 @@ TEST_P(peer, unpack_callback_may_destroy_its_endpoint)
 
 TEST_P(peer, worker_flush_waits_for_each_peer_and_for_its_own_copies)
 {
-    visit(MIB, [this](const place &batch) {
+    with_remote_target(MIB, [this](const place &batch) {
         const place local = pageable(MIB), near = pinned(MIB);
         const uct_iov_t iov = local.iov(MIB);
         uct_ep_h own        = e->connect(*e);
@@ -127,7 +128,7 @@ TEST_P(peer, worker_flush_waits_for_each_peer_and_for_its_own_copies)
     });
 }
 
-TEST_P(peer, message_behind_a_fence_finds_the_put_landed_while_both_sleep)
+TEST_P(peer, message_behind_a_fence_finds_the_put_done_while_both_sleep)
 {
     static constexpr size_t SIZES[] = {8, 1720, 100 * KIB, 3 * MIB};
     static constexpr size_t SIZE = 3 * MIB, NUM_ROUNDS = 2 * std::size(SIZES);
@@ -135,7 +136,7 @@ TEST_P(peer, message_behind_a_fence_finds_the_put_landed_while_both_sleep)
     split(
             [this] {
                 const place batch = target(SIZE);
-                meet();
+                connect_pair();
                 offer(batch);
                 e->on_message = [&](const bytes &) {
                     const bytes seen = batch.memory->read();
@@ -150,7 +151,7 @@ TEST_P(peer, message_behind_a_fence_finds_the_put_landed_while_both_sleep)
                 const place sources[] = {pageable(SIZE),
                                          registered(kind::SHARED, SIZE)};
                 const sleeper sleep(*e);
-                meet();
+                connect_pair();
                 const place batch = accept();
                 for (size_t round = 0; round < NUM_ROUNDS; ++round) {
                     /* Long enough for the connection to become inactive */
@@ -181,7 +182,7 @@ TEST_P(peer, stopped_receiver_gives_back_pressure_and_loses_nothing)
                              false};
                 const sleeper sleep(*e);
                 uint64_t count = 0;
-                meet();
+                connect_pair();
                 const place batch = accept();
                 other->stop();
 
@@ -195,12 +196,12 @@ TEST_P(peer, stopped_receiver_gives_back_pressure_and_loses_nothing)
 
                 other->resume();
                 sleep.sleep_until([&] { return waiting.is_resumed; });
-                other->tell(count);
+                other->send(count);
             },
             [this] {
-                meet();
+                connect_pair();
                 offer(pinned(8));
-                const uint64_t count = number_in(hear());
+                const uint64_t count = number_in(receive());
                 e->wait([&] { return e->messages.size() == count; });
                 for (uint64_t i = 0; i < count; ++i) {
                     ASSERT_EQ(i, number_in(e->messages[i]));
@@ -213,7 +214,7 @@ TEST_P(peer, short_get_gives_up_on_a_stopped_peer_and_keeps_off_the_buffer)
     split(
             [this] {
                 const place given_up = target(KIB), local = target(KIB);
-                meet();
+                connect_pair();
                 const place remote = accept();
                 other->stop();
                 EXPECT_EQ(UCS_ERR_NO_RESOURCE,
@@ -225,7 +226,7 @@ TEST_P(peer, short_get_gives_up_on_a_stopped_peer_and_keeps_off_the_buffer)
                 sync();
             },
             [this] {
-                meet();
+                connect_pair();
                 offer(pinned(KIB));
                 sync();
             });
@@ -233,9 +234,9 @@ TEST_P(peer, short_get_gives_up_on_a_stopped_peer_and_keeps_off_the_buffer)
 
 TEST_P(peer, short_gets_cross_behind_messages)
 {
-    const part both = [this] {
+    const role both = [this] {
         const place local = pageable(KIB);
-        meet();
+        connect_pair();
         offer(target(KIB));
         const place remote = accept();
         for (size_t at = 0; at < 5; ++at) {
@@ -255,9 +256,9 @@ TEST_P(peer, what_was_sent_before_a_close_arrives_and_the_close_is_no_error)
     split(
             [this] {
                 const place batch = target(KIB);
-                meet();
+                connect_pair();
                 offer(batch);
-                batch.memory->model = other->hear([] {});
+                batch.memory->model = other->receive([] {});
                 EXPECT_TRUE(other->join([] {}));
 
                 e->wait([&] { return e->messages.size() == 1; });
@@ -270,7 +271,7 @@ TEST_P(peer, what_was_sent_before_a_close_arrives_and_the_close_is_no_error)
                 EXPECT_EQ(UCS_ERR_CONNECTION_RESET, send_number(e->ep, 0));
             },
             [this] {
-                meet();
+                connect_pair();
                 const place batch = accept();
                 EXPECT_OK(e->put_short(batch, pageable(KIB), KIB));
                 EXPECT_OK(uct_ep_fence(e->ep, 0));
@@ -281,7 +282,7 @@ TEST_P(peer, what_was_sent_before_a_close_arrives_and_the_close_is_no_error)
 
 TEST_P(peer, shared_memory_is_taken_on_first_use_and_bounded)
 {
-    visit(MIB, [this](const place &batch) {
+    with_remote_target(MIB, [this](const place &batch) {
         const place local = pageable(MIB);
 
         UCS_CHECK(e->put(batch, local, 1720));

@@ -17,7 +17,7 @@ TEST_P(peer_faults, death_fails_every_operation_although_a_fork_lives_on)
                 const place local  = target(MIB),
                             shared = registered(kind::SHARED, MIB);
                 completion comps[4];
-                meet();
+                connect_pair();
                 const place remote = accept();
                 other->stop();
 
@@ -41,7 +41,7 @@ TEST_P(peer_faults, death_fails_every_operation_although_a_fork_lives_on)
                 EXPECT_OK(e->poll_flush(true));
             },
             [this] {
-                meet();
+                connect_pair();
                 EXPECT_OK(send_number(e->ep, 0));
                 for (const stopwatch clock; clock.seconds() < 0.01;) {
                     e->progress();
@@ -49,13 +49,13 @@ TEST_P(peer_faults, death_fails_every_operation_although_a_fork_lives_on)
 
                 if (fork() == 0) {
                     /* Stay alive until the test closes its socket */
-                    while (!other->has_spoken()) {
+                    while (!other->has_message()) {
                         usleep(10000);
                     }
                     _exit(0);
                 }
                 offer(pinned(MIB));
-                hear();
+                receive();
             });
 }
 
@@ -66,10 +66,10 @@ TEST_P(peer_faults,
     split(
             [this] {
                 ucs_status_t status;
-                meet();
+                connect_pair();
                 const place batch = accept();
-                other->tell(bytes());
-                other->hear([] {});
+                other->send(bytes());
+                other->receive([] {});
                 EXPECT_OK(e->put_short(batch, pageable(8), 8));
                 other->kill();
                 e->wait([&] {
@@ -79,14 +79,14 @@ TEST_P(peer_faults,
                 EXPECT_EQ(1000u, e->messages.size());
             },
             [this] {
-                meet();
+                connect_pair();
                 offer(pinned(8));
-                hear();
+                receive();
                 for (int i = 0; i < 1000; ++i) {
                     EXPECT_OK(send_number(e->ep, i));
                 }
-                other->tell(bytes());
-                other->hear([] {});
+                other->send(bytes());
+                other->receive([] {});
             });
 }
 
@@ -94,17 +94,17 @@ TEST_P(peer_faults, bad_key_range_or_access_fails_that_endpoint_alone)
 {
     split(
             [this] {
-                const place whole  = unregistered(target_kind(), MIB);
-                const auto part_of = [&](unsigned access) {
+                const place whole      = unregistered(target_kind(), MIB);
+                const auto middle_with = [&](unsigned access) {
                     return place{whole.memory, 0,
                                  e->register_range(whole.memory->at(KIB),
                                                    MIB / 2, access)};
                 };
-                const place stale = part_of(0);
-                meet();
-                offer(part_of(0));
-                offer(part_of(UCT_MD_MEM_ACCESS_REMOTE_GET));
-                offer(part_of(UCT_MD_MEM_ACCESS_REMOTE_PUT));
+                const place stale = middle_with(0);
+                connect_pair();
+                offer(middle_with(0));
+                offer(middle_with(UCT_MD_MEM_ACCESS_REMOTE_GET));
+                offer(middle_with(UCT_MD_MEM_ACCESS_REMOTE_PUT));
                 offer(stale);
                 EXPECT_OK(e->deregister(stale.keys));
                 sync();
@@ -114,7 +114,7 @@ TEST_P(peer_faults, bad_key_range_or_access_fails_that_endpoint_alone)
             },
             [this] {
                 const place local = pinned(MIB);
-                meet();
+                connect_pair();
                 uct_ep_h bystander = std::exchange(e->ep, nullptr);
                 const place good = accept() + KIB, readable = accept(),
                             writable = accept(), stale = accept();
@@ -162,28 +162,28 @@ TEST_P(peer_faults, file_that_shrinks_under_a_copy_fails_it)
     open({{"COPY_THREADS", "0"}});
     split(
             [this] {
-                meet();
+                connect_pair();
                 offer(pinned(SIZE));
                 e->wait([&] { return e->counter("batches") > 0; });
-                other->tell(bytes());
-                other->hear([] {});
-                hear();
+                other->send(bytes());
+                other->receive([] {});
+                receive();
                 EXPECT_TRUE(e->messages.empty());
                 expect_log("shrank");
             },
             [this] {
                 const place table = registered(kind::SHARED, SIZE);
                 completion comp;
-                meet();
+                connect_pair();
                 UCS_CHECK(e->put(accept(), table, SIZE, &comp));
                 EXPECT_OK(uct_ep_fence(e->ep, 0));
                 EXPECT_OK(send_number(e->ep, 0));
-                hear();
+                receive();
                 EXPECT_EQ(0, ftruncate(table.memory->file(), 0));
-                other->tell(bytes());
+                other->send(bytes());
                 EXPECT_EQ(UCS_ERR_OUT_OF_RANGE, e->wait(comp));
                 expect_log("the peer ended the connection");
-                other->tell(bytes());
+                other->send(bytes());
             });
 }
 
@@ -191,9 +191,9 @@ TEST_P(peer_faults, cancelled_put_takes_the_message_behind_it_along)
 {
     split(
             [this] {
-                meet();
+                connect_pair();
                 offer(target(MIB));
-                other->hear([] {});
+                other->receive([] {});
                 e->wait([&] { return !e->messages.empty(); });
                 e->wait([] { return mapped_size("replay_copy") == 0; });
                 sync();
@@ -203,7 +203,7 @@ TEST_P(peer_faults, cancelled_put_takes_the_message_behind_it_along)
             },
             [this] {
                 completion comp, flushed;
-                meet();
+                connect_pair();
                 const place batch = accept();
                 EXPECT_OK(send_number(e->ep, 1));
                 UCS_CHECK(e->put(batch, registered(kind::SHARED, MIB), MIB,
@@ -216,7 +216,7 @@ TEST_P(peer_faults, cancelled_put_takes_the_message_behind_it_along)
                 e->wait(flushed);
                 EXPECT_EQ(UCS_ERR_CANCELED, comp.status);
                 EXPECT_TRUE(e->failures.empty());
-                other->tell(bytes());
+                other->send(bytes());
                 sync();
             });
 }
@@ -229,7 +229,7 @@ TEST_P(peer_driver, error_in_the_owner_reaches_the_sender)
 {
     split(
             [this] {
-                meet();
+                connect_pair();
                 offer(target(MIB));
                 the_mock.fail(gpu().calls.copy, 1, false);
                 sync();
@@ -238,7 +238,7 @@ TEST_P(peer_driver, error_in_the_owner_reaches_the_sender)
             },
             [this] {
                 const place local = pageable(MIB);
-                meet();
+                connect_pair();
                 const place batch = accept();
                 sync();
                 EXPECT_EQ(UCS_ERR_IO_ERROR,

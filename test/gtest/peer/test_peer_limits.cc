@@ -29,7 +29,7 @@ private:
 };
 
 /* Returns a limit that leaves room for at most this many more fds */
-static rlim_t descriptor_limit(int room)
+static rlim_t fd_limit(int room)
 {
     const int lowest = dup(STDOUT_FILENO);
 
@@ -39,17 +39,16 @@ static rlim_t descriptor_limit(int room)
 
 class peer_limits : public pair_test {};
 
-TEST_P(peer_limits, lack_of_descriptors_or_memory_is_an_error_at_set_up)
+TEST_P(peer_limits, lack_of_fds_or_memory_is_an_error_at_set_up)
 {
     split(
             [this] {
                 const place local = pageable(MIB);
                 uct_ep_h ep;
-                meet();
+                connect_pair();
                 const place remote = accept();
                 {
-                    const scoped_limit limit(RLIMIT_NOFILE,
-                                             descriptor_limit(0));
+                    const scoped_limit limit(RLIMIT_NOFILE, fd_limit(0));
                     EXPECT_EQ(UCS_ERR_EXCEEDS_LIMIT,
                               e->try_connect(other_address, ep));
                     expect_log("ulimit -n");
@@ -83,12 +82,11 @@ TEST_P(peer_limits, lack_of_descriptors_or_memory_is_an_error_at_set_up)
                 sync();
             },
             [this] {
-                meet();
+                connect_pair();
                 offer(pinned(MIB));
                 for (int room = 0; room < 2; ++room) {
                     sync();
-                    const scoped_limit limit(RLIMIT_NOFILE,
-                                             descriptor_limit(room));
+                    const scoped_limit limit(RLIMIT_NOFILE, fd_limit(room));
                     sync();
                     sync();
                     expect_log("ulimit -n");
@@ -97,21 +95,21 @@ TEST_P(peer_limits, lack_of_descriptors_or_memory_is_an_error_at_set_up)
             });
 }
 
-TEST_P(peer_limits, descriptors_that_wait_in_sockets_give_back_pressure)
+TEST_P(peer_limits, fds_that_wait_in_sockets_give_back_pressure)
 {
     constexpr size_t LIMIT = 200;
 
     split(
             [this] {
-                other->tell(e->address());
-                other->hear([] {});
+                other->send(e->address());
+                other->receive([] {});
                 e->wait([&] { return e->messages.size() == (LIMIT + 1); });
-                other->tell(bytes());
+                other->send(bytes());
                 sync();
             },
             [this] {
                 std::vector<uct_ep_h> eps(LIMIT + 1);
-                other_address = hear();
+                other_address = receive();
                 for (uct_ep_h &ep : eps) {
                     UCS_CHECK(e->try_connect(other_address, ep));
                 }
@@ -130,32 +128,32 @@ TEST_P(peer_limits, descriptors_that_wait_in_sockets_give_back_pressure)
                 EXPECT_EQ(UCS_ERR_NO_RESOURCE, send_number(*next, 0));
                 EXPECT_EQ(UCS_ERR_BUSY,
                           uct_iface_event_arm(e->iface, UCT_EVENT_SEND_COMP));
-                other->tell(bytes());
+                other->send(bytes());
                 for (; next != eps.end(); ++next) {
                     EXPECT_OK(e->retry([&] { return send_number(*next, 0); }));
                 }
-                hear();
+                receive();
                 EXPECT_EQ(0, seteuid(getuid()));
                 sync();
             });
 }
 
-TEST_P(peer_limits, allocations_leave_the_program_its_descriptors)
+TEST_P(peer_limits, allocations_leave_the_program_its_fds)
 {
-    const scoped_limit limit(RLIMIT_NOFILE, 2 * descriptor_limit(8));
+    const scoped_limit limit(RLIMIT_NOFILE, 2 * fd_limit(8));
     std::vector<uct_allocated_memory_t> allocations(200);
-    const size_t before = count_descriptors();
+    const size_t before = count_fds();
 
     for (uct_allocated_memory_t &memory : allocations) {
         UCS_CHECK(e->allocate(UCS_MEMORY_TYPE_HOST, 64 * KIB, memory));
     }
 
-    EXPECT_GT(count_descriptors(), before);
-    EXPECT_LE(count_descriptors(), before + 8);
+    EXPECT_GT(count_fds(), before);
+    EXPECT_LE(count_fds(), before + 8);
     for (const uct_allocated_memory_t &memory : allocations) {
         EXPECT_OK(uct_mem_free(&memory));
     }
-    EXPECT_EQ(before, count_descriptors());
+    EXPECT_EQ(before, count_fds());
 }
 
 TEST_P(peer_limits, allocations_can_be_kept_private)

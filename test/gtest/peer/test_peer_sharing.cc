@@ -17,23 +17,24 @@ class sharing : public pair_test {
 protected:
     /* Runs in_child, which calls is_copied() for each source. The parent checks
      * its target each time, and replies with its count of staged bytes. */
-    void feed(const part &in_child)
+    void feed(const role &in_child)
     {
         split(
                 [&] {
                     const place batch = target(SIZE);
-                    meet();
+                    connect_pair();
                     offer(batch);
-                    for (bytes model = hear(); !model.empty(); model = hear()) {
+                    for (bytes model = receive(); !model.empty();
+                         model       = receive()) {
                         EXPECT_BYTES(model, batch.memory->read());
-                        other->tell(e->counter("staged_bytes"));
+                        other->send(e->counter("staged_bytes"));
                     }
                 },
                 [&] {
-                    meet();
+                    connect_pair();
                     m_batch = accept();
                     in_child();
-                    other->tell(bytes());
+                    other->send(bytes());
                 });
     }
 
@@ -49,8 +50,8 @@ protected:
         UCS_CHECK(uct_ep_put_zcopy(e->ep, &iov, 1, m_batch.address(),
                                    m_batch.keys.rkey, nullptr));
         EXPECT_OK(e->flush());
-        other->tell(model);
-        return (number_in(hear()) + (e->counter("batches") - before)) > 0;
+        other->send(model);
+        return (number_in(receive()) + (e->counter("batches") - before)) > 0;
     }
 
     static bool sees_unmaps()
@@ -142,7 +143,7 @@ TEST_P(sharing, get_reads_in_place_and_deregistering_takes_the_mapping_back)
     split(
             [this] {
                 const place batch = target(SIZE);
-                meet();
+                connect_pair();
                 const place table = accept();
                 for (size_t at = 0; at < (1000 * 1720ul); at += 1720) {
                     UCS_CHECK(e->retry([&] {
@@ -152,7 +153,7 @@ TEST_P(sharing, get_reads_in_place_and_deregistering_takes_the_mapping_back)
                 }
                 finish();
                 EXPECT_EQ(SIZE, mapped_size("test buffer"));
-                EXPECT_EQ(0u, mapped_size("replay_copy bulk"));
+                EXPECT_EQ(0u, mapped_size("replay_copy bounce"));
                 EXPECT_TRUE(!has_kernel() || (e->counter("staged_bytes") == 0));
 
                 sync();
@@ -161,7 +162,7 @@ TEST_P(sharing, get_reads_in_place_and_deregistering_takes_the_mapping_back)
             },
             [this] {
                 const place table = registered(kind::SHARED, SIZE);
-                meet();
+                connect_pair();
                 offer(table);
                 sync();
                 EXPECT_OK(e->deregister(table.keys));
@@ -176,17 +177,17 @@ TEST_P(sharing, more_registrations_than_a_peer_maps_at_once)
     split(
             [this] {
                 const place batch = target(COUNT * ROW);
-                meet();
+                connect_pair();
                 offer(batch);
                 expect_model(batch);
                 EXPECT_TRUE(all_buffers_are_right());
                 EXPECT_LT(mapped_size("test buffer"), COUNT * ROW);
-                EXPECT_LT(count_descriptors(), COUNT / 2);
+                EXPECT_LT(count_fds(), COUNT / 2);
                 sync();
             },
             [this] {
                 const place table = unregistered(kind::SHARED, COUNT * ROW);
-                meet();
+                connect_pair();
                 const place batch = accept();
                 for (size_t at = 0; at < (COUNT * ROW); at += ROW) {
                     e->register_range((table + at).pointer(), ROW);

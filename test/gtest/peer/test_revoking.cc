@@ -12,7 +12,7 @@
 
 class revoking : public pair_test {};
 
-TEST_P(revoking, no_byte_lands_after_another_thread_has_deregistered)
+TEST_P(revoking, no_byte_is_written_after_another_thread_has_deregistered)
 {
     static constexpr size_t SIZE = 4 * MIB;
 
@@ -20,7 +20,7 @@ TEST_P(revoking, no_byte_lands_after_another_thread_has_deregistered)
     split(
             [this] {
                 const place batch = target(SIZE);
-                meet();
+                connect_pair();
                 offer(batch);
                 e->wait([&] { return e->counter("batches") > 2; });
 
@@ -34,7 +34,7 @@ TEST_P(revoking, no_byte_lands_after_another_thread_has_deregistered)
             },
             [this] {
                 const place table = registered(kind::SHARED, SIZE);
-                meet();
+                connect_pair();
                 const place batch   = accept();
                 const uct_iov_t iov = table.iov(SIZE);
                 const auto put      = [&] {
@@ -54,22 +54,22 @@ TEST_P(revoking, get_in_place_fails_if_its_source_is_deregistered_meanwhile)
             [this] {
                 const place batch = target(MIB);
                 completion comp;
-                meet();
+                connect_pair();
                 UCS_CHECK(e->get(batch, accept(), MIB, &comp));
-                other->hear([] {});
+                other->receive([] {});
                 EXPECT_EQ(UCS_ERR_INVALID_PARAM, e->wait(comp));
                 expect_log("the peer ended the connection");
                 sync();
             },
             [this] {
                 const place table = registered(kind::SHARED, MIB);
-                meet();
+                connect_pair();
                 offer(table);
                 e->wait([&] {
                     return mapped_size("replay_copy") > (512 * KIB);
                 });
                 EXPECT_OK(e->deregister(table.keys));
-                other->tell(bytes());
+                other->send(bytes());
                 sync();
             });
 }
@@ -80,17 +80,17 @@ TEST_P(revoking, two_workers_deregister_in_their_handlers_at_once)
             [this] {
                 entity workers[2];
                 const place shared = {&allocate(kind::HOST, KIB), 0, {}};
-                place parts[2];
+                place places[2];
                 std::atomic<int> num_inside{0};
 
                 for (int i = 0; i < 2; ++i) {
-                    parts[i] = workers[i].register_buffer(*shared.memory);
-                    offer(parts[i]);
+                    places[i] = workers[i].register_buffer(*shared.memory);
+                    offer(places[i]);
                 }
                 for (const entity &worker : workers) {
-                    other->tell(worker.address());
+                    other->send(worker.address());
                 }
-                other->hear([] {});
+                other->receive([] {});
 
                 const auto serve = [&](int i) {
                     workers[i].on_message = [&, i](const bytes &) {
@@ -99,7 +99,8 @@ TEST_P(revoking, two_workers_deregister_in_their_handlers_at_once)
                                    sched_yield);
                         /* The other worker's memory, which is in use until that
                          * worker's handler returns */
-                        EXPECT_OK(workers[1 - i].deregister(parts[1 - i].keys));
+                        EXPECT_OK(
+                                workers[1 - i].deregister(places[1 - i].keys));
                     };
                     workers[i].wait(
                             [&] { return !workers[i].messages.empty(); });
@@ -110,13 +111,14 @@ TEST_P(revoking, two_workers_deregister_in_their_handlers_at_once)
                 sync();
             },
             [this] {
-                const place parts[] = {accept(), accept()}, local = pageable(8);
+                const place places[] = {accept(), accept()},
+                            local    = pageable(8);
                 for (size_t i = 0; i < 2; ++i) {
-                    e->reconnect(hear());
-                    EXPECT_OK(e->put_short(parts[i] + (i * 8), local, 8));
+                    e->reconnect(receive());
+                    EXPECT_OK(e->put_short(places[i] + (i * 8), local, 8));
                     EXPECT_OK(send_number(e->ep, 0));
                 }
-                other->tell(bytes());
+                other->send(bytes());
                 sync();
             });
 }
@@ -132,12 +134,12 @@ TEST_P(revoking_held, waits_for_the_get_of_a_peer_that_has_died)
                 open({{"MAX_POLL", "1"}});
                 const place source = target(MIB);
                 std::atomic<bool> is_released{false};
-                meet();
+                connect_pair();
                 offer(source);
                 sync();
                 the_mock.set_pace(GPU_MOCK_HELD);
-                other->tell(bytes());
-                other->hear([] {});
+                other->send(bytes());
+                other->receive([] {});
 
                 e->on_message = [&](const bytes &message) {
                     if (number_in(message) == 0) {
@@ -157,17 +159,17 @@ TEST_P(revoking_held, waits_for_the_get_of_a_peer_that_has_died)
             },
             [this] {
                 const place local = pageable(MIB);
-                meet();
+                connect_pair();
                 const place source = accept();
                 UCS_CHECK(e->get(local, source, MIB));
                 finish();
                 sync();
-                hear();
+                receive();
                 UCS_CHECK(e->get(local, source, MIB));
                 EXPECT_OK(send_number(e->ep, 0));
                 EXPECT_OK(send_number(e->ep, 1));
-                other->tell(bytes());
-                other->hear([] {});
+                other->send(bytes());
+                other->receive([] {});
             },
             child_has::THIS_ENGINE);
 }

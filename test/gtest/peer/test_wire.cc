@@ -27,11 +27,11 @@ protected:
     }
 
     /* A well-formed header for the start of the registered range */
-    wire_record valid(record_type type, uint32_t length = 100) const
+    wire_header valid(elem_type type, uint32_t length = 100) const
     {
         return {type,
                 0,
-                uint16_t((type == record_type::MESSAGE) ? entity::AM_ID : 0),
+                uint16_t((type == elem_type::MESSAGE) ? entity::AM_ID : 0),
                 length,
                 inside.keys.rkey,
                 inside.address(),
@@ -42,7 +42,7 @@ protected:
     {
         std::optional<ucs_status_t> status;
 
-        e->wait([&] { return (status = raw.ending()).has_value(); });
+        e->wait([&] { return (status = raw.bye_status()).has_value(); });
         return status.value_or(UCS_OK);
     }
 
@@ -60,11 +60,11 @@ protected:
         expect_log(cause);
     }
 
-    void expect_refusal(const std::string &cause, const wire_record &record)
+    void expect_refusal(const std::string &cause, const wire_header &header)
     {
         expect_refusal(cause, [&](raw_peer &raw) {
-            raw.send_ring();
-            raw.write(record);
+            raw.send_fifo();
+            raw.write(header);
         });
     }
 
@@ -81,28 +81,28 @@ protected:
                                        (random() % 129) - 64);
     }
 
-    void write_noise(raw_peer &raw, record_type type, uint64_t address,
-                     size_t length)
+    void
+    write_noise(raw_peer &raw, elem_type type, uint64_t address, size_t length)
     {
-        wire_record record = valid(type);
+        wire_header header = valid(type);
 
-        if (type == record_type::MAP) {
-            raw.send({2, note_type::SEGMENT},
+        if (type == elem_type::MAP) {
+            raw.send({2, ctrl_type::FILE},
                      raw_peer::make_file(near(SIZE) % MIB, random() % 2));
             address = SIZE;
         }
 
-        record = {record_type(near(uint8_t(type))),
-                  uint8_t(near(type == record_type::UNMAP)),
-                  uint16_t(near(record.id)),
+        header = {elem_type(near(uint8_t(type))),
+                  uint8_t(near(type == elem_type::UNMAP)),
+                  uint16_t(near(header.id)),
                   uint32_t(near(length)),
-                  near(record.key),
+                  near(header.key),
                   near(address),
                   near(0)};
-        raw.write(record);
+        raw.write(header);
         if (random() % 50 == 0) {
             reinterpret_cast<uint8_t *>(
-                    raw.ring)[random() % (5 * KIB)] = random();
+                    raw.fifo)[random() % (5 * KIB)] = random();
         }
     }
 
@@ -128,36 +128,35 @@ protected:
 
 TEST_P(wire, each_broken_rule_ends_that_client_with_its_cause)
 {
-    wire_record record = valid(record_type::MESSAGE);
+    wire_header header = valid(elem_type::MESSAGE);
 
-    expect_refusal("no known type", valid(record_type(7)));
-    expect_refusal("impossible id or length",
-                   valid(record_type::MESSAGE, 8257));
-    expect_refusal("impossible length", valid(record_type::GET, 0));
+    expect_refusal("no known type", valid(elem_type(7)));
+    expect_refusal("impossible id or length", valid(elem_type::MESSAGE, 8257));
+    expect_refusal("impossible length", valid(elem_type::GET, 0));
     expect_refusal("runs past its end",
-                   valid(record_type::INLINE, wire_ring::SIZE));
-    expect_refusal("outside its segment", valid(record_type::SHARED));
-    expect_refusal("came with no file", valid(record_type::MAP));
-    expect_refusal("with no fence", valid(record_type::UNMAP));
-    record.id = UCT_AM_ID_MAX;
-    expect_refusal("impossible id or length", record);
+                   valid(elem_type::INLINE, wire_fifo::SIZE));
+    expect_refusal("outside its segment", valid(elem_type::SHARED));
+    expect_refusal("came with no file", valid(elem_type::MAP));
+    expect_refusal("with no fence", valid(elem_type::UNMAP));
+    header.id = UCT_AM_ID_MAX;
+    expect_refusal("impossible id or length", header);
 
     expect_refusal("lost its stamp", [](raw_peer &raw) {
-        raw.send_ring();
-        raw.ring->tail = 64;
+        raw.send_fifo();
+        raw.fifo->tail = 64;
     });
     expect_refusal("has no seal", [](raw_peer &raw) {
-        raw.send({2, note_type::RING},
-                 raw_peer::make_file(sizeof(wire_ring), false));
+        raw.send({2, ctrl_type::FIFO},
+                 raw_peer::make_file(sizeof(wire_fifo), false));
     });
     expect_refusal("shorter than", [](raw_peer &raw) {
-        raw.send({2, note_type::RING}, raw_peer::make_file(KIB));
+        raw.send({2, ctrl_type::FIFO}, raw_peer::make_file(KIB));
     });
     expect_refusal("another version", [](raw_peer &raw) { raw.send({3}); });
     expect_refusal("makes no sense", [](raw_peer &raw) {
-        raw.send_ring();
+        raw.send_fifo();
         for (int i = 0; i < 20; ++i) {
-            raw.send({2, note_type::SEGMENT}, raw_peer::make_file(KIB));
+            raw.send({2, ctrl_type::FILE}, raw_peer::make_file(KIB));
         }
     });
     EXPECT_TRUE(all_buffers_are_right());
@@ -170,12 +169,11 @@ TEST_P(wire, get_that_shrinks_half_way_is_refused)
     const registration keys = e->register_range(large.at(), LARGE);
 
     expect_refusal("has shrunk", [&](raw_peer &raw) {
-        raw.send_ring();
-        raw.write(
-                {record_type::GET, 0, 0, LARGE, keys.rkey, large.address(), 0});
-        e->wait([] { return mapped_size("replay_copy bulk") > 0; });
-        memcpy(&raw.ring->records[sizeof(uint64_t) +
-                                  offsetof(wire_record, length)],
+        raw.send_fifo();
+        raw.write({elem_type::GET, 0, 0, LARGE, keys.rkey, large.address(), 0});
+        e->wait([] { return mapped_size("replay_copy bounce") > 0; });
+        memcpy(&raw.fifo->elems[sizeof(uint64_t) +
+                                offsetof(wire_header, length)],
                &SMALL, sizeof(SMALL));
     });
     EXPECT_OK(e->deregister(keys));
@@ -183,25 +181,25 @@ TEST_P(wire, get_that_shrinks_half_way_is_refused)
 
 TEST_P(wire, fuzzed_requests_touch_nothing_outside_the_registration)
 {
-    size_t num_descriptors = 0, num_refused = 0;
+    size_t num_fds = 0, num_refused = 0;
 
     /* Warm up, because the driver opens fds of its own on first use */
     EXPECT_OK(e->put_short(inside, pageable(8), 8));
-    num_descriptors = count_descriptors();
+    num_fds = count_fds();
     for (unsigned round = 0; round < num_rounds(); ++round) {
         raw_peer raw(*e, false);
 
-        raw.send_ring();
-        write_noise(raw, record_type::MAP, 0, 0);
+        raw.send_fifo();
+        write_noise(raw, elem_type::MAP, 0, 0);
         for (int i = 0; i < 6; ++i) {
             const size_t length = 1 + (random() % 8000);
-            write_noise(raw, record_type(1 + (random() % 4)),
+            write_noise(raw, elem_type(1 + (random() % 4)),
                         inside.address() + (random() % (SIZE - length)),
                         length);
             e->progress();
         }
 
-        raw.send({2, note_type::BYE});
+        raw.send({2, ctrl_type::BYE});
         num_refused += (wait_for_end(raw) != UCS_OK);
     }
 
@@ -209,7 +207,7 @@ TEST_P(wire, fuzzed_requests_touch_nothing_outside_the_registration)
     check_margins();
     EXPECT_GT(num_refused, num_rounds() / 4);
     EXPECT_GT(e->messages.size(), num_rounds() / 10);
-    EXPECT_EQ(num_descriptors, count_descriptors());
+    EXPECT_EQ(num_fds, count_fds());
     EXPECT_EQ(0u, mapped_size("raw file"));
 }
 
@@ -223,16 +221,16 @@ TEST_P(wire, fuzzed_replies_touch_nothing_outside_the_get)
         completion comp;
 
         UCS_CHECK(uct_ep_get_zcopy(e->ep, &iov, 1, REMOTE, 1, &comp));
-        raw->take_ring();
-        raw->send_ring();
-        write_noise(*raw, record_type::MAP, 0, 0);
+        raw->receive_fifo();
+        raw->send_fifo();
+        write_noise(*raw, elem_type::MAP, 0, 0);
         for (size_t at = 0; at <= SIZE; at += SIZE / 4) {
-            write_noise(*raw, record_type(2 + (random() % 2)), REMOTE + at,
+            write_noise(*raw, elem_type(2 + (random() % 2)), REMOTE + at,
                         SIZE / 4);
             e->progress();
         }
 
-        raw->client_ring->done = near(64);
+        raw->client_fifo->done = near(64);
         raw.reset();
         e->wait(comp);
     }
@@ -250,8 +248,8 @@ TEST_P(wire, server_that_claims_too_much_fails_the_get)
         completion comp;
 
         UCS_CHECK(uct_ep_get_zcopy(e->ep, &iov, 1, MIB, 1, &comp));
-        raw.take_ring();
-        raw.client_ring->done = done;
+        raw.receive_fifo();
+        raw.client_fifo->done = done;
         EXPECT_EQ(UCS_ERR_IO_ERROR, e->wait(comp));
         expect_log((done == 64) ? "done before its reply" :
                                   "position is impossible");
@@ -307,11 +305,11 @@ TEST_P(wire, process_of_another_user_is_refused)
     int status                 = 0;
 
     if (child == 0) {
-        wire_note note;
+        wire_ctrl ctrl;
         const int fd = (setuid(65534) == 0) ? raw_peer::connect_to(address) :
                                               -1;
-        _exit((recv(fd, &note, sizeof(note), 0) > 0) &&
-              (note.status == UCS_ERR_REJECTED));
+        _exit((recv(fd, &ctrl, sizeof(ctrl), 0) > 0) &&
+              (ctrl.status == UCS_ERR_REJECTED));
     }
 
     e->wait([&] { return waitpid(child, &status, WNOHANG) != 0; });
@@ -327,9 +325,9 @@ TEST_P(wire, busy_clients_are_served_in_turn)
     open({{"MAX_POLL", "8"}});
     for (size_t i = 0; i < NUM_CLIENTS; ++i) {
         raw_peer &raw = clients.emplace_back(*e, false);
-        raw.send_ring();
+        raw.send_fifo();
         for (size_t count = 0; count < COUNT; ++count) {
-            raw.write({record_type::MESSAGE, 0, entity::AM_ID, 8, i, 0, 0});
+            raw.write({elem_type::MESSAGE, 0, entity::AM_ID, 8, i, 0, 0});
         }
     }
 
@@ -341,13 +339,13 @@ TEST_P(wire, busy_clients_are_served_in_turn)
                [&] { EXPECT_LE(e->progress(), 8u); });
 }
 
-TEST_P(wire, idle_client_is_not_polled_until_it_kicks)
+TEST_P(wire, idle_client_is_not_polled_until_its_doorbell)
 {
     raw_peer raw(*e, false);
 
-    raw.send_ring();
-    e->wait([&] { return raw.ring->reader_sleeps != 0; });
-    raw.write(valid(record_type::MESSAGE));
+    raw.send_fifo();
+    e->wait([&] { return raw.fifo->reader_sleeps != 0; });
+    raw.write(valid(elem_type::MESSAGE));
     for (const stopwatch clock; clock.seconds() < 0.01;) {
         ASSERT_EQ(0u, e->progress());
     }

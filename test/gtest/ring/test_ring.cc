@@ -129,7 +129,7 @@ TEST_P(ring_slots, report_metadata_bytes_paths_and_times)
                          attributes().num_failed, attributes().num_bytes));
 }
 
-TEST_P(ring_slots, turn_for_longer_than_the_history)
+TEST_P(ring_slots, are_refilled_more_times_than_the_history_holds)
 {
     ucx_replay_ticket_attr_t attr = {};
 
@@ -188,7 +188,7 @@ TEST_P(ring_slots, are_not_needed_with_a_destination)
     EXPECT_TRUE(all_buffers_are_right());
 }
 
-TEST_P(ring_slots, have_landed_when_the_ring_is_closed)
+TEST_P(ring_slots, are_filled_by_the_time_the_ring_is_closed)
 {
     create(4, 4 * MIB);
     for (unsigned slot = 0; slot < 4; ++slot) {

@@ -19,7 +19,7 @@ protected:
     static constexpr unsigned BATCH_WORDS = ROW_WORDS * BATCH_ROWS;
     static constexpr size_t BATCH_SIZE    = BATCH_WORDS * sizeof(uint32_t);
 
-    enum class slip {
+    enum class omission {
         NONE,
         NO_RELEASE_ON_THE_STREAM,
         NO_WAIT
@@ -74,9 +74,9 @@ protected:
     }
 
     /* The host never waits for a ticket or a stream inside the loop */
-    uint64_t count_wrong_words(unsigned num_ticks, slip mistake)
+    uint64_t count_wrong_words(unsigned num_ticks, omission mistake)
     {
-        const long long cycles = (mistake == slip::NO_WAIT) ? 0 : 400000;
+        const long long cycles = (mistake == omission::NO_WAIT) ? 0 : 400000;
         buffer &counter        = allocate(kind::DEVICE, sizeof(uint64_t));
         uint64_t num_wrong;
         user_stream learner;
@@ -92,14 +92,14 @@ protected:
         for (unsigned tick = 0; tick < num_ticks; ++tick) {
             const ticket filled = fill(rows, tick);
 
-            if (mistake != slip::NO_WAIT) {
+            if (mistake != omission::NO_WAIT) {
                 UCS_CHECK(ucx_replay_stream_wait(ring, filled, learner.handle));
             }
 
             consume(tick, cycles, counter, learner.handle);
             UCS_CHECK(ucx_replay_release(ring, tick % 2,
                                          (mistake ==
-                                          slip::NO_RELEASE_ON_THE_STREAM) ?
+                                          omission::NO_RELEASE_ON_THE_STREAM) ?
                                                  UCX_REPLAY_NO_STREAM :
                                                  learner.handle));
         }
@@ -117,15 +117,15 @@ ENGINE_SUITE(ring_consumer, kernel_engines);
 
 TEST_P(ring_consumer, sees_no_torn_or_stale_batch)
 {
-    EXPECT_EQ(0u, count_wrong_words(10000, slip::NONE));
+    EXPECT_EQ(0u, count_wrong_words(10000, omission::NONE));
 }
 
 TEST_P(ring_consumer, sees_torn_batches_without_the_release)
 {
-    EXPECT_GT(count_wrong_words(10000, slip::NO_RELEASE_ON_THE_STREAM), 0u);
+    EXPECT_GT(count_wrong_words(10000, omission::NO_RELEASE_ON_THE_STREAM), 0u);
 }
 
 TEST_P(ring_consumer, sees_stale_batches_without_the_wait)
 {
-    EXPECT_GT(count_wrong_words(1000, slip::NO_WAIT), 0u);
+    EXPECT_GT(count_wrong_words(1000, omission::NO_WAIT), 0u);
 }

@@ -130,7 +130,7 @@ TEST_P(ring_refuses, a_batch_of_the_wrong_size)
     }
 }
 
-TEST_P(ring_refuses, a_destination_that_does_not_do)
+TEST_P(ring_refuses, an_unsuitable_destination)
 {
     const transfer_params into = transfer_params().into(
             allocate(target_kind(), 10));
@@ -459,7 +459,7 @@ TEST_P(ring_outlives, its_context)
      * instead of waiting. */
     unsigned slot;
     ticket filled;
-    EXPECT_OK(ucx_replay_acquire(ring, PATIENCE, &slot, &filled));
+    EXPECT_OK(ucx_replay_acquire(ring, MAX_WAIT, &slot, &filled));
     EXPECT_REFUSED(UCS_ERR_NO_DEVICE, "has failed",
-                   ucx_replay_acquire(ring, PATIENCE, &slot, &filled));
+                   ucx_replay_acquire(ring, MAX_WAIT, &slot, &filled));
 }

@@ -35,13 +35,13 @@ TEST_P(ring_memory, an_import_is_the_same_memory_and_outlives_its_exporter)
 {
     const buffer &source       = host_slot(SIZE);
     ucx_replay_ring_h exporter = ring;
-    descriptor piece;
+    descriptor exported;
 
-    EXPECT_OK(ucx_replay_memory_export(ring, slot + 1001, MIB, &piece));
-    EXPECT_EQ(1001u, piece.offset);
+    EXPECT_OK(ucx_replay_memory_export(ring, slot + 1001, MIB, &exported));
+    EXPECT_EQ(1001u, exported.offset);
     ring = nullptr;
     create_exportable(0, 0);
-    void *view = import(piece);
+    void *view = import(exported);
 
     EXPECT_OK(ucx_replay_submit(exporter, 0, source.at(), SIZE, nullptr,
                                 nullptr));
@@ -66,10 +66,9 @@ TEST_P(ring_memory, close_frees_all_that_is_left)
     };
 
     use();
-    const size_t num_descriptors = count_descriptors(),
-                 mapped          = mapped_size("memfd:");
+    const size_t num_fds = count_fds(), mapped = mapped_size("memfd:");
     use();
-    EXPECT_EQ(num_descriptors, count_descriptors());
+    EXPECT_EQ(num_fds, count_fds());
     EXPECT_EQ(mapped, mapped_size("memfd:"));
 }
 
@@ -153,7 +152,7 @@ TEST_P(ring_memory, a_bad_descriptor_is_refused_and_leaks_nothing)
          "not that of memory"},
         {[](auto &bad) { bad.type = 99; }, "not that of memory"},
         {[](auto &bad) { bad.field_mask = 0; }, "field_mask lacks"}};
-    const size_t num_descriptors = count_descriptors();
+    const size_t num_fds = count_fds();
 
     for (const auto &[spoil, cause] : mistakes) {
         ucx_replay_descriptor_t bad = good;
@@ -166,7 +165,7 @@ TEST_P(ring_memory, a_bad_descriptor_is_refused_and_leaks_nothing)
     stranger.size = good.size;
     EXPECT_REFUSED(is_gpu() ? UCS_ERR_INVALID_PARAM : UCS_ERR_UNSUPPORTED,
                    "cannot import", try_import(stranger));
-    EXPECT_EQ(num_descriptors, count_descriptors());
+    EXPECT_EQ(num_fds, count_fds());
     EXPECT_OK(try_import(good));
 }
 
@@ -268,7 +267,7 @@ TEST_P(ring_foreign, each_call_to_the_driver_fails_in_turn)
     unsigned nth = 0;
 
     close();
-    const size_t num_descriptors = count_descriptors();
+    const size_t num_fds = count_fds();
     for (bool has_failed = true; has_failed && !HasFailure();) {
         ucx_replay_timeline_t id;
         descriptor exported;
@@ -293,7 +292,7 @@ TEST_P(ring_foreign, each_call_to_the_driver_fails_in_turn)
     }
 
     EXPECT_GT(nth, 50u);
-    EXPECT_EQ(num_descriptors, count_descriptors());
+    EXPECT_EQ(num_fds, count_fds());
 }
 
 class ring_without_interop : public interop_test {};

@@ -111,7 +111,7 @@ TEST_P(ring_order, stages_a_source_only_once_a_stream_has_written_it)
     EXPECT_TRUE(all_buffers_are_right());
 }
 
-TEST_P(ring_order, commits_rows_only_once_they_have_landed)
+TEST_P(ring_order, commits_rows_only_once_they_are_written)
 {
     for (const kind type : {kind::DEVICE, kind::HOST}) {
         create(0, 0);
@@ -211,7 +211,7 @@ TEST_P(ring_threads, fill_and_consume_at_once)
                 const uint64_t index = tick % 7;
                 EXPECT_OK(ucx_replay_gather(ring, UCX_REPLAY_ANY_SLOT,
                                             &batches.id, 1, &index, 8, 1,
-                                            &transfer_params().within(PATIENCE),
+                                            &transfer_params().within(MAX_WAIT),
                                             nullptr));
             }
         });
@@ -220,7 +220,7 @@ TEST_P(ring_threads, fill_and_consume_at_once)
             unsigned slot = 0;
             ticket filled = 0;
 
-            EXPECT_OK(ucx_replay_acquire(ring, PATIENCE, &slot, &filled));
+            EXPECT_OK(ucx_replay_acquire(ring, MAX_WAIT, &slot, &filled));
             EXPECT_OK(ucx_replay_stream_wait(ring, filled, consumer.handle));
             consumer.copy(consumed, *slots[slot], size);
             EXPECT_OK(ucx_replay_release(ring, slot, consumer.handle));

@@ -27,12 +27,12 @@ protected:
     {
         const std::string handle = share();
 
-        whom.tell(bytes(handle.begin(), handle.end()));
+        whom.send(bytes(handle.begin(), handle.end()));
     }
 
     static ucs_status_t try_attach(const std::string &handle,
                                    ucx_replay_ring_h *ring_p, size_t window = 0,
-                                   double patience = PATIENCE,
+                                   double patience = MAX_WAIT,
                                    uint64_t flags  = 0)
     {
         ucx_replay_ring_params_t params = {};
@@ -48,10 +48,10 @@ protected:
 
     void attach(size_t window = 0, uint64_t flags = 0)
     {
-        const bytes handle = hear();
+        const bytes handle = receive();
 
         UCS_CHECK(try_attach({handle.begin(), handle.end()}, &ring, window,
-                             PATIENCE, flags));
+                             MAX_WAIT, flags));
     }
 
     static ucs_status_t send_rows(ucx_replay_ring_h to, ucx_replay_table_t id,
@@ -87,14 +87,15 @@ TEST_P(ring_producer, submits_with_no_context_and_waits_for_its_slot)
                 create(2, size);
                 invite(*other);
                 buffer &consumed = allocate(target_kind(), size);
-                const std::vector<bytes> batches = {hear(), hear(), hear()};
+                const std::vector<bytes> batches = {receive(), receive(),
+                                                    receive()};
                 const user_stream stream;
 
                 for (unsigned tick = 0; tick < ticks; ++tick) {
                     unsigned slot;
                     ticket filled;
 
-                    ASSERT_EQ(UCS_OK, ucx_replay_acquire(ring, PATIENCE, &slot,
+                    ASSERT_EQ(UCS_OK, ucx_replay_acquire(ring, MAX_WAIT, &slot,
                                                          &filled));
                     EXPECT_OK(ucx_replay_stream_wait(ring, filled,
                                                      stream.handle));
@@ -114,7 +115,7 @@ TEST_P(ring_producer, submits_with_no_context_and_waits_for_its_slot)
                                            &host_slot(size, kind::SHARED)};
 
                 for (const buffer *batch : batches) {
-                    other->tell(batch->model);
+                    other->send(batch->model);
                 }
 
                 for (unsigned tick = 0; tick < ticks; ++tick) {
@@ -144,7 +145,7 @@ TEST_P(ring_producer, appends_while_the_owner_makes_no_call)
 
                 invite(*other);
                 for (table *rows : {&wide, &narrow}) {
-                    rows->expect_append(other->hear([] { usleep(1000); }));
+                    rows->expect_append(other->receive([] { usleep(1000); }));
                     EXPECT_EQ(rows->head, attributes(*rows).head);
                 }
 
@@ -174,8 +175,8 @@ TEST_P(ring_producer, appends_while_the_owner_makes_no_call)
                 }
 
                 EXPECT_OK(wait(ticks));
-                other->tell(wide.model);
-                other->tell(narrow.model);
+                other->send(wide.model);
+                other->send(narrow.model);
                 sync();
             });
 }
@@ -205,7 +206,7 @@ TEST_P(ring_producer, leaves_no_partial_rows_when_it_is_killed)
                                  row_size);
     const user_stream stream;
     std::minstd_rand random;
-    size_t descriptors = 0;
+    size_t num_fds = 0;
 
     write(*rows.memory, bytes(3 * length));
     for (int victim = 0; victim < (IS_SANITIZED ? 2 : 5); ++victim) {
@@ -234,10 +235,10 @@ TEST_P(ring_producer, leaves_no_partial_rows_when_it_is_killed)
                       memcmp(&content[start], &content[start + 1], length - 1));
         }
 
-        descriptors = (victim == 0) ? count_descriptors() : descriptors;
+        num_fds = (victim == 0) ? count_fds() : num_fds;
     }
 
-    spin_until([&] { return count_descriptors() <= descriptors; },
+    spin_until([&] { return count_fds() <= num_fds; },
                [this] { step_while_waiting(); });
 }
 
@@ -305,10 +306,10 @@ TEST_P(ring_guest, is_told_of_its_mistakes_and_can_go_on)
 
     EXPECT_OK(send_rows(guest, 77, source.at(), 100, &issued));
     EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "there is no table 77",
-                   ucx_replay_ticket_wait(guest, issued, PATIENCE));
+                   ucx_replay_ticket_wait(guest, issued, MAX_WAIT));
     EXPECT_OK(send_rows(guest, rows.id, source.at(), 150, &issued));
     EXPECT_REFUSED(UCS_ERR_OUT_OF_RANGE, "cannot append 150",
-                   ucx_replay_ticket_wait(guest, issued, PATIENCE));
+                   ucx_replay_ticket_wait(guest, issued, MAX_WAIT));
 
     EXPECT_OK(send_rows(guest, rows.id, source.at(), 300));
     rows.expect_append(bytes(source.at(), source.at(300)));
@@ -363,7 +364,7 @@ TEST_P(ring_guest, does_not_wait_for_ever_for_a_slot)
         if (owner_closes) {
             close();
             EXPECT_EQ(UCS_ERR_CONNECTION_RESET,
-                      ucx_replay_ticket_wait(guest, 1, PATIENCE));
+                      ucx_replay_ticket_wait(guest, 1, MAX_WAIT));
         }
 
         EXPECT_REFUSED(owner_closes ? UCS_OK : UCS_ERR_TIMED_OUT, "1 transfers",
@@ -393,7 +394,7 @@ TEST_P(ring_guest, shares_the_slots_fairly_with_others)
 
     submit(0, source);
     for (unsigned i = 0; i < num_guests; ++i) {
-        ASSERT_EQ(UCS_OK, try_attach(share(), &guests[i], KIB, PATIENCE,
+        ASSERT_EQ(UCS_OK, try_attach(share(), &guests[i], KIB, MAX_WAIT,
                                      UCX_REPLAY_RING_FLAG_THREAD));
         for (unsigned tick = 0; tick < ticks; ++tick) {
             EXPECT_OK(ucx_replay_submit(guests[i], 0, source.at(), 8,
@@ -409,7 +410,7 @@ TEST_P(ring_guest, shares_the_slots_fairly_with_others)
         ticket filled;
 
         EXPECT_OK(release(0));
-        ASSERT_EQ(UCS_OK, ucx_replay_acquire(ring, PATIENCE, &slot, &filled));
+        ASSERT_EQ(UCS_OK, ucx_replay_acquire(ring, MAX_WAIT, &slot, &filled));
         EXPECT_OK(wait(filled));
         EXPECT_EQ(counts[details(filled).seed]++, details(filled).tick);
     }

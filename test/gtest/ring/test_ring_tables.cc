@@ -129,7 +129,7 @@ TEST_P(ring_tables, match_a_model_whatever_is_done_to_them)
     }
 }
 
-TEST_P(ring_tables, give_more_rows_than_a_tile_or_the_mover_holds)
+TEST_P(ring_tables, give_more_rows_than_a_tile_or_the_scheduler_holds)
 {
     const size_t count = (IS_SANITIZED || has_mock()) ? 70001 :
                                                         UCX_REPLAY_MAX_INDICES;

@@ -12,7 +12,7 @@
 class ring_timeline : public interop_test {};
 ENGINE_SUITE(ring_timeline, interop_engines);
 
-TEST_P(ring_timeline, holds_a_fill_back_and_tells_of_its_landing)
+TEST_P(ring_timeline, holds_a_fill_back_and_signals_when_it_is_done)
 {
     create(1, MIB);
     const buffer &first = host_slot(MIB), &second = host_slot(MIB);
@@ -67,14 +67,14 @@ TEST_P(ring_timeline, signals_do_not_overtake_each_other)
     SKIP_UNLESS(is_gpu(), "it needs streams");
     create(1, KIB);
     const ucx_replay_timeline_t id = add_timeline();
-    const ticket landed            = submit(0, host_slot(KIB));
+    const ticket filled            = submit(0, host_slot(KIB));
     user_stream slow, quick;
 
-    EXPECT_OK(signal(id, 1, landed));
-    EXPECT_OK(wait(landed));
+    EXPECT_OK(signal(id, 1, filled));
+    EXPECT_OK(wait(filled));
     slow.pause();
     EXPECT_OK(ucx_replay_timeline_signal(ring, id, 2, 0, slow.handle));
-    EXPECT_OK(signal(id, 3, landed));
+    EXPECT_OK(signal(id, 3, filled));
     EXPECT_OK(ucx_replay_timeline_signal(ring, id, 4, 0, quick.handle));
     EXPECT_EQ(UCS_ERR_TIMED_OUT, reach(id, 2, MOMENT));
 
@@ -111,7 +111,7 @@ TEST_P(ring_timeline, refuses_mistakes)
 
     EXPECT_OK(ucx_replay_memory_export(ring, attributes().slots[0], KIB,
                                        &memory));
-    const size_t num_descriptors = count_descriptors();
+    const size_t num_fds = count_fds();
     EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "not that of a timeline",
                    ucx_replay_timeline_add(ring, &memory, &unused));
     EXPECT_REFUSED(is_gpu() ? UCS_ERR_INVALID_PARAM : UCS_ERR_UNSUPPORTED,
@@ -123,7 +123,7 @@ TEST_P(ring_timeline, refuses_mistakes)
         EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "cannot import",
                        ucx_replay_timeline_add(ring, &bad, &unused));
     }
-    EXPECT_EQ(num_descriptors, count_descriptors());
+    EXPECT_EQ(num_fds, count_fds());
 }
 
 class ring_reader : public interop_test {
@@ -149,11 +149,11 @@ protected:
         UCS_CHECK(ucx_replay_timeline_export(ring, consumed,
                                              &exported[DEPTH + 1]));
         for (const descriptor &each : exported) {
-            other->tell(bytes(reinterpret_cast<const uint8_t *>(&each),
+            other->send(bytes(reinterpret_cast<const uint8_t *>(&each),
                               reinterpret_cast<const uint8_t *>(&each + 1)));
-            other->give(each.fd);
+            other->send_fd(each.fd);
         }
-        other->tell(source.model);
+        other->send(source.model);
         sync();
 
         for (unsigned batch = 0; batch < NUM_BATCHES; ++batch) {
@@ -173,12 +173,12 @@ protected:
 
         create_exportable(0, 0);
         for (descriptor &each : received) {
-            memcpy(static_cast<ucx_replay_descriptor_t *>(&each), hear().data(),
-                   sizeof(each));
-            each.fd = other->take();
+            memcpy(static_cast<ucx_replay_descriptor_t *>(&each),
+                   receive().data(), sizeof(each));
+            each.fd = other->receive_fd();
         }
 
-        const bytes source  = hear();
+        const bytes source  = receive();
         const void *views[] = {import(received[0]), import(received[1])};
         const ucx_replay_timeline_t filled   = add_timeline(&received[DEPTH]),
                                     consumed = add_timeline(
@@ -189,7 +189,7 @@ protected:
         sync();
         for (unsigned batch = 0; batch < NUM_BATCHES; ++batch) {
             UCS_CHECK(ucx_replay_timeline_wait(ring, filled, batch + 1,
-                                               reader.handle, PATIENCE));
+                                               reader.handle, MAX_WAIT));
             if (is_gpu()) {
                 gpu().copy(seen.at(batch * SIZE), views[batch % DEPTH], SIZE,
                            reader.handle);
@@ -240,7 +240,7 @@ TEST_P(ring_semaphore, orders_fills_with_no_call_to_the_ring)
     for (uint64_t i = 0; i < sources.size(); ++i) {
         for (const stopwatch watch;
              (__atomic_load_n(value, __ATOMIC_ACQUIRE) <= (2 * i)) &&
-             (watch.seconds() < PATIENCE);) {
+             (watch.seconds() < MAX_WAIT);) {
             std::this_thread::yield();
         }
 

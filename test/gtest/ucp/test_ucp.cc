@@ -19,17 +19,17 @@ protected:
     {
         for (const size_t length : SIZES) {
             for (const bool is_expected : {true, false}) {
-                const auto receive = [&] {
+                const auto start_receive = [&] {
                     return ucp_tag_recv_nbx(receiver, dst.pointer(), length, 7,
                                             ~0ul, &plain);
                 };
 
                 src.memory->refill();
-                void *received = is_expected ? receive() : nullptr;
+                void *received = is_expected ? start_receive() : nullptr;
                 void *sent     = ucp_tag_send_nbx(ep, src.pointer(), length, 7,
                                                   &plain);
                 ucp_worker_progress(receiver);
-                EXPECT_OK(wait(is_expected ? received : receive()));
+                EXPECT_OK(wait(is_expected ? received : start_receive()));
                 dst.expect(src, length);
                 ASSERT_TRUE(dst.memory->is_right()) << length;
                 EXPECT_OK(wait(sent));

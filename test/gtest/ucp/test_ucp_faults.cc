@@ -20,12 +20,12 @@ protected:
         dst = unregistered(kind::DEVICE, SIZE);
     }
 
-    void *receive() const
+    void *start_receive() const
     {
         return ucp_tag_recv_nbx(receiver, dst.pointer(), SIZE, 7, ~0ul, &plain);
     }
 
-    void *send() const
+    void *start_send() const
     {
         return ucp_tag_send_nbx(ep, src.pointer(), SIZE, 7, &plain);
     }
@@ -61,8 +61,8 @@ TEST_P(ucp_faults, failed_rendezvous_is_never_received)
     start_rendezvous("put_zcopy");
     the_mock.fail(gpu().calls.copy, 1, false);
 
-    void *received = receive();
-    EXPECT_NE(UCS_OK, wait(send()));
+    void *received = start_receive();
+    EXPECT_NE(UCS_OK, wait(start_send()));
     EXPECT_EQ(UCS_ERR_IO_ERROR, ep_error);
     step();
     EXPECT_NE(UCS_OK, ucp_request_check_status(received));
@@ -79,8 +79,8 @@ TEST_P(ucp_faults,
         EXPECT_DEATH(
                 {
                     the_mock.fail(gpu().calls.copy, 1, true);
-                    post(send());
-                    wait(receive());
+                    post(start_send());
+                    wait(start_receive());
                 },
                 "a staging copy of UCP failed");
     }
@@ -92,14 +92,14 @@ TEST_P(ucp_faults, destroying_a_worker_with_a_rendezvous_in_flight)
      * their leaked requests */
     for (const char *scheme : {"put_zcopy", "get_zcopy"}) {
         start_rendezvous(scheme);
-        post(send());
-        EXPECT_OK(wait(receive()));
+        post(start_send());
+        EXPECT_OK(wait(start_receive()));
 
         EXPECT_EXIT(
                 {
                     the_mock.set_pace(GPU_MOCK_HELD);
-                    post(receive());
-                    post(send());
+                    post(start_receive());
+                    post(start_send());
                     step();
                     the_mock.set_pace(GPU_MOCK_FREE);
                     ucp_worker_destroy(sender);

@@ -24,13 +24,13 @@ protected:
     void join_workers(ucp_err_handling_mode_t mode)
     {
         EXPECT_OK(wait(ucp_ep_close_nbx(ep, &plain)));
-        other->tell(receiver_address());
-        connect(hear(), mode);
+        other->send(receiver_address());
+        connect(receive(), mode);
         flush();
         sync();
     }
 
-    void leave()
+    void disconnect()
     {
         flush();
         sync();
@@ -52,7 +52,7 @@ TEST_P(ucp_peer, collector_gets_no_context_while_both_sleep)
                     EXPECT_OK(wait(ucp_tag_send_nbx(ep, batch.pointer(), size,
                                                     0, &plain)));
                 }
-                leave();
+                disconnect();
             },
             [this] {
                 const place out = pageable(ROOM), back = pageable(ROOM);
@@ -65,7 +65,7 @@ TEST_P(ucp_peer, collector_gets_no_context_while_both_sleep)
                     back.expect(out, size);
                     EXPECT_TRUE(all_buffers_are_right());
                 }
-                leave();
+                disconnect();
                 EXPECT_FALSE(has_gpu() && gpu().has_primary_context(0));
             },
             child_has::NO_CONTEXT);
@@ -77,24 +77,24 @@ TEST_P(ucp_peer, puts_reach_a_worker_that_has_had_no_message)
             [this] {
                 const place batch = unregistered(target_kind(), ROOM);
                 join_workers(UCP_ERR_HANDLING_MODE_NONE);
-                other->tell(batch.address());
-                other->tell(packed_key_of(batch));
+                other->send(batch.address());
+                other->send(packed_key_of(batch));
                 expect_model(batch);
                 EXPECT_TRUE(all_buffers_are_right());
-                leave();
+                disconnect();
             },
             [this] {
                 const place table = pageable(ROOM);
                 join_workers(UCP_ERR_HANDLING_MODE_NONE);
-                const uint64_t batch = number_in(hear());
-                ucp_rkey_h key       = unpack(hear());
+                const uint64_t batch = number_in(receive());
+                ucp_rkey_h key       = unpack(receive());
                 for (size_t at = 0; at < ROOM; at += KIB) {
                     post(ucp_put_nbx(ep, (table + at).pointer(), KIB,
                                      batch + at, key, &plain));
                 }
                 flush();
                 report_model(table);
-                leave();
+                disconnect();
             });
 }
 
@@ -117,7 +117,7 @@ TEST_P(ucp_peer, death_fails_a_send_that_waits_for_its_receiver)
             [this] {
                 join_workers(UCP_ERR_HANDLING_MODE_PEER);
                 sync();
-                hear();
+                receive();
             });
 }
 
@@ -146,7 +146,7 @@ TEST_P(ucp_peer, death_fails_a_receive_that_has_begun)
                 join_workers(UCP_ERR_HANDLING_MODE_PEER);
                 post(ucp_tag_send_nbx(ep, pageable(ROOM).pointer(), ROOM, 0,
                                       &plain));
-                hear();
+                receive();
             });
 }
 
@@ -158,13 +158,13 @@ TEST_P(ucp_peer, keepalive_finds_a_worker_that_has_closed)
                 join_workers(UCP_ERR_HANDLING_MODE_PEER);
                 spin_until([this] { return ep_error != UCS_OK; },
                            [this] { drain(); });
-                other->tell(bytes());
+                other->send(bytes());
             },
             [this] {
                 join_workers(UCP_ERR_HANDLING_MODE_PEER);
                 ep = nullptr;
                 stop();
-                hear();
+                receive();
             });
 }
 

@@ -83,17 +83,17 @@ TEST_P(bad_input, null_buffer)
 
 TEST_P(bad_input, range_outside_its_registration)
 {
-    place part = remote + 100;
+    place inner = remote + 100;
 
-    part.keys = e->register_range(part.pointer(), 100);
-    expect_refusal(UCS_ERR_OUT_OF_RANGE, e->put(part, local, 101, &comp),
+    inner.keys = e->register_range(inner.pointer(), 100);
+    expect_refusal(UCS_ERR_OUT_OF_RANGE, e->put(inner, local, 101, &comp),
                    "outside its registration");
     expect_refusal(UCS_ERR_OUT_OF_RANGE,
-                   put(local.iov(1), part.address() - 1, part.keys.rkey),
+                   put(local.iov(1), inner.address() - 1, inner.keys.rkey),
                    "the remote buffer");
     expect_refusal(UCS_ERR_OUT_OF_RANGE, e->get(local + 1, remote, SIZE, &comp),
                    "the local buffer");
-    expect_refusal(UCS_ERR_OUT_OF_RANGE, e->put_short(part, local, 101),
+    expect_refusal(UCS_ERR_OUT_OF_RANGE, e->put_short(inner, local, 101),
                    "outside its registration");
 }
 
@@ -154,7 +154,7 @@ TEST_P(bad_input, source_and_destination_overlap)
     EXPECT_OK(e->put(remote, remote, SIZE, &comp));
 }
 
-TEST_P(bad_input, too_many_parts)
+TEST_P(bad_input, too_many_iovs)
 {
     const std::vector<uct_iov_t> iovs(4097, local.iov(0));
 

@@ -115,7 +115,7 @@ TEST_P(closed_peer, refused_message_can_wait_for_the_report)
     expect_one_report();
 }
 
-TEST_P(closed_peer, sleeper_with_a_pending_request_hears_the_report_first)
+TEST_P(closed_peer, sleeper_with_a_pending_request_gets_the_report_first)
 {
     const sleeper sleep(*e);
     request req(e->ep);
@@ -137,19 +137,19 @@ class keepalive : public pair_test {
 protected:
     /* Runs "before", lets the child close and exit, then runs "after". The
      * parent makes no progress in between. */
-    void split_around_close(const part &before, const part &after)
+    void split_around_close(const role &before, const role &after)
     {
         split(
                 [&] {
-                    meet();
+                    connect_pair();
                     before();
-                    other->tell(0);
+                    other->send(0);
                     EXPECT_TRUE(other->join([] {}));
                     after();
                 },
                 [this] {
-                    meet();
-                    hear();
+                    connect_pair();
+                    receive();
                 });
     }
 

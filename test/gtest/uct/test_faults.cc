@@ -24,20 +24,20 @@ protected:
      * that call was reached. */
     bool run_with_failure(unsigned nth, bool is_sticky)
     {
-        constexpr size_t ROWS = 8 * KIB, BULK = 200 * KIB;
+        constexpr size_t ROWS = 8 * KIB, LARGE = 200 * KIB;
 
         clear();
         open({{"COPY_THREADS", "0"},
               {"STAGING_SIZE", "1M"},
               {"STAGING_THRESH", "1K"},
               {"KERNEL", (GetParam() == engine::GPU) ? "try" : "n"}});
-        place table = pageable(BULK), source = unregistered(kind::POOL, BULK);
-        const place cold = pageable(BULK);
+        place table = pageable(LARGE), source = unregistered(kind::POOL, LARGE);
+        const place cold = pageable(LARGE);
         std::deque<attempt> attempts;
         for (const kind type :
              {kind::DEVICE, kind::DEVICE, gpu().device_kinds.back(), kind::HOST,
               kind::DEVICE}) {
-            attempts.emplace_back().dst = unregistered(type, BULK);
+            attempts.emplace_back().dst = unregistered(type, LARGE);
         }
         const auto scatter = [&](attempt &op, const place &src) {
             op.status = e->put_sgl({op.dst, op.dst + ROWS, op.dst + (2 * ROWS)},
@@ -47,17 +47,17 @@ protected:
 
         gpu().set_context(nullptr);
         the_mock.fail(nullptr, nth, is_sticky);
-        bool has_error = e->try_register(table.pointer(), BULK, table.keys) !=
+        bool has_error = e->try_register(table.pointer(), LARGE, table.keys) !=
                          UCS_OK;
-        has_error |= e->try_register(source.pointer(), BULK, source.keys) !=
+        has_error |= e->try_register(source.pointer(), LARGE, source.keys) !=
                      UCS_OK;
 
-        attempts[0].status = e->put(attempts[0].dst, table, BULK,
+        attempts[0].status = e->put(attempts[0].dst, table, LARGE,
                                     &attempts[0].comp);
         scatter(attempts[1], table);
-        attempts[2].status = e->put(attempts[2].dst, cold, BULK,
+        attempts[2].status = e->put(attempts[2].dst, cold, LARGE,
                                     &attempts[2].comp);
-        attempts[3].status = e->get(attempts[3].dst, source, BULK,
+        attempts[3].status = e->get(attempts[3].dst, source, LARGE,
                                     &attempts[3].comp);
         uct_iface_event_arm(e->iface, UCT_EVENT_SEND_COMP);
         attempts[4].status = e->put_short(attempts[4].dst, cold, 100);
@@ -169,7 +169,7 @@ TEST_P(faults, failure_with_no_completion_reaches_the_next_flush_once)
     }
 }
 
-TEST_P(faults, nothing_behind_a_fence_vouches_for_a_failed_put)
+TEST_P(faults, nothing_behind_a_fence_succeeds_after_a_failed_put)
 {
     const place data = target(64), flag = target(8), local = pinned(64);
     const bytes unset = flag.memory->model;
@@ -209,7 +209,7 @@ TEST_P(faults, kernel_that_cannot_load_leaves_dma_unless_it_is_required)
     expect_log("UCX_REPLAY_COPY_KERNEL=y");
 }
 
-TEST_P(faults, staging_ring_that_cannot_be_pinned_still_copies)
+TEST_P(faults, staging_buffer_that_cannot_be_pinned_still_copies)
 {
     const place remote = target(MIB), local = pageable(MIB);
 

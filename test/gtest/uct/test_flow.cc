@@ -48,7 +48,7 @@ protected:
 
     /* Gets every copy done without running its callback. A short put behind a
      * fence has that effect. */
-    void land_everything()
+    void wait_until_done()
     {
         EXPECT_OK(uct_iface_fence(e->iface, 0));
         EXPECT_OK(uct_ep_put_short(e->ep, nullptr, 0, 0, UCT_INVALID_RKEY));
@@ -87,14 +87,14 @@ TEST_P(flow, pending_add_is_busy_when_there_are_resources)
 
 TEST_P(flow, pending_requests_resume_in_order_and_are_not_overtaken)
 {
-    constexpr size_t PART = 64 * KIB;
+    constexpr size_t CHUNK = 64 * KIB;
     std::vector<size_t> started;
 
     exhaust_events();
-    for (size_t i = 0; i < (MIB / PART); ++i) {
+    for (size_t i = 0; i < (MIB / CHUNK); ++i) {
         add_pending([&, i] {
-            const ucs_status_t status = e->put(remote + (i * PART),
-                                               local + (i * PART), PART);
+            const ucs_status_t status = e->put(remote + (i * CHUNK),
+                                               local + (i * CHUNK), CHUNK);
             if (status == UCS_INPROGRESS) {
                 started.push_back(i);
             }
@@ -220,7 +220,7 @@ TEST_P(flow, max_poll_is_a_bound_shared_evenly_between_queues)
         UCS_CHECK(e->put(device + i, host, 1, &puts));
         UCS_CHECK(e->get(other + i, device + 512, 1, &gets));
     }
-    land_everything();
+    wait_until_done();
 
     for (int left = 2 * COUNT; left > 0; left -= MAX_POLL) {
         ASSERT_EQ(left, puts.count + gets.count);
@@ -240,7 +240,7 @@ TEST_P(flow, messages_and_completions_share_the_budget)
         EXPECT_OK(send_number(e->ep, i));
         UCS_CHECK(e->put(device + i, host, 1, &puts));
     }
-    land_everything();
+    wait_until_done();
 
     for (int i = 0; i < 10; ++i) {
         EXPECT_EQ(1u, e->progress());

@@ -122,14 +122,14 @@ TEST_P(footprint, warm_operations_between_processes_do_not_allocate)
 {
     SKIP_UNLESS(!IS_SANITIZED, "the sanitizer has its own allocator");
 
-    const part both = [this] {
+    const role both = [this] {
         const place local = pageable(MIB),
                     table = registered(kind::SHARED, MIB);
         const auto post =
                 [this](const std::function<ucs_status_t()> &operation) {
                     UCS_CHECK(e->retry(operation));
                 };
-        meet();
+        connect_pair();
         /* Keep it small: both processes send the model at once, so it must fit
          * in the socket's buffer */
         offer(target(64 * KIB));

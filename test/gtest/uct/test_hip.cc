@@ -44,12 +44,12 @@ TEST_P(hip_memory, of_hsa_is_refused_by_name)
 
 TEST_P(hip_memory, by_its_device_address_is_refused_by_name)
 {
-    const uint64_t second_devices_alias = uint64_t(1) << 60;
-    const place local                   = pinned(KIB);
+    const uint64_t second_dev_offset = uint64_t(1) << 60;
+    const place local                = pinned(KIB);
 
     EXPECT_OK(detect(local.address()));
     EXPECT_EQ(UCS_ERR_INVALID_ADDR,
-              detect(local.address() + second_devices_alias));
+              detect(local.address() + second_dev_offset));
     expect_log("name it by its host address");
 }
 
@@ -65,13 +65,13 @@ TEST_P(hip_memory, of_4_gib_and_more_ends_where_it_does)
 
     for (const size_t size : {4096 * MIB, 8193 * MIB}) {
         const buffer remote(kind::DEVICE, size, false);
-        bytes landed(KIB);
+        bytes received(KIB);
 
         EXPECT_OK(uct_ep_put_short(e->ep, local.pointer(), KIB,
                                    remote.address(size - KIB),
                                    UCT_INVALID_RKEY));
-        gpu_copy(landed.data(), remote.at(size - KIB), KIB);
-        EXPECT_BYTES(local.memory->model, landed);
+        gpu_copy(received.data(), remote.at(size - KIB), KIB);
+        EXPECT_BYTES(local.memory->model, received);
 
         EXPECT_EQ(UCS_ERR_OUT_OF_RANGE,
                   uct_ep_put_short(e->ep, local.pointer(), KIB,

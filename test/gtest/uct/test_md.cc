@@ -100,17 +100,17 @@ TEST_P(md, query_gives_a_whole_allocation_unless_it_is_cudas_managed_memory)
     SKIP_UNLESS(is_gpu(), "it knows no host memory");
 
     for (const kind type : {kind::DEVICE, kind::MANAGED}) {
-        const place whole = unregistered(type, 2 * MIB), part = whole + KIB;
+        const place whole = unregistered(type, 2 * MIB), inner = whole + KIB;
         uct_md_mem_attr_t attr = {};
 
         attr.field_mask = UCT_MD_MEM_ATTR_FIELD_MEM_TYPE |
                           UCT_MD_MEM_ATTR_FIELD_BASE_ADDRESS |
                           UCT_MD_MEM_ATTR_FIELD_ALLOC_LENGTH;
-        ASSERT_EQ(UCS_OK, uct_md_mem_query(e->md, part.pointer(), 100, &attr));
+        ASSERT_EQ(UCS_OK, uct_md_mem_query(e->md, inner.pointer(), 100, &attr));
         const bool is_cut = (type == kind::MANAGED) &&
                             (gpu().managed_type ==
                              UCS_MEMORY_TYPE_CUDA_MANAGED);
-        EXPECT_EQ((is_cut ? part : whole).pointer(), attr.base_address);
+        EXPECT_EQ((is_cut ? inner : whole).pointer(), attr.base_address);
         EXPECT_EQ(is_cut ? 100 : 2 * MIB, attr.alloc_length);
     }
 }

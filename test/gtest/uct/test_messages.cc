@@ -97,7 +97,7 @@ TEST_P(messages, sleeping_threads_exchange_many)
     }
 }
 
-TEST_P(messages, descriptor_is_quiet_until_a_message_comes)
+TEST_P(messages, event_fd_is_quiet_until_a_message_comes)
 {
     const sleeper sleep(*e);
     const entity peer;
@@ -115,7 +115,7 @@ TEST_P(messages, descriptor_is_quiet_until_a_message_comes)
     uct_ep_destroy(ep);
 }
 
-TEST_P(messages, descriptor_drives_staged_and_fenced_copies_to_the_end)
+TEST_P(messages, event_fd_drives_staged_and_fenced_copies_to_the_end)
 {
     for (const char *threads : {"0", "2"}) {
         open({{"COPY_THREADS", threads}, {"STAGING_SIZE", "2M"}});
@@ -150,7 +150,7 @@ ENGINE_SUITE(messages, all_engines);
 
 class held_device : public engine_test {};
 
-TEST_P(held_device, descriptor_fires_when_the_device_finishes_or_faults)
+TEST_P(held_device, event_fd_fires_when_the_device_finishes_or_faults)
 {
     for (const bool faults : {false, true}) {
         const sleeper sleep(*e);

@@ -24,7 +24,7 @@ TEST_P(order, completion_fires_once_and_only_in_progress)
     EXPECT_EQ(1u, comp.num_calls);
 }
 
-TEST_P(order, flush_without_a_completion_is_in_progress_until_the_bytes_land)
+TEST_P(order, flush_without_a_completion_is_in_progress_until_the_copy_ends)
 {
     for (const bool is_iface : {false, true}) {
         EXPECT_OK(e->poll_flush(is_iface));
@@ -95,7 +95,7 @@ TEST_P(order, short_operation_waits_for_a_fence)
     finish();
 }
 
-TEST_P(order, fence_holds_a_message_back_until_the_puts_have_landed)
+TEST_P(order, fence_holds_a_message_back_until_the_puts_are_done)
 {
     const auto send = [&] { return send_number(e->ep, 0); };
 

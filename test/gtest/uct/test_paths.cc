@@ -66,11 +66,11 @@ TEST_P(gpu_paths, scattered_pinned_rows_share_a_kernel_or_else_are_packed)
 
 TEST_P(gpu_paths, neighbours_merge_into_one_dma)
 {
-    constexpr size_t PART = 40 * KIB;
-    const place remote = target(40 * PART), local = pinned(40 * PART);
+    constexpr size_t CHUNK = 40 * KIB;
+    const place remote = target(40 * CHUNK), local = pinned(40 * CHUNK);
 
     for (size_t i = 0; i < 40; ++i) {
-        UCS_CHECK(e->put(remote + (i * PART), local + (i * PART), PART));
+        UCS_CHECK(e->put(remote + (i * CHUNK), local + (i * CHUNK), CHUNK));
     }
     finish();
     EXPECT_EQ(2u, e->counter("dmas"));

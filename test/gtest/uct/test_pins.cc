@@ -26,7 +26,7 @@ protected:
         device = target(SIZE);
     }
 
-    registration register_part(size_t begin, size_t end)
+    registration register_host(size_t begin, size_t end)
     {
         return e->register_range(host.memory->at(begin), end - begin);
     }
@@ -40,13 +40,13 @@ protected:
      * any pins */
     void copy_every_way()
     {
-        for (const size_t piece : {SIZE, size_t(100000), size_t(1720)}) {
+        for (const size_t length : {SIZE, size_t(100000), size_t(1720)}) {
             for (const bool is_get : {false, true}) {
                 (is_get ? device : host).memory->refill();
-                for (size_t at  = 0; (at + piece) <= SIZE;
-                     at        += piece + (at % 2)) {
-                    UCS_CHECK(is_get ? e->get(host + at, device + at, piece) :
-                                       e->put(device + at, host + at, piece));
+                for (size_t at  = 0; (at + length) <= SIZE;
+                     at        += length + (at % 2)) {
+                    UCS_CHECK(is_get ? e->get(host + at, device + at, length) :
+                                       e->put(device + at, host + at, length));
                 }
                 finish();
             }
@@ -72,7 +72,7 @@ protected:
 
 TEST_P(pins, last_exactly_as_long_as_the_registration)
 {
-    const registration keys = register_part(100, 5000);
+    const registration keys = register_host(100, 5000);
 
     EXPECT_TRUE(is_pinned_at(100) && is_pinned_at(4999));
     copy_every_way();
@@ -86,9 +86,9 @@ TEST_P(pins, longest_list_of_rows_that_all_cross_from_pin_to_pin)
     constexpr size_t COUNT = 4096, ROW = 100;
     std::vector<place> dsts;
 
-    register_part(0, 5000);
-    register_part(5000, 5050);
-    register_part(5050, SIZE);
+    register_host(0, 5000);
+    register_host(5000, 5050);
+    register_host(5050, SIZE);
     dsts.reserve(COUNT);
     for (size_t i = 0; i < COUNT; ++i) {
         dsts.push_back(device + (2 * i * ROW));
@@ -104,11 +104,11 @@ TEST_P(pins, forking_while_another_thread_frees_memory)
     SKIP_UNLESS(!IS_SANITIZED, "it needs glibc's allocator");
     std::atomic<bool> is_done{false};
 
-    register_part(0, SIZE);
+    register_host(0, SIZE);
     mallopt(M_TRIM_THRESHOLD, 128 * KIB);
     std::thread other([&] {
         while (!is_done) {
-            const std::vector<bytes> blocks(8, bytes(100000));
+            const std::vector<bytes> allocations(8, bytes(100000));
         }
     });
 
@@ -129,8 +129,8 @@ TEST_P(pins, forking_while_another_thread_frees_memory)
 
 TEST_P(pins, same_range_twice)
 {
-    const registration first  = register_part(0, SIZE);
-    const registration second = register_part(0, SIZE);
+    const registration first  = register_host(0, SIZE);
+    const registration second = register_host(0, SIZE);
 
     EXPECT_OK(e->deregister(first));
     EXPECT_TRUE(is_pinned_at(0));
@@ -141,9 +141,9 @@ TEST_P(pins, same_range_twice)
 
 TEST_P(pins, overlapping_ranges_each_keep_only_their_own)
 {
-    const registration low = register_part(0, 600001);
+    const registration low = register_host(0, 600001);
 
-    register_part(300003, SIZE);
+    register_host(300003, SIZE);
     EXPECT_TRUE(is_pinned_at(0) && is_pinned_at(600001) &&
                 is_pinned_at(SIZE - 1));
     copy_every_way();
@@ -163,7 +163,7 @@ TEST_P(pins, pin_of_the_program_is_used_and_never_removed)
                                      {500001, 500100},
                                      {SIZE - 7777, SIZE}}) {
         gpu().pin(host.memory->at(begin), end - begin);
-        const registration keys = register_part(0, SIZE);
+        const registration keys = register_host(0, SIZE);
 
         EXPECT_TRUE(is_pinned_at(0) && is_pinned_at(400000) &&
                     is_pinned_at(SIZE - 1));
@@ -178,7 +178,7 @@ TEST_P(pins, pin_of_the_program_is_used_and_never_removed)
 TEST_P(pins, program_may_remove_its_own_pin_under_a_registration)
 {
     gpu().pin(host.pointer(), SIZE);
-    host.keys = register_part(0, SIZE);
+    host.keys = register_host(0, SIZE);
     copy_every_way();
     gpu().unpin(host.pointer());
     copy_every_way();
@@ -195,7 +195,7 @@ TEST_P(pins, read_only_pin_is_not_written_by_the_device)
 TEST_P(pins, address_reused_after_deregistration)
 {
     for (int round = 0; round < 2; ++round) {
-        const registration keys = register_part(0, SIZE);
+        const registration keys = register_host(0, SIZE);
         copy_every_way();
         EXPECT_OK(e->deregister(keys));
         remap(0, SIZE);
@@ -206,14 +206,14 @@ TEST_P(pins, address_reused_before_deregistration)
 {
     SKIP_UNLESS(ucm_global_opts.enable_events, "UCX's memory events are off");
 
-    const registration old = register_part(0, SIZE);
+    const registration old = register_host(0, SIZE);
     copy_every_way();
     remap(256 * KIB, 512 * KIB);
     copy_every_way();
 
-    register_part(0, SIZE);
+    register_host(0, SIZE);
     remap(0, SIZE);
-    register_part(0, SIZE);
+    register_host(0, SIZE);
     EXPECT_OK(e->deregister(old));
     EXPECT_TRUE(is_pinned_at(0));
     copy_every_way();
@@ -221,7 +221,7 @@ TEST_P(pins, address_reused_before_deregistration)
 
 TEST_P(pins, deregistering_under_rows_in_flight_loses_none)
 {
-    const registration keys = register_part(0, SIZE);
+    const registration keys = register_host(0, SIZE);
 
     if (has_mock()) {
         the_mock.set_pace(GPU_MOCK_HELD);

@@ -203,13 +203,13 @@ protected:
         check_completions();
     }
 
-    void serve(unsigned seed)
+    void run_server(unsigned seed)
     {
         open_at_random(~seed);
 
         const place owned[] = {target(SIZE), pinned(SIZE),
                                registered(kind::SHARED, SIZE)};
-        meet();
+        connect_pair();
         for (const place &memory : owned) {
             offer(memory);
         }
@@ -220,14 +220,14 @@ protected:
         EXPECT_TRUE(all_buffers_are_right());
     }
 
-    void visit(unsigned seed)
+    void run_client(unsigned seed)
     {
         open_at_random(seed);
 
         std::vector<place> locals = make_memories();
         locals.push_back(registered(kind::SHARED, SIZE));
         locals.push_back(unregistered(kind::SHARED, SIZE));
-        meet();
+        connect_pair();
 
         const std::vector<place> remotes = {accept(), accept(), accept()};
         for (unsigned i = 0; i < NUM_STEPS; ++i) {
@@ -280,8 +280,8 @@ TEST_P(property, random_operations_match_the_model)
 
 TEST_P(property, random_operations_on_another_process_match_the_model)
 {
-    split([this] { for_seeds(4, [this](unsigned seed) { serve(seed); }); },
-          [this] { for_seeds(4, [this](unsigned seed) { visit(seed); }); },
+    split([this] { for_seeds(4, [this](unsigned seed) { run_server(seed); }); },
+          [this] { for_seeds(4, [this](unsigned seed) { run_client(seed); }); },
           child_has::THIS_ENGINE);
 }
 

@@ -71,7 +71,7 @@ TEST_P(rma, get_zcopy)
             true);
 }
 
-TEST_P(rma, put_short_lands_before_it_returns)
+TEST_P(rma, put_short_is_done_before_it_returns)
 {
     for_each_size(
             [&](const place &local, const place &remote, size_t length) {
@@ -80,7 +80,7 @@ TEST_P(rma, put_short_lands_before_it_returns)
             false);
 }
 
-TEST_P(rma, get_short_lands_before_it_returns)
+TEST_P(rma, get_short_is_done_before_it_returns)
 {
     for_each_size(
             [&](const place &local, const place &remote, size_t length) {
@@ -245,7 +245,7 @@ TEST_P(rma, more_operations_than_the_queues_hold)
     finish();
 }
 
-TEST_P(rma, more_data_than_the_staging_ring_holds)
+TEST_P(rma, more_data_than_the_staging_buffer_holds)
 {
     open({{"STAGING_SIZE", "1M"}});
     const place remote = target(9 * MIB);
