@@ -47,7 +47,7 @@ struct wire_header {
 
 enum class ctrl_type : uint8_t {
     FIFO,
-    FILE,
+    SHARED_FILE,
     DOORBELL,
     BYE
 };

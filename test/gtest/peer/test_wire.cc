@@ -87,7 +87,7 @@ protected:
         wire_header header = valid(type);
 
         if (type == elem_type::MAP) {
-            raw.send({2, ctrl_type::FILE},
+            raw.send({2, ctrl_type::SHARED_FILE},
                      raw_peer::make_file(near(SIZE) % MIB, random() % 2));
             address = SIZE;
         }
@@ -156,7 +156,7 @@ TEST_P(wire, each_broken_rule_ends_that_client_with_its_cause)
     expect_refusal("makes no sense", [](raw_peer &raw) {
         raw.send_fifo();
         for (int i = 0; i < 20; ++i) {
-            raw.send({2, ctrl_type::FILE}, raw_peer::make_file(KIB));
+            raw.send({2, ctrl_type::SHARED_FILE}, raw_peer::make_file(KIB));
         }
     });
     EXPECT_TRUE(all_buffers_are_right());

@@ -208,6 +208,6 @@ ucs_status_t uct_replay_cmdq_export(uct_replay_cmdq_t *cmdq,
         return status;
     }
 
-    return cmdq->interop->mem_export(cmdq->device, (uintptr_t)address,
-                                     length, handle);
+    return cmdq->interop->mem_export(cmdq->device, (uintptr_t)address, length,
+                                     handle);
 }

@@ -37,7 +37,7 @@ uct_replay_flush_errors(uct_replay_sched_t *sched,
     ucs_status_t status = UCS_OK;
     uct_replay_submitter_t *submitter, *next;
 
-    ucs_list_for_each_safe(submitter, next, &sched->failed_origins,
+    ucs_list_for_each_safe(submitter, next, &sched->failed_submitters,
                            error_link) {
         if (!uct_replay_flush_covers(flushed, submitter)) {
             continue;

@@ -41,7 +41,7 @@ void uct_replay_submitter_fail(uct_replay_sched_t *sched,
         submitter->error          = status;
         submitter->first_error_sn = sn;
         submitter->last_error_sn  = sn;
-        ucs_list_add_tail(&sched->failed_origins, &submitter->error_link);
+        ucs_list_add_tail(&sched->failed_submitters, &submitter->error_link);
         uct_replay_submitter_announce(sched, submitter, status);
     }
 

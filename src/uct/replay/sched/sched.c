@@ -242,7 +242,7 @@ ucs_status_t uct_replay_sched_init(uct_replay_sched_t *sched,
     ucs_list_head_init(&sched->dev_ctxs);
     ucs_list_head_init(&sched->issue_turns);
     ucs_list_head_init(&sched->complete_turns);
-    ucs_list_head_init(&sched->failed_origins);
+    ucs_list_head_init(&sched->failed_submitters);
     ucs_list_head_init(&sched->flushes);
     uct_replay_staging_init(&sched->staging, settings->staging_size);
 

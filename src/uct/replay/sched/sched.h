@@ -102,7 +102,7 @@ typedef struct {
     ucs_list_link_t complete_turns;
     uct_replay_queue_t *last_queue;
 
-    ucs_list_link_t failed_origins;
+    ucs_list_link_t failed_submitters;
     ucs_list_link_t flushes; /* oldest first */
     ucs_mpool_t flush_pool;
 
