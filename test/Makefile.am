@@ -248,6 +248,7 @@ check-local: check-programs
 CLEANFILES += test/cuda_header_check.o $(consumer_fatbin) $(consumer_hsaco) $(joined_suites)
 EXTRA_DIST += $(fixtures) $(suites) \
     test/.clang-tidy \
+    test/apps/test_layers.py \
     test/apps/test_layouts.py \
     test/apps/test_loading.py \
     test/apps/test_mpi.py \

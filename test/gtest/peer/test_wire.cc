@@ -133,9 +133,9 @@ TEST_P(wire, each_broken_rule_ends_that_client_with_its_cause)
     expect_refusal("no known type", valid(elem_type(7)));
     expect_refusal("impossible id or length", valid(elem_type::MESSAGE, 8257));
     expect_refusal("impossible length", valid(elem_type::GET, 0));
-    expect_refusal("runs past its end",
+    expect_refusal("runs past the end",
                    valid(elem_type::INLINE, wire_fifo::SIZE));
-    expect_refusal("outside its segment", valid(elem_type::SHARED));
+    expect_refusal("outside its shared file", valid(elem_type::SHARED));
     expect_refusal("came with no file", valid(elem_type::MAP));
     expect_refusal("with no fence", valid(elem_type::UNMAP));
     header.id = UCT_AM_ID_MAX;
@@ -153,7 +153,7 @@ TEST_P(wire, each_broken_rule_ends_that_client_with_its_cause)
         raw.send({2, ctrl_type::FIFO}, raw_peer::make_file(KIB));
     });
     expect_refusal("another version", [](raw_peer &raw) { raw.send({3}); });
-    expect_refusal("makes no sense", [](raw_peer &raw) {
+    expect_refusal("invalid control message", [](raw_peer &raw) {
         raw.send_fifo();
         for (int i = 0; i < 20; ++i) {
             raw.send({2, ctrl_type::SHARED_FILE}, raw_peer::make_file(KIB));
