@@ -26,7 +26,7 @@ dist-hook:
 	find $(distdir)/bindings $(distdir)/contrib -type d \
 	    \( -name __pycache__ -o -name build -o -name '*.egg-info' \) -prune -exec rm -rf {} +
 
-# The plugin's folder may be UCX's own.
+# Remove the folders only if they are empty: the plugin's folder may be UCX's own.
 uninstall-hook:
 	rmdir "$(DESTDIR)$(ringincludedir)" "$(DESTDIR)$(plugindir)" 2>/dev/null || :
 

@@ -98,7 +98,7 @@ build() {
     address) flags=("--with-sanitizer=address,undefined" --without-rocm --without-mpi) ;;
     thread) flags=(--with-sanitizer=thread --without-rocm --without-mpi) ;;
     esac
-    # Builds for tests optimize little, and make do with PTX, which any GPU of NVIDIA's takes.
+    # To save time, the other builds optimize less and have only PTX, which any NVIDIA GPU can run.
     [ "$name" = release ] || archs=(NVCC_ARCHS=) flags+=(CFLAGS="-O1 -g1" CXXFLAGS="-Og -g1")
 
     [ -x "$root/configure" ] || logged autogen "Generating configure" "$root/autogen.sh"
@@ -117,7 +117,7 @@ build() {
 install_release() {
     local stamp=$prefix/.installed
     build release
-    # Not each time: other commands may be running the installed files.
+    # Install only after a change, because other commands may be running the installed files.
     if [ ! -f "$stamp" ] || [ -n "$(find "$work/release" -maxdepth 2 -newer "$stamp" \
         \( -name '*replay*.la' -o -name 'ucx_replay_[bi]*' -o -name '*.pc' \))" ]; then
         logged install "" make -C "$work/release" install

@@ -1,6 +1,6 @@
 plugin_LTLIBRARIES = src/libuct_replay.la src/libucs_replay.la src/libreplay_preload.la
 
-# The plugin's threads and hooks forbid unloading it.
+# The plugin must never be unloaded, because it starts threads and installs hooks.
 plugin_cflags  = $(AM_CFLAGS) -fno-semantic-interposition -fno-strict-aliasing
 plugin_ldflags = -module -version-info 0:0:0 -Wl,-z,lazy -Wl,-z,nodelete
 

@@ -1,4 +1,4 @@
-# -rpath makes libtool build shared libraries of what it will not install.
+# -rpath makes libtool build a shared library even though it is not installed.
 mock_ldflags = $(AM_LDFLAGS) -module -rpath /nowhere
 
 check_LTLIBRARIES = \
@@ -10,7 +10,7 @@ check_LTLIBRARIES = \
     test/libstats_ucx.la \
     test/libuct_rivals.la
 
-# The model of a GPU, with CUDA's names for its calls.
+# The mock of CUDA's driver.
 test_libmodel_la_CXXFLAGS = $(AM_CXXFLAGS) -fvisibility=hidden -fno-strict-aliasing
 test_libmodel_la_SOURCES  = \
     test/mock/context.cc \
@@ -78,7 +78,7 @@ else
 have_rocm_kernels = 0
 endif
 
-# Numbered as the runtime that the engine looks for first.
+# It has the version number that the engine looks for first.
 test_libamdhip64_la_CPPFLAGS = $(AM_CPPFLAGS) $(HIP_CPPFLAGS)
 test_libamdhip64_la_CXXFLAGS = $(AM_CXXFLAGS) -fno-strict-aliasing
 test_libamdhip64_la_LDFLAGS  = $(mock_ldflags) -version-number 6:0:0 \
@@ -140,7 +140,7 @@ test_mpi_collectives_SOURCES  = examples/replay.c test/apps/mpi/collectives.c
 
 test_ucx_replay_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -I$(srcdir)/test/gtest/common \
     -DHAVE_KERNELS=$(have_kernels)
-# UBSan is for the code under test. In the suite's own it doubles the time to compile.
+# UBSan is left off for the tests' own code, where it would double the compile time.
 test_ucx_replay_test_CXXFLAGS = $(AM_CXXFLAGS) -fno-sanitize=undefined
 test_ucx_replay_test_LDFLAGS  = $(AM_LDFLAGS) $(SANITIZER_FLAGS) -no-install
 test_ucx_replay_test_LDADD    = src/libucx_replay.la $(GTEST_LIBS) -lucp -luct -lucs -lucm -lrt
@@ -225,12 +225,12 @@ $(consumer_fatbin): test/vendor/consumer.cu Makefile
 $(consumer_hsaco): test/vendor/consumer.cu Makefile
 	$(make_hsaco)
 
-# By patterns, as a rule for an object's own name would replace Automake's.
+# These use patterns, because a rule that named an object would replace Automake's rule.
 $(filter %-cuda.$(OBJEXT),$(test_ucx_replay_test_OBJECTS)): $(consumer_fatbin)
 $(filter %-hip.lo,$(test_libvendor_hip_on_nvidia_la_OBJECTS)): $(consumer_fatbin)
 $(filter %-hip.lo,$(test_libvendor_hip_la_OBJECTS)): $(consumer_hsaco)
 
-# In two steps, or both would build the library that the tests link, and at once.
+# Two steps, so that a parallel make does not build the same library twice at once.
 check-programs: all
 	$(MAKE) $(AM_MAKEFLAGS) $(check_LTLIBRARIES) $(check_PROGRAMS) $(check_DATA)
 

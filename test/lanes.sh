@@ -2,14 +2,14 @@
 # Runs jobs two at a time. Tests spin while they wait, and would starve beside a compiler,
 # so each of the two lanes has cores of its own.
 
-# run_lane FOLDER CORES JOB...: takes each job that the other lane has not.
+# run_lane FOLDER CORES JOB...: runs each job that the other lane has not taken.
 run_lane() {
     local folder=$1 job number=0 began status
     taskset -pc "$2" $BASHPID >/dev/null
     for job in "${@:3}"; do
         mkdir "$folder/$((++number))" 2>/dev/null || continue
         began=$SECONDS
-        # Not under "if" or "||", where errors in the job would pass unnoticed.
+        # Run it in the background, because "set -e" has no effect under "if" or "||".
         run_job "$job" >"$folder/$number/log" 2>&1 &
         wait $! && status=0 || status=$?
         [ $status = 0 ] || step "$job ran to its end" false >>"$folder/$number/log"

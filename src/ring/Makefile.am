@@ -3,7 +3,7 @@ lib_LTLIBRARIES = src/libucx_replay.la
 ringincludedir      = $(includedir)/ucx_replay
 ringinclude_HEADERS = src/ring/include/ucx_replay/interop.h src/ring/include/ucx_replay/ring.h
 
-# Its threads forbid unloading it.
+# It must never be unloaded, because it starts threads.
 src_libucx_replay_la_CPPFLAGS = $(tool_cppflags)
 src_libucx_replay_la_LDFLAGS  = $(AM_LDFLAGS) -version-info 1:0:1 -Wl,-z,nodelete \
     -Wl,--version-script=$(srcdir)/src/ring/libucx_replay.map

@@ -177,7 +177,8 @@ ucs_status_t ring_client_start(ring_t *ring, ring_transfer_t *transfer)
     ucs_status_t status;
 
     if (client->failure != UCS_OK) {
-        return ring_error(client->failure, "the link to the owner has failed");
+        return ring_error(client->failure,
+                          "the connection to the owner has failed");
     }
 
     if ((transfer->stream != UCX_REPLAY_NO_STREAM) ||
@@ -255,7 +256,7 @@ uct_replay_need_t ring_client_progress(ring_t *ring)
     if (client->failure != UCS_OK) {
         if (ring->completed < ring->issued) {
             ucs_error(
-                    "ucx_replay: the link to the owner has failed, and with it %lu transfers: %s",
+                    "ucx_replay: the connection to the owner has failed, and with it %lu transfers: %s",
                     ring->issued - ring->completed,
                     ucs_status_string(client->failure));
         }

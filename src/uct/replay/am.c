@@ -69,7 +69,7 @@ ucs_status_t uct_replay_ep_am_short_iov(uct_ep_h ep, uint8_t id,
     for (i = 0; i < iovcnt; ++i) {
         if ((iov[i].count != 1) ||
             (iov[i].length > (UCT_REPLAY_MESSAGE_MAX - length))) {
-            uct_replay_error("an active message takes up to %d bytes, in parts "
+            uct_replay_error("an active message takes up to %d bytes, in iovs "
                              "whose count is 1; after %zu bytes comes one of "
                              "length %zu and count %u",
                              UCT_REPLAY_MESSAGE_MAX, length, iov[i].length,

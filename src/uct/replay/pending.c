@@ -10,7 +10,7 @@
 #include "ep.h"
 
 _Static_assert(sizeof(ucs_list_link_t) <= UCT_PENDING_REQ_PRIV_LEN,
-               "a pending request must hold a link");
+               "a pending request must hold a list element");
 
 static ucs_list_link_t *uct_replay_pending_link(uct_pending_req_t *req)
 {

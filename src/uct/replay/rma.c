@@ -14,7 +14,7 @@ _Static_assert(sizeof(void *) == sizeof(uint64_t), "an address has 64 bits");
 static ucs_status_t uct_replay_rma_check_count(size_t num_iovs)
 {
     if (ucs_unlikely(num_iovs > UCT_REPLAY_MAX_OP_SEGMENTS)) {
-        uct_replay_error("an operation may have at most %d parts",
+        uct_replay_error("an operation may have at most %d iovs",
                          UCT_REPLAY_MAX_OP_SEGMENTS);
         return UCS_ERR_EXCEEDS_LIMIT;
     }

@@ -266,10 +266,9 @@ TEST_P(ring_producer, learns_that_its_owner_has_died)
     EXPECT_EQ(UCS_ERR_TIMED_OUT, wait(2, MOMENT));
 
     owner.kill();
-    EXPECT_REFUSED(UCS_ERR_CONNECTION_RESET, "link to the owner has failed",
+    EXPECT_REFUSED(UCS_ERR_CONNECTION_RESET, "to the owner has failed",
                    wait(2, 2));
-    EXPECT_REFUSED(UCS_ERR_CONNECTION_RESET, "link to the owner has failed",
-                   fill());
+    EXPECT_REFUSED(UCS_ERR_CONNECTION_RESET, "to the owner has failed", fill());
 }
 
 /* These producers are in the owner's process, which is quicker to set up */
@@ -381,7 +380,7 @@ TEST_P(ring_guest, stops_copying_before_its_owner_frees_the_window)
     EXPECT_OK(ucx_replay_submit(guest, 0, source.at(), source.size(), nullptr,
                                 nullptr));
     close();
-    EXPECT_REFUSED(UCS_ERR_CONNECTION_RESET, "link to the owner has failed",
+    EXPECT_REFUSED(UCS_ERR_CONNECTION_RESET, "to the owner has failed",
                    ucx_replay_ring_close(guest));
 }
 

@@ -161,7 +161,7 @@ TEST_P(bad_input, too_many_iovs)
     expect_refusal(UCS_ERR_EXCEEDS_LIMIT,
                    uct_ep_put_zcopy(e->ep, iovs.data(), iovs.size(),
                                     remote.address(), remote.keys.rkey, &comp),
-                   "at most 4096 parts");
+                   "at most 4096 iovs");
 }
 
 TEST_P(bad_input, active_message_too_long_or_with_a_bad_id)

@@ -255,7 +255,7 @@ TEST_P(pins, another_thread_may_register_and_deregister_meanwhile)
     });
 
     for (int round = 0; round < 3; ++round) {
-        copy_every_way();
+        EXPECT_NO_THROW(copy_every_way());
     }
 
     is_done = true;

@@ -28,7 +28,7 @@ uct_replay_poller_watch(uct_replay_poller_t *poller, int fd, void *conn)
 
     return (epoll_ctl(poller->epoll.value, EPOLL_CTL_ADD, fd, &event) == 0) ?
                    UCS_OK :
-                   uct_replay_system_error("watch a descriptor", errno);
+                   uct_replay_system_error("watch a file descriptor", errno);
 }
 
 static int uct_replay_poller_take_spare(uct_replay_poller_t *poller)
@@ -52,7 +52,7 @@ static ucs_status_t uct_replay_poller_open(uct_replay_poller_t *poller,
     uct_replay_fd_begin();
     if (!uct_replay_fd_end(&poller->epoll, epoll_create1(EPOLL_CLOEXEC)) ||
         !uct_replay_poller_take_spare(poller)) {
-        return uct_replay_system_error("create the wake-up descriptor", errno);
+        return uct_replay_system_error("create the wake-up eventfd", errno);
     }
 
     status = uct_replay_socket_listen(&poller->listener,

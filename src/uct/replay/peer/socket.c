@@ -168,7 +168,7 @@ ucs_status_t uct_replay_socket_send(const uct_replay_socket_t *sock,
      * user's processes have in flight */
     return ((errno == EAGAIN) || (errno == ETOOMANYREFS)) ?
                    UCS_ERR_NO_RESOURCE :
-                   uct_replay_system_error("pass a descriptor to a peer",
+                   uct_replay_system_error("pass a file descriptor to a peer",
                                            errno);
 }
 
@@ -241,7 +241,8 @@ static int uct_replay_socket_receive_one(uct_replay_socket_t *sock)
     if (length <= 0) {
         sock->end = UCS_ERR_CONNECTION_RESET;
     } else if ((message.msg_flags & MSG_CTRUNC) && (fd < 0)) {
-        sock->end = uct_replay_system_error("take a peer's descriptor", EMFILE);
+        sock->end = uct_replay_system_error("take a peer's file descriptor",
+                                            EMFILE);
     } else {
         sock->end = uct_replay_socket_handle(sock, &ctrl, &fd);
     }

@@ -43,7 +43,7 @@ ucs_status_t uct_replay_mailbox_create(uct_replay_mailbox_t **mailbox_p)
 
     mailbox->wakeup.fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (mailbox->wakeup.fd < 0) {
-        uct_replay_error("failed to create the wake-up descriptor: %s",
+        uct_replay_error("failed to create the wake-up eventfd: %s",
                          strerror(errno));
         munmap(mailbox, sizeof(*mailbox));
         return UCS_ERR_IO_ERROR;
