@@ -81,8 +81,8 @@ static inline void
 uct_replay_circbuf_free_to(uct_replay_circbuf_t *buf, uint64_t position)
 {
     if (position == buf->tail) {
-        position  = ucs_div_round_up(position, buf->size) * buf->size;
-        buf->tail = position;
+        position  = 0;
+        buf->tail = 0;
     }
 
     buf->head = position;

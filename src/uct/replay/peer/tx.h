@@ -29,7 +29,7 @@
  * Space for the largest element, the padding before it, and an unmap and a map
  */
 #define UCT_REPLAY_TX_ROOM \
-    (2 * (UCT_REPLAY_MESSAGE_MAX + 4 * UCT_REPLAY_CACHE_LINE))
+    (2ul * (UCT_REPLAY_MESSAGE_MAX + 4 * UCT_REPLAY_CACHE_LINE))
 
 /* The reader's cache still holds each line from the last lap. A store that
  * waits for such a line stalls all later stores, so we prefetch this far ahead
