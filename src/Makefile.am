@@ -96,88 +96,21 @@ src_libcore_la_SOURCES = \
     src/uct/replay/base/rma.h \
     src/uct/replay/base/wakeup.h \
     src/uct/replay/caps.c \
-    src/uct/replay/cmdq/allocations.c \
-    src/uct/replay/cmdq/cmdq.c \
-    src/uct/replay/cmdq/cmdq.h \
-    src/uct/replay/cmdq/device_name.c \
-    src/uct/replay/cmdq/gather.c \
-    src/uct/replay/cmdq/host_interop.c \
-    src/uct/replay/cmdq/launch.c \
-    src/uct/replay/cmdq/memory.c \
-    src/uct/replay/cmdq/push.c \
-    src/uct/replay/cmdq/timelines.c \
     src/uct/replay/component.c \
-    src/uct/replay/config/builtin.c \
-    src/uct/replay/config/builtin.h \
-    src/uct/replay/config/parser.c \
-    src/uct/replay/config/parser.h \
-    src/uct/replay/config/select.c \
-    src/uct/replay/config/select.h \
-    src/uct/replay/config/settings.c \
-    src/uct/replay/config/settings.h \
     src/uct/replay/ep.c \
     src/uct/replay/ep.h \
     src/uct/replay/iface.c \
     src/uct/replay/iface.h \
     src/uct/replay/md.c \
     src/uct/replay/md.h \
-    src/uct/replay/mem/alloc.c \
-    src/uct/replay/mem/alloc.h \
-    src/uct/replay/mem/pin.c \
-    src/uct/replay/mem/pin.h \
-    src/uct/replay/mem/region.c \
-    src/uct/replay/mem/region.h \
-    src/uct/replay/mem/resolve.c \
-    src/uct/replay/mem/resolve.h \
-    src/uct/replay/mem/share.c \
-    src/uct/replay/mem/share.h \
-    src/uct/replay/mem/shm.c \
-    src/uct/replay/mem/shm.h \
-    src/uct/replay/mem/staging.c \
-    src/uct/replay/mem/staging.h \
-    src/uct/replay/peer/client.c \
-    src/uct/replay/peer/client.h \
-    src/uct/replay/peer/client_send.c \
-    src/uct/replay/peer/conn.c \
-    src/uct/replay/peer/conn.h \
-    src/uct/replay/peer/ep.c \
-    src/uct/replay/peer/ep.h \
-    src/uct/replay/peer/poller.c \
-    src/uct/replay/peer/rx.c \
-    src/uct/replay/peer/rx.h \
-    src/uct/replay/peer/rx_steps.c \
-    src/uct/replay/peer/server.c \
-    src/uct/replay/peer/socket.c \
-    src/uct/replay/peer/socket.h \
-    src/uct/replay/peer/tx.c \
-    src/uct/replay/peer/tx.h \
-    src/uct/replay/peer/tx_bounce.c \
-    src/uct/replay/peer/tx_share.c \
-    src/uct/replay/peer/wire.h \
     src/uct/replay/pending.c \
     src/uct/replay/progress.c \
     src/uct/replay/rma.c \
-    src/uct/replay/sched/complete.c \
-    src/uct/replay/sched/lock.c \
-    src/uct/replay/sched/lock.h \
-    src/uct/replay/sched/plan.c \
-    src/uct/replay/sched/plan.h \
-    src/uct/replay/sched/plan_lists.c \
-    src/uct/replay/sched/poll.c \
-    src/uct/replay/sched/queue.c \
-    src/uct/replay/sched/queue.h \
-    src/uct/replay/sched/sched.c \
-    src/uct/replay/sched/sched.h \
-    src/uct/replay/sched/submit.c \
-    src/uct/replay/self/ep.c \
-    src/uct/replay/self/ep.h \
-    src/uct/replay/self/mailbox.c \
-    src/uct/replay/self/mailbox.h \
-    src/uct/replay/self/rma.c \
-    src/uct/replay/self/rma.h \
     src/util/circbuf.h \
     src/util/fd.c \
     src/util/fd.h \
+    src/util/fork.c \
+    src/util/fork.h \
     src/util/identity.c \
     src/util/identity.h \
     src/util/maps.c \
@@ -185,6 +118,13 @@ src_libcore_la_SOURCES = \
     src/util/sigbus.c \
     src/util/sigbus.h \
     src/util/util.h
+
+include src/uct/replay/cmdq/Makefile.am
+include src/uct/replay/config/Makefile.am
+include src/uct/replay/mem/Makefile.am
+include src/uct/replay/peer/Makefile.am
+include src/uct/replay/sched/Makefile.am
+include src/uct/replay/self/Makefile.am
 
 cuda_image     = src/uct/cuda_copy/kernel.fatbin
 rocm_image     = src/uct/rocm_copy/kernel.hsaco

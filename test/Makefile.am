@@ -121,22 +121,8 @@ if HAVE_GTEST
 check_PROGRAMS += test/ucx_replay_test
 endif
 
-if HAVE_MPI
-check_PROGRAMS += test/mpi_collectives
-endif
-
-if HAVE_VULKAN
-check_PROGRAMS += test/vulkan_consumer
-endif
-
-test_vulkan_consumer_CPPFLAGS = $(AM_CPPFLAGS) $(VULKAN_CFLAGS)
-test_vulkan_consumer_LDFLAGS  = $(AM_LDFLAGS) -no-install
-test_vulkan_consumer_LDADD    = src/libucx_replay.la $(VULKAN_LIBS)
-test_vulkan_consumer_SOURCES  = test/apps/vulkan/consumer.c test/apps/vulkan/renderer.c test/apps/vulkan/renderer.h
-
-test_mpi_collectives_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
-test_mpi_collectives_LDADD    = $(MPI_LIBS)
-test_mpi_collectives_SOURCES  = examples/replay.c test/apps/mpi/collectives.c
+include test/apps/Makefile.am
+include test/python/Makefile.am
 
 test_ucx_replay_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -I$(srcdir)/test/gtest/common \
     -DHAVE_KERNELS=$(have_kernels)
@@ -169,39 +155,11 @@ fixtures = \
     test/gtest/common/partner.cc \
     test/gtest/common/raw_peer.cc
 
-suites = \
-    test/gtest/peer/test_crowd.cc \
-    test/gtest/peer/test_peer.cc \
-    test/gtest/peer/test_peer_faults.cc \
-    test/gtest/peer/test_peer_limits.cc \
-    test/gtest/peer/test_peer_sharing.cc \
-    test/gtest/peer/test_revoking.cc \
-    test/gtest/peer/test_wire.cc \
-    test/gtest/ring/test_ring.cc \
-    test/gtest/ring/test_ring_consumer.cc \
-    test/gtest/ring/test_ring_faults.cc \
-    test/gtest/ring/test_ring_interop.cc \
-    test/gtest/ring/test_ring_order.cc \
-    test/gtest/ring/test_ring_producers.cc \
-    test/gtest/ring/test_ring_tables.cc \
-    test/gtest/ring/test_ring_timelines.cc \
-    test/gtest/ucp/test_ucp.cc \
-    test/gtest/ucp/test_ucp_faults.cc \
-    test/gtest/ucp/test_ucp_peer.cc \
-    test/gtest/uct/test_bad_input.cc \
-    test/gtest/uct/test_contract.cc \
-    test/gtest/uct/test_faults.cc \
-    test/gtest/uct/test_flow.cc \
-    test/gtest/uct/test_footprint.cc \
-    test/gtest/uct/test_guest.cc \
-    test/gtest/uct/test_hip.cc \
-    test/gtest/uct/test_md.cc \
-    test/gtest/uct/test_messages.cc \
-    test/gtest/uct/test_order.cc \
-    test/gtest/uct/test_paths.cc \
-    test/gtest/uct/test_pins.cc \
-    test/gtest/uct/test_property.cc \
-    test/gtest/uct/test_rma.cc
+suites =
+include test/gtest/peer/Makefile.am
+include test/gtest/ring/Makefile.am
+include test/gtest/ucp/Makefile.am
+include test/gtest/uct/Makefile.am
 
 # Most of a suite's time to compile goes into gtest's headers, so the files are joined.
 joined_suites = test/fixtures.cc test/ring_suites.cc test/other_suites.cc
@@ -215,7 +173,7 @@ test/fixtures.cc: JOIN_FLAGS = --flat
 test/fixtures.cc: $(fixtures)
 test/ring_suites.cc: $(filter test/gtest/ring/%,$(suites))
 test/other_suites.cc: $(filter-out test/gtest/ring/%,$(suites))
-$(joined_suites): test/join_suites test/Makefile.am
+$(joined_suites): test/join_suites Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(srcdir)/test/join_suites $(JOIN_FLAGS) \
 	    $(abspath $(filter %.cc,$^)) > $@
 
@@ -248,29 +206,11 @@ check-local: check-programs
 CLEANFILES += test/cuda_header_check.o $(consumer_fatbin) $(consumer_hsaco) $(joined_suites)
 EXTRA_DIST += $(fixtures) $(suites) \
     test/.clang-tidy \
-    test/apps/test_layers.py \
-    test/apps/test_layouts.py \
-    test/apps/test_loading.py \
-    test/apps/test_mpi.py \
-    test/apps/test_processes.py \
-    test/apps/test_ring.py \
-    test/apps/test_rocm.py \
-    test/apps/test_selection.py \
-    test/apps/test_settings.py \
-    test/apps/test_soak.py \
-    test/apps/test_tools.py \
     test/conftest.py \
     test/cuda_header_check.cc \
     test/join_suites \
     test/lanes.sh \
     test/mock/hip.map \
-    test/python/stalled_fill.py \
-    test/python/test_python_backend.py \
-    test/python/test_python_buffer.py \
-    test/python/test_python_ctrl_c.py \
-    test/python/test_python_interop.py \
-    test/python/test_python_package.py \
-    test/python/test_python_ring.py \
     test/run \
     test/tally.sh \
     test/vendor/consumer.cu

@@ -1,0 +1,11 @@
+src_libcore_la_SOURCES += \
+    src/uct/replay/cmdq/allocations.c \
+    src/uct/replay/cmdq/cmdq.c \
+    src/uct/replay/cmdq/cmdq.h \
+    src/uct/replay/cmdq/device_name.c \
+    src/uct/replay/cmdq/gather.c \
+    src/uct/replay/cmdq/host_interop.c \
+    src/uct/replay/cmdq/launch.c \
+    src/uct/replay/cmdq/memory.c \
+    src/uct/replay/cmdq/push.c \
+    src/uct/replay/cmdq/timelines.c

@@ -1,0 +1,4 @@
+suites += \
+    test/gtest/ucp/test_ucp.cc \
+    test/gtest/ucp/test_ucp_faults.cc \
+    test/gtest/ucp/test_ucp_peer.cc

@@ -1,0 +1,15 @@
+suites += \
+    test/gtest/uct/test_bad_input.cc \
+    test/gtest/uct/test_contract.cc \
+    test/gtest/uct/test_faults.cc \
+    test/gtest/uct/test_flow.cc \
+    test/gtest/uct/test_footprint.cc \
+    test/gtest/uct/test_guest.cc \
+    test/gtest/uct/test_hip.cc \
+    test/gtest/uct/test_md.cc \
+    test/gtest/uct/test_messages.cc \
+    test/gtest/uct/test_order.cc \
+    test/gtest/uct/test_paths.cc \
+    test/gtest/uct/test_pins.cc \
+    test/gtest/uct/test_property.cc \
+    test/gtest/uct/test_rma.cc
