@@ -7,27 +7,16 @@
 
 #include "fd.h"
 
+#include "fork.h"
 #include "util.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <unistd.h>
 
-static pthread_mutex_t uct_replay_fd_lock = PTHREAD_MUTEX_INITIALIZER;
 static UCS_LIST_HEAD(uct_replay_fds);
 
-static void uct_replay_fd_lock_all(void)
-{
-    pthread_mutex_lock(&uct_replay_fd_lock);
-}
-
-static void uct_replay_fd_unlock_all(void)
-{
-    pthread_mutex_unlock(&uct_replay_fd_lock);
-}
-
-static void uct_replay_fd_in_child(void)
+UCT_REPLAY_IN_CHILD(uct_replay_fd_in_child)
 {
     uct_replay_fd_t *fd;
 
@@ -37,21 +26,11 @@ static void uct_replay_fd_in_child(void)
     }
 
     ucs_list_head_init(&uct_replay_fds);
-    uct_replay_fd_unlock_all();
-}
-
-static void uct_replay_fd_watch_forks(void)
-{
-    pthread_atfork(uct_replay_fd_lock_all, uct_replay_fd_unlock_all,
-                   uct_replay_fd_in_child);
 }
 
 void uct_replay_fd_begin(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, uct_replay_fd_watch_forks);
-    uct_replay_fd_lock_all();
+    uct_replay_lock(UCT_REPLAY_LOCK_FDS);
 }
 
 int uct_replay_fd_end(uct_replay_fd_t *fd, int value)
@@ -61,18 +40,18 @@ int uct_replay_fd_end(uct_replay_fd_t *fd, int value)
         ucs_list_add_tail(&uct_replay_fds, &fd->link);
     }
 
-    uct_replay_fd_unlock_all();
+    uct_replay_unlock(UCT_REPLAY_LOCK_FDS);
     return value >= 0;
 }
 
 void uct_replay_fd_close(uct_replay_fd_t *fd)
 {
     if (fd->value >= 0) {
-        uct_replay_fd_lock_all();
+        uct_replay_lock(UCT_REPLAY_LOCK_FDS);
         ucs_list_del(&fd->link);
         close(fd->value);
         fd->value = -1;
-        uct_replay_fd_unlock_all();
+        uct_replay_unlock(UCT_REPLAY_LOCK_FDS);
     }
 }
 

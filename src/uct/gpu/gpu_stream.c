@@ -9,6 +9,8 @@
 
 #include "gpu.h"
 
+#include "util/fork.h"
+
 #include <ucs/datastruct/list.h>
 
 #include <pthread.h>
@@ -30,7 +32,6 @@ typedef struct {
     uct_replay_gpu_signal_t signal;
 } uct_replay_gpu_stream_t;
 
-static pthread_mutex_t uct_replay_gpu_streams_lock = PTHREAD_MUTEX_INITIALIZER;
 static UCS_LIST_HEAD(uct_replay_gpu_streams);
 
 static uct_replay_gpu_stream_t *
@@ -61,11 +62,11 @@ void uct_replay_gpu_stream_wait_all(void)
 {
     uct_replay_gpu_stream_t *stream;
 
-    pthread_mutex_lock(&uct_replay_gpu_streams_lock);
+    uct_replay_lock(UCT_REPLAY_LOCK_GPU_STREAMS);
     ucs_list_for_each(stream, &uct_replay_gpu_streams, link) {
         uct_replay_gpu_stream_drain(&stream->super);
     }
-    pthread_mutex_unlock(&uct_replay_gpu_streams_lock);
+    uct_replay_unlock(UCT_REPLAY_LOCK_GPU_STREAMS);
 }
 
 static void
@@ -97,9 +98,9 @@ ucs_status_t uct_replay_gpu_stream_create(uct_replay_device_t *device,
 
     stream->super.device = device;
     uct_replay_gpu_signal_init(&stream->signal, device);
-    pthread_mutex_lock(&uct_replay_gpu_streams_lock);
+    uct_replay_lock(UCT_REPLAY_LOCK_GPU_STREAMS);
     ucs_list_add_tail(&uct_replay_gpu_streams, &stream->link);
-    pthread_mutex_unlock(&uct_replay_gpu_streams_lock);
+    uct_replay_unlock(UCT_REPLAY_LOCK_GPU_STREAMS);
 
     *stream_p = &stream->super;
     return UCS_OK;
@@ -109,9 +110,9 @@ void uct_replay_gpu_stream_destroy(uct_replay_stream_t *base)
 {
     uct_replay_gpu_stream_t *stream = uct_replay_gpu_stream(base);
 
-    pthread_mutex_lock(&uct_replay_gpu_streams_lock);
+    uct_replay_lock(UCT_REPLAY_LOCK_GPU_STREAMS);
     ucs_list_del(&stream->link);
-    pthread_mutex_unlock(&uct_replay_gpu_streams_lock);
+    uct_replay_unlock(UCT_REPLAY_LOCK_GPU_STREAMS);
 
     uct_replay_gpu_stream_close(base->device, stream->notifier);
     uct_replay_gpu_stream_close(base->device, stream->handle);

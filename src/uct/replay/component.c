@@ -13,6 +13,7 @@
 #include "uct/replay/api/report.h"
 #include "uct/replay/cmdq/cmdq.h"
 #include "uct/abi/abi.h"
+#include "util/fork.h"
 
 #define UCT_REPLAY_MISMATCH_FORMAT \
     "this plugin was built for UCX " UCT_VERNO_STRING ", and the UCX that is " \
@@ -103,11 +104,13 @@ static ucs_status_t uct_replay_open_cmdq(const uct_replay_cmdq_params_t *params,
 const uct_replay_extension_t *uct_replay_extension(unsigned version)
 {
     static const uct_replay_extension_t extension = {
-        .component = &uct_replay_component,
-        .open      = uct_replay_open_cmdq,
-        .cmd       = &uct_replay_cmd_ops,
-        .mem       = &uct_replay_mem_ops,
-        .timeline  = &uct_replay_timeline_ops};
+        .component    = &uct_replay_component,
+        .open         = uct_replay_open_cmdq,
+        .cmd          = &uct_replay_cmd_ops,
+        .mem          = &uct_replay_mem_ops,
+        .timeline     = &uct_replay_timeline_ops,
+        .fork_block   = uct_replay_fork_block,
+        .fork_unblock = uct_replay_fork_unblock};
 
     return ((version == UCT_REPLAY_EXTENSION_VERSION) &&
             (uct_replay_mismatch == NULL)) ?

@@ -139,12 +139,8 @@ uct_replay_md_add_region(uct_md_h md, uint64_t start, size_t length,
         region->is_offered = 1;
     }
 
-    /* Set this last, because it lets peers in. Flags that name no access allow
-     * all. */
-    region->peer_access = (flags & UCT_MD_MEM_ACCESS_ALL) ?
-                                  flags :
-                                  UCT_MD_MEM_ACCESS_ALL;
-    *region_p           = region;
+    uct_replay_region_open(region, flags);
+    *region_p = region;
     return UCS_OK;
 }
 

@@ -14,8 +14,8 @@
 
 #include "rocm_engine.h"
 
-static pthread_mutex_t uct_replay_rocm_contexts_lock =
-        PTHREAD_MUTEX_INITIALIZER;
+#include "util/fork.h"
+
 static uct_replay_context_t
         uct_replay_rocm_contexts[UCT_REPLAY_ROCM_MAX_DEVICES];
 
@@ -120,7 +120,7 @@ uct_replay_rocm_context_on(int ordinal, uct_replay_context_t *context)
         return UCS_ERR_NO_DEVICE;
     }
 
-    pthread_mutex_lock(&uct_replay_rocm_contexts_lock);
+    uct_replay_lock(UCT_REPLAY_LOCK_GPU_CONTEXTS);
     cached = &uct_replay_rocm_contexts[ordinal];
     if ((cached->handle == NULL) || !uct_replay_rocm_context_is_alive(cached)) {
         status = uct_replay_rocm_context_create(ordinal, cached);
@@ -129,7 +129,7 @@ uct_replay_rocm_context_on(int ordinal, uct_replay_context_t *context)
     if (status == UCS_OK) {
         *context = *cached;
     }
-    pthread_mutex_unlock(&uct_replay_rocm_contexts_lock);
+    uct_replay_unlock(UCT_REPLAY_LOCK_GPU_CONTEXTS);
     return status;
 }
 

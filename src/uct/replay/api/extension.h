@@ -27,7 +27,7 @@
 
 #include <uct/api/uct.h>
 
-#define UCT_REPLAY_EXTENSION_VERSION 3
+#define UCT_REPLAY_EXTENSION_VERSION 4
 
 /* The most commands that may be pushed and not yet ended */
 #define UCT_REPLAY_MAX_CMDS 160
@@ -168,6 +168,9 @@ typedef struct {
     const uct_replay_cmd_ops_t *cmd;
     const uct_replay_mem_ops_t *mem;
     const uct_replay_timeline_ops_t *timeline;
+    /* See uct_replay_fork_block in util/fork.h */
+    void (*fork_block)(void);
+    void (*fork_unblock)(void);
 } uct_replay_extension_t;
 
 /**

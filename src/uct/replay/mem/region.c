@@ -7,6 +7,7 @@
 
 #include "region.h"
 
+#include "util/fork.h"
 #include "util/util.h"
 
 #include <pthread.h>
@@ -16,7 +17,6 @@
 uct_replay_region_t
         *_Atomic uct_replay_region_chunks[UCT_REPLAY_REGION_MAX_CHUNKS];
 
-static pthread_mutex_t uct_replay_region_lock = PTHREAD_MUTEX_INITIALIZER;
 static uct_replay_region_t *uct_replay_free_regions;
 static atomic_uint uct_replay_num_chunks;
 
@@ -56,7 +56,7 @@ ucs_status_t uct_replay_region_get(uct_md_h md, uct_replay_region_t **region_p)
     ucs_status_t status = UCS_OK;
     uct_replay_region_t *region;
 
-    pthread_mutex_lock(&uct_replay_region_lock);
+    uct_replay_lock(UCT_REPLAY_LOCK_REGIONS);
     if (uct_replay_free_regions == NULL) {
         status = uct_replay_region_grow();
     }
@@ -73,14 +73,21 @@ ucs_status_t uct_replay_region_get(uct_md_h md, uct_replay_region_t **region_p)
         region->file            = -1;
         *region_p               = region;
     }
-    pthread_mutex_unlock(&uct_replay_region_lock);
+    uct_replay_unlock(UCT_REPLAY_LOCK_REGIONS);
 
     return status;
 }
 
+void uct_replay_region_open(uct_replay_region_t *region, uint64_t flags)
+{
+    region->peer_access = (flags & UCT_MD_MEM_ACCESS_ALL) ?
+                                  flags :
+                                  UCT_MD_MEM_ACCESS_ALL;
+}
+
 void uct_replay_region_put(uct_replay_region_t *region)
 {
-    pthread_mutex_lock(&uct_replay_region_lock);
+    uct_replay_lock(UCT_REPLAY_LOCK_REGIONS);
     do {
         region->next_key += UCT_REPLAY_KEY_GENERATION;
     } while (region->next_key == 0);
@@ -89,7 +96,7 @@ void uct_replay_region_put(uct_replay_region_t *region)
     region->md              = NULL;
     region->next_free       = uct_replay_free_regions;
     uct_replay_free_regions = region;
-    pthread_mutex_unlock(&uct_replay_region_lock);
+    uct_replay_unlock(UCT_REPLAY_LOCK_REGIONS);
 }
 
 unsigned uct_replay_region_for_each(uct_md_h md,

@@ -54,6 +54,13 @@ extern uct_replay_region_t
  */
 ucs_status_t uct_replay_region_get(uct_md_h md, uct_replay_region_t **region_p);
 
+/**
+ * Let peers use a region that is filled in.
+ *
+ * @param flags UCT's registration flags. Flags that name no access allow all.
+ */
+void uct_replay_region_open(uct_replay_region_t *region, uint64_t flags);
+
 void uct_replay_region_put(uct_replay_region_t *region);
 
 /**

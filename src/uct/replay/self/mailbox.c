@@ -12,6 +12,7 @@
 
 #include "mailbox.h"
 
+#include "util/fork.h"
 #include "util/util.h"
 
 #include <errno.h>
@@ -22,7 +23,6 @@
 #include <unistd.h>
 
 /* Protects the list of open mailboxes, and every reference count */
-static pthread_mutex_t uct_replay_mailbox_lock = PTHREAD_MUTEX_INITIALIZER;
 /* Aligned like a mailbox, because the list macros cast the head to one */
 static _Alignas(uct_replay_mailbox_t) UCS_LIST_HEAD(uct_replay_mailboxes);
 static uint64_t uct_replay_mailbox_last_id;
@@ -49,11 +49,11 @@ ucs_status_t uct_replay_mailbox_create(uct_replay_mailbox_t **mailbox_p)
         return UCS_ERR_IO_ERROR;
     }
 
-    pthread_mutex_lock(&uct_replay_mailbox_lock);
+    uct_replay_lock(UCT_REPLAY_LOCK_MAILBOXES);
     mailbox->id       = ++uct_replay_mailbox_last_id;
     mailbox->refcount = 1;
     ucs_list_add_tail(&uct_replay_mailboxes, &mailbox->link);
-    pthread_mutex_unlock(&uct_replay_mailbox_lock);
+    uct_replay_unlock(UCT_REPLAY_LOCK_MAILBOXES);
 
     *mailbox_p = mailbox;
     return UCS_OK;
@@ -69,18 +69,18 @@ static void uct_replay_mailbox_wake_senders(uct_replay_mailbox_t *mailbox)
         return;
     }
 
-    pthread_mutex_lock(&uct_replay_mailbox_lock);
+    uct_replay_lock(UCT_REPLAY_LOCK_MAILBOXES);
     ucs_list_for_each(sender, &uct_replay_mailboxes, link) {
         uct_replay_wakeup_signal(&sender->wakeup, UCT_REPLAY_WAKE_ON_ROOM);
     }
-    pthread_mutex_unlock(&uct_replay_mailbox_lock);
+    uct_replay_unlock(UCT_REPLAY_LOCK_MAILBOXES);
 }
 
 void uct_replay_mailbox_close(uct_replay_mailbox_t *mailbox)
 {
-    pthread_mutex_lock(&uct_replay_mailbox_lock);
+    uct_replay_lock(UCT_REPLAY_LOCK_MAILBOXES);
     ucs_list_del(&mailbox->link);
-    pthread_mutex_unlock(&uct_replay_mailbox_lock);
+    uct_replay_unlock(UCT_REPLAY_LOCK_MAILBOXES);
 
     mailbox->is_closed = 1;
     uct_replay_mailbox_wake_senders(mailbox);
@@ -92,7 +92,7 @@ uct_replay_mailbox_t *uct_replay_mailbox_get(uint64_t id)
     uct_replay_mailbox_t *found = NULL;
     uct_replay_mailbox_t *mailbox;
 
-    pthread_mutex_lock(&uct_replay_mailbox_lock);
+    uct_replay_lock(UCT_REPLAY_LOCK_MAILBOXES);
     ucs_list_for_each(mailbox, &uct_replay_mailboxes, link) {
         if (mailbox->id == id) {
             ++mailbox->refcount;
@@ -100,7 +100,7 @@ uct_replay_mailbox_t *uct_replay_mailbox_get(uint64_t id)
             break;
         }
     }
-    pthread_mutex_unlock(&uct_replay_mailbox_lock);
+    uct_replay_unlock(UCT_REPLAY_LOCK_MAILBOXES);
 
     return found;
 }
@@ -109,9 +109,9 @@ void uct_replay_mailbox_put(uct_replay_mailbox_t *mailbox)
 {
     unsigned refcount;
 
-    pthread_mutex_lock(&uct_replay_mailbox_lock);
+    uct_replay_lock(UCT_REPLAY_LOCK_MAILBOXES);
     refcount = --mailbox->refcount;
-    pthread_mutex_unlock(&uct_replay_mailbox_lock);
+    uct_replay_unlock(UCT_REPLAY_LOCK_MAILBOXES);
 
     if (refcount == 0) {
         close(mailbox->wakeup.fd);
