@@ -24,6 +24,11 @@ static ucs_status_t ring_table_check(const ring_table_t *table,
                           table->num_rows, UCX_REPLAY_MAX_ROWS);
     }
 
+    if (table->memory.is_read_only && (table->memory.address == NULL)) {
+        return ring_error(UCS_ERR_INVALID_PARAM,
+                          "a read-only table needs the address of its rows");
+    }
+
     return UCT_REPLAY_STEPS(
             ring_check_bits((params != NULL) ? params->field_mask : 0,
                             RING_BITS_TO(UCX_REPLAY_TABLE_FIELD_NUM_APPENDED),
@@ -49,18 +54,20 @@ ucs_status_t ucx_replay_table_add(ucx_replay_ring_h ring, size_t num_rows,
     const ring_table_t table = {
         .memory.address = RING_PARAM(params, UCX_REPLAY_TABLE_FIELD_ADDRESS,
                                      address, NULL),
-        .memory.length  = ring_saturating_mul(num_rows, row_size),
-        .num_rows       = num_rows,
-        .row_size       = row_size,
-        .num_issued     = num_appended,
-        .num_done       = num_appended};
+        .memory.is_read_only = !!(flags & UCX_REPLAY_TABLE_FLAG_READ_ONLY),
+        .memory.length       = ring_saturating_mul(num_rows, row_size),
+        .num_rows            = num_rows,
+        .row_size            = row_size,
+        .num_issued          = num_appended,
+        .num_done            = num_appended};
     ucs_status_t status;
 
-    status = UCT_REPLAY_STEPS(ring_check_pointer(table_p, "table_p"),
-                              ring_table_check(&table, params),
-                              ring_check_bits(flags,
-                                              UCX_REPLAY_TABLE_FLAG_DEVICE,
-                                              "the table's flags"));
+    status = UCT_REPLAY_STEPS(
+            ring_check_pointer(table_p, "table_p"),
+            ring_table_check(&table, params),
+            ring_check_bits(flags,
+                            RING_BITS_TO(UCX_REPLAY_TABLE_FLAG_READ_ONLY),
+                            "the table's flags"));
     if (status != UCS_OK) {
         return status;
     }

@@ -16,10 +16,25 @@
 #define RING_LOCAL_ACCESS \
     (UCT_MD_MEM_ACCESS_LOCAL_READ | UCT_MD_MEM_ACCESS_LOCAL_WRITE)
 
+static int ring_memory_is_mapped(const ring_memory_t *memory)
+{
+    const uint64_t start = (uintptr_t)memory->address;
+    uct_replay_map_t map = {.end = start};
+
+    while ((map.end - start) < memory->length) {
+        if (!uct_replay_map_find(map.end, &map)) {
+            return 0;
+        }
+    }
+
+    return 1;
+}
+
 ucs_status_t ring_memory_register(ring_t *ring, ring_memory_t *memory)
 {
     ucs_memory_type_t type;
     ucs_status_t status;
+    int refuses_writes;
 
     status = uct_md_detect_memory_type(ring->md, memory->address,
                                        memory->length, &type);
@@ -29,18 +44,22 @@ ucs_status_t ring_memory_register(ring_t *ring, ring_memory_t *memory)
 
     /* Check the range here, because without a GPU nothing pins it, and so
      * nothing else would notice an invalid one */
+    refuses_writes = uct_replay_maps_refuse_writes((uintptr_t)memory->address,
+                                                   memory->length);
     if ((type != UCS_MEMORY_TYPE_HOST) ||
-        uct_replay_maps_refuse_writes((uintptr_t)memory->address,
-                                      memory->length)) {
+        (refuses_writes && !ring_memory_is_mapped(memory))) {
         return ring_error(
                 UCS_ERR_INVALID_PARAM,
-                "the %zu bytes at %p are not all writable host memory",
+                "the %zu bytes at %p are not all readable host memory",
                 memory->length, memory->address);
     }
 
-    memory->kind = RING_MEMORY_REGISTERED;
+    memory->kind          = RING_MEMORY_REGISTERED;
+    memory->is_read_only |= refuses_writes;
     return uct_md_mem_reg(ring->md, memory->address, memory->length,
-                          RING_LOCAL_ACCESS, &memory->memh);
+                          memory->is_read_only ? UCT_MD_MEM_ACCESS_LOCAL_READ :
+                                                 RING_LOCAL_ACCESS,
+                          &memory->memh);
 }
 
 ucs_status_t
@@ -122,6 +141,33 @@ ring_memory_check_source(ring_t *ring, const void *source, size_t length)
                            UCS_ERR_OUT_OF_RANGE,
                            "the source of %zu bytes at %p runs past the end of its host slot, after %zu",
                            length, source, covered);
+}
+
+static int ring_memory_list_protects(ucs_list_link_t *list, const void *address,
+                                     size_t length)
+{
+    const ring_memory_t *memory;
+
+    ucs_list_for_each(memory, list, link) {
+        if (memory->is_read_only &&
+            ring_memory_overlaps(memory, address, length)) {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
+ucs_status_t
+ring_memory_check_destination(ring_t *ring, const void *address, size_t length)
+{
+    return (ring_memory_list_protects(&ring->tables, address, length) ||
+            ring_memory_list_protects(&ring->host_slots, address, length)) ?
+                   ring_error(
+                           UCS_ERR_INVALID_PARAM,
+                           "the destination at %p is in a read-only table or host slot",
+                           address) :
+                   UCS_OK;
 }
 
 ucs_status_t ring_host_add(ring_t *ring, void **address_p, size_t length)

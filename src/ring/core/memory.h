@@ -15,6 +15,7 @@ typedef struct {
     ucs_list_link_t link;
     char *address;
     size_t length;
+    int is_read_only;
     enum {
         RING_MEMORY_ADOPTED, /* the program's device memory, used as it is */
         RING_MEMORY_REGISTERED,
@@ -27,8 +28,17 @@ typedef struct {
     };
 } ring_memory_t;
 
+static inline int ring_memory_overlaps(const ring_memory_t *memory,
+                                       const void *address, size_t length)
+{
+    return (((uintptr_t)address - (uintptr_t)memory->address) <
+            memory->length) ||
+           (((uintptr_t)memory->address - (uintptr_t)address) < length);
+}
+
 /**
- * Pin the host memory whose address and length are set in @a memory.
+ * Pin the host memory whose address and length are set in @a memory. This sets
+ * memory->is_read_only if part of it cannot be written.
  */
 ucs_status_t ring_memory_register(ring_t *ring, ring_memory_t *memory);
 
@@ -49,6 +59,12 @@ void ring_memory_destroy(ring_t *ring, ring_memory_t *memory);
  */
 ucs_status_t
 ring_memory_check_source(ring_t *ring, const void *source, size_t length);
+
+/**
+ * Reject a destination that overlaps a read-only table or host slot.
+ */
+ucs_status_t
+ring_memory_check_destination(ring_t *ring, const void *address, size_t length);
 
 /**
  * Add a host slot. This pins the memory at *address_p or, if that is NULL,

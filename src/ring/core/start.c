@@ -90,10 +90,13 @@ static ucs_status_t ring_fill_get_target(ring_t *ring,
     if (transfer->destination != NULL) {
         *slot_p    = UCX_REPLAY_NO_SLOT;
         *address_p = (uintptr_t)transfer->destination;
-        return ring->plugin->mem->locate(ring->cmdq, "the destination",
-                                         transfer->destination,
-                                         transfer->destination_size, 1,
-                                         &is_host);
+        return UCT_REPLAY_STEPS(
+                ring->plugin->mem->locate(ring->cmdq, "the destination",
+                                          transfer->destination,
+                                          transfer->destination_size, 1,
+                                          &is_host),
+                ring_memory_check_destination(ring, transfer->destination,
+                                              transfer->destination_size));
     }
 
     status = ring_slots_choose(ring, transfer->request.slot, slot_p);
@@ -256,6 +259,12 @@ static ucs_status_t ring_append_check(const ring_request_t *request,
     const ring_table_t *table = tables[index];
     unsigned i;
 
+    if (table->memory.is_read_only) {
+        return ring_error(UCS_ERR_INVALID_PARAM,
+                          "table %u is read-only, and takes no appends",
+                          table->id);
+    }
+
     if (((length % table->row_size) != 0) || (length > table->memory.length)) {
         return ring_error(
                 UCS_ERR_OUT_OF_RANGE,
@@ -303,14 +312,10 @@ static ucs_status_t ring_append_check_source(const ring_request_t *request,
                                              ring_table_t *const *tables,
                                              const char *source, size_t length)
 {
-    const ring_memory_t *memory;
     unsigned i;
 
     for (i = 0; i < request->num_buffers; ++i) {
-        memory = &tables[i]->memory;
-        if (((uintptr_t)source <
-             ((uintptr_t)memory->address + memory->length)) &&
-            ((uintptr_t)memory->address < ((uintptr_t)source + length))) {
+        if (ring_memory_overlaps(&tables[i]->memory, source, length)) {
             return ring_error(
                     UCS_ERR_INVALID_PARAM,
                     "the source at %p and table %u, which is appended to, overlap",

@@ -219,12 +219,12 @@ TEST_P(ring_refuses, memory_that_cannot_be_a_table_or_a_host_slot)
                                         0, 0};
     ucx_replay_table_t id;
 
+    munmap(gone, page);
     params.address = gone;
-    EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "not all writable host memory",
+    EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "not all readable host memory",
                    ucx_replay_table_add(ring, 1, 1, &params, &id));
     params.address = nullptr;
-    munmap(gone, page);
-    EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "not all writable host memory",
+    EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "not all readable host memory",
                    ucx_replay_host_register(ring, gone, page));
     EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "the start of no host slot",
                    ucx_replay_host_release(ring, cut.at()));
@@ -285,7 +285,7 @@ TEST_P(ring_refuses, memory_and_streams_of_another_device)
 
     EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "is in host memory",
                    try_adopt({source->at()}, 10));
-    EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "not all writable host",
+    EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "not all readable host",
                    ucx_replay_host_register(ring, slots[0]->at(), 1));
     params.field_mask |= UCX_REPLAY_RING_FIELD_SLOTS;
     params.slots       = attributes().slots;

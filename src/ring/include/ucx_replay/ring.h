@@ -262,8 +262,8 @@ ucs_status_t ucx_replay_ring_progress(ucx_replay_ring_h ring);
 /** @{ */
 
 /**
- * Pin the caller's memory, and make it a host slot. The memory must be
- * writable, and must not be a mapping of a file on a disk.
+ * Pin the caller's memory, which may be read-only, and make it a host slot. If
+ * it cannot be pinned, this logs a warning, and the CPU copies it instead.
  */
 ucs_status_t
 ucx_replay_host_register(ucx_replay_ring_h ring, void *address, size_t length);
@@ -298,7 +298,12 @@ enum ucx_replay_table_flags {
     /**
      * Allocate the rows on the device, instead of in shared host memory
      */
-    UCX_REPLAY_TABLE_FLAG_DEVICE = UCS_BIT(0)
+    UCX_REPLAY_TABLE_FLAG_DEVICE = UCS_BIT(0),
+    /**
+     * Never write to the rows at `address`: an append to the table fails with
+     * UCS_ERR_INVALID_PARAM. This is implied if the memory is mapped read-only.
+     */
+    UCX_REPLAY_TABLE_FLAG_READ_ONLY = UCS_BIT(1)
 };
 
 enum ucx_replay_table_params_field {
