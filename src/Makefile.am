@@ -101,10 +101,14 @@ src_libcore_la_SOURCES = \
     src/uct/replay/ep.h \
     src/uct/replay/iface.c \
     src/uct/replay/iface.h \
+    src/uct/replay/idle_iface.c \
+    src/uct/replay/idle_iface.h \
     src/uct/replay/md.c \
     src/uct/replay/md.h \
     src/uct/replay/pending.c \
     src/uct/replay/progress.c \
+    src/uct/replay/rkey.c \
+    src/uct/replay/rkey.h \
     src/uct/replay/rma.c \
     src/util/circbuf.h \
     src/util/fd.c \
@@ -113,6 +117,8 @@ src_libcore_la_SOURCES = \
     src/util/fork.h \
     src/util/identity.c \
     src/util/identity.h \
+    src/util/interval.c \
+    src/util/interval.h \
     src/util/maps.c \
     src/util/maps.h \
     src/util/sigbus.c \

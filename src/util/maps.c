@@ -15,6 +15,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
@@ -94,6 +95,30 @@ int uct_replay_maps_refuse_writes(uint64_t address, size_t length)
     free(line);
     fclose(file);
     return (next - address) < length;
+}
+
+int uct_replay_is_mapped(uint64_t start, uint64_t end)
+{
+    const uint64_t page = start & -(uint64_t)getpagesize();
+
+    /* With this flag, msync only checks its range */
+    return msync((void *)page, end - page, MS_ASYNC) == 0;
+}
+
+uint64_t uct_replay_memory_limit(void)
+{
+    const uint64_t physical = sysconf(_SC_PHYS_PAGES) * getpagesize();
+    FILE *file              = fopen("/sys/fs/cgroup/memory.max", "re");
+    char text[32]           = "";
+    uint64_t limit;
+
+    if (file != NULL) {
+        text[fread(text, 1, sizeof(text) - 1, file)] = '\0';
+        fclose(file);
+    }
+
+    limit = strtoull(text, NULL, 10);
+    return ((limit > 0) && (limit < physical)) ? limit : physical;
 }
 
 int uct_replay_file_reaches(int fd, uint64_t end)

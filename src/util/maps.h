@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Queries about this process's memory mappings, from /proc/self/maps */
+/* Queries about this process's memory and its mappings */
 
 #ifndef UCT_REPLAY_MAPS_H_
 #define UCT_REPLAY_MAPS_H_
@@ -34,6 +34,18 @@ int uct_replay_map_find(uint64_t address, uct_replay_map_t *map);
  * Whether part of the range is known to be unmapped or read-only.
  */
 int uct_replay_maps_refuse_writes(uint64_t address, size_t length);
+
+/**
+ * Whether every page of the range is mapped, with any protection. This is
+ * quick.
+ */
+int uct_replay_is_mapped(uint64_t start, uint64_t end);
+
+/**
+ * @return The bytes of memory that the machine has, or its container if that
+ *         has fewer.
+ */
+uint64_t uct_replay_memory_limit(void);
 
 /**
  * @return A new file descriptor for the shared memory behind a mapping, or -1

@@ -22,9 +22,6 @@
 
 #define UCT_REPLAY_CACHE_LINE 64
 
-/* Priority of our UCM handlers for unmap events */
-#define UCT_REPLAY_UCM_PRIORITY 1000
-
 #define uct_replay_log(_level, ...) ucs_log(_level, "replay_copy: " __VA_ARGS__)
 #define uct_replay_error(...)       uct_replay_log(UCS_LOG_LEVEL_ERROR, __VA_ARGS__)
 #define uct_replay_warn(...)        uct_replay_log(UCS_LOG_LEVEL_WARN, __VA_ARGS__)

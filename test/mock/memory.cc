@@ -11,8 +11,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static constexpr unsigned REGISTER_READ_ONLY = 8;
-
 char *map_anonymous(size_t size, int protection)
 {
     return static_cast<char *>(mmap(nullptr, size, protection,
@@ -205,7 +203,7 @@ int cuMemHostRegister_v2(void *pointer, size_t size, unsigned flags)
         return UCT_CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
     }
 
-    if (!(flags & REGISTER_READ_ONLY) && !is_writable(pointer)) {
+    if (!(flags & UCT_CU_MEMHOSTREGISTER_READ_ONLY) && !is_writable(pointer)) {
         return UCT_CUDA_ERROR_INVALID_VALUE;
     }
 
@@ -214,7 +212,8 @@ int cuMemHostRegister_v2(void *pointer, size_t size, unsigned flags)
                                   static_cast<char *>(pointer),
                                   ctx,
                                   ctx->ordinal,
-                                  (flags & REGISTER_READ_ONLY) != 0};
+                                  (flags & UCT_CU_MEMHOSTREGISTER_READ_ONLY) !=
+                                          0};
     return 0;
 }
 

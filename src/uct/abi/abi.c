@@ -11,6 +11,7 @@
 #include <ucs/sys/preprocessor.h>
 
 #include <dlfcn.h>
+#include <execinfo.h>
 #include <stdio.h>
 
 #define UCT_REPLAY_ABI_RANGE \
@@ -135,4 +136,31 @@ int uct_replay_abi_is_in_ucp(const void *function)
                 (ucp.dli_fbase == owner.dli_fbase);
     dlclose(library);
     return is_in_ucp;
+}
+
+static const void *uct_replay_abi_library_of(const void *code)
+{
+    Dl_info info;
+
+    return dladdr(code, &info) ? info.dli_fbase : NULL;
+}
+
+/* UCT tells a component nothing about its caller, so look for the first frame
+ * above those of libuct */
+int uct_replay_abi_caller_is_ucp(void)
+{
+    const void *libuct = uct_replay_abi_library_of(uct_component_register);
+    void *frames[16];
+    const int count = backtrace(frames, ucs_static_array_size(frames));
+    int i           = 0;
+
+    while ((i < count) && (uct_replay_abi_library_of(frames[i]) != libuct)) {
+        ++i;
+    }
+
+    while ((i < count) && (uct_replay_abi_library_of(frames[i]) == libuct)) {
+        ++i;
+    }
+
+    return (i < count) && uct_replay_abi_is_in_ucp(frames[i]);
 }

@@ -22,4 +22,9 @@ const char *uct_replay_abi_mismatch(void);
  */
 int uct_replay_abi_is_in_ucp(const void *function);
 
+/**
+ * Whether it was UCP that made the call of libuct in which we are running.
+ */
+int uct_replay_abi_caller_is_ucp(void);
+
 #endif

@@ -70,7 +70,8 @@ uct_replay_compat_cache_mem_type(const uct_replay_mem_attr_t *attr)
 #endif
 }
 
-/* Implements iface_query_v2, which advertises the scatter-gather put */
+/* Implements iface_query_v2, which advertises the scatter-gather put unless
+ * max_sgl_count is zero */
 static inline ucs_status_t
 uct_replay_compat_iface_query(uct_iface_h iface, uct_iface_attr_v2_t *attr,
                               size_t max_sgl_count)
@@ -79,7 +80,9 @@ uct_replay_compat_iface_query(uct_iface_h iface, uct_iface_attr_v2_t *attr,
     const ucs_status_t status = uct_iface_base_query_v2(iface, attr);
 
     if (attr->field_mask & UCT_IFACE_ATTR_FIELD_CAP_FLAGS) {
-        attr->cap.flags = UCT_IFACE_FLAG_V2_PUT_SGL_ZCOPY;
+        attr->cap.flags = (max_sgl_count > 0) ?
+                                  UCT_IFACE_FLAG_V2_PUT_SGL_ZCOPY :
+                                  0;
     }
 
     if (attr->field_mask & UCT_IFACE_ATTR_FIELD_MAX_PUT_SGL_ZCOPY_COUNT) {

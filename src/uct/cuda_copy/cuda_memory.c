@@ -130,10 +130,16 @@ uct_replay_cuda_pin_in_ctx(const uct_replay_pinning_t *pinning,
 {
     const int result = uct_replay_cu.cuMemHostRegister_v2(
             (void *)pinning->start, pinning->end - pinning->start,
-            UCT_CU_MEMHOSTREGISTER_PORTABLE | UCT_CU_MEMHOSTREGISTER_DEVICEMAP);
+            UCT_CU_MEMHOSTREGISTER_PORTABLE | UCT_CU_MEMHOSTREGISTER_DEVICEMAP |
+                    (pinning->is_read_only ? UCT_CU_MEMHOSTREGISTER_READ_ONLY :
+                                             0));
 
     if (result == UCT_CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED) {
         return UCS_ERR_ALREADY_EXISTS;
+    }
+
+    if (pinning->is_read_only && (result == UCT_CUDA_ERROR_NOT_SUPPORTED)) {
+        return UCS_ERR_UNSUPPORTED;
     }
 
     return uct_replay_cu_status(log_level, "cuMemHostRegister", result);

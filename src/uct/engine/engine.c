@@ -10,6 +10,7 @@
 #include "config.h"
 
 #include "engine.h"
+#include "util/fork.h"
 #include "util/util.h"
 
 #include <stdatomic.h>
@@ -30,6 +31,13 @@ const uct_replay_context_t uct_replay_host_context = {
 static const uct_replay_engine_t *uct_replay_gpu_engine;
 
 static atomic_uint uct_replay_engine_choice;
+
+/* No driver works in a process that was forked after it started, and another
+ * thread may have held the driver's locks */
+UCT_REPLAY_IN_CHILD(uct_replay_engine_in_child)
+{
+    uct_replay_gpu_engine = NULL;
+}
 
 void uct_replay_engine_choose(unsigned choice)
 {

@@ -77,6 +77,7 @@ typedef struct {
 typedef struct {
     uint64_t start;
     uint64_t end;
+    int is_read_only;
     uct_replay_context_t context;
     uint64_t id; /* Private to the engine */
 } uct_replay_pinning_t;
@@ -169,7 +170,8 @@ typedef struct {
 
     /* Pin a range for all devices. The pin may or may not survive its context.
      * Returns UCS_ERR_ALREADY_EXISTS, without logging, if part of the range is
-     * already pinned. */
+     * already pinned, and UCS_ERR_UNSUPPORTED if the GPU has no read-only pins.
+     */
     ucs_status_t (*pin)(uct_replay_pinning_t *pinning,
                         ucs_log_level_t log_level);
     /* First waits for all launched work, which may be using the range */
@@ -341,6 +343,7 @@ void uct_replay_engine_choose(unsigned choice);
 
 /**
  * @return The one GPU engine that this process uses, or NULL if none works.
+ * None works in a child that was forked after one was loaded.
  */
 const uct_replay_engine_t *uct_replay_engine_gpu(void);
 

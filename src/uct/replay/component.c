@@ -8,8 +8,10 @@
 #include "config.h"
 
 #include "uct/replay/config/select.h"
+#include "idle_iface.h"
 #include "iface.h"
 #include "md.h"
+#include "rkey.h"
 #include "uct/replay/api/report.h"
 #include "uct/replay/cmdq/cmdq.h"
 #include "uct/abi/abi.h"
@@ -33,8 +35,7 @@ uct_replay_query_md_resources(uct_component_t *component,
         return uct_md_query_empty_md_resource(resources_p, num_resources_p);
     }
 
-    return uct_md_query_single_md_resource(component, resources_p,
-                                           num_resources_p);
+    return uct_replay_md_list(resources_p, num_resources_p);
 }
 
 static ucs_status_t
@@ -47,6 +48,17 @@ uct_replay_query_devices(uct_md_h md, uct_tl_device_resource_t **devices_p,
                                       UCT_DEVICE_TYPE_SHM,
                                       UCS_SYS_DEVICE_ID_UNKNOWN, devices_p,
                                       num_devices_p);
+}
+
+static ucs_status_t uct_replay_open_iface(uct_md_h md, uct_worker_h worker,
+                                          const uct_iface_params_t *params,
+                                          const uct_iface_config_t *config,
+                                          uct_iface_h *iface_p)
+{
+    return (uct_replay_md_role(md) == UCT_REPLAY_MD_UCP_MAPPINGS) ?
+                   uct_replay_idle_iface_open(md, worker, params, config,
+                                              iface_p) :
+                   uct_replay_iface_open(md, worker, params, config, iface_p);
 }
 
 static uct_component_t uct_replay_component = {
@@ -70,7 +82,7 @@ static uct_component_t uct_replay_component = {
 static uct_tl_t uct_replay_tl = {
     .name          = UCT_REPLAY_TL_NAME,
     .query_devices = uct_replay_query_devices,
-    .iface_open    = uct_replay_iface_open,
+    .iface_open    = uct_replay_open_iface,
     .config        = {.name   = UCT_REPLAY_NAME " transport",
                       .prefix = UCT_REPLAY_CONFIG_PREFIX,
                       .table  = uct_replay_iface_config_table,

@@ -3,38 +3,38 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The memory domain: detection, registration, allocation and keys */
+/* The memory domain: detection, registration and allocation */
 
 #include "config.h"
 
 #include "md.h"
 
+#include "rkey.h"
+#include "ucs/tls_name.h"
+#include "uct/abi/abi.h"
+#include "uct/replay/config/builtin.h"
+#include "uct/replay/config/settings.h"
 #include "uct/replay/mem/alloc.h"
 #include "uct/replay/mem/resolve.h"
+#include "uct/replay/mem/unmap.h"
 #include "uct/replay/sched/lock.h"
-#include "uct/replay/peer/tx.h"
-#include "uct/replay/config/settings.h"
-#include "uct/replay/config/builtin.h"
+#include "util/fork.h"
 #include "util/util.h"
 
 #include <string.h>
 #include <unistd.h>
 
-/* The cost of a registration that UCP makes by itself, which pins nothing */
+/* The cost of a registration that UCP caches, which pins nothing */
 #define UCT_REPLAY_REG_COST_SEC 200e-9
 
-typedef struct {
-    struct uct_md super;
-    int shares_allocations;
-} uct_replay_md_t;
+#define UCT_REPLAY_WRITE_ACCESS \
+    (UCT_MD_MEM_ACCESS_REMOTE_PUT | UCT_MD_MEM_ACCESS_REMOTE_ATOMIC | \
+     UCT_MD_MEM_ACCESS_LOCAL_WRITE)
 
-typedef struct {
-    uint64_t process_id;
-    uint64_t key;
-} uct_replay_packed_key_t;
-
-_Static_assert(sizeof(uct_replay_packed_key_t) <= UCT_REPLAY_KEY_ROOM,
-               "a key fits");
+static const uct_md_resource_desc_t uct_replay_md_resources[] = {
+    [UCT_REPLAY_MD_UCT]          = {UCT_REPLAY_NAME},
+    [UCT_REPLAY_MD_UCP_MAPPINGS] = {"replay_mapped"},
+    [UCT_REPLAY_MD_UCP_CACHED]   = {"replay_cached"}};
 
 static ucs_log_level_t uct_replay_md_log_level(uint64_t flags)
 {
@@ -44,40 +44,41 @@ static ucs_log_level_t uct_replay_md_log_level(uint64_t flags)
 
 static ucs_status_t uct_replay_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
 {
-    const uint64_t types = uct_replay_engine_mem_types();
+    const uct_replay_md_role_t role = uct_replay_md_role(md);
+    const uint64_t types            = uct_replay_engine_mem_types();
 
     uct_md_base_md_query(attr);
-    attr->flags = UCT_MD_FLAG_REG | UCT_MD_FLAG_ALLOC | UCT_MD_FLAG_NEED_RKEY |
-                  UCT_MD_FLAG_INVALIDATE | UCT_MD_FLAG_INVALIDATE_RMA |
-                  UCT_MD_FLAG_MEMTYPE_COPY;
-    attr->max_alloc              = UCT_REPLAY_MAX_LENGTH;
+    attr->flags                  = UCT_MD_FLAG_REG;
     attr->max_reg                = UCT_REPLAY_MAX_LENGTH;
     attr->reg_mem_types          = types;
     attr->reg_nonblock_mem_types = types;
-    attr->alloc_mem_types        = types;
-    attr->access_mem_types       = types;
-    attr->detect_mem_types       = types & ~UCS_BIT(UCS_MEMORY_TYPE_HOST);
-    /* A cached registration would keep its pin after ucp_mem_unmap */
-    attr->cache_mem_types  = 0;
-    attr->reg_cost         = ucs_linear_func_make(UCT_REPLAY_REG_COST_SEC, 0);
-    attr->rkey_packed_size = sizeof(uct_replay_packed_key_t);
+    attr->cache_mem_types = (role == UCT_REPLAY_MD_UCP_CACHED) ? types : 0;
+    attr->reg_cost        = ucs_linear_func_make(UCT_REPLAY_REG_COST_SEC, 0);
+
+    if (role != UCT_REPLAY_MD_UCP_CACHED) {
+        attr->flags           |= UCT_MD_FLAG_ALLOC;
+        attr->max_alloc        = UCT_REPLAY_MAX_LENGTH;
+        attr->alloc_mem_types  = types;
+    }
+
+    if (role != UCT_REPLAY_MD_UCP_MAPPINGS) {
+        attr->flags |= UCT_MD_FLAG_NEED_RKEY | UCT_MD_FLAG_INVALIDATE |
+                       UCT_MD_FLAG_INVALIDATE_RMA | UCT_MD_FLAG_MEMTYPE_COPY;
+        attr->access_mem_types = types;
+        attr->detect_mem_types = types & ~UCS_BIT(UCS_MEMORY_TYPE_HOST);
+        attr->rkey_packed_size = sizeof(uct_replay_packed_key_t);
+    }
+
     return UCS_OK;
 }
 
-/* UCP sets HIDE_ERRORS when it registers a message's buffer without being
- * asked. It may keep such a registration indefinitely, so we must not pin for
- * it. */
-static int uct_replay_md_is_implicit(uint64_t flags)
-{
-    return (flags & UCT_MD_MEM_FLAG_HIDE_ERRORS) &&
-           !(flags & UCT_MD_MEM_FLAG_LOCK);
-}
-
+/* Pins a region now if the program has a GPU context, and otherwise at the
+ * first GPU transfer. Takes the right to write out of *flags_p if the memory
+ * turns out to be read-only. */
 static ucs_status_t
-uct_replay_md_pin(uct_replay_region_t *region, uint64_t flags)
+uct_replay_md_pin(uct_replay_region_t *region, uint64_t *flags_p)
 {
     const uct_replay_engine_t *engine = uct_replay_engine_gpu();
-    const ucs_log_level_t log_level   = uct_replay_md_log_level(flags);
     uct_replay_context_t context;
     ucs_status_t status;
 
@@ -85,25 +86,34 @@ uct_replay_md_pin(uct_replay_region_t *region, uint64_t flags)
         return UCS_OK;
     }
 
-    status = (flags & UCT_MD_MEM_FLAG_NONBLOCK) ?
+    status = (*flags_p & UCT_MD_MEM_FLAG_NONBLOCK) ?
                      UCS_ERR_NO_ELEM :
                      engine->gpu->context_find(&context);
     if ((status != UCS_OK) && (status != UCS_ERR_NO_ELEM)) {
         return status;
     }
 
-    status = uct_replay_pin_add(&region->pin, region->start, region->end,
-                                (status == UCS_OK) ? &context : NULL,
-                                log_level);
-    if (status != UCS_OK) {
-        uct_replay_log(log_level,
-                       "cannot pin %p..%p, which must be mapped, writable and "
-                       "not a file on disk; copies work without registration",
+    if ((status == UCS_OK) &&
+        !uct_replay_is_mapped(region->start, region->end)) {
+        uct_replay_log(uct_replay_md_log_level(*flags_p),
+                       "cannot register %p..%p: not all of it is mapped",
                        (void *)region->start, (void *)region->end);
-        return status;
+        return UCS_ERR_INVALID_ADDR;
     }
 
+    uct_replay_pin_add(&region->pin, region->start, region->end, NULL,
+                       UCS_LOG_LEVEL_DIAG);
     region->is_pinned = 1;
+    if ((status == UCS_OK) && !uct_replay_pin_now(&region->pin, &context) &&
+        uct_replay_maps_refuse_writes(region->start,
+                                      region->end - region->start)) {
+        *flags_p = (*flags_p & ~UCT_REPLAY_WRITE_ACCESS) |
+                   UCT_MD_MEM_ACCESS_LOCAL_READ |
+                   ((*flags_p & UCT_MD_MEM_ACCESS_ALL) ?
+                            0 :
+                            UCT_MD_MEM_ACCESS_REMOTE_GET);
+    }
+
     return UCS_OK;
 }
 
@@ -112,6 +122,7 @@ uct_replay_md_add_region(uct_md_h md, uint64_t start, size_t length,
                          const uct_replay_mem_t *mem, uint64_t flags,
                          uct_replay_region_t **region_p)
 {
+    const int is_cached = (uct_replay_md_role(md) == UCT_REPLAY_MD_UCP_CACHED);
     uct_replay_region_t *region;
     ucs_status_t status;
 
@@ -125,11 +136,15 @@ uct_replay_md_add_region(uct_md_h md, uint64_t start, size_t length,
     region->mem   = *mem;
     if (mem->type == UCS_MEMORY_TYPE_HOST) {
         uct_replay_mem_set_host(&region->mem, region->start, region->end);
+    } else if (is_cached) {
+        /* UCP's cache may outlive the allocation and its context, so each use
+         * must ask the driver */
+        region->mem.start = 0;
+        region->mem.end   = 0;
     }
 
-    if ((mem->type == UCS_MEMORY_TYPE_HOST) &&
-        !uct_replay_md_is_implicit(flags)) {
-        status = uct_replay_md_pin(region, flags);
+    if ((mem->type == UCS_MEMORY_TYPE_HOST) && !is_cached) {
+        status = uct_replay_md_pin(region, &flags);
         if (status != UCS_OK) {
             uct_replay_region_put(region);
             return status;
@@ -199,8 +214,11 @@ uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
     }
 
     /* UCP allocates a byte just to plan its protocols, even in a process that
-     * will never use the GPU. That must not start a context. */
-    if ((type != UCS_MEMORY_TYPE_HOST) && uct_replay_md_is_implicit(flags) &&
+     * will never use the GPU. An allocation that may fail quietly like that one
+     * must not start a context. */
+    if ((type != UCS_MEMORY_TYPE_HOST) &&
+        (flags & UCT_MD_MEM_FLAG_HIDE_ERRORS) &&
+        !(flags & UCT_MD_MEM_FLAG_LOCK) &&
         (uct_replay_engine_gpu()->gpu->context_find(&context) != UCS_OK)) {
         return UCS_ERR_NO_DEVICE;
     }
@@ -213,8 +231,8 @@ uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
         return status;
     }
 
-    status = uct_replay_md_add_region(md, mem.start, *length_p, &mem,
-                                      flags | UCT_MD_MEM_FLAG_LOCK, &region);
+    status = uct_replay_md_add_region(md, mem.start, *length_p, &mem, flags,
+                                      &region);
     if (status != UCS_OK) {
         uct_replay_free(&mem);
         if (file >= 0) {
@@ -367,59 +385,6 @@ static ucs_status_t uct_replay_md_detect(uct_md_h md, const void *address,
     return status;
 }
 
-static ucs_status_t
-uct_replay_md_mkey_pack(uct_md_h md, uct_mem_h memh, void *address,
-                        size_t length, const uct_md_mkey_pack_params_t *params,
-                        void *buffer)
-{
-    const uct_replay_region_t *region = memh;
-    uct_replay_packed_key_t packed;
-    size_t offset;
-
-    if ((region == NULL) || (region->key == 0)) {
-        uct_replay_error("cannot pack a key: %p is no memory handle", memh);
-        return UCS_ERR_INVALID_PARAM;
-    }
-
-    /* Prefetch small buffers: in a rendezvous, the peer reads them right after
-     * we pack the key */
-    if ((region->mem.type == UCS_MEMORY_TYPE_HOST) &&
-        (length <= UCT_REPLAY_INLINE_MAX)) {
-        for (offset = 0; offset < length; offset += UCT_REPLAY_CACHE_LINE) {
-            __builtin_prefetch(UCS_PTR_BYTE_OFFSET(address, offset), 0, 2);
-        }
-    }
-
-    packed = (uct_replay_packed_key_t){uct_replay_process_id(), region->key};
-    memcpy(buffer, &packed, sizeof(packed));
-    return UCS_OK;
-}
-
-ucs_status_t
-uct_replay_rkey_unpack(uct_component_t *component, const void *buffer,
-                       UCT_REPLAY_COMPAT_UNPACK_PARAMS uct_rkey_t *rkey_p,
-                       void **handle_p)
-{
-    uct_replay_packed_key_t packed;
-
-    memcpy(&packed, buffer, sizeof(packed));
-    if (!uct_replay_key_is_possible(packed.key)) {
-        uct_replay_error("cannot unpack a key: 0x%lx is none of replay_copy's",
-                         packed.key);
-        return UCS_ERR_INVALID_PARAM;
-    }
-
-    *rkey_p   = packed.key ^ uct_replay_key_mask(packed.process_id);
-    *handle_p = NULL;
-    return UCS_OK;
-}
-
-ucs_status_t uct_replay_rkey_release(uct_component_t *component,
-                                     uct_rkey_t rkey, void *handle)
-{
-    return UCS_OK;
-}
-
 static void uct_replay_md_close(uct_md_h md)
 {
     /* Drop leftover registrations with their pins. Their memory is not freed,
@@ -445,10 +410,45 @@ static uct_md_ops_t uct_replay_md_ops = {
     .mem_reg            = uct_replay_md_mem_reg,
     .mem_dereg          = uct_replay_md_mem_dereg,
     .mem_query          = uct_replay_md_mem_query,
-    .mkey_pack          = uct_replay_md_mkey_pack,
+    .mkey_pack          = uct_replay_mkey_pack,
     .mem_attach         = ucs_empty_function_return_unsupported,
     .detect_memory_type = uct_replay_md_detect,
     UCT_REPLAY_COMPAT_MD_OPS};
+
+ucs_status_t uct_replay_md_list(uct_md_resource_desc_t **resources_p,
+                                unsigned *num_resources_p)
+{
+    const int is_ucp     = uct_replay_abi_caller_is_ucp();
+    const unsigned count = is_ucp ? 2 : 1;
+    uct_md_resource_desc_t *resources =
+            uct_replay_calloc(count * sizeof(*resources), "memory domains");
+
+    if (resources == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    memcpy(resources,
+           &uct_replay_md_resources[is_ucp ? UCT_REPLAY_MD_UCP_MAPPINGS :
+                                             UCT_REPLAY_MD_UCT],
+           count * sizeof(*resources));
+    *resources_p     = resources;
+    *num_resources_p = count;
+    return UCS_OK;
+}
+
+/* Any name but those of UCP's two gives the ordinary domain */
+static uct_replay_md_role_t uct_replay_md_role_of(const char *name)
+{
+    uct_replay_md_role_t role = UCT_REPLAY_MD_NUM_ROLES - 1;
+
+    while ((role != UCT_REPLAY_MD_UCT) &&
+           ((name == NULL) ||
+            (strcmp(name, uct_replay_md_resources[role].md_name) != 0))) {
+        --role;
+    }
+
+    return role;
+}
 
 ucs_status_t uct_replay_md_open(uct_component_t *component, const char *name,
                                 const uct_md_config_t *config, uct_md_h *md_p)
@@ -461,10 +461,14 @@ ucs_status_t uct_replay_md_open(uct_component_t *component, const char *name,
         return UCS_ERR_NO_MEMORY;
     }
 
+    uct_replay_fork_block();
     uct_replay_engine_choose(settings->engine);
     uct_replay_builtin_ensure_detection();
+    uct_replay_unmap_install_hook();
+    uct_replay_fork_unblock();
 
     md->super              = (struct uct_md){&uct_replay_md_ops, component};
+    md->role               = uct_replay_md_role_of(name);
     md->shares_allocations = settings->share_alloc;
     *md_p                  = &md->super;
     return UCS_OK;

@@ -224,6 +224,10 @@ static ucs_status_t uct_replay_rocm_pin_in_ctx(uct_replay_pinning_t *pinning,
 ucs_status_t
 uct_replay_rocm_pin(uct_replay_pinning_t *pinning, ucs_log_level_t log_level)
 {
+    if (pinning->is_read_only) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
     return UCT_REPLAY_GPU_WITHIN(&pinning->context,
                                  uct_replay_rocm_pin_in_ctx(pinning,
                                                             log_level));

@@ -262,17 +262,82 @@ TEST_P(pins, another_thread_may_register_and_deregister_meanwhile)
     other.join();
 }
 
-TEST_P(pins, failed_pin_is_an_error_and_the_memory_still_copies)
+TEST_P(pins, read_only_memory_is_pinned)
+{
+    SKIP_UNLESS(gpu().try_pin_read_only(host.pointer(), SIZE),
+                "this GPU has no read-only pins");
+    gpu().unpin(host.pointer());
+
+    ASSERT_EQ(0, mprotect(host.pointer(), SIZE, PROT_READ));
+    host.keys = register_host(0, SIZE);
+    EXPECT_TRUE(is_pinned_at(0));
+    UCS_CHECK(e->put(device, host, SIZE));
+    finish();
+    EXPECT_EQ(0u, e->counter("staged_bytes"));
+}
+
+TEST_P(pins, memory_that_cannot_be_pinned_is_staged_with_one_warning)
+{
+    SKIP_UNLESS(has_mock(), "it needs a driver that fails on request");
+
+    the_mock.fail(gpu().calls.pin, 1, false);
+    host.keys = register_host(0, SIZE);
+    EXPECT_TRUE(the_mock.heal());
+    expect_log("is not pinned, so its copies are slower");
+
+    copy_every_way();
+    EXPECT_FALSE(is_pinned_at(0));
+}
+
+TEST_P(pins, range_with_an_unmapped_page_is_refused)
 {
     registration keys;
 
-    ASSERT_EQ(0, mprotect(host.pointer(), SIZE, PROT_READ));
-    EXPECT_EQ(UCS_ERR_IO_ERROR, e->try_register(host.pointer(), SIZE, keys));
-    expect_log("cannot pin");
-    EXPECT_FALSE(is_pinned_at(0));
+    ASSERT_EQ(0, munmap(host.memory->at(64 * KIB), 64 * KIB));
+    EXPECT_EQ(UCS_ERR_INVALID_ADDR,
+              e->try_register(host.pointer(), SIZE, keys));
+    remap(64 * KIB, 128 * KIB);
+    host.memory->refill();
+    expect_log("not all of it is mapped");
+}
 
-    UCS_CHECK(e->put(device, host, SIZE));
+TEST_P(pins, pin_is_gone_before_its_address_can_be_reused)
+{
+    SKIP_UNLESS(ucm_global_opts.enable_events, "UCX's memory events are off");
+
+    register_host(0, SIZE);
+    remap(256 * KIB, 512 * KIB);
+    EXPECT_FALSE(is_pinned_at(256 * KIB));
+
+    /* The program's own copy would read the old pages through a stale pin */
+    host.memory->refill();
+    gpu_copy(device.pointer(), host.pointer(), SIZE);
+    device.expect(host, SIZE);
     finish();
+
+    copy_every_way();
+    EXPECT_TRUE(is_pinned_at(0) && is_pinned_at(512 * KIB));
+    EXPECT_FALSE(is_pinned_at(256 * KIB));
+}
+
+TEST_P(pins, memory_is_pinned_again_after_madvise)
+{
+    SKIP_UNLESS(ucm_global_opts.enable_events, "UCX's memory events are off");
+
+    host.keys = register_host(0, SIZE);
+    for (const size_t length : {64 * KIB, SIZE}) {
+        ASSERT_EQ(0, madvise(host.pointer(), length, MADV_DONTNEED));
+        if (has_mock()) {
+            the_mock.remap(host.pointer(), length);
+        }
+
+        host.memory->refill();
+        UCS_CHECK(e->put(device, host, SIZE));
+        finish();
+        EXPECT_TRUE(is_pinned_at(0));
+    }
+
+    EXPECT_EQ(0u, e->counter("staged_bytes"));
 }
 
 TEST_P(pins, nonblocking_registration_pins_at_the_first_copy)

@@ -3,6 +3,8 @@ src_libcore_la_SOURCES += \
     src/uct/replay/mem/alloc.h \
     src/uct/replay/mem/pin.c \
     src/uct/replay/mem/pin.h \
+    src/uct/replay/mem/pin_table.c \
+    src/uct/replay/mem/pin_table.h \
     src/uct/replay/mem/region.c \
     src/uct/replay/mem/region.h \
     src/uct/replay/mem/resolve.c \
@@ -12,4 +14,6 @@ src_libcore_la_SOURCES += \
     src/uct/replay/mem/shm.c \
     src/uct/replay/mem/shm.h \
     src/uct/replay/mem/staging.c \
-    src/uct/replay/mem/staging.h
+    src/uct/replay/mem/staging.h \
+    src/uct/replay/mem/unmap.c \
+    src/uct/replay/mem/unmap.h

@@ -3,175 +3,192 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+/* Makes and removes the pins that the table in pin_table.h calls for */
+
 #include "config.h"
 
-#include "pin.h"
+#include "pin_table.h"
 
+#include "util/fork.h"
+#include "util/maps.h"
 #include "util/util.h"
-
-#include <ucm/api/ucm.h>
-#include <ucs/datastruct/khash.h>
-
-#include <pthread.h>
 
 /* A range this small that overlaps another pin is not split further. It stays
  * pageable, and its copies are staged. */
 #define UCT_REPLAY_PIN_MIN_SPLIT 256
 
+#define UCT_REPLAY_PIN_USE_LOCK_INITIALIZER \
+    PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP
+
+/* One attempt to pin a range */
 typedef struct {
-    uct_replay_pinning_t super;
-    ucs_list_link_t link;
-} uct_replay_pin_t;
+    uct_replay_pin_range_t *range;
+    const uct_replay_context_t *context;
+    ucs_log_level_t log_level;
+    int found_read_only;
+} uct_replay_pinner_t;
 
-KHASH_MAP_INIT_INT64(uct_replay_pins, uct_replay_pin_t *)
+static uct_replay_pin_table_t *const table = &uct_replay_pin_table;
 
-static struct {
-    /* Taken first, to change any range or its pins */
-    pthread_mutex_t lock;
-    /* Held for reading during a launch, and for writing to pin or unpin */
-    pthread_rwlock_t use_lock;
-    /* Protects the list of ranges for the unmap hook. The hook runs inside
-     * free() and inside the driver, so call neither with this lock held. */
-    pthread_mutex_t list_lock;
-    ucs_list_link_t ranges;
-    khash_t(uct_replay_pins) by_start;
-    _Atomic uint64_t generation;
-    /* The pins are up to date when these two are equal */
-    _Atomic uint64_t num_changes;
-    _Atomic uint64_t num_applied;
-} uct_replay_pins = {.lock = PTHREAD_MUTEX_INITIALIZER,
-                     .use_lock =
-                             PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
-                     .list_lock = PTHREAD_MUTEX_INITIALIZER,
-                     .ranges    = UCS_LIST_INITIALIZER(&uct_replay_pins.ranges,
-                                                       &uct_replay_pins.ranges)};
+/* Held for reading during a launch, and for writing to pin or unpin. It comes
+ * after UCT_REPLAY_LOCK_PINS, which every static function here needs. */
+static pthread_rwlock_t uct_replay_pin_use_lock =
+        UCT_REPLAY_PIN_USE_LOCK_INITIALIZER;
 
-static int uct_replay_pin_overlaps(const uct_replay_pin_range_t *range,
-                                   uint64_t start, uint64_t end)
+/* Its readers do not exist in the child */
+UCT_REPLAY_IN_CHILD(uct_replay_pin_in_child)
 {
-    return !range->is_unmapped && (range->start < end) && (start < range->end);
+    uct_replay_pin_use_lock =
+            (pthread_rwlock_t)UCT_REPLAY_PIN_USE_LOCK_INITIALIZER;
 }
 
-static uct_replay_pin_range_t *
-uct_replay_pin_find_cover(uint64_t start, uint64_t end)
+static ucs_status_t uct_replay_pin_destroy(uct_replay_pin_t *pin)
 {
-    uct_replay_pin_range_t *range;
+    ucs_status_t status;
 
-    ucs_list_for_each(range, &uct_replay_pins.ranges, link) {
-        if (!range->is_unmapped && (range->start <= start) &&
-            (end <= range->end)) {
-            return range;
+    pthread_rwlock_wrlock(&uct_replay_pin_use_lock);
+    pin->is_made = 0;
+    ++table->generation;
+    status = pin->pinning.context.engine->gpu->unpin(&pin->pinning);
+    pthread_rwlock_unlock(&uct_replay_pin_use_lock);
+
+    uct_replay_pin_table_remove_pin(pin, 1);
+    free(pin);
+    return status;
+}
+
+static void uct_replay_pin_drop_stale(void)
+{
+    uct_replay_pin_t *pin;
+
+    while ((pin = uct_replay_pin_table_find_stale()) != NULL) {
+        uct_replay_pin_destroy(pin);
+    }
+}
+
+/* Drops the pins in [start, end) whose context has been destroyed */
+static void uct_replay_pin_drop_dead(uint64_t start, uint64_t end)
+{
+    uct_replay_pin_t *pin;
+
+    uct_replay_interval_for_each(pin, &table->pins, start, end) {
+        if (!pin->pinning.context.engine->gpu->context_is_alive(
+                    &pin->pinning.context)) {
+            uct_replay_pin_destroy(pin);
         }
+    }
+}
+
+/* The reaper removes stale pins for the unmap hook, which may not call the
+ * driver */
+static void *uct_replay_pin_reaper_run(void *arg)
+{
+    pthread_setname_np(pthread_self(), "replay_reaper");
+    for (;;) {
+        uct_replay_pin_table_await_stale();
+        uct_replay_lock(UCT_REPLAY_LOCK_PINS);
+        uct_replay_pin_drop_stale();
+        uct_replay_unlock(UCT_REPLAY_LOCK_PINS);
     }
 
     return NULL;
 }
 
-/* Marks unmapped ranges. Their pins must be dropped, or the driver would still
- * access the old pages when the address is reused. */
-static void
-uct_replay_pin_unmap_hook(ucm_event_type_t type, ucm_event_t *event, void *arg)
+/* If this fails, stale pins stay until the next transfer */
+static void uct_replay_pin_reaper_start(void)
 {
-    const uint64_t start = (uintptr_t)event->vm_unmapped.address;
-    uct_replay_pin_range_t *range;
+    pthread_t thread;
 
-    pthread_mutex_lock(&uct_replay_pins.list_lock);
-    ucs_list_for_each(range, &uct_replay_pins.ranges, link) {
-        if (uct_replay_pin_overlaps(range, start,
-                                    start + event->vm_unmapped.size)) {
-            range->is_unmapped = 1;
-            ++uct_replay_pins.num_changes;
-            ++uct_replay_pins.generation;
-        }
-    }
-    pthread_mutex_unlock(&uct_replay_pins.list_lock);
-}
-
-/* Do not take list_lock here. fork() takes malloc's lock next, and the thread
- * that holds that one may be waiting for list_lock in the unmap hook. */
-static void uct_replay_pin_before_fork(void)
-{
-    pthread_mutex_lock(&uct_replay_pins.lock);
-}
-
-static void uct_replay_pin_after_fork(void)
-{
-    pthread_mutex_unlock(&uct_replay_pins.lock);
-}
-
-/* Reset the other two locks. Any thread that held one was only reading, and
- * does not exist in the child. */
-static void uct_replay_pin_in_child(void)
-{
-    uct_replay_pins.list_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    uct_replay_pins.use_lock =
-            (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
-    uct_replay_pin_after_fork();
-}
-
-static void uct_replay_pin_install_hook(void)
-{
-    pthread_atfork(uct_replay_pin_before_fork, uct_replay_pin_after_fork,
-                   uct_replay_pin_in_child);
-    if (ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, UCT_REPLAY_UCM_PRIORITY,
-                              uct_replay_pin_unmap_hook, NULL) != UCS_OK) {
-        uct_replay_log(UCS_LOG_LEVEL_DIAG,
-                       "UCX's memory events are off, so memory that is freed "
-                       "before it is deregistered goes unnoticed");
+    if (!table->has_reaper &&
+        (uct_replay_thread_create(&thread, uct_replay_pin_reaper_run, NULL) ==
+         0)) {
+        pthread_detach(thread);
+        table->has_reaper = 1;
     }
 }
 
-static ucs_status_t uct_replay_pin_create(uct_replay_pin_range_t *range,
+static ucs_status_t uct_replay_pin_create(const uct_replay_pinner_t *pinner,
                                           uint64_t start, uint64_t end,
-                                          const uct_replay_context_t *context,
-                                          ucs_log_level_t log_level)
+                                          int is_read_only)
 {
     uct_replay_pin_t *pin = uct_replay_calloc(sizeof(*pin), "a pin");
     ucs_status_t status;
-    khiter_t iter;
-    int result;
 
     if (pin == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    pin->super = (uct_replay_pinning_t){.start   = start,
-                                        .end     = end,
-                                        .context = *context};
+    uct_replay_pin_reaper_start();
+    pin->super   = (uct_replay_interval_t){.start = start, .end = end};
+    pin->pinning = (uct_replay_pinning_t){.start        = start,
+                                          .end          = end,
+                                          .is_read_only = is_read_only,
+                                          .context      = *pinner->context};
+    if (!uct_replay_pin_table_add_pin(pin, pinner->range)) {
+        free(pin);
+        return UCS_OK;
+    }
 
     /* Exclude launches: the driver would refuse a copy that was planned as
      * pageable but starts inside the new pin */
-    pthread_rwlock_wrlock(&uct_replay_pins.use_lock);
-    status = context->engine->gpu->pin(&pin->super, log_level);
-    pthread_rwlock_unlock(&uct_replay_pins.use_lock);
+    pthread_rwlock_wrlock(&uct_replay_pin_use_lock);
+    status       = pinner->context->engine->gpu->pin(&pin->pinning,
+                                                     pinner->log_level);
+    pin->is_made = (status == UCS_OK);
+    pthread_rwlock_unlock(&uct_replay_pin_use_lock);
+
     if (status != UCS_OK) {
+        uct_replay_pin_table_remove_pin(pin, 0);
         free(pin);
+    }
+
+    return status;
+}
+
+/* Pins [start, end), or else returns UCS_ERR_ALREADY_EXISTS and the address at
+ * which to split it */
+static ucs_status_t uct_replay_pin_whole(uct_replay_pinner_t *pinner,
+                                         uint64_t start, uint64_t end,
+                                         uint64_t *split_p)
+{
+    const ucs_status_t status = uct_replay_pin_create(pinner, start, end, 0);
+    uct_replay_map_t map;
+
+    *split_p = start + ((end - start) / 2);
+    if ((status != UCS_ERR_IO_ERROR) || !uct_replay_map_find(start, &map)) {
         return status;
     }
 
-    ucs_list_add_tail(&range->pins, &pin->link);
-
-    /* If the insertion fails, the only effect is that callers do not cache this
-     * pin */
-    iter = kh_put(uct_replay_pins, &uct_replay_pins.by_start, start, &result);
-    if (result != UCS_KH_PUT_FAILED) {
-        kh_val(&uct_replay_pins.by_start, iter) = pin;
+    if (map.end < end) {
+        *split_p = map.end;
+        return UCS_ERR_ALREADY_EXISTS;
     }
 
-    return UCS_OK;
+    if (map.is_writable) {
+        return status;
+    }
+
+    /* A file is often mapped because it is too large to read into memory, which
+     * is what pinning does */
+    if ((pinner->range->super.end - pinner->range->super.start) >
+        (uct_replay_memory_limit() / 2)) {
+        return UCS_ERR_EXCEEDS_LIMIT;
+    }
+
+    pinner->found_read_only = 1;
+    return uct_replay_pin_create(pinner, start, end, 1);
 }
 
-/* Pins the pageable parts of [start, end). The driver reports a pinned range
- * only for an address inside it, so we find pins in the middle by bisection. */
-static ucs_status_t uct_replay_pin_gaps(uct_replay_pin_range_t *range,
-                                        uint64_t start, uint64_t end,
-                                        const uct_replay_context_t *context,
-                                        ucs_log_level_t log_level)
+/* Pins the parts of [start, end) that the program has not pinned itself. The
+ * driver reports a pin only for an address inside it, so we find those in the
+ * middle by bisection. */
+static ucs_status_t
+uct_replay_pin_gap(uct_replay_pinner_t *pinner, uint64_t start, uint64_t end)
 {
-    const uct_replay_gpu_ops_t *gpu = context->engine->gpu;
+    const uct_replay_gpu_ops_t *gpu = pinner->context->engine->gpu;
     ucs_status_t status;
     uct_replay_mem_t mem;
-    uint64_t middle;
+    uint64_t split;
 
     while ((start < end) && (gpu->mem_query(start, 1, &mem) == UCS_OK)) {
         start = mem.end;
@@ -181,11 +198,8 @@ static ucs_status_t uct_replay_pin_gaps(uct_replay_pin_range_t *range,
         end = mem.start;
     }
 
-    if (start >= end) {
-        return UCS_OK;
-    }
-
-    status = uct_replay_pin_create(range, start, end, context, log_level);
+    status = (start < end) ? uct_replay_pin_whole(pinner, start, end, &split) :
+                             UCS_OK;
     if (status != UCS_ERR_ALREADY_EXISTS) {
         return status;
     }
@@ -194,122 +208,102 @@ static ucs_status_t uct_replay_pin_gaps(uct_replay_pin_range_t *range,
         return UCS_OK;
     }
 
-    middle = start + ((end - start) / 2);
-    status = uct_replay_pin_gaps(range, start, middle, context, log_level);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    return uct_replay_pin_gaps(range, middle, end, context, log_level);
+    return UCT_REPLAY_STEPS(uct_replay_pin_gap(pinner, start, split),
+                            uct_replay_pin_gap(pinner, split, end));
 }
 
-static ucs_status_t uct_replay_pin_destroy(uct_replay_pin_t *pin)
+/* Pins the parts of [start, end) that lie between our pins */
+static ucs_status_t
+uct_replay_pin_gaps(uct_replay_pinner_t *pinner, uint64_t start, uint64_t end)
 {
-    const khiter_t iter = kh_get(uct_replay_pins, &uct_replay_pins.by_start,
-                                 pin->super.start);
-    uct_replay_pin_range_t *range;
-    ucs_status_t status;
+    const uct_replay_interval_t *pin;
+    ucs_status_t status = UCS_OK;
+    uint64_t next;
 
-    if (iter != kh_end(&uct_replay_pins.by_start)) {
-        kh_del(uct_replay_pins, &uct_replay_pins.by_start, iter);
+    for (; (start < end) && (status == UCS_OK); start = next) {
+        pin    = uct_replay_interval_next(&table->pins, NULL, start, end);
+        next   = (pin != NULL) ? pin->end : end;
+        status = uct_replay_pin_gap(pinner, start,
+                                    (pin != NULL) ? pin->start : end);
     }
 
-    pthread_rwlock_wrlock(&uct_replay_pins.use_lock);
-    ++uct_replay_pins.generation;
-    status = pin->super.context.engine->gpu->unpin(&pin->super);
-    pthread_rwlock_unlock(&uct_replay_pins.use_lock);
-
-    ucs_list_for_each(range, &uct_replay_pins.ranges, link) {
-        if (uct_replay_pin_overlaps(range, pin->super.start, pin->super.end)) {
-            range->needs_pins = 1;
-            ++uct_replay_pins.num_changes;
-        }
-    }
-
-    ucs_list_del(&pin->link);
-    free(pin);
     return status;
 }
 
-/* Passes each pin of a removed range to another range that covers all of it, or
- * else unpins it. The driver cannot unpin part of a pin, so a range that
- * overlaps only part of one pins that part again at the next GPU transfer. */
-static ucs_status_t uct_replay_pin_disown(uct_replay_pin_range_t *range)
+static ucs_status_t uct_replay_pin_range(uct_replay_pinner_t *pinner)
+{
+    const uint64_t start = pinner->range->super.start;
+    const uint64_t end   = pinner->range->super.end;
+    uct_replay_pin_hole_t hole;
+
+    /* Or the range would take their memory for pinned */
+    uct_replay_pin_drop_stale();
+    uct_replay_pin_drop_dead(start, end);
+
+    hole = uct_replay_pin_table_clean(pinner->range);
+    if ((hole.end > 0) && ((hole.start > start) || (hole.end < end))) {
+        uct_replay_log(UCS_LOG_LEVEL_DIAG,
+                       "%p..%p was unmapped while it was registered, so it is "
+                       "no longer pinned",
+                       (void *)hole.start, (void *)hole.end);
+    }
+
+    return UCT_REPLAY_STEPS(uct_replay_pin_gaps(pinner, start,
+                                                ucs_min(hole.start, end)),
+                            uct_replay_pin_gaps(pinner,
+                                                ucs_max(hole.end, start), end));
+}
+
+static const char *uct_replay_pin_explain(ucs_status_t status)
+{
+    switch (status) {
+    case UCS_ERR_NO_MEMORY:
+        return "there is too little memory";
+    case UCS_ERR_EXCEEDS_LIMIT:
+        return "it is read-only, and would fill over half of the memory";
+    case UCS_ERR_UNSUPPORTED:
+        return "it is read-only, and this GPU has no read-only pins";
+    default:
+        return "the driver refuses it, as it does a writable file on disk";
+    }
+}
+
+/* Returns whether the range is certainly writable */
+static int uct_replay_pin_or_warn(uct_replay_pin_range_t *range,
+                                  const uct_replay_context_t *context)
+{
+    uct_replay_pinner_t pinner = {range, context, UCS_LOG_LEVEL_DIAG, 0};
+    const ucs_status_t status  = uct_replay_pin_range(&pinner);
+
+    if (status != UCS_OK) {
+        uct_replay_warn("%p..%p is not pinned, so its copies are slower: %s",
+                        (void *)range->super.start, (void *)range->super.end,
+                        uct_replay_pin_explain(status));
+    }
+
+    return (status == UCS_OK) && !pinner.found_read_only;
+}
+
+/* A pin stays if another range covers all of it. The driver cannot unpin part
+ * of a pin, so a range that overlaps only part of one pins that part again at
+ * the next GPU transfer. */
+static ucs_status_t uct_replay_pin_unlink(uct_replay_pin_range_t *range)
 {
     ucs_status_t result = UCS_OK;
-    uct_replay_pin_range_t *cover;
-    uct_replay_pin_t *pin, *next;
-    ucs_status_t status;
+    uct_replay_pin_t *pin;
 
-    ucs_list_for_each_safe(pin, next, &range->pins, link) {
-        cover = uct_replay_pin_find_cover(pin->super.start, pin->super.end);
-        if (cover != NULL) {
-            ucs_list_del(&pin->link);
-            ucs_list_add_tail(&cover->pins, &pin->link);
-        } else {
-            status = uct_replay_pin_destroy(pin);
-            result = (status != UCS_OK) ? status : result;
+    if (!uct_replay_pin_table_remove_range(range)) {
+        return UCS_OK;
+    }
+
+    uct_replay_interval_for_each(pin, &table->pins, range->super.start,
+                                 range->super.end) {
+        if (!uct_replay_pin_table_needs(pin)) {
+            result = uct_replay_pin_destroy(pin) ?: result;
         }
     }
 
     return result;
-}
-
-static void uct_replay_pin_drop_stale(void)
-{
-    uct_replay_pin_range_t *range;
-    uct_replay_pin_t *pin, *next;
-
-    ucs_list_for_each(range, &uct_replay_pins.ranges, link) {
-        ucs_list_for_each_safe(pin, next, &range->pins, link) {
-            if (range->is_unmapped ||
-                !pin->super.context.engine->gpu->context_is_alive(
-                        &pin->super.context)) {
-                uct_replay_pin_destroy(pin);
-            }
-        }
-    }
-}
-
-static int uct_replay_pin_is_up_to_date(void)
-{
-    return uct_replay_pins.num_applied == uct_replay_pins.num_changes;
-}
-
-/* Called with the lock held */
-static void uct_replay_pin_update(const uct_replay_context_t *context)
-{
-    const uint64_t num_changes = uct_replay_pins.num_changes;
-    uct_replay_pin_range_t *range;
-
-    if (uct_replay_pin_is_up_to_date() ||
-        !context->engine->gpu->context_is_alive(context)) {
-        return;
-    }
-
-    uct_replay_pin_drop_stale();
-
-    ucs_list_for_each(range, &uct_replay_pins.ranges, link) {
-        if (range->needs_pins && !range->is_unmapped &&
-            (uct_replay_pin_gaps(range, range->start, range->end, context,
-                                 UCS_LOG_LEVEL_WARN) != UCS_OK)) {
-            uct_replay_warn("%p..%p is not pinned, so its copies are slower",
-                            (void *)range->start, (void *)range->end);
-        }
-        range->needs_pins = 0;
-    }
-
-    uct_replay_pins.num_applied = num_changes;
-}
-
-/* Called with the lock held */
-static ucs_status_t uct_replay_pin_unlink(uct_replay_pin_range_t *range)
-{
-    pthread_mutex_lock(&uct_replay_pins.list_lock);
-    ucs_list_del(&range->link);
-    pthread_mutex_unlock(&uct_replay_pins.list_lock);
-
-    return uct_replay_pin_disown(range);
 }
 
 ucs_status_t uct_replay_pin_add(uct_replay_pin_range_t *range, uint64_t start,
@@ -317,100 +311,75 @@ ucs_status_t uct_replay_pin_add(uct_replay_pin_range_t *range, uint64_t start,
                                 const uct_replay_context_t *context,
                                 ucs_log_level_t log_level)
 {
-    static pthread_once_t hook_once = PTHREAD_ONCE_INIT;
-    ucs_status_t status             = UCS_OK;
+    uct_replay_pinner_t pinner = {range, context, log_level, 0};
+    ucs_status_t status;
 
-    pthread_once(&hook_once, uct_replay_pin_install_hook);
+    *range = (uct_replay_pin_range_t){.super = {.start = start, .end = end}};
 
-    range->start       = start;
-    range->end         = end;
-    range->needs_pins  = (context == NULL);
-    range->is_unmapped = 0;
-    ucs_list_head_init(&range->pins);
-
-    pthread_mutex_lock(&uct_replay_pins.lock);
-
-    /* Drop stale pins first, so that the new range neither inherits one nor
-     * takes its memory for pinned */
-    if (!uct_replay_pin_is_up_to_date()) {
-        uct_replay_pin_drop_stale();
+    uct_replay_lock(UCT_REPLAY_LOCK_PINS);
+    uct_replay_pin_table_add_range(range);
+    status = (context != NULL) ? uct_replay_pin_range(&pinner) : UCS_OK;
+    if (status != UCS_OK) {
+        uct_replay_pin_unlink(range);
     }
+    uct_replay_unlock(UCT_REPLAY_LOCK_PINS);
 
-    pthread_mutex_lock(&uct_replay_pins.list_lock);
-    ucs_list_add_head(&uct_replay_pins.ranges, &range->link);
-    pthread_mutex_unlock(&uct_replay_pins.list_lock);
-
-    if (context == NULL) {
-        ++uct_replay_pins.num_changes;
-    } else {
-        status = uct_replay_pin_gaps(range, start, end, context, log_level);
-        if (status != UCS_OK) {
-            uct_replay_pin_unlink(range);
-        }
-    }
-
-    pthread_mutex_unlock(&uct_replay_pins.lock);
     return status;
+}
+
+int uct_replay_pin_now(uct_replay_pin_range_t *range,
+                       const uct_replay_context_t *context)
+{
+    int is_writable;
+
+    uct_replay_lock(UCT_REPLAY_LOCK_PINS);
+    is_writable = uct_replay_pin_or_warn(range, context);
+    uct_replay_unlock(UCT_REPLAY_LOCK_PINS);
+
+    return is_writable;
 }
 
 ucs_status_t uct_replay_pin_remove(uct_replay_pin_range_t *range)
 {
     ucs_status_t status;
 
-    pthread_mutex_lock(&uct_replay_pins.lock);
+    uct_replay_lock(UCT_REPLAY_LOCK_PINS);
     status = uct_replay_pin_unlink(range);
-    pthread_mutex_unlock(&uct_replay_pins.lock);
+    uct_replay_unlock(UCT_REPLAY_LOCK_PINS);
+
     return status;
 }
 
-void uct_replay_pin_recheck(void)
+static void uct_replay_pin_update(const uct_replay_context_t *context)
 {
-    ++uct_replay_pins.num_changes;
+    uct_replay_pin_range_t *range;
+
+    if (!context->engine->gpu->context_is_alive(context)) {
+        return;
+    }
+
+    uct_replay_pin_drop_stale();
+    if (atomic_exchange(&table->needs_recheck, 0)) {
+        uct_replay_pin_drop_dead(0, UINT64_MAX);
+    }
+
+    while ((range = uct_replay_pin_table_find_dirty()) != NULL) {
+        uct_replay_pin_or_warn(range, context);
+    }
 }
 
 void uct_replay_pin_hold(const uct_replay_context_t *context)
 {
-    if (ucs_unlikely(!uct_replay_pin_is_up_to_date())) {
-        pthread_mutex_lock(&uct_replay_pins.lock);
+    if (ucs_unlikely(table->is_outdated)) {
+        uct_replay_lock(UCT_REPLAY_LOCK_PINS);
         uct_replay_pin_update(context);
-        pthread_mutex_unlock(&uct_replay_pins.lock);
+        uct_replay_unlock(UCT_REPLAY_LOCK_PINS);
     }
 
-    pthread_rwlock_rdlock(&uct_replay_pins.use_lock);
+    pthread_rwlock_rdlock(&uct_replay_pin_use_lock);
 }
 
 void uct_replay_pin_release(void)
 {
-    pthread_rwlock_unlock(&uct_replay_pins.use_lock);
-}
-
-uint64_t uct_replay_pin_generation(void)
-{
-    return uct_replay_pins.generation;
-}
-
-int uct_replay_pin_is_ours(uint64_t start, uint64_t end,
-                           const uct_replay_context_t *context)
-{
-    const uct_replay_pin_t *pin = NULL;
-    khiter_t iter;
-    int is_ours;
-
-    /* Do not block: the thread that holds the lock may be waiting for our
-     * caller to call uct_replay_pin_release */
-    if (pthread_mutex_trylock(&uct_replay_pins.lock) != 0) {
-        return 0;
-    }
-
-    iter = kh_get(uct_replay_pins, &uct_replay_pins.by_start, start);
-    if (iter != kh_end(&uct_replay_pins.by_start)) {
-        pin = kh_val(&uct_replay_pins.by_start, iter);
-    }
-
-    is_ours = (pin != NULL) && (pin->super.end == end) &&
-              uct_replay_pin_is_up_to_date() &&
-              ((context == NULL) ||
-               uct_replay_context_is_equal(&pin->super.context, context));
-    pthread_mutex_unlock(&uct_replay_pins.lock);
-    return is_ours;
+    pthread_rwlock_unlock(&uct_replay_pin_use_lock);
 }

@@ -6,30 +6,36 @@
 /*
  * Pins this process's registered host memory.
  *
- * Each pin is owned by exactly one registered range. To learn whether an
- * address is pinned, we ask the driver and not this table. So the program's own
- * pins are used too, and a pin that was destroyed with its context is simply
- * not found. The table's job is to keep our pins within memory that is
- * registered and still mapped.
+ * A pin lasts while one registered range covers all of it, and while its pages
+ * are the program's. To learn whether an address is pinned, we ask the driver.
+ * So the program's own pins are used too, and a pin that was destroyed with its
+ * context is simply not found.
  */
 
 #ifndef UCT_REPLAY_PIN_H_
 #define UCT_REPLAY_PIN_H_
 
 #include "uct/engine/engine.h"
+#include "util/interval.h"
 
 #include <ucs/datastruct/list.h>
 
 #include <stdatomic.h>
 
-/* A registered range. Its members are private to pin.c. */
+/* The smallest range around all that has been unmapped of a registered range.
+ * It is zero if nothing has. */
 typedef struct {
-    ucs_list_link_t link;
-    ucs_list_link_t pins; /* The pins that this range owns */
     uint64_t start;
     uint64_t end;
-    int needs_pins;
-    atomic_int is_unmapped;
+} uct_replay_pin_hole_t;
+
+/* A registered range. Its members are private to pin.c and pin_table.c. */
+typedef struct {
+    uct_replay_interval_t super;
+    uct_replay_pin_hole_t hole;
+    uint64_t num_unmaps; /* Those that made the hole */
+    int is_dirty;
+    ucs_list_link_t dirty_link;
 } uct_replay_pin_range_t;
 
 /**
@@ -37,12 +43,21 @@ typedef struct {
  * any other pinned memory.
  *
  * @param context The context to pin in now, or NULL to pin at the next GPU
- *         transfer.
+ *         transfer. With NULL this call succeeds, and a failure to pin later
+ *         gives only a warning.
  */
 ucs_status_t uct_replay_pin_add(uct_replay_pin_range_t *range, uint64_t start,
                                 uint64_t end,
                                 const uct_replay_context_t *context,
                                 ucs_log_level_t log_level);
+
+/**
+ * Pin a range that was added without a context, and warn if that fails.
+ *
+ * @return Zero if some of the range may be read-only.
+ */
+int uct_replay_pin_now(uct_replay_pin_range_t *range,
+                       const uct_replay_context_t *context);
 
 ucs_status_t uct_replay_pin_remove(uct_replay_pin_range_t *range);
 

@@ -7,36 +7,38 @@
 
 #include "share.h"
 
+#include "util/fork.h"
 #include "util/util.h"
 
-#include <ucm/api/ucm.h>
-
-#include <pthread.h>
+#include <ucs/datastruct/list.h>
 
 /* Size of the cache. When it is full, the oldest entry is evicted. */
 #define UCT_REPLAY_MAX_SHARES 1024
 
 typedef struct {
-    uct_replay_share_t share; /* The id is zero if the entry is free */
+    uct_replay_interval_t super;
+    ucs_list_link_t link;
+    /* The id is zero if the entry is free. Otherwise it is the entry's index
+     * plus a multiple of UCT_REPLAY_MAX_SHARES. */
+    uct_replay_share_t share;
     const uct_replay_share_offer_t *offer;
 } uct_replay_share_entry_t;
 
 _Atomic uint64_t uct_replay_share_generation = 1;
 
+/* Protected by UCT_REPLAY_LOCK_UNMAP */
 static struct {
-    /* The unmap hook takes this lock inside free(), so do not call free() with
-     * it held */
-    pthread_mutex_t lock;
-    ucs_list_link_t offers;
-    int sees_unmaps;
-    uint64_t last_id;
+    uct_replay_interval_tree_t offers;
+    uct_replay_interval_tree_t cache;
+    ucs_list_link_t by_age; /* The free entries, and then the oldest */
     ucs_list_link_t lookups;
+    atomic_int sees_unmaps;
+    uint64_t num_added;
     unsigned num_entries;
     uct_replay_share_entry_t entries[UCT_REPLAY_MAX_SHARES];
 } uct_replay_shares = {
-    .lock    = PTHREAD_MUTEX_INITIALIZER,
-    .offers  = UCS_LIST_INITIALIZER(&uct_replay_shares.offers,
-                                    &uct_replay_shares.offers),
+    .by_age  = UCS_LIST_INITIALIZER(&uct_replay_shares.by_age,
+                                    &uct_replay_shares.by_age),
     .lookups = UCS_LIST_INITIALIZER(&uct_replay_shares.lookups,
                                     &uct_replay_shares.lookups)};
 
@@ -49,79 +51,91 @@ typedef struct {
     uint64_t end;
 } uct_replay_share_lookup_t;
 
-#define uct_replay_share_for_each(_entry) \
-    ucs_carray_for_each(_entry, uct_replay_shares.entries, \
-                        uct_replay_shares.num_entries)
-
-/* Narrows [*start_p, *end_p) to exclude [start, end), keeping the side that
- * address is on */
-static void uct_replay_share_exclude(uint64_t address, uint64_t start,
-                                     uint64_t end, uint64_t *start_p,
-                                     uint64_t *end_p)
+UCT_REPLAY_IN_CHILD(uct_replay_share_in_child)
 {
-    if (start > address) {
-        *end_p = ucs_min(*end_p, start);
-    } else {
-        *start_p = ucs_max(*start_p, end);
-    }
+    uct_replay_interval_clear(&uct_replay_shares.offers);
+    uct_replay_interval_clear(&uct_replay_shares.cache);
+    ucs_list_head_init(&uct_replay_shares.by_age);
+    ucs_list_head_init(&uct_replay_shares.lookups);
+    uct_replay_shares.num_entries = 0;
+    ++uct_replay_share_generation;
 }
 
 static void uct_replay_share_cache_remove(uct_replay_share_entry_t *entry)
 {
-    *entry = (uct_replay_share_entry_t){0};
+    uct_replay_interval_remove(&uct_replay_shares.cache, &entry->super);
+    ucs_list_del(&entry->link);
+    ucs_list_add_head(&uct_replay_shares.by_age, &entry->link);
+    entry->share.id = 0;
     ++uct_replay_share_generation;
 }
 
-static int uct_replay_share_overlaps(const uct_replay_share_entry_t *entry,
-                                     uint64_t start, uint64_t end)
+/* Returns NULL if the entry has left the cache */
+static uct_replay_share_entry_t *uct_replay_share_cache_get(uint64_t id)
 {
-    return (entry->share.map.start < end) && (start < entry->share.map.end);
+    const unsigned index = id % UCT_REPLAY_MAX_SHARES;
+
+    return ((index < uct_replay_shares.num_entries) &&
+            (uct_replay_shares.entries[index].share.id == id)) ?
+                   &uct_replay_shares.entries[index] :
+                   NULL;
 }
 
-static void uct_replay_share_unmap_hook(ucm_event_type_t type,
-                                        ucm_event_t *event, void *arg)
+/* Returns a free entry, which is in no list */
+static uct_replay_share_entry_t *uct_replay_share_cache_take(void)
 {
-    const uint64_t start = (uintptr_t)event->vm_unmapped.address;
-    const uint64_t end   = start + event->vm_unmapped.size;
+    uct_replay_share_entry_t *entry;
+
+    if (uct_replay_shares.num_entries < UCT_REPLAY_MAX_SHARES) {
+        return &uct_replay_shares.entries[uct_replay_shares.num_entries++];
+    }
+
+    entry = ucs_list_head(&uct_replay_shares.by_age, uct_replay_share_entry_t,
+                          link);
+    if (entry->share.id != 0) {
+        uct_replay_share_cache_remove(entry);
+    }
+
+    ucs_list_del(&entry->link);
+    return entry;
+}
+
+static void uct_replay_share_cache_add(uct_replay_share_t *share,
+                                       const uct_replay_share_offer_t *offer)
+{
+    uct_replay_share_entry_t *entry = uct_replay_share_cache_take();
+
+    share->id = (++uct_replay_shares.num_added * UCT_REPLAY_MAX_SHARES) +
+                (entry - uct_replay_shares.entries);
+    *entry = (uct_replay_share_entry_t){.super = {.start = share->map.start,
+                                                  .end   = share->map.end},
+                                        .share = *share,
+                                        .offer = offer};
+    uct_replay_interval_insert(&uct_replay_shares.cache, &entry->super);
+    ucs_list_add_tail(&uct_replay_shares.by_age, &entry->link);
+}
+
+void uct_replay_share_enable_unregistered(void)
+{
+    uct_replay_shares.sees_unmaps = 1;
+}
+
+void uct_replay_share_on_unmap(uint64_t start, uint64_t end)
+{
     uct_replay_share_lookup_t *lookup;
     uct_replay_share_entry_t *entry;
 
-    pthread_mutex_lock(&uct_replay_shares.lock);
-    uct_replay_share_for_each(entry)
-    {
-        if (uct_replay_share_overlaps(entry, start, end)) {
-            uct_replay_share_cache_remove(entry);
-        }
+    uct_replay_interval_for_each(entry, &uct_replay_shares.cache, start, end) {
+        uct_replay_share_cache_remove(entry);
     }
 
     ucs_list_for_each(lookup, &uct_replay_shares.lookups, link) {
-        uct_replay_share_exclude(lookup->address, start, end, &lookup->start,
-                                 &lookup->end);
+        if (start > lookup->address) {
+            lookup->end = ucs_min(lookup->end, start);
+        } else {
+            lookup->start = ucs_max(lookup->start, end);
+        }
     }
-    pthread_mutex_unlock(&uct_replay_shares.lock);
-}
-
-/* Threads that held the lock or were in a lookup do not exist in the child */
-static void uct_replay_share_in_child(void)
-{
-    uct_replay_shares.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    ucs_list_head_init(&uct_replay_shares.lookups);
-}
-
-static void uct_replay_share_install_hook(void)
-{
-    pthread_atfork(NULL, NULL, uct_replay_share_in_child);
-    uct_replay_shares.sees_unmaps =
-            ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED,
-                                  UCT_REPLAY_UCM_PRIORITY,
-                                  uct_replay_share_unmap_hook, NULL) == UCS_OK;
-}
-
-static void uct_replay_share_init(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, uct_replay_share_install_hook);
 }
 
 void uct_replay_share_offer(uct_replay_share_offer_t *offer, uint64_t start,
@@ -129,103 +143,45 @@ void uct_replay_share_offer(uct_replay_share_offer_t *offer, uint64_t start,
 {
     uct_replay_share_entry_t *entry;
 
-    uct_replay_share_init();
     offer->start = start;
     offer->end   = end;
 
-    pthread_mutex_lock(&uct_replay_shares.lock);
-    ucs_list_add_head(&uct_replay_shares.offers, &offer->link);
+    uct_replay_lock(UCT_REPLAY_LOCK_UNMAP);
+    uct_replay_interval_insert(&uct_replay_shares.offers, offer);
     ++uct_replay_share_generation;
-    uct_replay_share_for_each(entry)
-    {
+    uct_replay_interval_for_each(entry, &uct_replay_shares.cache, start, end) {
         /* The mapping may have been cached as private only because it was too
          * large to share whole */
         if ((entry->share.kind == UCT_REPLAY_SHARE_PRIVATE) &&
-            (entry->offer == NULL) &&
-            uct_replay_share_overlaps(entry, start, end)) {
+            (entry->offer == NULL)) {
             uct_replay_share_cache_remove(entry);
         }
     }
-    pthread_mutex_unlock(&uct_replay_shares.lock);
+    uct_replay_unlock(UCT_REPLAY_LOCK_UNMAP);
 }
 
 void uct_replay_share_withdraw(uct_replay_share_offer_t *offer)
 {
     uct_replay_share_entry_t *entry;
 
-    pthread_mutex_lock(&uct_replay_shares.lock);
-    ucs_list_del(&offer->link);
+    uct_replay_lock(UCT_REPLAY_LOCK_UNMAP);
+    uct_replay_interval_remove(&uct_replay_shares.offers, offer);
     ++uct_replay_share_generation;
-    uct_replay_share_for_each(entry)
-    {
+    uct_replay_interval_for_each(entry, &uct_replay_shares.cache, offer->start,
+                                 offer->end) {
         if (entry->offer == offer) {
             uct_replay_share_cache_remove(entry);
         }
     }
-    pthread_mutex_unlock(&uct_replay_shares.lock);
+    uct_replay_unlock(UCT_REPLAY_LOCK_UNMAP);
 }
 
-/* Returns the cached entry for an address. If there is none, narrows *unknown
- * to exclude all cached ranges. */
-static const uct_replay_share_t *
-uct_replay_share_cache_find(uint64_t address, uct_replay_map_t *unknown)
+/* Returns the tree's interval at an address. If there is none, narrows *gap to
+ * exclude all of them. */
+static void *uct_replay_share_search(const uct_replay_interval_tree_t *tree,
+                                     uint64_t address, uct_replay_map_t *gap)
 {
-    const uct_replay_share_entry_t *entry;
-
-    uct_replay_share_for_each(entry)
-    {
-        if (uct_replay_share_overlaps(entry, address, address + 1)) {
-            return &entry->share;
-        }
-
-        uct_replay_share_exclude(address, entry->share.map.start,
-                                 entry->share.map.end, &unknown->start,
-                                 &unknown->end);
-    }
-
-    return NULL;
-}
-
-static const uct_replay_share_offer_t *
-uct_replay_share_find_offer(uint64_t address, uct_replay_map_t *unknown)
-{
-    const uct_replay_share_offer_t *offer;
-
-    ucs_list_for_each(offer, &uct_replay_shares.offers, link) {
-        if ((offer->start <= address) && (address < offer->end)) {
-            return offer;
-        }
-
-        uct_replay_share_exclude(address, offer->start, offer->end,
-                                 &unknown->start, &unknown->end);
-    }
-
-    return NULL;
-}
-
-static void uct_replay_share_cache_add(uct_replay_share_t *share,
-                                       const uct_replay_share_offer_t *offer)
-{
-    uct_replay_share_entry_t *chosen = NULL;
-    uct_replay_share_entry_t *entry;
-
-    uct_replay_share_for_each(entry)
-    {
-        if ((chosen == NULL) || (entry->share.id < chosen->share.id)) {
-            chosen = entry;
-        }
-    }
-
-    if ((chosen == NULL) ||
-        ((chosen->share.id != 0) &&
-         (uct_replay_shares.num_entries < UCT_REPLAY_MAX_SHARES))) {
-        chosen = &uct_replay_shares.entries[uct_replay_shares.num_entries++];
-    } else if (chosen->share.id != 0) {
-        uct_replay_share_cache_remove(chosen);
-    }
-
-    share->id = ++uct_replay_shares.last_id;
-    *chosen   = (uct_replay_share_entry_t){*share, offer};
+    return uct_replay_interval_at(tree, address, &gap->start, &gap->end);
 }
 
 static void
@@ -247,15 +203,16 @@ static void uct_replay_share_lookup(uint64_t address, size_t map_max,
     uct_replay_map_t map;
 
     ucs_list_add_tail(&uct_replay_shares.lookups, &lookup.link);
-    pthread_mutex_unlock(&uct_replay_shares.lock);
+    uct_replay_unlock(UCT_REPLAY_LOCK_UNMAP);
     if (!uct_replay_map_find(address, &map)) {
         map = share->map;
     }
-    pthread_mutex_lock(&uct_replay_shares.lock);
+    uct_replay_lock(UCT_REPLAY_LOCK_UNMAP);
     ucs_list_del(&lookup.link);
 
     uct_replay_share_clip(&map, lookup.start, lookup.end);
-    offer = uct_replay_share_find_offer(address, &unused);
+    offer = uct_replay_share_search(&uct_replay_shares.offers, address,
+                                    &unused);
     if (offer != NULL) {
         uct_replay_share_clip(&map, offer->start, offer->end);
     } else if (!uct_replay_shares.sees_unmaps ||
@@ -280,20 +237,21 @@ static void uct_replay_share_lookup(uint64_t address, size_t map_max,
 void uct_replay_share_find(uint64_t address, size_t map_max,
                            uct_replay_share_t *share)
 {
-    const uct_replay_share_t *cached;
+    const uct_replay_share_entry_t *cached;
 
-    uct_replay_share_init();
     *share = (uct_replay_share_t){.map.end = UINT64_MAX};
 
-    pthread_mutex_lock(&uct_replay_shares.lock);
-    cached = uct_replay_share_cache_find(address, &share->map);
+    uct_replay_lock(UCT_REPLAY_LOCK_UNMAP);
+    cached = uct_replay_share_search(&uct_replay_shares.cache, address,
+                                     &share->map);
     if (cached != NULL) {
-        *share = *cached;
-    } else if ((uct_replay_share_find_offer(address, &share->map) != NULL) ||
+        *share = cached->share;
+    } else if ((uct_replay_share_search(&uct_replay_shares.offers, address,
+                                        &share->map) != NULL) ||
                (map_max > 0)) {
         uct_replay_share_lookup(address, map_max, share);
     }
-    pthread_mutex_unlock(&uct_replay_shares.lock);
+    uct_replay_unlock(UCT_REPLAY_LOCK_UNMAP);
 }
 
 int uct_replay_share_open(uct_replay_share_t *share)
@@ -311,28 +269,22 @@ int uct_replay_share_open(uct_replay_share_t *share)
                    (void *)share->map.start, (void *)share->map.end);
     share->kind = UCT_REPLAY_SHARE_PRIVATE;
 
-    pthread_mutex_lock(&uct_replay_shares.lock);
-    uct_replay_share_for_each(entry)
-    {
-        if (entry->share.id == share->id) {
-            entry->share = *share;
-        }
+    uct_replay_lock(UCT_REPLAY_LOCK_UNMAP);
+    entry = uct_replay_share_cache_get(share->id);
+    if (entry != NULL) {
+        entry->share = *share;
     }
-    pthread_mutex_unlock(&uct_replay_shares.lock);
+    uct_replay_unlock(UCT_REPLAY_LOCK_UNMAP);
     return -1;
 }
 
 int uct_replay_share_is_alive(uint64_t id)
 {
-    const uct_replay_share_entry_t *entry;
-    int is_alive = 0;
+    int is_alive;
 
-    pthread_mutex_lock(&uct_replay_shares.lock);
-    uct_replay_share_for_each(entry)
-    {
-        is_alive |= (entry->share.id == id);
-    }
-    pthread_mutex_unlock(&uct_replay_shares.lock);
+    uct_replay_lock(UCT_REPLAY_LOCK_UNMAP);
+    is_alive = (uct_replay_share_cache_get(id) != NULL);
+    uct_replay_unlock(UCT_REPLAY_LOCK_UNMAP);
 
     return is_alive;
 }

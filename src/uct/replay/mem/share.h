@@ -12,20 +12,13 @@
 #ifndef UCT_REPLAY_SHARE_H_
 #define UCT_REPLAY_SHARE_H_
 
+#include "util/interval.h"
 #include "util/maps.h"
-
-#include <ucs/datastruct/list.h>
 
 #include <stdatomic.h>
 
-/*
- * A range that the program has registered. Its members are private to share.c.
- */
-typedef struct {
-    ucs_list_link_t link;
-    uint64_t start;
-    uint64_t end;
-} uct_replay_share_offer_t;
+/* A range that the program has registered */
+typedef uct_replay_interval_t uct_replay_share_offer_t;
 
 typedef enum {
     UCT_REPLAY_SHARE_UNKNOWN, /* Not registered and not looked up */
@@ -65,5 +58,17 @@ void uct_replay_share_find(uint64_t address, size_t map_max,
 int uct_replay_share_open(uct_replay_share_t *share);
 
 int uct_replay_share_is_alive(uint64_t id);
+
+/**
+ * Allow unregistered memory to be shared, which is safe once the unmap hook
+ * works.
+ */
+void uct_replay_share_enable_unregistered(void);
+
+/**
+ * Forget what is known of [start, end). The unmap hook calls this, with
+ * UCT_REPLAY_LOCK_UNMAP held.
+ */
+void uct_replay_share_on_unmap(uint64_t start, uint64_t end);
 
 #endif
