@@ -67,6 +67,7 @@ src_libcore_la_SOURCES = \
     src/uct/cuda_copy/cuda_image.S \
     src/uct/cuda_copy/cuda_interop.c \
     src/uct/cuda_copy/cuda_memory.c \
+    src/uct/cuda_copy/cuda_sync.c \
     src/uct/cuda_copy/cuda_vmm.c \
     src/uct/cuda_copy/driver.c \
     src/uct/cuda_copy/driver.h \

@@ -16,6 +16,7 @@ test_libmodel_la_SOURCES  = \
     test/mock/context.cc \
     test/mock/controls.h \
     test/mock/cuda_test_api.h \
+    test/mock/green.cc \
     test/mock/kernels.cc \
     test/mock/memory.cc \
     test/mock/mock.h \
@@ -132,6 +133,7 @@ test_ucx_replay_test_LDFLAGS  = $(AM_LDFLAGS) $(SANITIZER_FLAGS) -no-install
 test_ucx_replay_test_LDADD    = src/libucx_replay.la $(GTEST_LIBS) -lucp -luct -lucs -lucm -lrt
 test_ucx_replay_test_SOURCES  = \
     src/uct/cuda_copy/driver.c \
+    src/util/interval.c \
     test/gtest/common/buffer.h \
     test/gtest/common/entity.h \
     test/gtest/common/fixture.h \
@@ -141,6 +143,7 @@ test_ucx_replay_test_SOURCES  = \
     test/gtest/common/raw_peer.h \
     test/gtest/common/ring_fixture.cc \
     test/gtest/common/ring_fixture.h \
+    test/gtest/common/seeds.h \
     test/gtest/common/sleeper.h \
     test/gtest/common/ucp_fixture.h \
     test/vendor/cuda.cc \

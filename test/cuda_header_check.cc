@@ -43,7 +43,9 @@ constexpr bool is_same_call(int (*)(Ours...), CUresult (*)(Theirs...))
 
 UCT_REPLAY_CU_CONSTANTS(CHECK_CONSTANT)
 UCT_REPLAY_CU_FUNCTIONS(CHECK_FUNCTION)
+#if CUDA_VERSION >= 12050
 UCT_REPLAY_CU_LATER_FUNCTIONS(CHECK_FUNCTION)
+#endif
 
 #define CHECK_MEMBER(_ours, _our_member, _theirs, _their_member) \
     static_assert((sizeof(_ours) == sizeof(_theirs)) && \

@@ -81,11 +81,21 @@ int driver_state::violation(const std::string &text, int result)
     return result;
 }
 
-context *current_context()
+context *current_green_context()
 {
-    return (context_stack.empty() || (context_stack.back()->id == 0)) ?
+    return (context_stack.empty() ||
+            (context_stack.back()->parent == nullptr)) ?
                    nullptr :
                    context_stack.back();
+}
+
+context *current_context()
+{
+    if (context_stack.empty() || (context_stack.back()->id == 0)) {
+        return nullptr;
+    }
+
+    return context_stack.back()->parent ?: context_stack.back();
 }
 
 void disturb_capture()
@@ -114,9 +124,10 @@ static void destroy_context(context *ctx)
     erase_owned(driver().events, ctx,
                 [](auto &object) { return object->owner; });
     erase_owned(driver().modules, ctx, [](context *owner) { return owner; });
-    ctx->id        = 0;
-    ctx->kept_byte = 0;
-    ctx->flags     = context().flags;
+    ctx->id             = 0;
+    ctx->kept_byte      = 0;
+    ctx->flags          = context().flags;
+    ctx->default_stream = nullptr;
 }
 
 int gpu_mock_fail(const char *function, unsigned nth, int is_sticky)
@@ -148,7 +159,8 @@ int gpu_mock_count_objects()
                    driver().reservations.size() + count_shared_objects();
 
     for (const context &ctx : driver().primary) {
-        count -= driver().memories.count(ctx.kept_byte);
+        count -= driver().memories.count(ctx.kept_byte) +
+                 driver().streams.count(ctx.default_stream);
     }
 
     return int(count);
@@ -337,17 +349,6 @@ int cuCtxGetFlags(unsigned *flags)
     return 0;
 }
 
-int cuCtxSetFlags(unsigned flags)
-{
-    MOCK_CALL
-    if (current_context() == nullptr) {
-        return UCT_CUDA_ERROR_INVALID_CONTEXT;
-    }
-
-    current_context()->flags = flags;
-    return 0;
-}
-
 int cuCtxGetId(void *handle, unsigned long long *id)
 {
     MOCK_CALL
@@ -367,7 +368,9 @@ int cuCtxPushCurrent_v2(void *handle)
 {
     MOCK_CALL
     context_stack.push_back(static_cast<context *>(handle));
-    return 0;
+    return (current_green_context() != nullptr) ?
+                   driver().violation("pushed the program's green context", 0) :
+                   0;
 }
 
 int cuCtxPopCurrent_v2(void **handle)

@@ -16,6 +16,11 @@
     _each(cuCtxDestroy_v2, void*) \
     _each(cuCtxSetCurrent, void*) \
     _each(cuDevicePrimaryCtxReset_v2, int) \
+    _each(cuDeviceGetDevResource, int, void*, int) \
+    _each(cuDevResourceGenerateDesc, void**, void*, unsigned) \
+    _each(cuGreenCtxCreate, void**, void*, int, unsigned) \
+    _each(cuCtxFromGreenCtx, void**, void*) \
+    _each(cuGreenCtxDestroy, void*) \
     _each(cuMemHostAlloc, void**, size_t, unsigned) \
     _each(cuMemFreeHost, void*) \
     _each(cuMemAllocAsync, uint64_t*, size_t, void*) \

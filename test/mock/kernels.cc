@@ -232,7 +232,7 @@ int cuStreamWaitValue32_v2(void *handle, uint64_t address, uint32_t value,
     const auto *word = reinterpret_cast<uint32_t *>(
             kernel_address(current_context(), address, sizeof(value), false));
 
-    return enqueue(handle,
+    return enqueue(allow_default_stream(handle),
                    {[=] {
                         return __atomic_load_n(word, __ATOMIC_ACQUIRE) >= value;
                     },

@@ -275,6 +275,8 @@ get_attribute(int attribute, void *value, uint64_t address, const memory &mem)
                            0 :
                            address + (mem.is_host() ? dev_offset(ctx->ordinal) :
                                                       0));
+    case UCT_CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
+        return set<int>(value, mem.is_synchronous);
     case UCT_CU_POINTER_ATTRIBUTE_IS_MANAGED:
         return set<int>(value, mem.kind == memory_kind::MANAGED);
     case UCT_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
@@ -294,6 +296,24 @@ get_attribute(int attribute, void *value, uint64_t address, const memory &mem)
     default:
         driver().violation("asked for an attribute that the mock lacks");
     }
+}
+
+int cuPointerSetAttribute(const void *value, int attribute, uint64_t address)
+{
+    MOCK_CALL
+    memory_entry *entry = find_memory(address);
+
+    if ((entry == nullptr) ||
+        (attribute != UCT_CU_POINTER_ATTRIBUTE_SYNC_MEMOPS)) {
+        return UCT_CUDA_ERROR_INVALID_VALUE;
+    }
+
+    if (entry->second.kind == memory_kind::VMM) {
+        return UCT_CUDA_ERROR_NOT_SUPPORTED;
+    }
+
+    entry->second.is_synchronous = *static_cast<const unsigned *>(value);
+    return 0;
 }
 
 /* For an unknown address, leaves the values unchanged. For VMM memory, the

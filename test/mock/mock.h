@@ -79,6 +79,8 @@ struct context {
     unsigned num_retains = 0;
     uint64_t kept_byte   = 0; /* the ROCm engine's one-byte allocation */
     unsigned flags       = 1; /* nonzero, as if the program had set some */
+    void *default_stream = nullptr; /* made at its first use */
+    context *parent      = nullptr; /* of a green context */
 };
 
 enum class memory_kind {
@@ -97,10 +99,11 @@ struct memory {
     char *backing;  /* where the bytes really are */
     context *owner; /* null for pool and VMM memory */
     int ordinal;
-    bool is_read_only = false;
-    bool is_stale     = false; /* see gpu_mock_remap */
-    bool is_disowned  = false; /* see gpu_mock_disown */
-    uint32_t id       = ++last_id;
+    bool is_read_only   = false;
+    bool is_stale       = false; /* see gpu_mock_remap */
+    bool is_synchronous = false;
+    bool is_disowned    = false; /* see gpu_mock_disown */
+    uint32_t id         = ++last_id;
 
     static inline uint32_t last_id;
 
@@ -122,6 +125,7 @@ struct stream {
     context *owner;
     std::deque<task> tasks;
     bool was_polled = false;
+    context *green  = nullptr;
 };
 
 struct event {
@@ -175,6 +179,10 @@ extern thread_local bool is_in_hip_call;
  */
 context *current_context();
 
+/* The green context that is current, or null. current_context() then gives its
+ * parent. */
+context *current_green_context();
+
 /* Call this in a function that is forbidden during a graph capture. It breaks
  * any capture in progress, unless the thread's capture mode is relaxed. */
 void disturb_capture();
@@ -206,6 +214,10 @@ uint64_t kernel_address(const context *ctx, uint64_t address, size_t length,
 
 /* stream.cc: queues a task on a stream */
 int enqueue(void *handle, task work);
+
+/* Only the few calls that may use the default stream pass their handle through
+ * this */
+void *allow_default_stream(void *handle);
 
 /* Runs every task that can run on a context's streams, or with null on all */
 void drain_streams(const context *owner);

@@ -87,6 +87,23 @@ static stream *find_stream(void *handle)
     return it->second.get();
 }
 
+void *allow_default_stream(void *handle)
+{
+    context *ctx = current_context();
+
+    if ((handle != UCT_CU_STREAM_LEGACY) || (ctx == nullptr)) {
+        return handle;
+    }
+
+    if (ctx->default_stream == nullptr) {
+        ctx->default_stream                   = new_handle();
+        driver().streams[ctx->default_stream] = std::make_unique<stream>(
+                stream{ctx, {}});
+    }
+
+    return ctx->default_stream;
+}
+
 static event *find_event(void *handle)
 {
     const auto it = driver().events.find(handle);
@@ -158,14 +175,14 @@ int cuStreamCreateWithPriority(void **handle, unsigned flags, int)
 
     *handle                   = new_handle();
     driver().streams[*handle] = std::make_unique<stream>(
-            stream{current_context(), {}});
+            stream{current_context(), {}, false, current_green_context()});
     return 0;
 }
 
 int cuStreamSynchronize(void *handle)
 {
     MOCK_FINAL_CALL;
-    stream *queue = find_stream(handle);
+    stream *queue = find_stream(allow_default_stream(handle));
 
     disturb_capture();
     while ((queue != nullptr) && !queue->tasks.empty()) {
@@ -177,17 +194,28 @@ int cuStreamSynchronize(void *handle)
     return outcome;
 }
 
-int cuStreamGetCtx(void *handle, void **owner)
+int cuStreamGetCtx_v2(void *handle, void **owner, void **green)
 {
     MOCK_CALL
-    const stream *queue = find_stream(handle);
+    const stream *queue = find_stream(allow_default_stream(handle));
 
     if (queue == nullptr) {
         return ERROR_INVALID_HANDLE;
     }
 
     *owner = queue->owner;
+    *green = (handle == UCT_CU_STREAM_LEGACY) ? current_green_context() :
+                                                queue->green;
     return 0;
+}
+
+int cuStreamGetCtx(void *handle, void **owner)
+{
+    void *green      = nullptr;
+    const int result = cuStreamGetCtx_v2(handle, owner, &green);
+
+    *owner = green ?: *owner;
+    return result;
 }
 
 int cuStreamQuery(void *handle)
@@ -262,6 +290,7 @@ int cuEventRecord(void *handle, void *stream_handle)
         return driver().violation("recorded an event outside its context");
     }
 
+    stream_handle   = allow_default_stream(stream_handle);
     ev->recorded_on = find_stream(stream_handle);
     ev->is_done     = std::make_shared<bool>(false);
     ev->done_at     = std::make_shared<std::chrono::steady_clock::time_point>();

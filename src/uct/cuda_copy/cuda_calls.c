@@ -123,7 +123,7 @@ uct_replay_cuda_stream_in_context(void *stream,
                                   int *result_p)
 {
     void *owner               = NULL;
-    const ucs_status_t status = UCT_REPLAY_CU(cuStreamGetCtx, stream, &owner);
+    const ucs_status_t status = uct_replay_cuda_stream_context(stream, &owner);
 
     *result_p = (owner == context->handle);
     return status;

@@ -92,6 +92,17 @@ uct_replay_cuda_context_find_primary(int ordinal, uct_replay_context_t *context)
     return status;
 }
 
+ucs_status_t uct_replay_cuda_stream_context(void *stream, void **handle_p)
+{
+    void *green;
+
+    return (uct_replay_cu.cuStreamGetCtx_v2 != NULL) ?
+                   UCT_REPLAY_CU(cuStreamGetCtx_v2, stream, handle_p, &green) :
+                   UCT_REPLAY_CU(cuStreamGetCtx, stream, handle_p);
+}
+
+/* A green context may be current in only one thread, so we use the primary
+ * context that it is a part of. Its default stream tells us which that is. */
 static ucs_status_t
 uct_replay_cuda_context_find_current(int ordinal, uct_replay_context_t *context)
 {
@@ -105,7 +116,10 @@ uct_replay_cuda_context_find_current(int ordinal, uct_replay_context_t *context)
         return UCS_ERR_NO_ELEM;
     }
 
-    return uct_replay_cuda_context_from_handle(handle, context);
+    return UCT_REPLAY_STEPS(uct_replay_cuda_stream_context(UCT_CU_STREAM_LEGACY,
+                                                           &handle),
+                            uct_replay_cuda_context_from_handle(handle,
+                                                                context));
 }
 
 static ucs_status_t
@@ -150,29 +164,6 @@ ucs_status_t uct_replay_cuda_context_device(const uct_replay_context_t *context,
 {
     return UCT_REPLAY_GPU_WITHIN(context,
                                  UCT_REPLAY_CU(cuCtxGetDevice, ordinal_p));
-}
-
-static ucs_status_t uct_replay_cuda_add_flag(unsigned flag)
-{
-    unsigned flags;
-
-    return UCT_REPLAY_STEPS(UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuCtxGetFlags,
-                                              &flags),
-                            UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_DIAG, cuCtxSetFlags,
-                                              flags | flag));
-}
-
-void uct_replay_cuda_context_sync_copies(const uct_replay_context_t *context)
-{
-    /* UCP may query every buffer, and most are in the same context */
-    static _Atomic uint64_t last_id;
-
-    if ((uct_replay_cu.cuCtxSetFlags != NULL) && (context->id != last_id) &&
-        (UCT_REPLAY_GPU_WITHIN(context, uct_replay_cuda_add_flag(
-                                                UCT_CU_CTX_SYNC_MEMOPS)) ==
-         UCS_OK)) {
-        last_id = context->id;
-    }
 }
 
 ucs_status_t uct_replay_cuda_ctx_push(const uct_replay_context_t *context,

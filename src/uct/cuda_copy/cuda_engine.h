@@ -36,7 +36,8 @@ uct_replay_cuda_context_get(int ordinal, uct_replay_context_t *context);
 ucs_status_t uct_replay_cuda_context_device(const uct_replay_context_t *context,
                                             int *ordinal_p);
 
-void uct_replay_cuda_context_sync_copies(const uct_replay_context_t *context);
+/* For a stream of a green context, this gives the primary context */
+ucs_status_t uct_replay_cuda_stream_context(void *stream, void **handle_p);
 
 ucs_status_t uct_replay_cuda_ctx_push(const uct_replay_context_t *context,
                                       uct_replay_gpu_saved_ctx_t *saved);
@@ -55,6 +56,10 @@ ucs_status_t uct_replay_cuda_unpin(const uct_replay_pinning_t *pinning);
 
 ucs_status_t uct_replay_cuda_map(uct_replay_device_t *device, uint64_t address,
                                  uct_replay_mapping_t *mapping);
+
+/* cuda_sync.c */
+
+void uct_replay_cuda_mem_sync_copies(const uct_replay_mem_t *mem, int is_new);
 
 /* cuda_vmm.c: all but the last need a current context */
 

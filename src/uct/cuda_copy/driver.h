@@ -101,6 +101,7 @@ typedef struct {
     _each(CU_POINTER_ATTRIBUTE_CONTEXT, 1) \
     _each(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2) \
     _each(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3) \
+    _each(CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, 6) \
     _each(CU_POINTER_ATTRIBUTE_IS_MANAGED, 8) \
     _each(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9) \
     _each(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11) \
@@ -151,6 +152,7 @@ typedef struct {
     _each(cuCtxPopCurrent_v2, void**) \
     _each(cuThreadExchangeStreamCaptureMode, int*) \
     _each(cuPointerGetAttributes, unsigned, int*, void**, uint64_t) \
+    _each(cuPointerSetAttribute, const void*, int, uint64_t) \
     _each(cuMemAlloc_v2, uint64_t*, size_t) \
     _each(cuMemAllocManaged, uint64_t*, size_t, unsigned) \
     _each(cuMemFree_v2, uint64_t) \
@@ -208,10 +210,13 @@ typedef struct {
     _each(cuLaunchKernel, void*, unsigned, unsigned, unsigned, unsigned, \
           unsigned, unsigned, unsigned, void*, void**, void**)
 
-/* Optional functions, which are NULL in drivers older than 530 */
+/* Optional functions, which are NULL in drivers older than 555 */
 #define UCT_REPLAY_CU_LATER_FUNCTIONS(_each) \
-    _each(cuCtxSetFlags, unsigned)
+    _each(cuStreamGetCtx_v2, void*, void**, void**)
 /* clang-format on */
+
+/* The handle of the current context's default stream */
+#define UCT_CU_STREAM_LEGACY ((void *)1)
 
 #define UCT_REPLAY_CU_CONSTANT(_name, _value) UCT_##_name = (_value),
 #define UCT_REPLAY_CU_POINTER(_name, ...)     int (*_name)(__VA_ARGS__);

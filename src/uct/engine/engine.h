@@ -145,6 +145,10 @@ typedef struct {
                               ucs_memory_type_t type, size_t length,
                               ucs_log_level_t log_level, uct_replay_mem_t *mem);
     ucs_status_t (*mem_free)(const uct_replay_mem_t *mem);
+    /* Make the program's own blocking copies to an allocation return only when
+     * the data is in place. Unless the allocation is new, also wait for those
+     * that have returned already. NULL if the vendor has no such switch. */
+    void (*mem_sync_copies)(const uct_replay_mem_t *mem, int is_new);
 
     int (*num_devices)(void);
     ucs_status_t (*device_uuid)(int ordinal, uint8_t *uuid);
@@ -156,10 +160,6 @@ typedef struct {
     ucs_status_t (*context_get)(int ordinal, uct_replay_context_t *context);
     ucs_status_t (*context_device)(const uct_replay_context_t *context,
                                    int *ordinal_p);
-
-    /* Make the program's own synchronous copies return only when the data is in
-     * place. NULL if the vendor has no such switch. */
-    void (*context_sync_copies)(const uct_replay_context_t *context);
 
     /* Find a context that the program already has, or return UCS_ERR_NO_ELEM */
     ucs_status_t (*context_find)(uct_replay_context_t *context);

@@ -83,7 +83,13 @@ uct_replay_gpu_device_open(const uct_replay_context_t *context,
     }
 
     if ((problem != NULL) && (config->use_kernel != UCS_NO)) {
-        uct_replay_log(UCS_LOG_LEVEL_DIAG, "no copy kernel: %s", problem);
+        /* A build without kernels was its maker's choice */
+        uct_replay_log(
+                (context->engine->driver->image->size > 0) ?
+                        UCS_LOG_LEVEL_WARN :
+                        UCS_LOG_LEVEL_DIAG,
+                "there is no copy kernel, so small copies are slower: %s",
+                problem);
     }
 
     *device_p = device;

@@ -185,14 +185,13 @@ uct_replay_md_mem_reg(uct_md_h md, void *address, size_t length,
                                     (uct_replay_region_t **)memh_p);
 }
 
-/* When UCP allocates or queries GPU memory, cuda_copy makes cudaMemcpy
- * synchronous in that context. MPI programs fill their buffers with cudaMemcpy
- * and rely on that, so we do the same. */
-static void uct_replay_md_sync_copies(const uct_replay_mem_t *mem)
+/* cuda_copy does this when UCP allocates or queries GPU memory, and MPI
+ * programs rely on it */
+static void uct_replay_md_sync_copies(const uct_replay_mem_t *mem, int is_new)
 {
     if ((mem->type != UCS_MEMORY_TYPE_HOST) &&
-        (mem->context.engine->gpu->context_sync_copies != NULL)) {
-        mem->context.engine->gpu->context_sync_copies(&mem->context);
+        (mem->context.engine->gpu->mem_sync_copies != NULL)) {
+        mem->context.engine->gpu->mem_sync_copies(mem, is_new);
     }
 }
 
@@ -241,7 +240,7 @@ uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
         return status;
     }
 
-    uct_replay_md_sync_copies(&mem);
+    uct_replay_md_sync_copies(&mem, 1);
     region->file         = file;
     region->is_allocated = 1;
     *address_p           = (void *)mem.start;
@@ -332,7 +331,7 @@ static ucs_status_t uct_replay_md_identify(const void *address, size_t length,
                                                             length, mem);
 
     if (status == UCS_OK) {
-        uct_replay_md_sync_copies(mem);
+        uct_replay_md_sync_copies(mem, 0);
     }
 
     return status;

@@ -106,6 +106,32 @@ TEST_P(ucp, threads_share_a_worker)
     EXPECT_TRUE(all_buffers_are_right());
 }
 
+TEST_P(ucp, first_message_does_not_disturb_another_threads_graph_capture)
+{
+    SKIP_UNLESS(is_gpu(), "only a GPU has graphs");
+    const place host            = pageable(ROOM),
+                device          = unregistered(kind::DEVICE, ROOM);
+    void *const program_context = current_context();
+
+    stop();
+    with_stream([&](void *stream) {
+        gpu().begin_capture(stream);
+        std::thread([&] {
+            const scoped_context scope(program_context);
+            start();
+            for (const size_t length : SIZES) {
+                post(ucp_tag_send_nbx(ep, host.pointer(), length, 7, &plain));
+                EXPECT_OK(wait(ucp_tag_recv_nbx(receiver, device.pointer(),
+                                                length, 7, ~0ul, &plain)));
+            }
+        }).join();
+        gpu().end_capture(stream);
+    });
+
+    device.expect(host, ROOM);
+    EXPECT_TRUE(all_buffers_are_right());
+}
+
 TEST_P(ucp, put_fence_and_get)
 {
     const place remote = unregistered(target_kind(), ROOM);

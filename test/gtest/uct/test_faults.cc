@@ -203,6 +203,9 @@ TEST_P(faults, kernel_that_cannot_load_leaves_dma_unless_it_is_required)
     UCS_CHECK(put_rows());
     finish();
     EXPECT_EQ(0u, e->counter("kernels"));
+    if (gpu().has_kernels) {
+        expect_log("there is no copy kernel, so small copies are slower");
+    }
 
     open({{"KERNEL", "y"}});
     EXPECT_EQ(UCS_ERR_UNSUPPORTED, put_rows());

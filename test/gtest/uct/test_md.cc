@@ -7,7 +7,6 @@
 
 #include "fixture.h"
 #include "uct/abi/uct_private.h"
-#include "uct/cuda_copy/driver.h"
 
 class md : public engine_test {
 protected:
@@ -46,37 +45,6 @@ protected:
         return status;
     }
 };
-
-TEST_P(md, detecting_cuda_memory_makes_the_programs_blocking_copies_block)
-{
-    SKIP_UNLESS(is_gpu() && !strcmp(gpu().name, "cuda"),
-                "only CUDA has the switch");
-    const place device = unregistered(kind::DEVICE, KIB);
-    unsigned before, after;
-
-    ASSERT_EQ(0, uct_replay_cu.cuCtxGetFlags(&before));
-    EXPECT_EQ(UCS_MEMORY_TYPE_CUDA, detect(device.pointer()));
-    ASSERT_EQ(0, uct_replay_cu.cuCtxGetFlags(&after));
-    EXPECT_EQ(before | UCT_CU_CTX_SYNC_MEMOPS, after);
-}
-
-TEST_P(md, allocating_cuda_memory_makes_the_programs_blocking_copies_block)
-{
-    SKIP_UNLESS(is_gpu() && !strcmp(gpu().name, "cuda"),
-                "only CUDA has the switch");
-    void *fresh = gpu().create_context(false);
-    uct_allocated_memory_t memory;
-    unsigned flags;
-
-    {
-        const scoped_context context(fresh);
-        ASSERT_EQ(UCS_OK, e->allocate(UCS_MEMORY_TYPE_CUDA, MIB, memory));
-        ASSERT_EQ(0, uct_replay_cu.cuCtxGetFlags(&flags));
-        EXPECT_TRUE(flags & UCT_CU_CTX_SYNC_MEMOPS);
-        EXPECT_OK(uct_mem_free(&memory));
-    }
-    gpu().destroy_context(fresh);
-}
 
 TEST_P(md, stream_ordered_memory_is_kept_from_network_cards)
 {

@@ -127,6 +127,35 @@ TEST_P(pins, forking_while_another_thread_frees_memory)
     other.join();
 }
 
+TEST_P(pins, child_may_register_though_another_thread_was_doing_so)
+{
+    SKIP_UNLESS(!IS_SANITIZED, "a sanitizer's locks do not survive a fork");
+    std::atomic<bool> is_done{false};
+    std::thread other([&] {
+        while (!is_done) {
+            EXPECT_OK(e->deregister(register_host(0, 4 * KIB)));
+        }
+    });
+
+    for (int round = 0; (round < 30) && !HasFailure(); ++round) {
+        int status        = -1;
+        const pid_t child = fork();
+        if (child == 0) {
+            uct_mem_h memh;
+
+            alarm(20);
+            _exit((uct_md_mem_reg(e->md, host.pointer(), SIZE,
+                                  UCT_MD_MEM_ACCESS_ALL, &memh) != UCS_OK) ||
+                  (uct_md_mem_dereg(e->md, memh) != UCS_OK));
+        }
+        waitpid(child, &status, 0);
+        EXPECT_EQ(0, status);
+    }
+
+    is_done = true;
+    other.join();
+}
+
 TEST_P(pins, same_range_twice)
 {
     const registration first  = register_host(0, SIZE);
