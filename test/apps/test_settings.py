@@ -42,6 +42,13 @@ def test_manual_lists_each_with_its_default(run):
         ("STAGING_SIZE", "8 mb", "8M"),
         ("STAGING_SIZE", "8MiB", "8M"),
         ("DMA_THRESH", "4096", "4K"),
+        ("SHARE_MAX", "64T", "64T"),
+        ("DMA_THRESH", "1t", "1T"),
+        (
+            "BW",
+            "H2H:12GBS,25gBs",
+            "h2d:25600.00MBps,d2h:25600.00MBps,d2d:25600.00MBps,h2h:12288.00MBps",
+        ),
         ("KERNEL", "OFF", "n"),
         ("KERNEL", " Try", "try"),
         ("ENGINE", " CUDA", "cuda"),

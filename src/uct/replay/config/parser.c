@@ -160,10 +160,18 @@ int uct_replay_parser_read_bandwidths(const char *text, void *dest,
     const ucs_config_key_field_t *key;
     char value[UCT_REPLAY_VALUE_MAX];
     double bandwidth;
+    char *prefix;
 
     /* UCS tells bytes from bits by case, and wants upper-case prefixes */
-    if (!uct_replay_parser_normalize(text, "BKMGT", value) ||
-        !ucs_config_sscanf_key_value(value, dest, arg)) {
+    if (!uct_replay_parser_normalize(text, "B", value)) {
+        return 0;
+    }
+
+    for (prefix = value; (prefix = strpbrk(prefix, "kmgt")) != NULL;) {
+        *prefix = (char)toupper((unsigned char)*prefix);
+    }
+
+    if (!ucs_config_sscanf_key_value(value, dest, arg)) {
         return 0;
     }
 
