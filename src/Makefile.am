@@ -100,6 +100,7 @@ src_libcore_la_SOURCES = \
     src/uct/replay/component.c \
     src/uct/replay/ep.c \
     src/uct/replay/ep.h \
+    src/uct/replay/flush.c \
     src/uct/replay/iface.c \
     src/uct/replay/iface.h \
     src/uct/replay/idle_iface.c \

@@ -1,6 +1,7 @@
 """Stock ucx_perftest and the UCP examples, as two processes."""
 
 import os
+import re
 import socket
 import subprocess
 import time
@@ -45,13 +46,16 @@ def wait_for_listener(server, port):
         time.sleep(0.01)
 
 
-def check_perftest(start, arguments):
+def check_perftest(start, arguments, **variables):
+    """Returns the output of both sides."""
+    variables = {"UCX_TLS": "replay_copy"} | variables
     port = free_port()
     command = f"ucx_perftest -p {port} -n 100 -w 10 {arguments}"
-    server = start(command, UCX_TLS="replay_copy")
+    server = start(command, **variables)
     wait_for_listener(server, port)
-    assert "Final:" in finish(start(f"{command} 127.0.0.1", UCX_TLS="replay_copy"))
-    finish(server)
+    output = finish(start(f"{command} 127.0.0.1", **variables))
+    assert "Final:" in output
+    return output + finish(server)
 
 
 @pytest.mark.parametrize("arguments", HOST_PERFTESTS)
@@ -88,6 +92,17 @@ def test_plain_run_takes_this_transport_over_tcp(start, tmp_path):
     finish(child)
     assert "replay_co/replay" in output
     assert "tcp/" not in output
+
+
+@pytest.mark.parametrize("test", ["tag_bw", "ucp_get"])
+def test_large_host_messages_are_left_to_cma(start, run, test):
+    if "Transport: cma" not in run("ucx_info -d"):
+        pytest.skip("cma is not allowed here")
+    variables = {"UCX_TLS": "sm,replay_copy", "UCX_PROTO_INFO": "y"}
+    output = check_perftest(start, f"-t {test} -s 1000000", **variables)
+    largest = re.findall(r"\.\.inf \| .*(?:zero-copy|read from remote).*", output)
+    assert any("cma/memory" in line for line in largest), output
+    assert not any("cma/memory" in line and "replay" in line for line in largest), output
 
 
 @pytest.fixture

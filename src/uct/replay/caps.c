@@ -19,6 +19,11 @@
 #define UCT_REPLAY_HOST_LATENCY 100e-9
 #define UCT_REPLAY_GPU_LATENCY  5.5e-6
 
+/* Our highest estimate for host memory beside UCX's own shared-memory
+ * transports, which copy it once where we copy it twice. It is under a quarter
+ * of theirs, so UCP does not split a message between them and us. */
+#define UCT_REPLAY_BANDWIDTH_BESIDE_SM (2.0 * UCS_GBYTE)
+
 static uct_ppn_bandwidth_t
 uct_replay_iface_bandwidth(uct_iface_h iface, uct_replay_direction_t direction)
 {
@@ -118,6 +123,14 @@ uct_replay_perf_estimate(uct_iface_h iface, uct_ep_operation_t op,
         perf.send_post_overhead = 1.25 * UCT_REPLAY_GPU_LATENCY;
     } else {
         perf.latency.c = UCT_REPLAY_GPU_LATENCY;
+    }
+
+    /* Only for puts and gets. UCP drops a slow lane when it connects, and would
+     * then have none to a peer's GPU. */
+    if ((direction == UCT_REPLAY_HOST_TO_HOST) && (op >= UCT_EP_OP_PUT_SHORT) &&
+        (op <= UCT_EP_OP_GET_ZCOPY) && uct_replay_iface(iface)->is_beside_sm) {
+        perf.bandwidth.dedicated = ucs_min(perf.bandwidth.dedicated,
+                                           UCT_REPLAY_BANDWIDTH_BESIDE_SM);
     }
 
     /* A blocking copy is made by one thread, or staged by the driver */

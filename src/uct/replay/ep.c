@@ -11,6 +11,7 @@
 
 #include "uct/replay/peer/ep.h"
 #include "uct/replay/self/ep.h"
+#include "util/fork.h"
 
 static ucs_status_t uct_replay_ep_connect(uct_replay_iface_t *iface,
                                           const uct_replay_iface_addr_t *peer,
@@ -51,7 +52,9 @@ ucs_status_t uct_replay_ep_create(const uct_ep_params_t *params, uct_ep_h *ep_p)
         return uct_replay_unreachable(problem);
     }
 
+    uct_replay_fork_block();
     status = uct_replay_ep_connect(iface, addr, &ep);
+    uct_replay_fork_unblock();
     if (status != UCS_OK) {
         return status;
     }
@@ -131,9 +134,10 @@ ucs_status_t
 uct_replay_ep_check(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
 {
     uct_replay_ep_t *ep = uct_replay_ep(tl_ep);
+    ucs_status_t status;
 
     uct_replay_sched_lock(ep->sched);
-    ep->ops->check(ep);
+    status = ep->ops->check(ep);
     uct_replay_sched_unlock(ep->sched);
-    return UCS_OK;
+    return status;
 }

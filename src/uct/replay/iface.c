@@ -10,6 +10,8 @@
 #include "ep.h"
 #include "uct/abi/abi.h"
 #include "uct/abi/compat.h"
+#include "uct/replay/config/select.h"
+#include "util/fork.h"
 
 #include <ucs/vfs/base/vfs_cb.h>
 #include <ucs/vfs/base/vfs_obj.h>
@@ -57,24 +59,6 @@ uct_replay_iface_is_reachable(uct_iface_h iface,
     }
 
     return 1;
-}
-
-static ucs_status_t uct_replay_iface_flush(uct_iface_h tl_iface, unsigned flags,
-                                           uct_completion_t *comp)
-{
-    uct_replay_iface_t *iface = uct_replay_iface(tl_iface);
-    ucs_status_t status;
-
-    uct_replay_sched_lock(&iface->sched);
-    if (ucs_list_is_empty(&iface->waiting_eps)) {
-        status = uct_replay_client_flush_all(&iface->poller, comp);
-    } else {
-        uct_replay_sched_issue(&iface->sched);
-        status = (comp == NULL) ? UCS_INPROGRESS : UCS_ERR_NO_RESOURCE;
-    }
-    uct_replay_sched_unlock(&iface->sched);
-
-    return status;
 }
 
 static ucs_status_t uct_replay_iface_fence(uct_iface_h tl_iface, unsigned flags)
@@ -207,8 +191,10 @@ static UCS_CLASS_INIT_FUNC(uct_replay_iface_t, uct_md_h md, uct_worker_h worker,
     self->first_turn       = 0;
     self->is_polled        = 0;
     self->is_opened_by_ucp = uct_replay_iface_params_are_ucps(params);
+    self->is_beside_sm = self->is_opened_by_ucp && uct_replay_select_has_sm();
     ucs_list_head_init(&self->eps);
     ucs_list_head_init(&self->waiting_eps);
+    ucs_list_head_init(&self->waiting_flushes);
 
     status = uct_replay_mailbox_create(&self->mailbox);
     if (status != UCS_OK) {
@@ -249,15 +235,36 @@ static UCS_CLASS_CLEANUP_FUNC(uct_replay_iface_t)
                 &ucs_list_head(&self->eps, uct_replay_ep_t, link)->super.super);
     }
 
+    uct_replay_sched_lock(&self->sched);
+    uct_replay_iface_resume_flushes(self);
+    uct_replay_sched_unlock(&self->sched);
+
+    uct_replay_fork_block();
     uct_replay_poller_cleanup(&self->poller);
     uct_replay_sched_cleanup(&self->sched);
     uct_replay_mailbox_close(self->mailbox);
+    uct_replay_fork_unblock();
 }
 
 UCS_CLASS_DEFINE(uct_replay_iface_t, uct_base_iface_t)
-UCS_CLASS_DEFINE_NAMED_NEW_FUNC(uct_replay_iface_open, uct_replay_iface_t,
-                                uct_iface_t, uct_md_h, uct_worker_h,
-                                const uct_iface_params_t *,
-                                const uct_iface_config_t *)
-static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_replay_iface_close,
-                                          uct_replay_iface_t, uct_iface_t)
+static UCS_CLASS_DEFINE_NEW_FUNC(
+        uct_replay_iface_t, uct_iface_t, uct_md_h, uct_worker_h,
+        const uct_iface_params_t *,
+        const uct_iface_config_t
+                *) static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_replay_iface_close,
+                                                             uct_replay_iface_t,
+                                                             uct_iface_t)
+
+ucs_status_t uct_replay_iface_open(uct_md_h md, uct_worker_h worker,
+                                   const uct_iface_params_t *params,
+                                   const uct_iface_config_t *config,
+                                   uct_iface_h *iface_p)
+{
+    ucs_status_t status;
+
+    uct_replay_fork_block();
+    status = UCS_CLASS_NEW_FUNC_NAME(uct_replay_iface_t)(md, worker, params,
+                                                         config, iface_p);
+    uct_replay_fork_unblock();
+    return status;
+}

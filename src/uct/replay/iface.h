@@ -28,7 +28,8 @@ typedef struct {
     uct_replay_iface_addr_t address;
     uct_replay_poller_t poller;
     ucs_list_link_t eps;
-    ucs_list_link_t waiting_eps; /* endpoints with pending requests */
+    ucs_list_link_t waiting_eps;     /* endpoints with pending requests */
+    ucs_list_link_t waiting_flushes; /* see flush.c */
     /* The endpoint whose pending request is running. It becomes NULL if the
      * request destroys the endpoint. */
     uct_replay_ep_t *resumed_ep;
@@ -36,7 +37,8 @@ typedef struct {
     unsigned first_turn;
     /* If so, a copy with no key is one of UCP's staging copies */
     int is_opened_by_ucp;
-    int is_polled; /* the worker's progress function calls ours */
+    int is_beside_sm; /* UCP has a built-in way to copy between processes */
+    int is_polled;    /* the worker's progress function calls ours */
 } uct_replay_iface_t;
 
 static inline uct_replay_iface_t *uct_replay_iface(uct_iface_h iface)
@@ -60,6 +62,20 @@ uct_replay_iface_query_v2(uct_iface_h iface, uct_iface_attr_v2_t *attr);
 
 ucs_status_t
 uct_replay_iface_estimate_perf(uct_iface_h iface, uct_perf_attr_t *attr);
+
+/* flush.c */
+
+ucs_status_t uct_replay_iface_flush(uct_iface_h iface, unsigned flags,
+                                    uct_completion_t *comp);
+
+/**
+ * Start the waiting flushes that can start now. Some may complete at once.
+ *
+ * @return The number started.
+ */
+unsigned uct_replay_iface_resume_flushes(uct_replay_iface_t *iface);
+
+int uct_replay_iface_can_resume_flush(uct_replay_iface_t *iface);
 
 /* progress.c */
 

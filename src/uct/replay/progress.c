@@ -121,6 +121,10 @@ unsigned uct_replay_iface_progress(uct_iface_h tl_iface)
         count += uct_replay_iface_resume(iface);
         uct_replay_sched_issue(sched);
     }
+
+    if (ucs_unlikely(!ucs_list_is_empty(&iface->waiting_flushes))) {
+        count += uct_replay_iface_resume_flushes(iface);
+    }
     uct_replay_sched_unlock(&iface->sched);
 
     return (count == 0) ? (unsigned)iface->poller.has_work :
@@ -138,7 +142,7 @@ static int uct_replay_iface_can_resume(uct_replay_iface_t *iface)
         }
     }
 
-    return 0;
+    return uct_replay_iface_can_resume_flush(iface);
 }
 
 /*

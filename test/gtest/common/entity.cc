@@ -87,7 +87,7 @@ on_active_message(void *arg, void *data, size_t length, unsigned)
         self->on_message(message);
     }
 
-    return UCS_OK;
+    return self->message_status;
 }
 
 static ucs_status_t on_error(void *arg, uct_ep_h, ucs_status_t status)

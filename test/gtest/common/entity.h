@@ -159,6 +159,7 @@ public:
     /* The active messages received so far, and an optional hook for each */
     std::vector<bytes> messages;
     std::function<void(const bytes &)> on_message;
+    ucs_status_t message_status = UCS_OK; /* what their handler returns */
 
 private:
     ucs_async_context_t *m_async = nullptr;

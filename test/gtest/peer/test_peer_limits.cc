@@ -95,6 +95,24 @@ TEST_P(peer_limits, lack_of_fds_or_memory_is_an_error_at_set_up)
             });
 }
 
+TEST_P(peer_limits, shortage_in_a_message_handler_reaches_the_sender)
+{
+    split(
+            [this] {
+                connect_pair();
+                EXPECT_OK(send_number(e->ep, 0));
+                e->wait([&] { return !e->failures.empty(); });
+                EXPECT_EQ(UCS_ERR_EXCEEDS_LIMIT, e->failures[0]);
+                expect_log("the peer ended the connection");
+                sync();
+            },
+            [this] {
+                e->message_status = UCS_ERR_EXCEEDS_LIMIT;
+                connect_pair();
+                sync();
+            });
+}
+
 TEST_P(peer_limits, fds_that_wait_in_sockets_give_back_pressure)
 {
     constexpr size_t LIMIT = 200;

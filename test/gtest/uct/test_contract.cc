@@ -35,6 +35,7 @@ protected:
     {
         e->wait([&] { return !e->failures.empty(); });
         EXPECT_EQ(UCS_ERR_CONNECTION_RESET, send_number(e->ep, 0));
+        EXPECT_EQ(UCS_ERR_CONNECTION_RESET, uct_ep_check(e->ep, 0, nullptr));
         e->progress();
         EXPECT_EQ(std::vector<ucs_status_t>{UCS_ERR_CONNECTION_RESET},
                   e->failures);
@@ -169,6 +170,8 @@ TEST_P(keepalive, one_check_finds_a_close_that_progress_has_not_seen)
                            EXPECT_OK(uct_ep_check(e->ep, 0, nullptr));
                            catch_up();
                            EXPECT_EQ(1u, e->failures.size());
+                           EXPECT_EQ(UCS_ERR_CONNECTION_RESET,
+                                     uct_ep_check(e->ep, 0, nullptr));
                        });
 }
 

@@ -6,6 +6,7 @@
 /* Back-pressure, pending requests and the progress budget */
 
 #include "fixture.h"
+#include "sleeper.h"
 
 namespace {
 
@@ -116,6 +117,18 @@ TEST_P(flow, flush_waits_for_pending_requests)
     add_pending([&] { return e->put(remote, local, MIB); });
     EXPECT_EQ(UCS_ERR_NO_RESOURCE, uct_ep_flush(e->ep, 0, &comp));
     e->wait([&] { return uct_iface_flush(e->iface, 0, nullptr) == UCS_OK; });
+    EXPECT_BYTES(local.memory->model, remote.memory->read());
+}
+
+TEST_P(flow, worker_flush_is_never_refused_and_ends_after_pending_requests)
+{
+    completion comp;
+
+    exhaust_events();
+    add_pending([&] { return e->put(remote, local, MIB); });
+    ASSERT_EQ(UCS_INPROGRESS, uct_iface_flush(e->iface, 0, &comp));
+    sleeper(*e).sleep_until([&] { return comp.num_calls > 0; });
+    EXPECT_OK(comp.status);
     EXPECT_BYTES(local.memory->model, remote.memory->read());
 }
 

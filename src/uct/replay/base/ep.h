@@ -46,8 +46,9 @@ typedef struct {
                           uct_completion_t *comp);
     /* Order later operations after the ones accepted so far */
     void (*fence)(uct_replay_ep_t *ep);
-    /* If the peer has gone, have progress call the error handler */
-    void (*check)(uct_replay_ep_t *ep);
+    /* Return the endpoint's failure, if it is known. If the peer has gone, have
+     * progress call the error handler. */
+    ucs_status_t (*check)(uct_replay_ep_t *ep);
 
     /* Whether no operation would return UCS_ERR_NO_RESOURCE, if there were no
      * pending requests ahead of it */

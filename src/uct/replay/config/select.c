@@ -24,7 +24,16 @@ typedef struct {
     int enable;
     int is_wanted;
     int has_conflict;
+    int wants_sm; /* whether to find out has_sm, which probes those transports
+                   */
+    int has_sm;
 } uct_replay_select_t;
+
+/* The built-in transports that copy host memory between processes in one step,
+ * and their aliases in UCX_TLS */
+static const char *const uct_replay_sm_names[] = {"cma", "knem", "xpmem", NULL};
+static const char *const uct_replay_sm_aliases[]   = {"sm", "shm", NULL};
+static const char *const uct_replay_cuda_aliases[] = {"cuda", NULL};
 
 static ucs_config_field_t uct_replay_tls_table[] = {{"TLS", "all", "", 0,
                                                      UCS_CONFIG_TYPE_STRING},
@@ -47,14 +56,41 @@ static int uct_replay_tls_contains(const char *tls, const char *name)
     return 0;
 }
 
-/* Whether the list allows a transport that the alias "cuda" also covers */
-static int uct_replay_tls_allows(const char *tls, const char *name)
+static int uct_replay_tls_allows(const char *tls, const char *name,
+                                 const char *const *aliases)
 {
-    int is_named = uct_replay_tls_contains(tls, name) ||
-                   uct_replay_tls_contains(tls, "cuda");
+    int is_named = uct_replay_tls_contains(tls, name);
+
+    for (; *aliases != NULL; ++aliases) {
+        is_named |= uct_replay_tls_contains(tls, *aliases);
+    }
 
     return (*tls == '^') ? !is_named :
                            (is_named || uct_replay_tls_contains(tls, "all"));
+}
+
+static int uct_replay_tls_allows_sm(const char *tls)
+{
+    const char *const *name;
+
+    for (name = uct_replay_sm_names; *name != NULL; ++name) {
+        if (uct_replay_tls_allows(tls, *name, uct_replay_sm_aliases) &&
+            uct_replay_builtin_has_devices(*name)) {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
+/* Notes what UCP would use beside us, given a list that allows us */
+static void
+uct_replay_select_add_others(uct_replay_select_t *selection, const char *tls)
+{
+    selection->has_conflict |=
+            uct_replay_tls_allows(tls, "cuda_copy", uct_replay_cuda_aliases) &&
+            uct_replay_tls_allows(tls, "gdr_copy", uct_replay_cuda_aliases);
+    selection->has_sm |= selection->wants_sm && uct_replay_tls_allows_sm(tls);
 }
 
 static void
@@ -73,11 +109,9 @@ uct_replay_select_add_list(uct_replay_select_t *selection, const char *list)
         selection->is_wanted = 1;
     }
 
-    if ((is_named ? (*tls != '^') :
-                    ((*tls == '^') || uct_replay_tls_contains(tls, "all"))) &&
-        uct_replay_tls_allows(tls, "cuda_copy") &&
-        uct_replay_tls_allows(tls, "gdr_copy")) {
-        selection->has_conflict = 1;
+    if (is_named ? (*tls != '^') :
+                   ((*tls == '^') || uct_replay_tls_contains(tls, "all"))) {
+        uct_replay_select_add_others(selection, tls);
     }
 
     free(tls);
@@ -144,4 +178,12 @@ const char *uct_replay_select_check(uct_component_t *component)
     }
 
     return NULL;
+}
+
+int uct_replay_select_has_sm(void)
+{
+    uct_replay_select_t selection = {.wants_sm = 1};
+
+    return (uct_replay_select_add_lists(&selection) == UCS_OK) &&
+           selection.has_sm;
 }

@@ -15,4 +15,10 @@
  */
 const char *uct_replay_select_check(uct_component_t *component);
 
+/**
+ * Whether UCX_TLS also allows a built-in transport that copies host memory
+ * between processes, such as cma, and that transport works here.
+ */
+int uct_replay_select_has_sm(void);
+
 #endif

@@ -407,6 +407,20 @@ static int uct_replay_conn_needs_flush(uct_replay_conn_t *conn)
                                  uct_replay_client_owes_report(client)));
 }
 
+int uct_replay_client_can_flush_all(uct_replay_poller_t *poller)
+{
+    uct_replay_conn_t *conn;
+
+    ucs_list_for_each(conn, &poller->active_conns, active_link) {
+        if (uct_replay_conn_needs_flush(conn) &&
+            !uct_replay_client_has_pending_op(uct_replay_client(conn))) {
+            return 0;
+        }
+    }
+
+    return 1;
+}
+
 ucs_status_t
 uct_replay_client_flush_all(uct_replay_poller_t *poller, uct_completion_t *comp)
 {
@@ -414,16 +428,14 @@ uct_replay_client_flush_all(uct_replay_poller_t *poller, uct_completion_t *comp)
     ucs_status_t status;
 
     ucs_list_for_each(conn, &poller->active_conns, active_link) {
-        if (uct_replay_conn_needs_flush(conn) &&
-            ((comp == NULL) ||
-             !uct_replay_client_has_pending_op(uct_replay_client(conn)))) {
+        if ((comp == NULL) && uct_replay_conn_needs_flush(conn)) {
             uct_replay_sched_issue(poller->sched);
-            return (comp == NULL) ? UCS_INPROGRESS : UCS_ERR_NO_RESOURCE;
+            return UCS_INPROGRESS;
         }
     }
 
     status = uct_replay_sched_flush(poller->sched, NULL, comp);
-    if ((comp == NULL) || (status == UCS_ERR_NO_RESOURCE)) {
+    if (comp == NULL) {
         return status;
     }
 

@@ -186,8 +186,13 @@ ucs_status_t uct_replay_client_flush(uct_replay_client_t *client,
                                      unsigned flags, uct_completion_t *comp);
 
 /**
+ * Whether every client that a flush would wait for has room to track it.
+ */
+int uct_replay_client_can_flush_all(uct_replay_poller_t *poller);
+
+/**
  * Flush an interface, as uct_iface_flush does: the copies within this process,
- * and those to other processes.
+ * and those to other processes. The caller has checked that there is room.
  */
 ucs_status_t uct_replay_client_flush_all(uct_replay_poller_t *poller,
                                          uct_completion_t *comp);

@@ -185,10 +185,10 @@ static void uct_replay_peer_ep_fence(uct_replay_ep_t *ep)
     uct_replay_peer_ep_client(ep)->wants_fence = 1;
 }
 
-static void uct_replay_peer_ep_check(uct_replay_ep_t *ep)
+static ucs_status_t uct_replay_peer_ep_check(uct_replay_ep_t *ep)
 {
-    uct_replay_peer_ep_status(ep);
     uct_replay_client_keepalive(uct_replay_peer_ep_client(ep));
+    return uct_replay_peer_ep_status(ep);
 }
 
 static int uct_replay_peer_ep_has_resources(uct_replay_ep_t *ep)

@@ -142,6 +142,7 @@ static ucs_status_t uct_replay_server_deliver(uct_replay_conn_t *conn,
 {
     const uct_am_handler_t *handler = &conn->poller->iface->am[item->hdr.id];
     uct_replay_server_t *server     = uct_replay_server(conn);
+    ucs_status_t status;
 
     if (server->budget == 0) {
         conn->poller->has_work = 1;
@@ -150,9 +151,16 @@ static ucs_status_t uct_replay_server_deliver(uct_replay_conn_t *conn,
 
     --server->budget;
     conn->poller->is_delivering = 1;
-    handler->cb(handler->arg, item->data, item->hdr.length, 0);
+    status = handler->cb(handler->arg, item->data, item->hdr.length, 0);
     conn->poller->is_delivering = 0;
     uct_replay_rx_pop(&conn->rx, item);
+
+    /* A handler that lacks the means to answer has no other way to say so */
+    if (ucs_unlikely((status == UCS_ERR_NO_MEMORY) ||
+                     (status == UCS_ERR_EXCEEDS_LIMIT))) {
+        uct_replay_conn_fail(conn, status);
+    }
+
     return conn->status;
 }
 

@@ -7,11 +7,39 @@
 
 #include "lock.h"
 
+#include "util/fork.h"
+
 #include <sched.h>
 
 static pthread_rwlock_t uct_replay_sched_locks_rwlock =
         PTHREAD_RWLOCK_INITIALIZER;
 static UCS_LIST_HEAD(uct_replay_sched_locks);
+
+/* The parent's workers do not run here, so nothing may wait for them */
+UCT_REPLAY_IN_CHILD(uct_replay_sched_lock_in_child)
+{
+    uct_replay_sched_lock_t *lock, *next;
+
+    ucs_list_for_each_safe(lock, next, &uct_replay_sched_locks, link) {
+        ucs_list_head_init(&lock->link);
+    }
+
+    ucs_list_head_init(&uct_replay_sched_locks);
+    uct_replay_sched_locks_rwlock =
+            (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
+}
+
+static void uct_replay_sched_locks_begin_change(void)
+{
+    uct_replay_fork_block();
+    pthread_rwlock_wrlock(&uct_replay_sched_locks_rwlock);
+}
+
+static void uct_replay_sched_locks_end_change(void)
+{
+    pthread_rwlock_unlock(&uct_replay_sched_locks_rwlock);
+    uct_replay_fork_unblock();
+}
 
 void uct_replay_sched_lock_init(uct_replay_sched_t *sched)
 {
@@ -20,19 +48,19 @@ void uct_replay_sched_lock_init(uct_replay_sched_t *sched)
 
     *lock = (uct_replay_sched_lock_t){.mutex = PTHREAD_MUTEX_INITIALIZER};
 
-    pthread_rwlock_wrlock(&uct_replay_sched_locks_rwlock);
+    uct_replay_sched_locks_begin_change();
     lock->bit = UCS_BIT(num_made++ % 64);
     ucs_list_add_tail(&uct_replay_sched_locks, &lock->link);
-    pthread_rwlock_unlock(&uct_replay_sched_locks_rwlock);
+    uct_replay_sched_locks_end_change();
 }
 
 void uct_replay_sched_lock_cleanup(uct_replay_sched_t *sched)
 {
     uct_replay_sched_lock_t *lock = &sched->lock;
 
-    pthread_rwlock_wrlock(&uct_replay_sched_locks_rwlock);
+    uct_replay_sched_locks_begin_change();
     ucs_list_del(&lock->link);
-    pthread_rwlock_unlock(&uct_replay_sched_locks_rwlock);
+    uct_replay_sched_locks_end_change();
     pthread_mutex_destroy(&lock->mutex);
 }
 

@@ -59,9 +59,9 @@ static void uct_replay_self_ep_fence(uct_replay_ep_t *ep)
     ep->submitter.fence_sn = ep->submitter.last_sn;
 }
 
-static void uct_replay_self_ep_check(uct_replay_ep_t *ep)
+static ucs_status_t uct_replay_self_ep_check(uct_replay_ep_t *ep)
 {
-    uct_replay_self_ep_check_peer(uct_replay_self_ep(ep));
+    return uct_replay_self_ep_check_peer(uct_replay_self_ep(ep));
 }
 
 static int uct_replay_self_ep_has_resources(uct_replay_ep_t *ep)

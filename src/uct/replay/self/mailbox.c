@@ -17,7 +17,6 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -35,18 +34,17 @@ ucs_status_t uct_replay_mailbox_create(uct_replay_mailbox_t **mailbox_p)
     uct_replay_mailbox_t *mailbox = mmap(NULL, sizeof(*mailbox),
                                          PROT_READ | PROT_WRITE,
                                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ucs_status_t status;
 
     if (mailbox == MAP_FAILED) {
-        uct_replay_error("failed to map a mailbox: %s", strerror(errno));
-        return UCS_ERR_NO_MEMORY;
+        return uct_replay_system_error("map a mailbox", errno);
     }
 
     mailbox->wakeup.fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (mailbox->wakeup.fd < 0) {
-        uct_replay_error("failed to create the wake-up eventfd: %s",
-                         strerror(errno));
+        status = uct_replay_system_error("create the wake-up eventfd", errno);
         munmap(mailbox, sizeof(*mailbox));
-        return UCS_ERR_IO_ERROR;
+        return status;
     }
 
     uct_replay_lock(UCT_REPLAY_LOCK_MAILBOXES);
@@ -115,7 +113,9 @@ void uct_replay_mailbox_put(uct_replay_mailbox_t *mailbox)
 
     if (refcount == 0) {
         close(mailbox->wakeup.fd);
+        uct_replay_fork_block();
         munmap(mailbox, sizeof(*mailbox));
+        uct_replay_fork_unblock();
     }
 }
 
