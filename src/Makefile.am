@@ -125,6 +125,7 @@ src_libcore_la_SOURCES = \
     src/util/maps.h \
     src/util/sigbus.c \
     src/util/sigbus.h \
+    src/util/spin.h \
     src/util/util.h
 
 include src/uct/replay/cmdq/Makefile.am

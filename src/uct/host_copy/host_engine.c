@@ -14,11 +14,14 @@
 
 #include "streaming.h"
 #include "uct/engine/engine.h"
+#include "util/fork.h"
+#include "util/spin.h"
 #include "util/util.h"
 
 #include <ucs/datastruct/list.h>
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -29,8 +32,15 @@
 /* Larger work bypasses the cache, so as not to evict the program's data */
 #define UCT_REPLAY_HOST_CACHED_MAX UCS_MBYTE
 
-/* How long an idle thread spins for more work before it sleeps */
-#define UCT_REPLAY_HOST_SPIN_NSEC 100000
+/* Copying this much takes less time than a sleeping thread needs to start */
+#define UCT_REPLAY_HOST_WAKE_MIN (256 * UCS_KBYTE)
+
+/* Polls of a task, with nothing to copy, after which its last chunk is overdue
+ */
+#define UCT_REPLAY_HOST_PATIENT_POLLS 4096
+
+/* How soon to try again after a thread has failed to start */
+#define UCT_REPLAY_HOST_RESTART_SEC 1.0
 
 typedef struct {
     uct_replay_device_t super;
@@ -42,6 +52,10 @@ typedef struct {
     unsigned num_sleeping;
     unsigned num_threads;
     unsigned max_threads;
+    double failed_at; /* When a thread last failed to start, or 0 */
+    unsigned num_forks;
+    atomic_uint
+            num_misses; /* Tasks since a thread last found one by spinning */
     pthread_t threads[];
 } uct_replay_host_pool_t;
 
@@ -54,11 +68,40 @@ typedef struct {
     int notify_fd;
     int is_streaming;
     size_t chunk_size; /* Bytes that a thread takes at a time */
+    unsigned num_idle_polls;
+    unsigned num_forks;
 } uct_replay_host_task_t;
 
-static uct_replay_host_pool_t *uct_replay_host_pool(uct_replay_stream_t *stream)
+static unsigned uct_replay_host_num_forks;
+
+UCT_REPLAY_IN_CHILD(uct_replay_host_in_child)
 {
-    return ucs_derived_of(stream->device, uct_replay_host_pool_t);
+    ++uct_replay_host_num_forks;
+}
+
+static void uct_replay_host_pool_init(uct_replay_host_pool_t *pool)
+{
+    pool->lock         = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+    pool->wakeup       = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    pool->has_tasks    = 0;
+    pool->num_sleeping = 0;
+    pool->num_threads  = 0;
+    pool->num_forks    = uct_replay_host_num_forks;
+    ucs_list_head_init(&pool->tasks);
+}
+
+/* A forked child has none of the threads, so its copy of the pool starts anew
+ */
+static uct_replay_host_pool_t *uct_replay_host_pool(uct_replay_device_t *device)
+{
+    uct_replay_host_pool_t *pool = ucs_derived_of(device,
+                                                  uct_replay_host_pool_t);
+
+    if (ucs_unlikely(pool->num_forks != uct_replay_host_num_forks)) {
+        uct_replay_host_pool_init(pool);
+    }
+
+    return pool;
 }
 
 static void uct_replay_host_copy(const uct_replay_copy_t *copy,
@@ -129,20 +172,42 @@ static int uct_replay_host_pool_has_tasks(uct_replay_host_pool_t *pool)
     return atomic_load_explicit(&pool->has_tasks, memory_order_relaxed);
 }
 
+static int uct_replay_host_pool_may_spin(uct_replay_host_pool_t *pool)
+{
+    return uct_replay_should_spin(
+            atomic_load_explicit(&pool->num_misses, memory_order_relaxed));
+}
+
+/* Returns nonzero if a task came in time. One that came while this thread was
+ * preempted does not count. */
+static int uct_replay_host_pool_spin(uct_replay_host_pool_t *pool)
+{
+    const double deadline = uct_replay_seconds() + UCT_REPLAY_SPIN_SEC;
+    int has_tasks, is_in_time;
+
+    do {
+        uct_replay_cpu_relax();
+        has_tasks  = uct_replay_host_pool_has_tasks(pool);
+        is_in_time = (uct_replay_seconds() < deadline);
+    } while (!has_tasks && is_in_time);
+
+    return is_in_time;
+}
+
 /* Called with the lock held. Releases it while waiting. */
 static void uct_replay_host_pool_wait(uct_replay_host_pool_t *pool)
 {
-    const uint64_t deadline = uct_replay_nsec() + UCT_REPLAY_HOST_SPIN_NSEC;
-    int has_tasks;
+    int has_found = 0;
 
-    pthread_mutex_unlock(&pool->lock);
-    do {
-        uct_replay_cpu_relax();
-        has_tasks = uct_replay_host_pool_has_tasks(pool);
-    } while (!has_tasks && (uct_replay_nsec() < deadline));
-    pthread_mutex_lock(&pool->lock);
+    if (uct_replay_host_pool_may_spin(pool)) {
+        pthread_mutex_unlock(&pool->lock);
+        has_found = uct_replay_host_pool_spin(pool);
+        pthread_mutex_lock(&pool->lock);
+    }
 
-    if (!has_tasks && ucs_list_is_empty(&pool->tasks) && !pool->is_closing) {
+    if (has_found) {
+        atomic_store_explicit(&pool->num_misses, 0, memory_order_relaxed);
+    } else if (ucs_list_is_empty(&pool->tasks) && !pool->is_closing) {
         ++pool->num_sleeping;
         pthread_cond_wait(&pool->wakeup, &pool->lock);
         --pool->num_sleeping;
@@ -170,7 +235,13 @@ static void *uct_replay_host_thread(void *arg)
 
 static void uct_replay_host_pool_start(uct_replay_host_pool_t *pool)
 {
-    int ret = 0;
+    const double now = uct_replay_seconds();
+    int ret          = 0;
+
+    if ((pool->failed_at > 0) &&
+        ((now - pool->failed_at) < UCT_REPLAY_HOST_RESTART_SEC)) {
+        return;
+    }
 
     while ((pool->num_threads < pool->max_threads) && (ret == 0)) {
         ret = uct_replay_thread_create(&pool->threads[pool->num_threads],
@@ -179,9 +250,11 @@ static void uct_replay_host_pool_start(uct_replay_host_pool_t *pool)
     }
 
     if (ret != 0) {
-        uct_replay_warn("started only %u of %u copy threads: %s",
-                        pool->num_threads, pool->max_threads, strerror(ret));
-        pool->max_threads = pool->num_threads;
+        uct_replay_log((pool->failed_at > 0) ? UCS_LOG_LEVEL_DIAG :
+                                               UCS_LOG_LEVEL_WARN,
+                       "started only %u of %u copy threads: %s",
+                       pool->num_threads, pool->max_threads, strerror(ret));
+        pool->failed_at = now;
     }
 }
 
@@ -207,23 +280,45 @@ static void uct_replay_host_pool_add(uct_replay_host_pool_t *pool,
     }
 }
 
+/* Whether the caller would finish the copy sooner than the threads could help
+ */
+static int
+uct_replay_host_pool_declines(uct_replay_host_pool_t *pool, size_t length)
+{
+    if (length <= UCT_REPLAY_HOST_MAX_SEGMENT) {
+        return 1;
+    }
+
+    /* While threads are at work, nobody has spun in vain */
+    if (!uct_replay_host_pool_has_tasks(pool)) {
+        atomic_fetch_add_explicit(&pool->num_misses, 1, memory_order_relaxed);
+    }
+
+    return (length <= UCT_REPLAY_HOST_WAKE_MIN) &&
+           !uct_replay_host_pool_may_spin(pool);
+}
+
 static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
                                            const uct_replay_work_t *work,
                                            uct_replay_event_t *event)
 {
-    uct_replay_host_pool_t *pool = uct_replay_host_pool(stream);
+    uct_replay_host_pool_t *pool = uct_replay_host_pool(stream->device);
     uct_replay_host_task_t *task = ucs_derived_of(event,
                                                   uct_replay_host_task_t);
     size_t length                = 0;
+    int is_streaming;
     unsigned i;
 
     for (i = 0; i < work->list_length; ++i) {
         length += work->list[i].length;
     }
 
-    /* Copying one segment is faster than handing it to a thread */
-    if (length <= UCT_REPLAY_HOST_MAX_SEGMENT) {
-        uct_replay_host_copy(work->list, work->list + work->list_length, 0);
+    is_streaming = length > ((work->direction == UCT_REPLAY_HOST_TO_DEVICE) ?
+                                     UCT_REPLAY_HOST_MAX_SEGMENT :
+                                     UCT_REPLAY_HOST_CACHED_MAX);
+    if (uct_replay_host_pool_declines(pool, length)) {
+        uct_replay_host_copy(work->list, work->list + work->list_length,
+                             is_streaming);
         return UCS_OK;
     }
 
@@ -231,11 +326,12 @@ static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
         uct_replay_host_pool_start(pool);
     }
 
-    task->next         = work->list;
-    task->end          = work->list + work->list_length;
-    task->notify_fd    = -1;
-    task->is_streaming = (work->direction == UCT_REPLAY_HOST_TO_DEVICE) ||
-                         (length > UCT_REPLAY_HOST_CACHED_MAX);
+    task->next           = work->list;
+    task->end            = work->list + work->list_length;
+    task->notify_fd      = -1;
+    task->num_idle_polls = 0;
+    task->num_forks      = pool->num_forks;
+    task->is_streaming   = is_streaming;
     /* Larger chunks prefetch better; use them if each thread still gets one */
     task->chunk_size =
             UCT_REPLAY_HOST_MAX_SEGMENT *
@@ -252,33 +348,47 @@ static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
 static ucs_status_t uct_replay_host_event_query(uct_replay_stream_t *stream,
                                                 uct_replay_event_t *event)
 {
-    uct_replay_host_pool_t *pool = uct_replay_host_pool(stream);
+    uct_replay_host_pool_t *pool = uct_replay_host_pool(stream->device);
     uct_replay_host_task_t *task = ucs_derived_of(event,
                                                   uct_replay_host_task_t);
 
-    if (!uct_replay_host_task_is_done(task) &&
-        uct_replay_host_pool_has_tasks(pool)) {
+    if (uct_replay_host_task_is_done(task)) {
+        return UCS_OK;
+    }
+
+    if (ucs_unlikely(task->num_forks != pool->num_forks)) {
+        uct_replay_error("a forked child cannot finish its parent's copy");
+        return UCS_ERR_CANCELED;
+    }
+
+    if (uct_replay_host_pool_has_tasks(pool)) {
         pthread_mutex_lock(&pool->lock);
         if (!ucs_list_is_empty(&pool->tasks)) {
             uct_replay_host_pool_copy_chunk(pool);
         }
         pthread_mutex_unlock(&pool->lock);
+    } else if ((++task->num_idle_polls % UCT_REPLAY_HOST_PATIENT_POLLS) == 0) {
+        /* The thread that has the chunk may be waiting for this core */
+        sched_yield();
     }
 
     return uct_replay_host_task_is_done(task) ? UCS_OK : UCS_INPROGRESS;
 }
 
+/* Refuses while there are chunks to take, since the caller should help with
+ * them */
 static ucs_status_t uct_replay_host_event_notify(uct_replay_stream_t *stream,
                                                  uct_replay_event_t *event,
                                                  int fd)
 {
-    uct_replay_host_pool_t *pool = uct_replay_host_pool(stream);
+    uct_replay_host_pool_t *pool = uct_replay_host_pool(stream->device);
     uct_replay_host_task_t *task = ucs_derived_of(event,
                                                   uct_replay_host_task_t);
     ucs_status_t status          = UCS_ERR_BUSY;
 
     pthread_mutex_lock(&pool->lock);
-    if ((pool->num_threads > 0) && !uct_replay_host_task_is_done(task)) {
+    if ((pool->num_threads > 0) && ucs_list_is_empty(&pool->tasks) &&
+        !uct_replay_host_task_is_done(task)) {
         task->notify_fd = fd;
         status          = UCS_OK;
     }
@@ -324,7 +434,7 @@ uct_replay_host_stream_create(uct_replay_device_t *device,
 
 static void uct_replay_host_stream_destroy(uct_replay_stream_t *stream)
 {
-    uct_replay_host_pool_t *pool = uct_replay_host_pool(stream);
+    uct_replay_host_pool_t *pool = uct_replay_host_pool(stream->device);
 
     /* A thread signals the eventfd under the lock, after its task is done. Wait
      * for that, because the caller may close the fd next. */
@@ -349,9 +459,7 @@ uct_replay_host_device_open(const uct_replay_context_t *context,
     pool->super.engine     = context->engine;
     pool->super.runs_lists = 1;
     pool->max_threads      = config->copy_threads;
-    pool->lock   = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
-    pool->wakeup = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    ucs_list_head_init(&pool->tasks);
+    uct_replay_host_pool_init(pool);
 
     *device_p = &pool->super;
     return UCS_OK;
@@ -359,8 +467,7 @@ uct_replay_host_device_open(const uct_replay_context_t *context,
 
 static void uct_replay_host_device_close(uct_replay_device_t *device)
 {
-    uct_replay_host_pool_t *pool = ucs_derived_of(device,
-                                                  uct_replay_host_pool_t);
+    uct_replay_host_pool_t *pool = uct_replay_host_pool(device);
     unsigned i;
 
     pthread_mutex_lock(&pool->lock);
