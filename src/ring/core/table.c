@@ -45,6 +45,15 @@ void ring_table_commit(ring_t *ring, const ring_request_t *append)
     }
 }
 
+void ring_tables_rewind(ring_t *ring)
+{
+    ring_table_t *table;
+
+    ucs_list_for_each(table, &ring->tables, memory.link) {
+        table->num_issued = table->num_done;
+    }
+}
+
 static ucs_status_t
 ring_table_init_memory(ring_t *ring, ring_memory_t *memory, int is_on_device)
 {

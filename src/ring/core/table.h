@@ -38,4 +38,9 @@ ring_table_get(ring_t *ring, ucx_replay_table_t id, ring_table_t **table_p);
  */
 void ring_table_commit(ring_t *ring, const ring_request_t *append);
 
+/**
+ * Take back the rows of all the appends in flight, because they fail.
+ */
+void ring_tables_rewind(ring_t *ring);
+
 #endif

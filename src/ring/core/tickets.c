@@ -74,6 +74,9 @@ void ring_complete(void *arg, const uct_replay_outcome_t *outcome)
     if (outcome->status != UCS_OK) {
         ring->fatal_status = outcome->is_final ? outcome->status : UCS_OK;
         ++ring->num_failed;
+        if (outcome->fails_queued) {
+            ring_tables_rewind(ring);
+        }
     } else {
         record->outcome.paths |= record->is_remote ? UCX_REPLAY_PATH_REMOTE : 0;
         ring->num_bytes       += ring_request_bytes(&record->request);

@@ -12,7 +12,9 @@
  * A command queue runs commands on one device, in order. Commands are numbered
  * from 1. A wait event marks a point in one of the program's streams, and a
  * command that names it starts after that point. Once the driver has failed,
- * every later command fails too.
+ * every later command fails too. A shortage fails the command that met it and
+ * those queued behind it, which may depend on it, but none pushed after its
+ * end.
  *
  * Only one thread at a time may use a command queue. It logs its own errors.
  */
@@ -27,7 +29,7 @@
 
 #include <uct/api/uct.h>
 
-#define UCT_REPLAY_EXTENSION_VERSION 4
+#define UCT_REPLAY_EXTENSION_VERSION 5
 
 /* The most commands that may be pushed and not yet ended */
 #define UCT_REPLAY_MAX_CMDS 160
@@ -47,12 +49,19 @@ enum {
 
 typedef struct uct_replay_cmdq uct_replay_cmdq_t;
 
+/* Whether an error is a lack of memory or file descriptors, which may pass */
+static inline int uct_replay_status_is_shortage(ucs_status_t status)
+{
+    return (status == UCS_ERR_NO_MEMORY) || (status == UCS_ERR_EXCEEDS_LIMIT);
+}
+
 /* How a command ended. Times are in seconds of CLOCK_MONOTONIC, and are zero
  * unless the command was timed. */
 typedef struct {
     ucs_status_t status;
     int is_final; /* every later command will fail the same way */
     unsigned paths;
+    int fails_queued; /* it met a shortage, so all that are queued will fail */
     double start_time;
     double duration;
 } uct_replay_outcome_t;
@@ -83,7 +92,7 @@ typedef struct {
 typedef enum {
     UCT_REPLAY_NEEDS_NOTHING, /* the device has all unfinished commands */
     UCT_REPLAY_NEEDS_PROGRESS,
-    UCT_REPLAY_NEEDS_CPU /* progress copies data, so do not pause */
+    UCT_REPLAY_NEEDS_CPU /* progress did some work, and has more to do */
 } uct_replay_need_t;
 
 /* Pushing commands, and following their progress */
@@ -98,6 +107,11 @@ typedef struct {
     ucs_status_t (*push)(uct_replay_cmdq_t *cmdq,
                          const uct_replay_cmd_params_t *params);
     uct_replay_need_t (*progress)(uct_replay_cmdq_t *cmdq);
+    /* Right after progress, have an eventfd signalled when progress has more to
+     * do or a command can end. The fd must stay the same, and open until close.
+     * Returns UCS_ERR_BUSY if that is so already, and UCS_ERR_NO_PROGRESS if
+     * only polling can tell. */
+    ucs_status_t (*arm)(uct_replay_cmdq_t *cmdq, int fd);
     uint64_t (*num_launched)(const uct_replay_cmdq_t *cmdq);
     /* The number of commands so far that copied from device to device */
     uint64_t (*num_device_copies)(const uct_replay_cmdq_t *cmdq);

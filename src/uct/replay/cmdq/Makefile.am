@@ -1,5 +1,6 @@
 src_libcore_la_SOURCES += \
     src/uct/replay/cmdq/allocations.c \
+    src/uct/replay/cmdq/arm.c \
     src/uct/replay/cmdq/cmdq.c \
     src/uct/replay/cmdq/cmdq.h \
     src/uct/replay/cmdq/device_name.c \

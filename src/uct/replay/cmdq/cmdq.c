@@ -55,8 +55,7 @@ ucs_status_t uct_replay_cmdq_open(const uct_replay_cmdq_params_t *params,
         return UCS_ERR_NO_MEMORY;
     }
 
-    cmdq->params                = *params;
-    cmdq->submitter.is_internal = 1;
+    cmdq->params = *params;
     ucs_list_head_init(&cmdq->allocations);
     ucs_list_head_init(&cmdq->timelines);
     uct_replay_staging_init(&cmdq->index_lists, UCT_REPLAY_INDEX_LISTS_SIZE);
@@ -116,8 +115,12 @@ void uct_replay_cmdq_close(uct_replay_cmdq_t *cmdq)
         }
     }
 
+    if (cmdq->after_stream != NULL) {
+        cmdq->context.engine->stream_destroy(cmdq->after_stream);
+    }
+
     uct_replay_cmdq_event_destroy(cmdq->anchor);
-    uct_replay_sched_detach(&cmdq->sched, &cmdq->submitter);
+    uct_replay_sched_complete(&cmdq->sched, UINT_MAX);
     uct_replay_sched_cleanup(&cmdq->sched);
     uct_replay_staging_cleanup(&cmdq->index_lists);
     free(cmdq);
@@ -152,6 +155,7 @@ const uct_replay_cmd_ops_t uct_replay_cmd_ops = {
     .device_name       = uct_replay_cmdq_device_name,
     .push              = uct_replay_cmdq_push,
     .progress          = uct_replay_cmdq_progress,
+    .arm               = uct_replay_cmdq_arm,
     .num_launched      = uct_replay_cmdq_num_launched,
     .num_device_copies = uct_replay_cmdq_num_device_copies,
     .set_wait_event    = uct_replay_cmdq_set_wait_event,

@@ -12,7 +12,8 @@
  * the host, unless the program asks for that with a timeline.
  *
  * A command that the CPU has to finish starts after all earlier commands have
- * ended, and counts as launched only when it is done.
+ * ended, and counts as launched only when it is done. A command that meets a
+ * shortage becomes such a command, and ends before the next one begins.
  */
 
 #ifndef UCT_REPLAY_CMDQ_H_
@@ -29,8 +30,8 @@ typedef enum {
     UCT_REPLAY_CMD_FED
 } uct_replay_cmd_state_t;
 
-/* A command's events. Each is created on first use, and is reused by later
- * commands in the same element of the array. */
+/* A command's events. Push creates those that it will need, and later commands
+ * in the same element of the array reuse them. */
 enum {
     UCT_REPLAY_EVENT_AFTER, /* in the program's stream */
     UCT_REPLAY_EVENT_END,
@@ -61,6 +62,7 @@ typedef struct {
 typedef struct {
     uct_replay_cmd_state_t state;
     uct_replay_outcome_t outcome;
+    uct_replay_submitter_t submitter;
     int ends_on_cpu;
     /* The CPU may read a source before the stream reaches it */
     int may_be_staged;
@@ -104,8 +106,16 @@ struct uct_replay_cmdq {
     uct_replay_sched_t sched;
     uct_replay_stream_t *stream; /* the scheduler's only one in the context */
     uct_replay_device_t *device;
-    uct_replay_submitter_t submitter; /* its error is the command queue's */
+    ucs_status_t error; /* a failure of the device, which every command gets */
+    uint64_t last_failed; /* the last command that a shortage has failed */
     uct_replay_staging_t index_lists;
+
+    /* The last commands whose end, and whose "after" event, will signal the
+     * caller's eventfd. The second kind has a stream of its own, since it may
+     * come before or after the first. */
+    uint64_t armed_end;
+    uint64_t armed_after;
+    uct_replay_stream_t *after_stream;
 
     /* The start of the last timed command, which relates the device's clock to
      * the host's */
@@ -138,6 +148,17 @@ static inline uct_replay_index_list_t *
 uct_replay_cmd_list(const uct_replay_cmd_t *cmd)
 {
     return (uct_replay_index_list_t *)cmd->chunk.start;
+}
+
+/* Whether the CPU, and not the stream, waits for the "after" event */
+static inline int uct_replay_cmd_holds_cpu(const uct_replay_cmd_t *cmd)
+{
+    return cmd->ends_on_cpu || cmd->may_be_staged;
+}
+
+static inline unsigned uct_replay_cmd_end_event(const uct_replay_cmd_t *cmd)
+{
+    return cmd->is_timed ? UCT_REPLAY_EVENT_TIMED_END : UCT_REPLAY_EVENT_END;
 }
 
 static inline int
@@ -214,18 +235,15 @@ uint64_t uct_replay_cmdq_num_device_copies(const uct_replay_cmdq_t *cmdq);
 
 /* launch.c */
 
-/**
- * Record an event in a stream. If *event_p is NULL, create the event first.
- */
-ucs_status_t uct_replay_cmdq_record_event(uct_replay_cmdq_t *cmdq,
-                                          uct_replay_event_t **event_p,
-                                          int is_timed, void *stream);
-
 void uct_replay_cmdq_launch(uct_replay_cmdq_t *cmdq);
 
 uint64_t uct_replay_cmdq_num_launched(const uct_replay_cmdq_t *cmdq);
 
 uct_replay_need_t uct_replay_cmdq_progress(uct_replay_cmdq_t *cmdq);
+
+/* arm.c */
+
+ucs_status_t uct_replay_cmdq_arm(uct_replay_cmdq_t *cmdq, int fd);
 
 /* gather.c. Each returns UCS_INPROGRESS if it has to be called again. */
 

@@ -232,7 +232,7 @@ uct_replay_gather_fetch(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
                                                        copy.src, copy.length);
 
     cmd->gather.indices = copy.dst;
-    return uct_replay_sched_copy(&cmdq->sched, &cmdq->submitter, &copy, &dst,
+    return uct_replay_sched_copy(&cmdq->sched, &cmd->submitter, &copy, &dst,
                                  &src);
 }
 
@@ -266,7 +266,7 @@ uct_replay_gather_feed(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
     const uct_replay_mem_t table =
             uct_replay_cmdq_mem(cmdq, cmd->types[index].src, column->src,
                                 gather->num_rows * column->row_size);
-    uct_replay_op_t op = {.sched = &cmdq->sched, .submitter = &cmdq->submitter};
+    uct_replay_op_t op = {.sched = &cmdq->sched, .submitter = &cmd->submitter};
     size_t i           = cmd->num_fed % gather->count;
     const size_t end   = ucs_min(i + UCT_REPLAY_GATHER_RUNS,
                                  (size_t)gather->count);

@@ -9,21 +9,6 @@
 
 #include "cmdq.h"
 
-ucs_status_t uct_replay_cmdq_record_event(uct_replay_cmdq_t *cmdq,
-                                          uct_replay_event_t **event_p,
-                                          int is_timed, void *stream)
-{
-    const ucs_status_t status =
-            (*event_p != NULL) ?
-                    UCS_OK :
-                    cmdq->stream_ops->event_create(cmdq->device, is_timed,
-                                                   event_p);
-
-    return (status == UCS_OK) ?
-                   cmdq->stream_ops->event_record(*event_p, stream) :
-                   status;
-}
-
 static ucs_status_t uct_replay_cmd_record_event(uct_replay_cmdq_t *cmdq,
                                                 uct_replay_cmd_t *cmd,
                                                 unsigned event)
@@ -33,8 +18,7 @@ static ucs_status_t uct_replay_cmd_record_event(uct_replay_cmdq_t *cmdq,
                                                                 &stream);
 
     return (status == UCS_OK) ?
-                   uct_replay_cmdq_record_event(cmdq, &cmd->events[event],
-                                                cmd->is_timed, stream) :
+                   cmdq->stream_ops->event_record(cmd->events[event], stream) :
                    status;
 }
 
@@ -86,7 +70,7 @@ uct_replay_cmd_begin(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
     }
 
     status = uct_replay_cmd_wait_for(cmdq, cmd->after,
-                                     cmd->ends_on_cpu || cmd->may_be_staged);
+                                     uct_replay_cmd_holds_cpu(cmd));
     if (status == UCS_OK) {
         status = UCT_REPLAY_STEPS(uct_replay_cmd_wait_for(cmdq, cmd->wait_event,
                                                           0),
@@ -111,7 +95,7 @@ uct_replay_cmd_begin(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
 static ucs_status_t
 uct_replay_cmd_feed(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
 {
-    uct_replay_op_t op = {.sched = &cmdq->sched, .submitter = &cmdq->submitter};
+    uct_replay_op_t op  = {.sched = &cmdq->sched, .submitter = &cmd->submitter};
     ucs_status_t status = UCS_OK;
     const uct_replay_copy_t *copy;
     uct_replay_mem_t dst, src;
@@ -144,17 +128,35 @@ uct_replay_cmd_feed(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
     return UCS_OK;
 }
 
+/* Returns the status, unless it is a shortage. The command then ends
+ * with it, once the copies that it has already submitted are done. */
+static ucs_status_t
+uct_replay_cmd_absorb(uct_replay_cmd_t *cmd, ucs_status_t status)
+{
+    if (!uct_replay_status_is_shortage(status)) {
+        return status;
+    }
+
+    cmd->outcome.status = status;
+    cmd->ends_on_cpu    = 1;
+    return UCS_OK;
+}
+
 /* Records the event that ends a command, once the scheduler has launched all of
  * it */
 static ucs_status_t
 uct_replay_cmd_seal(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
 {
-    const unsigned end        = cmd->is_timed ? UCT_REPLAY_EVENT_TIMED_END :
-                                                UCT_REPLAY_EVENT_END;
+    const unsigned end        = uct_replay_cmd_end_event(cmd);
     uct_replay_sched_t *sched = &cmdq->sched;
     ucs_status_t status;
 
     uct_replay_sched_issue(sched);
+    status = uct_replay_cmd_absorb(cmd, cmd->submitter.error);
+    if (status != UCS_OK) {
+        return status;
+    }
+
     if (cmd->ends_on_cpu ? !uct_replay_sched_is_done(sched, sched->last_sn) :
                            !uct_replay_sched_is_launched(sched)) {
         return UCS_INPROGRESS;
@@ -190,8 +192,12 @@ uct_replay_cmd_launch(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
     }
 
     if (cmd->state != UCT_REPLAY_CMD_FED) {
-        status = cmd->is_gather ? uct_replay_gather_launch(cmdq, cmd) :
-                                  uct_replay_cmd_feed(cmdq, cmd);
+        status = uct_replay_cmd_absorb(cmd,
+                                       cmd->submitter.error ?:
+                                               cmd->is_gather ?
+                                               uct_replay_gather_launch(cmdq,
+                                                                        cmd) :
+                                               uct_replay_cmd_feed(cmdq, cmd));
         if (status != UCS_OK) {
             return status;
         }
@@ -204,26 +210,31 @@ uct_replay_cmd_launch(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
 
 static void uct_replay_cmdq_fail(uct_replay_cmdq_t *cmdq, ucs_status_t status)
 {
-    if (UCS_STATUS_IS_ERR(status) && (cmdq->submitter.error == UCS_OK)) {
-        cmdq->submitter.error = status;
+    if (UCS_STATUS_IS_ERR(status) && (cmdq->error == UCS_OK)) {
+        cmdq->error = status;
     }
+}
+
+/* Nothing begins behind a command that has met a shortage, until that ends */
+static int uct_replay_cmdq_can_launch(uct_replay_cmdq_t *cmdq)
+{
+    return (cmdq->num_launched < cmdq->num_pushed) && (cmdq->error == UCS_OK) &&
+           ((cmdq->num_ended == cmdq->num_launched) ||
+            (uct_replay_cmdq_cmd(cmdq, cmdq->num_launched)->outcome.status ==
+             UCS_OK));
 }
 
 void uct_replay_cmdq_launch(uct_replay_cmdq_t *cmdq)
 {
-    ucs_status_t status;
+    ucs_status_t status = UCS_OK;
 
-    while ((cmdq->num_launched < cmdq->num_pushed) &&
-           (cmdq->submitter.error == UCS_OK)) {
+    while ((status == UCS_OK) && uct_replay_cmdq_can_launch(cmdq)) {
         status = uct_replay_cmd_launch(
                 cmdq, uct_replay_cmdq_cmd(cmdq, cmdq->num_launched + 1));
-        uct_replay_cmdq_fail(cmdq, status);
-        if ((status != UCS_OK) || (cmdq->submitter.error != UCS_OK)) {
-            return;
-        }
-
-        ++cmdq->num_launched;
+        cmdq->num_launched += (status == UCS_OK);
     }
+
+    uct_replay_cmdq_fail(cmdq, status);
 }
 
 uint64_t uct_replay_cmdq_num_launched(const uct_replay_cmdq_t *cmdq)
@@ -276,21 +287,50 @@ uct_replay_cmd_poll(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
         return UCS_INPROGRESS;
     }
 
-    status = cmdq->stream_ops->event_query(cmd->end);
+    status = UCT_REPLAY_STEPS(cmd->submitter.error,
+                              cmdq->stream_ops->event_query(cmd->end));
     return ((status == UCS_OK) && cmd->is_timed) ?
                    uct_replay_cmd_read_times(cmdq, cmd) :
                    status;
+}
+
+/* The commands still wait for their events, which later ones rely on, but they
+ * copy nothing */
+static void
+uct_replay_cmdq_fail_queued(uct_replay_cmdq_t *cmdq, ucs_status_t status)
+{
+    uint64_t number;
+
+    for (number = cmdq->num_ended + 1; number <= cmdq->num_pushed; ++number) {
+        uct_replay_cmdq_cmd(cmdq, number)->submitter.error = status;
+    }
+
+    cmdq->last_failed = cmdq->num_pushed;
+    if (cmdq->num_ended < cmdq->num_pushed) {
+        uct_replay_error(
+                "transfer %lu met a shortage, so the %lu queued behind it fail too: %s",
+                cmdq->num_ended, cmdq->num_pushed - cmdq->num_ended,
+                ucs_status_string(status));
+    }
 }
 
 static void uct_replay_cmdq_end_cmd(uct_replay_cmdq_t *cmdq)
 {
     uct_replay_cmd_t *cmd = uct_replay_cmdq_cmd(cmdq, ++cmdq->num_ended);
 
-    if (cmdq->submitter.error != UCS_OK) {
-        cmd->outcome = (uct_replay_outcome_t){.status   = cmdq->submitter.error,
+    if (cmdq->error != UCS_OK) {
+        cmd->outcome = (uct_replay_outcome_t){.status   = cmdq->error,
                                               .is_final = 1};
+    } else if (cmd->outcome.status != UCS_OK) {
+        cmd->outcome = (uct_replay_outcome_t){
+            .status       = cmd->outcome.status,
+            .fails_queued = (cmdq->num_ended > cmdq->last_failed)};
     } else if (cmd->is_gather) {
         cmd->outcome.status = uct_replay_gather_status(cmd);
+    }
+
+    if (cmd->outcome.fails_queued) {
+        uct_replay_cmdq_fail_queued(cmdq, cmd->outcome.status);
     }
 
     uct_replay_staging_free(&cmdq->index_lists, &cmd->chunk);
@@ -318,8 +358,7 @@ static int uct_replay_cmdq_advance(uct_replay_cmdq_t *cmdq)
     ucs_status_t status;
 
     uct_replay_cmdq_launch(cmdq);
-    if ((cmdq->num_ended == cmdq->num_launched) ||
-        (cmdq->submitter.error != UCS_OK)) {
+    if ((cmdq->num_ended == cmdq->num_launched) || (cmdq->error != UCS_OK)) {
         return 0;
     }
 
@@ -333,6 +372,9 @@ static int uct_replay_cmdq_advance(uct_replay_cmdq_t *cmdq)
 uct_replay_need_t uct_replay_cmdq_progress(uct_replay_cmdq_t *cmdq)
 {
     uct_replay_sched_t *sched = &cmdq->sched;
+    const unsigned long num_started =
+            sched->counters[UCT_REPLAY_COUNTER_BATCHES];
+    const unsigned num_in_flight = sched->num_batches;
 
     if (cmdq->num_ended == cmdq->num_pushed) {
         return UCT_REPLAY_NEEDS_NOTHING;
@@ -344,7 +386,7 @@ uct_replay_need_t uct_replay_cmdq_progress(uct_replay_cmdq_t *cmdq)
         uct_replay_cmdq_end_cmd(cmdq);
     }
 
-    if (cmdq->submitter.error != UCS_OK) {
+    if (cmdq->error != UCS_OK) {
         uct_replay_cmdq_abandon(cmdq);
     }
 
@@ -352,6 +394,8 @@ uct_replay_need_t uct_replay_cmdq_progress(uct_replay_cmdq_t *cmdq)
         return UCT_REPLAY_NEEDS_NOTHING;
     }
 
-    return uct_replay_sched_uses_cpu(sched) ? UCT_REPLAY_NEEDS_CPU :
-                                              UCT_REPLAY_NEEDS_PROGRESS;
+    return ((sched->counters[UCT_REPLAY_COUNTER_BATCHES] != num_started) ||
+            (sched->num_batches != num_in_flight)) ?
+                   UCT_REPLAY_NEEDS_CPU :
+                   UCT_REPLAY_NEEDS_PROGRESS;
 }

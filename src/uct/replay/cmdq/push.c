@@ -9,16 +9,43 @@
 
 #include "cmdq.h"
 
+/* Does nothing if the event exists */
+static ucs_status_t uct_replay_cmdq_create_event(uct_replay_cmdq_t *cmdq,
+                                                 int is_timed,
+                                                 uct_replay_event_t **event_p)
+{
+    return (*event_p != NULL) ?
+                   UCS_OK :
+                   cmdq->stream_ops->event_create(cmdq->device, is_timed,
+                                                  event_p);
+}
+
 static ucs_status_t
 uct_replay_cmdq_record_user_event(uct_replay_cmdq_t *cmdq,
                                   uct_replay_event_t **event_p, void *stream)
 {
-    const ucs_status_t status = cmdq->stream_ops->handle_check(cmdq->device,
-                                                               stream);
+    return UCT_REPLAY_STEPS(cmdq->stream_ops->handle_check(cmdq->device,
+                                                           stream),
+                            uct_replay_cmdq_create_event(cmdq, 0, event_p),
+                            cmdq->stream_ops->event_record(*event_p, stream));
+}
 
-    return (status == UCS_OK) ?
-                   uct_replay_cmdq_record_event(cmdq, event_p, 0, stream) :
-                   status;
+/* Once work is on the stream, it is too late to find that no event can mark its
+ * end */
+static ucs_status_t
+uct_replay_cmd_create_events(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
+{
+    uct_replay_event_t **start = &cmd->events[UCT_REPLAY_EVENT_TIMED_START];
+    uct_replay_event_t **end   = &cmd->events[uct_replay_cmd_end_event(cmd)];
+
+    if (cmd->ends_on_cpu) {
+        return UCS_OK;
+    }
+
+    return UCT_REPLAY_STEPS(
+            uct_replay_cmdq_create_event(cmdq, cmd->is_timed, end),
+            (cmd->is_timed ? uct_replay_cmdq_create_event(cmdq, 1, start) :
+                             UCS_OK));
 }
 
 /* Checks one copy or column of a command, and notes its memory types */
@@ -159,23 +186,23 @@ ucs_status_t uct_replay_cmdq_push(uct_replay_cmdq_t *cmdq,
         return UCS_ERR_NO_RESOURCE;
     }
 
-    cmd->state         = UCT_REPLAY_CMD_WAITING;
-    cmd->outcome       = (uct_replay_outcome_t){.status = UCS_OK};
-    cmd->ends_on_cpu   = (cmdq->stream_ops == NULL);
-    cmd->may_be_staged = 0;
-    cmd->is_timed      = params->is_timed;
-    cmd->is_gather     = (params->gather != NULL);
-    cmd->end           = NULL;
-    cmd->num_fed       = 0;
-    cmd->num_copies    = 0;
+    cmd->state                 = UCT_REPLAY_CMD_WAITING;
+    cmd->outcome               = (uct_replay_outcome_t){.status = UCS_OK};
+    cmd->ends_on_cpu           = (cmdq->stream_ops == NULL);
+    cmd->may_be_staged         = 0;
+    cmd->is_timed              = params->is_timed;
+    cmd->is_gather             = (params->gather != NULL);
+    cmd->end                   = NULL;
+    cmd->num_fed               = 0;
+    cmd->num_copies            = 0;
+    cmd->submitter.is_internal = 1;
+    cmd->submitter.error       = UCS_OK;
 
     status = cmd->is_gather ?
                      uct_replay_cmd_set_gather(cmdq, cmd, params->gather) :
                      uct_replay_cmd_set_copies(cmdq, cmd, params);
-    if (status == UCS_OK) {
-        status = uct_replay_cmd_set_waits(cmdq, cmd, params);
-    }
-
+    status = UCT_REPLAY_STEPS(status, uct_replay_cmd_create_events(cmdq, cmd),
+                              uct_replay_cmd_set_waits(cmdq, cmd, params));
     if (status != UCS_OK) {
         uct_replay_staging_free(&cmdq->index_lists, &cmd->chunk);
         return status;
