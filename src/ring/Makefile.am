@@ -40,6 +40,8 @@ src_libucx_replay_la_SOURCES  = \
     src/ring/core/trace.h \
     src/ring/progress/progress.c \
     src/ring/progress/progress.h \
+    src/ring/progress/sleep.c \
+    src/ring/progress/sleep.h \
     src/ring/progress/thread.c \
     src/ring/progress/thread.h \
     src/ring/progress/wait.c \
@@ -50,8 +52,8 @@ src_libucx_replay_la_SOURCES  = \
     src/ring/remote/client.h \
     src/ring/remote/handle.c \
     src/ring/remote/handle.h \
-    src/ring/remote/local_producers.c \
-    src/ring/remote/local_producers.h \
+    src/ring/remote/local_rings.c \
+    src/ring/remote/local_rings.h \
     src/ring/remote/server.c \
     src/ring/remote/server.h \
     src/ring/remote/wire.h \

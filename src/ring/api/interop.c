@@ -352,6 +352,8 @@ ring_timeline_wait(ring_t *ring, ucx_replay_timeline_t timeline, uint64_t value,
     ring_wait_t wait = ring_wait_begin(ring, timeout);
     ucs_status_t status;
 
+    /* A GPU may be the one that signals a timeline, and it can wake nobody */
+    wait.must_poll = 1;
     while ((status = ring->plugin->timeline->await(ring->cmdq, timeline, value,
                                                    stream)) == UCS_INPROGRESS) {
         if (!ring_wait_step(ring, &wait)) {

@@ -11,7 +11,6 @@
 
 #include "ring/core/check.h"
 #include "ring/core/lock.h"
-#include "ring/progress/thread.h"
 #include "ring/progress/wait.h"
 
 ucs_status_t
@@ -89,7 +88,7 @@ static ucs_status_t ring_host_release(ring_t *ring, const void *address)
     status = ring_memory_remove(ring, &ring->host_slots, memory);
 
     /* A producer's next progress tells the owner to unmap the memory too */
-    ring_thread_wake(ring);
+    ring_raise(ring, RING_EVENT_WORK);
     return status;
 }
 

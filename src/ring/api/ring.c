@@ -21,10 +21,12 @@
 #include "ring/progress/wait.h"
 #include "ring/remote/client.h"
 #include "ring/remote/handle.h"
-#include "ring/remote/local_producers.h"
+#include "ring/remote/local_rings.h"
 #include "ring/remote/server.h"
 
 #include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 #define RING_DEFAULT_DEPTH    2
 #define RING_DEFAULT_PATIENCE 30.0
@@ -39,7 +41,7 @@
 static void ring_after_fork(void)
 {
     ring_fork_count_increment();
-    ring_local_producers_reset();
+    ring_local_rings_reset();
 }
 
 static void ring_watch_forks(void)
@@ -62,13 +64,14 @@ static ucs_status_t ring_destroy(ring_t *ring)
 {
     ucs_status_t status;
 
-    ring_local_producers_remove(ring);
+    ring_local_rings_remove(ring);
     if (ring->server != NULL) {
         ring_server_destroy(ring);
     }
 
     if (ring->client != NULL) {
         ring_client_destroy(ring);
+        ring_local_rings_wake_owners();
     }
 
     ring_destroy_memory_list(ring, &ring->tables);
@@ -84,6 +87,7 @@ static ucs_status_t ring_destroy(ring_t *ring)
 
     status = ring_trace_close(ring);
     status = ring_unreported_failure(ring) ?: status;
+    close(ring->sleep.wake_fd);
     pthread_mutex_destroy(&ring->lock);
     free(ring);
     return status;
@@ -113,14 +117,20 @@ static ucs_status_t ring_new(const ucx_replay_ring_params_t *params,
         return UCS_ERR_NO_MEMORY;
     }
 
+    ring->sleep.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (ring->sleep.wake_fd < 0) {
+        status = uct_replay_system_error("create a ring's eventfd", errno);
+        free(ring);
+        return status;
+    }
+
     pthread_once(&once, ring_watch_forks);
-    ring->flags          = flags;
-    ring->patience       = UCX_REPLAY_FOREVER;
-    ring->fork_count     = ring_fork_count();
-    ring->thread.wake_fd = -1;
-    ring->trace.fd       = -1;
+    ring->flags      = flags;
+    ring->patience   = UCX_REPLAY_FOREVER;
+    ring->fork_count = ring_fork_count();
+    ring->trace.fd   = -1;
     pthread_mutex_init(&ring->lock, NULL);
-    ucs_list_head_init(&ring->local_producers_link);
+    ucs_list_head_init(&ring->local_link);
     ucs_list_head_init(&ring->host_slots);
     ucs_list_head_init(&ring->tables);
     *ring_p = ring;
@@ -215,6 +225,7 @@ ucs_status_t ucx_replay_ring_create(const ucx_replay_ring_params_t *params,
         return status;
     }
 
+    ring_local_rings_add(ring, 1);
     ring_lock(ring);
     status = ring_init_owner(ring, params);
     ring_unlock(ring);
@@ -234,8 +245,8 @@ static ucs_status_t ring_share(ring_t *ring, char *handle)
     if (ring->server == NULL) {
         status = ring_server_create(ring);
 
-        /* A sleeping thread must start to watch the new channel */
-        ring_thread_wake(ring);
+        /* The watcher must start to watch the new channel */
+        ring_raise(ring, RING_EVENT_WORK);
         if (status != UCS_OK) {
             return status;
         }
@@ -336,7 +347,7 @@ ucs_status_t ucx_replay_ring_attach(const char *handle,
         return status;
     }
 
-    ring_local_producers_add(ring);
+    ring_local_rings_add(ring, 0);
     ring_lock(ring);
     status = ring_init_producer(ring, handle, params);
     ring_unlock(ring);

@@ -12,7 +12,6 @@
 #include "ring/core/slots.h"
 #include "ring/core/tickets.h"
 #include "ring/progress/progress.h"
-#include "ring/progress/thread.h"
 #include "ring/progress/wait.h"
 
 static ucs_status_t ring_acquire(ring_t *ring, double timeout, unsigned *slot_p,
@@ -20,6 +19,7 @@ static ucs_status_t ring_acquire(ring_t *ring, double timeout, unsigned *slot_p,
 {
     ring_wait_t wait = ring_wait_begin(ring, timeout);
 
+    wait.events = RING_EVENT_SLOT;
     while (!ring_slots_acquire(ring, slot_p, ticket_p)) {
         if (ring_check_alive(ring) != UCS_OK) {
             return ring->fatal_status;
@@ -61,7 +61,7 @@ static void ring_finish_release(ring_t *ring, unsigned slot)
 
     /* A producer's transfer may be waiting for the slot */
     if (ring->server != NULL) {
-        ring_thread_wake(ring);
+        ring_raise(ring, RING_EVENT_WORK);
         ring_progress(ring);
     }
 }

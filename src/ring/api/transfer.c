@@ -14,7 +14,6 @@
 #include "ring/core/memory.h"
 #include "ring/core/start.h"
 #include "ring/progress/progress.h"
-#include "ring/progress/thread.h"
 #include "ring/progress/wait.h"
 #include "ring/remote/client.h"
 
@@ -198,11 +197,11 @@ ring_transfer_run(ring_t *ring, ring_transfer_t *transfer,
         *ticket_p = ring->issued;
     }
 
-    /* Wake the progress thread only if there is work left for it */
-    if (ring->thread.is_asleep &&
+    /* Wake the watcher only if there is work left for it */
+    if (ring->sleep.has_watcher &&
         ((ring->client != NULL) ||
          (ring_progress(ring) != UCT_REPLAY_NEEDS_NOTHING))) {
-        ring_thread_wake(ring);
+        ring_raise(ring, RING_EVENT_WORK);
     }
 
     ring_leave(ring);

@@ -8,6 +8,12 @@
 #include "lock.h"
 #include "check.h"
 
+#include <limits.h>
+#include <linux/futex.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 static unsigned ring_num_forks;
 
 unsigned ring_fork_count(void)
@@ -31,9 +37,37 @@ void ring_lock(ring_t *ring)
     }
 }
 
+unsigned ring_unlock_to_sleep(ring_t *ring, unsigned *wanted_p, unsigned events)
+{
+    const unsigned raised    = ring->sleep.raised_events;
+    const int wakes_watcher  = !!(raised & ring->sleep.watcher_events);
+    const int wakes_sleepers = !!(raised & ring->sleep.wanted_events);
+    const unsigned futex     = (ring->sleep.futex += wakes_sleepers);
+
+    if (wakes_watcher) {
+        ring->sleep.watcher_events = 0;
+    }
+
+    ring->sleep.raised_events  = 0;
+    ring->sleep.wanted_events &= ~raised;
+    *wanted_p                 |= events;
+    pthread_mutex_unlock(&ring->lock);
+
+    if (wakes_watcher) {
+        eventfd_write(ring->sleep.wake_fd, 1);
+    }
+
+    if (wakes_sleepers) {
+        syscall(SYS_futex, &ring->sleep.futex, FUTEX_WAKE_BITSET_PRIVATE,
+                INT_MAX, NULL, NULL, raised);
+    }
+
+    return futex;
+}
+
 void ring_unlock(ring_t *ring)
 {
-    pthread_mutex_unlock(&ring->lock);
+    ring_unlock_to_sleep(ring, &ring->sleep.wanted_events, 0);
 }
 
 ucs_status_t ring_enter(ring_t *ring, ring_access_t access, const char *call)

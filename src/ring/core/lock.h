@@ -15,9 +15,38 @@ typedef enum {
     RING_FOR_OWNER
 } ring_access_t;
 
+/* What a sleeper may wait for */
+enum {
+    /* A ticket was issued, launched or completed, or a connection changed */
+    RING_EVENT_TICKET = UCS_BIT(0),
+    /* A slot was filled or released, or the device has failed */
+    RING_EVENT_SLOT = UCS_BIT(1),
+    RING_EVENT_ANY  = RING_EVENT_TICKET | RING_EVENT_SLOT,
+    /* There is work that only the watcher may do: see progress/sleep.h */
+    RING_EVENT_WORK = UCS_BIT(2)
+};
+
+/**
+ * Have the sleepers that want any of these events woken, once the lock is
+ * dropped. Woken sooner, they would only block on it.
+ */
+static inline void ring_raise(ring_t *ring, unsigned events)
+{
+    ring->sleep.raised_events |= events;
+}
+
 void ring_lock(ring_t *ring);
 
 void ring_unlock(ring_t *ring);
+
+/**
+ * Unlock, and add @a events to one of the sets of wanted events in ring->sleep.
+ * The events that the caller has raised itself do not wake it.
+ *
+ * @return The value of ring->sleep.futex to sleep on.
+ */
+unsigned
+ring_unlock_to_sleep(ring_t *ring, unsigned *wanted_p, unsigned events);
 
 /**
  * Check that a ring given by the program may be used for a call, and lock it.

@@ -7,6 +7,7 @@
 
 #include "slots.h"
 #include "check.h"
+#include "lock.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -142,6 +143,7 @@ void ring_slots_occupy(ring_t *ring, unsigned slot, ucx_replay_ticket_t ticket)
     ring->slots[slot].ticket = ticket;
     ucs_list_del(&ring->slots[slot].link);
     ucs_list_add_tail(&ring->unacquired_slots, &ring->slots[slot].link);
+    ring_raise(ring, RING_EVENT_SLOT);
 }
 
 ucs_status_t ring_slots_check_in_use(const ring_t *ring, unsigned slot)
@@ -178,4 +180,5 @@ void ring_slots_release(ring_t *ring, unsigned slot)
     ring->slots[slot].ticket = 0;
     ucs_list_del(&ring->slots[slot].link);
     ucs_list_add_tail(&ring->free_slots, &ring->slots[slot].link);
+    ring_raise(ring, RING_EVENT_SLOT);
 }

@@ -56,10 +56,10 @@ typedef struct {
 struct ucx_replay_ring {
     const uct_replay_extension_t *plugin;
     uct_md_h md;
-    uct_replay_cmdq_t *cmdq; /* NULL in a producer */
-    ring_server_t *server;   /* NULL until an owner is shared */
-    ring_client_t *client;   /* NULL in an owner */
-    ucs_list_link_t local_producers_link;
+    uct_replay_cmdq_t *cmdq;    /* NULL in a producer */
+    ring_server_t *server;      /* NULL until an owner is shared */
+    ring_client_t *client;      /* NULL in an owner */
+    ucs_list_link_t local_link; /* see remote/local_rings.h */
     uint64_t flags;
     double patience;     /* UCX_REPLAY_FOREVER in an owner */
     unsigned fork_count; /* ring_fork_count() when the ring was created */
@@ -69,10 +69,21 @@ struct ucx_replay_ring {
     atomic_uint num_handovers;  /* times that such a thread has got it */
     struct {
         pthread_t id;
-        int wake_fd; /* -1 if there is no progress thread */
-        int is_asleep;
+        int is_running;
         int must_stop;
     } thread;
+
+    /* See progress/sleep.h */
+    struct {
+        int wake_fd;
+        int has_watcher;
+        unsigned watcher_events; /* the events that wake the watcher */
+        unsigned wanted_events;  /* those that wake some other sleeper */
+        unsigned raised_events;  /* since the lock was taken */
+        unsigned futex;          /* changes whenever such sleepers are woken */
+        /* See util/spin.h. One for public calls, one for the thread. */
+        unsigned num_misses[2];
+    } sleep;
 
     unsigned depth;
     size_t slot_size;
@@ -97,6 +108,7 @@ struct ucx_replay_ring {
     ucs_status_t fatal_status;
     /* In an owner, the incomplete tickets that are producers' transfers */
     unsigned num_remote_in_flight;
+    size_t bytes_in_flight; /* of all the incomplete tickets */
     uint64_t num_failed;
     uint64_t num_bytes;
     uint64_t num_stalls;

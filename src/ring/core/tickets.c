@@ -7,6 +7,7 @@
 
 #include "tickets.h"
 #include "check.h"
+#include "lock.h"
 #include "table.h"
 #include "trace.h"
 
@@ -63,14 +64,19 @@ void ring_issue(ring_t *ring, const ring_transfer_t *transfer)
         .thread_id       = (ring->trace.fd >= 0) ? syscall(SYS_gettid) : 0,
         .submit_time     = transfer->start_time,
         .submit_duration = uct_replay_seconds() - transfer->start_time};
+    ring->bytes_in_flight += ring_request_bytes(&record->request);
+    ring_raise(ring, RING_EVENT_TICKET);
 }
 
 void ring_complete(void *arg, const uct_replay_outcome_t *outcome)
 {
     ring_t *ring          = arg;
     ring_record_t *record = ring_record(ring, ++ring->completed);
+    const size_t bytes    = ring_request_bytes(&record->request);
 
-    record->outcome = *outcome;
+    ring_raise(ring, outcome->is_final ? RING_EVENT_ANY : RING_EVENT_TICKET);
+    ring->bytes_in_flight -= bytes;
+    record->outcome        = *outcome;
     if (outcome->status != UCS_OK) {
         ring->fatal_status = outcome->is_final ? outcome->status : UCS_OK;
         ++ring->num_failed;
@@ -79,7 +85,7 @@ void ring_complete(void *arg, const uct_replay_outcome_t *outcome)
         }
     } else {
         record->outcome.paths |= record->is_remote ? UCX_REPLAY_PATH_REMOTE : 0;
-        ring->num_bytes       += ring_request_bytes(&record->request);
+        ring->num_bytes       += bytes;
         if (record->request.op == RING_OP_APPEND) {
             ring_table_commit(ring, &record->request);
         }
@@ -88,6 +94,7 @@ void ring_complete(void *arg, const uct_replay_outcome_t *outcome)
     if (record->reply_outcome != NULL) {
         *record->reply_outcome = record->outcome;
         --ring->num_remote_in_flight;
+        ring_raise(ring, RING_EVENT_WORK);
     }
 
     if (ring->trace.fd >= 0) {

@@ -7,6 +7,7 @@
 
 #include "progress.h"
 
+#include "ring/core/lock.h"
 #include "ring/remote/client.h"
 #include "ring/remote/server.h"
 
@@ -14,8 +15,21 @@
 
 static uct_replay_need_t ring_progress_cmdq(ring_t *ring)
 {
-    return (ring->cmdq != NULL) ? ring->plugin->cmd->progress(ring->cmdq) :
-                                  UCT_REPLAY_NEEDS_NOTHING;
+    const uct_replay_cmd_ops_t *ops = ring->plugin->cmd;
+    uct_replay_need_t need;
+    uint64_t num_launched;
+
+    if ((ring->cmdq == NULL) || (ring->completed == ring->issued)) {
+        return UCT_REPLAY_NEEDS_NOTHING;
+    }
+
+    num_launched = ops->num_launched(ring->cmdq);
+    need         = ops->progress(ring->cmdq);
+    if (ops->num_launched(ring->cmdq) != num_launched) {
+        ring_raise(ring, RING_EVENT_TICKET);
+    }
+
+    return need;
 }
 
 uct_replay_need_t ring_progress_all(ring_t *ring)
@@ -32,6 +46,6 @@ uct_replay_need_t ring_progress_all(ring_t *ring)
 
 uct_replay_need_t ring_progress(ring_t *ring)
 {
-    return (ring->thread.wake_fd < 0) ? ring_progress_all(ring) :
-                                        ring_progress_cmdq(ring);
+    return ring_has_watcher(ring) ? ring_progress_cmdq(ring) :
+                                    ring_progress_all(ring);
 }

@@ -17,9 +17,4 @@ ucs_status_t ring_thread_start(ring_t *ring);
  */
 void ring_thread_stop(ring_t *ring);
 
-/**
- * Wake the thread, if there is one and it is asleep.
- */
-void ring_thread_wake(ring_t *ring);
-
 #endif

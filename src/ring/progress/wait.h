@@ -11,28 +11,15 @@
 #ifndef UCX_REPLAY_RING_PROGRESS_WAIT_H_
 #define UCX_REPLAY_RING_PROGRESS_WAIT_H_
 
-#include "ring/core/state.h"
-
-typedef struct {
-    double deadline;
-    double idle_since;      /* when progress last had work for the CPU */
-    uct_replay_need_t need; /* the result of the last progress */
-} ring_wait_t;
+#include "sleep.h"
 
 /**
- * Drop the lock for at least @a seconds, and until a thread that is blocked on
- * it has taken it. After a plain unlock, a spinning thread would take the lock
- * back before the blocked one woke up.
- */
-void ring_yield_lock(ring_t *ring, double seconds);
-
-/**
- * Start a wait, and make progress once.
+ * Start a wait for any event, and make progress once.
  */
 ring_wait_t ring_wait_begin(ring_t *ring, double timeout);
 
 /**
- * Yield the lock, sleep if the wait has been idle for long, and make progress.
+ * Pause, as ring_pause does, and make progress.
  *
  * @return Zero, without doing any of that, if the deadline has passed.
  */

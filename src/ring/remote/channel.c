@@ -114,24 +114,15 @@ void ring_channel_close(ring_channel_t *channel)
 }
 
 ucs_status_t ring_channel_connect(ring_channel_t *channel,
-                                  const ring_address_t *address, uct_ep_h *ep_p)
+                                  const ring_address_t *address,
+                                  ring_link_t *link)
 {
     const uct_ep_params_t params = {.field_mask = UCT_EP_PARAM_FIELD_IFACE |
                                                   UCT_EP_PARAM_FIELD_IFACE_ADDR,
                                     .iface      = channel->iface,
                                     .iface_addr = (const void *)address};
 
-    return uct_ep_create(&params, ep_p);
-}
-
-ucs_status_t ring_channel_send(uct_ep_h ep, ring_message_id_t id,
-                               const void *message, size_t length)
-{
-    const uct_iov_t iov = {.buffer = (void *)message,
-                           .length = length,
-                           .count  = 1};
-
-    return uct_ep_am_short_iov(ep, id, &iov, 1);
+    return uct_ep_create(&params, &link->ep);
 }
 
 ucs_status_t ring_channel_arm(ring_channel_t *channel, int *fd_p)
@@ -145,4 +136,48 @@ ucs_status_t ring_channel_arm(ring_channel_t *channel, int *fd_p)
 
     return uct_iface_event_arm(channel->iface,
                                UCT_EVENT_RECV | UCT_EVENT_SEND_COMP);
+}
+
+ucs_status_t ring_link_send(ring_link_t *link, ring_message_id_t id,
+                            const void *message, size_t length)
+{
+    const uct_iov_t iov = {.buffer = (void *)message,
+                           .length = length,
+                           .count  = 1};
+
+    return uct_ep_am_short_iov(link->ep, id, &iov, 1);
+}
+
+/* The ring's progress, which called this, goes on to send */
+static ucs_status_t ring_link_on_room(uct_pending_req_t *request)
+{
+    ucs_container_of(request, ring_link_t, wakeup)->awaits_room = 0;
+    return UCS_OK;
+}
+
+ucs_status_t ring_link_await_room(ring_link_t *link)
+{
+    ucs_status_t status = UCS_OK;
+
+    if (!link->awaits_room) {
+        link->wakeup.func = ring_link_on_room;
+        status            = uct_ep_pending_add(link->ep, &link->wakeup, 0);
+        link->awaits_room = (status == UCS_OK);
+    }
+
+    return status;
+}
+
+static void ring_link_on_purge(uct_pending_req_t *request, void *arg)
+{
+    ring_link_on_room(request);
+}
+
+void ring_link_close(ring_link_t *link)
+{
+    if (link->ep != NULL) {
+        uct_ep_pending_purge(link->ep, ring_link_on_purge, NULL);
+        uct_ep_destroy(link->ep);
+        link->ep = NULL;
+    }
 }

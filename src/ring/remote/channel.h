@@ -32,6 +32,13 @@ typedef struct {
     } listeners[2]; /* each side receives two kinds of message */
 } ring_channel_t;
 
+/* An endpoint of a channel */
+typedef struct {
+    uct_ep_h ep; /* NULL unless it is connected */
+    uct_pending_req_t wakeup;
+    int awaits_room; /* the endpoint has the request above */
+} ring_link_t;
+
 /**
  * Open a zeroed channel. Call ring_channel_close even if this fails.
  *
@@ -46,10 +53,7 @@ void ring_channel_close(ring_channel_t *channel);
 
 ucs_status_t ring_channel_connect(ring_channel_t *channel,
                                   const ring_address_t *address,
-                                  uct_ep_h *ep_p);
-
-ucs_status_t ring_channel_send(uct_ep_h ep, ring_message_id_t id,
-                               const void *message, size_t length);
+                                  ring_link_t *link);
 
 /**
  * Get a file descriptor that becomes readable when the channel needs progress.
@@ -57,5 +61,21 @@ ucs_status_t ring_channel_send(uct_ep_h ep, ring_message_id_t id,
  * @return UCS_OK if it is safe to sleep on that file descriptor.
  */
 ucs_status_t ring_channel_arm(ring_channel_t *channel, int *fd_p);
+
+ucs_status_t ring_link_send(ring_link_t *link, ring_message_id_t id,
+                            const void *message, size_t length);
+
+/**
+ * After a send has found no room, make room a reason for the channel to need
+ * progress.
+ *
+ * @return UCS_ERR_BUSY if there is room already.
+ */
+ucs_status_t ring_link_await_room(ring_link_t *link);
+
+/**
+ * Destroy the endpoint, if there is one.
+ */
+void ring_link_close(ring_link_t *link);
 
 #endif

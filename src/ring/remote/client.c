@@ -9,6 +9,7 @@
 #include "handle.h"
 
 #include "ring/core/check.h"
+#include "ring/core/lock.h"
 #include "ring/core/slots.h"
 #include "ring/core/tickets.h"
 #include "util/circbuf.h"
@@ -25,7 +26,7 @@ typedef struct {
 struct ring_client {
     ring_channel_t channel;
     ring_address_t owner;
-    uct_ep_h ep;          /* NULL after a failure */
+    ring_link_t link;     /* closed after a failure */
     ucs_status_t failure; /* an error, which the next progress handles */
     int is_hello_sent;
     int has_welcome;
@@ -131,7 +132,7 @@ static ucs_status_t ring_client_send_next(ring_t *ring)
         iov    = (uct_iov_t){.buffer = (void *)tx_request->sources[i],
                              .length = request->lengths[i],
                              .count  = 1};
-        status = uct_ep_put_zcopy(client->ep, &iov, 1, address,
+        status = uct_ep_put_zcopy(client->link.ep, &iov, 1, address,
                                   client->key.rkey, NULL);
         if (UCS_STATUS_IS_ERR(status)) {
             return status;
@@ -140,15 +141,15 @@ static ucs_status_t ring_client_send_next(ring_t *ring)
         ++client->num_put;
     }
 
-    status = uct_ep_fence(client->ep, 0);
+    status = uct_ep_fence(client->link.ep, 0);
     if (status != UCS_OK) {
         return status;
     }
 
     message = (ring_request_msg_t){client->welcome.producer_id, offset,
                                    *request};
-    return ring_channel_send(client->ep, RING_MESSAGE_REQUEST, &message,
-                             sizeof(message));
+    return ring_link_send(&client->link, RING_MESSAGE_REQUEST, &message,
+                          sizeof(message));
 }
 
 static void ring_client_send(ring_t *ring)
@@ -222,11 +223,8 @@ void ring_client_fail(ring_t *ring, ucs_status_t status)
     ring_client_t *client              = ring->client;
 
     /* Once the endpoint is destroyed, the owner reads none of the sources */
-    if (client->ep != NULL) {
-        uct_ep_destroy(client->ep);
-    }
-
-    client->ep      = NULL;
+    ring_link_close(&client->link);
+    ring_raise(ring, RING_EVENT_TICKET);
     client->failure = status;
     client->sent    = ring->issued;
     while (ring->completed < ring->issued) {
@@ -238,13 +236,13 @@ uct_replay_need_t ring_client_progress(ring_t *ring)
 {
     ring_client_t *client = ring->client;
 
-    if (client->ep == NULL) {
+    if (client->link.ep == NULL) {
         uct_iface_progress(client->channel.iface);
         return UCT_REPLAY_NEEDS_NOTHING;
     }
 
     /* Without this check, an owner that has closed would go unnoticed */
-    uct_ep_check(client->ep, 0, NULL);
+    uct_ep_check(client->link.ep, 0, NULL);
 
     /* Receive all of the owner's last replies before handling its failure */
     if (uct_iface_progress(client->channel.iface) > 0) {
@@ -264,21 +262,17 @@ uct_replay_need_t ring_client_progress(ring_t *ring)
         ring_client_fail(ring, client->failure);
     }
 
-    /* A transfer that waits for room in the window needs no polling, because
-     * the reply that frees the room wakes the thread */
-    return ((client->sent < ring->issued) && client->has_window_range) ?
-                   UCT_REPLAY_NEEDS_PROGRESS :
-                   UCT_REPLAY_NEEDS_NOTHING;
+    return UCT_REPLAY_NEEDS_NOTHING;
 }
 
 void ring_client_disconnect(ring_t *ring, const ring_address_t *owner)
 {
     ring_client_t *client = ring->client;
 
-    if ((client->ep != NULL) &&
+    if ((client->link.ep != NULL) &&
         !memcmp(&client->owner, owner, sizeof(*owner))) {
         client->failure = UCS_ERR_CONNECTION_RESET;
-        while (client->ep != NULL) {
+        while (client->link.ep != NULL) {
             ring_client_progress(ring);
         }
     }
@@ -310,7 +304,8 @@ ucs_status_t ring_client_create(ring_t *ring, const char *handle)
         return status;
     }
 
-    return ring_channel_connect(&client->channel, &client->owner, &client->ep);
+    return ring_channel_connect(&client->channel, &client->owner,
+                                &client->link);
 }
 
 int ring_client_greet(ring_t *ring, size_t window)
@@ -324,8 +319,8 @@ int ring_client_greet(ring_t *ring, size_t window)
     }
 
     if (!client->is_hello_sent) {
-        status = ring_channel_send(client->ep, RING_MESSAGE_HELLO, &hello,
-                                   sizeof(hello));
+        status = ring_link_send(&client->link, RING_MESSAGE_HELLO, &hello,
+                                sizeof(hello));
         client->is_hello_sent = (status != UCS_ERR_NO_RESOURCE);
         client->failure       = client->is_hello_sent ? status : UCS_OK;
     }
@@ -363,15 +358,31 @@ ucs_status_t ring_client_finish_attach(ring_t *ring)
     return UCS_OK;
 }
 
-ring_channel_t *ring_client_channel(ring_t *ring)
+ucs_status_t ring_client_arm(ring_t *ring, int *fd_p)
 {
-    return &ring->client->channel;
+    ring_client_t *client = ring->client;
+
+    if (client->link.ep == NULL) {
+        return ring_channel_arm(&client->channel, fd_p);
+    }
+
+    if (client->failure != UCS_OK) {
+        return UCS_ERR_BUSY;
+    }
+
+    /* For a transfer that waits for room in the window, a reply will come */
+    return UCT_REPLAY_STEPS(((!client->is_hello_sent ||
+                              client->has_window_range) ?
+                                     ring_link_await_room(&client->link) :
+                                     UCS_OK),
+                            ring_channel_arm(&client->channel, fd_p));
 }
 
 void ring_client_destroy(ring_t *ring)
 {
     ring_client_t *client = ring->client;
 
+    ring_link_close(&client->link);
     ring_channel_close(&client->channel);
     if (client->has_key) {
         uct_rkey_release(ring->plugin->component, &client->key);

@@ -33,8 +33,6 @@ int ring_client_greet(ring_t *ring, size_t window);
  */
 ucs_status_t ring_client_finish_attach(ring_t *ring);
 
-ring_channel_t *ring_client_channel(ring_t *ring);
-
 /**
  * Check a transfer, issue its ticket, and send as much of it as can be sent.
  *
@@ -47,6 +45,11 @@ ucs_status_t ring_client_start(ring_t *ring, ring_transfer_t *transfer);
  * Receive replies, continue sending, and handle a failure of the connection.
  */
 uct_replay_need_t ring_client_progress(ring_t *ring);
+
+/**
+ * Like ring_channel_arm, right after progress.
+ */
+ucs_status_t ring_client_arm(ring_t *ring, int *fd_p);
 
 /**
  * Close the connection, and fail all incomplete tickets.

@@ -6,7 +6,7 @@
 #include "config.h"
 
 #include "server.h"
-#include "local_producers.h"
+#include "local_rings.h"
 
 #include "ring/core/check.h"
 #include "ring/core/start.h"
@@ -28,8 +28,8 @@ typedef struct {
  * device, so when a producer has gone, the next one to attach reuses this
  * structure and its window. */
 typedef struct {
-    ucs_list_link_t link;
-    uct_ep_h ep; /* NULL once the producer has gone */
+    ucs_list_link_t list;
+    ring_link_t link; /* closed once the producer has gone */
     int has_failed;
     int is_welcome_pending;
     ring_welcome_msg_t welcome;
@@ -116,8 +116,8 @@ ring_server_get_free_producer(ring_server_t *server, size_t window)
     ring_producer_t *found = NULL;
     ring_producer_t *producer;
 
-    ucs_list_for_each(producer, &server->producers, link) {
-        if ((producer->ep == NULL) &&
+    ucs_list_for_each(producer, &server->producers, list) {
+        if ((producer->link.ep == NULL) &&
             (producer->num_replied == producer->num_received) &&
             ((found == NULL) || (found->capacity < window))) {
             found = producer;
@@ -127,7 +127,7 @@ ring_server_get_free_producer(ring_server_t *server, size_t window)
     if (found == NULL) {
         found = ring_calloc(1, sizeof(*found), "a producer");
         if (found != NULL) {
-            ucs_list_add_tail(&server->producers, &found->link);
+            ucs_list_add_tail(&server->producers, &found->list);
         }
     }
 
@@ -148,7 +148,7 @@ static void ring_server_on_hello(ring_t *ring, const void *message)
                        ring_server_get_free_producer(server, window);
     if ((producer == NULL) ||
         (ring_channel_connect(&server->channel, &hello.producer,
-                              &producer->ep) != UCS_OK)) {
+                              &producer->link) != UCS_OK)) {
         return;
     }
 
@@ -175,7 +175,7 @@ static void ring_server_on_request(ring_t *ring, const void *data)
     ring_request_msg_t message;
 
     memcpy(&message, data, sizeof(message));
-    ucs_list_for_each(producer, &ring->server->producers, link) {
+    ucs_list_for_each(producer, &ring->server->producers, list) {
         if (producer->welcome.producer_id != message.producer_id) {
             continue;
         }
@@ -197,8 +197,8 @@ ring_server_on_error(void *arg, uct_ep_h ep, ucs_status_t status)
     const ring_t *ring = arg;
     ring_producer_t *producer;
 
-    ucs_list_for_each(producer, &ring->server->producers, link) {
-        producer->has_failed |= (producer->ep == ep);
+    ucs_list_for_each(producer, &ring->server->producers, list) {
+        producer->has_failed |= (producer->link.ep == ep);
     }
 
     return UCS_OK;
@@ -279,10 +279,10 @@ static int ring_server_start_one(ring_t *ring)
 {
     ring_producer_t *producer;
 
-    ucs_list_for_each(producer, &ring->server->producers, link) {
+    ucs_list_for_each(producer, &ring->server->producers, list) {
         if (ring_producer_start_one(ring, producer)) {
-            ucs_list_del(&producer->link);
-            ucs_list_add_tail(&ring->server->producers, &producer->link);
+            ucs_list_del(&producer->list);
+            ucs_list_add_tail(&ring->server->producers, &producer->list);
             return 1;
         }
     }
@@ -295,14 +295,27 @@ static int ring_server_start_one(ring_t *ring)
 static int ring_producer_send(ring_producer_t *producer, ring_message_id_t id,
                               const void *message, size_t length)
 {
-    return (producer->ep == NULL) ||
-           (ring_channel_send(producer->ep, id, message, length) !=
+    return (producer->link.ep == NULL) ||
+           (ring_link_send(&producer->link, id, message, length) !=
             UCS_ERR_NO_RESOURCE);
+}
+
+/* Returns NULL unless the next reply is ready to be sent */
+static const ring_reply_msg_t *
+ring_producer_next_reply(ring_producer_t *producer)
+{
+    const ring_reply_msg_t *reply =
+            &ring_producer_rx_request(producer, producer->num_replied)->reply;
+
+    return ((producer->num_replied < producer->num_started) &&
+            (reply->outcome.status != UCS_INPROGRESS)) ?
+                   reply :
+                   NULL;
 }
 
 static void ring_producer_send_replies(ring_producer_t *producer)
 {
-    ring_rx_request_t *rx_request;
+    const ring_reply_msg_t *reply;
 
     if (producer->is_welcome_pending) {
         producer->is_welcome_pending =
@@ -311,24 +324,17 @@ static void ring_producer_send_replies(ring_producer_t *producer)
                                     sizeof(producer->welcome));
     }
 
-    while (producer->num_replied < producer->num_started) {
-        rx_request = ring_producer_rx_request(producer, producer->num_replied);
-        if ((rx_request->reply.outcome.status == UCS_INPROGRESS) ||
-            !ring_producer_send(producer, RING_MESSAGE_REPLY,
-                                &rx_request->reply,
-                                sizeof(rx_request->reply))) {
-            return;
-        }
-
+    while (((reply = ring_producer_next_reply(producer)) != NULL) &&
+           ring_producer_send(producer, RING_MESSAGE_REPLY, reply,
+                              sizeof(*reply))) {
         ++producer->num_replied;
     }
 }
 
 static void ring_producer_drop(ring_server_t *server, ring_producer_t *producer)
 {
-    if (producer->ep != NULL) {
-        uct_ep_destroy(producer->ep);
-        producer->ep = NULL;
+    if (producer->link.ep != NULL) {
+        ring_link_close(&producer->link);
         --server->num_attached;
     }
 }
@@ -344,26 +350,39 @@ uct_replay_need_t ring_server_progress(ring_t *ring)
         has_worked = 1;
     }
 
-    ucs_list_for_each(producer, &server->producers, link) {
+    ucs_list_for_each(producer, &server->producers, list) {
         if (producer->has_failed) {
             ring_producer_drop(server, producer);
-        } else if (producer->ep != NULL) {
+        } else if (producer->link.ep != NULL) {
             /*
              * Without this check, a producer that has closed would go unnoticed
              */
-            uct_ep_check(producer->ep, 0, NULL);
+            uct_ep_check(producer->link.ep, 0, NULL);
         }
 
         ring_producer_send_replies(producer);
-        has_pending |= producer->is_welcome_pending ||
-                       (producer->num_replied < producer->num_started) ||
-                       ((producer->num_started < producer->num_received) &&
-                        (ring->completed < ring->issued));
+        has_pending |= (producer->num_replied < producer->num_received);
     }
 
     return has_worked  ? UCT_REPLAY_NEEDS_CPU :
            has_pending ? UCT_REPLAY_NEEDS_PROGRESS :
                          UCT_REPLAY_NEEDS_NOTHING;
+}
+
+ucs_status_t ring_server_arm(ring_t *ring, int *fd_p)
+{
+    ring_producer_t *producer;
+
+    ucs_list_for_each(producer, &ring->server->producers, list) {
+        if ((producer->link.ep != NULL) &&
+            (producer->is_welcome_pending ||
+             (ring_producer_next_reply(producer) != NULL)) &&
+            (ring_link_await_room(&producer->link) != UCS_OK)) {
+            return UCS_ERR_BUSY;
+        }
+    }
+
+    return ring_channel_arm(&ring->server->channel, fd_p);
 }
 
 unsigned ring_server_num_producers(const ring_t *ring)
@@ -383,9 +402,13 @@ void ring_server_destroy(ring_t *ring)
 
     /* Stop all copies into the windows before freeing them: first those of
      * producers in this process, then those of other processes */
-    ring_local_producers_disconnect(&server->channel.address);
+    ring_local_rings_disconnect(&server->channel.address);
+    ucs_list_for_each(producer, &server->producers, list) {
+        ring_link_close(&producer->link);
+    }
+
     ring_channel_close(&server->channel);
-    ucs_list_for_each_safe(producer, next, &server->producers, link) {
+    ucs_list_for_each_safe(producer, next, &server->producers, list) {
         ring_producer_revoke(ring, producer);
         ring_producer_free_window(ring, producer);
         free(producer);

@@ -22,6 +22,11 @@ ring_channel_t *ring_server_channel(ring_t *ring);
  */
 uct_replay_need_t ring_server_progress(ring_t *ring);
 
+/**
+ * Like ring_channel_arm, right after progress.
+ */
+ucs_status_t ring_server_arm(ring_t *ring, int *fd_p);
+
 unsigned ring_server_num_producers(const ring_t *ring);
 
 /**
