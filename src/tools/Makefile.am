@@ -11,6 +11,7 @@ ucx_replay_bench_LDADD    = src/libucx_replay.la -lucp -luct -lucs
 ucx_replay_bench_SOURCES  = \
     src/tools/bench/bench.h \
     src/tools/bench/cases.c \
+    src/tools/bench/crowd.c \
     src/tools/bench/device.c \
     src/tools/bench/lane.c \
     src/tools/bench/main.c \

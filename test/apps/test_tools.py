@@ -89,6 +89,14 @@ def test_bench_prints_json(bench_json, on_mock, uses_mock):
     assert (results["latency"]["device"] == 'Driver "mock" 0') == uses_mock
 
 
+def test_bench_runs_a_crowd(bench_json, on_mock):
+    rates, waiting = bench_json(f"{SMALL} crowd", **on_mock)
+    assert (rates["case"], rates["device"]) == ("crowd", "host")
+    assert rates["ours"] > 0
+    assert rates["peer"] > 0
+    assert waiting["cores"] < 0.02
+
+
 def test_bench_puts_a_list_where_ucx_can(run, bench_json, on_mock, ucx_minor):
     if ucx_minor < 22:
         assert "rows-sgl is skipped" in run(f"ucx_replay_bench {SMALL} rows-sgl")

@@ -78,6 +78,7 @@ typedef struct {
     double ours;
     double peer;
     double limit;
+    int is_on_host; /* even if there is a GPU */
 } result_t;
 
 /* util.c */
@@ -144,7 +145,7 @@ void bench_measure(bench_t *bench, job_t job, const runner_t *runner,
 /* Runs the job once through our lane, and checks it */
 void bench_run_checked(bench_t *bench, const job_t *job);
 
-/* cases.c, overlap.c, ring.c, sgl.c, soak.c, sweep.c and xproc.c */
+/* cases.c, crowd.c, overlap.c, ring.c, sgl.c, soak.c, sweep.c and xproc.c */
 
 void case_rows_put(bench_t *bench);
 void case_rows_sgl(bench_t *bench);
@@ -159,6 +160,7 @@ void case_ring_shapes(bench_t *bench);
 void case_ring_overlap(bench_t *bench);
 void case_sweep(bench_t *bench);
 void case_memory(bench_t *bench);
+void case_crowd(bench_t *bench);
 /* Runs all the chosen cases between processes */
 void case_xproc(bench_t *bench);
 
@@ -173,6 +175,7 @@ void output_progress(const char *format, ...) UCS_F_PRINTF(1, 2);
 void output_result(const result_t *result);
 void output_memory(const char *name, size_t num_ops, long taken, long growth);
 void output_slowdown(const char *name, double fraction);
+void output_waiting(const char *name, double cores);
 void output_end(void);
 
 #endif

@@ -52,6 +52,8 @@ static const bench_case_t cases[] = {
      "how much a batch every 10 ms slows matrix products"},
     {"sweep", case_sweep, "sizes from 64 B: put and get, pinned and pageable"},
     {"memory", case_memory, "resident memory over many operations"},
+    {"crowd", case_crowd,
+     "32 collectors on 2 cores, against pipes, and their CPU use while waiting"},
     {"xproc", case_xproc, "all of the two-process cases, which are:"},
     {NULL}};
 
@@ -301,7 +303,7 @@ int main(int argc, char **argv)
 
     output_open();
     bench_open(&bench);
-    for (i = 0; cases[i].run != case_xproc; ++i) {
+    for (i = 0; cases[i].run != case_crowd; ++i) {
         if (chosen & UCS_BIT(i)) {
             if (bench.table == NULL) {
                 bench_make_table(&bench);
@@ -311,11 +313,12 @@ int main(int argc, char **argv)
     }
     bench_close(&bench);
 
-    /*
-     * The two-process cases are last in the list, and allocate their own tables
-     */
-    if (chosen & UCS_BIT(i)) {
-        case_xproc(&bench);
+    /* The cases with several processes are last in the list, and allocate their
+     * own tables */
+    for (; cases[i].name != NULL; ++i) {
+        if (chosen & UCS_BIT(i)) {
+            cases[i].run(&bench);
+        }
     }
 
     output_end();

@@ -22,6 +22,9 @@
 
 #define OUTPUT_NAME_WIDTH 36
 
+/* The share of a core that a crowd may use while it waits */
+#define OUTPUT_WAITING_TARGET 0.02
+
 typedef struct {
     const char *pattern;
     double factor;
@@ -139,7 +142,7 @@ static void output_json_object(const result_t *result)
     output_json_rate("peer", result->peer);
     output_json_rate("limit", result->limit);
     fprintf(output.results, ", \"device\": ");
-    output_json_string(device_name());
+    output_json_string(result->is_on_host ? "host" : device_name());
 }
 
 static void output_column(double value)
@@ -169,7 +172,7 @@ static void output_target(const result_t *result)
     const target_t *target = output_find_target(result->name);
     double base;
 
-    if (!device_is_gpu() || (target == NULL)) {
+    if (!(device_is_gpu() || result->is_on_host) || (target == NULL)) {
         return;
     }
 
@@ -231,6 +234,24 @@ void output_slowdown(const char *name, double fraction)
     } else {
         fprintf(output.results, "%s: matrix products take %+.1f%% longer\n",
                 name, 100 * fraction);
+    }
+    fflush(output.results);
+}
+
+void output_waiting(const char *name, double cores)
+{
+    result_t result = {.is_on_host = 1};
+
+    snprintf(result.name, sizeof(result.name), "%s", name);
+    output_erase_progress();
+    if (output.is_json) {
+        output_json_object(&result);
+        fprintf(output.results, ", \"cores\": %.5f}", cores);
+    } else {
+        fprintf(output.results,
+                "%s: all the processes use %.2f%% of a core; under %g%%: %s\n",
+                name, 100 * cores, 100 * OUTPUT_WAITING_TARGET,
+                (cores < OUTPUT_WAITING_TARGET) ? "met" : "MISSED");
     }
     fflush(output.results);
 }
