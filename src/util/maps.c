@@ -11,6 +11,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +21,20 @@
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
+
+/* Holds any path that we make in /proc */
+#define UCT_REPLAY_PROC_PATH_MAX 80
+
+static const char *uct_replay_proc_path(char *path, pid_t pid, const char *name)
+{
+    if (pid == 0) {
+        snprintf(path, UCT_REPLAY_PROC_PATH_MAX, "/proc/self/%s", name);
+    } else {
+        snprintf(path, UCT_REPLAY_PROC_PATH_MAX, "/proc/%d/%s", pid, name);
+    }
+
+    return path;
+}
 
 /*
  * Parses "start-end rw-s offset major:minor inode path", and returns the path
@@ -43,14 +58,16 @@ static char *uct_replay_map_parse(char *line, uct_replay_map_t *map)
 
 /* Finds the mapping at an address. Returns its path, which points into *line_p,
  * or NULL. The caller frees *line_p. */
-static char *
-uct_replay_map_read(uint64_t address, uct_replay_map_t *map, char **line_p)
+static char *uct_replay_map_read(pid_t pid, uint64_t address,
+                                 uct_replay_map_t *map, char **line_p)
 {
-    FILE *file  = fopen("/proc/self/maps", "re");
+    char name[UCT_REPLAY_PROC_PATH_MAX];
+    FILE *file  = fopen(uct_replay_proc_path(name, pid, "maps"), "re");
     char *path  = NULL;
     size_t size = 0;
 
-    *line_p = NULL;
+    *line_p  = NULL;
+    map->pid = pid;
     if (file == NULL) {
         return NULL;
     }
@@ -64,10 +81,11 @@ uct_replay_map_read(uint64_t address, uct_replay_map_t *map, char **line_p)
     return ((path != NULL) && (address >= map->start)) ? path : NULL;
 }
 
-int uct_replay_map_find(uint64_t address, uct_replay_map_t *map)
+int uct_replay_map_find_in(pid_t pid, uint64_t address, uct_replay_map_t *map)
 {
     char *line;
-    const int is_found = (uct_replay_map_read(address, map, &line) != NULL);
+    const int is_found = (uct_replay_map_read(pid, address, map, &line) !=
+                          NULL);
 
     free(line);
     return is_found;
@@ -146,7 +164,7 @@ static int uct_replay_file_has_locks(int fd)
 }
 
 /* Uses stat, because opening an unrelated file may have side effects */
-static int uct_replay_map_is_at(const uct_replay_map_t *map, const char *path)
+static int uct_replay_map_is_at(const void *map, const char *path)
 {
     struct statfs system;
     struct stat file;
@@ -174,12 +192,14 @@ uct_replay_map_open_path(const uct_replay_map_t *map, const char *path)
     return -1;
 }
 
-/* Finds an fd that the program has open for the mapped file. Returns it, with
- * its path in /proc, or -1. */
-static int
-uct_replay_map_find_fd(const uct_replay_map_t *map, char *path, size_t max)
+/* Finds an fd of a process whose path in /proc matches. Returns it, with that
+ * path, or -1 with errno set. */
+static int uct_replay_find_fd(pid_t pid,
+                              int (*matches)(const void *arg, const char *path),
+                              const void *arg, char *path)
 {
-    DIR *folder = opendir("/proc/self/fd");
+    DIR *folder = opendir(uct_replay_proc_path(path, pid, "fd"));
+    char *tail  = path + strlen(path);
     const struct dirent *entry;
     int fd = -1;
 
@@ -188,32 +208,34 @@ uct_replay_map_find_fd(const uct_replay_map_t *map, char *path, size_t max)
     }
 
     while ((fd < 0) && ((entry = readdir(folder)) != NULL)) {
-        snprintf(path, max, "/proc/self/fd/%.16s", entry->d_name);
-        if (uct_replay_map_is_at(map, path)) {
+        snprintf(tail, UCT_REPLAY_PROC_PATH_MAX - (tail - path), "/%.16s",
+                 entry->d_name);
+        if (matches(arg, path)) {
             fd = strtol(entry->d_name, NULL, 10);
         }
     }
 
     closedir(folder);
+    errno = ENOENT;
     return fd;
 }
 
 static int uct_replay_map_open_by_name(const uct_replay_map_t *map)
 {
-    char link[64], *line, *path;
+    char link[UCT_REPLAY_PROC_PATH_MAX], name[48], *line, *path;
     uct_replay_map_t now;
     int fd = -1;
 
-    path = uct_replay_map_read(map->start, &now, &line);
+    path = uct_replay_map_read(map->pid, map->start, &now, &line);
     if (path != NULL) {
         fd = uct_replay_map_open_path(map, path);
     }
 
     if ((path != NULL) && (fd < 0)) {
         /* Only a privileged process may follow this link */
-        snprintf(link, sizeof(link), "/proc/self/map_files/%lx-%lx", now.start,
-                 now.end);
-        fd = uct_replay_map_open_path(map, link);
+        snprintf(name, sizeof(name), "map_files/%lx-%lx", now.start, now.end);
+        fd = uct_replay_map_open_path(map, uct_replay_proc_path(link, map->pid,
+                                                                name));
     }
 
     free(line);
@@ -222,14 +244,33 @@ static int uct_replay_map_open_by_name(const uct_replay_map_t *map)
 
 int uct_replay_map_open(const uct_replay_map_t *map)
 {
-    char path[32];
-    const int program_fd = uct_replay_map_find_fd(map, path, sizeof(path));
+    char path[UCT_REPLAY_PROC_PATH_MAX];
+    const int program_fd = uct_replay_find_fd(map->pid, uct_replay_map_is_at,
+                                              map, path);
 
     if (program_fd < 0) {
         return uct_replay_map_open_by_name(map);
     }
 
-    return uct_replay_file_has_locks(program_fd) ?
+    return ((map->pid == 0) && uct_replay_file_has_locks(program_fd)) ?
                    -1 :
                    uct_replay_map_open_path(map, path);
+}
+
+static int uct_replay_links_to(const void *target, const char *path)
+{
+    char link[NAME_MAX] = "";
+
+    return (readlink(path, link, sizeof(link) - 1) > 0) &&
+           (strcmp(link, target) == 0);
+}
+
+int uct_replay_memfd_open(pid_t pid, const char *name)
+{
+    char path[UCT_REPLAY_PROC_PATH_MAX], target[NAME_MAX];
+
+    snprintf(target, sizeof(target), "/memfd:%s (deleted)", name);
+    return (uct_replay_find_fd(pid, uct_replay_links_to, target, path) < 0) ?
+                   -1 :
+                   open(path, O_RDWR | O_CLOEXEC);
 }

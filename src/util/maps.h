@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Queries about this process's memory and its mappings */
+/* Queries about a process's memory and its mappings, through /proc */
 
 #ifndef UCT_REPLAY_MAPS_H_
 #define UCT_REPLAY_MAPS_H_
@@ -12,6 +12,7 @@
 #include <sys/types.h>
 
 typedef struct {
+    pid_t pid; /* Whose mapping it is; zero for this process */
     uint64_t start;
     uint64_t end;
     int is_writable;
@@ -28,7 +29,12 @@ typedef struct {
  *
  * @return Zero if the address is not mapped or /proc cannot be read.
  */
-int uct_replay_map_find(uint64_t address, uct_replay_map_t *map);
+int uct_replay_map_find_in(pid_t pid, uint64_t address, uct_replay_map_t *map);
+
+static inline int uct_replay_map_find(uint64_t address, uct_replay_map_t *map)
+{
+    return uct_replay_map_find_in(0, address, map);
+}
 
 /**
  * Whether part of the range is known to be unmapped or read-only.
@@ -53,6 +59,12 @@ uint64_t uct_replay_memory_limit(void);
  *         fd.
  */
 int uct_replay_map_open(const uct_replay_map_t *map);
+
+/**
+ * @return A new file descriptor for the memfd of this name that a process has
+ *         open, or -1 with errno set.
+ */
+int uct_replay_memfd_open(pid_t pid, const char *name);
 
 /**
  * Whether the file is long enough to back every page up to offset @a end.

@@ -20,7 +20,8 @@
 #include <string.h>
 #include <time.h>
 
-#define UCT_REPLAY_CACHE_LINE 64
+#define UCT_REPLAY_CACHE_LINE   64
+#define UCT_REPLAY_NSEC_PER_SEC 1000000000ul
 
 #define uct_replay_log(_level, ...) ucs_log(_level, "replay_copy: " __VA_ARGS__)
 #define uct_replay_error(...)       uct_replay_log(UCS_LOG_LEVEL_ERROR, __VA_ARGS__)
@@ -94,7 +95,7 @@ static inline uint64_t uct_replay_nsec(void)
     struct timespec now;
 
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (now.tv_sec * 1000000000ul) + now.tv_nsec;
+    return (now.tv_sec * UCT_REPLAY_NSEC_PER_SEC) + now.tv_nsec;
 }
 
 static inline double uct_replay_seconds(void)

@@ -48,12 +48,18 @@ static ucs_status_t ring_channel_open_iface(ring_channel_t *channel,
 
     status = uct_md_iface_config_read(ring->md, UCT_REPLAY_TL_NAME, NULL, NULL,
                                       &config);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* A request needs the owner anyway, so writing past it gains nothing */
+    status = uct_config_modify(config, "REPLAY_COPY_DIRECT", "n");
     if (status == UCS_OK) {
         status = uct_iface_open(ring->md, channel->worker, &params, config,
                                 &channel->iface);
-        uct_config_release(config);
     }
 
+    uct_config_release(config);
     return status;
 }
 

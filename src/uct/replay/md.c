@@ -15,6 +15,7 @@
 #include "uct/replay/config/builtin.h"
 #include "uct/replay/config/settings.h"
 #include "uct/replay/mem/alloc.h"
+#include "uct/replay/mem/key_table.h"
 #include "uct/replay/mem/resolve.h"
 #include "uct/replay/mem/unmap.h"
 #include "uct/replay/sched/lock.h"
@@ -155,6 +156,7 @@ uct_replay_md_add_region(uct_md_h md, uint64_t start, size_t length,
     }
 
     uct_replay_region_open(region, flags);
+    uct_replay_key_table_add(region);
     *region_p = region;
     return UCS_OK;
 }
@@ -252,6 +254,7 @@ static ucs_status_t uct_replay_md_remove_region(uct_replay_region_t *region)
 {
     ucs_status_t status = UCS_OK;
 
+    uct_replay_key_table_remove(region);
     uct_replay_sched_revoke_region(region);
     if (region->is_offered) {
         uct_replay_share_withdraw(&region->offer);
@@ -397,6 +400,7 @@ static void uct_replay_md_close(uct_md_h md)
                        count);
     }
 
+    uct_replay_key_table_release();
     free(md);
 }
 
@@ -464,6 +468,7 @@ ucs_status_t uct_replay_md_open(uct_component_t *component, const char *name,
     uct_replay_engine_choose(settings->engine);
     uct_replay_builtin_ensure_detection();
     uct_replay_unmap_install_hook();
+    uct_replay_key_table_hold();
     uct_replay_fork_unblock();
 
     md->super              = (struct uct_md){&uct_replay_md_ops, component};

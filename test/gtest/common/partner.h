@@ -125,6 +125,12 @@ size_t count_fds();
 /* The total size of this process's mappings whose name contains the text */
 size_t mapped_size(const std::string &name);
 
+/* The size of the FIFOs and bounce buffers that this process has mapped */
+inline size_t connection_memory()
+{
+    return mapped_size("replay_copy fifo") + mapped_size("replay_copy bounce");
+}
+
 class stopwatch {
 public:
     double seconds() const

@@ -152,7 +152,7 @@ void raw_peer::send_fifo()
 
     fifo            = map_fifo(fd);
     fifo->cancel_at = UINT64_MAX;
-    send({2, ctrl_type::FIFO}, fd);
+    send({WIRE_VERSION, ctrl_type::FIFO}, fd);
 }
 
 void raw_peer::write(const wire_header &header)

@@ -42,7 +42,7 @@ struct wire_header {
     uint8_t is_fenced;
     uint16_t id;
     uint32_t length;
-    uint64_t key, address, offset;
+    uint64_t key, address, offset, origin = 0;
 };
 
 enum class ctrl_type : uint8_t {
@@ -52,8 +52,10 @@ enum class ctrl_type : uint8_t {
     BYE
 };
 
+constexpr uint8_t WIRE_VERSION = 3;
+
 struct wire_ctrl {
-    uint8_t version   = 2;
+    uint8_t version   = WIRE_VERSION;
     ctrl_type type    = ctrl_type::DOORBELL;
     int8_t status     = 0;
     uint8_t unused[5] = {};
@@ -67,7 +69,9 @@ struct wire_fifo {
     alignas(128) std::atomic<uint64_t> done;
     alignas(128) std::atomic<uint32_t> reader_sleeps;
     std::atomic<uint32_t> writer_sleeps;
-    std::atomic<uint64_t> cancel_at;
+    std::atomic<uint64_t> cancel_at, taken_end;
+    alignas(128) std::atomic<uint64_t> puts_lock;
+    std::atomic<uint64_t> head;
     alignas(4096) uint8_t elems[SIZE];
 };
 

@@ -1,5 +1,7 @@
 suites += \
     test/gtest/peer/test_crowd.cc \
+    test/gtest/peer/test_bounce.cc \
+    test/gtest/peer/test_direct.cc \
     test/gtest/peer/test_peer.cc \
     test/gtest/peer/test_peer_faults.cc \
     test/gtest/peer/test_peer_limits.cc \

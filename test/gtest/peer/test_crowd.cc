@@ -110,8 +110,7 @@ protected:
         }
 
         e->wait([] {
-            return (mapped_size("replay_copy") + mapped_size("test buffer")) ==
-                   0;
+            return (connection_memory() + mapped_size("test buffer")) == 0;
         });
     }
 };

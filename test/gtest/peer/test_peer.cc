@@ -211,6 +211,7 @@ TEST_P(peer, stopped_receiver_gives_back_pressure_and_loses_nothing)
 
 TEST_P(peer, short_get_gives_up_on_a_stopped_peer_and_keeps_off_the_buffer)
 {
+    open({{"DIRECT", "n"}});
     split(
             [this] {
                 const place given_up = target(KIB), local = target(KIB);
@@ -262,7 +263,7 @@ TEST_P(peer, what_was_sent_before_a_close_arrives_and_the_close_is_no_error)
                 EXPECT_TRUE(other->join([] {}));
 
                 e->wait([&] { return e->messages.size() == 1; });
-                e->wait([&] { return mapped_size("replay_copy") == 0; });
+                e->wait([&] { return connection_memory() == 0; });
                 finish();
                 EXPECT_TRUE(e->failures.empty());
 
@@ -287,13 +288,13 @@ TEST_P(peer, shared_memory_is_taken_on_first_use_and_bounded)
 
         UCS_CHECK(e->put(batch, local, 1720));
         finish();
-        EXPECT_LT(mapped_size("replay_copy"), MIB);
+        EXPECT_LT(connection_memory(), MIB);
 
         UCS_CHECK(e->put(batch, local, MIB / 2));
         UCS_CHECK(e->get(local + (MIB / 2), batch + (MIB / 2), MIB / 2));
         finish();
-        EXPECT_GT(mapped_size("replay_copy"), MIB);
-        EXPECT_LE(mapped_size("replay_copy"), 32 * MIB);
+        EXPECT_GT(connection_memory(), MIB);
+        EXPECT_LE(connection_memory(), 32 * MIB);
     });
 }
 

@@ -62,7 +62,7 @@ TEST_P(peer_faults, death_fails_every_operation_although_a_fork_lives_on)
 TEST_P(peer_faults,
        worker_flush_reports_a_put_lost_to_a_peer_with_unread_messages)
 {
-    open({{"MAX_POLL", "1"}});
+    open({{"MAX_POLL", "1"}, {"DIRECT", "n"}});
     split(
             [this] {
                 ucs_status_t status;
@@ -195,7 +195,7 @@ TEST_P(peer_faults, cancelled_put_takes_the_message_behind_it_along)
                 offer(target(MIB));
                 other->receive([] {});
                 e->wait([&] { return !e->messages.empty(); });
-                e->wait([] { return mapped_size("replay_copy") == 0; });
+                e->wait([] { return connection_memory() == 0; });
                 sync();
                 ASSERT_EQ(1u, e->messages.size());
                 EXPECT_EQ(1u, number_in(e->messages[0]));

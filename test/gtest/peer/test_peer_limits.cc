@@ -59,7 +59,11 @@ TEST_P(peer_limits, lack_of_fds_or_memory_is_an_error_at_set_up)
                     /* This limit is the only way to make the allocation of a
                      * memfd's pages fail on demand */
                     const scoped_limit limit(RLIMIT_FSIZE, MIB);
-                    EXPECT_EQ(UCS_ERR_IO_ERROR, e->put(remote, local, MIB));
+                    EXPECT_OK(put_outcome(remote.address(), remote.keys.rkey,
+                                          local, 8));
+                    UCS_CHECK(e->put(remote, local, MIB));
+                    EXPECT_OK(e->flush());
+                    EXPECT_EQ(0u, mapped_size("replay_copy bounce"));
                     expect_log("failed to create shared memory");
                 }
                 EXPECT_OK(put_outcome(remote.address(), remote.keys.rkey, local,

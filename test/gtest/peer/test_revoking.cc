@@ -65,9 +65,7 @@ TEST_P(revoking, get_in_place_fails_if_its_source_is_deregistered_meanwhile)
                 const place table = registered(kind::SHARED, MIB);
                 connect_pair();
                 offer(table);
-                e->wait([&] {
-                    return mapped_size("replay_copy") > (512 * KIB);
-                });
+                e->wait([&] { return connection_memory() > (512 * KIB); });
                 EXPECT_OK(e->deregister(table.keys));
                 other->send(bytes());
                 sync();

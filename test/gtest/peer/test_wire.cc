@@ -87,7 +87,7 @@ protected:
         wire_header header = valid(type);
 
         if (type == elem_type::MAP) {
-            raw.send({2, ctrl_type::SHARED_FILE},
+            raw.send({WIRE_VERSION, ctrl_type::SHARED_FILE},
                      raw_peer::make_file(near(SIZE) % MIB, random() % 2));
             address = SIZE;
         }
@@ -146,17 +146,19 @@ TEST_P(wire, each_broken_rule_ends_that_client_with_its_cause)
         raw.fifo->tail = 64;
     });
     expect_refusal("has no seal", [](raw_peer &raw) {
-        raw.send({2, ctrl_type::FIFO},
+        raw.send({WIRE_VERSION, ctrl_type::FIFO},
                  raw_peer::make_file(sizeof(wire_fifo), false));
     });
     expect_refusal("shorter than", [](raw_peer &raw) {
-        raw.send({2, ctrl_type::FIFO}, raw_peer::make_file(KIB));
+        raw.send({WIRE_VERSION, ctrl_type::FIFO}, raw_peer::make_file(KIB));
     });
-    expect_refusal("another version", [](raw_peer &raw) { raw.send({3}); });
+    expect_refusal("another version",
+                   [](raw_peer &raw) { raw.send({WIRE_VERSION + 1}); });
     expect_refusal("invalid control message", [](raw_peer &raw) {
         raw.send_fifo();
         for (int i = 0; i < 20; ++i) {
-            raw.send({2, ctrl_type::SHARED_FILE}, raw_peer::make_file(KIB));
+            raw.send({WIRE_VERSION, ctrl_type::SHARED_FILE},
+                     raw_peer::make_file(KIB));
         }
     });
     EXPECT_TRUE(all_buffers_are_right());
@@ -199,7 +201,7 @@ TEST_P(wire, fuzzed_requests_touch_nothing_outside_the_registration)
             e->progress();
         }
 
-        raw.send({2, ctrl_type::BYE});
+        raw.send({WIRE_VERSION, ctrl_type::BYE});
         num_refused += (wait_for_end(raw) != UCS_OK);
     }
 

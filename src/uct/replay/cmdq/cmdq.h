@@ -55,8 +55,8 @@ typedef struct {
 
 /* A gather's indices and error index, in pinned memory */
 typedef struct {
-    _Alignas(UCT_REPLAY_STAGING_ALIGN) uint32_t error_index;
-    _Alignas(UCT_REPLAY_STAGING_ALIGN) uint32_t rows[];
+    _Alignas(UCT_REPLAY_CHUNK_ALIGN) uint32_t error_index;
+    _Alignas(UCT_REPLAY_CHUNK_ALIGN) uint32_t rows[];
 } uct_replay_index_list_t;
 
 typedef struct {

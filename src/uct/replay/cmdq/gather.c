@@ -135,11 +135,11 @@ uct_replay_gather_admit(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
 
     cmd->index_type = indices.type;
     is_host         = (cmd->index_type == UCS_MEMORY_TYPE_HOST);
-    if (!uct_replay_staging_alloc(
-                &cmdq->index_lists,
-                sizeof(uct_replay_index_list_t) +
-                        (is_host ? (count * sizeof(uint32_t)) : length),
-                &cmd->chunk)) {
+    if (!uct_replay_arena_alloc(&cmdq->index_lists.arena,
+                                sizeof(uct_replay_index_list_t) +
+                                        (is_host ? (count * sizeof(uint32_t)) :
+                                                   length),
+                                &cmd->chunk)) {
         return UCS_ERR_NO_RESOURCE;
     }
 

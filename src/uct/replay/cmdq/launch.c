@@ -333,7 +333,7 @@ static void uct_replay_cmdq_end_cmd(uct_replay_cmdq_t *cmdq)
         uct_replay_cmdq_fail_queued(cmdq, cmd->outcome.status);
     }
 
-    uct_replay_staging_free(&cmdq->index_lists, &cmd->chunk);
+    uct_replay_arena_free(&cmdq->index_lists.arena, &cmd->chunk);
     cmdq->params.on_end(cmdq->params.arg, &cmd->outcome);
 }
 

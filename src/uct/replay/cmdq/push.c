@@ -204,7 +204,7 @@ ucs_status_t uct_replay_cmdq_push(uct_replay_cmdq_t *cmdq,
     status = UCT_REPLAY_STEPS(status, uct_replay_cmd_create_events(cmdq, cmd),
                               uct_replay_cmd_set_waits(cmdq, cmd, params));
     if (status != UCS_OK) {
-        uct_replay_staging_free(&cmdq->index_lists, &cmd->chunk);
+        uct_replay_arena_free(&cmdq->index_lists.arena, &cmd->chunk);
         return status;
     }
 

@@ -135,6 +135,11 @@ ucs_config_field_t uct_replay_iface_config_table[] = {
      UCT_REPLAY_SETTING(share_max),
      UCT_REPLAY_CONFIG_TYPE_RANGE(.max = 64 * UCS_TBYTE, .is_bytes = 1)},
 
+    {"DIRECT", "y",
+     "If a peer does not answer a put or get promptly, read or write its host\n"
+     "memory without its help.",
+     UCT_REPLAY_SETTING(direct), UCT_REPLAY_CONFIG_TYPE_BOOL},
+
     {NULL}
 };
 /* clang-format on */

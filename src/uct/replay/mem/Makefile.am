@@ -1,6 +1,10 @@
 src_libcore_la_SOURCES += \
     src/uct/replay/mem/alloc.c \
     src/uct/replay/mem/alloc.h \
+    src/uct/replay/mem/arena.c \
+    src/uct/replay/mem/arena.h \
+    src/uct/replay/mem/key_table.c \
+    src/uct/replay/mem/key_table.h \
     src/uct/replay/mem/pin.c \
     src/uct/replay/mem/pin.h \
     src/uct/replay/mem/pin_table.c \

@@ -19,7 +19,8 @@
  * number, so its value shows how many are in use. */
 static int uct_replay_alloc_file(size_t length)
 {
-    const int file = uct_replay_shm_make_file("replay_copy memory", length);
+    const int file = uct_replay_shm_make_file("replay_copy memory", length,
+                                              UCT_REPLAY_SHM_FULL);
 
     if (file >= (sysconf(_SC_OPEN_MAX) / 2)) {
         close(file);

@@ -12,9 +12,6 @@
 
 #include <ucs/datastruct/list.h>
 
-/* Size of the cache. When it is full, the oldest entry is evicted. */
-#define UCT_REPLAY_MAX_SHARES 1024
-
 typedef struct {
     uct_replay_interval_t super;
     ucs_list_link_t link;
@@ -32,6 +29,7 @@ static struct {
     uct_replay_interval_tree_t cache;
     ucs_list_link_t by_age; /* The free entries, and then the oldest */
     ucs_list_link_t lookups;
+    _Atomic uint64_t *published_ids;
     atomic_int sees_unmaps;
     uint64_t num_added;
     unsigned num_entries;
@@ -57,12 +55,29 @@ UCT_REPLAY_IN_CHILD(uct_replay_share_in_child)
     uct_replay_interval_clear(&uct_replay_shares.cache);
     ucs_list_head_init(&uct_replay_shares.by_age);
     ucs_list_head_init(&uct_replay_shares.lookups);
-    uct_replay_shares.num_entries = 0;
+    uct_replay_shares.num_entries   = 0;
+    uct_replay_shares.published_ids = NULL;
     ++uct_replay_share_generation;
+}
+
+static void
+uct_replay_share_publish(const uct_replay_share_entry_t *entry, uint64_t id)
+{
+    if (uct_replay_shares.published_ids != NULL) {
+        uct_replay_shares.published_ids[entry - uct_replay_shares.entries] = id;
+    }
+}
+
+void uct_replay_share_publish_to(_Atomic uint64_t *ids)
+{
+    uct_replay_lock(UCT_REPLAY_LOCK_UNMAP);
+    uct_replay_shares.published_ids = ids;
+    uct_replay_unlock(UCT_REPLAY_LOCK_UNMAP);
 }
 
 static void uct_replay_share_cache_remove(uct_replay_share_entry_t *entry)
 {
+    uct_replay_share_publish(entry, 0);
     uct_replay_interval_remove(&uct_replay_shares.cache, &entry->super);
     ucs_list_del(&entry->link);
     ucs_list_add_head(&uct_replay_shares.by_age, &entry->link);
@@ -259,23 +274,23 @@ int uct_replay_share_open(uct_replay_share_t *share)
     const int fd = uct_replay_map_open(&share->map);
     uct_replay_share_entry_t *entry;
 
-    if (fd >= 0) {
-        return fd;
+    if (fd < 0) {
+        uct_replay_log(
+                UCS_LOG_LEVEL_DIAG,
+                "peers cannot map %p..%p, so it is copied; keep the shared "
+                "memory's file descriptor open",
+                (void *)share->map.start, (void *)share->map.end);
+        share->kind = UCT_REPLAY_SHARE_PRIVATE;
     }
-
-    uct_replay_log(UCS_LOG_LEVEL_DIAG,
-                   "peers cannot map %p..%p, so it is copied; keep the shared "
-                   "memory's file descriptor open",
-                   (void *)share->map.start, (void *)share->map.end);
-    share->kind = UCT_REPLAY_SHARE_PRIVATE;
 
     uct_replay_lock(UCT_REPLAY_LOCK_UNMAP);
     entry = uct_replay_share_cache_get(share->id);
     if (entry != NULL) {
-        entry->share = *share;
+        entry->share.kind = share->kind;
+        uct_replay_share_publish(entry, share->id);
     }
     uct_replay_unlock(UCT_REPLAY_LOCK_UNMAP);
-    return -1;
+    return fd;
 }
 
 int uct_replay_share_is_alive(uint64_t id)

@@ -17,6 +17,9 @@
 
 #include <stdatomic.h>
 
+/* Size of the cache. When it is full, the oldest entry is evicted. */
+#define UCT_REPLAY_MAX_SHARES 1024
+
 /* A range that the program has registered */
 typedef uct_replay_interval_t uct_replay_share_offer_t;
 
@@ -58,6 +61,12 @@ void uct_replay_share_find(uint64_t address, size_t map_max,
 int uct_replay_share_open(uct_replay_share_t *share);
 
 int uct_replay_share_is_alive(uint64_t id);
+
+/**
+ * From now on, keep the id of each share that has been opened, and is still
+ * alive, at ids[id % UCT_REPLAY_MAX_SHARES]. NULL stops that.
+ */
+void uct_replay_share_publish_to(_Atomic uint64_t *ids);
 
 /**
  * Allow unregistered memory to be shared, which is safe once the unmap hook

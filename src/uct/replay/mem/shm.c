@@ -7,9 +7,8 @@
 
 #include "shm.h"
 
-#include "util/fd.h"
+#include "util/fork.h"
 #include "util/maps.h"
-
 #include "util/util.h"
 
 #include <errno.h>
@@ -20,7 +19,27 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-int uct_replay_shm_make_file(const char *name, size_t length)
+/* Protected by UCT_REPLAY_LOCK_FDS */
+static UCS_LIST_HEAD(uct_replay_shms);
+
+/* The addresses stay reserved, because the child may still close the objects
+ * that it inherited. The system call bypasses UCX's hooks and their locks. */
+UCT_REPLAY_IN_CHILD(uct_replay_shm_in_child)
+{
+    uct_replay_shm_t *shm, *next;
+
+    ucs_list_for_each_safe(shm, next, &uct_replay_shms, link) {
+        syscall(SYS_mmap, shm->start, shm->length, PROT_READ | PROT_WRITE,
+                MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        uct_replay_shm_close_file(shm);
+        ucs_list_head_init(&shm->link);
+    }
+
+    ucs_list_head_init(&uct_replay_shms);
+}
+
+int uct_replay_shm_make_file(const char *name, size_t length,
+                             uct_replay_shm_fill_t fill)
 {
     struct rlimit limit;
     int fd, error;
@@ -37,7 +56,9 @@ int uct_replay_shm_make_file(const char *name, size_t length)
     }
 
     do {
-        error = posix_fallocate(fd, 0, length);
+        error = (fill == UCT_REPLAY_SHM_FULL) ? posix_fallocate(fd, 0, length) :
+                (ftruncate(fd, length) == 0)  ? 0 :
+                                                errno;
     } while (error == EINTR);
 
     if ((error == 0) &&
@@ -51,23 +72,26 @@ int uct_replay_shm_make_file(const char *name, size_t length)
     return -1;
 }
 
-static ucs_status_t uct_replay_shm_map(uct_replay_shm_t *shm, int fd,
-                                       uint64_t offset, size_t length,
-                                       int flags)
+int uct_replay_shm_map(uct_replay_shm_t *shm, int fd, uint64_t offset,
+                       size_t length, int flags)
 {
     void *start = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED | flags,
                        fd, offset);
 
     if (start == MAP_FAILED) {
-        return uct_replay_system_error("map shared memory", errno);
+        return 0;
     }
 
     *shm = (uct_replay_shm_t){.start = start, .length = length, .file = -1};
-    return UCS_OK;
+    uct_replay_lock(UCT_REPLAY_LOCK_FDS);
+    ucs_list_add_tail(&uct_replay_shms, &shm->link);
+    uct_replay_unlock(UCT_REPLAY_LOCK_FDS);
+    return 1;
 }
 
-ucs_status_t
-uct_replay_shm_create(uct_replay_shm_t *shm, const char *name, size_t length)
+ucs_status_t uct_replay_shm_create(uct_replay_shm_t *shm, const char *name,
+                                   size_t length, uct_replay_shm_fill_t fill,
+                                   ucs_log_level_t log_level)
 {
     ucs_status_t status;
     int fd;
@@ -76,13 +100,16 @@ uct_replay_shm_create(uct_replay_shm_t *shm, const char *name, size_t length)
         return UCS_OK;
     }
 
-    fd = uct_replay_shm_make_file(name, length);
+    fd = uct_replay_shm_make_file(name, length, fill);
     if (fd < 0) {
-        return uct_replay_system_error("create shared memory", errno);
+        return uct_replay_system_status(log_level, "create shared memory",
+                                        errno);
     }
 
-    status = uct_replay_shm_map(shm, fd, 0, length, MAP_POPULATE);
-    if (status != UCS_OK) {
+    if (!uct_replay_shm_map(shm, fd, 0, length,
+                            (fill == UCT_REPLAY_SHM_FULL) ? MAP_POPULATE : 0)) {
+        status = uct_replay_system_status(log_level, "map shared memory",
+                                          errno);
         close(fd);
         return status;
     }
@@ -93,9 +120,12 @@ uct_replay_shm_create(uct_replay_shm_t *shm, const char *name, size_t length)
 
 void uct_replay_shm_close_file(uct_replay_shm_t *shm)
 {
-    if (shm->file >= 0) {
-        close(shm->file);
-        shm->file = -1;
+    const int file = shm->file;
+
+    /* Forget the number first, or a fork in between would close it again */
+    shm->file = -1;
+    if (file >= 0) {
+        close(file);
     }
 }
 
@@ -108,7 +138,9 @@ ucs_status_t uct_replay_shm_open(uct_replay_shm_t *shm, int fd, uint64_t offset,
 
     if ((length <= (UINT64_MAX - offset)) &&
         uct_replay_file_reaches(fd, offset + length)) {
-        status = uct_replay_shm_map(shm, fd, offset, length, 0);
+        status = uct_replay_shm_map(shm, fd, offset, length, 0) ?
+                         UCS_OK :
+                         uct_replay_system_error("map shared memory", errno);
     } else {
         uct_replay_error("a peer's shared file is shorter than its mapping");
     }
@@ -140,6 +172,10 @@ void uct_replay_shm_close(uct_replay_shm_t *shm)
     if (shm->watch != NULL) {
         uct_replay_sigbus_unwatch(shm->watch);
     }
+
+    uct_replay_lock(UCT_REPLAY_LOCK_FDS);
+    ucs_list_del(&shm->link);
+    uct_replay_unlock(UCT_REPLAY_LOCK_FDS);
 
     uct_replay_shm_close_file(shm);
     munmap(shm->start, shm->length);

@@ -3,7 +3,11 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A mapped part of a shared file, created by this process or by a peer */
+/*
+ * A mapped part of a shared file, created by this process or by a peer. In a
+ * forked child it becomes private zeros, so that the child does not keep the
+ * file alive.
+ */
 
 #ifndef UCT_REPLAY_SHM_H_
 #define UCT_REPLAY_SHM_H_
@@ -15,6 +19,7 @@
 typedef struct {
     char *start; /* NULL if it is not mapped */
     size_t length;
+    ucs_list_link_t link;
     int is_pinned;
     uct_replay_pin_range_t pin;
     /* The fd of a file that we created, until it has been sent; otherwise -1 */
@@ -24,19 +29,36 @@ typedef struct {
     uint64_t checked_round;
 } uct_replay_shm_t;
 
+/* When the pages of a new file are allocated */
+typedef enum {
+    UCT_REPLAY_SHM_FULL,  /* now, so that a shortage is reported */
+    UCT_REPLAY_SHM_SPARSE /* as they are first touched */
+} uct_replay_shm_fill_t;
+
 /**
- * Create a memfd that is sealed against shrinking, and allocate all its memory
- * now, so that no later access can fault. It uses no space in /dev/shm.
+ * Create a memfd that is sealed against shrinking. It uses no space in
+ * /dev/shm.
  *
  * @return Its file descriptor, or -1 with errno set.
  */
-int uct_replay_shm_make_file(const char *name, size_t length);
+int uct_replay_shm_make_file(const char *name, size_t length,
+                             uct_replay_shm_fill_t fill);
 
 /**
  * Create such a file and map it, unless @a shm is already mapped.
  */
-ucs_status_t
-uct_replay_shm_create(uct_replay_shm_t *shm, const char *name, size_t length);
+ucs_status_t uct_replay_shm_create(uct_replay_shm_t *shm, const char *name,
+                                   size_t length, uct_replay_shm_fill_t fill,
+                                   ucs_log_level_t log_level);
+
+/**
+ * Map part of a file that cannot shrink. The caller keeps @a fd.
+ *
+ * @param flags  For mmap, besides MAP_SHARED.
+ * @return Zero, with errno set, if that fails.
+ */
+int uct_replay_shm_map(uct_replay_shm_t *shm, int fd, uint64_t offset,
+                       size_t length, int flags);
 
 void uct_replay_shm_close_file(uct_replay_shm_t *shm);
 

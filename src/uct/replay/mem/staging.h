@@ -6,18 +6,13 @@
 /*
  * A staging buffer is a circular buffer of pinned memory. It holds pageable
  * data on its way to or from a GPU, and the lists of copies that kernels read.
- * Chunks are allocated in order and may be freed in any order.
  */
 
 #ifndef UCT_REPLAY_STAGING_H_
 #define UCT_REPLAY_STAGING_H_
 
+#include "arena.h"
 #include "pin.h"
-
-#include "util/circbuf.h"
-#include "util/util.h"
-
-#define UCT_REPLAY_STAGING_ALIGN 128ul
 
 /* A staged transfer is cut into about this many batches, each within these
  * sizes. That is enough for DMA to overlap with the copy threads, and leaves
@@ -27,17 +22,7 @@
 #define UCT_REPLAY_STAGED_MAX   (2 * UCS_MBYTE)
 
 typedef struct {
-    ucs_list_link_t link;
-    char *start; /* NULL if the chunk is not allocated */
-    size_t length;
-    uint64_t position;
-} uct_replay_chunk_t;
-
-typedef struct {
-    char *memory; /* NULL until first use */
-    uct_replay_circbuf_t space;
-    ucs_list_link_t chunks; /* oldest first */
-    uint64_t num_frees;
+    uct_replay_arena_t arena; /* its memory is NULL until first use */
     int is_registered;
     uct_replay_pin_range_t pin;
 } uct_replay_staging_t;
@@ -57,22 +42,8 @@ static inline int
 uct_replay_staging_is_prepared(const uct_replay_staging_t *staging,
                                const uct_replay_context_t *context)
 {
-    return (staging->memory != NULL) &&
+    return (staging->arena.memory != NULL) &&
            (staging->is_registered || (context->engine->gpu == NULL));
-}
-
-/**
- * @return Zero if there is no room until another chunk is freed.
- */
-int uct_replay_staging_alloc(uct_replay_staging_t *staging, size_t size,
-                             uct_replay_chunk_t *chunk);
-
-void uct_replay_staging_free(uct_replay_staging_t *staging,
-                             uct_replay_chunk_t *chunk);
-
-static inline size_t uct_replay_staging_align(size_t size)
-{
-    return uct_replay_align_up(size, UCT_REPLAY_STAGING_ALIGN);
 }
 
 /**

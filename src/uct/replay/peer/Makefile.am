@@ -1,9 +1,14 @@
 src_libcore_la_SOURCES += \
+    src/uct/replay/peer/bounce.c \
+    src/uct/replay/peer/bounce.h \
     src/uct/replay/peer/client.c \
     src/uct/replay/peer/client.h \
+    src/uct/replay/peer/client_direct.c \
     src/uct/replay/peer/client_send.c \
     src/uct/replay/peer/conn.c \
     src/uct/replay/peer/conn.h \
+    src/uct/replay/peer/direct.c \
+    src/uct/replay/peer/direct.h \
     src/uct/replay/peer/ep.c \
     src/uct/replay/peer/ep.h \
     src/uct/replay/peer/poller.c \

@@ -33,6 +33,17 @@ uct_replay_client_add_pending_op(uct_replay_client_t *client,
     return added;
 }
 
+/* A reply may start before what we still lack, if we have read that far by
+ * direct access */
+static int uct_replay_get_is_answered_by(const uct_replay_get_t *get,
+                                         const uct_replay_hdr_t *hdr)
+{
+    return (hdr->key == get->position) && (hdr->address <= get->remote_addr) &&
+           uct_replay_range_contains(get->remote_start,
+                                     get->remote_addr + get->length,
+                                     hdr->address, hdr->length);
+}
+
 /* The destination of a reply comes from our own list of gets, never from the
  * peer */
 static ucs_status_t uct_replay_client_take_reply(uct_replay_conn_t *conn,
@@ -42,13 +53,16 @@ static ucs_status_t uct_replay_client_take_reply(uct_replay_conn_t *conn,
     uct_replay_client_t *client = uct_replay_client(conn);
     uct_replay_get_t *get       = uct_replay_client_get_at(client,
                                                            client->unanswered_get);
+    const int is_late           = (hdr->key < client->takeover.end);
+    const size_t overlap        = get->remote_addr - hdr->address;
     uct_replay_step_t *step;
     ucs_status_t status;
+    size_t length;
 
     if (((hdr->type != UCT_REPLAY_ELEM_INLINE) &&
          (hdr->type != UCT_REPLAY_ELEM_SHARED)) ||
-        (client->unanswered_get == client->next_get) ||
-        (hdr->address != get->remote_addr) || (hdr->length > get->length)) {
+        (!is_late && ((client->unanswered_get == client->next_get) ||
+                      !uct_replay_get_is_answered_by(get, hdr)))) {
         return uct_replay_fifo_corrupt("a reply answers no get");
     }
 
@@ -57,20 +71,26 @@ static ucs_status_t uct_replay_client_take_reply(uct_replay_conn_t *conn,
         return UCS_ERR_NO_RESOURCE;
     }
 
+    if (is_late || (overlap >= hdr->length)) {
+        uct_replay_rx_pop(&conn->rx, item);
+        return UCS_OK;
+    }
+
+    length = hdr->length - overlap;
     if (get->local_addr == 0) {
         uct_replay_rx_pop(&conn->rx, item);
     } else {
-        status = uct_replay_rx_copy_in(&conn->rx, item, step, get->local_addr,
-                                       &get->mem);
+        status = uct_replay_rx_copy_in(&conn->rx, item, step,
+                                       get->local_addr - overlap, &get->mem);
         if (status != UCS_OK) {
             return status;
         }
-        get->local_addr += hdr->length;
+        get->local_addr += length;
     }
 
     get->sn                 = step->sn;
-    get->remote_addr       += hdr->length;
-    get->length            -= hdr->length;
+    get->remote_addr       += length;
+    get->length            -= length;
     client->unanswered_get += (get->length == 0);
     return UCS_OK;
 }
@@ -82,6 +102,14 @@ static ucs_status_t uct_replay_client_take_acks(uct_replay_client_t *client)
     const uct_replay_rx_t *rx = &client->conn.rx;
     const uint64_t done       = client->conn.tx.done;
     const uct_replay_get_t *get;
+
+    if (done <= client->acked) {
+        return UCS_OK;
+    }
+
+    if (ucs_unlikely(client->conn.tx.fifo->taken_end != client->takeover.end)) {
+        return uct_replay_fifo_corrupt("its reader may have skipped a copy");
+    }
 
     for (; client->first_get != client->next_get; ++client->first_get) {
         get = uct_replay_client_get_at(client, client->first_get);
@@ -119,6 +147,10 @@ static void uct_replay_client_advance(uct_replay_client_t *client)
                        ucs_status_string(end));
         uct_replay_conn_fail(conn,
                              (end == UCS_OK) ? UCS_ERR_CONNECTION_RESET : end);
+    }
+
+    if (!client->direct.is_impossible && (conn->status == UCS_OK)) {
+        uct_replay_client_take_over(client);
     }
 
     if (uct_replay_client_is_writing(client) && (conn->status == UCS_OK)) {
@@ -160,6 +192,7 @@ static void uct_replay_client_close(uct_replay_client_t *client)
     client->must_report |= (conn->socket.end != UCS_OK) ||
                            uct_replay_client_has_lost(client) ||
                            (conn->poller->num_checks < client->keepalive_end);
+    uct_replay_direct_cleanup(&client->direct);
     uct_replay_conn_close(conn);
 }
 
@@ -279,7 +312,9 @@ static unsigned uct_replay_client_poll(uct_replay_conn_t *conn, unsigned budget)
     conn->is_waiting = (client->submitter != NULL) &&
                        (uct_replay_client_is_busy(client) ||
                         uct_replay_client_owes_report(client) ||
+                        uct_replay_tx_holds_chunks(&conn->tx) ||
                         !uct_replay_client_has_resources(client));
+    uct_replay_direct_rest(&client->direct);
     return count;
 }
 
@@ -322,6 +357,7 @@ ucs_status_t uct_replay_client_create(uct_replay_poller_t *poller,
         return status;
     }
 
+    uct_replay_direct_init(&client->direct, conn, process_id);
     client->submitter       = submitter;
     client->mem_cache       = mem_cache;
     client->peer_process_id = process_id;

@@ -14,6 +14,7 @@
 #define UCT_REPLAY_CLIENT_H_
 
 #include "conn.h"
+#include "direct.h"
 
 #include "uct/replay/base/rma.h"
 #include "uct/replay/mem/resolve.h"
@@ -45,6 +46,7 @@ typedef struct {
 /* A get element, and the part of its reply that has yet to arrive */
 typedef struct {
     uint64_t position;
+    uint64_t remote_start;
     uint64_t remote_addr;
     uint64_t local_addr; /* zero if the reply is to be discarded */
     size_t length;
@@ -66,6 +68,23 @@ typedef struct {
     uct_replay_iov_t *more_iovs; /* allocated on first use */
 } uct_replay_request_t;
 
+/* See client_direct.c */
+typedef struct {
+    /* Positions in the FIFO */
+    uint64_t end;        /* of the last element that we took over */
+    uint64_t cursor;     /* no put or get before this is left to do */
+    uint64_t fenced_end; /* of the last message before the last fence */
+
+    uint64_t answers;  /* changes whenever the server makes progress */
+    uint64_t heard_at; /* since when it has not, in ns */
+    int is_refused;    /* direct access cannot do the oldest put or get */
+    int lacks_room;    /* a message was refused while the server was away */
+
+    /* The short puts that the server has answered since we last took over */
+    unsigned num_trials;
+    int is_in_trial;
+} uct_replay_takeover_t;
+
 typedef struct uct_replay_client {
     uct_replay_conn_t conn;
     uct_replay_submitter_t
@@ -78,6 +97,7 @@ typedef struct uct_replay_client {
     uint64_t acked; /* everything before this is done */
     uint64_t rma_end;
     uint64_t get_end;
+    uint64_t message_end;
     uint64_t abandoned_end;
 
     int wants_fence;
@@ -88,6 +108,8 @@ typedef struct uct_replay_client {
     uint64_t keepalive_end;
     int has_failed_pending_op;
     uct_replay_request_t request;
+    uct_replay_takeover_t takeover;
+    uct_replay_direct_t direct;
 
     uct_replay_bcopy_t *bcopies; /* allocated on first use */
     uint64_t num_bcopies;
@@ -128,6 +150,14 @@ static inline int uct_replay_client_is_busy(const uct_replay_client_t *client)
 {
     return (client->first_pending_op != client->next_pending_op) ||
            (!client->conn.is_closed && (client->rma_end > client->acked));
+}
+
+/**
+ * Whether the server has yet to see that we took over from it.
+ */
+static inline int uct_replay_client_is_away(const uct_replay_client_t *client)
+{
+    return ucs_unlikely(client->takeover.end > client->conn.tx.done);
 }
 
 /* client.c */
@@ -196,6 +226,29 @@ int uct_replay_client_can_flush_all(uct_replay_poller_t *poller);
  */
 ucs_status_t uct_replay_client_flush_all(uct_replay_poller_t *poller,
                                          uct_completion_t *comp);
+
+/* client_direct.c */
+
+/**
+ * Carry out some of the puts and gets in the FIFO, if the server has been
+ * silent for too long. Call this at each poll, after taking its answers.
+ */
+void uct_replay_client_take_over(uct_replay_client_t *client);
+
+/**
+ * Whether a new put or get may bypass the FIFO. The server must have been away.
+ */
+int uct_replay_client_can_bypass(uct_replay_client_t *client);
+
+/**
+ * Carry out part of the current operation by direct access. The server must
+ * have been away.
+ *
+ * @return UCS_ERR_NO_RESOURCE if some is left, and UCS_ERR_UNSUPPORTED if it
+ *         must go through the FIFO.
+ */
+ucs_status_t uct_replay_client_bypass(uct_replay_client_t *client,
+                                      uct_replay_transfer_t *transfer);
 
 /* client_send.c */
 

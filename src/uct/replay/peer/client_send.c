@@ -15,6 +15,8 @@
 #define UCT_REPLAY_BLOCK_TIMEOUT_MIN UCS_BIT(25)
 #define UCT_REPLAY_BLOCK_TIMEOUT_MAX UCS_BIT(33)
 
+#define UCT_REPLAY_TRIALS 4
+
 static uct_replay_bcopy_t *
 uct_replay_client_next_bcopy(const uct_replay_client_t *client)
 {
@@ -32,13 +34,16 @@ static int uct_replay_client_is_fenced(const uct_replay_client_t *client)
             !uct_replay_sched_is_done(sched, sched->fence_sn));
 }
 
+/* An absent server leaves the FIFO full, but puts and gets can bypass it */
 static UCS_F_ALWAYS_INLINE int
-uct_replay_client_can_write(uct_replay_client_t *client)
+uct_replay_client_can_write(uct_replay_client_t *client, int needs_fifo)
 {
     return !uct_replay_client_is_writing(client) &&
            (client->abandoned_end <= client->acked) &&
            !uct_replay_client_is_fenced(client) &&
-           uct_replay_tx_has_room(&client->conn.tx);
+           (uct_replay_tx_has_room(&client->conn.tx) ||
+            (!needs_fifo && uct_replay_client_is_away(client) &&
+             uct_replay_client_can_bypass(client)));
 }
 
 static int uct_replay_client_can_track(const uct_replay_client_t *client)
@@ -62,12 +67,12 @@ int uct_replay_client_has_resources(uct_replay_client_t *client)
         return 0;
     }
 
-    return uct_replay_client_can_write(client) &&
+    return uct_replay_client_can_write(client, client->takeover.lacks_room) &&
            uct_replay_client_can_track(client);
 }
 
 static UCS_F_ALWAYS_INLINE ucs_status_t
-uct_replay_client_admit(uct_replay_client_t *client)
+uct_replay_client_admit(uct_replay_client_t *client, int needs_fifo)
 {
     ucs_status_t status;
 
@@ -75,7 +80,7 @@ uct_replay_client_admit(uct_replay_client_t *client)
         return uct_replay_client_check(client);
     }
 
-    status = uct_replay_client_can_write(client) ?
+    status = uct_replay_client_can_write(client, needs_fifo) ?
                      uct_replay_tx_open(&client->conn.tx) :
                      UCS_ERR_NO_RESOURCE;
     if (ucs_unlikely(status != UCS_OK)) {
@@ -83,16 +88,21 @@ uct_replay_client_admit(uct_replay_client_t *client)
         return status;
     }
 
-    client->conn.tx.is_fenced |= client->wants_fence;
-    client->wants_fence        = 0;
+    if (client->wants_fence) {
+        client->wants_fence         = 0;
+        client->conn.tx.is_fenced   = 1;
+        client->takeover.fenced_end = client->message_end;
+    }
+
     return UCS_OK;
 }
 
 ucs_status_t
 uct_replay_client_reserve(uct_replay_client_t *client, char **data_p)
 {
-    const ucs_status_t status = uct_replay_client_admit(client);
+    const ucs_status_t status = uct_replay_client_admit(client, 1);
 
+    client->takeover.lacks_room = (status != UCS_OK);
     if (ucs_likely(status == UCS_OK)) {
         *data_p = (char *)uct_replay_tx_reserve(
                           &client->conn.tx,
@@ -112,6 +122,7 @@ void uct_replay_client_post(uct_replay_client_t *client, uint8_t id,
                                           .id     = id,
                                           .length = length},
                        1);
+    client->message_end = client->conn.tx.tail;
     uct_replay_tx_commit(&client->conn.tx);
 }
 
@@ -119,7 +130,7 @@ ucs_status_t uct_replay_client_begin(uct_replay_client_t *client,
                                      uct_replay_verb_t verb, int is_blocking)
 {
     uct_replay_request_t *request = &client->request;
-    const ucs_status_t status     = uct_replay_client_admit(client);
+    const ucs_status_t status     = uct_replay_client_admit(client, 0);
 
     if (ucs_unlikely(status != UCS_OK)) {
         return status;
@@ -246,11 +257,12 @@ static ucs_status_t uct_replay_client_write_get(uct_replay_client_t *client,
 
         length = ucs_min(transfer->length, UCT_REPLAY_ELEM_MAX_DATA);
         *uct_replay_client_get_at(client, client->next_get++) =
-                (uct_replay_get_t){.position    = tx->tail,
-                                   .remote_addr = transfer->remote_addr,
-                                   .local_addr  = transfer->local_addr,
-                                   .length      = length,
-                                   .mem         = *transfer->mem};
+                (uct_replay_get_t){.position     = tx->tail,
+                                   .remote_start = transfer->remote_addr,
+                                   .remote_addr  = transfer->remote_addr,
+                                   .local_addr   = transfer->local_addr,
+                                   .length       = length,
+                                   .mem          = *transfer->mem};
         uct_replay_tx_push(tx,
                            (uct_replay_hdr_t){.type    = UCT_REPLAY_ELEM_GET,
                                               .length  = length,
@@ -263,6 +275,23 @@ static ucs_status_t uct_replay_client_write_get(uct_replay_client_t *client,
     }
 
     return UCS_OK;
+}
+
+static ucs_status_t uct_replay_client_transfer(uct_replay_client_t *client,
+                                               uct_replay_transfer_t *transfer)
+{
+    ucs_status_t status;
+
+    if (uct_replay_client_is_away(client)) {
+        status = uct_replay_client_bypass(client, transfer);
+        if (status != UCS_ERR_UNSUPPORTED) {
+            return status;
+        }
+    }
+
+    return (client->request.verb == UCT_REPLAY_PUT) ?
+                   uct_replay_tx_write(&client->conn.tx, transfer) :
+                   uct_replay_client_write_get(client, transfer);
 }
 
 static ucs_status_t
@@ -278,9 +307,7 @@ uct_replay_client_write_iov(uct_replay_client_t *client, uct_replay_iov_t *iov)
     ucs_status_t status = uct_replay_client_resolve(client, iov, &transfer.mem);
 
     if (ucs_likely(status == UCS_OK)) {
-        status = (request->verb == UCT_REPLAY_PUT) ?
-                         uct_replay_tx_write(&client->conn.tx, &transfer) :
-                         uct_replay_client_write_get(client, &transfer);
+        status = uct_replay_client_transfer(client, &transfer);
     }
 
     iov->remote_addr = transfer.remote_addr;
@@ -308,7 +335,7 @@ ucs_status_t uct_replay_client_write(uct_replay_client_t *client)
     }
 
     if ((status == UCS_OK) && (request->pending_op != NULL)) {
-        request->pending_op->end = tx->tail;
+        request->pending_op->end = client->rma_end;
     }
 
     return status;
@@ -376,6 +403,28 @@ uct_replay_client_block(uct_replay_client_t *client, uint64_t start)
     return (client->rma_end <= client->acked) ? UCS_OK : conn->status;
 }
 
+/*
+ * After a short put, both programs may just watch their memory and never call
+ * progress, which UCX's shared memory transports allow. So we see the first few
+ * through, until the server has shown that it is there.
+ */
+static void uct_replay_client_try_server(uct_replay_client_t *client)
+{
+    uct_replay_takeover_t *takeover = &client->takeover;
+    uct_replay_conn_t *conn         = &client->conn;
+    const uint64_t began_at         = uct_replay_ticks();
+
+    ++takeover->num_trials;
+    takeover->is_in_trial = 1;
+    while (!client->direct.is_impossible && !conn->is_closed &&
+           !takeover->is_refused && (client->rma_end > client->acked) &&
+           ((uct_replay_ticks() - began_at) < UCT_REPLAY_BLOCK_TIMEOUT_MIN)) {
+        uct_replay_sched_poll(conn->poller->sched);
+        uct_replay_poller_poll(conn->poller, 0);
+    }
+    takeover->is_in_trial = 0;
+}
+
 ucs_status_t uct_replay_client_end(uct_replay_client_t *client,
                                    ucs_status_t status, uct_completion_t *comp)
 {
@@ -387,8 +436,10 @@ ucs_status_t uct_replay_client_end(uct_replay_client_t *client,
         status = uct_replay_client_write(client);
     }
 
-    /* Nothing was written, so there is nothing to track or undo */
-    if (ucs_unlikely(tx->tail == start) && (status != UCS_ERR_NO_RESOURCE)) {
+    /* Nothing was written, so there is nothing to undo. Only a buffered get
+     * that bypassed the FIFO has more to do. */
+    if (ucs_unlikely(tx->tail == start) && (status != UCS_ERR_NO_RESOURCE) &&
+        ((status != UCS_OK) || (request->bcopy == NULL))) {
         request->num_iovs = 0;
         return status;
     }
@@ -396,6 +447,10 @@ ucs_status_t uct_replay_client_end(uct_replay_client_t *client,
     uct_replay_client_await(client);
     if ((status == UCS_OK) && (request->verb == UCT_REPLAY_PUT) &&
         (tx->borrowed_end <= start)) {
+        if (ucs_unlikely(client->takeover.num_trials < UCT_REPLAY_TRIALS) &&
+            request->is_blocking) {
+            uct_replay_client_try_server(client);
+        }
         return UCS_OK;
     }
 
@@ -410,11 +465,11 @@ ucs_status_t uct_replay_client_end(uct_replay_client_t *client,
     }
 
     request->pending_op = uct_replay_client_add_pending_op(
-            client,
-            (uct_replay_pending_op_t){.comp  = comp,
-                                      .bcopy = request->bcopy,
-                                      .start = start,
-                                      .end   = (status == UCS_OK) ? tx->tail :
-                                                                    UINT64_MAX});
+            client, (uct_replay_pending_op_t){.comp  = comp,
+                                              .bcopy = request->bcopy,
+                                              .start = start,
+                                              .end   = (status == UCS_OK) ?
+                                                               client->rma_end :
+                                                               UINT64_MAX});
     return UCS_INPROGRESS;
 }

@@ -17,7 +17,8 @@ ucs_status_t uct_replay_conn_init(uct_replay_conn_t *conn,
     conn->poller   = poller;
     conn->refcount = 1;
     uct_replay_rx_init(&conn->rx, &conn->socket, poller->sched);
-    uct_replay_tx_init(&conn->tx, &conn->socket, poller->sched);
+    uct_replay_tx_init(&conn->tx, &conn->socket, poller->sched,
+                       &poller->bounce);
     ucs_list_add_tail(&poller->conns, &conn->link);
     poller->num_servers += conn->is_server;
     return uct_replay_poller_watch(poller, conn->socket.fd.value, conn);
@@ -32,6 +33,7 @@ void uct_replay_conn_close(uct_replay_conn_t *conn)
     conn->is_closed        = 1;
     conn->poller->has_work = 1;
     conn->is_waiting       = 0;
+    conn->wake_at          = 0;
 
     /* Close tx first: its copies read regions that rx keeps in use */
     uct_replay_tx_close(&conn->tx);
@@ -124,7 +126,8 @@ void uct_replay_conn_read(uct_replay_conn_t *conn,
 static uint64_t uct_replay_conn_progress_count(const uct_replay_conn_t *conn)
 {
     return conn->rx.head + conn->rx.first_step + conn->tx.tail + conn->tx.done +
-           conn->tx.num_stamped + (conn->rx.fifo != NULL);
+           conn->tx.num_stamped + conn->num_direct_copies +
+           (conn->rx.fifo != NULL);
 }
 
 static int uct_replay_conn_is_busy(const uct_replay_conn_t *conn)

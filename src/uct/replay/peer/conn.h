@@ -31,6 +31,8 @@ typedef struct {
     uct_replay_fd_t listener;
     /* Closed when we run out, so that we can still refuse a client */
     uct_replay_fd_t spare;
+    uct_replay_fd_t timer; /* opened on first use */
+    uct_replay_bounce_t bounce;
     ucs_list_link_t conns;
     ucs_list_link_t active_conns;
     unsigned num_active;
@@ -68,6 +70,8 @@ struct uct_replay_conn {
     int has_republished;
     int is_closed;
     ucs_status_t status; /* if this is an error, the next poll closes it */
+    uint64_t wake_at;    /* if not zero, it needs a poll at this time, in ns */
+    uint64_t num_direct_copies;
     uint64_t progress_count;
     uint64_t progressed_at;
     uct_replay_socket_t socket;

@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 
 /* Ticks between checks of the sockets, each of which is a system call: about 10
  * us while some server is inactive and depends on its doorbell, and otherwise
@@ -41,6 +42,7 @@ static void uct_replay_poller_close_fds(uct_replay_poller_t *poller)
 {
     uct_replay_fd_close(&poller->listener);
     uct_replay_fd_close(&poller->spare);
+    uct_replay_fd_close(&poller->timer);
     uct_replay_fd_close(&poller->epoll);
 }
 
@@ -76,7 +78,8 @@ ucs_status_t uct_replay_poller_init(uct_replay_poller_t *poller,
     *poller = (uct_replay_poller_t){.iface          = iface,
                                     .sched          = sched,
                                     .listener.value = -1,
-                                    .spare.value    = -1};
+                                    .spare.value    = -1,
+                                    .timer.value    = -1};
     ucs_list_head_init(&poller->conns);
     ucs_list_head_init(&poller->active_conns);
 
@@ -160,6 +163,33 @@ static void uct_replay_poller_sweep(uct_replay_poller_t *poller)
     }
 }
 
+/* Zero stops the timer. Either way, this clears an earlier expiry. */
+static void
+uct_replay_poller_set_timer(uct_replay_poller_t *poller, uint64_t nsec)
+{
+    const struct itimerspec when = {
+        .it_value = {.tv_sec  = nsec / UCT_REPLAY_NSEC_PER_SEC,
+                     .tv_nsec = nsec % UCT_REPLAY_NSEC_PER_SEC}};
+
+    timerfd_settime(poller->timer.value, TFD_TIMER_ABSTIME, &when, NULL);
+}
+
+/* Returns zero if there can be no timer */
+static int uct_replay_poller_open_timer(uct_replay_poller_t *poller)
+{
+    if (poller->timer.value < 0) {
+        uct_replay_fd_begin();
+        if (uct_replay_fd_end(&poller->timer,
+                              timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) &&
+            (uct_replay_poller_watch(poller, poller->timer.value,
+                                     &poller->timer) != UCS_OK)) {
+            uct_replay_fd_close(&poller->timer);
+        }
+    }
+
+    return poller->timer.value >= 0;
+}
+
 void uct_replay_poller_check(uct_replay_poller_t *poller)
 {
     struct epoll_event events[UCT_REPLAY_POLLER_EVENTS];
@@ -172,6 +202,8 @@ void uct_replay_poller_check(uct_replay_poller_t *poller)
     for (i = 0; i < count; ++i) {
         if (events[i].data.ptr == &poller->listener) {
             uct_replay_poller_accept(poller);
+        } else if (events[i].data.ptr == &poller->timer) {
+            uct_replay_poller_set_timer(poller, 0);
         } else if (events[i].data.ptr != NULL) {
             conn = events[i].data.ptr;
             uct_replay_socket_receive(&conn->socket);
@@ -269,6 +301,7 @@ unsigned uct_replay_poller_poll(uct_replay_poller_t *poller, unsigned budget)
 
 ucs_status_t uct_replay_poller_arm(uct_replay_poller_t *poller)
 {
+    uint64_t wake_at = UINT64_MAX;
     uct_replay_conn_t *conn;
 
     poller->has_work = 0;
@@ -285,7 +318,17 @@ ucs_status_t uct_replay_poller_arm(uct_replay_poller_t *poller)
     uct_replay_poller_run(poller, 0, uct_replay_ticks());
     ucs_list_for_each(conn, &poller->active_conns, active_link) {
         poller->has_work |= conn->tx.is_held_back;
+        wake_at           = ucs_min(wake_at, conn->wake_at ?: UINT64_MAX);
     }
 
-    return poller->has_work ? UCS_ERR_BUSY : UCS_OK;
+    if (poller->has_work) {
+        return UCS_ERR_BUSY;
+    }
+
+    /* With no timer, the connections just wait for their peers */
+    if ((wake_at != UINT64_MAX) && uct_replay_poller_open_timer(poller)) {
+        uct_replay_poller_set_timer(poller, wake_at);
+    }
+
+    return UCS_OK;
 }

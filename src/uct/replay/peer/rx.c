@@ -45,10 +45,10 @@ ucs_status_t uct_replay_rx_open(uct_replay_rx_t *rx)
 
 static void uct_replay_rx_unmap(uct_replay_rx_t *rx, unsigned id)
 {
-    if (rx->shms[id] != NULL) {
-        uct_replay_shm_close(rx->shms[id]);
-        free(rx->shms[id]);
-        rx->shms[id] = NULL;
+    if (rx->mappings[id] != NULL) {
+        uct_replay_shm_close(&rx->mappings[id]->shm);
+        free(rx->mappings[id]);
+        rx->mappings[id] = NULL;
     }
 }
 
@@ -69,21 +69,26 @@ void uct_replay_rx_close(uct_replay_rx_t *rx)
 static ucs_status_t
 uct_replay_rx_map(uct_replay_rx_t *rx, const uct_replay_hdr_t *hdr)
 {
-    uct_replay_shm_t **shm_p = &rx->shms[hdr->id];
+    uct_replay_rx_mapping_t *mapping;
     int fd;
 
-    if (*shm_p != NULL) {
+    if (rx->mappings[hdr->id] != NULL) {
         return uct_replay_fifo_corrupt("a shared file is mapped twice");
     }
 
-    *shm_p = uct_replay_calloc(sizeof(**shm_p), "a mapping of a peer's file");
-    if (*shm_p == NULL) {
+    mapping = uct_replay_calloc(sizeof(*mapping), "a mapping of a peer's file");
+    if (mapping == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
+    mapping->share_id     = hdr->key;
+    mapping->origin       = hdr->origin;
+    rx->mappings[hdr->id] = mapping;
+
     fd = uct_replay_socket_take_file(rx->socket);
     if (fd >= 0) {
-        return uct_replay_shm_open(*shm_p, fd, hdr->offset, hdr->address);
+        return uct_replay_shm_open(&mapping->shm, fd, hdr->offset,
+                                   hdr->address);
     }
 
     return UCS_STATUS_IS_ERR(rx->socket->end) ?
@@ -134,13 +139,15 @@ uct_replay_rx_check(const uct_replay_rx_t *rx, const uct_replay_hdr_t *hdr)
 static ucs_status_t
 uct_replay_rx_locate_shared(uct_replay_rx_t *rx, uct_replay_item_t *item)
 {
-    item->shm = rx->shms[item->hdr.id];
-    if ((item->shm == NULL) ||
-        !uct_replay_range_contains(0, item->shm->length, item->hdr.offset,
+    uct_replay_rx_mapping_t *mapping = rx->mappings[item->hdr.id];
+
+    if ((mapping == NULL) ||
+        !uct_replay_range_contains(0, mapping->shm.length, item->hdr.offset,
                                    item->hdr.length)) {
         return uct_replay_fifo_corrupt("data lies outside its shared file");
     }
 
+    item->shm  = &mapping->shm;
     item->data = item->shm->start + item->hdr.offset;
     return UCS_OK;
 }
@@ -225,6 +232,35 @@ ucs_status_t uct_replay_rx_peek(uct_replay_rx_t *rx, uct_replay_item_t *item)
     }
 
     return UCS_ERR_NO_RESOURCE;
+}
+
+int uct_replay_rx_lock_puts(uct_replay_rx_t *rx)
+{
+    uint64_t holder = rx->fifo->puts_lock;
+
+    rx->has_puts_lock =
+            (holder != UCT_REPLAY_PUTS_BY_WRITER) &&
+            atomic_compare_exchange_strong(&rx->fifo->puts_lock, &holder,
+                                           UCT_REPLAY_PUTS_BY_READER);
+    return rx->has_puts_lock;
+}
+
+uct_replay_rx_mapping_t *
+uct_replay_rx_find_mapping(const uct_replay_rx_t *rx, uint64_t address)
+{
+    uct_replay_rx_mapping_t *mapping, *newest = NULL;
+    unsigned id;
+
+    for (id = UCT_REPLAY_MAX_BLOCKS; id < UCT_REPLAY_MAX_SHMS; ++id) {
+        mapping = rx->mappings[id];
+        if ((mapping != NULL) &&
+            ((address - mapping->origin) < mapping->shm.length) &&
+            ((newest == NULL) || (mapping->share_id > newest->share_id))) {
+            newest = mapping;
+        }
+    }
+
+    return newest;
 }
 
 ucs_status_t uct_replay_rx_audit(const uct_replay_rx_t *rx)

@@ -32,9 +32,16 @@ typedef struct {
 } uct_replay_item_t;
 
 typedef struct {
+    uct_replay_shm_t shm;
+    uint64_t share_id;
+    uint64_t origin; /* the writer's address of its first byte */
+} uct_replay_rx_mapping_t;
+
+typedef struct {
     uint64_t start;
     uint64_t sn;        /* it is done when this operation is done */
     uint64_t reply_end; /* and the peer is done with our FIFO up to here */
+    uint64_t last_get;  /* the position of the last get that was replied to */
     size_t length;
     uct_replay_region_t *region; /* in use; NULL for a reply to our own get */
     uint64_t key;
@@ -53,6 +60,9 @@ typedef struct {
     /* The last operations of the last two rounds that had any */
     uint64_t round_sns[2];
     int is_holding_back;
+    int has_puts_lock;
+    int has_skipped; /* an element that the writer took over, in this round */
+    uint64_t round_head;
     uint64_t round_step; /* the first step of this round */
     uint64_t first_step;
     uint64_t next_step;
@@ -60,7 +70,7 @@ typedef struct {
 
     uct_replay_submitter_t submitter;
     uct_replay_shm_t fifo_shm;
-    uct_replay_shm_t *shms[UCT_REPLAY_MAX_SHMS];
+    uct_replay_rx_mapping_t *mappings[UCT_REPLAY_MAX_SHMS];
     uct_replay_step_t steps[UCT_REPLAY_RX_STEPS];
 } uct_replay_rx_t;
 
@@ -102,6 +112,42 @@ uct_replay_rx_pop(uct_replay_rx_t *rx, const uct_replay_item_t *item)
 {
     rx->head += uct_replay_elem_size(item->hdr.type, item->hdr.length);
 }
+
+/**
+ * Whether the writer has carried out the put or get at a position by itself.
+ */
+static inline int
+uct_replay_rx_is_taken(const uct_replay_rx_t *rx, uint64_t position)
+{
+    return ucs_unlikely(position < rx->fifo->taken_end);
+}
+
+/**
+ * Keep the writer from taking over puts until the round ends.
+ *
+ * @return Zero if it is doing so now. It rings the doorbell afterwards.
+ */
+int uct_replay_rx_lock_puts(uct_replay_rx_t *rx);
+
+/**
+ * Show the writer how far we have read, and unlock the puts.
+ */
+static inline void uct_replay_rx_show_head(uct_replay_rx_t *rx)
+{
+    atomic_store_explicit(&rx->fifo->head, rx->head, memory_order_release);
+    if (rx->has_puts_lock) {
+        rx->has_puts_lock = 0;
+        atomic_store_explicit(&rx->fifo->puts_lock, UCT_REPLAY_PUTS_BY_NOBODY,
+                              memory_order_release);
+    }
+}
+
+/**
+ * @return Our mapping of the writer's memory at @a address, or NULL. The writer
+ *         may have unmapped that memory since.
+ */
+uct_replay_rx_mapping_t *
+uct_replay_rx_find_mapping(const uct_replay_rx_t *rx, uint64_t address);
 
 /**
  * Detect corruption: an element before the tail that has no valid stamp.

@@ -69,26 +69,40 @@ void uct_replay_rx_publish(uct_replay_rx_t *rx)
 static ucs_status_t
 uct_replay_rx_step_status(uct_replay_rx_t *rx, const uct_replay_step_t *step)
 {
+    int is_revoked;
+
     if (ucs_unlikely(rx->submitter.error != UCS_OK)) {
         return rx->submitter.error;
     }
 
-    if ((step->reply_end > rx->reply_done) ||
-        !uct_replay_sched_is_done(rx->sched, step->sn)) {
+    if (!uct_replay_sched_is_done(rx->sched, step->sn)) {
         return UCS_INPROGRESS;
     }
 
+    if (step->reply_end == 0) {
+        return uct_replay_rx_check_shm(rx, step->shm);
+    }
+
     /* The peer may have read a get's source in place, after it was deregistered
-     * here */
-    if (ucs_unlikely((step->reply_end != 0) &&
-                     ((step->region->peer_access == 0) ||
-                      (step->region->key != step->key)))) {
+     * here. Look at that first: if the peer took the get over, the
+     * deregistration comes after. */
+    is_revoked = (step->region->peer_access == 0) ||
+                 (step->region->key != step->key);
+    if (uct_replay_rx_is_taken(rx, step->last_get)) {
+        return UCS_OK;
+    }
+
+    if (step->reply_end > rx->reply_done) {
+        return UCS_INPROGRESS;
+    }
+
+    if (ucs_unlikely(is_revoked)) {
         uct_replay_log(UCS_LOG_LEVEL_DIAG,
                        "memory was deregistered while a peer read it");
         return UCS_ERR_INVALID_PARAM;
     }
 
-    return uct_replay_rx_check_shm(rx, step->shm);
+    return UCS_OK;
 }
 
 ucs_status_t uct_replay_rx_finish_steps(uct_replay_rx_t *rx)
@@ -114,8 +128,10 @@ ucs_status_t uct_replay_rx_finish_steps(uct_replay_rx_t *rx)
 ucs_status_t uct_replay_rx_begin_round(uct_replay_rx_t *rx, uint64_t reply_done)
 {
     ++rx->round;
-    rx->reply_done = reply_done;
-    rx->round_step = rx->next_step;
+    rx->reply_done  = reply_done;
+    rx->round_step  = rx->next_step;
+    rx->round_head  = rx->head;
+    rx->has_skipped = 0;
 
     /* Leave elements in the FIFO while the device has enough to do, so that
      * they form a larger batch. Two rounds in flight keep it busy. If they are
@@ -134,9 +150,14 @@ ucs_status_t uct_replay_rx_end_round(uct_replay_rx_t *rx)
         rx->round_sns[1] = rx->submitter.last_sn;
     }
 
+    if ((rx->head != rx->round_head) || rx->has_puts_lock) {
+        uct_replay_rx_show_head(rx);
+    }
+
     /* The writer needs to hear about messages only to reuse their space, so do
-     * it seldom */
-    if ((rx->head - rx->done) >= (UCT_REPLAY_FIFO_SIZE / 4) &&
+     * it seldom. After it has taken over, it needs to know that we are back. */
+    if ((rx->has_skipped ||
+         ((rx->head - rx->done) >= (UCT_REPLAY_FIFO_SIZE / 4))) &&
         !uct_replay_rx_has_steps(rx)) {
         uct_replay_rx_publish(rx);
     }
@@ -164,7 +185,8 @@ uct_replay_step_t *uct_replay_rx_step(uct_replay_rx_t *rx,
     if (uct_replay_rx_has_steps(rx) &&
         ((rx->next_step != rx->round_step) ||
          ((step->length + step->reply_end) == 0)) &&
-        (step->key == item->hdr.key) && (step->region == region) &&
+        (step->region == region) &&
+        ((region == NULL) || (step->key == item->hdr.key)) &&
         (step->shm == item->shm) && (step->length < UCT_REPLAY_STEP_LENGTH)) {
         return step;
     }

@@ -16,8 +16,9 @@
 typedef struct {
     uct_replay_conn_t super;
     uct_replay_mem_cache_t mem_cache;
-    unsigned budget; /* calls to the user left in this poll */
-    size_t replied;  /* bytes sent so far, for the get at the FIFO's head */
+    unsigned budget;     /* calls to the user left in this poll */
+    size_t replied;      /* bytes sent so far, for the get at the FIFO's head */
+    int is_reading_host; /* replies may still be copying from host memory */
 } uct_replay_server_t;
 
 /* A request whose key, access and range have been checked */
@@ -50,6 +51,13 @@ uct_replay_server_admit(uct_replay_conn_t *conn, const uct_replay_item_t *item,
      * access then comes with a new key, which does not match. */
     if (ucs_unlikely((region == NULL) || !(region->peer_access & access) ||
                      (region->key != hdr->key))) {
+        /* The client may just have finished this get, and said so to the user
+         */
+        if (uct_replay_rx_is_taken(&conn->rx, conn->rx.head)) {
+            conn->poller->has_work = 1;
+            return UCS_ERR_NO_RESOURCE;
+        }
+
         uct_replay_error(
                 "a peer's key 0x%lx is not that of any memory that it may %s",
                 hdr->key,
@@ -84,7 +92,8 @@ static ucs_status_t uct_replay_server_reply(uct_replay_server_t *server,
     uct_replay_tx_t *tx            = &server->super.tx;
     const uint64_t address         = get->address + server->replied;
     const uint64_t before          = tx->tail;
-    uct_replay_transfer_t transfer = {.remote_addr = address,
+    uct_replay_transfer_t transfer = {.key         = server->super.rx.head,
+                                      .remote_addr = address,
                                       .local_addr  = address,
                                       .length = get->length - server->replied,
                                       .mem    = grant->mem,
@@ -95,7 +104,11 @@ static ucs_status_t uct_replay_server_reply(uct_replay_server_t *server,
 
     server->replied = (status == UCS_OK) ? 0 : (get->length - transfer.length);
     if (tx->tail != before) {
+        server->is_reading_host |= (grant->mem->type == UCS_MEMORY_TYPE_HOST) &&
+                                   ((tx->open_length > 0) ||
+                                    uct_replay_tx_is_copying(tx));
         grant->step->reply_end = tx->tail;
+        grant->step->last_get  = transfer.key;
         grant->step->sn = ucs_max(grant->step->sn, tx->submitter.last_sn);
     }
 
@@ -137,6 +150,54 @@ uct_replay_server_get(uct_replay_conn_t *conn, const uct_replay_item_t *item)
     return status;
 }
 
+/* A client that takes a get over can tell the user, who may then free the
+ * source. So no copy from it may be left when the user next runs. */
+static void uct_replay_server_finish_reading(uct_replay_server_t *server)
+{
+    if (ucs_unlikely(server->is_reading_host)) {
+        server->is_reading_host = 0;
+        uct_replay_tx_finish_copies(&server->super.tx);
+    }
+}
+
+/* Lets the client map the source of a get that it had to read more slowly, so
+ * that the next one runs at the speed of the link */
+static void
+uct_replay_server_export(uct_replay_conn_t *conn, const uct_replay_hdr_t *get)
+{
+    const uct_replay_region_t *region    = uct_replay_region_find(get->key);
+    const uct_replay_transfer_t transfer = {.local_addr = get->address,
+                                            .op_length  = get->offset};
+    const uct_replay_source_t *source;
+
+    if ((region != NULL) &&
+        (region->peer_access & UCT_MD_MEM_ACCESS_REMOTE_GET) &&
+        uct_replay_range_contains(region->start, region->end, get->address,
+                                  get->length) &&
+        (get->offset > UCT_REPLAY_INLINE_MAX) &&
+        !uct_replay_conn_is_hung_up(conn) &&
+        (uct_replay_tx_open(&conn->tx) == UCS_OK) &&
+        uct_replay_tx_has_room(&conn->tx)) {
+        uct_replay_tx_export(&conn->tx, &transfer, &source);
+    }
+
+    /* Nothing depends on this, so do not poll to retry it */
+    conn->tx.is_held_back = 0;
+}
+
+static ucs_status_t
+uct_replay_server_skip(uct_replay_conn_t *conn, const uct_replay_item_t *item)
+{
+    if (item->hdr.type == UCT_REPLAY_ELEM_GET) {
+        uct_replay_server(conn)->replied = 0;
+        uct_replay_server_export(conn, &item->hdr);
+    }
+
+    conn->rx.has_skipped = 1;
+    uct_replay_rx_pop(&conn->rx, item);
+    return UCS_OK;
+}
+
 static ucs_status_t uct_replay_server_deliver(uct_replay_conn_t *conn,
                                               const uct_replay_item_t *item)
 {
@@ -149,6 +210,7 @@ static ucs_status_t uct_replay_server_deliver(uct_replay_conn_t *conn,
         return UCS_ERR_NO_RESOURCE;
     }
 
+    uct_replay_server_finish_reading(server);
     --server->budget;
     conn->poller->is_delivering = 1;
     status = handler->cb(handler->arg, item->data, item->hdr.length, 0);
@@ -167,14 +229,25 @@ static ucs_status_t uct_replay_server_deliver(uct_replay_conn_t *conn,
 static ucs_status_t
 uct_replay_server_take(uct_replay_conn_t *conn, const uct_replay_item_t *item)
 {
-    switch (item->hdr.type) {
-    case UCT_REPLAY_ELEM_MESSAGE:
+    const int is_get = (item->hdr.type == UCT_REPLAY_ELEM_GET);
+
+    if (item->hdr.type == UCT_REPLAY_ELEM_MESSAGE) {
         return uct_replay_server_deliver(conn, item);
-    case UCT_REPLAY_ELEM_GET:
-        return uct_replay_server_get(conn, item);
-    default:
-        return uct_replay_server_put(conn, item);
     }
+
+    /* A client that died with the lock will never give it back */
+    if (!is_get && ucs_unlikely(!conn->rx.has_puts_lock) &&
+        !uct_replay_rx_lock_puts(&conn->rx)) {
+        return uct_replay_conn_is_hung_up(conn) ? UCS_ERR_CANCELED :
+                                                  UCS_ERR_NO_RESOURCE;
+    }
+
+    if (uct_replay_rx_is_taken(&conn->rx, conn->rx.head)) {
+        return uct_replay_server_skip(conn, item);
+    }
+
+    return is_get ? uct_replay_server_get(conn, item) :
+                    uct_replay_server_put(conn, item);
 }
 
 /* A message that arrives after a pause is probably alone. Deliver it and
@@ -218,6 +291,7 @@ static unsigned uct_replay_server_poll(uct_replay_conn_t *conn, unsigned budget)
 
     server->budget = budget;
     if (conn->is_idle && uct_replay_server_deliver_lone(conn)) {
+        uct_replay_rx_show_head(&conn->rx);
         return 1;
     }
 
@@ -229,13 +303,14 @@ static unsigned uct_replay_server_poll(uct_replay_conn_t *conn, unsigned budget)
         uct_replay_conn_read(conn, uct_replay_server_take);
     }
 
+    uct_replay_server_finish_reading(server);
     if ((conn->tx.tail != tail) && (conn->status == UCS_OK)) {
         uct_replay_tx_commit(&conn->tx);
     }
 
-    conn->is_waiting = (conn->tx.fifo != NULL) &&
-                       uct_replay_rx_has_steps(&conn->rx) &&
-                       (conn->tx.done != conn->tx.tail);
+    conn->is_waiting = (conn->tx.done != conn->tx.tail) &&
+                       (uct_replay_rx_has_steps(&conn->rx) ||
+                        uct_replay_tx_holds_chunks(&conn->tx));
     if (ucs_unlikely(uct_replay_server_is_over(conn))) {
         uct_replay_conn_destroy(conn);
     }

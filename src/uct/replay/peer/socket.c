@@ -45,14 +45,19 @@ uct_replay_socket_open(uct_replay_fd_t *fd, uint64_t process_id,
                    uct_replay_system_error("create a socket", errno);
 }
 
-static int uct_replay_socket_is_same_user(const uct_replay_socket_t *sock)
+/* Notes the peer's pid, and returns whether it is the same user's */
+static int uct_replay_socket_identify(uct_replay_socket_t *sock)
 {
     struct ucred peer;
     socklen_t length = sizeof(peer);
 
-    return (getsockopt(sock->fd.value, SOL_SOCKET, SO_PEERCRED, &peer,
-                       &length) == 0) &&
-           (peer.uid == geteuid());
+    if (getsockopt(sock->fd.value, SOL_SOCKET, SO_PEERCRED, &peer, &length) !=
+        0) {
+        return 0;
+    }
+
+    sock->peer_pid = peer.pid;
+    return peer.uid == geteuid();
 }
 
 ucs_status_t uct_replay_socket_listen(uct_replay_fd_t *listener,
@@ -96,7 +101,7 @@ ucs_status_t uct_replay_socket_connect(uct_replay_socket_t *sock,
                 (errno == EAGAIN) ?
                         "too many wait for the peer to progress; raise net.core.somaxconn" :
                         strerror(errno);
-    } else if (!uct_replay_socket_is_same_user(sock)) {
+    } else if (!uct_replay_socket_identify(sock)) {
         problem = "the peer is another user's";
     } else {
         return UCS_OK;
@@ -119,7 +124,7 @@ ucs_status_t uct_replay_socket_accept(uct_replay_socket_t *sock,
                        UCS_ERR_NO_ELEM;
     }
 
-    if (!uct_replay_socket_is_same_user(sock)) {
+    if (!uct_replay_socket_identify(sock)) {
         uct_replay_log(UCS_LOG_LEVEL_DIAG, "refused another user's process");
         uct_replay_socket_close(sock, UCS_ERR_REJECTED);
         return UCS_ERR_REJECTED;

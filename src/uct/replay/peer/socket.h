@@ -16,8 +16,11 @@
 
 #include <ucs/type/status.h>
 
+#include <sys/types.h>
+
 typedef struct {
     uct_replay_fd_t fd;
+    pid_t peer_pid; /* zero if the peer is outside our PID namespace */
     /* From the peer's first control message; zero until then */
     uint64_t peer_salt;
     uint64_t peer_process_id;

@@ -16,8 +16,9 @@
 #define UCT_REPLAY_UNSHARED_MAX 256
 
 void uct_replay_tx_init(uct_replay_tx_t *tx, const uct_replay_socket_t *sock,
-                        uct_replay_sched_t *sched)
+                        uct_replay_sched_t *sched, uct_replay_bounce_t *bounce)
 {
+    tx->bounce                = bounce;
     tx->socket                = sock;
     tx->sched                 = sched;
     tx->submitter.is_internal = 1;
@@ -43,7 +44,8 @@ ucs_status_t uct_replay_tx_open_slow(uct_replay_tx_t *tx)
     ucs_status_t status;
 
     status = uct_replay_shm_create(memory, "replay_copy fifo",
-                                   sizeof(*tx->fifo));
+                                   sizeof(*tx->fifo), UCT_REPLAY_SHM_SPARSE,
+                                   UCS_LOG_LEVEL_ERROR);
     if (status != UCS_OK) {
         return status;
     }
@@ -63,16 +65,14 @@ ucs_status_t uct_replay_tx_open_slow(uct_replay_tx_t *tx)
 void uct_replay_tx_close(uct_replay_tx_t *tx)
 {
     uct_replay_sched_detach(tx->sched, &tx->submitter);
-    uct_replay_shm_close(&tx->bounce);
+    uct_replay_tx_leave_bounce(tx);
     uct_replay_shm_close(&tx->fifo_shm);
     tx->fifo         = NULL;
     tx->is_held_back = 0;
-    tx->num_stamped  = tx->num_closed;
-    tx->last_shm_id  = 0;
+    tx->num_maps     = 0;
 }
 
-/* Returns the end of the elements that the reader can reach */
-static uint64_t uct_replay_tx_stamped_end(uct_replay_tx_t *tx)
+uint64_t uct_replay_tx_stamped_end(uct_replay_tx_t *tx)
 {
     return (uct_replay_tx_is_copying(tx) || (tx->open_length > 0)) ?
                    uct_replay_tx_chunk(tx, tx->num_stamped)->start :
@@ -134,12 +134,19 @@ uct_replay_tx_write_elem(uct_replay_tx_t *tx,
         }
     }
 
-    if (is_host && (transfer->op_length <= UCT_REPLAY_INLINE_MAX)) {
-        uct_replay_tx_write_inline(tx, transfer, hdr);
-        return UCS_OK;
+    if (!is_host || (transfer->op_length > UCT_REPLAY_INLINE_MAX)) {
+        status = uct_replay_tx_write_bounce(tx, transfer, hdr);
+
+        /* During a shortage, the FIFO can carry host memory by itself */
+        if (!is_host || (status == UCS_OK) || (status == UCS_ERR_NO_RESOURCE)) {
+            return status;
+        }
+
+        hdr->length = ucs_min(hdr->length, UCT_REPLAY_INLINE_MAX);
     }
 
-    return uct_replay_tx_write_bounce(tx, transfer, hdr);
+    uct_replay_tx_write_inline(tx, transfer, hdr);
+    return UCS_OK;
 }
 
 ucs_status_t
@@ -197,6 +204,17 @@ void uct_replay_tx_commit_soon(uct_replay_tx_t *tx)
     uct_replay_socket_doorbell(tx->socket, &tx->fifo->reader_sleeps);
 }
 
+void uct_replay_tx_finish_copies(uct_replay_tx_t *tx)
+{
+    uct_replay_tx_commit(tx);
+    while (uct_replay_tx_is_copying(tx) && (tx->submitter.error == UCS_OK)) {
+        uct_replay_sched_wait(tx->sched,
+                              uct_replay_tx_chunk(tx, tx->num_stamped)->sn);
+        uct_replay_tx_stamp_chunks(tx);
+        uct_replay_tx_commit(tx);
+    }
+}
+
 ucs_status_t uct_replay_tx_advance(uct_replay_tx_t *tx)
 {
     if (tx->fifo == NULL) {
@@ -205,6 +223,10 @@ ucs_status_t uct_replay_tx_advance(uct_replay_tx_t *tx)
 
     if (tx->done != tx->tail) {
         uct_replay_tx_refresh(tx);
+    }
+
+    if (uct_replay_tx_holds_chunks(tx)) {
+        uct_replay_tx_free_chunks(tx);
     }
 
     if (uct_replay_tx_stamp_chunks(tx) || tx->owes_commit) {

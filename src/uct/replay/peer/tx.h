@@ -6,19 +6,17 @@
 /*
  * The writing end of a FIFO. Data travels in one of three ways. If the reader
  * can map the source, it reads the data in place. Otherwise small data goes
- * inside the element, and the scheduler copies the rest into the bounce buffer,
- * a larger shared circular buffer.
+ * inside the element, and the scheduler copies the rest into the bounce buffer.
  */
 
 #ifndef UCT_REPLAY_TX_H_
 #define UCT_REPLAY_TX_H_
 
-#include "uct/replay/mem/shm.h"
-#include "uct/replay/mem/share.h"
+#include "bounce.h"
 #include "socket.h"
 
+#include "uct/replay/mem/share.h"
 #include "uct/replay/sched/sched.h"
-#include "util/circbuf.h"
 
 #define UCT_REPLAY_INLINE_MAX 8192
 
@@ -61,7 +59,7 @@ typedef struct {
     uint64_t start;
     uint64_t end;
     uint64_t sn;
-    uint64_t bounce_end;
+    uct_replay_lease_t lease;
 } uct_replay_bounce_chunk_t;
 
 typedef struct {
@@ -88,8 +86,8 @@ typedef struct {
     uct_replay_shm_t fifo_shm;
 
     /* tx_bounce.c. A chunk is closed, then stamped, and then freed. */
-    uct_replay_shm_t bounce;
-    uct_replay_circbuf_t bounce_space;
+    uct_replay_bounce_t *bounce;
+    size_t leased_length; /* of the chunks that are closed and not freed */
     uint64_t num_freed;
     uint64_t num_stamped;
     uint64_t num_closed;
@@ -103,9 +101,9 @@ typedef struct {
     uint64_t swept_generation;
     uint64_t num_maps;
     uint64_t map_ends[UCT_REPLAY_MAX_FILES];
-    unsigned last_shm_id;
-    /* What the reader has mapped; index 0 is the bounce buffer */
-    uint64_t share_ids[UCT_REPLAY_MAX_SHMS];
+    unsigned num_evictions;
+    /* The id of the block or share that the reader has mapped as each shm */
+    uint64_t mapped_ids[UCT_REPLAY_MAX_SHMS];
 } uct_replay_tx_t;
 
 /* tx.c */
@@ -114,7 +112,7 @@ typedef struct {
  * Initialize a zeroed tx. It allocates nothing until it is opened.
  */
 void uct_replay_tx_init(uct_replay_tx_t *tx, const uct_replay_socket_t *sock,
-                        uct_replay_sched_t *sched);
+                        uct_replay_sched_t *sched, uct_replay_bounce_t *bounce);
 
 ucs_status_t uct_replay_tx_open_slow(uct_replay_tx_t *tx);
 
@@ -138,6 +136,11 @@ uct_replay_tx_pass(uct_replay_tx_t *tx, uct_replay_ctrl_t ctrl, int fd);
  * Wait for its copies, and release its memory. Its positions remain valid.
  */
 void uct_replay_tx_close(uct_replay_tx_t *tx);
+
+/**
+ * @return The end of the elements that the reader can reach.
+ */
+uint64_t uct_replay_tx_stamped_end(uct_replay_tx_t *tx);
 
 /**
  * Read the reader's position.
@@ -189,6 +192,7 @@ uct_replay_tx_push(uct_replay_tx_t *tx, uct_replay_hdr_t hdr, int is_ready)
         elem->key     = hdr.key;
         elem->address = hdr.address;
         elem->offset  = hdr.offset;
+        elem->origin  = hdr.origin;
     }
 
     if (is_ready) {
@@ -221,6 +225,11 @@ void uct_replay_tx_commit(uct_replay_tx_t *tx);
 void uct_replay_tx_commit_soon(uct_replay_tx_t *tx);
 
 /**
+ * Wait for the copies into the bounce buffer, and commit each as it ends.
+ */
+void uct_replay_tx_finish_copies(uct_replay_tx_t *tx);
+
+/**
  * Continue whatever was waiting for the scheduler or the reader.
  */
 ucs_status_t uct_replay_tx_advance(uct_replay_tx_t *tx);
@@ -233,6 +242,16 @@ ucs_status_t uct_replay_tx_write_bounce(uct_replay_tx_t *tx,
                                         uct_replay_hdr_t *hdr);
 
 void uct_replay_tx_close_chunk(uct_replay_tx_t *tx);
+
+/**
+ * Free the chunks that the reader is done with.
+ */
+void uct_replay_tx_free_chunks(uct_replay_tx_t *tx);
+
+/**
+ * Give up all the chunks and blocks. Their copies must have ended.
+ */
+void uct_replay_tx_leave_bounce(uct_replay_tx_t *tx);
 
 /**
  * Stamp the chunks whose copies are done.
@@ -252,8 +271,23 @@ static inline int uct_replay_tx_is_copying(const uct_replay_tx_t *tx)
     return tx->num_stamped != tx->num_closed;
 }
 
+static inline int uct_replay_tx_holds_chunks(const uct_replay_tx_t *tx)
+{
+    return tx->num_freed != tx->num_closed;
+}
+
 /**
+ * Have the reader map the source of a transfer, unless it has done so. The
+ * caller has checked that there is room.
+ *
  * @return UCS_ERR_NO_ELEM if the reader cannot map the source.
+ */
+ucs_status_t uct_replay_tx_export(uct_replay_tx_t *tx,
+                                  const uct_replay_transfer_t *transfer,
+                                  const uct_replay_source_t **source_p);
+
+/**
+ * @return As uct_replay_tx_export.
  */
 ucs_status_t uct_replay_tx_write_shared(uct_replay_tx_t *tx,
                                         const uct_replay_transfer_t *transfer,
@@ -271,19 +305,20 @@ uct_replay_tx_find_source(uct_replay_tx_t *tx, uint64_t address, int is_large);
 int uct_replay_tx_can_map(uct_replay_tx_t *tx);
 
 /**
- * Tell the reader to map a part of a file as shm number @a id.
+ * Tell the reader to map a part of a file, in place of whatever has the id in
+ * the map element @a hdr.
  */
-ucs_status_t uct_replay_tx_map(uct_replay_tx_t *tx, unsigned id, int fd,
-                               uint64_t offset, uint64_t length);
+ucs_status_t
+uct_replay_tx_map(uct_replay_tx_t *tx, uct_replay_hdr_t hdr, int fd);
 
 static inline int uct_replay_tx_must_sweep(const uct_replay_tx_t *tx)
 {
-    return (tx->last_shm_id != 0) &&
+    return (tx->num_maps != 0) &&
            (tx->swept_generation != uct_replay_share_generation);
 }
 
 /**
- * Tell the reader to unmap what has been deregistered or unmapped here.
+ * Tell the reader to unmap what has been deregistered, unmapped or freed here.
  */
 void uct_replay_tx_sweep(uct_replay_tx_t *tx);
 

@@ -9,56 +9,105 @@
 
 #include "tx.h"
 
-/* We may need two for one peer, for our puts and for its gets. Both together
- * stay under 32 MiB. */
-#define UCT_REPLAY_BOUNCE_SIZE (14 * UCS_MBYTE)
+/* Enough to keep the copy threads and the PCIe link busy together */
+#define UCT_REPLAY_BOUNCE_PER_PEER (14 * UCS_MBYTE)
 
-static ucs_status_t uct_replay_tx_open_bounce(uct_replay_tx_t *tx)
+static void uct_replay_tx_free_chunk(uct_replay_tx_t *tx)
+{
+    uct_replay_lease_t *lease =
+            &uct_replay_tx_chunk(tx, tx->num_freed++)->lease;
+
+    tx->leased_length -= lease->chunk.length;
+    uct_replay_bounce_free(tx->bounce, lease);
+}
+
+void uct_replay_tx_free_chunks(uct_replay_tx_t *tx)
+{
+    while ((tx->num_freed != tx->num_stamped) &&
+           (uct_replay_tx_chunk(tx, tx->num_freed)->end <= tx->done)) {
+        uct_replay_tx_free_chunk(tx);
+    }
+}
+
+void uct_replay_tx_leave_bounce(uct_replay_tx_t *tx)
+{
+    const int is_reader_alive = (tx->socket->end != UCS_OK) &&
+                                (tx->socket->end != UCS_ERR_CONNECTION_RESET);
+    uct_replay_block_t *block;
+    unsigned id;
+
+    for (id = 0; id < tx->bounce->end; ++id) {
+        block = uct_replay_bounce_find(tx->bounce, id, tx->mapped_ids[id]);
+        if (block != NULL) {
+            --block->num_readers;
+        }
+    }
+
+    if (tx->open_length > 0) {
+        uct_replay_tx_close_chunk(tx);
+    }
+
+    uct_replay_tx_free_chunks(tx);
+    tx->num_stamped = tx->num_closed;
+    while (uct_replay_tx_holds_chunks(tx)) {
+        uct_replay_tx_chunk(tx, tx->num_freed)->lease.block->is_retired |=
+                is_reader_alive;
+        uct_replay_tx_free_chunk(tx);
+    }
+
+    uct_replay_bounce_shrink(tx->bounce);
+}
+
+static ucs_status_t
+uct_replay_tx_map_block(uct_replay_tx_t *tx, uct_replay_block_t *block)
 {
     ucs_status_t status;
+
+    if (ucs_likely(tx->mapped_ids[block->index] == block->id)) {
+        return UCS_OK;
+    }
 
     if (!uct_replay_tx_can_map(tx)) {
         return UCS_ERR_NO_RESOURCE;
     }
 
-    tx->bounce_space.size = UCT_REPLAY_BOUNCE_SIZE;
-    status = uct_replay_shm_create(&tx->bounce, "replay_copy bounce",
-                                   UCT_REPLAY_BOUNCE_SIZE);
-    if (status == UCS_OK) {
-        status = uct_replay_tx_map(tx, 0, tx->bounce.file, 0,
-                                   UCT_REPLAY_BOUNCE_SIZE);
-    }
-
-    if (status == UCS_OK) {
-        uct_replay_shm_close_file(&tx->bounce);
-    }
-
+    status = uct_replay_tx_map(
+            tx,
+            (uct_replay_hdr_t){.id      = block->index,
+                               .key     = block->id,
+                               .address = UCT_REPLAY_BLOCK_SIZE},
+            block->shm.file);
+    block->num_readers += (status == UCS_OK);
     return status;
 }
 
-static void uct_replay_tx_free_chunks(uct_replay_tx_t *tx)
+static ucs_status_t uct_replay_tx_open_chunk(uct_replay_tx_t *tx, size_t size)
 {
-    const uct_replay_bounce_chunk_t *chunk;
+    uct_replay_bounce_chunk_t *chunk = uct_replay_tx_chunk(tx, tx->num_closed);
+    ucs_status_t status;
 
-    for (; tx->num_freed != tx->num_stamped; ++tx->num_freed) {
-        chunk = uct_replay_tx_chunk(tx, tx->num_freed);
-        if (chunk->end > tx->done) {
-            return;
-        }
-        uct_replay_circbuf_free_to(&tx->bounce_space, chunk->bounce_end);
-    }
-}
-
-static int uct_replay_tx_open_chunk(uct_replay_tx_t *tx)
-{
     uct_replay_tx_refresh(tx);
     uct_replay_tx_free_chunks(tx);
-    if ((tx->num_closed - tx->num_freed) == UCT_REPLAY_TX_CHUNKS) {
-        return 0;
+    if (((tx->num_closed - tx->num_freed) == UCT_REPLAY_TX_CHUNKS) ||
+        ((tx->leased_length + size) > UCT_REPLAY_BOUNCE_PER_PEER)) {
+        return UCS_ERR_NO_RESOURCE;
     }
 
-    uct_replay_tx_chunk(tx, tx->num_closed)->start = tx->tail;
-    return uct_replay_circbuf_room(&tx->bounce_space) > 0;
+    status = uct_replay_bounce_alloc(tx->bounce, size,
+                                     !uct_replay_tx_holds_chunks(tx),
+                                     &chunk->lease);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_replay_tx_map_block(tx, chunk->lease.block);
+    if (status != UCS_OK) {
+        uct_replay_bounce_free(tx->bounce, &chunk->lease);
+        return status;
+    }
+
+    chunk->start = tx->tail;
+    return UCS_OK;
 }
 
 void uct_replay_tx_close_chunk(uct_replay_tx_t *tx)
@@ -72,15 +121,12 @@ void uct_replay_tx_close_chunk(uct_replay_tx_t *tx)
         uct_replay_sched_issue(tx->sched);
     }
 
-    /* Pad the chunk. That always fits, since the head is aligned too. */
-    uct_replay_circbuf_take(&tx->bounce_space,
-                            uct_replay_staging_align(tx->open_length) -
-                                    tx->open_length);
-
-    tx->open_length   = 0;
-    chunk->end        = tx->tail;
-    chunk->sn         = tx->submitter.last_sn;
-    chunk->bounce_end = tx->bounce_space.tail;
+    uct_replay_arena_trim(&chunk->lease.block->arena, &chunk->lease.chunk,
+                          tx->open_length);
+    tx->leased_length += chunk->lease.chunk.length;
+    tx->open_length    = 0;
+    chunk->end         = tx->tail;
+    chunk->sn          = tx->submitter.last_sn;
 }
 
 int uct_replay_tx_stamp_chunks(uct_replay_tx_t *tx)
@@ -104,49 +150,51 @@ ucs_status_t uct_replay_tx_write_bounce(uct_replay_tx_t *tx,
                                         const uct_replay_transfer_t *transfer,
                                         uct_replay_hdr_t *hdr)
 {
-    const size_t budget = uct_replay_staged_step(transfer->op_length,
-                                                 UCT_REPLAY_STAGED_MAX);
+    uct_replay_lease_t *lease = &uct_replay_tx_chunk(tx, tx->num_closed)->lease;
     uct_replay_copy_t copy;
-    uct_replay_mem_t bounce;
+    uct_replay_mem_t block;
     ucs_status_t status;
 
-    if (ucs_unlikely((tx->bounce.start == NULL) || (tx->bounce.file >= 0))) {
-        status = uct_replay_tx_open_bounce(tx);
+    if (!uct_replay_sched_has_room(tx->sched, 1)) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    if (tx->open_length == 0) {
+        status = uct_replay_tx_open_chunk(
+                tx, uct_replay_staged_step(transfer->op_length,
+                                           UCT_REPLAY_BLOCK_SIZE));
         if (status != UCS_OK) {
             return status;
         }
     }
 
-    if ((tx->open_length >= budget) ||
-        ((tx->open_length > 0) &&
-         (uct_replay_circbuf_room(&tx->bounce_space) == 0))) {
-        uct_replay_tx_close_chunk(tx);
-    }
-
-    if (!uct_replay_sched_has_room(tx->sched, 1) ||
-        ((tx->open_length == 0) && !uct_replay_tx_open_chunk(tx))) {
-        return UCS_ERR_NO_RESOURCE;
-    }
-
     if (transfer->mem->type != UCS_MEMORY_TYPE_HOST) {
-        uct_replay_shm_pin(&tx->bounce);
+        uct_replay_shm_pin(&lease->block->shm);
     }
 
-    hdr->offset = uct_replay_circbuf_offset(&tx->bounce_space,
-                                            tx->bounce_space.tail);
-    hdr->length = ucs_min(ucs_min(hdr->length, budget - tx->open_length),
-                          uct_replay_circbuf_room(&tx->bounce_space));
-    bounce      = uct_replay_shm_mem(&tx->bounce);
-    copy = (uct_replay_copy_t){bounce.start + hdr->offset, transfer->local_addr,
-                               hdr->length};
-    status = uct_replay_sched_copy(tx->sched, &tx->submitter, &copy, &bounce,
+    block = uct_replay_shm_mem(&lease->block->shm);
+    copy  = (uct_replay_copy_t){(uintptr_t)lease->chunk.start + tx->open_length,
+                                transfer->local_addr,
+                                ucs_min(hdr->length,
+                                        lease->chunk.length - tx->open_length)};
+    status = uct_replay_sched_copy(tx->sched, &tx->submitter, &copy, &block,
                                    transfer->mem);
     if (status != UCS_OK) {
+        if (tx->open_length == 0) {
+            uct_replay_bounce_free(tx->bounce, lease);
+        }
         return status;
     }
 
+    hdr->id     = lease->block->index;
+    hdr->length = copy.length;
+    hdr->offset = copy.dst - block.start;
+    hdr->origin = copy.dst;
     uct_replay_tx_push(tx, *hdr, tx->open_length > 0);
-    tx->open_length += hdr->length;
-    uct_replay_circbuf_take(&tx->bounce_space, hdr->length);
+    tx->open_length += copy.length;
+    if (tx->open_length == lease->chunk.length) {
+        uct_replay_tx_close_chunk(tx);
+    }
+
     return UCS_OK;
 }

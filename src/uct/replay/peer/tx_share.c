@@ -54,31 +54,47 @@ int uct_replay_tx_can_map(uct_replay_tx_t *tx)
     return tx->map_ends[tx->num_maps % UCT_REPLAY_MAX_FILES] <= tx->done;
 }
 
-ucs_status_t uct_replay_tx_map(uct_replay_tx_t *tx, unsigned id, int fd,
-                               uint64_t offset, uint64_t length)
+static void uct_replay_tx_unmap(uct_replay_tx_t *tx, unsigned id)
+{
+    tx->mapped_ids[id] = 0;
+    tx->is_fenced      = 1;
+    uct_replay_tx_push(
+            tx, (uct_replay_hdr_t){.type = UCT_REPLAY_ELEM_UNMAP, .id = id}, 1);
+}
+
+ucs_status_t
+uct_replay_tx_map(uct_replay_tx_t *tx, uct_replay_hdr_t hdr, int fd)
 {
     const ucs_status_t status = uct_replay_tx_pass(
             tx, (uct_replay_ctrl_t){.type = UCT_REPLAY_CTRL_FILE}, fd);
 
-    if (status == UCS_OK) {
-        uct_replay_tx_push(tx,
-                           (uct_replay_hdr_t){.type    = UCT_REPLAY_ELEM_MAP,
-                                              .id      = id,
-                                              .address = length,
-                                              .offset  = offset},
-                           1);
-        tx->map_ends[tx->num_maps++ % UCT_REPLAY_MAX_FILES] = tx->tail;
+    if (status != UCS_OK) {
+        return status;
     }
 
-    return status;
+    if (tx->mapped_ids[hdr.id] != 0) {
+        uct_replay_tx_unmap(tx, hdr.id);
+    }
+
+    hdr.type = UCT_REPLAY_ELEM_MAP;
+    uct_replay_tx_push(tx, hdr, 1);
+    tx->map_ends[tx->num_maps++ % UCT_REPLAY_MAX_FILES] = tx->tail;
+    tx->mapped_ids[hdr.id]                              = hdr.key;
+    tx->swept_generation                                = 0;
+    return UCS_OK;
 }
 
-static void uct_replay_tx_unmap(uct_replay_tx_t *tx, unsigned id)
+static int uct_replay_tx_is_stale(const uct_replay_tx_t *tx, unsigned id)
 {
-    tx->share_ids[id] = 0;
-    tx->is_fenced     = 1;
-    uct_replay_tx_push(
-            tx, (uct_replay_hdr_t){.type = UCT_REPLAY_ELEM_UNMAP, .id = id}, 1);
+    const uint64_t mapped_id = tx->mapped_ids[id];
+
+    if (mapped_id == 0) {
+        return 0;
+    }
+
+    return (id < UCT_REPLAY_MAX_BLOCKS) ?
+                   (uct_replay_bounce_find(tx->bounce, id, mapped_id) == NULL) :
+                   !uct_replay_share_is_alive(mapped_id);
 }
 
 void uct_replay_tx_sweep(uct_replay_tx_t *tx)
@@ -87,10 +103,9 @@ void uct_replay_tx_sweep(uct_replay_tx_t *tx)
     const uint64_t before     = tx->tail;
     unsigned id;
 
-    for (id = 1; (id < UCT_REPLAY_MAX_SHMS) && uct_replay_tx_has_room(tx);
+    for (id = 0; (id < UCT_REPLAY_MAX_SHMS) && uct_replay_tx_has_room(tx);
          ++id) {
-        if ((tx->share_ids[id] != 0) &&
-            !uct_replay_share_is_alive(tx->share_ids[id])) {
+        if (uct_replay_tx_is_stale(tx, id)) {
             uct_replay_tx_unmap(tx, id);
             tx->num_sources = 0;
         }
@@ -112,8 +127,8 @@ uct_replay_tx_find_shm(const uct_replay_tx_t *tx, uint64_t share_id)
 {
     unsigned id;
 
-    for (id = 1; id < UCT_REPLAY_MAX_SHMS; ++id) {
-        if (tx->share_ids[id] == share_id) {
+    for (id = UCT_REPLAY_MAX_BLOCKS; id < UCT_REPLAY_MAX_SHMS; ++id) {
+        if (tx->mapped_ids[id] == share_id) {
             return id;
         }
     }
@@ -121,19 +136,13 @@ uct_replay_tx_find_shm(const uct_replay_tx_t *tx, uint64_t share_id)
     return 0;
 }
 
-/*
- * Returns a free id. If all are in use, they are evicted in round-robin order.
- */
-static unsigned uct_replay_tx_free_shm(uct_replay_tx_t *tx)
+/* Returns a free id. If there is none, the ids in use take turns. */
+static unsigned uct_replay_tx_choose_shm(uct_replay_tx_t *tx)
 {
-    unsigned id = uct_replay_tx_find_shm(tx, 0);
-
-    if (id == 0) {
-        id = (tx->last_shm_id % (UCT_REPLAY_MAX_SHMS - 1)) + 1;
-        uct_replay_tx_unmap(tx, id);
-    }
-
-    return id;
+    return uct_replay_tx_find_shm(tx, 0) ?:
+                                           (UCT_REPLAY_MAX_BLOCKS +
+                    (tx->num_evictions++ %
+                     (UCT_REPLAY_MAX_SHMS - UCT_REPLAY_MAX_BLOCKS)));
 }
 
 /* Returns the source's offset in its first page, since a mapping must start at
@@ -144,7 +153,7 @@ static size_t uct_replay_source_slack(const uct_replay_source_t *source)
 }
 
 static ucs_status_t
-uct_replay_tx_export(uct_replay_tx_t *tx, uct_replay_source_t *source)
+uct_replay_tx_map_source(uct_replay_tx_t *tx, uct_replay_source_t *source)
 {
     const uct_replay_map_t *map = &source->share.map;
     const size_t slack          = uct_replay_source_slack(source);
@@ -166,40 +175,53 @@ uct_replay_tx_export(uct_replay_tx_t *tx, uct_replay_source_t *source)
         return UCS_ERR_NO_ELEM;
     }
 
-    id     = uct_replay_tx_free_shm(tx);
-    status = uct_replay_tx_map(tx, id, fd, map->offset - slack,
-                               slack + (map->end - map->start));
+    id     = uct_replay_tx_choose_shm(tx);
+    status = uct_replay_tx_map(
+            tx,
+            (uct_replay_hdr_t){.id      = id,
+                               .key     = source->share.id,
+                               .address = slack + (map->end - map->start),
+                               .offset  = map->offset - slack,
+                               .origin  = map->start - slack},
+            fd);
     close(fd);
     if (status == UCS_OK) {
-        tx->share_ids[id]    = source->share.id;
-        tx->last_shm_id      = id;
-        tx->swept_generation = 0;
-        source->shm_id       = id;
+        source->shm_id = id;
     }
 
     return status;
+}
+
+ucs_status_t uct_replay_tx_export(uct_replay_tx_t *tx,
+                                  const uct_replay_transfer_t *transfer,
+                                  const uct_replay_source_t **source_p)
+{
+    uct_replay_source_t *source =
+            uct_replay_tx_find_source(tx, transfer->local_addr,
+                                      transfer->op_length >=
+                                              UCT_REPLAY_LOOK_MIN);
+
+    *source_p = source;
+    if (source->share.kind != UCT_REPLAY_SHARE_SHARED) {
+        return UCS_ERR_NO_ELEM;
+    }
+
+    return ucs_likely((source->shm_id != 0) &&
+                      (tx->mapped_ids[source->shm_id] == source->share.id)) ?
+                   UCS_OK :
+                   uct_replay_tx_map_source(tx, source);
 }
 
 ucs_status_t uct_replay_tx_write_shared(uct_replay_tx_t *tx,
                                         const uct_replay_transfer_t *transfer,
                                         uct_replay_hdr_t *hdr)
 {
-    uct_replay_source_t *source =
-            uct_replay_tx_find_source(tx, transfer->local_addr,
-                                      transfer->op_length >=
-                                              UCT_REPLAY_LOOK_MIN);
+    const uct_replay_source_t *source;
+    const ucs_status_t status   = uct_replay_tx_export(tx, transfer, &source);
     const uct_replay_map_t *map = &source->share.map;
-    ucs_status_t status;
 
-    if (source->share.kind != UCT_REPLAY_SHARE_SHARED) {
-        return UCS_ERR_NO_ELEM;
-    }
-
-    if (ucs_unlikely(tx->share_ids[source->shm_id] != source->share.id)) {
-        status = uct_replay_tx_export(tx, source);
-        if (status != UCS_OK) {
-            return status;
-        }
+    if (status != UCS_OK) {
+        return status;
     }
 
     hdr->length = ucs_min(hdr->length, map->end - transfer->local_addr);
@@ -211,7 +233,8 @@ ucs_status_t uct_replay_tx_write_shared(uct_replay_tx_t *tx,
                                .key     = transfer->key,
                                .address = transfer->remote_addr,
                                .offset  = uct_replay_source_slack(source) +
-                                         (transfer->local_addr - map->start)},
+                                         (transfer->local_addr - map->start),
+                               .origin = transfer->local_addr},
             1);
     return UCS_OK;
 }

@@ -22,7 +22,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define UCT_REPLAY_WIRE_VERSION 2
+#define UCT_REPLAY_WIRE_VERSION 3
 
 #define UCT_REPLAY_FIFO_SIZE (256 * 1024ul)
 
@@ -30,8 +30,10 @@
  * between its peers */
 #define UCT_REPLAY_ELEM_MAX_DATA (16ul << 20)
 
-/* The most shared files that the reader maps for one writer at a time */
-#define UCT_REPLAY_MAX_SHMS 256
+/* The most shared files that the reader maps for one writer at a time. The
+ * first ids are for blocks of the bounce buffer, and the rest for sources. */
+#define UCT_REPLAY_MAX_BLOCKS 256
+#define UCT_REPLAY_MAX_SHMS   (UCT_REPLAY_MAX_BLOCKS + 256)
 
 /* The most file descriptors sent for elements that the reader is not yet done
  * with */
@@ -52,10 +54,12 @@ typedef struct {
     uint8_t is_fenced; /* wait until all earlier elements are done */
     uint16_t id;
     uint32_t length;
-    /* In a message, the payload starts here */
+    /* In a message, the payload starts here. A reply has its get's position
+     * here, and the map of a source has the id of its share. */
     uint64_t key;
     uint64_t address; /* for a map, the length to map */
     uint64_t offset;  /* for a get, the length of its whole operation */
+    uint64_t origin;  /* the writer's address of the data or the mapping */
 } uct_replay_hdr_t;
 
 /*
@@ -70,7 +74,13 @@ typedef struct {
 } uct_replay_elem_t;
 
 #define UCT_REPLAY_MESSAGE_OFFSET offsetof(uct_replay_elem_t, hdr.key)
-#define UCT_REPLAY_INLINE_OFFSET  48
+#define UCT_REPLAY_INLINE_OFFSET  sizeof(uct_replay_elem_t)
+
+/* Who is carrying out puts. The reader takes any other value as nobody, so that
+ * a corrupted lock cannot hang it. */
+#define UCT_REPLAY_PUTS_BY_NOBODY 0
+#define UCT_REPLAY_PUTS_BY_READER 1
+#define UCT_REPLAY_PUTS_BY_WRITER 0x9e3779b97f4a7c15ul
 
 /* A position is a count of the bytes written so far. Fields with different
  * writers are on different cache lines. */
@@ -91,6 +101,14 @@ typedef struct {
     /* The writer has cancelled the elements from here on, and may have reused
      * their buffers */
     _Atomic uint64_t cancel_at;
+    /* The writer has carried out the puts and gets before this position, or
+     * seen them done. The reader skips them. */
+    _Atomic uint64_t taken_end;
+
+    /* Read by the writer only when it wants to take over. The reader holds the
+     * lock while it starts puts, and sets head before it lets go. */
+    _Alignas(128) _Atomic uint64_t puts_lock;
+    _Atomic uint64_t head;
 
     _Alignas(4096) char elems[UCT_REPLAY_FIFO_SIZE];
 } uct_replay_fifo_t;

@@ -366,7 +366,7 @@ static size_t uct_replay_plan_staged_budget(const uct_replay_queue_t *queue)
 {
     const size_t ramp = ucs_max(queue->staged_bytes, UCT_REPLAY_STAGED_FIRST);
     const size_t most = ucs_min(ucs_min(ramp, UCT_REPLAY_STAGED_MAX),
-                                queue->sched->staging.space.size / 4);
+                                queue->sched->staging.arena.space.size / 4);
 
     return uct_replay_staged_step(queue->staged_bytes + queue->open_bytes,
                                   most);

@@ -100,10 +100,11 @@ static void uct_replay_layout_map_staging(uct_replay_layout_t *layout,
     uct_replay_device_t *device         = queue->dev_ctx->device;
     uct_replay_mapping_t mapping;
 
-    if ((device->engine->gpu->map(device, (uintptr_t)staging->memory,
+    if ((device->engine->gpu->map(device, (uintptr_t)staging->arena.memory,
                                   &mapping) != UCS_OK) ||
         !mapping.is_writable ||
-        (mapping.end < ((uintptr_t)staging->memory + staging->space.size))) {
+        (mapping.end <
+         ((uintptr_t)staging->arena.memory + staging->arena.space.size))) {
         uct_replay_layout_use_dma(layout);
         return;
     }
@@ -192,7 +193,7 @@ ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,
     uct_replay_staging_t *staging = &queue->sched->staging;
     const int is_to_host      = (queue->direction == UCT_REPLAY_DEVICE_TO_HOST);
     const size_t data_size    = plan->is_staged ?
-                                        uct_replay_staging_align(plan->length) :
+                                        uct_replay_chunk_align(plan->length) :
                                         0;
     uct_replay_copy_t *copies = batch->copies;
     uct_replay_layout_t own, host;
@@ -210,10 +211,9 @@ ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,
             return UCS_ERR_NOT_CONNECTED;
         }
 
-        if (!uct_replay_staging_alloc(staging,
-                                      data_size +
-                                              (num_copies * sizeof(*copies)),
-                                      &batch->chunk)) {
+        if (!uct_replay_arena_alloc(&staging->arena,
+                                    data_size + (num_copies * sizeof(*copies)),
+                                    &batch->chunk)) {
             return UCS_ERR_NO_RESOURCE;
         }
 

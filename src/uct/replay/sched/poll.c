@@ -72,7 +72,7 @@ static void uct_replay_batch_advance(uct_replay_queue_t *queue,
 
     queue->staged_bytes -= batch->staged_bytes;
     --queue->sched->num_batches;
-    uct_replay_staging_free(&queue->sched->staging, &batch->chunk);
+    uct_replay_arena_free(&queue->sched->staging.arena, &batch->chunk);
     ucs_list_del(&batch->link);
     ucs_mpool_put(batch);
 }
@@ -200,7 +200,7 @@ static int uct_replay_queue_issue_one(uct_replay_queue_t *queue)
 
     if ((queue->issued.entry == queue->tail) ||
         (sched->num_batches == sched->settings.max_events) ||
-        (queue->retry_at > sched->staging.num_frees)) {
+        (queue->retry_at > sched->staging.arena.num_frees)) {
         return 0;
     }
 
@@ -228,7 +228,7 @@ static int uct_replay_queue_issue_one(uct_replay_queue_t *queue)
 
     ucs_mpool_put(batch);
     if (status == UCS_ERR_NO_RESOURCE) {
-        queue->retry_at = sched->staging.num_frees + 1;
+        queue->retry_at = sched->staging.arena.num_frees + 1;
         return 0;
     }
 

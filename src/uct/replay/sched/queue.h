@@ -135,7 +135,7 @@ struct uct_replay_queue {
     uint64_t segments_tail;
     size_t open_bytes;
     size_t staged_bytes; /* in flight */
-    uint64_t retry_at;   /* wait until staging.num_frees reaches this */
+    uint64_t retry_at;   /* wait until staging.arena.num_frees reaches this */
 
     /* Segments past segments_tail, which belong to the operation that is being
      * built */
