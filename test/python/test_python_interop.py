@@ -116,7 +116,7 @@ def test_a_signal_ends_a_close_that_waits_for_a_dead_consumer(device, closes_rin
 
 DEAD_CONSUMER = """
 import sys, ucx_replay
-ucx_replay._core._TIMELINE_PATIENCE = 0.2
+ucx_replay._lifetime._TIMELINE_PATIENCE = 0.2
 source = ucx_replay.SharedSlot((8,), "int8", device="host")
 with ucx_replay.Ring([ucx_replay.SharedSlot((8,), "int8", device=sys.argv[1])]) as ring:
     consumed = ring.add_timeline()

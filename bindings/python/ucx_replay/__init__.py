@@ -6,7 +6,8 @@ has a replay buffer and a transfer backend for PyTorch.
 """
 
 from ._descriptor import Descriptor
-from ._library import ReplayError, get_diagnostic, is_available
+from ._diagnostic import get_diagnostic, is_available
+from ._library import ReplayError
 from ._producer import Handle, Producer
 from ._ring import Ring, Table
 from ._shared import SharedSlot

@@ -55,7 +55,6 @@ class Masked(Structure):
 
     def __init__(self, **members: Any) -> None:
         """Sets each member that is not None, and its bit in the mask."""
-        super().__init__()
         for name, value in members.items():
             if value is not None:
                 self.set(name, value)
@@ -64,8 +63,12 @@ class Masked(Structure):
         setattr(self, name, value)
         self.field_mask: int = self.field_mask | self.bits[name]
 
-    def ask_for_all(self) -> None:
-        self.field_mask = 2 ** len(self.groups) - 1
+    @classmethod
+    def asking_for(cls, name: str | None = None) -> Any:
+        """Returns a structure for a query of one member's group, or by default of all members."""
+        attr = cls.__new__(cls)
+        attr.field_mask = (1 << len(cls.groups)) - 1 if name is None else cls.bits[name]
+        return attr
 
 
 def _masked(c_name: str, *groups: _Members) -> type[Masked]:

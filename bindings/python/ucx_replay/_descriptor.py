@@ -1,12 +1,15 @@
 """Descriptors, which pass memory or a timeline to another process or GPU API."""
 
+import errno
 import os
 import re
+from collections.abc import Callable, Iterable
 from multiprocessing import reduction
 from typing import Any
 
 from . import _abi
-from ._core import checked_int
+from ._checks import checked_int
+from ._interrupts import after_collection, capture
 
 
 def _parse_uuid(uuid: object) -> bytes:
@@ -36,6 +39,7 @@ class Descriptor:
     """
 
     fd = -1
+    _closing: Iterable[None] = ()
 
     def __init__(
         self, fd: int, *, uuid: object, size: int = 0, offset: int = 0, dedicated: bool = False
@@ -48,24 +52,35 @@ class Descriptor:
         self._length = 0  # 0 means up to the end of the allocation
         self._layout: tuple[tuple[int, ...], str] | None = None
         try:
-            self.fd = os.dup(checked_int(fd, "fd", 0, 2**31))
+            self._own(os.dup, checked_int(fd, "fd", 0, 2**31))
         except OSError as error:
+            if error.errno != errno.EBADF:
+                raise
             raise ValueError(f"fd is {fd}: {error.strerror}") from None
+
+    def _own(self, obtain: Callable[[int], int], argument: int) -> None:
+        """Takes the file descriptor that a native function returns, and sees to its closing."""
+        opened: list[int] = []
+        self._closing = closing = map(os.close, opened)
+        after_collection(self, lambda: list(closing))
+        capture(opened, obtain, argument)
+        self.fd = opened[0]
 
     def close(self) -> None:
         """Closes the file descriptor. Whatever was imported from it stays valid."""
-        fd, self.fd = self.fd, -1
-        if fd >= 0:
-            os.close(fd)
+        self.fd = -1
+        list(self._closing)
 
     def __del__(self) -> None:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "fd": reduction.DupFd(self._open_fd())}
+        state = {name: value for name, value in vars(self).items() if name != "_closing"}
+        return {**state, "fd": reduction.DupFd(self._open_fd())}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, fd=state["fd"].detach())
+        vars(self).update(state, fd=-1)
+        self._own(int, state["fd"].detach())
 
     def _open_fd(self) -> int:
         if self.fd < 0:
@@ -84,11 +99,17 @@ class Descriptor:
         )
 
     @classmethod
-    def _from_native(cls, native: Any) -> "Descriptor":
-        """Converts a ucx_replay_descriptor_t, and takes ownership of its file descriptor."""
+    def _export(cls, fill: Callable[[Any], None]) -> "Descriptor":
+        """Converts the ucx_replay_descriptor_t that `fill` writes, and closes its descriptor."""
+        native = _abi.Descriptor(fd=-1)
+        closed: list[None] = []
         try:
+            fill(native)
             made = cls(native.fd, uuid=bytes(native.uuid), size=native.size, offset=native.offset)
-        finally:
-            os.close(native.fd)
-        made._type, made._length = native.type, native.length
-        return made
+            made._type, made._length = native.type, native.length
+            capture(closed, os.close, native.fd)
+            return made
+        except BaseException:
+            if native.fd >= 0 and not closed:
+                os.close(native.fd)
+            raise

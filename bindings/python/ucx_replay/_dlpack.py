@@ -14,7 +14,9 @@ _HOST_TYPES = (1, 3, 11)  # plain, and pinned by CUDA or by ROCm
 _GPU_TYPES = (2, 10, 13)  # CUDA, ROCm, and CUDA's managed memory
 _ROCM = 10
 _CUDA_DEFAULT_STREAM = 1
+_VERSION = (1, 0)
 _FLAG_READ_ONLY = 1
+_FLAG_IS_COPIED = 2
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 _BOOL = 6
 
@@ -42,7 +44,8 @@ class _Tensor(Structure):
 
 class _VersionedTensor(Structure):
     _fields_ = (
-        ("version", c_uint32 * 2),
+        ("major", c_uint32),
+        ("minor", c_uint32),
         ("manager_and_deleter", c_uint64 * 2),
         ("flags", c_uint64),
         ("tensor", _Tensor),
@@ -85,6 +88,7 @@ class View(NamedTuple):
     gpu: int | None
     is_read_only: bool
     capsule: object  # never consumed, so its destructor releases the array
+    array: object
     tensor: Any  # the PyTorch tensor, if any, kept to detect that its storage has moved
 
     def check_in_place(self) -> None:
@@ -104,26 +108,51 @@ def _is_torch(array: object) -> bool:
     return torch is not None and isinstance(array, torch.Tensor)
 
 
-def _export(array: Any, stream: _streams.Stream) -> object:
+def _is_jax(array: object) -> bool:
+    return isinstance(array, getattr(sys.modules.get("jax"), "Array", ()))
+
+
+def _export_torch(tensor: Any) -> object:
+    """PyTorch leaves the ordering of streams to the caller, and its plain export is much faster."""
+    if tensor.is_conj() or tensor.is_neg():
+        raise BufferError("its memory does not hold its values")
+    return sys.modules["torch"].utils.dlpack.to_dlpack(tensor)
+
+
+def _export(array: Any, stream: _streams.Stream, in_place: bool) -> object:
     """Returns the array's DLPack capsule.
 
     By the DLPack protocol, the array's library makes `stream` wait for the work that writes the
-    array. PyTorch tensors skip this: PyTorch leaves the ordering of streams to the caller, and its
-    plain export is many times faster.
+    array. A library raises TypeError for a keyword that is newer than it is.
     """
-    if _is_torch(array):
-        if array.is_conj() or array.is_neg():
-            raise BufferError("its memory does not hold its values")
-        return sys.modules["torch"].utils.dlpack.to_dlpack(array)
-
     device_type, ordinal = array.__dlpack_device__()
     handle = _streams.handle(stream, ordinal) if device_type in _GPU_TYPES else None
     if handle == 0 and device_type != _ROCM:
         handle = _CUDA_DEFAULT_STREAM
+    if in_place:
+        try:
+            return array.__dlpack__(stream=handle, max_version=_VERSION, copy=False)
+        except TypeError:
+            pass
     try:
-        return array.__dlpack__(stream=handle, max_version=(1, 0))
+        return array.__dlpack__(stream=handle, max_version=_VERSION)
     except TypeError:
         return array.__dlpack__(stream=handle)
+
+
+def _open(capsule: object) -> tuple[_Tensor, int]:
+    """Returns the tensor in a capsule, and its flags."""
+    kind = _capsule_name(capsule)
+    if kind == b"dltensor":
+        return _Tensor.from_address(_capsule_pointer(capsule, kind)), 0
+    if kind != b"dltensor_versioned":
+        raise BufferError(f"its capsule is named {kind!r}")
+
+    # Another major version may lay out all that follows the version differently
+    managed = _VersionedTensor.from_address(_capsule_pointer(capsule, kind))
+    if managed.major != _VERSION[0]:
+        raise BufferError(f"it has version {managed.major}.{managed.minor}, and must have 1.x")
+    return managed.tensor, managed.flags
 
 
 def encode(dtype: str) -> tuple[int, int]:
@@ -159,21 +188,19 @@ def _describe(
     return RowType(dtype, shape[1:]), math.prod(shape) * bits // 8, is_contiguous
 
 
-def view(array: Array, name: str, stream: _streams.Stream = None) -> View:
+def view(array: Array, name: str, stream: _streams.Stream = None, in_place: bool = False) -> View:
+    """Describes an array. Unless `in_place`, the view may be of a copy that its library makes."""
     if not hasattr(array, "__dlpack_device__"):
         raise TypeError(f"{name} is a {type(array).__name__}, and not a DLPack array")
+
+    is_torch = _is_torch(array)
     try:
-        capsule = _export(array, stream)
+        capsule = _export_torch(array) if is_torch else _export(array, stream, in_place)
+        tensor, flags = _open(capsule)
+        if in_place and flags & _FLAG_IS_COPIED:
+            raise BufferError("its library exports a copy, and not the array's own memory")
     except (BufferError, RuntimeError, ValueError) as error:
         raise ValueError(f"{name} cannot be shared through DLPack: {error}") from None
-
-    kind = _capsule_name(capsule)
-    pointer = _capsule_pointer(capsule, kind)
-    if kind == b"dltensor_versioned":
-        managed = _VersionedTensor.from_address(pointer)
-        tensor, is_read_only = managed.tensor, bool(managed.flags & _FLAG_READ_ONLY)
-    else:
-        tensor, is_read_only = _Tensor.from_address(pointer), False
 
     if tensor.device_type not in _HOST_TYPES + _GPU_TYPES:
         raise ValueError(f"{name} is on a device of DLPack type {tensor.device_type}")
@@ -190,5 +217,9 @@ def view(array: Array, name: str, stream: _streams.Stream = None) -> View:
         raise ValueError(f"{name} has strides that are not C-contiguous")
 
     address = tensor.data + tensor.byte_offset
-    movable = array if _is_torch(array) else getattr(array, "_wrapped_tensor", None)
-    return View(name, address, nbytes, shape[0], row_type, gpu, is_read_only, capsule, movable)
+    # JAX's arrays are immutable, but it exports them in the old format, which has no flags
+    is_read_only = bool(flags & _FLAG_READ_ONLY) or (in_place and not is_torch and _is_jax(array))
+    movable = array if is_torch else getattr(array, "_wrapped_tensor", None)
+    return View(
+        name, address, nbytes, shape[0], row_type, gpu, is_read_only, capsule, array, movable
+    )

@@ -7,11 +7,13 @@ deleter is libc's `time`, which only overwrites the first word of the structure 
 """
 
 import ctypes
+import os
 import sys
 import threading
 from ctypes import Structure, c_int64, c_uint64, c_void_p
 
 from . import _dlpack
+from ._interrupts import locked
 
 _CPU, _CUDA = 1, 2
 _DELETER = ctypes.cast(ctypes.CDLL(None).time, c_void_p).value
@@ -35,7 +37,7 @@ class _Loan:
         self.owner = owner
         self._name = _NAMES[is_versioned]
         self._managed = (
-            _dlpack._VersionedTensor((1, 0), (0, _DELETER), 0, tensor)
+            _dlpack._VersionedTensor(1, 0, (0, _DELETER), 0, tensor)
             if is_versioned
             else _LegacyTensor(tensor, (0, _DELETER))
         )
@@ -60,16 +62,23 @@ _loans: set[_Loan] = set()
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(_loans))
 
 
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
 def sweep() -> None:
     """Drops the loans that have ended, and with them the references to their owners."""
-    with _lock:
-        _loans.difference_update([loan for loan in list(_loans) if loan.has_ended()])
+    locked(_lock, lambda: _loans.difference_update([x for x in list(_loans) if x.has_ended()]))
 
 
 def is_lent(owner: object) -> bool:
-    with _lock:
-        sweep()
-        return any(loan.owner is owner for loan in list(_loans))
+    sweep()
+    return any(loan.owner is owner for loan in list(_loans))
 
 
 def lend(
@@ -86,9 +95,8 @@ def lend(
     sizes = (c_int64 * len(shape))(*shape)
     strides = (c_int64 * len(shape))(*_dlpack.contiguous_strides(shape))
     tensor = _dlpack._Tensor(address, *device_of(gpu), len(shape), code, bits, 1, sizes, strides)
-    with _lock:
-        sweep()
-        loan = _Loan(owner, tensor, is_versioned)
-        capsule: object = loan.capsule
-        _loans.add(loan)
+    sweep()
+    loan = _Loan(owner, tensor, is_versioned)
+    capsule: object = loan.capsule  # before a sweep can see the loan, which this keeps from ending
+    _loans.add(loan)
     return capsule

@@ -59,35 +59,15 @@ def load() -> ctypes.CDLL:
     return library
 
 
-def check(status: int, what: str) -> None:
+def to_error(status: int, what: str) -> Exception | None:
     if status == _abi.ERR_TIMED_OUT:
-        raise TimeoutError(f"{what}: timed out")
+        return TimeoutError(f"{what}: timed out")
     if status < 0:
         text = load().ucs_status_string(status).decode()
-        raise ReplayError(f"{what}: {text}; UCX's log has the cause", status)
-
-
-def get_diagnostic(device: str | int = "host") -> str | None:
-    """Returns None if a ring can be created on the device, and otherwise the reason and a remedy.
-
-    Asking about a GPU creates a context on it.
-    """
-    ring = ctypes.c_void_p()
-    try:
-        library = load()
-    except ReplayError as error:
-        return str(error)
-
-    try:
-        status = library.ucx_replay_ring_create(_abi.RingParams(device=str(device).encode()), ring)
-        check(status, f"cannot make a ring on device '{device}'")
-    except ReplayError as error:
-        return f"{error}, and ucx_replay_info lists the usable devices and the remedies"
-
-    library.ucx_replay_ring_close(ring)
+        return ReplayError(f"{what}: {text}; UCX's log has the cause", status)
     return None
 
 
-def is_available(device: str | int = "host") -> bool:
-    """Returns whether the native library loads and can create a ring on the device."""
-    return get_diagnostic(device) is None
+def check(status: int, what: str) -> None:
+    if status < 0 and (error := to_error(status, what)):
+        raise error

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ._core import Core, checked_int, checked_seconds, checked_type
+from ._checks import checked_int, checked_seconds, checked_type
+from ._core import Core
 from ._dlpack import Array
+from ._interrupts import Job
 from ._sender import Sender, Shape, TraceFile, ring_params, transfer_params
 from ._ticket import Metadata, Ticket
-from ._waits import interruptibly
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Producer(Sender):
             patience=checked_seconds(patience, "patience"),
         )
 
-        core = interruptibly(lambda: Core("ring_attach", handle.text.encode(), params))
+        core = Job(lambda: Core(params, handle.text.encode())).result()
         super().__init__(core, handle._depth, handle._slot_shape)
         self._table_shapes.update(handle._table_shapes)
 
@@ -81,7 +82,8 @@ class Producer(Sender):
         assert self._slot_shape is not None
         self._slot_shape.check_batch(view)
         params = transfer_params(metadata, timed)
-        return self._start("submit", [number, view.address, view.nbytes], params, [view], None, 0)
+        arguments = [number, view.address, view.nbytes]
+        return self._start("submit", arguments, params, [view], None, 0)
 
     def append(
         self, rows: Mapping[int, Array], *, metadata: Metadata | None = None, timed: bool = False

@@ -5,18 +5,20 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from threading import get_ident
 from typing import Any
 
-from . import _abi, _dlpack, _library, _streams
-from ._core import Core, checked_int, checked_seconds, checked_type
+from . import _abi, _dlpack, _interrupts, _library, _streams
+from ._checks import checked_int, checked_seconds, checked_type
+from ._core import NOT_ISSUED, Core
 from ._descriptor import Descriptor
 from ._dlpack import RAW_BYTES, Array, RowType, View
 from ._producer import Handle
 from ._sender import Sender, Shape, TraceFile, ring_params, transfer_params
+from ._slots import Slots
 from ._streams import Stream
 from ._ticket import Metadata, Ticket
 from ._timeline import Timeline, checked_value
-from ._waits import in_slices
 
 _INDEX_TYPES = ("int32", "int64", "uint32", "uint64")
 
@@ -36,8 +38,7 @@ class Table:
         return f"<Table {self.id} on {self._core.device}>"
 
     def _query(self) -> Any:
-        attr = _abi.TableAttr()
-        attr.ask_for_all()
+        attr = _abi.TableAttr.asking_for()
         _library.check(self._core.call("table_query", self.id, attr), f"table {self.id}")
         return attr
 
@@ -115,14 +116,14 @@ class Ring(Sender):
             params.set("slots", (ctypes.c_void_p * len(views))(*(v.address for v in views)))
 
         try:
-            core = Core("ring_create", params)
+            core = Core(params)
         except _library.ReplayError as error:
             if error.status in (_abi.ERR_NO_DEVICE, _abi.ERR_INVALID_PARAM):
                 names = f"device '{device}'" + (" and slots" if views else "")
                 raise _library.ReplayError(f"{names}: {error}", error.status) from None
             raise
 
-        core.held.update({("slot", i): view for i, view in enumerate(views)})
+        self._slots = Slots(core, views)
         super().__init__(core, len(views), _shape_of(views[0]) if views else None)
 
     @property
@@ -138,22 +139,31 @@ class Ring(Sender):
         """
         self._core.view(array, "array")
         view = _adopt(array, "array")
-        number = ctypes.c_uint32()
         params = _abi.TableParams(
             address=view.address, num_appended=checked_int(num_appended, "num_appended")
         )
-        row_size = view.nbytes // view.length
-        status = self._core.call("table_add", view.length, row_size, params, number)
-        _library.check(status, "cannot make a table of array")
-        self._core.held["table", number.value] = view._replace(name=f"table {number.value}")
-        self._table_shapes[number.value] = _shape_of(view)
-        return Table(self._core, number.value, view)
+
+        def add() -> Table:
+            number, row_size = ctypes.c_uint32(), view.nbytes // view.length
+            status = self._core.call("table_add", view.length, row_size, params, number)
+            _library.check(status, "cannot make a table of array")
+            self._core.held["table", number.value] = view._replace(name=f"table {number.value}")
+            self._table_shapes[number.value] = _shape_of(view)
+            return Table(self._core, number.value, view)
+
+        return _interrupts.create(add, self._remove_table)
 
     def remove_table(self, table: Table) -> None:
         """Waits for all transfers so far, then unpins the table's array and stops using it."""
+        if not isinstance(table, Table):
+            raise ValueError(f"table: {table!r} is no table of this ring")
+        self._core.run(table, "remove", lambda: self._remove_table(table))
+
+    def _remove_table(self, table: Table) -> None:
         number = self._table_id(table, "table")
         del self._table_shapes[number]
-        self._give_up("table_remove", "table", number)
+        _library.check(self._core.call("table_remove", number), "cannot let go of the array")
+        self._core.held.pop(("table", number), None)
 
     def share(self) -> Handle:
         """Returns a handle for a `Producer`. It covers the slots, and the tables added so far."""
@@ -201,7 +211,7 @@ class Ring(Sender):
         are as for `submit`.
         """
         view = self._core.view(array, "array", stream, on_device=True)
-        own = self._core.held["slot", self._slot_number(checked_int(slot, "slot"))]
+        own = self._core.held["slot", self._named_slot(slot)]
         if 0 < abs(view.address - own.address) < view.nbytes:
             raise ValueError("array overlaps the slot, and does not start where it does")
 
@@ -222,7 +232,7 @@ class Ring(Sender):
         number, shape = self._place(slot, out, stream, params, views)
         shape.check_batch(source)
         arguments = [number, source.address, source.nbytes]
-        return self._start("submit", arguments, params, views, stream, timeout)
+        return self._fill("submit", arguments, params, views, stream, timeout)
 
     def gather(
         self,
@@ -274,7 +284,33 @@ class Ring(Sender):
         index_size = views[0].nbytes // length
         arguments = [number, (ctypes.c_uint32 * count)(*numbers), count]
         arguments += [views[0].address, index_size, length]
-        return self._start("gather", arguments, params, views, stream, timeout)
+        return self._fill("gather", arguments, params, views, stream, timeout)
+
+    def _fill(
+        self,
+        function: str,
+        arguments: list[Any],
+        params: _abi.Masked,
+        views: list[View],
+        stream: Stream,
+        timeout: float | None,
+    ) -> Ticket:
+        """Starts a fill of the slot `arguments[0]`, or of `views[1]` if that is no slot."""
+        slot = arguments[0]
+        if slot == _abi.NO_SLOT:
+            return self._start(function, arguments, params, views, stream, timeout)
+
+        if self._slots.abandoned:
+            self._slots.reclaim(slot)
+        number, thread = ctypes.c_uint64(NOT_ISSUED), get_ident()
+        try:
+            ticket = self._start(function, arguments, params, views, stream, timeout, number)
+            self._slots.note_fill(slot, ticket.number)
+            return ticket
+        except BaseException:
+            if number.value != NOT_ISSUED:
+                self._slots.abandoned[number.value] = thread, None
+            raise
 
     def append(
         self,
@@ -301,37 +337,36 @@ class Ring(Sender):
         If there is none, it waits for one, and raises `TimeoutError` after `timeout` seconds. The
         data may still be in flight, so wait for the ticket before you read the slot.
         """
-        slot, number = ctypes.c_uint(), ctypes.c_uint64()
-        status = in_slices(
-            lambda seconds: self._core.call("acquire", seconds, slot, number),
-            checked_seconds(timeout, "timeout"),
-        )
-        _library.check(status, "cannot acquire a slot")
-        return slot.value, Ticket(self._core, number.value, is_gather=True)
+        return self._slots.acquire(checked_seconds(timeout, "timeout"))
 
     def release(self, slot: int, stream: Stream = None) -> None:
         """Frees a slot. Its next fill waits, on the device, for the work already on `stream`."""
-        number = self._slot_number(checked_int(slot, "slot"))
-        if self._core.gpu is not None and (ticket := self._core.unlaunched_fill(number)):
-            self._core.wait_for_launch(ticket)
-        status = self._core.call("release", number, self._core.stream(stream))
-        _library.check(status, f"cannot release slot {slot}")
+        number = self._named_slot(slot)
+        handle = self._core.stream(stream)
+        if self._core.gpu is not None:
+            self._slots.wait_for_launch(number)
+        self._slots.release(number, "release", (number, handle))
 
     def add_timeline(self, descriptor: Descriptor | None = None) -> Timeline:
         """Creates a timeline with the value 0, or imports the one that `descriptor` names."""
         checked_type(descriptor, Descriptor | None, "descriptor", "a Descriptor")
-        native, number = None if descriptor is None else descriptor._to_native(), ctypes.c_uint32()
-        _library.check(self._core.call("timeline_add", native, number), "cannot add the timeline")
-        self._core.has_timelines = True
-        return Timeline(self._core, number.value)
+
+        def add() -> Timeline:
+            native = None if descriptor is None else descriptor._to_native()
+            number = ctypes.c_uint32()
+            status = self._core.call("timeline_add", native, number)
+            _library.check(status, "cannot add the timeline")
+            self._core.native.has_timelines = True
+            return Timeline(self._core, number.value)
+
+        return _interrupts.create(add, Timeline._remove)
 
     def release_at(self, slot: int, timeline: Timeline, value: int) -> None:
         """Frees a slot. Its next fill waits, on the device, until the timeline reaches `value`."""
         if not (isinstance(timeline, Timeline) and timeline._core is self._core):
             raise ValueError(f"timeline: {timeline!r} is no timeline of this ring")
-        number = self._slot_number(checked_int(slot, "slot"))
-        status = self._core.call("release_at", number, timeline._id(), checked_value(value))
-        _library.check(status, f"cannot release slot {slot}")
+        number = self._named_slot(slot)
+        self._slots.release(number, "release_at", (number, timeline._id(), checked_value(value)))
 
     def _table_id(self, table: Table, name: str) -> int:
         self._core.check_open()
@@ -374,7 +409,7 @@ class Ring(Sender):
         if slot is not None:
             raise ValueError("give slot or out, and not both")
 
-        view = self._core.view(out, "out", stream, on_device=True)
+        view = self._core.view(out, "out", stream, on_device=True, in_place=True)
         view.check_writable()
         views.append(view)
         params.set("destination", view.address)
@@ -392,7 +427,7 @@ def _adopt(array: Array, name: str) -> View:
     Work that is queued there may still use the memory, and must not race with the transfers of the
     ring or of a producer.
     """
-    view = _dlpack.view(array, name)
+    view = _dlpack.view(array, name, in_place=True)
     view.check_writable()
     if view.gpu is not None:
         _streams.finish_current(view.gpu)

@@ -8,11 +8,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from . import _abi, _library
-from ._core import Core, checked_int, checked_seconds, checked_type
+from ._checks import checked_int, checked_seconds, checked_type
+from ._core import NOT_ISSUED, Core
 from ._dlpack import RAW_BYTES, Array, RowType, View
 from ._streams import Stream
 from ._ticket import Counters, Metadata, Ticket
-from ._waits import in_slices, interruptibly
+from ._waits import in_slices
 
 _Self = TypeVar("_Self", bound="Sender")
 
@@ -46,7 +47,9 @@ def ring_params(thread: bool, timed: bool, trace_file: TraceFile, **members: Any
 
 
 def transfer_params(metadata: Metadata | None, timed: bool) -> _abi.Masked:
-    params = _abi.TransferParams(flags=_abi.TRANSFER_FLAG_TIMED if timed else None)
+    params = _abi.TransferParams()
+    if timed:
+        params.set("flags", _abi.TRANSFER_FLAG_TIMED)
     if metadata is not None:
         checked_type(metadata, Metadata, "metadata", "a Metadata")
         for name in ("tick", "seed", "sample_count"):
@@ -65,7 +68,7 @@ class Sender:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        self._core.close(is_quiet=error_type is not None)
+        self._core.native.close(is_quiet=error_type is not None)
 
     def __reduce__(self) -> Any:
         raise TypeError(f"a {type(self).__name__} does not pickle; send the handle from share()")
@@ -75,7 +78,7 @@ class Sender:
 
         If a transfer failed and its ticket has not raised the error yet, this call raises it.
         """
-        self._core.close()
+        self._core.native.close()
 
     @property
     def counters(self) -> Counters:
@@ -93,37 +96,46 @@ class Sender:
 
     def register(self, array: Array) -> None:
         """Pins a host array, so that the device can read it without a staging copy."""
-        view = self._core.view(array, "array")
+        view = self._core.view(array, "array", in_place=True)
         view.check_writable()
         if view.gpu is not None:
             raise ValueError("array is on a GPU, and must be in host memory")
-        if ("host", view.address) in self._core.held:
-            raise ValueError("array is registered already")
+        core, key = self._core, ("host", view.address)
 
-        status = self._core.call("host_register", view.address, view.nbytes)
-        _library.check(status, "cannot register array")
-        self._core.held["host", view.address] = view
+        def pin() -> None:
+            if key in core.held:
+                raise ValueError("array is registered already")
+            status = core.call("host_register", view.address, view.nbytes)
+            _library.check(status, "cannot register array")
+            core.held[key] = view
+
+        core.run(key, f"register {view.nbytes}", pin)
 
     def unregister(self, array: Array) -> None:
         """Waits for all transfers so far, then unpins an array that was registered."""
-        address = self._core.view(array, "array").address
-        if ("host", address) not in self._core.held:
-            raise ValueError("array is not registered")
+        core, address = self._core, self._core.view(array, "array").address
+        key = "host", address
 
-        self._give_up("host_release", "host", address)
+        def unpin() -> None:
+            if key not in core.held:
+                raise ValueError("array is not registered")
+            _library.check(core.call("host_release", address), "cannot let go of the array")
+            core.held.pop(key, None)
 
-    def _give_up(self, function: str, kind: str, key: int) -> None:
-        # Both steps run on the helper thread, so that both still happen after a Ctrl-C
-        def give_up() -> None:
-            _library.check(self._core.call(function, key), "cannot let go of the array")
-            self._core.held.pop((kind, key), None)
+        core.run(key, "unregister", unpin)
 
-        interruptibly(give_up)
+    def _is_registered(self, array: Array) -> bool:
+        view = self._core.view(array, "array")
+        held = self._core.held.get(("host", view.address))
+        return held is not None and held.nbytes == view.nbytes
 
     def _slot_number(self, slot: int | None) -> int:
+        return _abi.ANY_SLOT if slot is None and self._depth else self._named_slot(slot)
+
+    def _named_slot(self, slot: int | None) -> int:
         if self._depth == 0:
             raise ValueError("slot: the ring has none")
-        return _abi.ANY_SLOT if slot is None else checked_int(slot, "slot", 0, self._depth)
+        return checked_int(slot, "slot", 0, self._depth)
 
     def _table_shape(self, table: Any, name: str) -> Shape:
         if table not in self._table_shapes:
@@ -138,17 +150,21 @@ class Sender:
         views: list[View],
         stream: Stream,
         timeout: float | None,
+        ticket: ctypes.c_uint64 | None = None,
     ) -> Ticket:
+        """Starts a transfer. `ticket` gets its number, even if this call is then interrupted."""
         core = self._core
+        if ticket is None:
+            ticket = ctypes.c_uint64(NOT_ISSUED)
         seconds = checked_seconds(timeout, "timeout")
         if core.gpu is not None and (stream is not None or any(v.gpu is not None for v in views)):
             params.set("stream", core.stream(stream))
 
-        def start(ticket: ctypes.c_uint64) -> int:
-            def attempt(slice_seconds: float) -> int:
-                params.set("timeout", slice_seconds)
-                return core.call(function, *arguments, params, ticket)
+        def attempt(slice_seconds: float) -> int:
+            params.set("timeout", slice_seconds)
+            return core.call(function, *arguments, params, ticket)
 
+        def start() -> int:
             # `timeout` limits only the wait for a slot. If too many transfers are in flight, wait
             # without a limit, since they complete without the caller's help.
             status = in_slices(attempt, seconds, _abi.ERR_BUSY)
@@ -156,16 +172,20 @@ class Sender:
                 status = in_slices(attempt, math.inf)
             return status
 
-        number = core.transfer(start, views)
-        if number == _abi.ERR_BUSY:
-            raise _library.ReplayError("slot is still in use; release it first", number)
-        if number == _abi.ERR_OUT_OF_RANGE and function == "gather":
+        number = core.transfer(start, ticket, views)
+        if number < 0:
+            self._raise_refusal(number, function, views)
+        return Ticket(core, number, function == "gather")
+
+    def _raise_refusal(self, status: int, function: str, views: list[View]) -> None:
+        if status == _abi.ERR_BUSY:
+            raise _library.ReplayError("slot is still in use; release it first", status)
+        if status == _abi.ERR_OUT_OF_RANGE and function == "gather":
             raise IndexError("indices: one is outside the table")
-        if number == _abi.ERR_OUT_OF_RANGE and core.device == "remote":
+        if status == _abi.ERR_OUT_OF_RANGE and self._core.device == "remote":
             size = sum(view.nbytes for view in views)
             raise ValueError(f"window is too small for a transfer of {size} bytes")
-        _library.check(number, f"cannot {function}")
-        return Ticket(core, number, is_gather=function == "gather")
+        _library.check(status, f"cannot {function}")
 
     def _append(
         self,

@@ -9,31 +9,60 @@ from collections.abc import Sequence
 from typing import Any
 
 from . import _abi, _dlpack, _lending, _library, _streams
-from ._core import Core, checked_int, checked_type
+from ._checks import checked_int, checked_type
+from ._core import Core
 from ._descriptor import Descriptor
+from ._interrupts import after_collection
 
 _HOST_REMEDY = "put it in a shared file first, as PyTorch's share_memory_ does"
 _GPU_REMEDY = "PyTorch's need PYTORCH_ALLOC_CONF=expandable_segments:True, and to lie in one page"
 
 
 class _Keeper(Core):
-    """A ring that only owns shared memory. It never closes, as views may be in use until exit."""
+    """A ring that only owns shared memory. Exit does not close it, as views may still be in use."""
 
     def __del__(self) -> None:
-        pass
+        if not sys.is_finalizing():
+            super().__del__()
 
 
 @functools.cache
 def _keeper(device: str) -> _Keeper:
     try:
-        return _Keeper("ring_create", _abi.RingParams(device=device.encode()))
+        return _Keeper(_abi.RingParams(device=device.encode()), outlives_exit=True)
     except _library.ReplayError as error:
-        message = f"cannot use device '{device}'; UCX's log has the cause"
-        raise _library.ReplayError(message if error.status else str(error), error.status) from None
+        if error.status is None:
+            raise
+        raise _library.ReplayError(f"device '{device}': {error}", error.status) from None
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_keeper.cache_clear)
+
+
+class _Memory:
+    """Memory that a keeper has allocated or imported."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self.address = ctypes.c_void_p()
+        self._freeing = core.native.once("memory_free", self.address)
+
+    def wait_for_readers(self) -> None:
+        core = self._core
+        if self.address and core.gpu is not None and not core.native.is_inherited:
+            _streams.finish_current(core.gpu)
+
+    def free(self) -> None:
+        """Frees the memory, unless that is done already."""
+        if self.address and not self._core.native.is_inherited:
+            for status in self._freeing:
+                self.address.value = None
+                _library.check(status, "cannot free the slot")
+
+    def wait_and_free(self) -> None:
+        self.wait_for_readers()
+        self.free()
 
 
 def _checked_layout(shape: Sequence[int] | None, dtype: object) -> tuple[tuple[int, ...], str, int]:
@@ -59,6 +88,8 @@ class SharedSlot:
     """
 
     _core: Core | None = None
+    _memory: _Memory | None = None
+    _wrapped: _dlpack.View | None = None
 
     def __init__(self, shape: Sequence[int], dtype: object, *, device: object = "auto") -> None:
         self.shape, self.dtype, self.nbytes = _checked_layout(shape, dtype)
@@ -99,7 +130,7 @@ class SharedSlot:
         Raises `ReplayError` if that memory cannot be exported. An importer gets access to the whole
         allocation that holds the array, which may hold other arrays too.
         """
-        view = _dlpack.view(array, "array")
+        view = _dlpack.view(array, "array", in_place=True)
         view.check_writable()
         slot = cls.__new__(cls)
         slot.shape, slot.dtype = (view.length, *view.row_type.shape), view.row_type.dtype
@@ -111,16 +142,16 @@ class SharedSlot:
 
     def _obtain(self, core: Core, function: str, argument: object, failure: str) -> None:
         _lending.sweep()
-        address = ctypes.c_void_p()
-        _library.check(core.call(function, argument, address), failure)
-        self.address: int = address.value or 0
-        self._wrapped: _dlpack.View | None = None
+        self._memory = memory = _Memory(core)
+        after_collection(self, memory.wait_and_free)
+        _library.check(core.call(function, argument, memory.address), failure)
+        self.address: int = memory.address.value or 0
         self._core = core
 
     def _open_core(self) -> Core:
         if self._core is None:
             raise ValueError("the slot is closed")
-        if self._core._is_inherited:
+        if self._core.native.is_inherited:
             raise ValueError("the slot is the parent process's; open a descriptor of it")
         if self._wrapped is not None:
             self._wrapped.check_in_place()
@@ -138,7 +169,12 @@ class SharedSlot:
 
     def export(self) -> Descriptor:
         """Returns a descriptor, which another process passes to `SharedSlot.open`."""
-        core, native = self._open_core(), _abi.Descriptor(fd=-1)
+        descriptor = Descriptor._export(self._describe)
+        descriptor._layout = self.shape, self.dtype
+        return descriptor
+
+    def _describe(self, native: _abi.Masked) -> None:
+        core = self._open_core()
         status = core.call("memory_export", self.address, self.nbytes, native)
         if status == _abi.ERR_UNSUPPORTED and self._wrapped is not None:
             remedy = _HOST_REMEDY if core.gpu is None else _GPU_REMEDY
@@ -148,9 +184,6 @@ class SharedSlot:
             )
 
         _library.check(status, "cannot export the slot")
-        descriptor = Descriptor._from_native(native)
-        descriptor._layout = self.shape, self.dtype
-        return descriptor
 
     def close(self) -> None:
         """Waits for the current stream, then frees the memory.
@@ -162,15 +195,11 @@ class SharedSlot:
         self._free()
 
     def _free(self) -> None:
-        core, self._core = self._core, None
-        if core is None:
-            return
-
-        wrapped, self._wrapped = self._wrapped, None
-        if wrapped is None and not core._is_inherited:
-            if core.gpu is not None:
-                _streams.finish_current(core.gpu)
-            _library.check(core.call("memory_free", self.address), "cannot free the slot")
+        if self._memory is not None:
+            self._memory.wait_for_readers()
+        self._core = self._wrapped = None
+        if self._memory is not None:
+            self._memory.free()
 
     def __del__(self) -> None:
         if not sys.is_finalizing():

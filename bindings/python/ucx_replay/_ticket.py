@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from . import _abi, _library
-from ._core import Core, checked_seconds
+from ._checks import checked_seconds
+from ._core import Core
 from ._streams import Stream
 from ._waits import in_slices
 
@@ -23,7 +24,7 @@ class TicketInfo:
 
     Times are in seconds, on the clock of `time.monotonic`. `submit_time` and `submit_duration`
     describe the call that started the transfer. If that call waited for a slot, or because too many
-    transfers were in flight, they include only the last 50 ms of the wait. `device_time` and
+    transfers were in flight, they include only the end of that wait, up to 0.4 s. `device_time` and
     `device_duration` describe the copy itself, and are 0 unless the transfer was timed and is done.
     """
 
@@ -47,7 +48,7 @@ class Counters:
     num_failed: int
     num_bytes: int
     num_stalls: int
-    """Calls that waited for a slot or for earlier transfers, counted once for each 50 ms."""
+    """Calls that waited for a slot or for earlier transfers. A long wait counts many times."""
     num_producers: int
     num_device_copies: int = 0
     """Submits, assigns and appends that copy from the device to the device."""
@@ -60,7 +61,7 @@ class Ticket:
     cause was an out-of-range index in device memory.
     """
 
-    def __init__(self, core: Core, number: int, *, is_gather: bool = False) -> None:
+    def __init__(self, core: Core, number: int, is_gather: bool = False) -> None:
         self._core = core
         self._is_gather = is_gather
         self._has_raised = False
@@ -70,11 +71,17 @@ class Ticket:
         return f"<Ticket {self.number} on {self._core.device}>"
 
     def _check(self, status: int) -> None:
-        if status < 0 and status not in (_abi.ERR_TIMED_OUT, _abi.ERR_NO_ELEM):
-            self._has_raised = True
+        if status >= 0:
+            return
+
+        error = _library.to_error(status, f"ticket {self.number}")
         if status == _abi.ERR_OUT_OF_RANGE and self._is_gather:
-            raise IndexError(f"indices of ticket {self.number}: one is outside the table")
-        _library.check(status, f"ticket {self.number}")
+            error = IndexError(f"indices of ticket {self.number}: one is outside the table")
+        assert error is not None
+        if status not in (_abi.ERR_TIMED_OUT, _abi.ERR_NO_ELEM):
+            self._core.native.unreported.pop(self.number, None)
+            self._has_raised = True
+        raise error
 
     def done(self) -> bool:
         """Returns whether the bytes have arrived, without blocking."""
@@ -88,8 +95,9 @@ class Ticket:
             lambda seconds: self._core.call("ticket_wait", self.number, seconds),
             checked_seconds(timeout, "timeout"),
         )
-        self._core.let_go()
-        self._check(status)
+        self._core.let_go(self.number if status == _abi.OK else 0)
+        if status < 0:
+            self._check(status)
 
     def wait_stream(self, stream: Stream = None) -> None:
         """Makes later work on a stream wait for the transfer. The default is the current stream.
@@ -111,8 +119,7 @@ class Ticket:
 
         They are kept for the newest 1,024 tickets, and for those whose batches are still in slots.
         """
-        attr = _abi.TicketAttr()
-        attr.ask_for_all()
+        attr = _abi.TicketAttr.asking_for()
         status = self._core.call("ticket_query", self.number, attr)
         self._check(status)
         return TicketInfo(

@@ -1,11 +1,12 @@
 """Timelines, which order a ring's transfers with another process or GPU API."""
 
 from . import _abi, _library
-from ._core import Core, checked_int, checked_seconds, checked_type
+from ._checks import checked_int, checked_seconds, checked_type
+from ._core import Core
 from ._descriptor import Descriptor
 from ._streams import Stream
 from ._ticket import Ticket
-from ._waits import in_slices, interruptibly
+from ._waits import in_slices
 
 
 def checked_value(value: int) -> int:
@@ -38,10 +39,12 @@ class Timeline:
 
         Only the ring that created a timeline can export it.
         """
-        native = _abi.Descriptor(fd=-1)
-        status = self._core.call("timeline_export", self._id(), native)
-        _library.check(status, "cannot export the timeline")
-        return Descriptor._from_native(native)
+        number = self._id()
+        return Descriptor._export(
+            lambda native: _library.check(
+                self._core.call("timeline_export", number, native), "cannot export the timeline"
+            )
+        )
 
     def signal(self, value: int, *, after: Ticket | None = None, stream: Stream = None) -> None:
         """Sets the timeline to `value` once earlier work is done.
@@ -58,8 +61,8 @@ class Timeline:
                 raise ValueError("after is a ticket of another ring")
             core.wait_for_launch(after.number)
 
-        status = core.call("timeline_signal", number, value, after.number if after else 0, handle)
-        _library.check(status, f"cannot signal {value}")
+        arguments = number, value, after.number if after else 0, handle
+        core.call_once((number, value), f"cannot signal {value}", "timeline_signal", arguments)
 
     def wait(self, value: int, timeout: float | None = None) -> None:
         """Blocks until the timeline reaches `value`, or raises `TimeoutError`.
@@ -96,12 +99,10 @@ class Timeline:
         Your own streams must have finished with it. If a slot was released with `release_at` and
         has not been filled since, its next fill does not wait for this timeline.
         """
+        if not self._core.native.is_closed and (number := self._number) is not None:
+            self._core.run(("timeline", number), "close", self._remove)
 
-        # Both steps run on the helper thread, so that both still happen after a Ctrl-C. The number
-        # is cleared last, because the removal may be waiting for a call to `signal`.
-        def remove() -> None:
-            _library.check(self._core.call("timeline_remove", self._id()), "cannot close it")
-            self._number = None
-
-        if self._number is not None and not self._core.is_closed:
-            interruptibly(remove)
+    def _remove(self) -> None:
+        # The number is cleared last, because the removal may be waiting for a call to `signal`
+        _library.check(self._core.call("timeline_remove", self._id()), "cannot close it")
+        self._number = None

@@ -1,23 +1,30 @@
-"""Waits that Ctrl-C can interrupt.
+"""Waits that sleep, and that Ctrl-C can interrupt.
 
-They cannot rely on the signal to wake them: it may be delivered to another thread, and libraries
-such as NVRTC make the kernel restart interrupted system calls. So each wait returns to Python every
-`SLICE` seconds, which lets the signal handler run.
+A signal does not end a sleep in the native library, nor one in Python if it goes to another thread.
+So a wait returns to Python after each slice of time, which lets it notice a signal, or that its ring
+was closed. The slices grow, so that a long wait costs almost no CPU.
 """
 
 import contextlib
-import signal
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent import futures
-from typing import TypeVar
 
 from . import _abi
 
-SLICE = 0.05
+FIRST_SLICE = 0.05
+LONGEST_SLICE = 0.4
 
-_T = TypeVar("_T")
+
+def slices(seconds: float = math.inf, first: float = FIRST_SLICE) -> Iterator[float]:
+    """Yields growing time-outs until `seconds` have passed, and always at least one."""
+    deadline = time.monotonic() + seconds
+    length = first
+    while seconds >= 0:
+        yield min(length, seconds)
+        length = min(2 * length, LONGEST_SLICE)
+        seconds = deadline - time.monotonic()
 
 
 def in_slices(
@@ -27,60 +34,41 @@ def in_slices(
 
     It stops as soon as the status is neither a time-out nor `again`.
     """
-    deadline = time.monotonic() + seconds
-    while True:
-        status = attempt(min(SLICE, max(deadline - time.monotonic(), 0)))
-        if status not in (_abi.ERR_TIMED_OUT, again) or time.monotonic() >= deadline:
-            return status
+    start = time.monotonic()
+    status = attempt(seconds if seconds < FIRST_SLICE else FIRST_SLICE)
+    if status == _abi.ERR_TIMED_OUT or status == again:
+        for length in slices(start + seconds - time.monotonic(), 2 * FIRST_SLICE):
+            status = attempt(length)
+            if status not in (_abi.ERR_TIMED_OUT, again):
+                break
+    return status
 
 
-def until(succeeds_within: Callable[[float], object]) -> None:
-    while not succeeds_within(SLICE):
-        pass
+class Event:
+    """Like `threading.Event`, but with no shared lock that Ctrl-C or a fork could leave held."""
 
+    def __init__(self) -> None:
+        self.is_set = False
+        self._sleepers: set[threading.Lock] = set()
 
-@contextlib.contextmanager
-def holding(lock: threading.Lock) -> Iterator[None]:
-    """Holds a lock, and acquires it interruptibly, since its holder may block for a long time."""
-    until(lambda seconds: lock.acquire(timeout=seconds))
-    try:
-        yield
-    finally:
-        lock.release()
+    def set(self) -> None:
+        self.is_set = True
+        with contextlib.suppress(KeyError):
+            while self._sleepers:
+                self._sleepers.pop().release()
 
+    def clear(self) -> None:
+        self.is_set = False
 
-def interruptibly(work: Callable[[], _T]) -> _T:
-    """Runs a native call that has no time-out on a helper thread, and waits for it interruptibly.
+    def wait(self, seconds: float) -> bool:
+        """Returns whether the event is set, or is within `seconds`."""
+        if self.is_set:
+            return True
 
-    After a Ctrl-C, the call still runs to its end on that thread.
-    """
-    outcome: futures.Future[_T] = futures.Future()
-
-    def run() -> None:
+        sleeper = threading.Lock()
+        sleeper.acquire()
         try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    try:
-        threading.Thread(target=run, name="ucx_replay", daemon=True).start()
-    except RuntimeError:  # no thread can start while the interpreter shuts down
-        run()
-    until(lambda seconds: futures.wait([outcome], seconds).done)
-    return outcome.result()
-
-
-@contextlib.contextmanager
-def ctrl_c_ends_process() -> Iterator[None]:
-    """Makes Ctrl-C kill the process. This is used at exit, when no helper thread can be started."""
-    is_ours = (
-        threading.current_thread() is threading.main_thread()
-        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    )
-    if is_ours:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-    try:
-        yield
-    finally:
-        if is_ours:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+            self._sleepers.add(sleeper)
+            return self.is_set or sleeper.acquire(timeout=seconds) or self.is_set
+        finally:
+            self._sleepers.discard(sleeper)

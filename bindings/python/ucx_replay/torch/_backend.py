@@ -1,6 +1,5 @@
 """A transfer backend with the interface of UniLab's replay pipelines."""
 
-import contextlib
 import threading
 import time
 import warnings
@@ -11,7 +10,8 @@ from typing import Any
 import torch
 
 from .. import _abi
-from .._core import checked_int, checked_type
+from .._checks import checked_int, checked_type
+from .._interrupts import locked
 from .._library import ReplayError
 from .._ring import Ring
 from .._ticket import Metadata, Ticket
@@ -137,7 +137,8 @@ class ReplayTransferBackend:
 
         if self._ring is not None and self.supports_async_submit:
             for slot in tensors:
-                self._ring.register(slot)
+                if not self._ring._is_registered(slot):  # by a call that was interrupted
+                    self._ring.register(slot)
             self.host_pinned = self.direct_pinned_shared = True
 
     def allocate_device_slots(
@@ -170,7 +171,8 @@ class ReplayTransferBackend:
         begin_ns = time.perf_counter_ns()
         lane = self._lane(slot)
         self._check_pair(dst, src)
-        self._read_spans()
+        if self._spans:
+            locked(self._spans_lock, self._read_spans)
         self.last_wait_copy_time_s = 0.0
 
         is_traced = trace_recorder is not None and trace_cuda_events
@@ -226,19 +228,27 @@ class ReplayTransferBackend:
         for lane in self._lanes:
             lane.close()
 
-        with self._ring or contextlib.nullcontext():
+        if self._ring is None:
+            return
+
+        try:
             for span in list(self._spans):
                 span.synchronize()
+        except (ReplayError, ValueError):
+            self._ring._core.native.close(is_quiet=True)
+            raise
+        self._ring.close()
 
     def _read_spans(self) -> None:
         """Caches the durations of finished transfers, before the ring forgets their tickets."""
-        with self._spans_lock:
-            while self._spans and self._spans[0].query():
-                self._spans.popleft()
+        while self._spans and self._spans[0].query():
+            self._spans.popleft()
 
     def _check_open(self) -> None:
         if self._is_closed:
             raise ValueError("the backend is closed")
+        if self._ring is not None:
+            self._ring._core.check_open()  # in a forked child, before any lock or wait
 
     def _lane(self, slot: int) -> StreamLane | BlockingLane:
         self._check_open()

@@ -7,12 +7,12 @@ from typing import Any, Literal
 import torch
 
 from .. import _abi
-from .._core import checked_int, checked_type
+from .._checks import checked_int, checked_type
+from .._interrupts import locked
 from .._producer import Handle, Producer
 from .._ring import Ring
 from .._sender import TraceFile
 from .._ticket import Metadata, Ticket
-from .._waits import holding
 from . import _devices
 from ._layout import Fields, Layout
 from ._unchecked import Unchecked
@@ -126,12 +126,14 @@ class ReplayBuffer:
         if (n is None) == (indices is None):
             raise TypeError("give n or indices, and not both")
 
+        # In a forked child, a thread of the parent may hold the lock
+        self._ring._core.check_open()
         self._unchecked.raise_failures()
-        with holding(self._sample_lock):
-            if indices is not None:
-                batch = self._start(self._check_indices(indices))
-            else:
-                batch = self._take(checked_int(n, "n", 1, _abi.MAX_INDICES + 1))
+        if indices is not None:
+            batch = locked(self._sample_lock, self._start, self._check_indices(indices))
+        else:
+            count = checked_int(n, "n", 1, _abi.MAX_INDICES + 1)
+            batch = locked(self._sample_lock, self._take, count)
 
         batch.ticket.wait_stream()
         if batch.rows.is_cuda:
@@ -219,4 +221,4 @@ class ReplayWriter:
 
     def flush(self, timeout: float | None = None) -> None:
         """Waits until all rows so far have reached the buffer, or raises `TimeoutError`."""
-        self._unchecked.wait(timeout)
+        self._unchecked.wait(self._producer._core, timeout)

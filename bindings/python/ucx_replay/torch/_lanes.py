@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 import torch
 
+from .._interrupts import locked
 from .._ring import Ring
 from .._ticket import Metadata, Ticket
-from .._waits import until
+from .._waits import Event, slices
 
 Copy = Callable[[torch.Tensor, torch.Tensor], None]
 
@@ -21,6 +22,7 @@ class StreamLane:
         self._device = device
         self._lock = threading.Lock()
         self._ticket: Ticket | None = None
+        self._may_lack_ticket = False
         # A reference, so that PyTorch's allocator does not reuse the memory
         self._dst: torch.Tensor | None = None
         self._consumers: set[torch.cuda.Stream] = set()
@@ -37,33 +39,48 @@ class StreamLane:
             self._dst = dst
 
     def clear(self) -> None:
-        with self._lock:
-            while self._consumers:
-                self._gate.wait_stream(self._consumers.pop())
+        locked(self._lock, self._wait_for_consumers)
+
+    def _wait_for_consumers(self) -> None:
+        for stream in self._consumers:
+            self._gate.wait_stream(stream)
+        self._consumers.clear()
 
     def submit(
         self, dst: torch.Tensor, src: torch.Tensor, metadata: Metadata | None, timed: bool
     ) -> Ticket | None:
         self.clear()
         self.adopt(dst)
-        self._ticket = self._ring.submit(
-            src, out=dst, stream=self._gate, metadata=metadata, timed=timed
-        )
+        try:
+            self._ticket = self._ring.submit(
+                src, out=dst, stream=self._gate, metadata=metadata, timed=timed
+            )
+        except BaseException:
+            self._may_lack_ticket = True
+            raise
+        return self._ticket
+
+    def _last_fill(self) -> Ticket | None:
+        """After an interrupted submit, the ring's newest ticket stands in for the lost one."""
+        if self._may_lack_ticket:
+            if newest := self._ring.counters.issued:
+                self._ticket = Ticket(self._ring._core, newest)
+            self._may_lack_ticket = False
         return self._ticket
 
     def is_ready(self) -> bool:
-        return self._ticket is None or self._ticket.done()
+        ticket = self._last_fill()
+        return ticket is None or ticket.done()
 
     def synchronize(self) -> None:
-        if self._ticket is not None:
-            self._ticket.wait()
+        if ticket := self._last_fill():
+            ticket.wait()
 
     def wait_current_stream(self) -> float:
         stream = torch.cuda.current_stream(self._device)
-        if self._ticket is not None:
-            self._ticket.wait_stream(stream)
-        with self._lock:
-            self._consumers.add(stream)
+        if ticket := self._last_fill():
+            ticket.wait_stream(stream)
+        locked(self._lock, self._consumers.add, stream)
         return 0.0
 
     def close(self) -> None:
@@ -77,7 +94,7 @@ class BlockingLane:
         self._copy = copy
         self._is_deferred = is_deferred
         self._pending: tuple[torch.Tensor, torch.Tensor] | None = None
-        self._ready = threading.Event()
+        self._ready = Event()
         self._is_closed = False
 
     def adopt(self, dst: torch.Tensor) -> None:
@@ -99,22 +116,26 @@ class BlockingLane:
         return None
 
     def is_ready(self) -> bool:
-        return self._ready.is_set()
+        return self._ready.is_set
 
     def synchronize(self) -> None:
-        until(self._ready.wait)
+        for seconds in slices():
+            if self._ready.wait(seconds):
+                break
         if self._is_closed:
             raise ValueError("the backend is closed")
 
     def wait_current_stream(self) -> float:
         """Returns the seconds that a deferred copy took."""
         self.synchronize()
-        pending, self._pending = self._pending, None
+        pending = self._pending
         if pending is None:
             return 0.0
 
         start = time.perf_counter()
         self._copy(*pending)
+        if self._pending is pending:  # only now, so that an interrupted copy is made again
+            self._pending = None
         return time.perf_counter() - start
 
     def close(self) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .._core import checked_int, checked_type
+from .._checks import checked_int, checked_type
 
 Fields = Mapping[str, tuple[Sequence[int] | int, torch.dtype]]
 
