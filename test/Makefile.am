@@ -144,6 +144,7 @@ test_ucx_replay_test_SOURCES  = \
     test/gtest/common/ring_fixture.cc \
     test/gtest/common/ring_fixture.h \
     test/gtest/common/ring_sharing_fixture.h \
+    test/gtest/common/scoped_limit.h \
     test/gtest/common/seeds.h \
     test/gtest/common/sleeper.h \
     test/gtest/common/ucp_fixture.h \

@@ -238,9 +238,10 @@ ucs_status_t ucx_replay_timeline_add(ucx_replay_ring_h ring,
         return status;
     }
 
-    status = ring->plugin->timeline->add(ring->cmdq,
+    status               = ring->plugin->timeline->add(ring->cmdq,
                                          (descriptor != NULL) ? &handle : NULL,
-                                         timeline_p);
+                                                       timeline_p);
+    ring->has_timelines |= (status == UCS_OK);
     ring_leave(ring);
     return status;
 }

@@ -82,7 +82,9 @@ static ucs_status_t ring_destroy(ring_t *ring)
     }
 
     if (ring->md != NULL) {
+        ring->plugin->fork_block();
         uct_md_close(ring->md);
+        ring->plugin->fork_unblock();
     }
 
     status = ring_trace_close(ring);

@@ -41,19 +41,10 @@ static void ring_plugin_find(void)
              "another UCX; ucx_replay_info says more");
 }
 
-ucs_status_t ring_open_plugin(ring_t *ring)
+static ucs_status_t ring_open_md(ring_t *ring)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     uct_md_config_t *config;
     ucs_status_t status;
-
-    pthread_once(&once, ring_plugin_find);
-    ring->plugin = ring_plugin.extension;
-    if (ring->plugin == NULL) {
-        return ring_error(UCS_ERR_NO_DEVICE,
-                          "cannot use the replay_copy plugin: %s",
-                          ring_plugin.problem);
-    }
 
     status = uct_md_config_read(ring->plugin->component, NULL, NULL, &config);
     if (status != UCS_OK) {
@@ -68,5 +59,24 @@ ucs_status_t ring_open_plugin(ring_t *ring)
     }
 
     uct_config_release(config);
+    return status;
+}
+
+ucs_status_t ring_open_plugin(ring_t *ring)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    ucs_status_t status;
+
+    pthread_once(&once, ring_plugin_find);
+    ring->plugin = ring_plugin.extension;
+    if (ring->plugin == NULL) {
+        return ring_error(UCS_ERR_NO_DEVICE,
+                          "cannot use the replay_copy plugin: %s",
+                          ring_plugin.problem);
+    }
+
+    ring->plugin->fork_block();
+    status = ring_open_md(ring);
+    ring->plugin->fork_unblock();
     return status;
 }

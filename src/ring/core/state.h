@@ -96,6 +96,7 @@ struct ucx_replay_ring {
     ucs_list_link_t host_slots; /* list of ring_memory_t */
     ucs_list_link_t tables;     /* list of ring_table_t */
     ucx_replay_table_t last_table;
+    int has_timelines; /* or has had any */
 
     ucx_replay_ticket_t issued;
     ucx_replay_ticket_t completed;

@@ -20,13 +20,12 @@ ring_channel_on_message(void *arg, void *data, size_t length, unsigned flags)
     const struct ring_listener *listener = arg;
 
     if (length == listener->handler.length) {
-        listener->handler.on_message(listener->ring, data);
-    } else {
-        ucs_warn(
-                "ucx_replay: dropping a message of %zu bytes, which should have %zu",
-                length, listener->handler.length);
+        return listener->handler.on_message(listener->ring, data);
     }
 
+    ucs_warn(
+            "ucx_replay: dropping a message of %zu bytes, which should have %zu",
+            length, listener->handler.length);
     return UCS_OK;
 }
 
@@ -63,9 +62,9 @@ static ucs_status_t ring_channel_open_iface(ring_channel_t *channel,
     return status;
 }
 
-ucs_status_t ring_channel_open(ring_channel_t *channel, ring_t *ring,
-                               const ring_handler_t *handlers,
-                               uct_error_handler_t on_error)
+static ucs_status_t ring_channel_init(ring_channel_t *channel, ring_t *ring,
+                                      const ring_handler_t *handlers,
+                                      uct_error_handler_t on_error)
 {
     struct ring_listener *listener;
     ucs_status_t status;
@@ -104,8 +103,21 @@ ucs_status_t ring_channel_open(ring_channel_t *channel, ring_t *ring,
     return UCS_OK;
 }
 
-void ring_channel_close(ring_channel_t *channel)
+ucs_status_t ring_channel_open(ring_channel_t *channel, ring_t *ring,
+                               const ring_handler_t *handlers,
+                               uct_error_handler_t on_error)
 {
+    ucs_status_t status;
+
+    ring->plugin->fork_block();
+    status = ring_channel_init(channel, ring, handlers, on_error);
+    ring->plugin->fork_unblock();
+    return status;
+}
+
+void ring_channel_close(ring_channel_t *channel, const ring_t *ring)
+{
+    ring->plugin->fork_block();
     if (channel->iface != NULL) {
         uct_iface_close(channel->iface);
     }
@@ -117,6 +129,9 @@ void ring_channel_close(ring_channel_t *channel)
     if (channel->async != NULL) {
         ucs_async_context_destroy(channel->async);
     }
+    ring->plugin->fork_unblock();
+
+    memset(channel, 0, sizeof(*channel));
 }
 
 ucs_status_t ring_channel_connect(ring_channel_t *channel,

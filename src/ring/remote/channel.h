@@ -17,8 +17,9 @@
 typedef struct {
     ring_message_id_t id;
     size_t length; /* a message of any other length is dropped */
-    /* The message may be unaligned */
-    void (*on_message)(ring_t *ring, const void *message);
+    /* The message may be unaligned. A shortage that this returns ends the
+     * sender's connection with that status. */
+    ucs_status_t (*on_message)(ring_t *ring, const void *message);
 } ring_handler_t;
 
 typedef struct {
@@ -49,7 +50,7 @@ ucs_status_t ring_channel_open(ring_channel_t *channel, ring_t *ring,
                                const ring_handler_t *handlers,
                                uct_error_handler_t on_error);
 
-void ring_channel_close(ring_channel_t *channel);
+void ring_channel_close(ring_channel_t *channel, const ring_t *ring);
 
 ucs_status_t ring_channel_connect(ring_channel_t *channel,
                                   const ring_address_t *address,

@@ -49,20 +49,22 @@ ring_client_tx_request(ring_client_t *client, ucx_replay_ticket_t ticket)
     return &client->tx_requests[ticket % UCX_REPLAY_MAX_IN_FLIGHT];
 }
 
-static void ring_client_on_welcome(ring_t *ring, const void *message)
+static ucs_status_t ring_client_on_welcome(ring_t *ring, const void *message)
 {
     if (!ring->client->has_welcome) {
         memcpy(&ring->client->welcome, message, sizeof(ring_welcome_msg_t));
         ring->client->has_welcome = 1;
     }
+
+    return UCS_OK;
 }
 
-static void ring_client_on_reply(ring_t *ring, const void *message)
+static ucs_status_t ring_client_on_reply(ring_t *ring, const void *message)
 {
     ring_reply_msg_t reply;
 
     if (ring->completed >= ring->client->sent) {
-        return;
+        return UCS_OK;
     }
 
     memcpy(&reply, message, sizeof(reply));
@@ -74,6 +76,7 @@ static void ring_client_on_reply(ring_t *ring, const void *message)
 
     ring_record(ring, ring->completed + 1)->request.slot = reply.slot;
     ring_complete(ring, &reply.outcome);
+    return UCS_OK;
 }
 
 static ucs_status_t
@@ -81,6 +84,54 @@ ring_client_on_error(void *arg, uct_ep_h ep, ucs_status_t status)
 {
     ((ring_t *)arg)->client->failure = status;
     return UCS_OK;
+}
+
+static ucs_status_t ring_client_connect(ring_t *ring)
+{
+    static const ring_handler_t handlers[] = {
+        {RING_MESSAGE_WELCOME, sizeof(ring_welcome_msg_t),
+         ring_client_on_welcome},
+        {RING_MESSAGE_REPLY, sizeof(ring_reply_msg_t), ring_client_on_reply}};
+    ring_client_t *client = ring->client;
+
+    return UCT_REPLAY_STEPS(ring_channel_open(&client->channel, ring, handlers,
+                                              ring_client_on_error),
+                            ring_channel_connect(&client->channel,
+                                                 &client->owner,
+                                                 &client->link));
+}
+
+static void ring_client_close(ring_t *ring)
+{
+    ring_client_t *client = ring->client;
+
+    ring_link_close(&client->link);
+    ring_channel_close(&client->channel, ring);
+    if (client->has_key) {
+        uct_rkey_release(ring->plugin->component, &client->key);
+    }
+
+    client->has_key       = 0;
+    client->has_welcome   = 0;
+    client->is_hello_sent = 0;
+}
+
+/* After a shortage on either side, attaches again as a new producer. Transfers
+ * are accepted at once, and sent when the owner has answered. */
+static void ring_client_reattach(ring_t *ring)
+{
+    ring_client_t *client = ring->client;
+
+    ring_client_fail(ring, client->failure);
+    ring_client_close(ring);
+    ring_raise(ring, RING_EVENT_WORK);
+
+    client->has_window_range = 0;
+    client->num_put          = 0;
+    client->failure          = ring_client_connect(ring);
+    if (client->failure != UCS_OK) {
+        ring_client_close(ring);
+    }
 }
 
 /* Allocates a contiguous range of the window for the next transfer. Returns
@@ -157,7 +208,14 @@ static void ring_client_send(ring_t *ring)
     ring_client_t *client = ring->client;
     ucs_status_t status;
 
-    while ((client->sent < ring->issued) && (client->failure == UCS_OK)) {
+    if (!client->has_key && (client->window.size > 0) &&
+        (client->failure == UCS_OK) &&
+        !ring_client_greet(ring, client->window.size)) {
+        client->failure = ring_client_finish_attach(ring);
+    }
+
+    while (client->has_key && (client->sent < ring->issued) &&
+           (client->failure == UCS_OK)) {
         status = ring_client_send_next(ring);
         if (status == UCS_ERR_NO_RESOURCE) {
             return;
@@ -176,6 +234,10 @@ ucs_status_t ring_client_start(ring_t *ring, ring_transfer_t *transfer)
     const ring_request_t *request = &transfer->request;
     const size_t length           = ring_request_bytes(request);
     ucs_status_t status;
+
+    if (uct_replay_status_is_shortage(client->failure)) {
+        ring_client_reattach(ring);
+    }
 
     if (client->failure != UCS_OK) {
         return ring_error(client->failure,
@@ -236,6 +298,10 @@ uct_replay_need_t ring_client_progress(ring_t *ring)
 {
     ring_client_t *client = ring->client;
 
+    if (client->channel.iface == NULL) {
+        return UCT_REPLAY_NEEDS_NOTHING;
+    }
+
     if (client->link.ep == NULL) {
         uct_iface_progress(client->channel.iface);
         return UCT_REPLAY_NEEDS_NOTHING;
@@ -280,32 +346,15 @@ void ring_client_disconnect(ring_t *ring, const ring_address_t *owner)
 
 ucs_status_t ring_client_create(ring_t *ring, const char *handle)
 {
-    static const ring_handler_t handlers[] = {
-        {RING_MESSAGE_WELCOME, sizeof(ring_welcome_msg_t),
-         ring_client_on_welcome},
-        {RING_MESSAGE_REPLY, sizeof(ring_reply_msg_t), ring_client_on_reply}};
     ring_client_t *client = ring_calloc(1, sizeof(*client), "a producer");
-    ucs_status_t status;
 
     if (client == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
     ring->client = client;
-
-    status = ring_handle_read(handle, &client->owner);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    status = ring_channel_open(&client->channel, ring, handlers,
-                               ring_client_on_error);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    return ring_channel_connect(&client->channel, &client->owner,
-                                &client->link);
+    return UCT_REPLAY_STEPS(ring_handle_read(handle, &client->owner),
+                            ring_client_connect(ring));
 }
 
 int ring_client_greet(ring_t *ring, size_t window)
@@ -363,7 +412,9 @@ ucs_status_t ring_client_arm(ring_t *ring, int *fd_p)
     ring_client_t *client = ring->client;
 
     if (client->link.ep == NULL) {
-        return ring_channel_arm(&client->channel, fd_p);
+        return (client->channel.iface != NULL) ?
+                       ring_channel_arm(&client->channel, fd_p) :
+                       UCS_OK;
     }
 
     if (client->failure != UCS_OK) {
@@ -380,13 +431,6 @@ ucs_status_t ring_client_arm(ring_t *ring, int *fd_p)
 
 void ring_client_destroy(ring_t *ring)
 {
-    ring_client_t *client = ring->client;
-
-    ring_link_close(&client->link);
-    ring_channel_close(&client->channel);
-    if (client->has_key) {
-        uct_rkey_release(ring->plugin->component, &client->key);
-    }
-
-    free(client);
+    ring_client_close(ring);
+    free(ring->client);
 }

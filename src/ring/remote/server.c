@@ -24,9 +24,7 @@ typedef struct {
     ring_reply_msg_t reply; /* UCS_INPROGRESS until the ticket is complete */
 } ring_rx_request_t;
 
-/* The owner's state for one producer. Freeing device memory waits for the whole
- * device, so when a producer has gone, the next one to attach reuses this
- * structure and its window. */
+/* The owner's state for one producer */
 typedef struct {
     ucs_list_link_t list;
     ring_link_t link; /* closed once the producer has gone */
@@ -108,8 +106,22 @@ ring_producer_open_window(ring_t *ring, ring_producer_t *producer, size_t size)
     return uct_md_mkey_pack(ring->md, producer->memh, producer->welcome.key);
 }
 
-/* Reuses the state of a producer that has gone and has no request left,
- * preferably one whose window is large enough, or else allocates new state */
+static int ring_producer_is_over(const ring_producer_t *producer)
+{
+    return (producer->link.ep == NULL) &&
+           (producer->num_replied == producer->num_received);
+}
+
+static void ring_producer_destroy(ring_t *ring, ring_producer_t *producer)
+{
+    ring_producer_revoke(ring, producer);
+    ring_producer_free_window(ring, producer);
+    ucs_list_del(&producer->list);
+    free(producer);
+}
+
+/* Reuses the state of a producer that is over, preferably one whose window is
+ * large enough, or else allocates new state */
 static ring_producer_t *
 ring_server_get_free_producer(ring_server_t *server, size_t window)
 {
@@ -117,8 +129,7 @@ ring_server_get_free_producer(ring_server_t *server, size_t window)
     ring_producer_t *producer;
 
     ucs_list_for_each(producer, &server->producers, list) {
-        if ((producer->link.ep == NULL) &&
-            (producer->num_replied == producer->num_received) &&
+        if (ring_producer_is_over(producer) &&
             ((found == NULL) || (found->capacity < window))) {
             found = producer;
         }
@@ -134,26 +145,44 @@ ring_server_get_free_producer(ring_server_t *server, size_t window)
     return found;
 }
 
-static void ring_server_on_hello(ring_t *ring, const void *message)
+static ucs_status_t ring_producer_send_welcome(ring_producer_t *producer)
+{
+    const ucs_status_t status = ring_link_send(&producer->link,
+                                               RING_MESSAGE_WELCOME,
+                                               &producer->welcome,
+                                               sizeof(producer->welcome));
+
+    producer->is_welcome_pending = (status == UCS_ERR_NO_RESOURCE);
+    producer->has_failed |= (status != UCS_OK) && !producer->is_welcome_pending;
+    return producer->is_welcome_pending ? UCS_OK : status;
+}
+
+static ucs_status_t ring_server_on_hello(ring_t *ring, const void *message)
 {
     ring_server_t *server = ring->server;
     ring_producer_t *producer;
     ring_hello_msg_t hello;
+    ucs_status_t status;
     size_t window;
+
+    if (server->is_closing) {
+        return UCS_OK;
+    }
 
     memcpy(&hello, message, sizeof(hello));
     window   = hello.window ?: ucs_max(ring->slot_size, RING_DEFAULT_WINDOW);
-    producer = server->is_closing ?
-                       NULL :
-                       ring_server_get_free_producer(server, window);
-    if ((producer == NULL) ||
-        (ring_channel_connect(&server->channel, &hello.producer,
-                              &producer->link) != UCS_OK)) {
-        return;
+    producer = ring_server_get_free_producer(server, window);
+    if (producer == NULL) {
+        return UCS_ERR_NO_MEMORY;
     }
 
-    producer->has_failed         = 0;
-    producer->is_welcome_pending = 1;
+    status = ring_channel_connect(&server->channel, &hello.producer,
+                                  &producer->link);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    producer->has_failed = 0;
     producer->welcome = (ring_welcome_msg_t){.producer_id = ++server->last_id,
                                              .depth       = ring->depth,
                                              .slot_size   = ring->slot_size};
@@ -167,9 +196,11 @@ static void ring_server_on_hello(ring_t *ring, const void *message)
         producer->welcome.window         = window;
         producer->welcome.window_address = (uintptr_t)producer->window;
     }
+
+    return ring_producer_send_welcome(producer);
 }
 
-static void ring_server_on_request(ring_t *ring, const void *data)
+static ucs_status_t ring_server_on_request(ring_t *ring, const void *data)
 {
     ring_producer_t *producer;
     ring_request_msg_t message;
@@ -189,6 +220,8 @@ static void ring_server_on_request(ring_t *ring, const void *data)
                     ->message = message;
         }
     }
+
+    return UCS_OK;
 }
 
 static ucs_status_t
@@ -290,14 +323,14 @@ static int ring_server_start_one(ring_t *ring)
     return 0;
 }
 
-/* Returns zero if the send must be retried. A message for a producer that has
- * gone counts as sent. */
-static int ring_producer_send(ring_producer_t *producer, ring_message_id_t id,
-                              const void *message, size_t length)
+/* Returns zero if the send must be retried. A reply to a producer that has gone
+ * counts as sent. */
+static int
+ring_producer_reply(ring_producer_t *producer, const ring_reply_msg_t *reply)
 {
     return (producer->link.ep == NULL) ||
-           (ring_link_send(&producer->link, id, message, length) !=
-            UCS_ERR_NO_RESOURCE);
+           (ring_link_send(&producer->link, RING_MESSAGE_REPLY, reply,
+                           sizeof(*reply)) != UCS_ERR_NO_RESOURCE);
 }
 
 /* Returns NULL unless the next reply is ready to be sent */
@@ -317,16 +350,12 @@ static void ring_producer_send_replies(ring_producer_t *producer)
 {
     const ring_reply_msg_t *reply;
 
-    if (producer->is_welcome_pending) {
-        producer->is_welcome_pending =
-                !ring_producer_send(producer, RING_MESSAGE_WELCOME,
-                                    &producer->welcome,
-                                    sizeof(producer->welcome));
+    if (producer->is_welcome_pending && (producer->link.ep != NULL)) {
+        ring_producer_send_welcome(producer);
     }
 
     while (((reply = ring_producer_next_reply(producer)) != NULL) &&
-           ring_producer_send(producer, RING_MESSAGE_REPLY, reply,
-                              sizeof(*reply))) {
+           ring_producer_reply(producer, reply)) {
         ++producer->num_replied;
     }
 }
@@ -344,13 +373,13 @@ uct_replay_need_t ring_server_progress(ring_t *ring)
     ring_server_t *server = ring->server;
     int has_worked        = (uct_iface_progress(server->channel.iface) > 0);
     int has_pending       = 0;
-    ring_producer_t *producer;
+    ring_producer_t *producer, *next;
 
     while (!server->is_closing && ring_server_start_one(ring)) {
         has_worked = 1;
     }
 
-    ucs_list_for_each(producer, &server->producers, list) {
+    ucs_list_for_each_safe(producer, next, &server->producers, list) {
         if (producer->has_failed) {
             ring_producer_drop(server, producer);
         } else if (producer->link.ep != NULL) {
@@ -362,6 +391,12 @@ uct_replay_need_t ring_server_progress(ring_t *ring)
 
         ring_producer_send_replies(producer);
         has_pending |= (producer->num_replied < producer->num_received);
+
+        /* Freeing a window waits for the whole device, which may be waiting for
+         * a timeline. In that case the next producer reuses the window. */
+        if (ring_producer_is_over(producer) && !ring->has_timelines) {
+            ring_producer_destroy(ring, producer);
+        }
     }
 
     return has_worked  ? UCT_REPLAY_NEEDS_CPU :
@@ -407,11 +442,9 @@ void ring_server_destroy(ring_t *ring)
         ring_link_close(&producer->link);
     }
 
-    ring_channel_close(&server->channel);
+    ring_channel_close(&server->channel, ring);
     ucs_list_for_each_safe(producer, next, &server->producers, list) {
-        ring_producer_revoke(ring, producer);
-        ring_producer_free_window(ring, producer);
-        free(producer);
+        ring_producer_destroy(ring, producer);
     }
 
     free(server);

@@ -32,11 +32,14 @@ static const uct_replay_engine_t *uct_replay_gpu_engine;
 
 static atomic_uint uct_replay_engine_choice;
 
+int uct_replay_engine_is_lost;
+
 /* No driver works in a process that was forked after it started, and another
  * thread may have held the driver's locks */
 UCT_REPLAY_IN_CHILD(uct_replay_engine_in_child)
 {
-    uct_replay_gpu_engine = NULL;
+    uct_replay_engine_is_lost |= (uct_replay_gpu_engine != NULL);
+    uct_replay_gpu_engine      = NULL;
 }
 
 void uct_replay_engine_choose(unsigned choice)

@@ -347,6 +347,9 @@ void uct_replay_engine_choose(unsigned choice);
  */
 const uct_replay_engine_t *uct_replay_engine_gpu(void);
 
+/* Whether this process is such a child */
+extern int uct_replay_engine_is_lost;
+
 /**
  * @return UCX's system device id for a device of the process's GPU engine.
  */

@@ -6,36 +6,7 @@
 /* Running out of file descriptors and memory */
 
 #include "partner.h"
-
-#include <sys/resource.h>
-
-class scoped_limit {
-public:
-    scoped_limit(int resource, rlim_t value) : m_resource(resource)
-    {
-        getrlimit(resource, &m_saved);
-        const rlimit wanted = {value, m_saved.rlim_max};
-        EXPECT_EQ(0, setrlimit(resource, &wanted));
-    }
-
-    ~scoped_limit()
-    {
-        setrlimit(m_resource, &m_saved);
-    }
-
-private:
-    int m_resource;
-    rlimit m_saved = {};
-};
-
-/* Returns a limit that leaves room for at most this many more fds */
-static rlim_t fd_limit(int room)
-{
-    const int lowest = dup(STDOUT_FILENO);
-
-    close(lowest);
-    return lowest + room;
-}
+#include "scoped_limit.h"
 
 class peer_limits : public pair_test {};
 

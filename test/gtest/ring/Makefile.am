@@ -6,6 +6,7 @@ suites += \
     test/gtest/ring/test_ring_order.cc \
     test/gtest/ring/test_ring_producers.cc \
     test/gtest/ring/test_ring_read_only.cc \
+    test/gtest/ring/test_ring_shortages.cc \
     test/gtest/ring/test_ring_sleep.cc \
     test/gtest/ring/test_ring_tables.cc \
     test/gtest/ring/test_ring_timelines.cc

@@ -85,7 +85,6 @@ TEST_P(ring_read_only, by_its_flag)
 
 TEST_P(ring_read_only, by_its_mapping_or_a_part_of_it)
 {
-    SKIP_UNLESS(!has_gpu(), "the memory domain cannot pin read-only memory");
     for (const size_t start : {0ul, NUM_ROWS * ROW_SIZE / 2}) {
         buffer &memory = allocate(kind::SHARED, NUM_ROWS * ROW_SIZE);
 

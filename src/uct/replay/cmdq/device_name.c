@@ -124,9 +124,11 @@ static ucs_status_t
 uct_replay_name_refuse(const char *name, const uct_replay_engine_t *engine)
 {
     if (engine == NULL) {
-        uct_replay_error("there is no device '%s', only 'host'; "
-                         "ucx_replay_info says why no GPU works",
-                         name);
+        uct_replay_error(
+                "there is no device '%s', only 'host'; %s", name,
+                uct_replay_engine_is_lost ?
+                        "this process was forked after the GPU's driver had started, so start it with 'spawn'" :
+                        "ucx_replay_info says why no GPU works");
     } else {
         uct_replay_error("there is no device '%s'; name 'host', '%s:N' with N "
                          "below %d, or the UUID of such a GPU",

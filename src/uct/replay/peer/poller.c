@@ -132,6 +132,11 @@ static void uct_replay_poller_accept(uct_replay_poller_t *poller)
     ucs_status_t status = UCS_OK;
     unsigned count;
 
+    /* Another thread may have taken its place during the last shortage */
+    if (poller->spare.value < 0) {
+        uct_replay_poller_take_spare(poller);
+    }
+
     for (count = 0;
          (count < UCT_REPLAY_POLLER_EVENTS) && (status != UCS_ERR_NO_ELEM);
          ++count) {
