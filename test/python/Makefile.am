@@ -1,8 +1,10 @@
 EXTRA_DIST += \
     test/python/interrupters.py \
     test/python/stalled_fill.py \
+    test/python/test_python_arrays.py \
     test/python/test_python_backend.py \
     test/python/test_python_buffer.py \
+    test/python/test_python_crowds.py \
     test/python/test_python_ctrl_c.py \
     test/python/test_python_interop.py \
     test/python/test_python_interrupts.py \

@@ -192,7 +192,7 @@ MISTAKES = [
     (ValueError, "tables: 1 is no table", lambda r, t: r.gather([1], INDICES)),
     (TypeError, r"rows\[1\] has dtype int64", lambda r, t: r.append({t: BATCH.long()})),
     (ValueError, r"rows\[1\] has 11 rows", lambda r, t: r.append({t: torch.zeros(11, 5)})),
-    (ValueError, "array is read-only", lambda r, t: r.add_table(np.frombuffer(bytes(8)))),
+    (ValueError, "is read-only", lambda r, t: Ring([np.frombuffer(bytes(8))])),
     (ValueError, "array is not registered", lambda r, t: r.unregister(BATCH)),
     (TypeError, r"slots\[1\] has dtype", lambda r, t: Ring([BATCH, BATCH.half()])),
     (ReplayError, "device 'tpu'", lambda r, t: Ring(device="tpu")),

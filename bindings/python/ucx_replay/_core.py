@@ -1,6 +1,7 @@
 """What the Python objects of one ring share: its calls, its transfers and its unfinished calls."""
 
 import ctypes
+import math
 import time
 from collections.abc import Callable, Hashable
 from threading import get_ident
@@ -15,6 +16,7 @@ _T = TypeVar("_T")
 
 NOT_ISSUED = 2**64 - 1
 _SHORTEST_LAUNCH_WAIT = 20e-6
+_MAX_BACKLOG = 64 << 20
 
 
 class Core:
@@ -38,6 +40,9 @@ class Core:
         # its repetition finds it.
         self._jobs: dict[Hashable, tuple[str, Job[Any]]] = {}
         self.unreturned: dict[Hashable, list[int]] = {}
+        # Transfers are counted in laps of half of _MAX_BACKLOG: the bytes in this lap, and the
+        # newest ticket when it began
+        self._lap = 0, 0
 
         self.native.open(*([params] if handle is None else [handle, params]))
         self.device: str = self.query().device.decode()
@@ -142,6 +147,20 @@ class Core:
             return False
         self.native.note(ticket, status)
         return True
+
+    def wait_for_room(self, nbytes: int) -> None:
+        """Limits the bytes of sources that wait, since only this package may be keeping them.
+
+        Two transfers may be in flight whatever their size. A ring with timelines has no limit,
+        because its caller may be the one who has to signal.
+        """
+        length, ticket = self._lap
+        if length and length + nbytes > _MAX_BACKLOG // 2 and not self.native.has_timelines:
+            counters = self.query()
+            if counters.completed < ticket:
+                self.wait(ticket, math.inf)
+            length, ticket = 0, counters.issued
+        self._lap = length + nbytes, ticket
 
     def wait_for_launch(self, ticket: int) -> None:
         """Waits until the CPU's part of a transfer is done.

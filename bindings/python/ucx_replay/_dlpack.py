@@ -102,6 +102,11 @@ class View(NamedTuple):
         if self.is_read_only:
             raise ValueError(f"{self.name} is read-only")
 
+    def mark_changed(self) -> None:
+        """Makes a backward pass that needs the old values fail, as it does after `copy_`."""
+        if self.tensor is not None:
+            sys.modules["torch"].autograd.graph.increment_version(self.tensor)
+
 
 def _is_torch(array: object) -> bool:
     torch = sys.modules.get("torch")

@@ -27,6 +27,7 @@ class Producer(Sender):
 
     A producer needs no GPU context. It can use the tables that the ring had when `Ring.share` was
     called. Sources must be in host memory, and must not change until their tickets are done.
+    A call waits while 64 MiB of earlier transfers, or 128 of them, are not done.
 
     Close a producer explicitly, or use it in a `with` block. If it is garbage-collected instead, it
     blocks for up to `patience` seconds and cannot be interrupted.
@@ -83,6 +84,7 @@ class Producer(Sender):
         self._slot_shape.check_batch(view)
         params = transfer_params(metadata, timed)
         arguments = [number, view.address, view.nbytes]
+        self._core.wait_for_room(view.nbytes)
         return self._start("submit", arguments, params, [view], None, 0)
 
     def append(

@@ -102,6 +102,7 @@ class Ring(Sender):
         self.slots = tuple(slots)
         views = [_adopt(slot, f"slots[{i}]") for i, slot in enumerate(self.slots)]
         for view in views:
+            view.check_writable()
             views[0].row_type.check(view.row_type, view.name)
             if (view.length, view.gpu) != (views[0].length, views[0].gpu):
                 raise ValueError(f"{view.name} has another length or device than slots[0]")
@@ -134,13 +135,16 @@ class Ring(Sender):
     def add_table(self, array: Array, *, num_appended: int = 0) -> Table:
         """Uses an array as a table, without copying it. Its first axis indexes the rows.
 
-        array: on the ring's device, or in host memory, which is then pinned.
+        array: on the ring's device, or in host memory, which is then pinned. If it is read-only,
+            the table takes no appends.
         num_appended: start as if this many rows had been appended, as after a checkpoint.
         """
         self._core.view(array, "array")
         view = _adopt(array, "array")
         params = _abi.TableParams(
-            address=view.address, num_appended=checked_int(num_appended, "num_appended")
+            address=view.address,
+            flags=_abi.TABLE_FLAG_READ_ONLY if view.is_read_only else 0,
+            num_appended=checked_int(num_appended, "num_appended"),
         )
 
         def add() -> Table:
@@ -169,6 +173,7 @@ class Ring(Sender):
         """Returns a handle for a `Producer`. It covers the slots, and the tables added so far."""
         text = ctypes.create_string_buffer(_abi.HANDLE_SIZE)
         _library.check(self._core.call("ring_share", text), "cannot share the ring")
+        self._slots.expect_unseen_fills()
         return Handle(text.value.decode(), self._depth, self._slot_shape, dict(self._table_shapes))
 
     def submit(
@@ -217,6 +222,8 @@ class Ring(Sender):
 
         params = transfer_params(metadata, False)
         params.set("flags", _abi.TRANSFER_FLAG_ASSIGN)
+        if view.address == own.address:
+            self._slots.skip_mark(slot)
         return self._submit(view, slot, None, params, stream, timeout)
 
     def _submit(
@@ -298,6 +305,7 @@ class Ring(Sender):
         """Starts a fill of the slot `arguments[0]`, or of `views[1]` if that is no slot."""
         slot = arguments[0]
         if slot == _abi.NO_SLOT:
+            views[1].mark_changed()
             return self._start(function, arguments, params, views, stream, timeout)
 
         if self._slots.abandoned:
@@ -327,9 +335,11 @@ class Ring(Sender):
         """
         checked_type(rows, Mapping, "rows", "a mapping of tables to arrays")
         by_id = {self._table_id(table, "rows"): array for table, array in rows.items()}
-        return self._append(
-            by_id, transfer_params(metadata, timed), stream, self._table_views(by_id)
-        )
+        tables = self._table_views(by_id)
+        for table in tables:
+            table.check_writable()
+            table.mark_changed()
+        return self._append(by_id, transfer_params(metadata, timed), stream, tables)
 
     def acquire(self, timeout: float | None = None) -> tuple[int, Ticket]:
         """Returns the slot and ticket of the oldest fill that nobody has acquired or released.
@@ -340,7 +350,10 @@ class Ring(Sender):
         return self._slots.acquire(checked_seconds(timeout, "timeout"))
 
     def release(self, slot: int, stream: Stream = None) -> None:
-        """Frees a slot. Its next fill waits, on the device, for the work already on `stream`."""
+        """Frees a slot. Its next fill waits, on the device, for the work already on `stream`.
+
+        Call it after `backward()`, which reads the slot too.
+        """
         number = self._named_slot(slot)
         handle = self._core.stream(stream)
         if self._core.gpu is not None:
@@ -428,7 +441,6 @@ def _adopt(array: Array, name: str) -> View:
     ring or of a producer.
     """
     view = _dlpack.view(array, name, in_place=True)
-    view.check_writable()
     if view.gpu is not None:
         _streams.finish_current(view.gpu)
     return view

@@ -97,7 +97,6 @@ class Sender:
     def register(self, array: Array) -> None:
         """Pins a host array, so that the device can read it without a staging copy."""
         view = self._core.view(array, "array", in_place=True)
-        view.check_writable()
         if view.gpu is not None:
             raise ValueError("array is on a GPU, and must be in host memory")
         core, key = self._core, ("host", view.address)
@@ -210,4 +209,5 @@ class Sender:
             (ctypes.c_void_p * count)(*(view.address for view in views)),
             (ctypes.c_size_t * count)(*(view.nbytes for view in views)),
         ]
+        self._core.wait_for_room(sum(view.nbytes for view in views))
         return self._start("append", arguments, params, [*views, *tables], stream, 0)

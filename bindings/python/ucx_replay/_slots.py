@@ -23,17 +23,37 @@ class Slots:
         self._put_back: dict[int, int] = {}  # the ticket of each slot whose acquire was interrupted
         self._consumers: set[int] = set()  # the threads that have called acquire
         self._lock = threading.Lock()
+        # Autograd must hear of each fill of a tensor. If fills come from producers, or run beside
+        # the program's stream, it hears at the release. Otherwise it hears at the fill itself.
+        self._tensors = {slot for slot, view in enumerate(views) if view.tensor is not None}
+        self._marks_at_release = core.gpu is not None
+        self._unmarked = set(self._tensors)
         self.abandoned: dict[int, tuple[int, int | None]] = {}
         """The fills whose calls were interrupted after starting them, by ticket. Each has its
         thread, and its slot once that has been looked up."""
 
     def note_fill(self, slot: int, ticket: int) -> None:
         """Notes that this thread has started or acquired a fill."""
-        if unreturned := self._core.unreturned:
+        if self._core.unreturned or self._unmarked:
             if slot == _abi.ANY_SLOT:
                 slot = self._core.slot_of(ticket)
+            self._mark(slot)
             # The thread's next release of the slot is a new one, and repeats no interrupted one
-            unreturned.pop((get_ident(), slot), None)
+            self._core.unreturned.pop((get_ident(), slot), None)
+
+    def _mark(self, slot: int) -> None:
+        if slot in self._unmarked and (view := self._core.held.get(("slot", slot))):
+            view.mark_changed()
+            self._unmarked.discard(slot)
+
+    def skip_mark(self, slot: int) -> None:
+        """Notes that the slot's next fill changes nothing."""
+        self._unmarked.discard(slot)
+
+    def expect_unseen_fills(self) -> None:
+        self._marks_at_release = True
+        for slot in list(self._unmarked):
+            self._mark(slot)
 
     def reclaim(self, wanted: int) -> None:
         """Frees the slot of this thread's abandoned fill, so that a new fill replaces it."""
@@ -45,6 +65,8 @@ class Slots:
                 return False
             if self._core.gpu is not None:
                 self.wait_for_launch(slot)
+            if slot in self._tensors:
+                self._unmarked.add(slot)
             self._core.call_once(slot, "cannot free a slot", "release", (slot, _abi.NO_STREAM))
             return True
 
@@ -57,6 +79,7 @@ class Slots:
             for ticket, (thread, slot) in self.abandoned.copy().items():
                 if slot is None:
                     slot = self._core.slot_of(ticket)
+                    self._mark(slot)
                     self._core.unreturned.pop((thread, slot), None)
                     self.abandoned[ticket] = thread, slot
                 if deal_with(thread, slot):
@@ -118,4 +141,8 @@ class Slots:
             self._put_back.pop(slot, None)
         if self.abandoned:
             self._settle(lambda _, abandoned: abandoned == slot)
+        if slot in self._tensors:
+            self._unmarked.add(slot)
+            if self._marks_at_release:
+                self._mark(slot)
         self._core.call_once(slot, f"cannot release slot {slot}", function, arguments)
