@@ -93,6 +93,12 @@ def mpi():
 
 
 @pytest.fixture(scope="session")
+def cma(run):
+    if "Transport: cma" not in run("ucx_info -d"):
+        pytest.skip("ptrace rules keep processes from one another's private memory")
+
+
+@pytest.fixture(scope="session")
 def on_mock(mocks):
     """The environment variables that make a program use the mock driver as its GPU."""
     return {

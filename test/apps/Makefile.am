@@ -1,5 +1,5 @@
 if HAVE_MPI
-check_PROGRAMS += test/mpi_collectives
+check_PROGRAMS += test/mpi_collectives test/mpi_crowd
 endif
 
 if HAVE_VULKAN
@@ -14,6 +14,10 @@ test_vulkan_consumer_SOURCES  = test/apps/vulkan/consumer.c test/apps/vulkan/ren
 test_mpi_collectives_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 test_mpi_collectives_LDADD    = $(MPI_LIBS)
 test_mpi_collectives_SOURCES  = examples/replay.c test/apps/mpi/collectives.c
+
+test_mpi_crowd_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+test_mpi_crowd_LDADD    = $(MPI_LIBS)
+test_mpi_crowd_SOURCES  = examples/replay.c test/apps/mpi/crowd.c
 
 EXTRA_DIST += \
     test/apps/test_layers.py \

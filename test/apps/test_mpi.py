@@ -1,4 +1,4 @@
-"""Open MPI and UCC, with this as their only transport."""
+"""Open MPI and UCC on this transport."""
 
 import re
 
@@ -18,9 +18,10 @@ SMALL = "--table-size 8M --rows 700 --operations 2000"
 
 @pytest.fixture
 def mpirun(run, has_gpu):
-    def run_ranks(ranks, arguments, **variables):
+    def run_ranks(ranks, arguments, transports="replay_copy", **variables):
         cuda = f"--mca opal_cuda_support {int(has_gpu)}"
-        output = run(f"{MPIRUN} {cuda} -np {ranks} {arguments}", **variables)
+        launcher = MPIRUN.replace("replay_copy", transports)
+        output = run(f"{launcher} {cuda} -np {ranks} {arguments}", **variables)
         assert not re.search(r"UC[XC] +(ERROR|WARN)", output), output
         return output
 
@@ -65,6 +66,35 @@ def test_mpi_into_the_mock(run, on_mock, scheme):
     variables = on_mock | {"UCX_RNDV_SCHEME": scheme}
     output = run(f"{MPIRUN} --mca accelerator null -np 2 mpi_collectives send bcast", **variables)
     check_ranks(output, 2, ["send", "bcast"], has_gpu=True)
+
+
+@pytest.fixture(params=["shared", "private"])
+def source(request):
+    if request.param == "private":
+        request.getfixturevalue("cma")
+    return request.param
+
+
+@pytest.mark.parametrize("transports", ["replay_copy", "replay_copy,sm"])
+def test_receive_completes_while_its_sender_computes(mpirun, has_gpu, source, transports):
+    memory = "GPU" if has_gpu else "host"
+    assert f"busy sender, in {memory} memory" in mpirun(2, f"mpi_crowd busy {source}", transports)
+
+
+def test_receive_into_the_mock_completes_while_its_sender_computes(run, on_mock, source):
+    output = run(f"{MPIRUN} --mca accelerator null -np 2 mpi_crowd busy {source}", **on_mock)
+    assert "busy sender, in GPU memory" in output
+
+
+def test_all_to_all_takes_no_more_memory_than_twice_sm(mpirun):
+    def kib(transports):
+        output = mpirun(8, "mpi_crowd memory", transports)
+        return int(re.search(r"shared memory: (\d+)", output)[1])
+
+    stock = kib("self,sm")
+    if stock == 0:
+        pytest.skip("this kernel does not report shared memory in smaps_rollup")
+    assert kib("replay_copy") <= 2 * stock
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,18 @@ def test_perftest(start, arguments):
     check_perftest(start, arguments)
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        *(f"{UCT} -t {test}" for test in ["put_bw", "put_lat", "get", "put_bw -D zcopy -s 100000"]),
+        *(f"-t {test}" for test in ["ucp_put_bw", "ucp_put_lat", "ucp_get", "ucp_get -s 1000000"]),
+    ],
+)
+@pytest.mark.usefixtures("cma")
+def test_perftest_whose_target_makes_no_progress(start, arguments):
+    check_perftest(start, f"-o {arguments}")
+
+
 @pytest.mark.usefixtures("gpu")
 @pytest.mark.parametrize("arguments", GPU_PERFTESTS)
 def test_perftest_to_the_gpu(start, arguments):
@@ -95,9 +107,8 @@ def test_plain_run_takes_this_transport_over_tcp(start, tmp_path):
 
 
 @pytest.mark.parametrize("test", ["tag_bw", "ucp_get"])
-def test_large_host_messages_are_left_to_cma(start, run, test):
-    if "Transport: cma" not in run("ucx_info -d"):
-        pytest.skip("cma is not allowed here")
+@pytest.mark.usefixtures("cma")
+def test_large_host_messages_are_left_to_cma(start, test):
     variables = {"UCX_TLS": "sm,replay_copy", "UCX_PROTO_INFO": "y"}
     output = check_perftest(start, f"-t {test} -s 1000000", **variables)
     largest = re.findall(r"\.\.inf \| .*(?:zero-copy|read from remote).*", output)

@@ -59,6 +59,7 @@ def test_info_lists_engines_and_devices(run, on_mock, ucx_minor):
         ({"CUDA_VISIBLE_DEVICES": ""}, 0, "CUDA_ERROR_NO_DEVICE; check nvidia-smi"),
         ({"UCX_REPLAY_COPY_KERNEL": "n"}, 0, "unset UCX_REPLAY_COPY_KERNEL"),
         ({"UCX_REPLAY_COPY_COPY_THREADS": "0"}, 0, "allow the process more cores"),
+        ({"UCX_REPLAY_COPY_DIRECT": "n"}, 0, "set UCX_REPLAY_COPY_DIRECT=y"),
         ({"UCX_REPLAY_COPY_MAX_POLL": "0"}, 1, "Invalid value for MAX_POLL"),
     ],
     ids=str,

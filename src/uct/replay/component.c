@@ -130,6 +130,28 @@ const uct_replay_extension_t *uct_replay_extension(unsigned version)
                    NULL;
 }
 
+static void uct_replay_report_direct(const uct_replay_settings_t *settings,
+                                     ucs_string_buffer_t *text)
+{
+    FILE *yama      = fopen("/proc/sys/kernel/yama/ptrace_scope", "re");
+    const int scope = (yama != NULL) ? (fgetc(yama) - '0') : 0;
+
+    if (yama != NULL) {
+        fclose(yama);
+    }
+
+    /* At scope 1, UCX's cma module lets a user's processes trace one another */
+    ucs_string_buffer_appendf(
+            text, "Direct access to a busy peer: %s\n",
+            !settings->direct ?
+                    "off; set UCX_REPLAY_COPY_DIRECT=y" :
+            (scope == 0) ?
+                    "on" :
+            (scope == 1) ?
+                    "on; its private memory needs UCX's cma module, or sysctl kernel.yama.ptrace_scope=0" :
+                    "only to its shared memory; for the rest, set sysctl kernel.yama.ptrace_scope=0");
+}
+
 int uct_replay_report(FILE *stream)
 {
     ucs_string_buffer_t text = UCS_STRING_BUFFER_INITIALIZER;
@@ -152,6 +174,7 @@ int uct_replay_report(FILE *stream)
     device_config = uct_replay_settings_device_config(&settings);
     reason        = uct_replay_select_check(&uct_replay_component);
     uct_replay_engine_report(&device_config, &text);
+    uct_replay_report_direct(&settings, &text);
     fprintf(stream, "%s%s\n%s",
             (reason == NULL) ? "offered, as " UCT_REPLAY_TL_NAME :
                                "not offered: ",

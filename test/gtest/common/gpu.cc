@@ -70,9 +70,9 @@ void *current_context()
     return has_gpu() ? gpu().current_context() : nullptr;
 }
 
-void with_stream(const std::function<void(void *)> &work)
+void with_stream(const std::function<void(void *)> &work, bool is_blocking)
 {
-    void *stream = gpu().create_stream();
+    void *stream = gpu().create_stream(is_blocking);
 
     work(stream);
     gpu().destroy_stream(stream);

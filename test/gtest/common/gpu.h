@@ -38,7 +38,8 @@ void *current_context();
 void gpu_copy(void *dst, const void *src, size_t length);
 
 /* Runs work with a new stream, then waits for that stream */
-void with_stream(const std::function<void(void *)> &work);
+void with_stream(const std::function<void(void *)> &work,
+                 bool is_blocking = false);
 
 /* Runs work in a destructor, turning an exception into a test failure */
 void clean_up(const std::function<void()> &work);

@@ -10,14 +10,19 @@
 
 #include "fixture.h"
 
-/* Calls run for each seed, until the test fails. UCX_REPLAY_TEST_SEEDS
- * overrides their number. */
+inline unsigned num_seeds(unsigned usual)
+{
+    const char *wanted = getenv("UCX_REPLAY_TEST_SEEDS");
+
+    return (wanted != nullptr) ? std::stoul(wanted) :
+           IS_SANITIZED        ? ((usual + 3) / 4) :
+                                 usual;
+}
+
+/* Calls run for each seed, until the test fails */
 inline void for_seeds(unsigned usual, const std::function<void(unsigned)> &run)
 {
-    const char *wanted       = getenv("UCX_REPLAY_TEST_SEEDS");
-    const unsigned long last = (wanted != nullptr) ? std::stoul(wanted) :
-                               IS_SANITIZED        ? ((usual + 3) / 4) :
-                                                     usual;
+    const unsigned last = num_seeds(usual);
 
     for (unsigned seed = 1; (seed <= last) && !::testing::Test::HasFailure();
          ++seed) {

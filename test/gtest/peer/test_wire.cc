@@ -8,6 +8,7 @@
 
 #include "partner.h"
 #include "raw_peer.h"
+#include "seeds.h"
 
 #include <cstring>
 #include <random>
@@ -117,9 +118,7 @@ protected:
 
     static unsigned num_rounds()
     {
-        const char *wanted = getenv("UCX_REPLAY_TEST_SEEDS");
-
-        return 50 * ((wanted != nullptr) ? std::stoul(wanted) : 6);
+        return 50 * num_seeds(6);
     }
 
     place whole = {}, inside = {};

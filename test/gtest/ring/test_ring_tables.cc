@@ -6,6 +6,7 @@
 /* Gathering from tables, and appending to them */
 
 #include "ring_fixture.h"
+#include "seeds.h"
 
 #include <numeric>
 #include <random>
@@ -98,13 +99,8 @@ TEST_P(ring_tables, match_a_model_whatever_is_done_to_them)
 {
     static const size_t sizes[] = {1,   4,   8,   12,   16,  17,
                                    100, 868, 897, 1720, 4097};
-    const char *wanted          = getenv("UCX_REPLAY_TEST_SEEDS");
-    const unsigned last = (wanted != nullptr) ? strtoul(wanted, nullptr, 10) :
-                          IS_SANITIZED        ? 4 :
-                                                24;
 
-    for (unsigned seed = 1; (seed <= last) && !HasFailure(); ++seed) {
-        SCOPED_TRACE("seed " + std::to_string(seed));
+    for_seeds(24, [this](unsigned seed) {
         m_random.seed(seed);
         create(1, 5 * MIB,
                below(2) ? UCX_REPLAY_RING_FLAG_THREAD :
@@ -126,7 +122,7 @@ TEST_P(ring_tables, match_a_model_whatever_is_done_to_them)
         EXPECT_TRUE(all_buffers_are_right());
         close();
         clear();
-    }
+    });
 }
 
 TEST_P(ring_tables, give_more_rows_than_a_tile_or_the_scheduler_holds)

@@ -109,14 +109,14 @@ TEST_P(ucp, threads_share_a_worker)
 TEST_P(ucp, first_message_does_not_disturb_another_threads_graph_capture)
 {
     SKIP_UNLESS(is_gpu(), "only a GPU has graphs");
-    const place host            = pageable(ROOM),
-                device          = unregistered(kind::DEVICE, ROOM);
     void *const program_context = current_context();
 
-    stop();
-    with_stream([&](void *stream) {
-        gpu().begin_capture(stream);
-        std::thread([&] {
+    /* Any use of the default stream breaks the capture of a blocking one. The
+     * mock has no such streams. */
+    for (const bool is_blocking : {false, !has_mock()}) {
+        const place host            = pageable(ROOM),
+                    device          = unregistered(kind::DEVICE, ROOM);
+        const auto open_and_receive = [&] {
             const scoped_context scope(program_context);
             start();
             for (const size_t length : SIZES) {
@@ -124,12 +124,20 @@ TEST_P(ucp, first_message_does_not_disturb_another_threads_graph_capture)
                 EXPECT_OK(wait(ucp_tag_recv_nbx(receiver, device.pointer(),
                                                 length, 7, ~0ul, &plain)));
             }
-        }).join();
-        gpu().end_capture(stream);
-    });
+        };
 
-    device.expect(host, ROOM);
-    EXPECT_TRUE(all_buffers_are_right());
+        stop();
+        with_stream(
+                [&](void *stream) {
+                    gpu().begin_capture(stream);
+                    std::thread(open_and_receive).join();
+                    gpu().end_capture(stream);
+                },
+                is_blocking);
+
+        device.expect(host, ROOM);
+        EXPECT_TRUE(all_buffers_are_right());
+    }
 }
 
 TEST_P(ucp, put_fence_and_get)

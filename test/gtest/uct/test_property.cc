@@ -11,6 +11,7 @@
  */
 
 #include "partner.h"
+#include "seeds.h"
 
 #include <random>
 
@@ -238,21 +239,6 @@ protected:
         check_completions();
         for (const place &memory : remotes) {
             report_model(memory);
-        }
-    }
-
-    /* Calls run for each seed. UCX_REPLAY_TEST_SEEDS overrides their number. */
-    static void
-    for_seeds(unsigned usual, const std::function<void(unsigned)> &run)
-    {
-        const char *wanted       = getenv("UCX_REPLAY_TEST_SEEDS");
-        const unsigned long last = (wanted != nullptr) ? std::stoul(wanted) :
-                                   IS_SANITIZED        ? (usual / 4) :
-                                                         usual;
-
-        for (unsigned seed = 1; (seed <= last) && !HasFailure(); ++seed) {
-            SCOPED_TRACE("seed " + std::to_string(seed));
-            run(seed);
         }
     }
 

@@ -15,7 +15,10 @@
 #define UCT_REPLAY_BLOCK_TIMEOUT_MIN UCS_BIT(25)
 #define UCT_REPLAY_BLOCK_TIMEOUT_MAX UCS_BIT(33)
 
-#define UCT_REPLAY_TRIALS 4
+#define UCT_REPLAY_TRIALS 32
+
+/* In ticks. It is long, so that losing our core cannot end a trial early. */
+#define UCT_REPLAY_TRIAL_TIMEOUT UCS_BIT(30)
 
 static uct_replay_bcopy_t *
 uct_replay_client_next_bcopy(const uct_replay_client_t *client)
@@ -406,7 +409,8 @@ uct_replay_client_block(uct_replay_client_t *client, uint64_t start)
 /*
  * After a short put, both programs may just watch their memory and never call
  * progress, which UCX's shared memory transports allow. So we see the first few
- * through, until the server has shown that it is there.
+ * through, until the server has shown that it is there. Meanwhile we serve
+ * nobody, or our own peer would conclude that we call progress.
  */
 static void uct_replay_client_try_server(uct_replay_client_t *client)
 {
@@ -418,9 +422,9 @@ static void uct_replay_client_try_server(uct_replay_client_t *client)
     takeover->is_in_trial = 1;
     while (!client->direct.is_impossible && !conn->is_closed &&
            !takeover->is_refused && (client->rma_end > client->acked) &&
-           ((uct_replay_ticks() - began_at) < UCT_REPLAY_BLOCK_TIMEOUT_MIN)) {
+           ((uct_replay_ticks() - began_at) < UCT_REPLAY_TRIAL_TIMEOUT)) {
         uct_replay_sched_poll(conn->poller->sched);
-        uct_replay_poller_poll(conn->poller, 0);
+        conn->ops->poll(conn, 0);
     }
     takeover->is_in_trial = 0;
 }
