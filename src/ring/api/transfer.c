@@ -199,8 +199,9 @@ ring_transfer_run(ring_t *ring, ring_transfer_t *transfer,
 
     /* Wake the watcher only if there is work left for it */
     if (ring->sleep.has_watcher &&
-        ((ring->client != NULL) ||
-         (ring_progress(ring) != UCT_REPLAY_NEEDS_NOTHING))) {
+        ((ring->client != NULL) ?
+                 !ring_client_has_sent_all(ring) :
+                 (ring_progress(ring) != UCT_REPLAY_NEEDS_NOTHING))) {
         ring_raise(ring, RING_EVENT_WORK);
     }
 

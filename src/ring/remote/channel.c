@@ -155,8 +155,8 @@ ucs_status_t ring_channel_arm(ring_channel_t *channel, int *fd_p)
         return status;
     }
 
-    return uct_iface_event_arm(channel->iface,
-                               UCT_EVENT_RECV | UCT_EVENT_SEND_COMP);
+    /* A reply, not the completion of a put, ends a transfer */
+    return uct_iface_event_arm(channel->iface, UCT_EVENT_RECV);
 }
 
 ucs_status_t ring_link_send(ring_link_t *link, ring_message_id_t id,

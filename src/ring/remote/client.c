@@ -279,6 +279,12 @@ ucs_status_t ring_client_start(ring_t *ring, ring_transfer_t *transfer)
     return UCS_OK;
 }
 
+int ring_client_has_sent_all(const ring_t *ring)
+{
+    return (ring->client->sent == ring->issued) &&
+           (ring->client->failure == UCS_OK);
+}
+
 void ring_client_fail(ring_t *ring, ucs_status_t status)
 {
     const uct_replay_outcome_t outcome = {.status = status};

@@ -47,6 +47,11 @@ ucs_status_t ring_client_start(ring_t *ring, ring_transfer_t *transfer);
 uct_replay_need_t ring_client_progress(ring_t *ring);
 
 /**
+ * Whether the producer only waits for replies.
+ */
+int ring_client_has_sent_all(const ring_t *ring);
+
+/**
  * Like ring_channel_arm, right after progress.
  */
 ucs_status_t ring_client_arm(ring_t *ring, int *fd_p);

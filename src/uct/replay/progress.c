@@ -164,6 +164,8 @@ uct_replay_iface_arm(uct_replay_iface_t *iface, unsigned events)
             (ucs_list_is_empty(&iface->waiting_eps) ? 0 :
                                                       UCT_REPLAY_WAKE_ON_ROOM);
 
+    iface->poller.ignores_completions = !(events & UCT_EVENT_SEND_COMP);
+
     uct_replay_sched_poll(&iface->sched);
     if ((uct_replay_poller_arm(&iface->poller) != UCS_OK) ||
         uct_replay_sched_can_complete(&iface->sched) ||

@@ -327,8 +327,15 @@ static void uct_replay_client_free(uct_replay_conn_t *conn)
     free(client);
 }
 
+static int uct_replay_client_needs_acks(uct_replay_conn_t *conn)
+{
+    return !uct_replay_client_is_unattended(uct_replay_client(conn));
+}
+
 static const uct_replay_conn_ops_t uct_replay_client_ops = {
-    .poll = uct_replay_client_poll, .free = uct_replay_client_free};
+    .poll       = uct_replay_client_poll,
+    .needs_acks = uct_replay_client_needs_acks,
+    .free       = uct_replay_client_free};
 
 ucs_status_t uct_replay_client_create(uct_replay_poller_t *poller,
                                       uint64_t process_id, uint64_t iface_id,

@@ -258,6 +258,21 @@ ucs_status_t uct_replay_client_bypass(uct_replay_client_t *client,
 int uct_replay_client_has_resources(uct_replay_client_t *client);
 
 /**
+ * Whether the peer can finish all that was posted with no progress here, and
+ * nobody wants to be woken when it has. With more processes than cores, each
+ * wake-up costs as much as copying 100 KiB.
+ */
+static inline int uct_replay_client_is_unattended(uct_replay_client_t *client)
+{
+    return ucs_unlikely(client->conn.poller->ignores_completions) &&
+           client->direct.is_impossible && (client->conn.status == UCS_OK) &&
+           (client->get_end <= client->acked) &&
+           !client->conn.tx.is_held_back &&
+           !uct_replay_tx_is_copying(&client->conn.tx) &&
+           uct_replay_client_has_resources(client);
+}
+
+/**
  * Reserve space for an active message, which the caller must then fill and
  * post.
  *

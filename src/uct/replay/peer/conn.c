@@ -147,7 +147,8 @@ void uct_replay_conn_arm_doorbell(uct_replay_conn_t *conn)
     }
 
     if ((conn->tx.fifo != NULL) &&
-        (conn->is_waiting || uct_replay_tx_must_sweep(&conn->tx))) {
+        ((conn->is_waiting && conn->ops->needs_acks(conn)) ||
+         uct_replay_tx_must_sweep(&conn->tx))) {
         conn->tx.fifo->writer_sleeps = 1;
     }
 }

@@ -45,6 +45,8 @@ typedef struct {
     uint64_t checked_at;
     uint64_t progressed_at;
     int is_delivering;
+    /* The interface was last armed without UCT_EVENT_SEND_COMP */
+    int ignores_completions;
     /* The last poll made progress, or left a callback for the next */
     int has_work;
 } uct_replay_poller_t;
@@ -53,6 +55,8 @@ typedef struct {
     /* Make progress, calling the user up to budget times. Returns the number of
      * calls. */
     unsigned (*poll)(uct_replay_conn_t *conn, unsigned budget);
+    /* Whether a sleeper must wake when the peer has read more of our FIFO */
+    int (*needs_acks)(uct_replay_conn_t *conn);
     /* Called once the connection is destroyed and no poll is using it */
     void (*free)(uct_replay_conn_t *conn);
 } uct_replay_conn_ops_t;

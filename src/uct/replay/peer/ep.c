@@ -52,8 +52,15 @@ uct_replay_peer_rma_add(uct_replay_ep_t *ep, const uct_replay_iov_t *iov)
 static UCS_F_ALWAYS_INLINE ucs_status_t uct_replay_peer_rma_end(
         uct_replay_ep_t *ep, ucs_status_t status, uct_completion_t *comp)
 {
-    status = uct_replay_client_end(uct_replay_peer_ep_client(ep), status, comp);
-    uct_replay_ep_wake(ep);
+    uct_replay_client_t *client = uct_replay_peer_ep_client(ep);
+
+    status = uct_replay_client_end(client, status, comp);
+    if (uct_replay_client_is_unattended(client)) {
+        uct_replay_tx_commit(&client->conn.tx);
+    } else {
+        uct_replay_ep_wake(ep);
+    }
+
     return status;
 }
 

@@ -19,6 +19,8 @@ typedef struct {
     unsigned budget;     /* calls to the user left in this poll */
     size_t replied;      /* bytes sent so far, for the get at the FIFO's head */
     int is_reading_host; /* replies may still be copying from host memory */
+    uint64_t host_put_sn; /* the last copy into host memory in this poll, or
+                             zero */
 } uct_replay_server_t;
 
 /* A request whose key, access and range have been checked */
@@ -75,14 +77,38 @@ static ucs_status_t
 uct_replay_server_put(uct_replay_conn_t *conn, const uct_replay_item_t *item)
 {
     uct_replay_grant_t grant;
-    const ucs_status_t status =
-            uct_replay_server_admit(conn, item, UCT_MD_MEM_ACCESS_REMOTE_PUT,
-                                    &grant);
+    ucs_status_t status;
 
-    return (status == UCS_OK) ?
-                   uct_replay_rx_copy_in(&conn->rx, item, grant.step,
-                                         item->hdr.address, grant.mem) :
-                   status;
+    status = uct_replay_server_admit(conn, item, UCT_MD_MEM_ACCESS_REMOTE_PUT,
+                                     &grant);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_replay_rx_copy_in(&conn->rx, item, grant.step,
+                                   item->hdr.address, grant.mem);
+    if ((item->hdr.type == UCT_REPLAY_ELEM_SHARED) &&
+        (grant.mem->type == UCS_MEMORY_TYPE_HOST)) {
+        uct_replay_server(conn)->host_put_sn = grant.step->sn;
+    }
+
+    return status;
+}
+
+/* A client cannot take over a put that we have begun, and the user may not call
+ * progress again for a long time */
+static void uct_replay_server_finish_writing(uct_replay_server_t *server)
+{
+    uct_replay_conn_t *conn   = &server->super;
+    uct_replay_sched_t *sched = conn->poller->sched;
+
+    if ((server->host_put_sn != 0) && sched->settings.direct &&
+        (conn->status == UCS_OK)) {
+        uct_replay_sched_wait(sched, server->host_put_sn);
+        uct_replay_conn_fail(conn, uct_replay_rx_finish_steps(&conn->rx));
+    }
+
+    server->host_put_sn = 0;
 }
 
 static ucs_status_t uct_replay_server_reply(uct_replay_server_t *server,
@@ -304,6 +330,7 @@ static unsigned uct_replay_server_poll(uct_replay_conn_t *conn, unsigned budget)
     }
 
     uct_replay_server_finish_reading(server);
+    uct_replay_server_finish_writing(server);
     if ((conn->tx.tail != tail) && (conn->status == UCS_OK)) {
         uct_replay_tx_commit(&conn->tx);
     }
@@ -323,8 +350,15 @@ static void uct_replay_server_free(uct_replay_conn_t *conn)
     free(uct_replay_server(conn));
 }
 
+static int uct_replay_server_needs_acks(uct_replay_conn_t *conn)
+{
+    return 1;
+}
+
 static const uct_replay_conn_ops_t uct_replay_server_ops = {
-    .poll = uct_replay_server_poll, .free = uct_replay_server_free};
+    .poll       = uct_replay_server_poll,
+    .needs_acks = uct_replay_server_needs_acks,
+    .free       = uct_replay_server_free};
 
 ucs_status_t uct_replay_server_accept(uct_replay_poller_t *poller)
 {
