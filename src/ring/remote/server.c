@@ -18,6 +18,8 @@
  * count in use */
 #define RING_DEFAULT_WINDOW (16 * UCS_MBYTE)
 
+#define RING_APPENDS_IN_TURN 8
+
 /* A request that has been received, and its reply until that is sent */
 typedef struct {
     ring_request_msg_t message;
@@ -306,14 +308,27 @@ static int ring_producer_start_one(ring_t *ring, ring_producer_t *producer)
     return 1;
 }
 
-/* Starts only one request and moves its producer to the end of the list, so
- * that producers share the free slots fairly */
+static int ring_producer_appends_next(ring_producer_t *producer)
+{
+    return ring_producer_rx_request(producer, producer->num_started)
+                   ->message.request.op == RING_OP_APPEND;
+}
+
+/* Starts one request and moves its producer to the end of the list, so that
+ * producers share the free slots fairly. Appends need no slot, so a few may
+ * follow it. Their replies then wake the producer only once. */
 static int ring_server_start_one(ring_t *ring)
 {
     ring_producer_t *producer;
+    unsigned count = 1;
 
     ucs_list_for_each(producer, &ring->server->producers, list) {
         if (ring_producer_start_one(ring, producer)) {
+            while ((count++ < RING_APPENDS_IN_TURN) &&
+                   ring_producer_appends_next(producer) &&
+                   ring_producer_start_one(ring, producer)) {
+            }
+
             ucs_list_del(&producer->list);
             ucs_list_add_tail(&ring->server->producers, &producer->list);
             return 1;
