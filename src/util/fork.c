@@ -7,6 +7,8 @@
 
 #include "fork.h"
 
+#include <sys/mman.h>
+
 pthread_mutex_t uct_replay_locks[UCT_REPLAY_NUM_LOCKS] = {
     [0 ... UCT_REPLAY_NUM_LOCKS - 1] = PTHREAD_MUTEX_INITIALIZER};
 
@@ -27,6 +29,23 @@ void uct_replay_fork_unblock(void)
     if (--uct_replay_fork_depth == 0) {
         pthread_rwlock_unlock(&uct_replay_fork_gate);
     }
+}
+
+void *uct_replay_mmap(size_t length, int flags, int fd, off_t offset)
+{
+    void *address;
+
+    uct_replay_lock(UCT_REPLAY_LOCK_MMAP);
+    address = mmap(NULL, length, PROT_READ | PROT_WRITE, flags, fd, offset);
+    uct_replay_unlock(UCT_REPLAY_LOCK_MMAP);
+    return address;
+}
+
+void uct_replay_munmap(void *address, size_t length)
+{
+    uct_replay_lock(UCT_REPLAY_LOCK_MMAP);
+    munmap(address, length);
+    uct_replay_unlock(UCT_REPLAY_LOCK_MMAP);
 }
 
 /* A fork from inside a section is a driver that starts a helper program. It

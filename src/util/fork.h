@@ -15,6 +15,7 @@
 #define UCT_REPLAY_FORK_H_
 
 #include <pthread.h>
+#include <sys/types.h>
 
 /* The process-wide locks. A thread takes them in this order. */
 typedef enum {
@@ -24,6 +25,7 @@ typedef enum {
     UCT_REPLAY_LOCK_GPU_CONTEXTS,
     UCT_REPLAY_LOCK_GPU_STREAMS,
     UCT_REPLAY_LOCK_FDS,
+    UCT_REPLAY_LOCK_MMAP,
     /* The unmap hook takes this one inside free(), so nothing may allocate or
      * free with it held. A fork does not wait for it, because it goes on to
      * wait for malloc's lock. The child must discard what it protects. */
@@ -52,6 +54,14 @@ static inline void uct_replay_unlock(uct_replay_lock_id_t id)
 void uct_replay_fork_block(void);
 
 void uct_replay_fork_unblock(void);
+
+/**
+ * mmap for reading and writing, at any address. UCX's hook on it holds a lock,
+ * so a fork waits for this call, and for the next.
+ */
+void *uct_replay_mmap(size_t length, int flags, int fd, off_t offset);
+
+void uct_replay_munmap(void *address, size_t length);
 
 /* Defines a function that runs in each forked child, where all the locks above
  * are free again */

@@ -245,16 +245,19 @@ static int uct_replay_map_open_by_name(const uct_replay_map_t *map)
 int uct_replay_map_open(const uct_replay_map_t *map)
 {
     char path[UCT_REPLAY_PROC_PATH_MAX];
-    const int program_fd = uct_replay_find_fd(map->pid, uct_replay_map_is_at,
-                                              map, path);
+    int program_fd = uct_replay_find_fd(0, uct_replay_map_is_at, map, path);
 
-    if (program_fd < 0) {
-        return uct_replay_map_open_by_name(map);
+    if ((program_fd >= 0) && uct_replay_file_has_locks(program_fd)) {
+        return -1;
     }
 
-    return ((map->pid == 0) && uct_replay_file_has_locks(program_fd)) ?
-                   -1 :
-                   uct_replay_map_open_path(map, path);
+    if (map->pid != 0) {
+        program_fd = uct_replay_find_fd(map->pid, uct_replay_map_is_at, map,
+                                        path);
+    }
+
+    return (program_fd < 0) ? uct_replay_map_open_by_name(map) :
+                              uct_replay_map_open_path(map, path);
 }
 
 static int uct_replay_links_to(const void *target, const char *path)

@@ -93,3 +93,8 @@ def test_no_mix_with_cuda_copy_and_gdr_copy_aborts(run, on_mock, mocks, preload,
 def test_it_works_beside_the_real_cuda_transports(run, tls, test):
     command = f"ucx_perftest -l -t {test} -n 100 -w 10 -s 100000 -m host,cuda"
     assert "Final:" in run(command, UCX_TLS=tls, UCX_REPLAY_COPY_ENABLE="y")
+
+
+def test_one_memory_domain_for_each_component_gives_a_warning(run):
+    variables = {"UCX_TLS": "self,replay_copy", "UCX_MAX_COMPONENT_MDS": "1"}
+    assert "set UCX_MAX_COMPONENT_MDS to 2" in run("ucx_info -w -u t", **variables)

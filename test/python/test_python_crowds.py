@@ -8,7 +8,7 @@ import time
 import weakref
 
 import pytest
-from ucx_replay import Producer
+from ucx_replay import Producer, Ring
 
 np = pytest.importorskip("numpy")
 
@@ -65,6 +65,42 @@ os._exit(0)
 
 def test_a_child_that_is_forked_while_rings_open_can_attach(run):
     run([sys.executable, "-W", "ignore", "-c", FORK_WHILE_OPENING])
+
+
+FORK_WHILE_LOADING = """
+import os, signal, threading, time, ucx_replay
+
+def open_and_close():
+    ucx_replay.Ring(device="host").close()
+
+(first := threading.Thread(target=open_and_close)).start()
+children = []
+while first.is_alive() and len(children) < 12:
+    if (child := os.fork()) == 0:
+        signal.alarm(20)
+        open_and_close()
+        os._exit(0)
+    children.append(child)
+    time.sleep(0.002)
+assert not any(os.waitpid(child, 0)[1] for child in children)
+"""
+
+
+def test_a_child_that_is_forked_while_the_first_ring_opens_can_open_one(run):
+    run([sys.executable, "-W", "ignore", "-c", FORK_WHILE_LOADING])
+
+
+def test_small_transfers_around_a_large_one_do_not_wait_for_a_slot():
+    with Ring([np.zeros(32 << 20, np.uint8)], device="host") as ring:
+        ring.submit(ring.slots[0][:8].copy())
+        with Producer(ring.share()) as producer:
+            for size in [1024, 32 << 20, 1024]:
+                producer.submit(np.ones(size, np.uint8))
+            for _ in range(4):
+                slot, ticket = ring.acquire()
+                ticket.wait()
+                ring.release(slot)
+        assert ring.counters.completed == 4
 
 
 FORK_FROM_A_GPU = """

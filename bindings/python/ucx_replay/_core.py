@@ -3,6 +3,7 @@
 import ctypes
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Hashable
 from threading import get_ident
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ _T = TypeVar("_T")
 NOT_ISSUED = 2**64 - 1
 _SHORTEST_LAUNCH_WAIT = 20e-6
 _MAX_BACKLOG = 64 << 20
+_MAX_IN_FLIGHT = 128
 
 
 class Core:
@@ -40,9 +42,9 @@ class Core:
         # its repetition finds it.
         self._jobs: dict[Hashable, tuple[str, Job[Any]]] = {}
         self.unreturned: dict[Hashable, list[int]] = {}
-        # Transfers are counted in laps of half of _MAX_BACKLOG: the bytes in this lap, and the
-        # newest ticket when it began
-        self._lap = 0, 0
+        # The tickets and bytes of the newest sources, and no less than the bytes still in flight
+        self._sources: deque[tuple[ctypes.c_uint64, int]] = deque(maxlen=_MAX_IN_FLIGHT)
+        self._backlog = 0
 
         self.native.open(*([params] if handle is None else [handle, params]))
         self.device: str = self.query().device.decode()
@@ -148,19 +150,27 @@ class Core:
         self.native.note(ticket, status)
         return True
 
-    def wait_for_room(self, nbytes: int) -> None:
+    def wait_for_room(self, nbytes: int) -> ctypes.c_uint64:
         """Limits the bytes of sources that wait, since only this package may be keeping them.
 
         Two transfers may be in flight whatever their size. A ring with timelines has no limit,
-        because its caller may be the one who has to signal.
+        because its caller may be the one who has to signal. Returns the ticket to give `transfer`.
         """
-        length, ticket = self._lap
-        if length and length + nbytes > _MAX_BACKLOG // 2 and not self.native.has_timelines:
-            counters = self.query()
-            if counters.completed < ticket:
-                self.wait(ticket, math.inf)
-            length, ticket = 0, counters.issued
-        self._lap = length + nbytes, ticket
+        if self._backlog + nbytes > _MAX_BACKLOG and not self.native.has_timelines:
+            completed = self.query().completed
+            sources = [(ticket.value, size) for ticket, size in self._sources.copy()]
+            waiting = sorted(source for source in sources if completed < source[0] < NOT_ISSUED)
+            backlog = sum(size for _, size in waiting)
+            for number, size in waiting[:-1]:
+                if backlog + nbytes > _MAX_BACKLOG:
+                    self.wait(number, math.inf)
+                    backlog -= size
+            self._backlog = backlog
+
+        ticket = ctypes.c_uint64(NOT_ISSUED)
+        self._backlog += nbytes
+        self._sources.append((ticket, nbytes))
+        return ticket
 
     def wait_for_launch(self, ticket: int) -> None:
         """Waits until the CPU's part of a transfer is done.

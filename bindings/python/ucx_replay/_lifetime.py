@@ -6,6 +6,7 @@ alive until it has finished with them.
 
 import atexit
 import ctypes
+import functools
 import math
 import os
 import sys
@@ -44,8 +45,15 @@ def _disown_all() -> None:
     _open_rings.clear()
 
 
+# The first ring loads the plugin, and a child that is forked meanwhile could not use it
+_loading = threading.RLock()
+_has_loaded: list[bool] = []
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_disown_all)
+    os.register_at_fork(
+        before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
+    )
 
 
 class NativeRing:
@@ -81,7 +89,9 @@ class NativeRing:
 
         _open_rings.add(self)
         verb = "attach" if self.is_producer else "create"
-        status = self._functions[f"ring_{verb}"](*arguments, self._ring)
+        call = functools.partial(self._functions[f"ring_{verb}"], *arguments, self._ring)
+        status = call() if _has_loaded else locked(_loading, call)
+        _has_loaded[:] = [True]
         _library.check(status, f"cannot {verb} the ring")
 
     def check_open(self) -> None:

@@ -84,8 +84,8 @@ class Producer(Sender):
         self._slot_shape.check_batch(view)
         params = transfer_params(metadata, timed)
         arguments = [number, view.address, view.nbytes]
-        self._core.wait_for_room(view.nbytes)
-        return self._start("submit", arguments, params, [view], None, 0)
+        ticket = self._core.wait_for_room(view.nbytes)
+        return self._start("submit", arguments, params, [view], None, 0, ticket)
 
     def append(
         self, rows: Mapping[int, Array], *, metadata: Metadata | None = None, timed: bool = False

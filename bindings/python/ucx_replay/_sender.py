@@ -209,5 +209,5 @@ class Sender:
             (ctypes.c_void_p * count)(*(view.address for view in views)),
             (ctypes.c_size_t * count)(*(view.nbytes for view in views)),
         ]
-        self._core.wait_for_room(sum(view.nbytes for view in views))
-        return self._start("append", arguments, params, [*views, *tables], stream, 0)
+        ticket = self._core.wait_for_room(sum(view.nbytes for view in views))
+        return self._start("append", arguments, params, [*views, *tables], stream, 0, ticket)

@@ -13,18 +13,33 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static struct {
     const uct_replay_extension_t *extension;
     char problem[512];
+    _Atomic pid_t loader; /* the process that is loading it, meanwhile */
 } ring_plugin;
 
 static void ring_plugin_find(void)
 {
     typeof(uct_replay_extension) *get;
     int was_loaded;
-    void *library = uct_replay_loader_open_after_ucx(&was_loaded);
+    void *library;
 
+    /* pthread_once runs this again in such a child, where UCX's loader would
+     * hang. A fork cannot wait for us, since the plugin adds fork handlers. */
+    if (ring_plugin.loader != 0) {
+        snprintf(
+                ring_plugin.problem, sizeof(ring_plugin.problem),
+                "this process was forked while process %d was opening its first ring; fork before or after that",
+                ring_plugin.loader);
+        return;
+    }
+
+    ring_plugin.loader = getpid();
+    library            = uct_replay_loader_open_after_ucx(&was_loaded);
+    ring_plugin.loader = 0;
     if (library == NULL) {
         snprintf(
                 ring_plugin.problem, sizeof(ring_plugin.problem),

@@ -322,11 +322,16 @@ uct_replay_need_t ring_client_progress(ring_t *ring)
         return UCT_REPLAY_NEEDS_CPU;
     }
 
+    /* The welcome cannot come if we had no means to accept the owner */
+    if (!client->has_welcome && (client->failure == UCS_OK)) {
+        client->failure = ring->plugin->iface_shortage(client->channel.iface);
+    }
+
     ring_client_send(ring);
     if (client->failure != UCS_OK) {
         if (ring->completed < ring->issued) {
             ucs_error(
-                    "ucx_replay: the connection to the owner has failed, and with it %lu transfers: %s",
+                    "ucx_replay: the connection to the owner has failed, and with it %lu transfers, which it may still carry out: %s",
                     ring->issued - ring->completed,
                     ucs_status_string(client->failure));
         }

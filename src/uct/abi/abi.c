@@ -11,8 +11,8 @@
 #include <ucs/sys/preprocessor.h>
 
 #include <dlfcn.h>
-#include <execinfo.h>
 #include <stdio.h>
+#include <unwind.h>
 
 #define UCT_REPLAY_ABI_RANGE \
     "1." UCS_PP_MAKE_STRING(UCT_REPLAY_UCX_OLDEST) " to 1." UCS_PP_MAKE_STRING( \
@@ -145,22 +145,35 @@ static const void *uct_replay_abi_library_of(const void *code)
     return dladdr(code, &info) ? info.dli_fbase : NULL;
 }
 
+typedef struct {
+    int has_seen_libuct;
+    const void *caller;
+} uct_replay_abi_walk_t;
+
+static _Unwind_Reason_Code
+uct_replay_abi_visit_frame(struct _Unwind_Context *frame, void *arg)
+{
+    uct_replay_abi_walk_t *walk = arg;
+    const void *code            = (const void *)_Unwind_GetIP(frame);
+
+    if (uct_replay_abi_library_of(code) ==
+        uct_replay_abi_library_of(uct_component_register)) {
+        walk->has_seen_libuct = 1;
+    } else if (walk->has_seen_libuct) {
+        walk->caller = code;
+        return _URC_END_OF_STACK;
+    }
+
+    return _URC_NO_REASON;
+}
+
 /* UCT tells a component nothing about its caller, so look for the first frame
- * above those of libuct */
+ * above those of libuct. backtrace() would find none where it cannot load
+ * libgcc_s. */
 int uct_replay_abi_caller_is_ucp(void)
 {
-    const void *libuct = uct_replay_abi_library_of(uct_component_register);
-    void *frames[16];
-    const int count = backtrace(frames, ucs_static_array_size(frames));
-    int i           = 0;
+    uct_replay_abi_walk_t walk = {0};
 
-    while ((i < count) && (uct_replay_abi_library_of(frames[i]) != libuct)) {
-        ++i;
-    }
-
-    while ((i < count) && (uct_replay_abi_library_of(frames[i]) == libuct)) {
-        ++i;
-    }
-
-    return (i < count) && uct_replay_abi_is_in_ucp(frames[i]);
+    _Unwind_Backtrace(uct_replay_abi_visit_frame, &walk);
+    return (walk.caller != NULL) && uct_replay_abi_is_in_ucp(walk.caller);
 }

@@ -26,8 +26,9 @@
 #define UCT_REPLAY_CUDA_SYNC_NAP_USEC    50
 
 /* Threads that have set an allocation's flag and are still waiting for the
- * copies from before that. Others must not trust the flag meanwhile. */
-static atomic_uint uct_replay_cuda_num_syncing;
+ * copies from before that, by a hash of its address. Others must not trust the
+ * flag meanwhile. */
+static atomic_uint uct_replay_cuda_num_syncing[251];
 
 static int uct_replay_cuda_is_synchronous(uint64_t address)
 {
@@ -99,8 +100,15 @@ static ucs_status_t uct_replay_cuda_await_copies(void)
 
 void uct_replay_cuda_mem_sync_copies(const uct_replay_mem_t *mem, int is_new)
 {
-    if (uct_replay_cuda_is_synchronous(mem->start) &&
-        (uct_replay_cuda_num_syncing == 0)) {
+    atomic_uint *num_syncing =
+            &uct_replay_cuda_num_syncing[mem->start %
+                                         ucs_static_array_size(
+                                                 uct_replay_cuda_num_syncing)];
+
+    if (uct_replay_cuda_is_synchronous(mem->start)) {
+        while (*num_syncing > 0) {
+            usleep(UCT_REPLAY_CUDA_SYNC_NAP_USEC);
+        }
         return;
     }
 
@@ -111,8 +119,8 @@ void uct_replay_cuda_mem_sync_copies(const uct_replay_mem_t *mem, int is_new)
         return;
     }
 
-    ++uct_replay_cuda_num_syncing;
+    ++*num_syncing;
     uct_replay_cuda_set_synchronous(mem->start);
     UCT_REPLAY_GPU_WITHIN(&mem->context, uct_replay_cuda_await_copies());
-    --uct_replay_cuda_num_syncing;
+    --*num_syncing;
 }

@@ -14,6 +14,8 @@
 
 #include "gpu.h"
 
+#include "util/fork.h"
+
 #include <sys/mman.h>
 
 /* Query the driver once in this many polls, to detect errors */
@@ -32,8 +34,8 @@ void uct_replay_gpu_signal_init(uct_replay_gpu_signal_t *signal,
 
     /* Do not allocate it from the driver: a device reset would unmap it while
      * we poll it */
-    word = mmap(NULL, sizeof(*signal->word), PROT_READ | PROT_WRITE,
-                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    word = uct_replay_mmap(sizeof(*signal->word), MAP_PRIVATE | MAP_ANONYMOUS,
+                           -1, 0);
     if (word == MAP_FAILED) {
         return;
     }
@@ -44,7 +46,7 @@ void uct_replay_gpu_signal_init(uct_replay_gpu_signal_t *signal,
                                           sizeof(*signal->word),
                                    .context = *uct_replay_gpu_context(device)};
     if (gpu->pin(&signal->pinning, UCS_LOG_LEVEL_DIAG) != UCS_OK) {
-        munmap(word, sizeof(*signal->word));
+        uct_replay_munmap(word, sizeof(*signal->word));
         return;
     }
 
@@ -59,7 +61,7 @@ void uct_replay_gpu_signal_cleanup(uct_replay_gpu_signal_t *signal)
 {
     if (signal->word != NULL) {
         signal->pinning.context.engine->gpu->unpin(&signal->pinning);
-        munmap((void *)signal->word, sizeof(*signal->word));
+        uct_replay_munmap((void *)signal->word, sizeof(*signal->word));
     }
 }
 

@@ -55,10 +55,17 @@ static ucs_status_t uct_replay_open_iface(uct_md_h md, uct_worker_h worker,
                                           const uct_iface_config_t *config,
                                           uct_iface_h *iface_p)
 {
-    return (uct_replay_md_role(md) == UCT_REPLAY_MD_UCP_MAPPINGS) ?
-                   uct_replay_idle_iface_open(md, worker, params, config,
-                                              iface_p) :
-                   uct_replay_iface_open(md, worker, params, config, iface_p);
+    if (uct_replay_md_role(md) != UCT_REPLAY_MD_UCP_MAPPINGS) {
+        return uct_replay_iface_open(md, worker, params, config, iface_p);
+    }
+
+    uct_replay_md_check_pair();
+    return uct_replay_idle_iface_open(md, worker, params, config, iface_p);
+}
+
+static ucs_status_t uct_replay_iface_shortage(uct_iface_h iface)
+{
+    return uct_replay_iface(iface)->poller.shortage;
 }
 
 static uct_component_t uct_replay_component = {
@@ -116,13 +123,14 @@ static ucs_status_t uct_replay_open_cmdq(const uct_replay_cmdq_params_t *params,
 const uct_replay_extension_t *uct_replay_extension(unsigned version)
 {
     static const uct_replay_extension_t extension = {
-        .component    = &uct_replay_component,
-        .open         = uct_replay_open_cmdq,
-        .cmd          = &uct_replay_cmd_ops,
-        .mem          = &uct_replay_mem_ops,
-        .timeline     = &uct_replay_timeline_ops,
-        .fork_block   = uct_replay_fork_block,
-        .fork_unblock = uct_replay_fork_unblock};
+        .component      = &uct_replay_component,
+        .open           = uct_replay_open_cmdq,
+        .cmd            = &uct_replay_cmd_ops,
+        .mem            = &uct_replay_mem_ops,
+        .timeline       = &uct_replay_timeline_ops,
+        .iface_shortage = uct_replay_iface_shortage,
+        .fork_block     = uct_replay_fork_block,
+        .fork_unblock   = uct_replay_fork_unblock};
 
     return ((version == UCT_REPLAY_EXTENSION_VERSION) &&
             (uct_replay_mismatch == NULL)) ?

@@ -37,6 +37,8 @@ static const uct_md_resource_desc_t uct_replay_md_resources[] = {
     [UCT_REPLAY_MD_UCP_MAPPINGS] = {"replay_mapped"},
     [UCT_REPLAY_MD_UCP_CACHED]   = {"replay_cached"}};
 
+static atomic_int uct_replay_md_has_opened_cached;
+
 static ucs_log_level_t uct_replay_md_log_level(uint64_t flags)
 {
     return (flags & UCT_MD_MEM_FLAG_HIDE_ERRORS) ? UCS_LOG_LEVEL_DIAG :
@@ -132,9 +134,10 @@ uct_replay_md_add_region(uct_md_h md, uint64_t start, size_t length,
         return status;
     }
 
-    region->start = start;
-    region->end   = start + length;
-    region->mem   = *mem;
+    region->start          = start;
+    region->end            = start + length;
+    region->mem            = *mem;
+    region->is_invalidated = 0;
     if (mem->type == UCS_MEMORY_TYPE_HOST) {
         uct_replay_mem_set_host(&region->mem, region->start, region->end);
     } else if (is_cached) {
@@ -254,7 +257,14 @@ static ucs_status_t uct_replay_md_remove_region(uct_replay_region_t *region)
 {
     ucs_status_t status = UCS_OK;
 
-    uct_replay_key_table_remove(region);
+    /* UCP's cache deregisters long after the program has finished with the
+     * memory, so that need not wait for a peer which may be stopped */
+    if (uct_replay_key_table_remove(region) &&
+        ((uct_replay_md_role(region->md) != UCT_REPLAY_MD_UCP_CACHED) ||
+         region->is_invalidated)) {
+        uct_replay_key_table_await_writers(region);
+    }
+
     uct_replay_sched_revoke_region(region);
     if (region->is_offered) {
         uct_replay_share_withdraw(&region->offer);
@@ -308,19 +318,21 @@ uct_replay_md_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params)
     uct_replay_region_t *region =
             (params->field_mask & UCT_MD_MEM_DEREG_FIELD_MEMH) ? params->memh :
                                                                  NULL;
+    const int invalidates =
+            ucs_test_all_flags(params->field_mask,
+                               UCT_MD_MEM_DEREG_FIELD_FLAGS |
+                                       UCT_MD_MEM_DEREG_FIELD_COMPLETION) &&
+            (params->flags & UCT_MD_MEM_DEREG_FLAG_INVALIDATE);
     ucs_status_t status;
 
     status = uct_replay_md_check_memh(region, 0);
     if (status == UCS_OK) {
-        status = uct_replay_md_remove_region(region);
+        region->is_invalidated = invalidates;
+        status                 = uct_replay_md_remove_region(region);
     }
 
     /* Peers are already locked out, so an invalidation is complete at once */
-    if ((status == UCS_OK) &&
-        ucs_test_all_flags(params->field_mask,
-                           UCT_MD_MEM_DEREG_FIELD_FLAGS |
-                                   UCT_MD_MEM_DEREG_FIELD_COMPLETION) &&
-        (params->flags & UCT_MD_MEM_DEREG_FLAG_INVALIDATE)) {
+    if ((status == UCS_OK) && invalidates) {
         uct_replay_invoke_completion(params->comp);
     }
 
@@ -475,5 +487,14 @@ ucs_status_t uct_replay_md_open(uct_component_t *component, const char *name,
     md->role               = uct_replay_md_role_of(name);
     md->shares_allocations = settings->share_alloc;
     *md_p                  = &md->super;
+    uct_replay_md_has_opened_cached |= (md->role == UCT_REPLAY_MD_UCP_CACHED);
     return UCS_OK;
+}
+
+void uct_replay_md_check_pair(void)
+{
+    if (!uct_replay_md_has_opened_cached) {
+        uct_replay_warn(
+                "UCP has opened only one of the transport's two memory domains, so it cannot use it; set UCX_MAX_COMPONENT_MDS to 2 or more");
+    }
 }

@@ -11,7 +11,7 @@
  * be cacheable. It keeps a cached registration long after the program has
  * finished with the memory, and serves ucp_mem_map from the same cache, so such
  * a registration must not pin. UCP therefore sees two domains: a cacheable one,
- * and one that only ucp_mem_map and ucp_mem_unmap reach.
+ * and one that only ucp_mem_map and UCP's own buffer pools reach.
  */
 
 #ifndef UCT_REPLAY_MD_H_
@@ -48,5 +48,10 @@ ucs_status_t uct_replay_md_list(uct_md_resource_desc_t **resources_p,
 
 ucs_status_t uct_replay_md_open(uct_component_t *component, const char *name,
                                 const uct_md_config_t *config, uct_md_h *md_p);
+
+/**
+ * Warn if UCP opens a worker with only the first of its two domains.
+ */
+void uct_replay_md_check_pair(void);
 
 #endif

@@ -73,6 +73,40 @@ TEST_P(ring_shortage, of_fds_in_the_owner_fails_a_producer_only_meanwhile)
             });
 }
 
+/* The last of them is for the connection on which the owner answers */
+TEST_P(ring_shortage, of_each_fd_that_attaching_needs_is_reported_at_once)
+{
+    split(
+            [&] {
+                create(0, 0, UCX_REPLAY_RING_FLAG_THREAD);
+                const std::string handle = share();
+                other->send(bytes(handle.begin(), handle.end()));
+                sync();
+                close();
+                take_log();
+            },
+            [&] {
+                const bytes text = receive();
+                const std::string handle(text.begin(), text.end());
+                ucs_status_t status = UCS_ERR_EXCEEDS_LIMIT;
+                ucx_replay_ring_h guest;
+
+                UCS_CHECK(try_attach(handle, &guest));
+                EXPECT_OK(ucx_replay_ring_close(guest));
+                for (int spare = 0; (spare < 30) && (status != UCS_OK);
+                     ++spare) {
+                    const scoped_limit shortage(RLIMIT_NOFILE, fd_limit(spare));
+                    status = try_attach(handle, &guest);
+                    EXPECT_NE(UCS_ERR_TIMED_OUT, status) << spare;
+                }
+
+                UCS_CHECK(status);
+                EXPECT_OK(ucx_replay_ring_close(guest));
+                expect_log("ulimit -n");
+                sync();
+            });
+}
+
 TEST_P(ring_shortage, of_memory_fails_a_transfer_only_meanwhile)
 {
     SKIP_UNLESS(!IS_SANITIZED && !is_gpu(),

@@ -194,6 +194,12 @@ protected:
         }
 
         check_pins(action < 2);
+
+        /* A mapping that has lost pages gives a warning */
+        if (std::any_of(mappings.begin(), mappings.end(),
+                        [](const mapping &each) { return each.freed.any(); })) {
+            take_log();
+        }
     }
 
     place host{};

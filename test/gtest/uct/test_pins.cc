@@ -239,6 +239,7 @@ TEST_P(pins, address_reused_before_deregistration)
     copy_every_way();
     remap(256 * KIB, 512 * KIB);
     copy_every_way();
+    expect_log("lost pages");
 
     register_host(0, SIZE);
     remap(0, SIZE);
@@ -246,6 +247,7 @@ TEST_P(pins, address_reused_before_deregistration)
     EXPECT_OK(e->deregister(old));
     EXPECT_TRUE(is_pinned_at(0));
     copy_every_way();
+    expect_log("lost pages");
 }
 
 TEST_P(pins, deregistering_under_rows_in_flight_loses_none)
@@ -345,8 +347,22 @@ TEST_P(pins, pin_is_gone_before_its_address_can_be_reused)
     finish();
 
     copy_every_way();
-    EXPECT_TRUE(is_pinned_at(0) && is_pinned_at(512 * KIB));
-    EXPECT_FALSE(is_pinned_at(256 * KIB));
+    expect_log("lost pages");
+
+    /* A pin of the rest would make the driver refuse this */
+    gpu_copy(device.pointer(), host.pointer(), SIZE);
+    device.expect(host, SIZE);
+    finish();
+}
+
+TEST_P(pins, table_that_is_registered_after_its_row_has_one_pin)
+{
+    register_host(256 * KIB, 260 * KIB);
+    register_host(0, SIZE);
+
+    gpu_copy(device.pointer(), host.pointer(), SIZE);
+    device.expect(host, SIZE);
+    finish();
 }
 
 TEST_P(pins, memory_is_pinned_again_after_madvise)

@@ -29,7 +29,7 @@
 
 #include <uct/api/uct.h>
 
-#define UCT_REPLAY_EXTENSION_VERSION 5
+#define UCT_REPLAY_EXTENSION_VERSION 6
 
 /* The most commands that may be pushed and not yet ended */
 #define UCT_REPLAY_MAX_CMDS 160
@@ -182,6 +182,9 @@ typedef struct {
     const uct_replay_cmd_ops_t *cmd;
     const uct_replay_mem_ops_t *mem;
     const uct_replay_timeline_ops_t *timeline;
+    /* The last shortage for which an interface has turned a peer away, or
+     * UCS_OK. UCT reports that only to the peer. */
+    ucs_status_t (*iface_shortage)(uct_iface_h iface);
     /* See uct_replay_fork_block in util/fork.h */
     void (*fork_block)(void);
     void (*fork_unblock)(void);

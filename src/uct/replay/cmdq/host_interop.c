@@ -13,6 +13,8 @@
 #include "util/fd.h"
 #include "util/maps.h"
 
+#include "util/fork.h"
+
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -85,8 +87,7 @@ uct_replay_host_allocation_import(uct_replay_device_t *device,
         return status;
     }
 
-    start = mmap(NULL, handle->size, PROT_READ | PROT_WRITE, MAP_SHARED,
-                 handle->fd, 0);
+    start = uct_replay_mmap(handle->size, MAP_SHARED, handle->fd, 0);
     if (start == MAP_FAILED) {
         return uct_replay_system_error("map the imported memory", errno);
     }
@@ -106,7 +107,7 @@ static void
 uct_replay_host_allocation_destroy(uct_replay_device_t *device,
                                    const uct_replay_allocation_t *alloc)
 {
-    munmap((void *)alloc->start, alloc->size);
+    uct_replay_munmap((void *)alloc->start, alloc->size);
     if (alloc->file >= 0) {
         close(alloc->file);
     }

@@ -8,6 +8,7 @@
 #include "alloc.h"
 
 #include "shm.h"
+#include "util/fork.h"
 #include "util/util.h"
 
 #include <errno.h>
@@ -37,11 +38,10 @@ static void *uct_replay_alloc_share(void *private, size_t length, int *file_p)
 {
     const int file = uct_replay_alloc_file(length);
     void *shared   = (file < 0) ? MAP_FAILED :
-                                  mmap(NULL, length, PROT_READ | PROT_WRITE,
-                                       MAP_SHARED, file, 0);
+                                  uct_replay_mmap(length, MAP_SHARED, file, 0);
 
     if (shared != MAP_FAILED) {
-        munmap(private, length);
+        uct_replay_munmap(private, length);
         *file_p = file;
         return shared;
     }
@@ -53,9 +53,8 @@ static void *uct_replay_alloc_share(void *private, size_t length, int *file_p)
         close(file);
     }
 
-    munmap(private, length);
-    return mmap(NULL, length, PROT_READ | PROT_WRITE,
-                MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    uct_replay_munmap(private, length);
+    return uct_replay_mmap(length, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 }
 
 uct_replay_mem_attr_t uct_replay_mem_announce(const uct_replay_mem_t *mem)
@@ -104,8 +103,7 @@ ucs_status_t uct_replay_alloc(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
 
     /* Map private memory first, because that refuses an impossible size. A
      * memfd would accept any size and fill the machine's memory. */
-    address = mmap(NULL, length, PROT_READ | PROT_WRITE,
-                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    address = uct_replay_mmap(length, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if ((address != MAP_FAILED) && (file_p != NULL) &&
         (length >= UCT_REPLAY_SHAREABLE_MIN)) {
         address = uct_replay_alloc_share(address, length, file_p);
@@ -124,7 +122,7 @@ ucs_status_t uct_replay_alloc(ucs_memory_type_t type, ucs_sys_device_t sys_dev,
 ucs_status_t uct_replay_free(const uct_replay_mem_t *mem)
 {
     if (mem->type == UCS_MEMORY_TYPE_HOST) {
-        munmap((void *)mem->start, mem->end - mem->start);
+        uct_replay_munmap((void *)mem->start, mem->end - mem->start);
         return UCS_OK;
     }
 

@@ -18,6 +18,9 @@
 
 #define UCT_REPLAY_KEY_TABLE_NUM_PARTS (1 + UCT_REPLAY_REGION_MAX_CHUNKS)
 
+#define UCT_REPLAY_WRITER_WARN_SEC  1.0
+#define UCT_REPLAY_WRITER_POLL_USEC 50
+
 _Static_assert((UCT_REPLAY_MAX_SHARES * sizeof(uint64_t)) <=
                        UCT_REPLAY_KEY_TABLE_PART,
                "the ids of the shares fit in the first part");
@@ -161,20 +164,36 @@ int uct_replay_key_table_lock(int fd, uint64_t key, int command, short type)
     return TEMP_FAILURE_RETRY(fcntl(fd, command, &lock)) == 0;
 }
 
-void uct_replay_key_table_remove(const uct_replay_region_t *region)
+int uct_replay_key_table_remove(const uct_replay_region_t *region)
 {
     uct_replay_key_entry_t *entry = uct_replay_key_table_entry(region->key);
-    const int fd                  = uct_replay_key_table_file.value;
 
     if (entry == NULL) {
-        return;
+        return 0;
     }
 
     /* A writer sets has_writers and then reads the key, so one of us sees the
      * other */
     entry->key = 0;
-    if (ucs_unlikely(entry->has_writers)) {
-        uct_replay_key_table_lock(fd, region->key, F_OFD_SETLKW, F_WRLCK);
-        uct_replay_key_table_lock(fd, region->key, F_OFD_SETLK, F_UNLCK);
+    return entry->has_writers;
+}
+
+void uct_replay_key_table_await_writers(const uct_replay_region_t *region)
+{
+    const double deadline = uct_replay_seconds() + UCT_REPLAY_WRITER_WARN_SEC;
+    const int fd          = uct_replay_key_table_file.value;
+
+    while (!uct_replay_key_table_lock(fd, region->key, F_OFD_SETLK, F_WRLCK)) {
+        if (uct_replay_seconds() > deadline) {
+            uct_replay_warn(
+                    "deregistering %p..%p waits for a peer that was stopped while writing there; continue it or kill it",
+                    (void *)region->start, (void *)region->end);
+            uct_replay_key_table_lock(fd, region->key, F_OFD_SETLKW, F_WRLCK);
+            break;
+        }
+
+        usleep(UCT_REPLAY_WRITER_POLL_USEC);
     }
+
+    uct_replay_key_table_lock(fd, region->key, F_OFD_SETLK, F_UNLCK);
 }

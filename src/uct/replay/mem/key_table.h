@@ -20,9 +20,8 @@
 
 #include "region.h"
 
-#define UCT_REPLAY_KEY_TABLE_NAME \
-    "replay_copy keys %lx" /* the process's id \
-                            */
+/* It takes the process's id */
+#define UCT_REPLAY_KEY_TABLE_NAME "replay_copy keys %lx"
 
 typedef struct {
     _Alignas(64) _Atomic uint64_t key; /* Zero while the entry is free */
@@ -61,9 +60,11 @@ void uct_replay_key_table_release(void);
 void uct_replay_key_table_add(const uct_replay_region_t *region);
 
 /**
- * Remove a region's entry, and wait for peers that are writing to it.
+ * @return Whether a peer may still be writing to the region.
  */
-void uct_replay_key_table_remove(const uct_replay_region_t *region);
+int uct_replay_key_table_remove(const uct_replay_region_t *region);
+
+void uct_replay_key_table_await_writers(const uct_replay_region_t *region);
 
 /**
  * Set or clear a lock on an entry, as fcntl does.

@@ -86,16 +86,21 @@ static void *uct_replay_pin_reaper_run(void *arg)
     pthread_setname_np(pthread_self(), "replay_reaper");
     for (;;) {
         uct_replay_pin_table_await_stale();
-        uct_replay_lock(UCT_REPLAY_LOCK_PINS);
+        table->is_reaper_queued = 1;
+        uct_replay_pin_table_lock();
+        table->is_reaper_queued = 0;
         uct_replay_pin_drop_stale();
-        uct_replay_unlock(UCT_REPLAY_LOCK_PINS);
+        uct_replay_pin_table_unlock();
+        if (atomic_exchange(&table->has_timed_out, 0)) {
+            uct_replay_warn(
+                    "registered memory was freed before it could be unpinned, so GPU copies at its address may have used the old pages; deregister memory before you free it");
+        }
     }
 
     return NULL;
 }
 
-/* If this fails, stale pins stay until the next transfer */
-static void uct_replay_pin_reaper_start(void)
+static int uct_replay_pin_reaper_start(void)
 {
     pthread_t thread;
 
@@ -105,6 +110,8 @@ static void uct_replay_pin_reaper_start(void)
         pthread_detach(thread);
         table->has_reaper = 1;
     }
+
+    return table->has_reaper;
 }
 
 static ucs_status_t uct_replay_pin_create(const uct_replay_pinner_t *pinner,
@@ -114,11 +121,11 @@ static ucs_status_t uct_replay_pin_create(const uct_replay_pinner_t *pinner,
     uct_replay_pin_t *pin = uct_replay_calloc(sizeof(*pin), "a pin");
     ucs_status_t status;
 
-    if (pin == NULL) {
+    if ((pin == NULL) || !uct_replay_pin_reaper_start()) {
+        free(pin);
         return UCS_ERR_NO_MEMORY;
     }
 
-    uct_replay_pin_reaper_start();
     pin->super   = (uct_replay_interval_t){.start = start, .end = end};
     pin->pinning = (uct_replay_pinning_t){.start        = start,
                                           .end          = end,
@@ -230,28 +237,46 @@ uct_replay_pin_gaps(uct_replay_pinner_t *pinner, uint64_t start, uint64_t end)
     return status;
 }
 
+/* Makes way for one pin of a new range, so that it has no edges inside */
+static void uct_replay_pin_drop_inner(uint64_t start, uint64_t end)
+{
+    uct_replay_pin_t *pin;
+
+    uct_replay_interval_for_each(pin, &table->pins, start, end) {
+        if ((start <= pin->super.start) && (pin->super.end <= end) &&
+            ((pin->super.end - pin->super.start) < (end - start))) {
+            uct_replay_pin_destroy(pin);
+        }
+    }
+}
+
 static ucs_status_t uct_replay_pin_range(uct_replay_pinner_t *pinner)
 {
-    const uint64_t start = pinner->range->super.start;
-    const uint64_t end   = pinner->range->super.end;
-    uct_replay_pin_hole_t hole;
+    uct_replay_pin_range_t *range = pinner->range;
+    const uint64_t start          = range->super.start;
+    const uint64_t end            = range->super.end;
 
     /* Or the range would take their memory for pinned */
     uct_replay_pin_drop_stale();
     uct_replay_pin_drop_dead(start, end);
-
-    hole = uct_replay_pin_table_clean(pinner->range);
-    if ((hole.end > 0) && ((hole.start > start) || (hole.end < end))) {
-        uct_replay_log(UCS_LOG_LEVEL_DIAG,
-                       "%p..%p was unmapped while it was registered, so it is "
-                       "no longer pinned",
-                       (void *)hole.start, (void *)hole.end);
+    if (range->is_new) {
+        range->is_new = 0;
+        uct_replay_pin_drop_inner(start, end);
     }
 
-    return UCT_REPLAY_STEPS(uct_replay_pin_gaps(pinner, start,
-                                                ucs_min(hole.start, end)),
-                            uct_replay_pin_gaps(pinner,
-                                                ucs_max(hole.end, start), end));
+    if (uct_replay_pin_table_clean(range)) {
+        return uct_replay_pin_gaps(pinner, start, end);
+    }
+
+    /* Memory that has simply been freed needs no warning */
+    if (!range->has_warned && uct_replay_is_mapped(start, end)) {
+        range->has_warned = 1;
+        uct_replay_warn(
+                "%p..%p lost pages while it was registered, so its copies are slower until you register it again",
+                (void *)start, (void *)end);
+    }
+
+    return UCS_OK;
 }
 
 static const char *uct_replay_pin_explain(ucs_status_t status)
@@ -314,15 +339,16 @@ ucs_status_t uct_replay_pin_add(uct_replay_pin_range_t *range, uint64_t start,
     uct_replay_pinner_t pinner = {range, context, log_level, 0};
     ucs_status_t status;
 
-    *range = (uct_replay_pin_range_t){.super = {.start = start, .end = end}};
+    *range = (uct_replay_pin_range_t){.super  = {.start = start, .end = end},
+                                      .is_new = 1};
 
-    uct_replay_lock(UCT_REPLAY_LOCK_PINS);
+    uct_replay_pin_table_lock();
     uct_replay_pin_table_add_range(range);
     status = (context != NULL) ? uct_replay_pin_range(&pinner) : UCS_OK;
     if (status != UCS_OK) {
         uct_replay_pin_unlink(range);
     }
-    uct_replay_unlock(UCT_REPLAY_LOCK_PINS);
+    uct_replay_pin_table_unlock();
 
     return status;
 }
@@ -332,9 +358,9 @@ int uct_replay_pin_now(uct_replay_pin_range_t *range,
 {
     int is_writable;
 
-    uct_replay_lock(UCT_REPLAY_LOCK_PINS);
+    uct_replay_pin_table_lock();
     is_writable = uct_replay_pin_or_warn(range, context);
-    uct_replay_unlock(UCT_REPLAY_LOCK_PINS);
+    uct_replay_pin_table_unlock();
 
     return is_writable;
 }
@@ -343,9 +369,9 @@ ucs_status_t uct_replay_pin_remove(uct_replay_pin_range_t *range)
 {
     ucs_status_t status;
 
-    uct_replay_lock(UCT_REPLAY_LOCK_PINS);
+    uct_replay_pin_table_lock();
     status = uct_replay_pin_unlink(range);
-    uct_replay_unlock(UCT_REPLAY_LOCK_PINS);
+    uct_replay_pin_table_unlock();
 
     return status;
 }
@@ -371,9 +397,9 @@ static void uct_replay_pin_update(const uct_replay_context_t *context)
 void uct_replay_pin_hold(const uct_replay_context_t *context)
 {
     if (ucs_unlikely(table->is_outdated)) {
-        uct_replay_lock(UCT_REPLAY_LOCK_PINS);
+        uct_replay_pin_table_lock();
         uct_replay_pin_update(context);
-        uct_replay_unlock(UCT_REPLAY_LOCK_PINS);
+        uct_replay_pin_table_unlock();
     }
 
     pthread_rwlock_rdlock(&uct_replay_pin_use_lock);

@@ -7,7 +7,9 @@
  * Pins this process's registered host memory.
  *
  * A pin lasts while one registered range covers all of it, and while its pages
- * are the program's. To learn whether an address is pinned, we ask the driver.
+ * are the program's. A range that has lost pages is not pinned again in part,
+ * because the driver refuses the program's own copies across the edge of a pin.
+ * To learn whether an address is pinned, we ask the driver.
  * So the program's own pins are used too, and a pin that was destroyed with its
  * context is simply not found.
  */
@@ -22,18 +24,13 @@
 
 #include <stdatomic.h>
 
-/* The smallest range around all that has been unmapped of a registered range.
- * It is zero if nothing has. */
-typedef struct {
-    uint64_t start;
-    uint64_t end;
-} uct_replay_pin_hole_t;
-
 /* A registered range. Its members are private to pin.c and pin_table.c. */
 typedef struct {
     uct_replay_interval_t super;
-    uct_replay_pin_hole_t hole;
-    uint64_t num_unmaps; /* Those that made the hole */
+    /* Unmappings of any part of it that no refill has undone */
+    uint64_t num_unmaps;
+    int is_new;
+    int has_warned; /* of an unmapping */
     int is_dirty;
     ucs_list_link_t dirty_link;
 } uct_replay_pin_range_t;

@@ -10,9 +10,11 @@
 #include "util/fork.h"
 #include "util/util.h"
 
-/* The longest that an unmapping waits for the reaper. The unmapping thread may
- * hold a lock of malloc's or the driver's that the reaper needs. */
-#define UCT_REPLAY_REAPER_TIMEOUT_SEC 1
+/* The longest that an unmapping waits for the reaper, since the unmapping
+ * thread may hold a lock of malloc's or the driver's that the reaper needs. It
+ * waits several times as long while another thread is pinning. */
+#define UCT_REPLAY_REAPER_TIMEOUT_SEC  1
+#define UCT_REPLAY_REAPER_MAX_TIMEOUTS 10
 
 uct_replay_pin_table_t uct_replay_pin_table = {
     .dirty_ranges    = UCS_LIST_INITIALIZER(&uct_replay_pin_table.dirty_ranges,
@@ -24,7 +26,19 @@ uct_replay_pin_table_t uct_replay_pin_table = {
 
 static uct_replay_pin_table_t *const table = &uct_replay_pin_table;
 
-static _Thread_local int uct_replay_is_reaper;
+static _Thread_local int uct_replay_holds_pins;
+
+void uct_replay_pin_table_lock(void)
+{
+    uct_replay_lock(UCT_REPLAY_LOCK_PINS);
+    uct_replay_holds_pins = 1;
+}
+
+void uct_replay_pin_table_unlock(void)
+{
+    uct_replay_holds_pins = 0;
+    uct_replay_unlock(UCT_REPLAY_LOCK_PINS);
+}
 
 /* The pins belong to the parent, and so does the reaper */
 UCT_REPLAY_IN_CHILD(uct_replay_pin_table_in_child)
@@ -34,9 +48,10 @@ UCT_REPLAY_IN_CHILD(uct_replay_pin_table_in_child)
     ucs_list_head_init(&table->dirty_ranges);
     ucs_list_head_init(&table->stale_pins);
     ++table->generation;
-    table->has_reaper      = 0;
-    table->pin_went_stale  = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    table->pin_was_removed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    table->has_reaper       = 0;
+    table->is_reaper_queued = 0;
+    table->pin_went_stale   = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    table->pin_was_removed  = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 }
 
 static void
@@ -56,9 +71,7 @@ static int uct_replay_pin_range_backs(const uct_replay_pin_range_t *range,
                                       const uct_replay_interval_t *part)
 {
     return (range->super.start <= part->start) &&
-           (part->end <= range->super.end) &&
-           ((part->end <= range->hole.start) ||
-            (range->hole.end <= part->start));
+           (part->end <= range->super.end) && (range->num_unmaps == 0);
 }
 
 void uct_replay_pin_table_add_range(uct_replay_pin_range_t *range)
@@ -83,16 +96,16 @@ int uct_replay_pin_table_remove_range(uct_replay_pin_range_t *range)
     return is_removed;
 }
 
-uct_replay_pin_hole_t uct_replay_pin_table_clean(uct_replay_pin_range_t *range)
+int uct_replay_pin_table_clean(uct_replay_pin_range_t *range)
 {
-    uct_replay_pin_hole_t hole;
+    int is_whole;
 
     uct_replay_lock(UCT_REPLAY_LOCK_UNMAP);
     uct_replay_pin_range_set_dirty(range, 0);
-    hole = range->hole;
+    is_whole = (range->num_unmaps == 0);
     uct_replay_unlock(UCT_REPLAY_LOCK_UNMAP);
 
-    return hole;
+    return is_whole;
 }
 
 uct_replay_pin_range_t *uct_replay_pin_table_find_dirty(void)
@@ -180,7 +193,6 @@ uct_replay_pin_t *uct_replay_pin_table_find_stale(void)
 
 void uct_replay_pin_table_await_stale(void)
 {
-    uct_replay_is_reaper = 1;
     uct_replay_lock(UCT_REPLAY_LOCK_UNMAP);
     while (ucs_list_is_empty(&table->stale_pins)) {
         pthread_cond_wait(&table->pin_went_stale,
@@ -207,6 +219,7 @@ static int uct_replay_pin_table_has_stale(uint64_t start, uint64_t end)
  * would use the old pages, for the program's own copies too. */
 static void uct_replay_pin_table_await_reaper(uint64_t start, uint64_t end)
 {
+    unsigned num_timeouts = 0;
     struct timespec deadline;
     int cancel_state;
 
@@ -215,10 +228,20 @@ static void uct_replay_pin_table_await_reaper(uint64_t start, uint64_t end)
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_cond_signal(&table->pin_went_stale);
-    while (uct_replay_pin_table_has_stale(start, end) &&
-           (pthread_cond_timedwait(&table->pin_was_removed,
+    while (uct_replay_pin_table_has_stale(start, end)) {
+        if (pthread_cond_timedwait(&table->pin_was_removed,
                                    &uct_replay_locks[UCT_REPLAY_LOCK_UNMAP],
-                                   &deadline) == 0)) {
+                                   &deadline) == 0) {
+            continue;
+        }
+
+        if (!table->is_reaper_queued ||
+            (++num_timeouts == UCT_REPLAY_REAPER_MAX_TIMEOUTS)) {
+            table->has_timed_out = 1;
+            break;
+        }
+
+        deadline.tv_sec += UCT_REPLAY_REAPER_TIMEOUT_SEC;
     }
     pthread_setcancelstate(cancel_state, NULL);
 }
@@ -238,7 +261,7 @@ static void uct_replay_pin_table_invalidate(uint64_t start, uint64_t end)
         }
     }
 
-    if (has_found && table->has_reaper && !uct_replay_is_reaper) {
+    if (has_found && table->has_reaper && !uct_replay_holds_pins) {
         uct_replay_pin_table_await_reaper(start, end);
     }
 }
@@ -248,10 +271,7 @@ void uct_replay_pin_table_on_unmap(uint64_t start, uint64_t end)
     uct_replay_pin_range_t *range;
 
     uct_replay_interval_for_each(range, &table->ranges, start, end) {
-        range->hole.start = (range->num_unmaps++ == 0) ?
-                                    start :
-                                    ucs_min(range->hole.start, start);
-        range->hole.end   = ucs_max(range->hole.end, end);
+        ++range->num_unmaps;
     }
 
     uct_replay_pin_table_invalidate(start, end);
@@ -263,7 +283,6 @@ void uct_replay_pin_table_on_refill(uint64_t start, uint64_t end)
 
     uct_replay_interval_for_each(range, &table->ranges, start, end) {
         if ((range->num_unmaps > 0) && (--range->num_unmaps == 0)) {
-            range->hole = (uct_replay_pin_hole_t){0};
             uct_replay_pin_range_set_dirty(range, 1);
         }
     }

@@ -37,11 +37,21 @@ typedef struct {
     atomic_int needs_recheck;
     _Atomic uint64_t generation;
     atomic_int has_reaper;
+    atomic_int is_reaper_queued; /* It waits for UCT_REPLAY_LOCK_PINS */
+    atomic_int has_timed_out;    /* An unmapping stopped waiting for it */
     pthread_cond_t pin_went_stale;
     pthread_cond_t pin_was_removed;
 } uct_replay_pin_table_t;
 
 extern uct_replay_pin_table_t uct_replay_pin_table;
+
+/**
+ * Take UCT_REPLAY_LOCK_PINS. If this thread unmaps memory while it holds that,
+ * it does not wait for the reaper.
+ */
+void uct_replay_pin_table_lock(void);
+
+void uct_replay_pin_table_unlock(void);
 
 /**
  * Add a range, which starts dirty.
@@ -54,9 +64,11 @@ void uct_replay_pin_table_add_range(uct_replay_pin_range_t *range);
 int uct_replay_pin_table_remove_range(uct_replay_pin_range_t *range);
 
 /**
- * Mark a range as clean, and get the part of it that must not be pinned.
+ * Mark a range as clean.
+ *
+ * @return Zero if it has lost pages, and must not be pinned.
  */
-uct_replay_pin_hole_t uct_replay_pin_table_clean(uct_replay_pin_range_t *range);
+int uct_replay_pin_table_clean(uct_replay_pin_range_t *range);
 
 /**
  * @return A dirty range or NULL. If no other work is left either, NULL also
@@ -79,7 +91,7 @@ int uct_replay_pin_table_add_pin(uct_replay_pin_t *pin,
 void uct_replay_pin_table_remove_pin(uct_replay_pin_t *pin, int was_made);
 
 /**
- * Whether all of a pin lies in the mapped part of one range.
+ * Whether all of a pin lies in one range that has lost no page.
  */
 int uct_replay_pin_table_needs(const uct_replay_pin_t *pin);
 

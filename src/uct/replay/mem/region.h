@@ -38,6 +38,7 @@ typedef struct uct_replay_region {
     int is_pinned;
     int is_offered;
     int is_allocated;
+    int is_invalidated;
     int file; /* The fd of an allocation that peers can map, or -1 */
     uct_replay_pin_range_t pin;
     uct_replay_share_offer_t offer;

@@ -208,6 +208,11 @@ uct_replay_share_clip(uct_replay_map_t *map, uint64_t start, uint64_t end)
     map->end     = ucs_min(end, map->end);
 }
 
+static int uct_replay_share_is_shortage(int error)
+{
+    return (error == EMFILE) || (error == ENFILE) || (error == ENOMEM);
+}
+
 /* Called with the lock held. Releases it while reading /proc. */
 static void uct_replay_share_lookup(uint64_t address, size_t map_max,
                                     uct_replay_share_t *share)
@@ -215,15 +220,24 @@ static void uct_replay_share_lookup(uint64_t address, size_t map_max,
     uct_replay_share_lookup_t lookup = {.address = address, .end = UINT64_MAX};
     uct_replay_map_t unused          = {0};
     const uct_replay_share_offer_t *offer;
+    int is_short = 0;
     uct_replay_map_t map;
 
     ucs_list_add_tail(&uct_replay_shares.lookups, &lookup.link);
     uct_replay_unlock(UCT_REPLAY_LOCK_UNMAP);
+    errno = 0;
     if (!uct_replay_map_find(address, &map)) {
-        map = share->map;
+        map      = share->map;
+        is_short = uct_replay_share_is_shortage(errno);
     }
     uct_replay_lock(UCT_REPLAY_LOCK_UNMAP);
     ucs_list_del(&lookup.link);
+
+    /* An empty range is in no cache, so the next transfer looks again */
+    if (is_short) {
+        share->map.end = 0;
+        return;
+    }
 
     uct_replay_share_clip(&map, lookup.start, lookup.end);
     offer = uct_replay_share_search(&uct_replay_shares.offers, address,
@@ -271,8 +285,14 @@ void uct_replay_share_find(uint64_t address, size_t map_max,
 
 int uct_replay_share_open(uct_replay_share_t *share)
 {
-    const int fd = uct_replay_map_open(&share->map);
     uct_replay_share_entry_t *entry;
+    int fd;
+
+    errno = 0;
+    fd    = uct_replay_map_open(&share->map);
+    if ((fd < 0) && uct_replay_share_is_shortage(errno)) {
+        return fd;
+    }
 
     if (fd < 0) {
         uct_replay_log(

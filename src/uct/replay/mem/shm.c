@@ -75,8 +75,7 @@ int uct_replay_shm_make_file(const char *name, size_t length,
 int uct_replay_shm_map(uct_replay_shm_t *shm, int fd, uint64_t offset,
                        size_t length, int flags)
 {
-    void *start = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED | flags,
-                       fd, offset);
+    void *start = uct_replay_mmap(length, MAP_SHARED | flags, fd, offset);
 
     if (start == MAP_FAILED) {
         return 0;
@@ -178,7 +177,7 @@ void uct_replay_shm_close(uct_replay_shm_t *shm)
     uct_replay_unlock(UCT_REPLAY_LOCK_FDS);
 
     uct_replay_shm_close_file(shm);
-    munmap(shm->start, shm->length);
+    uct_replay_munmap(shm->start, shm->length);
     shm->start = NULL;
 }
 

@@ -7,6 +7,7 @@
 
 #include "staging.h"
 
+#include "util/fork.h"
 #include "util/util.h"
 
 #include <errno.h>
@@ -26,7 +27,7 @@ void uct_replay_staging_cleanup(uct_replay_staging_t *staging)
     }
 
     if (staging->arena.memory != NULL) {
-        munmap(staging->arena.memory, staging->arena.space.size);
+        uct_replay_munmap(staging->arena.memory, staging->arena.space.size);
     }
 }
 
@@ -37,8 +38,8 @@ ucs_status_t uct_replay_staging_prepare(uct_replay_staging_t *staging,
     void *memory;
 
     if (staging->arena.memory == NULL) {
-        memory = mmap(NULL, staging->arena.space.size, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        memory = uct_replay_mmap(staging->arena.space.size,
+                                 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (memory == MAP_FAILED) {
             uct_replay_error(
                     "failed to map the staging buffer of %zu bytes: %s",

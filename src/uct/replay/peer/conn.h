@@ -44,6 +44,7 @@ typedef struct {
      * progress */
     uint64_t checked_at;
     uint64_t progressed_at;
+    ucs_status_t shortage; /* the last that cost us a client */
     int is_delivering;
     /* The interface was last armed without UCT_EVENT_SEND_COMP */
     int ignores_completions;

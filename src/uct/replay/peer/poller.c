@@ -150,6 +150,7 @@ static void uct_replay_poller_accept(uct_replay_poller_t *poller)
             return;
         }
 
+        poller->shortage = status;
         uct_replay_system_error("accept a peer", (status == UCS_ERR_NO_MEMORY) ?
                                                          ENOMEM :
                                                          EMFILE);

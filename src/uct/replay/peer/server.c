@@ -339,6 +339,10 @@ static unsigned uct_replay_server_poll(uct_replay_conn_t *conn, unsigned budget)
                        (uct_replay_rx_has_steps(&conn->rx) ||
                         uct_replay_tx_holds_chunks(&conn->tx));
     if (ucs_unlikely(uct_replay_server_is_over(conn))) {
+        if ((conn->status == UCS_ERR_NO_MEMORY) ||
+            (conn->status == UCS_ERR_EXCEEDS_LIMIT)) {
+            conn->poller->shortage = conn->status;
+        }
         uct_replay_conn_destroy(conn);
     }
 

@@ -31,9 +31,9 @@ ucs_status_t uct_replay_mailbox_create(uct_replay_mailbox_t **mailbox_p)
     /*
      * Use mmap, so that the message buffers take no memory until they are used
      */
-    uct_replay_mailbox_t *mailbox = mmap(NULL, sizeof(*mailbox),
-                                         PROT_READ | PROT_WRITE,
-                                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uct_replay_mailbox_t *mailbox = uct_replay_mmap(sizeof(*mailbox),
+                                                    MAP_PRIVATE | MAP_ANONYMOUS,
+                                                    -1, 0);
     ucs_status_t status;
 
     if (mailbox == MAP_FAILED) {
@@ -43,7 +43,7 @@ ucs_status_t uct_replay_mailbox_create(uct_replay_mailbox_t **mailbox_p)
     mailbox->wakeup.fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (mailbox->wakeup.fd < 0) {
         status = uct_replay_system_error("create the wake-up eventfd", errno);
-        munmap(mailbox, sizeof(*mailbox));
+        uct_replay_munmap(mailbox, sizeof(*mailbox));
         return status;
     }
 
@@ -113,9 +113,7 @@ void uct_replay_mailbox_put(uct_replay_mailbox_t *mailbox)
 
     if (refcount == 0) {
         close(mailbox->wakeup.fd);
-        uct_replay_fork_block();
-        munmap(mailbox, sizeof(*mailbox));
-        uct_replay_fork_unblock();
+        uct_replay_munmap(mailbox, sizeof(*mailbox));
     }
 }
 
