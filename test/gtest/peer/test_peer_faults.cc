@@ -158,8 +158,9 @@ TEST_P(peer_faults, file_that_shrinks_under_a_copy_fails_it)
 {
     static constexpr size_t SIZE = 4 * MIB;
 
-    /* With no copy threads, the copy advances only when this thread polls */
-    open({{"COPY_THREADS", "0"}});
+    /* With these, the copy advances one step each time that this thread polls
+     */
+    open({{"COPY_THREADS", "0"}, {"DIRECT", "n"}});
     split(
             [this] {
                 connect_pair();
