@@ -303,6 +303,7 @@ int cuPointerSetAttribute(const void *value, int attribute, uint64_t address)
     MOCK_CALL
     memory_entry *entry = find_memory(address);
 
+    disturb_capture();
     if ((entry == nullptr) ||
         (attribute != UCT_CU_POINTER_ATTRIBUTE_SYNC_MEMOPS)) {
         return UCT_CUDA_ERROR_INVALID_VALUE;

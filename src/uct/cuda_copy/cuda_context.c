@@ -101,6 +101,14 @@ ucs_status_t uct_replay_cuda_stream_context(void *stream, void **handle_p)
                    UCT_REPLAY_CU(cuStreamGetCtx, stream, handle_p);
 }
 
+int uct_replay_cuda_may_use_default_stream(void)
+{
+    int is_capturing;
+
+    return uct_replay_cu.cuStreamIsCapturing(UCT_CU_STREAM_LEGACY,
+                                             &is_capturing) == UCT_CUDA_SUCCESS;
+}
+
 /* A green context may be current in only one thread, so we use the primary
  * context that it is a part of. Its default stream tells us which that is. */
 static ucs_status_t
@@ -116,10 +124,12 @@ uct_replay_cuda_context_find_current(int ordinal, uct_replay_context_t *context)
         return UCS_ERR_NO_ELEM;
     }
 
-    return UCT_REPLAY_STEPS(uct_replay_cuda_stream_context(UCT_CU_STREAM_LEGACY,
-                                                           &handle),
-                            uct_replay_cuda_context_from_handle(handle,
-                                                                context));
+    return UCT_REPLAY_STEPS(
+            uct_replay_cuda_may_use_default_stream() ?
+                    uct_replay_cuda_stream_context(UCT_CU_STREAM_LEGACY,
+                                                   &handle) :
+                    UCS_OK,
+            uct_replay_cuda_context_from_handle(handle, context));
 }
 
 static ucs_status_t

@@ -59,6 +59,12 @@ ucs_status_t uct_replay_cuda_map(uct_replay_device_t *device, uint64_t address,
 
 /* cuda_sync.c */
 
+/**
+ * Any use of the default stream, even asking for its context, breaks the graph
+ * capture of a blocking stream in the current context.
+ */
+int uct_replay_cuda_may_use_default_stream(void);
+
 void uct_replay_cuda_mem_sync_copies(const uct_replay_mem_t *mem, int is_new);
 
 /* cuda_vmm.c: all but the last need a current context */

@@ -40,13 +40,15 @@ static int uct_replay_cuda_is_synchronous(uint64_t address)
     return is_sync;
 }
 
-/* The driver refuses this for VMM memory */
-static void uct_replay_cuda_set_synchronous(uint64_t address)
+/* It breaks a graph capture unless the context is pushed. The driver refuses it
+ * for VMM memory, which is no error. */
+static ucs_status_t uct_replay_cuda_set_synchronous(uint64_t address)
 {
     const unsigned is_sync = 1;
 
     UCT_REPLAY_CU_LOG(UCS_LOG_LEVEL_TRACE, cuPointerSetAttribute, &is_sync,
                       UCT_CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, address);
+    return UCS_OK;
 }
 
 static void uct_replay_cuda_await_event(void *event)
@@ -67,18 +69,13 @@ static void uct_replay_cuda_await_event(void *event)
 /* Waits for the copies that the program has issued in the current context */
 static ucs_status_t uct_replay_cuda_await_copies(void)
 {
-    int is_capturing = 0;
-    unsigned flags   = 0;
+    unsigned flags = 0;
     ucs_status_t status;
     void *event;
 
-    /* The second query fails if using the default stream would break a capture
-     */
     uct_replay_cu.cuCtxGetFlags(&flags);
     if ((flags & UCT_CU_CTX_SYNC_MEMOPS) ||
-        (uct_replay_cu.cuStreamIsCapturing(UCT_CU_STREAM_LEGACY,
-                                           &is_capturing) !=
-         UCT_CUDA_SUCCESS)) {
+        !uct_replay_cuda_may_use_default_stream()) {
         return UCS_OK;
     }
 
@@ -115,12 +112,15 @@ void uct_replay_cuda_mem_sync_copies(const uct_replay_mem_t *mem, int is_new)
     /* Stream-ordered and VMM memory come from allocators whose users order
      * their own work, and whose default stream is seldom idle */
     if (is_new || !mem->is_exportable) {
-        uct_replay_cuda_set_synchronous(mem->start);
+        UCT_REPLAY_GPU_WITHIN(&mem->context,
+                              uct_replay_cuda_set_synchronous(mem->start));
         return;
     }
 
     ++*num_syncing;
-    uct_replay_cuda_set_synchronous(mem->start);
-    UCT_REPLAY_GPU_WITHIN(&mem->context, uct_replay_cuda_await_copies());
+    UCT_REPLAY_GPU_WITHIN(&mem->context,
+                          UCT_REPLAY_STEPS(uct_replay_cuda_set_synchronous(
+                                                   mem->start),
+                                           uct_replay_cuda_await_copies()));
     --*num_syncing;
 }
