@@ -54,8 +54,10 @@ typedef struct {
     unsigned max_threads;
     double failed_at; /* When a thread last failed to start, or 0 */
     unsigned num_forks;
-    atomic_uint
-            num_misses; /* Tasks since a thread last found one by spinning */
+    /* Launches since one last came while a thread was spinning */
+    atomic_uint num_misses;
+    /* A thread should spin once, although that has kept failing */
+    atomic_int wants_retry;
     pthread_t threads[];
 } uct_replay_host_pool_t;
 
@@ -178,18 +180,21 @@ static int uct_replay_host_pool_may_spin(uct_replay_host_pool_t *pool)
             atomic_load_explicit(&pool->num_misses, memory_order_relaxed));
 }
 
-/* Returns nonzero if a task came in time. One that came while this thread was
- * preempted does not count. */
+/* Returns nonzero if a launch came in time, even one that the pool declined.
+ * One that came while this thread was preempted does not count. */
 static int uct_replay_host_pool_spin(uct_replay_host_pool_t *pool)
 {
-    const double deadline = uct_replay_seconds() + UCT_REPLAY_SPIN_SEC;
-    int has_tasks, is_in_time;
+    const double deadline     = uct_replay_seconds() + UCT_REPLAY_SPIN_SEC;
+    const unsigned num_misses = pool->num_misses;
+    int has_come, is_in_time;
 
     do {
         uct_replay_cpu_relax();
-        has_tasks  = uct_replay_host_pool_has_tasks(pool);
+        has_come = uct_replay_host_pool_has_tasks(pool) ||
+                   (!uct_replay_should_spin(num_misses) &&
+                    (pool->num_misses != num_misses));
         is_in_time = (uct_replay_seconds() < deadline);
-    } while (!has_tasks && is_in_time);
+    } while (!has_come && is_in_time);
 
     return is_in_time;
 }
@@ -199,7 +204,8 @@ static void uct_replay_host_pool_wait(uct_replay_host_pool_t *pool)
 {
     int has_found = 0;
 
-    if (uct_replay_host_pool_may_spin(pool)) {
+    if (atomic_exchange(&pool->wants_retry, 0) ||
+        uct_replay_host_pool_may_spin(pool)) {
         pthread_mutex_unlock(&pool->lock);
         has_found = uct_replay_host_pool_spin(pool);
         pthread_mutex_lock(&pool->lock);
@@ -294,8 +300,16 @@ uct_replay_host_pool_declines(uct_replay_host_pool_t *pool, size_t length)
         atomic_fetch_add_explicit(&pool->num_misses, 1, memory_order_relaxed);
     }
 
-    return (length <= UCT_REPLAY_HOST_WAKE_MIN) &&
-           !uct_replay_host_pool_may_spin(pool);
+    if (!uct_replay_host_pool_may_spin(pool)) {
+        return length <= UCT_REPLAY_HOST_WAKE_MIN;
+    }
+
+    /* Later launches may be declined before a thread has woken for this one */
+    if (pool->num_misses > UCT_REPLAY_SPIN_FREE_MISSES) {
+        pool->wants_retry = 1;
+    }
+
+    return 0;
 }
 
 static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
