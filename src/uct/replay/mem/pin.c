@@ -86,10 +86,10 @@ static void *uct_replay_pin_reaper_run(void *arg)
     pthread_setname_np(pthread_self(), "replay_reaper");
     for (;;) {
         uct_replay_pin_table_await_stale();
-        table->is_reaper_queued = 1;
         uct_replay_pin_table_lock();
-        table->is_reaper_queued = 0;
+        table->is_reaping = 1;
         uct_replay_pin_drop_stale();
+        table->is_reaping = 0;
         uct_replay_pin_table_unlock();
         if (atomic_exchange(&table->has_timed_out, 0)) {
             uct_replay_warn(

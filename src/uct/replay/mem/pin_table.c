@@ -10,11 +10,18 @@
 #include "util/fork.h"
 #include "util/util.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 /* The longest that an unmapping waits for the reaper, since the unmapping
  * thread may hold a lock of malloc's or the driver's that the reaper needs. It
- * waits several times as long while another thread is pinning. */
-#define UCT_REPLAY_REAPER_TIMEOUT_SEC  1
+ * waits several times as long for the reaper to start. */
+#define UCT_REPLAY_REAPER_TIMEOUT_NSEC UCT_REPLAY_NSEC_PER_SEC
 #define UCT_REPLAY_REAPER_MAX_TIMEOUTS 10
+
+/* A thread that shrinks the heap certainly holds malloc's lock, and the driver
+ * frees memory at the end of an unpinning. This lets it get that far. */
+#define UCT_REPLAY_REAPER_HEAP_TIMEOUT_NSEC 10000000
 
 uct_replay_pin_table_t uct_replay_pin_table = {
     .dirty_ranges    = UCS_LIST_INITIALIZER(&uct_replay_pin_table.dirty_ranges,
@@ -48,10 +55,10 @@ UCT_REPLAY_IN_CHILD(uct_replay_pin_table_in_child)
     ucs_list_head_init(&table->dirty_ranges);
     ucs_list_head_init(&table->stale_pins);
     ++table->generation;
-    table->has_reaper       = 0;
-    table->is_reaper_queued = 0;
-    table->pin_went_stale   = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    table->pin_was_removed  = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    table->has_reaper      = 0;
+    table->is_reaping      = 0;
+    table->pin_went_stale  = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    table->pin_was_removed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 }
 
 static void
@@ -215,16 +222,26 @@ static int uct_replay_pin_table_has_stale(uint64_t start, uint64_t end)
     return 0;
 }
 
+static void uct_replay_timespec_add(struct timespec *time, long nsec)
+{
+    time->tv_sec  += (time->tv_nsec + nsec) / UCT_REPLAY_NSEC_PER_SEC;
+    time->tv_nsec  = (time->tv_nsec + nsec) % UCT_REPLAY_NSEC_PER_SEC;
+}
+
 /* The pins must be gone before the address is reused. Otherwise the driver
  * would use the old pages, for the program's own copies too. */
 static void uct_replay_pin_table_await_reaper(uint64_t start, uint64_t end)
 {
-    unsigned num_timeouts = 0;
+    const uint64_t heap_end = syscall(SYS_brk, 0);
+    const long timeout      = ((start < heap_end) && (heap_end <= end)) ?
+                                      UCT_REPLAY_REAPER_HEAP_TIMEOUT_NSEC :
+                                      UCT_REPLAY_REAPER_TIMEOUT_NSEC;
+    unsigned num_timeouts   = 0;
     struct timespec deadline;
     int cancel_state;
 
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += UCT_REPLAY_REAPER_TIMEOUT_SEC;
+    uct_replay_timespec_add(&deadline, timeout);
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_cond_signal(&table->pin_went_stale);
@@ -235,13 +252,13 @@ static void uct_replay_pin_table_await_reaper(uint64_t start, uint64_t end)
             continue;
         }
 
-        if (!table->is_reaper_queued ||
+        if (table->is_reaping ||
             (++num_timeouts == UCT_REPLAY_REAPER_MAX_TIMEOUTS)) {
             table->has_timed_out = 1;
             break;
         }
 
-        deadline.tv_sec += UCT_REPLAY_REAPER_TIMEOUT_SEC;
+        uct_replay_timespec_add(&deadline, timeout);
     }
     pthread_setcancelstate(cancel_state, NULL);
 }

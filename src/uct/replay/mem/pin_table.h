@@ -37,8 +37,8 @@ typedef struct {
     atomic_int needs_recheck;
     _Atomic uint64_t generation;
     atomic_int has_reaper;
-    atomic_int is_reaper_queued; /* It waits for UCT_REPLAY_LOCK_PINS */
-    atomic_int has_timed_out;    /* An unmapping stopped waiting for it */
+    atomic_int is_reaping;    /* It has got UCT_REPLAY_LOCK_PINS */
+    atomic_int has_timed_out; /* An unmapping stopped waiting for it */
     pthread_cond_t pin_went_stale;
     pthread_cond_t pin_was_removed;
 } uct_replay_pin_table_t;
