@@ -17,7 +17,16 @@ def mocks():
 
 
 @pytest.fixture(scope="session")
-def run():
+def terminal():
+    """Standard input for programs. A ucx_perftest built with MPI wants mpirun unless it has one."""
+    ends = os.openpty()
+    yield ends[1]
+    for end in ends:
+        os.close(end)
+
+
+@pytest.fixture(scope="session")
+def run(terminal):
     """Runs a command to its end. Keyword arguments are added to its environment."""
 
     def run_command(command, status=0, **variables):
@@ -25,6 +34,7 @@ def run():
         result = subprocess.run(
             command.split() if isinstance(command, str) else command,
             env={**os.environ, **variables},
+            stdin=terminal,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -59,7 +69,7 @@ def bench_json():
 
 
 @pytest.fixture
-def start():
+def start(terminal):
     """Starts a program in the background. It is killed if it outlives the test."""
     children = []
 
@@ -68,6 +78,7 @@ def start():
             subprocess.Popen(
                 command.split() if isinstance(command, str) else command,
                 env={**os.environ, **variables},
+                stdin=terminal,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 text=True,

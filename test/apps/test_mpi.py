@@ -1,6 +1,7 @@
 """Open MPI and UCC on this transport."""
 
 import re
+import shutil
 
 import pytest
 
@@ -28,6 +29,12 @@ def mpirun(run, has_gpu):
     return run_ranks
 
 
+@pytest.fixture
+def ucc():
+    if not shutil.which("ucc_replay"):
+        pytest.skip("the build found no UCC")
+
+
 def check_ranks(output, ranks, operations, has_gpu):
     for rank in range(ranks):
         memory = "GPU" if has_gpu and rank > 0 else "host"
@@ -49,6 +56,7 @@ def test_mpi(mpirun, has_gpu, ranks):
 
 
 @pytest.mark.parametrize("ranks", [2, 3])
+@pytest.mark.usefixtures("ucc")
 def test_mpi_on_ucc(mpirun, has_gpu, ranks):
     command = f"{UCC} mpi_collectives {' '.join(OPERATIONS)}"
     output = mpirun(ranks, command, UCX_PROTO_INFO="y", UCC_COLL_TRACE="info")
@@ -100,7 +108,9 @@ def test_all_to_all_takes_no_more_memory_than_twice_sm(mpirun):
 @pytest.mark.parametrize(
     "program", ["mpi_replay", f"{UCC} mpi_replay", "-x UCC_TLS=ucp ucc_replay"]
 )
-def test_example(mpirun, has_gpu, program):
+def test_example(request, mpirun, has_gpu, program):
+    if "UCC" in program:
+        request.getfixturevalue("ucc")
     memory = "GPU" if has_gpu else "host"
     assert mpirun(3, program).count(f"ticks are right, in {memory} memory") == 2
 
@@ -116,4 +126,5 @@ def test_bench_runs_two_processes(bench_json):
 
 def test_bench_catches_a_wrong_byte(run, on_mock):
     variables = on_mock | {"GPU_MOCK_CORRUPTS": "1", "OMPI_MCA_accelerator": "null"}
+    variables["OMPI_MCA_opal_cuda_support"] = "0"
     assert "WRONG BYTES" in run(f"ucx_replay_bench {SMALL} xproc-shared", 1, **variables)

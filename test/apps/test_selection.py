@@ -95,6 +95,8 @@ def test_it_works_beside_the_real_cuda_transports(run, tls, test):
     assert "Final:" in run(command, UCX_TLS=tls, UCX_REPLAY_COPY_ENABLE="y")
 
 
-def test_one_memory_domain_for_each_component_gives_a_warning(run):
+def test_one_memory_domain_for_each_component_gives_a_warning(run, ucx_minor):
+    if ucx_minor < 19:
+        pytest.skip("this UCX has no such setting")
     variables = {"UCX_TLS": "self,replay_copy", "UCX_MAX_COMPONENT_MDS": "1"}
     assert "set UCX_MAX_COMPONENT_MDS to 2" in run("ucx_info -w -u t", **variables)

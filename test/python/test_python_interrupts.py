@@ -15,6 +15,7 @@ import sys
 import threading
 import time
 import weakref
+from unittest import mock
 
 import pytest
 from interrupters import AtEachPoint, AtRandom
@@ -250,10 +251,17 @@ programs = pytest.mark.parametrize("program", PROGRAMS)
 
 
 def resources():
-    """Counts the open files, and the mappings of shared files."""
+    """Counts the open files, and the mappings of shared files but for the process's key table."""
     SharedSlot((1,), "int8", device="host").close()  # the package tidies up when it makes an object
     with open("/proc/self/maps") as maps:
-        return len(os.listdir("/proc/self/fd")), sum("/memfd:" in line for line in maps)
+        mappings = sum("/memfd:" in line and "replay_copy keys" not in line for line in maps)
+        return len(os.listdir("/proc/self/fd")), mappings
+
+
+def ignoring_interrupted_finalizers():
+    """pytest would keep Python's report of an interrupted `__del__`, and with it the object."""
+    report = sys.unraisablehook
+    return mock.patch("sys.unraisablehook", lambda e: e.exc_type is KeyboardInterrupt or report(e))
 
 
 def run_program(program, interrupter, device="host"):
@@ -267,19 +275,15 @@ def run_program(program, interrupter, device="host"):
 
     rounds_until(lambda: True, lambda f, *a, unless=None, **k: f(*a, **k))
     before = resources()
-    with interrupter:
+    with ignoring_interrupted_finalizers(), interrupter:
         rounds_until(interrupter.is_finished, interrupter)
     assert interrupter.counts
     assert eventually(lambda: all(a <= b for a, b in zip(resources(), before, strict=True)))
 
 
 @pytest.fixture(autouse=True)
-def _supervise(monkeypatch):
-    """Fails a test that hangs, and ignores Python's reports of an interrupted `__del__`."""
-    report = sys.unraisablehook
-    monkeypatch.setattr(
-        sys, "unraisablehook", lambda e: e.exc_type is KeyboardInterrupt or report(e)
-    )
+def _supervise():
+    """Fails a test that hangs."""
     before = signal.signal(signal.SIGUSR1, lambda *_: pytest.fail("a call hangs"))
     watchdog = threading.Timer(60, os.kill, [os.getpid(), signal.SIGUSR1])
     watchdog.start()

@@ -119,7 +119,7 @@ static void xproc_set_environment(const contender_t *contender)
     setenv("OMPI_MCA_pml_ucx_tls", "any", 1);
     setenv("OMPI_MCA_pml_ucx_devices", "any", 1);
     setenv("OMPI_MCA_btl", "self", 1);
-    setenv("OMPI_MCA_opal_cuda_support", device_is_gpu() ? "1" : "0", 1);
+    setenv("OMPI_MCA_opal_cuda_support", device_is_gpu() ? "1" : "0", 0);
     for (setting = contender->settings; *setting != NULL; ++setting) {
         putenv((char *)*setting);
     }

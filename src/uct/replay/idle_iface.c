@@ -22,7 +22,8 @@ static ucs_status_t
 uct_replay_idle_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
 {
     uct_base_iface_query((uct_base_iface_t *)iface, attr);
-    /* UCP divides by it */
+    /* UCP asserts that an interface can connect, and divides by its speed */
+    attr->cap.flags           = UCT_IFACE_FLAG_CONNECT_TO_IFACE;
     attr->bandwidth.dedicated = 1;
     return UCS_OK;
 }

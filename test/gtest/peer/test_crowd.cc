@@ -128,7 +128,9 @@ TEST_P(crowd,
     std::generate(batches.begin(), batches.end(),
                   [this] { return target(SHARE); });
     /* Warm up, because the worker and the driver keep what their first copies
-     * allocate */
+     * allocate. Senders may write directly, so make one copy here too. */
+    UCS_CHECK(e->put(target(SHARE), pageable(SHARE), SHARE));
+    UCS_CHECK(e->flush());
     receive_from_all({batches.begin(), batches.begin() + 8});
 
     const size_t num_fds = count_fds();

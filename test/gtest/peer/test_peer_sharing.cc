@@ -140,6 +140,8 @@ TEST_P(sharing, reused_address_never_serves_the_old_pages)
 
 TEST_P(sharing, get_reads_in_place_and_deregistering_takes_the_mapping_back)
 {
+    /* A direct read may use the bounce buffer */
+    open({{"DIRECT", "n"}});
     split(
             [this] {
                 const place batch = target(SIZE);

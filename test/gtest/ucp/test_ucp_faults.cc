@@ -13,7 +13,9 @@ class ucp_faults : public ucp_test {
 protected:
     void start_rendezvous(const char *scheme)
     {
-        start({{"RNDV_SCHEME", scheme},
+        /* UCP's cache asserts that no unfinished request is left at the end */
+        start({{"RCACHE_ENABLE", "n"},
+               {"RNDV_SCHEME", scheme},
                {"RNDV_THRESH", "4096"},
                {"RNDV_FRAG_ALLOC_COUNT", "host:8,cuda:2,rocm:2"}});
         src = unregistered(kind::DEVICE, SIZE);
