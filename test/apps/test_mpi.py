@@ -68,10 +68,20 @@ def test_mpi_on_ucc(mpirun, has_gpu, ranks):
         assert len(traces) >= 10, name
 
 
-@pytest.mark.parametrize("scheme", ["auto", "put_zcopy"])
-def test_mpi_into_the_mock(run, on_mock, scheme):
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {},
+        {"UCX_RNDV_SCHEME": "put_zcopy"},
+        {"UCX_RCACHE_ENABLE": "n"},
+        {"UCX_MEM_EVENTS": "n"},
+        {"UCX_MEM_MMAP_HOOK_MODE": "none", "OMPI_MCA_memory": "^patcher"},
+    ],
+    ids=str,
+)
+def test_mpi_into_the_mock(run, on_mock, setting):
     """Only operations that Open MPI leaves to UCX, since its own copies need a real driver."""
-    variables = on_mock | {"UCX_RNDV_SCHEME": scheme}
+    variables = on_mock | setting
     output = run(f"{MPIRUN} --mca accelerator null -np 2 mpi_collectives send bcast", **variables)
     check_ranks(output, 2, ["send", "bcast"], has_gpu=True)
 

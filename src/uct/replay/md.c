@@ -55,7 +55,7 @@ static ucs_status_t uct_replay_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
     attr->max_reg                = UCT_REPLAY_MAX_LENGTH;
     attr->reg_mem_types          = types;
     attr->reg_nonblock_mem_types = types;
-    attr->cache_mem_types = (role == UCT_REPLAY_MD_UCP_CACHED) ? types : 0;
+    attr->cache_mem_types = ucs_derived_of(md, uct_replay_md_t)->cached_types;
     attr->reg_cost        = ucs_linear_func_make(UCT_REPLAY_REG_COST_SEC, 0);
 
     if (role != UCT_REPLAY_MD_UCP_CACHED) {
@@ -465,6 +465,21 @@ static uct_replay_md_role_t uct_replay_md_role_of(const char *name)
     return role;
 }
 
+/* UCP would use a cache that it has failed to create for its copies to and from
+ * a GPU, and crash */
+static uint64_t uct_replay_md_cached_types(uct_replay_md_role_t role)
+{
+    const uint64_t host = UCS_BIT(UCS_MEMORY_TYPE_HOST);
+    uint64_t types;
+
+    if (role != UCT_REPLAY_MD_UCP_CACHED) {
+        return 0;
+    }
+
+    types = uct_replay_engine_mem_types();
+    return ((types != host) && uct_replay_builtin_can_cache()) ? types : host;
+}
+
 ucs_status_t uct_replay_md_open(uct_component_t *component, const char *name,
                                 const uct_md_config_t *config, uct_md_h *md_p)
 {
@@ -481,10 +496,11 @@ ucs_status_t uct_replay_md_open(uct_component_t *component, const char *name,
     uct_replay_builtin_ensure_detection();
     uct_replay_unmap_install_hook();
     uct_replay_key_table_hold();
+    md->role         = uct_replay_md_role_of(name);
+    md->cached_types = uct_replay_md_cached_types(md->role);
     uct_replay_fork_unblock();
 
     md->super              = (struct uct_md){&uct_replay_md_ops, component};
-    md->role               = uct_replay_md_role_of(name);
     md->shares_allocations = settings->share_alloc;
     *md_p                  = &md->super;
     uct_replay_md_has_opened_cached |= (md->role == UCT_REPLAY_MD_UCP_CACHED);

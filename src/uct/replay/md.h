@@ -32,6 +32,7 @@ typedef enum {
 typedef struct {
     struct uct_md super;
     uct_replay_md_role_t role;
+    uint64_t cached_types; /* the memory types that UCP may cache */
     int shares_allocations;
 } uct_replay_md_t;
 

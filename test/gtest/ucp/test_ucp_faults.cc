@@ -13,9 +13,7 @@ class ucp_faults : public ucp_test {
 protected:
     void start_rendezvous(const char *scheme)
     {
-        /* UCP's cache asserts that no unfinished request is left at the end */
-        start({{"RCACHE_ENABLE", "n"},
-               {"RNDV_SCHEME", scheme},
+        start({{"RNDV_SCHEME", scheme},
                {"RNDV_THRESH", "4096"},
                {"RNDV_FRAG_ALLOC_COUNT", "host:8,cuda:2,rocm:2"}});
         src = unregistered(kind::DEVICE, SIZE);
@@ -63,7 +61,13 @@ TEST_P(ucp_faults, failed_rendezvous_is_never_received)
     start_rendezvous("put_zcopy");
     the_mock.fail(gpu().calls.copy, 1, false);
 
-    void *received = start_receive();
+    /* The receive never ends, so it would leak a registration of its own */
+    ucp_request_param_t mapped = {};
+    mapped.op_attr_mask        = UCP_OP_ATTR_FIELD_MEMH;
+    mapped.memh                = map(dst);
+
+    void *received = ucp_tag_recv_nbx(receiver, dst.pointer(), SIZE, 7, ~0ul,
+                                      &mapped);
     EXPECT_NE(UCS_OK, wait(start_send()));
     EXPECT_EQ(UCS_ERR_IO_ERROR, ep_error);
     step();

@@ -11,6 +11,7 @@
 #include "uct/engine/engine.h"
 #include "util/util.h"
 
+#include <ucm/api/ucm.h>
 #include <ucs/config/global_opts.h>
 
 #include <pthread.h>
@@ -66,4 +67,24 @@ void uct_replay_builtin_ensure_detection(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
     pthread_once(&once, uct_replay_builtin_check_hooks);
+}
+
+static void
+uct_replay_builtin_ignore(ucm_event_type_t type, ucm_event_t *event, void *arg)
+{
+}
+
+int uct_replay_builtin_can_cache(void)
+{
+    const int events = UCM_EVENT_VM_UNMAPPED | UCM_EVENT_MEM_TYPE_FREE;
+    ucs_status_t status;
+
+    /* The argument sets this handler apart from another thread's */
+    status = ucm_set_event_handler(events, 0, uct_replay_builtin_ignore,
+                                   &status);
+    if (status == UCS_OK) {
+        ucm_unset_event_handler(events, uct_replay_builtin_ignore, &status);
+    }
+
+    return status == UCS_OK;
 }

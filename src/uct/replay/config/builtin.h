@@ -20,4 +20,9 @@ int uct_replay_builtin_has_devices(const char *name);
  */
 void uct_replay_builtin_ensure_detection(void);
 
+/**
+ * Whether UCP can have a registration cache, which needs UCX's memory events.
+ */
+int uct_replay_builtin_can_cache(void);
+
 #endif
