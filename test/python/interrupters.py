@@ -54,7 +54,7 @@ class AtRandom(Interrupter):
         signal.signal(signal.SIGALRM, self._before)
 
     def _strike(self, _, frame):
-        """Raises only inside the package, since a result that has left it is the caller's affair."""
+        """Raises only inside the package, as a result that has left it is the caller's affair."""
         self._signals_left -= 1
         if self._signals_left == 0:
             signal.setitimer(signal.ITIMER_REAL, 0)

@@ -1,8 +1,8 @@
 """Waits that sleep, and that Ctrl-C can interrupt.
 
 A signal does not end a sleep in the native library, nor one in Python if it goes to another thread.
-So a wait returns to Python after each slice of time, which lets it notice a signal, or that its ring
-was closed. The slices grow, so that a long wait costs almost no CPU.
+So a wait returns to Python after each slice of time, which lets it notice a signal, or that its
+ring was closed. The slices grow, so that a long wait costs almost no CPU.
 """
 
 import contextlib

@@ -185,14 +185,14 @@ static int uct_replay_host_pool_may_spin(uct_replay_host_pool_t *pool)
 static int uct_replay_host_pool_spin(uct_replay_host_pool_t *pool)
 {
     const double deadline     = uct_replay_seconds() + UCT_REPLAY_SPIN_SEC;
-    const unsigned num_misses = pool->num_misses;
+    const unsigned num_misses = ucs_max(atomic_load(&pool->num_misses),
+                                        UCT_REPLAY_SPIN_FREE_MISSES);
     int has_come, is_in_time;
 
     do {
         uct_replay_cpu_relax();
         has_come = uct_replay_host_pool_has_tasks(pool) ||
-                   (!uct_replay_should_spin(num_misses) &&
-                    (pool->num_misses != num_misses));
+                   (pool->num_misses > num_misses);
         is_in_time = (uct_replay_seconds() < deadline);
     } while (!has_come && is_in_time);
 

@@ -19,7 +19,7 @@
 #define UCT_REPLAY_REAPER_TIMEOUT_NSEC UCT_REPLAY_NSEC_PER_SEC
 #define UCT_REPLAY_REAPER_MAX_TIMEOUTS 10
 
-/* A thread that shrinks the heap certainly holds malloc's lock, and the driver
+/* A thread that gives up pages of the heap holds malloc's lock, and the driver
  * frees memory at the end of an unpinning. This lets it get that far. */
 #define UCT_REPLAY_REAPER_HEAP_TIMEOUT_NSEC 10000000
 
@@ -232,11 +232,10 @@ static void uct_replay_timespec_add(struct timespec *time, long nsec)
  * would use the old pages, for the program's own copies too. */
 static void uct_replay_pin_table_await_reaper(uint64_t start, uint64_t end)
 {
-    const uint64_t heap_end = syscall(SYS_brk, 0);
-    const long timeout      = ((start < heap_end) && (heap_end <= end)) ?
-                                      UCT_REPLAY_REAPER_HEAP_TIMEOUT_NSEC :
-                                      UCT_REPLAY_REAPER_TIMEOUT_NSEC;
-    unsigned num_timeouts   = 0;
+    const int is_in_heap  = start < (uint64_t)syscall(SYS_brk, 0);
+    const long timeout    = is_in_heap ? UCT_REPLAY_REAPER_HEAP_TIMEOUT_NSEC :
+                                         UCT_REPLAY_REAPER_TIMEOUT_NSEC;
+    unsigned num_timeouts = 0;
     struct timespec deadline;
     int cancel_state;
 
@@ -299,8 +298,11 @@ void uct_replay_pin_table_on_refill(uint64_t start, uint64_t end)
     uct_replay_pin_range_t *range;
 
     uct_replay_interval_for_each(range, &table->ranges, start, end) {
-        if ((range->num_unmaps > 0) && (--range->num_unmaps == 0)) {
+        if (range->num_unmaps == 1) {
+            range->num_unmaps = 0;
             uct_replay_pin_range_set_dirty(range, 1);
+        } else if (range->num_unmaps > 1) {
+            --range->num_unmaps;
         }
     }
 

@@ -381,9 +381,9 @@ static void uct_replay_client_cancel(uct_replay_client_t *client)
     if (conn->status == UCS_OK) {
         if (conn->tx.fifo != NULL) {
             uct_replay_tx_refresh(&conn->tx);
+            uct_replay_conn_fail(conn, uct_replay_client_take_acks(client));
         }
 
-        uct_replay_conn_fail(conn, uct_replay_client_take_acks(client));
         uct_replay_conn_fail(conn, UCS_ERR_CANCELED);
     }
 

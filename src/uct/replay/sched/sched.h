@@ -233,6 +233,13 @@ ucs_status_t uct_replay_op_add(uct_replay_op_t *op, const uint64_t *dst_addrs,
                                const uct_replay_mem_t *src);
 
 /**
+ * The same for one copy, and quicker.
+ */
+ucs_status_t
+uct_replay_op_add_one(uct_replay_op_t *op, const uct_replay_copy_t *copy,
+                      const uct_replay_mem_t *dst, const uct_replay_mem_t *src);
+
+/**
  * @return UCS_INPROGRESS, or UCS_OK for an operation with no copies.
  */
 ucs_status_t uct_replay_op_commit(uct_replay_op_t *op);

@@ -114,6 +114,14 @@ ucs_status_t uct_replay_op_add(uct_replay_op_t *op, const uint64_t *dst_addrs,
                                  src, 0);
 }
 
+ucs_status_t
+uct_replay_op_add_one(uct_replay_op_t *op, const uct_replay_copy_t *copy,
+                      const uct_replay_mem_t *dst, const uct_replay_mem_t *src)
+{
+    return uct_replay_op_reserve(op, &copy->dst, &copy->src, &copy->length, 1,
+                                 dst, src, 0);
+}
+
 void uct_replay_op_abort(uct_replay_op_t *op)
 {
     uct_replay_queue_t *queue;

@@ -21,8 +21,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Protects the list of open mailboxes, and every reference count */
-/* Aligned like a mailbox, because the list macros cast the head to one */
+/* UCT_REPLAY_LOCK_MAILBOXES protects this list, and every reference count.
+ * Aligned like a mailbox, because the list macros cast the head to one */
 static _Alignas(uct_replay_mailbox_t) UCS_LIST_HEAD(uct_replay_mailboxes);
 static uint64_t uct_replay_mailbox_last_id;
 
