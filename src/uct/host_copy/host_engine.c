@@ -54,10 +54,9 @@ typedef struct {
     unsigned max_threads;
     double failed_at; /* When a thread last failed to start, or 0 */
     unsigned num_forks;
-    /* Launches since one last came while a thread was spinning */
-    atomic_uint num_misses;
-    /* A thread should spin once, although that has kept failing */
-    atomic_int wants_retry;
+    /* Launches that found no thread awake, since a spin last succeeded */
+    unsigned num_misses;
+    int is_waking; /* All the threads slept, and one is on its way */
     pthread_t threads[];
 } uct_replay_host_pool_t;
 
@@ -87,6 +86,7 @@ static void uct_replay_host_pool_init(uct_replay_host_pool_t *pool)
     pool->wakeup       = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     pool->has_tasks    = 0;
     pool->num_sleeping = 0;
+    pool->is_waking    = 0;
     pool->num_threads  = 0;
     pool->num_forks    = uct_replay_host_num_forks;
     ucs_list_head_init(&pool->tasks);
@@ -174,25 +174,16 @@ static int uct_replay_host_pool_has_tasks(uct_replay_host_pool_t *pool)
     return atomic_load_explicit(&pool->has_tasks, memory_order_relaxed);
 }
 
-static int uct_replay_host_pool_may_spin(uct_replay_host_pool_t *pool)
-{
-    return uct_replay_should_spin(
-            atomic_load_explicit(&pool->num_misses, memory_order_relaxed));
-}
-
-/* Returns nonzero if a launch came in time, even one that the pool declined.
- * One that came while this thread was preempted does not count. */
+/* Returns nonzero if a task came in time. One that came while this thread was
+ * preempted does not count. */
 static int uct_replay_host_pool_spin(uct_replay_host_pool_t *pool)
 {
-    const double deadline     = uct_replay_seconds() + UCT_REPLAY_SPIN_SEC;
-    const unsigned num_misses = ucs_max(atomic_load(&pool->num_misses),
-                                        UCT_REPLAY_SPIN_FREE_MISSES);
+    const double deadline = uct_replay_seconds() + UCT_REPLAY_SPIN_SEC;
     int has_come, is_in_time;
 
     do {
         uct_replay_cpu_relax();
-        has_come = uct_replay_host_pool_has_tasks(pool) ||
-                   (pool->num_misses > num_misses);
+        has_come   = uct_replay_host_pool_has_tasks(pool);
         is_in_time = (uct_replay_seconds() < deadline);
     } while (!has_come && is_in_time);
 
@@ -204,19 +195,19 @@ static void uct_replay_host_pool_wait(uct_replay_host_pool_t *pool)
 {
     int has_found = 0;
 
-    if (atomic_exchange(&pool->wants_retry, 0) ||
-        uct_replay_host_pool_may_spin(pool)) {
+    if (uct_replay_should_spin(pool->num_misses)) {
         pthread_mutex_unlock(&pool->lock);
         has_found = uct_replay_host_pool_spin(pool);
         pthread_mutex_lock(&pool->lock);
     }
 
     if (has_found) {
-        atomic_store_explicit(&pool->num_misses, 0, memory_order_relaxed);
+        pool->num_misses = 0;
     } else if (ucs_list_is_empty(&pool->tasks) && !pool->is_closing) {
         ++pool->num_sleeping;
         pthread_cond_wait(&pool->wakeup, &pool->lock);
         --pool->num_sleeping;
+        pool->is_waking = 0;
     }
 }
 
@@ -264,13 +255,45 @@ static void uct_replay_host_pool_start(uct_replay_host_pool_t *pool)
     }
 }
 
-static void uct_replay_host_pool_add(uct_replay_host_pool_t *pool,
-                                     uct_replay_host_task_t *task,
-                                     size_t num_chunks)
+/* Whether the threads could help before the caller has finished the copy.
+ * Called with the lock held. */
+static int
+uct_replay_host_pool_accepts(uct_replay_host_pool_t *pool, size_t length)
 {
+    /* A burst is only one miss, however long the threads take to wake */
+    const int is_asleep = (pool->num_sleeping == pool->num_threads) &&
+                          !pool->is_waking;
+
+    if (is_asleep || !uct_replay_should_spin(pool->num_misses)) {
+        ++pool->num_misses;
+    }
+
+    if (!is_asleep) {
+        return 1;
+    }
+
+    if (!uct_replay_should_spin(pool->num_misses) &&
+        (length <= UCT_REPLAY_HOST_WAKE_MIN)) {
+        return 0;
+    }
+
+    pool->is_waking = (pool->num_threads > 0);
+    return 1;
+}
+
+/* Returns zero if the caller should make the copies itself */
+static int uct_replay_host_pool_add(uct_replay_host_pool_t *pool,
+                                    uct_replay_host_task_t *task, size_t length)
+{
+    size_t num_chunks = ucs_div_round_up(length, task->chunk_size);
     unsigned num_sleeping;
 
     pthread_mutex_lock(&pool->lock);
+    if (!uct_replay_host_pool_accepts(pool, length)) {
+        pthread_mutex_unlock(&pool->lock);
+        return 0;
+    }
+
     ucs_list_add_tail(&pool->tasks, &task->link);
     atomic_store_explicit(&pool->has_tasks, 1, memory_order_relaxed);
     num_sleeping = pool->num_sleeping;
@@ -278,38 +301,14 @@ static void uct_replay_host_pool_add(uct_replay_host_pool_t *pool,
 
     if (num_chunks >= num_sleeping) {
         pthread_cond_broadcast(&pool->wakeup);
-        return;
+        return 1;
     }
 
     while (num_chunks-- > 0) {
         pthread_cond_signal(&pool->wakeup);
     }
-}
 
-/* Whether the caller would finish the copy sooner than the threads could help
- */
-static int
-uct_replay_host_pool_declines(uct_replay_host_pool_t *pool, size_t length)
-{
-    if (length <= UCT_REPLAY_HOST_MAX_SEGMENT) {
-        return 1;
-    }
-
-    /* While threads are at work, nobody has spun in vain */
-    if (!uct_replay_host_pool_has_tasks(pool)) {
-        atomic_fetch_add_explicit(&pool->num_misses, 1, memory_order_relaxed);
-    }
-
-    if (!uct_replay_host_pool_may_spin(pool)) {
-        return length <= UCT_REPLAY_HOST_WAKE_MIN;
-    }
-
-    /* Later launches may be declined before a thread has woken for this one */
-    if (pool->num_misses > UCT_REPLAY_SPIN_FREE_MISSES) {
-        pool->wants_retry = 1;
-    }
-
-    return 0;
+    return 1;
 }
 
 static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
@@ -320,19 +319,15 @@ static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
     uct_replay_host_task_t *task = ucs_derived_of(event,
                                                   uct_replay_host_task_t);
     size_t length                = 0;
-    int is_streaming;
     unsigned i;
 
     for (i = 0; i < work->list_length; ++i) {
         length += work->list[i].length;
     }
 
-    is_streaming = length > ((work->direction == UCT_REPLAY_HOST_TO_DEVICE) ?
-                                     UCT_REPLAY_HOST_MAX_SEGMENT :
-                                     UCT_REPLAY_HOST_CACHED_MAX);
-    if (uct_replay_host_pool_declines(pool, length)) {
-        uct_replay_host_copy(work->list, work->list + work->list_length,
-                             is_streaming);
+    /* Copying one segment is faster than handing it to a thread */
+    if (length <= UCT_REPLAY_HOST_MAX_SEGMENT) {
+        uct_replay_host_copy(work->list, work->list + work->list_length, 0);
         return UCS_OK;
     }
 
@@ -345,7 +340,8 @@ static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
     task->notify_fd      = -1;
     task->num_idle_polls = 0;
     task->num_forks      = pool->num_forks;
-    task->is_streaming   = is_streaming;
+    task->is_streaming   = (work->direction == UCT_REPLAY_HOST_TO_DEVICE) ||
+                         (length > UCT_REPLAY_HOST_CACHED_MAX);
     /* Larger chunks prefetch better; use them if each thread still gets one */
     task->chunk_size =
             UCT_REPLAY_HOST_MAX_SEGMENT *
@@ -354,9 +350,12 @@ static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
                      1);
     atomic_store_explicit(&task->num_unfinished, work->list_length,
                           memory_order_relaxed);
-    uct_replay_host_pool_add(pool, task,
-                             ucs_div_round_up(length, task->chunk_size));
-    return UCS_INPROGRESS;
+    if (uct_replay_host_pool_add(pool, task, length)) {
+        return UCS_INPROGRESS;
+    }
+
+    uct_replay_host_copy(task->next, task->end, task->is_streaming);
+    return UCS_OK;
 }
 
 static ucs_status_t uct_replay_host_event_query(uct_replay_stream_t *stream,

@@ -159,7 +159,8 @@ TEST_P(footprint, warm_operations_between_processes_do_not_allocate)
         EXPECT_EQ(0u, count_allocations());
     };
 
-    open({{"MAX_EVENTS", "1"}});
+    /* Direct access has its own warm-up, whenever the peer is first slow */
+    open({{"MAX_EVENTS", "1"}, {"DIRECT", "n"}});
     split(both, both);
 }
 
