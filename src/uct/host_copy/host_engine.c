@@ -54,9 +54,12 @@ typedef struct {
     unsigned max_threads;
     double failed_at; /* When a thread last failed to start, or 0 */
     unsigned num_forks;
-    /* Launches that found no thread awake, since a spin last succeeded */
-    unsigned num_misses;
-    int is_waking; /* All the threads slept, and one is on its way */
+    /* Launches since one last came while a thread was spinning. It changes
+     * under the lock, and spinning threads read it. */
+    atomic_uint num_misses;
+    /* As judged at the last task. Later misses must not count, because a thread
+     * may take several launches to wake. */
+    int may_spin;
     pthread_t threads[];
 } uct_replay_host_pool_t;
 
@@ -86,7 +89,6 @@ static void uct_replay_host_pool_init(uct_replay_host_pool_t *pool)
     pool->wakeup       = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     pool->has_tasks    = 0;
     pool->num_sleeping = 0;
-    pool->is_waking    = 0;
     pool->num_threads  = 0;
     pool->num_forks    = uct_replay_host_num_forks;
     ucs_list_head_init(&pool->tasks);
@@ -174,16 +176,19 @@ static int uct_replay_host_pool_has_tasks(uct_replay_host_pool_t *pool)
     return atomic_load_explicit(&pool->has_tasks, memory_order_relaxed);
 }
 
-/* Returns nonzero if a task came in time. One that came while this thread was
- * preempted does not count. */
+/* Returns nonzero if a launch came in time, even one that the pool declined.
+ * One that came while this thread was preempted does not count. */
 static int uct_replay_host_pool_spin(uct_replay_host_pool_t *pool)
 {
-    const double deadline = uct_replay_seconds() + UCT_REPLAY_SPIN_SEC;
+    const double deadline     = uct_replay_seconds() + UCT_REPLAY_SPIN_SEC;
+    const unsigned num_misses = ucs_max(atomic_load(&pool->num_misses),
+                                        UCT_REPLAY_SPIN_FREE_MISSES);
     int has_come, is_in_time;
 
     do {
         uct_replay_cpu_relax();
-        has_come   = uct_replay_host_pool_has_tasks(pool);
+        has_come = uct_replay_host_pool_has_tasks(pool) ||
+                   (pool->num_misses > num_misses);
         is_in_time = (uct_replay_seconds() < deadline);
     } while (!has_come && is_in_time);
 
@@ -195,19 +200,18 @@ static void uct_replay_host_pool_wait(uct_replay_host_pool_t *pool)
 {
     int has_found = 0;
 
-    if (uct_replay_should_spin(pool->num_misses)) {
+    if (pool->may_spin) {
         pthread_mutex_unlock(&pool->lock);
         has_found = uct_replay_host_pool_spin(pool);
         pthread_mutex_lock(&pool->lock);
     }
 
     if (has_found) {
-        pool->num_misses = 0;
+        atomic_store_explicit(&pool->num_misses, 0, memory_order_relaxed);
     } else if (ucs_list_is_empty(&pool->tasks) && !pool->is_closing) {
         ++pool->num_sleeping;
         pthread_cond_wait(&pool->wakeup, &pool->lock);
         --pool->num_sleeping;
-        pool->is_waking = 0;
     }
 }
 
@@ -260,24 +264,17 @@ static void uct_replay_host_pool_start(uct_replay_host_pool_t *pool)
 static int
 uct_replay_host_pool_accepts(uct_replay_host_pool_t *pool, size_t length)
 {
-    /* A burst is only one miss, however long the threads take to wake */
-    const int is_asleep = (pool->num_sleeping == pool->num_threads) &&
-                          !pool->is_waking;
+    /* While threads are at work, nobody has spun in vain */
+    const unsigned num_misses = pool->num_misses +
+                                ucs_list_is_empty(&pool->tasks);
+    const int may_spin = uct_replay_should_spin(num_misses);
 
-    if (is_asleep || !uct_replay_should_spin(pool->num_misses)) {
-        ++pool->num_misses;
-    }
-
-    if (!is_asleep) {
-        return 1;
-    }
-
-    if (!uct_replay_should_spin(pool->num_misses) &&
-        (length <= UCT_REPLAY_HOST_WAKE_MIN)) {
+    atomic_store_explicit(&pool->num_misses, num_misses, memory_order_relaxed);
+    if (!may_spin && (length <= UCT_REPLAY_HOST_WAKE_MIN)) {
         return 0;
     }
 
-    pool->is_waking = (pool->num_threads > 0);
+    pool->may_spin = may_spin;
     return 1;
 }
 
