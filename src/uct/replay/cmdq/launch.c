@@ -115,7 +115,8 @@ uct_replay_cmd_feed(uct_replay_cmdq_t *cmdq, uct_replay_cmd_t *cmd)
                                      copy->length);
         src    = uct_replay_cmdq_mem(cmdq, cmd->types[i].src, copy->src,
                                      copy->length);
-        status = uct_replay_op_add_one(&op, copy, &dst, &src);
+        status = uct_replay_op_add_one(&op, copy->dst, copy->src, copy->length,
+                                       &dst, &src);
     }
 
     if (status != UCS_OK) {

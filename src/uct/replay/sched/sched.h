@@ -233,11 +233,12 @@ ucs_status_t uct_replay_op_add(uct_replay_op_t *op, const uint64_t *dst_addrs,
                                const uct_replay_mem_t *src);
 
 /**
- * The same for one copy, and quicker.
+ * The same for one copy. It is quicker because its arguments stay in registers.
  */
-ucs_status_t
-uct_replay_op_add_one(uct_replay_op_t *op, const uct_replay_copy_t *copy,
-                      const uct_replay_mem_t *dst, const uct_replay_mem_t *src);
+ucs_status_t uct_replay_op_add_one(uct_replay_op_t *op, uint64_t dst_addr,
+                                   uint64_t src_addr, size_t length,
+                                   const uct_replay_mem_t *dst,
+                                   const uct_replay_mem_t *src);
 
 /**
  * @return UCS_INPROGRESS, or UCS_OK for an operation with no copies.

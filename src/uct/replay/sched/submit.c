@@ -114,12 +114,13 @@ ucs_status_t uct_replay_op_add(uct_replay_op_t *op, const uint64_t *dst_addrs,
                                  src, 0);
 }
 
-ucs_status_t
-uct_replay_op_add_one(uct_replay_op_t *op, const uct_replay_copy_t *copy,
-                      const uct_replay_mem_t *dst, const uct_replay_mem_t *src)
+ucs_status_t uct_replay_op_add_one(uct_replay_op_t *op, uint64_t dst_addr,
+                                   uint64_t src_addr, size_t length,
+                                   const uct_replay_mem_t *dst,
+                                   const uct_replay_mem_t *src)
 {
-    return uct_replay_op_reserve(op, &copy->dst, &copy->src, &copy->length, 1,
-                                 dst, src, 0);
+    return uct_replay_op_reserve(op, &dst_addr, &src_addr, &length, 1, dst, src,
+                                 0);
 }
 
 void uct_replay_op_abort(uct_replay_op_t *op)

@@ -114,7 +114,8 @@ uct_replay_rma_add(uct_replay_rma_t *rma, const uct_replay_iov_t *iov)
     return rma->is_blocking ?
                    uct_replay_sched_copy_now(rma->op.sched, &copy, rma->dst,
                                              rma->src) :
-                   uct_replay_op_add_one(&rma->op, &copy, rma->dst, rma->src);
+                   uct_replay_op_add_one(&rma->op, copy.dst, copy.src,
+                                         copy.length, rma->dst, rma->src);
 }
 
 static UCS_F_ALWAYS_INLINE ucs_status_t
