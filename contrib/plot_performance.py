@@ -61,6 +61,7 @@ class Result(TypedDict):
     worker_bytes: NotRequired[int]
     growth_bytes: NotRequired[int]
     slowdown: NotRequired[float]
+    cores: NotRequired[float]
     steps_per_second: NotRequired[float]
 
 
@@ -177,7 +178,17 @@ def torch_figures(results: list[Result]) -> list[str]:
     return lines
 
 
+def crowd_figures(results: list[Result]) -> list[str]:
+    crowd = {result["case"]: result for result in results}
+    return [
+        *case_table([crowd["crowd"]]),
+        "",
+        f"While they all wait, they use {crowd['crowd/waiting']['cores']:.2%} of a core in total.",
+    ]
+
+
 def main_figures(results: list[Result]) -> list[str]:
+    results = [result for result in results if not result["case"].startswith("crowd")]
     devices = " or ".join(sorted({result["device"] for result in results}))
     return [
         f"In GB/s, on one {devices}:",
@@ -195,7 +206,12 @@ def main_figures(results: list[Result]) -> list[str]:
 
 
 def fill_page(page: str, results: list[Result]) -> str:
-    parts = {"main": main_figures, "ring": ring_figures, "torch": torch_figures}
+    parts = {
+        "main": main_figures,
+        "ring": ring_figures,
+        "torch": torch_figures,
+        "crowd": crowd_figures,
+    }
     return GENERATED.sub(lambda m: m[1] + "\n".join(parts[m[2]](results)) + "\n" + m[3], page)
 
 
