@@ -166,6 +166,8 @@ static int uct_replay_client_has_lost(const uct_replay_client_t *client)
 static void uct_replay_client_close(uct_replay_client_t *client)
 {
     uct_replay_conn_t *conn = &client->conn;
+    const int can_tell      = (conn->tx.fifo != NULL) &&
+                         (conn->socket.fd.value >= 0);
     const uct_replay_pending_op_t *pending_op;
     uint64_t index;
 
@@ -173,8 +175,7 @@ static void uct_replay_client_close(uct_replay_client_t *client)
      * read them. A forked child has no socket, and must not cancel its parent's
      * operations. */
     for (index = client->first_pending_op;
-         (index != client->next_pending_op) && (conn->socket.fd.value >= 0);
-         ++index) {
+         (index != client->next_pending_op) && can_tell; ++index) {
         pending_op = uct_replay_client_pending_op_at(client, index);
         if ((pending_op->end > client->acked) &&
             (pending_op->start < pending_op->end)) {
