@@ -42,6 +42,10 @@
 #define UCT_REPLAY_COMPAT_SYS_DEV UCS_SYS_DEVICE_ID_UNKNOWN
 #endif
 
+/* If UCP has failed to create its registration cache, later releases crash on
+ * GPU memory that is declared cacheable. UCX 1.18 asserts that it is. */
+#define UCT_REPLAY_COMPAT_NEEDS_RCACHE (UCT_REPLAY_UCX_MINOR >= 19)
+
 /* Record whether a network card may register the memory */
 static inline void
 uct_replay_compat_set_registrable(uct_replay_mem_attr_t *attr,

@@ -465,8 +465,6 @@ static uct_replay_md_role_t uct_replay_md_role_of(const char *name)
     return role;
 }
 
-/* UCP would use a cache that it has failed to create for its copies to and from
- * a GPU, and crash */
 static uint64_t uct_replay_md_cached_types(uct_replay_md_role_t role)
 {
     const uint64_t host = UCS_BIT(UCS_MEMORY_TYPE_HOST);
@@ -477,7 +475,10 @@ static uint64_t uct_replay_md_cached_types(uct_replay_md_role_t role)
     }
 
     types = uct_replay_engine_mem_types();
-    return ((types != host) && uct_replay_builtin_can_cache()) ? types : host;
+    return (UCT_REPLAY_COMPAT_NEEDS_RCACHE && (types != host) &&
+            !uct_replay_builtin_can_cache()) ?
+                   host :
+                   types;
 }
 
 ucs_status_t uct_replay_md_open(uct_component_t *component, const char *name,
