@@ -39,6 +39,12 @@ ucs_status_t uct_replay_cuda_context_device(const uct_replay_context_t *context,
 /* For a stream of a green context, this gives the primary context */
 ucs_status_t uct_replay_cuda_stream_context(void *stream, void **handle_p);
 
+/**
+ * Any use of the default stream, even asking for its context, breaks the graph
+ * capture of a blocking stream in the current context.
+ */
+int uct_replay_cuda_may_use_default_stream(void);
+
 ucs_status_t uct_replay_cuda_ctx_push(const uct_replay_context_t *context,
                                       uct_replay_gpu_saved_ctx_t *saved);
 
@@ -58,12 +64,6 @@ ucs_status_t uct_replay_cuda_map(uct_replay_device_t *device, uint64_t address,
                                  uct_replay_mapping_t *mapping);
 
 /* cuda_sync.c */
-
-/**
- * Any use of the default stream, even asking for its context, breaks the graph
- * capture of a blocking stream in the current context.
- */
-int uct_replay_cuda_may_use_default_stream(void);
 
 void uct_replay_cuda_mem_sync_copies(const uct_replay_mem_t *mem, int is_new);
 
