@@ -54,9 +54,10 @@ typedef struct {
     unsigned max_threads;
     double failed_at; /* When a thread last failed to start, or 0 */
     unsigned num_forks;
-    /* Launches since one last came while a thread was spinning. It changes
-     * under the lock, and spinning threads read it. */
+    /* Launches that found a spin wasted, or the pool not spinning, since one
+     * last came in time. It changes under the lock; spinning threads read it. */
     atomic_uint num_misses;
+    int has_missed; /* A thread has spun in vain since the last launch */
     /* As judged at the last task. Later misses must not count, because a thread
      * may take several launches to wake. */
     int may_spin;
@@ -204,6 +205,7 @@ static void uct_replay_host_pool_wait(uct_replay_host_pool_t *pool)
         pthread_mutex_unlock(&pool->lock);
         has_found = uct_replay_host_pool_spin(pool);
         pthread_mutex_lock(&pool->lock);
+        pool->has_missed = !has_found;
     }
 
     if (has_found) {
@@ -264,11 +266,14 @@ static void uct_replay_host_pool_start(uct_replay_host_pool_t *pool)
 static int
 uct_replay_host_pool_accepts(uct_replay_host_pool_t *pool, size_t length)
 {
-    /* While threads are at work, nobody has spun in vain */
-    const unsigned num_misses = pool->num_misses +
-                                ucs_list_is_empty(&pool->tasks);
+    /* A thread that is slow to wake, or still at work, has missed nothing */
+    const unsigned num_misses =
+            pool->num_misses +
+            (pool->has_missed ||
+             (pool->num_misses > UCT_REPLAY_SPIN_FREE_MISSES));
     const int may_spin = uct_replay_should_spin(num_misses);
 
+    pool->has_missed = 0;
     atomic_store_explicit(&pool->num_misses, num_misses, memory_order_relaxed);
     if (!may_spin && (length <= UCT_REPLAY_HOST_WAKE_MIN)) {
         return 0;
