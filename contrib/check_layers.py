@@ -52,7 +52,9 @@ USES = {
         "ucs/tls_name.h",
     ],
     "tools/bench": ["tools"],
+    "tools/bench/mpi": ["tools/bench"],
     "tools/bench/pair": ["tools/bench"],
+    "tools/run": ["tools", "ucs"],
 }
 
 # Headers that only their own folder may include.

@@ -119,7 +119,7 @@ install_release() {
     build release
     # Install only after a change, because other commands may be running the installed files.
     if [ ! -f "$stamp" ] || [ -n "$(find "$work/release" -maxdepth 2 -newer "$stamp" \
-        \( -name '*replay*.la' -o -name 'ucx_replay_[bi]*' -o -name '*.pc' \))" ]; then
+        \( -name '*replay*.la' -o -name 'ucx_replay_[bir]*' -o -name '*.pc' \))" ]; then
         logged install "" make -C "$work/release" install
         touch "$stamp"
     fi

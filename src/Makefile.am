@@ -8,6 +8,8 @@ src_libucs_replay_la_CFLAGS  = $(plugin_cflags)
 src_libucs_replay_la_LDFLAGS = $(plugin_ldflags) \
     -Wl,--version-script=$(srcdir)/src/ucs/libucs_replay.map
 src_libucs_replay_la_SOURCES = \
+    src/ucs/defaults.c \
+    src/ucs/defaults.h \
     src/ucs/module.c \
     src/ucs/tls_name.c \
     src/ucs/tls_name.h
@@ -77,9 +79,11 @@ src_libcore_la_SOURCES = \
     src/uct/engine/handle.h \
     src/uct/gpu/driver.h \
     src/uct/gpu/gpu.h \
+    src/uct/gpu/gpu_area.c \
     src/uct/gpu/gpu_context.c \
     src/uct/gpu/gpu_device.c \
     src/uct/gpu/gpu_kernel.c \
+    src/uct/gpu/gpu_linger.c \
     src/uct/gpu/gpu_signal.c \
     src/uct/gpu/gpu_stream.c \
     src/uct/gpu/gpu_stream_ops.c \
@@ -92,6 +96,7 @@ src_libcore_la_SOURCES = \
     src/uct/replay/api/bounds.h \
     src/uct/replay/api/extension.h \
     src/uct/replay/api/report.h \
+    src/uct/replay/api/usage.h \
     src/uct/replay/base/ep.c \
     src/uct/replay/base/ep.h \
     src/uct/replay/base/rma.h \
@@ -147,7 +152,10 @@ kernel_parts   = \
     src/uct/gpu/kernels/copy_lane.h \
     src/uct/gpu/kernels/gather.cu \
     src/uct/gpu/kernels/gather_row.h \
-    src/uct/gpu/kernels/kernel.h
+    src/uct/gpu/kernels/kernel.h \
+    src/uct/gpu/kernels/linger.cu \
+    src/uct/gpu/kernels/linger.h \
+    src/uct/gpu/kernels/linger_lane.h
 
 make_empty = $(AM_V_GEN)$(MKDIR_P) $(@D) && : > $@
 

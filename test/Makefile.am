@@ -18,6 +18,7 @@ test_libmodel_la_SOURCES  = \
     test/mock/cuda_test_api.h \
     test/mock/green.cc \
     test/mock/kernels.cc \
+    test/mock/linger.cc \
     test/mock/memory.cc \
     test/mock/mock.h \
     test/mock/sharing.cc \

@@ -120,7 +120,8 @@ class NativeBuild:
         )
         ring = "lib/libucx_replay.so.0"
         self.link(ring, self.sources("src_libucx_replay_la"), exports="ring/libucx_replay.map")
-        self.link("bin/ucx_replay_info", self.sources("ucx_replay_info"))
+        for tool in ("ucx_replay_info", "ucx_replay_run"):
+            self.link(f"bin/{tool}", self.sources(tool))
         self.link("bin/ucx_replay_bench", self.sources("ucx_replay_bench"), str(self.out / ring))
 
     def make(self) -> None:

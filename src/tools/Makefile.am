@@ -1,9 +1,22 @@
-bin_PROGRAMS = ucx_replay_bench ucx_replay_info
+bin_PROGRAMS = ucx_replay_bench ucx_replay_info ucx_replay_run
 
 ucx_replay_info_CPPFLAGS = $(tool_cppflags)
 ucx_replay_info_LDADD    = -lucp -luct -lucs
 ucx_replay_info_SOURCES  = \
     src/tools/info.c \
+    src/tools/plugin_path.c \
+    src/tools/plugin_path.h \
+    src/uct/abi/loader.c
+
+ucx_replay_run_CPPFLAGS = $(tool_cppflags)
+ucx_replay_run_SOURCES  = \
+    src/tools/plugin_path.c \
+    src/tools/run/main.c \
+    src/tools/run/report.c \
+    src/tools/run/run.h \
+    src/tools/run/settings.c \
+    src/ucs/defaults.c \
+    src/ucs/tls_name.c \
     src/uct/abi/loader.c
 
 ucx_replay_bench_CPPFLAGS = $(tool_cppflags)
@@ -16,6 +29,11 @@ ucx_replay_bench_SOURCES  = \
     src/tools/bench/lane.c \
     src/tools/bench/main.c \
     src/tools/bench/measure.c \
+    src/tools/bench/mpi_cases.c \
+    src/tools/bench/mpi_works.c \
+    src/tools/bench/mpi_works.h \
+    src/tools/bench/mpirun.c \
+    src/tools/bench/mpirun.h \
     src/tools/bench/output.c \
     src/tools/bench/overlap.c \
     src/tools/bench/ring.c \
@@ -35,8 +53,19 @@ ucx_replay_bench_SOURCES  = \
     src/uct/replay/config/parser.c
 
 if HAVE_MPI
-bin_PROGRAMS += ucx_replay_bench_pair
+bin_PROGRAMS += ucx_replay_bench_mpi ucx_replay_bench_pair
 endif
+
+ucx_replay_bench_mpi_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+ucx_replay_bench_mpi_LDADD    = $(MPI_LIBS) -lucs
+ucx_replay_bench_mpi_SOURCES  = \
+    src/tools/bench/device.c \
+    src/tools/bench/mpi/main.c \
+    src/tools/bench/mpi/moves.c \
+    src/tools/bench/mpi/rank.h \
+    src/tools/bench/mpi_works.c \
+    src/tools/bench/util.c \
+    src/uct/cuda_copy/driver.c
 
 ucx_replay_bench_pair_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 ucx_replay_bench_pair_LDADD    = $(MPI_LIBS) -lucp -lucs

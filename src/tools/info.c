@@ -8,14 +8,13 @@
 
 #include "config.h"
 
-#include "uct/abi/loader.h"
+#include "plugin_path.h"
+
 #include "uct/replay/api/report.h"
 
 #include <ucp/api/ucp.h>
 
 #include <dlfcn.h>
-#include <libgen.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -39,37 +38,12 @@ static int usage(FILE *stream, int exit_code)
     return exit_code;
 }
 
-static int list_has(const char *list, const char *entry)
+static void print_setting(const char *plugin_file)
 {
-    const size_t length = strlen(entry);
-    const char *at;
+    char *value = plugin_path_value(plugin_file);
 
-    for (at = list; (at = strstr(at, entry)) != NULL; at += length) {
-        if (((at == list) || strchr(": ", at[-1])) &&
-            strchr(": ", at[length])) {
-            return 1;
-        }
-    }
-
-    return 0;
-}
-
-/* Prints the NAME=VALUE that makes UCX load the plugin, keeping the entries
- * that the variable already has */
-static void print_setting(const char *plugin_path)
-{
-    const char *list = getenv(UCT_REPLAY_LOADER_VARIABLE) ?: "";
-    char folder[PATH_MAX], entry[PATH_MAX + sizeof(UCT_REPLAY_LOADER_SUFFIX)];
-
-    snprintf(entry, sizeof(entry), "%s", plugin_path);
-    snprintf(entry, sizeof(entry), "%s" UCT_REPLAY_LOADER_SUFFIX,
-             realpath(dirname(entry), folder) ?: ".");
-    if (list_has(list, entry)) {
-        printf(UCT_REPLAY_LOADER_VARIABLE "=%s", list);
-    } else {
-        printf(UCT_REPLAY_LOADER_VARIABLE "=%s%s%s", entry,
-               (*list != '\0') ? ":" : "", list);
-    }
+    printf(UCT_REPLAY_LOADER_VARIABLE "=%s", value);
+    free(value);
 }
 
 static typeof(uct_replay_report) *find_report(FILE *errors, int *is_found_p)

@@ -6,11 +6,13 @@
 /*
  * libucs loads this module during its initialization, before UCP reads UCX_TLS.
  * The module replaces "replay_copy" in that variable with the truncated name
- * that UCX uses for the transport.
+ * that UCX uses for the transport. That is also before an MPI library reads the
+ * settings of its UCX parts, so the module gives those their defaults.
  */
 
 #include "config.h"
 
+#include "defaults.h"
 #include "tls_name.h"
 
 #include <stdlib.h>
@@ -39,5 +41,20 @@ static void __attribute__((constructor)) uct_replay_rewrite_tls(void)
         }
 
         free(name);
+    }
+}
+
+static void __attribute__((constructor)) uct_replay_set_mpi_defaults(void)
+{
+    const uct_replay_default_t *setting;
+
+    if (!uct_replay_tls_names_us(getenv("UCX_TLS") ?: "")) {
+        return;
+    }
+
+    for (setting = uct_replay_mpi_defaults; setting->name != NULL; ++setting) {
+        if (!uct_replay_default_is_overridden(setting->name)) {
+            setenv(setting->name, setting->value, 0);
+        }
     }
 }

@@ -65,3 +65,17 @@ void uct_replay_tls_normalize(const char *tls, char *result)
 
     *result = '\0';
 }
+
+int uct_replay_tls_names_us(const char *tls)
+{
+    size_t length;
+
+    for (; (*tls != '\0') && (*tls != '^'); tls += length ?: 1) {
+        length = strcspn(tls, UCT_REPLAY_TLS_BLANKS ",:^\\");
+        if (uct_replay_tls_is_our_name(tls, length)) {
+            return 1;
+        }
+    }
+
+    return 0;
+}

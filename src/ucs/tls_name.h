@@ -27,4 +27,10 @@ const char *uct_replay_tls_env_value(const char *entry);
  */
 void uct_replay_tls_normalize(const char *tls, char *result);
 
+/**
+ * Whether the list @a tls has any spelling of the transport's name, and is not
+ * a list of exclusions.
+ */
+int uct_replay_tls_names_us(const char *tls);
+
 #endif

@@ -156,22 +156,24 @@ static void run_gather(const context *ctx, uct_replay_gather_t gather)
 
 /* A mock kernel copies its arguments at launch, and returns the work for the
  * stream to run later */
-using kernel = std::function<void()> (*)(const context *ctx, void **arguments);
+using kernel = task (*)(const context *ctx, void **arguments);
 
 template<bool wide_dst>
-static std::function<void()> list_kernel(const context *ctx, void **arguments)
+static task list_kernel(const context *ctx, void **arguments)
 {
-    return [ctx, list = *static_cast<uint64_t *>(arguments[0]),
-            count = *static_cast<unsigned *>(arguments[1])] {
-        run_list(ctx, uct_replay_lane_copy<wide_dst>, list, count);
-    };
+    return {{},
+            [ctx, list = *static_cast<uint64_t *>(arguments[0]),
+             count = *static_cast<unsigned *>(arguments[1])] {
+                run_list(ctx, uct_replay_lane_copy<wide_dst>, list, count);
+            }};
 }
 
-static std::function<void()> gather_kernel(const context *ctx, void **arguments)
+static task gather_kernel(const context *ctx, void **arguments)
 {
-    return [ctx, gather = *static_cast<uct_replay_gather_t *>(arguments[0])] {
-        run_gather(ctx, gather);
-    };
+    return {{},
+            [ctx, gather = *static_cast<uct_replay_gather_t *>(arguments[0])] {
+                run_gather(ctx, gather);
+            }};
 }
 
 int cuModuleGetFunction(void **function, void *, const char *name)
@@ -180,7 +182,8 @@ int cuModuleGetFunction(void **function, void *, const char *name)
     static const std::map<std::string, kernel> kernels = {
         {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_DEVICE), list_kernel<false>},
         {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_HOST), list_kernel<true>},
-        {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_GATHER), gather_kernel}};
+        {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_GATHER), gather_kernel},
+        {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_LINGER), linger_kernel}};
 
     if (kernels.count(name) == 0) {
         return ERROR_NOT_FOUND;
@@ -200,9 +203,8 @@ int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned,
         return driver().violation("launched a kernel in the wrong shape");
     }
 
-    return enqueue(handle, {{},
-                            reinterpret_cast<kernel>(
-                                    function)(current_context(), arguments)});
+    return enqueue(handle, reinterpret_cast<kernel>(function)(current_context(),
+                                                              arguments));
 }
 
 int cuStreamWriteValue32_v2(void *handle, uint64_t address, uint32_t value,

@@ -119,6 +119,7 @@ struct task {
     std::function<bool()> is_ready; /* if empty, it is always ready */
     std::function<void()> run;
     bool survives_fault = false; /* runs even after a sticky failure */
+    bool spins = false; /* is_ready does the work, and soon returns true */
 };
 
 struct stream {
@@ -211,6 +212,9 @@ size_t count_shared_objects();
  * use. Returns zero if a kernel could not access the range. */
 uint64_t kernel_address(const context *ctx, uint64_t address, size_t length,
                         bool writes);
+
+/* linger.cc: the lingering kernel's task */
+task linger_kernel(const context *ctx, void **arguments);
 
 /* stream.cc: queues a task on a stream */
 int enqueue(void *handle, task work);

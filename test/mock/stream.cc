@@ -27,13 +27,18 @@ static bool run_task(stream &queue)
     return true;
 }
 
+static bool is_spinning(const stream &queue)
+{
+    return !queue.tasks.empty() && queue.tasks.front().spins;
+}
+
 void drain_streams(const context *owner)
 {
     for (bool has_run = true; has_run;) {
         has_run = false;
         for (auto &[handle, queue] : driver().streams) {
             has_run |= ((owner == nullptr) || (queue->owner == owner)) &&
-                       run_task(*queue);
+                       (run_task(*queue) || is_spinning(*queue));
         }
     }
 }
@@ -51,8 +56,9 @@ static void run_streams()
         std::shuffle(order.begin(), order.end(), random);
 
         if ((driver().pace == GPU_MOCK_FREE) &&
-            std::any_of(order.begin(), order.end(),
-                        [](stream *queue) { return run_task(*queue); })) {
+            std::any_of(order.begin(), order.end(), [](stream *queue) {
+                return run_task(*queue) || is_spinning(*queue);
+            })) {
             guard.unlock();
             std::this_thread::yield();
             guard.lock();
@@ -131,6 +137,11 @@ int enqueue(void *handle, task work)
 
     std::call_once(once, [] { std::thread(run_streams).detach(); });
     queue->tasks.push_back(std::move(work));
+    /* A GPU starts a kernel sooner than the runner's thread wakes */
+    if (is_spinning(*queue) && (driver().pace == GPU_MOCK_FREE)) {
+        run_task(*queue);
+    }
+
     driver().has_work.notify_all();
     return 0;
 }

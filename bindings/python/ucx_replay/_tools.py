@@ -1,9 +1,11 @@
-"""Finds and runs the native tools, ucx_replay_info and ucx_replay_bench."""
+"""Finds and runs the native tools."""
 
 import importlib.util
 import os
 import shutil
+import signal
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from . import _library
@@ -31,17 +33,24 @@ def environment() -> dict[str, str]:
     return variables
 
 
-def _become(name: str) -> None:
+def _become(name: str, variables: Mapping[str, str]) -> None:
     """Execs the bundled tool. PATH is not searched, because the name there is this script."""
     tool = _library.BUNDLED / "bin" / name
     if not tool.exists():
         sys.exit(f"{name}: the ucx_replay in {tool.parents[2]} has no tools; check PYTHONPATH")
-    os.execve(tool, [name, *sys.argv[1:]], environment())
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execve(tool, [name, *sys.argv[1:]], variables)
 
 
 def bench() -> None:
-    _become("ucx_replay_bench")
+    _become("ucx_replay_bench", environment())
 
 
 def info() -> None:
-    _become("ucx_replay_info")
+    _become("ucx_replay_info", environment())
+
+
+def run() -> None:
+    # The job keeps its own UCX, and the launcher needs none.
+    _become("ucx_replay_run", os.environ)

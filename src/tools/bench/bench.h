@@ -69,6 +69,7 @@ typedef struct {
     size_t count;
     size_t max_in_flight;
     int is_get;
+    int is_blocking; /* puts by uct_ep_put_short */
     size_t *offsets; /* of each row in the table */
 } job_t;
 
@@ -86,6 +87,7 @@ typedef struct {
 void bench_die(const char *format, ...) UCS_F_PRINTF(1, 2) UCS_F_NORETURN;
 void bench_check(ucs_status_t status, const char *what);
 void *bench_alloc(size_t size);
+void *bench_alloc_shareable(size_t size);
 uint64_t bench_random(void);
 uint64_t bench_random_at(uint64_t index);
 void bench_fill_random(char *buffer, size_t size);
@@ -145,13 +147,14 @@ void bench_measure(bench_t *bench, job_t job, const runner_t *runner,
 /* Runs the job once through our lane, and checks it */
 void bench_run_checked(bench_t *bench, const job_t *job);
 
-/* cases.c, crowd.c, overlap.c, ring.c, sgl.c, soak.c, sweep.c and xproc.c */
+/* The cases */
 
 void case_rows_put(bench_t *bench);
 void case_rows_sgl(bench_t *bench);
 void case_bulk_pinned(bench_t *bench);
 void case_bulk_pageable(bench_t *bench);
 void case_latency(bench_t *bench);
+void case_latency_burst(bench_t *bench);
 void case_ring_gather(bench_t *bench);
 void case_ring_gather_narrow(bench_t *bench);
 void case_ring_append(bench_t *bench);
@@ -163,9 +166,12 @@ void case_memory(bench_t *bench);
 void case_crowd(bench_t *bench);
 /* Runs all the chosen cases between processes */
 void case_xproc(bench_t *bench);
+void case_mpi(bench_t *bench);
 
-/* Whether the pattern matches the leading parts of any name in the sweep */
+/* Whether the pattern matches the leading parts of any name in the sweep, or in
+ * the mpi cases */
 int sweep_has_part(const bench_options_t *options, const char *pattern);
+int mpi_has_part(const bench_options_t *options, const char *pattern);
 
 /* output.c */
 

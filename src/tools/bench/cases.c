@@ -52,3 +52,13 @@ void case_latency(bench_t *bench)
                     .max_in_flight = 1},
             (result_t){.name = "latency"});
 }
+
+void case_latency_burst(bench_t *bench)
+{
+    measure(bench, 0,
+            (job_t){.size          = LATENCY_SIZE,
+                    .count         = LATENCY_COUNT,
+                    .max_in_flight = 1,
+                    .is_blocking   = 1},
+            (result_t){.name = "latency-burst"});
+}

@@ -176,7 +176,8 @@ static ucs_status_t lane_post(lane_t *lane, const job_t *job, char *local,
     const uct_iov_t iov  = {local, job->size, lane->table_memh, 0, 1};
     const uct_rkey_t key = lane->key.rkey;
 
-    if (lane->attr.cap.flags & UCT_IFACE_FLAG_PUT_ZCOPY) {
+    if ((lane->attr.cap.flags & UCT_IFACE_FLAG_PUT_ZCOPY) &&
+        !job->is_blocking) {
         return job->is_get ?
                        uct_ep_get_zcopy(lane->ep, &iov, 1, remote, key, comp) :
                        uct_ep_put_zcopy(lane->ep, &iov, 1, remote, key, comp);

@@ -38,6 +38,7 @@ static const bench_case_t cases[] = {
     {"bulk-pinned", case_bulk_pinned, "a contiguous registered batch"},
     {"bulk-pageable", case_bulk_pageable, "a contiguous batch from malloc"},
     {"latency", case_latency, "1 KiB puts, one at a time"},
+    {"latency-burst", case_latency_burst, "blocking 1 KiB puts, back to back"},
     {"ring-gather", case_ring_gather,
      "a gather of a batch by index, through libucx_replay"},
     {"ring-gather-narrow", case_ring_gather_narrow,
@@ -54,6 +55,7 @@ static const bench_case_t cases[] = {
     {"memory", case_memory, "resident memory over many operations"},
     {"crowd", case_crowd,
      "32 collectors on 2 cores, against pipes, and their CPU use while waiting"},
+    {"mpi", case_mpi, "MPI programs under ucx_replay_run, with no tuning"},
     {"xproc", case_xproc, "all of the two-process cases, which are:"},
     {NULL}};
 
@@ -87,7 +89,11 @@ static void usage(FILE *stream, int exit_code)
 
     fprintf(stream,
             "\nTo run part of the sweep, give the leading fields of a name. * matches any field:\n"
-            "  sweep/{put,get}/{pinned,pageable}/{single,stream}/BYTES\n");
+            "  sweep/{put,get}/{pinned,pageable}/{single,stream}/BYTES\n"
+            "The same goes for the mpi cases:\n"
+            "  mpi-{small,put-rows,datatype,scatter,broadcast}, mpi-gather-{64k,1m,shared}\n"
+            "  mpi-sweep/{isend,send}/{to-gpu,from-gpu}/BYTES\n"
+            "  mpi-{host,device}/{isend,send}/BYTES\n");
     exit(exit_code);
 }
 
@@ -175,6 +181,7 @@ static int case_has_name(const bench_case_t *entry,
 {
     return (strcasecmp(entry->name, name) == 0) ||
            ((entry->run == case_xproc) && (xproc_find_case(name) >= 0)) ||
+           ((entry->run == case_mpi) && mpi_has_part(options, name)) ||
            ((entry->run == case_sweep) && (strchr(name, '/') != NULL) &&
             sweep_has_part(options, name));
 }

@@ -20,7 +20,7 @@
 #define OUTPUT_TERMINAL_PERIOD 0.2
 #define OUTPUT_LOG_PERIOD      10.0
 
-#define OUTPUT_NAME_WIDTH 36
+#define OUTPUT_NAME_WIDTH 42
 
 /* The share of a core that a crowd may use while it waits */
 #define OUTPUT_WAITING_TARGET 0.02

@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -45,6 +46,24 @@ void *bench_alloc(size_t size)
     }
 
     return buffer;
+}
+
+/* The file descriptor is left open, so that the learner can map the table */
+void *bench_alloc_shareable(size_t size)
+{
+    const int fd = memfd_create("replay table", MFD_CLOEXEC);
+    char *table  = MAP_FAILED;
+
+    if ((fd >= 0) && (ftruncate(fd, size) == 0)) {
+        table = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                     MAP_SHARED | MAP_POPULATE, fd, 0);
+    }
+
+    if (table == MAP_FAILED) {
+        bench_die("cannot make a shared table: %m");
+    }
+
+    return table;
 }
 
 /* SplitMix64: fast enough to fill a table of gigabytes */

@@ -3,26 +3,20 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/*
- * Runs the two-process cases. UCX and MPI read their settings at start-up, so
- * each contender is a separate run of ucx_replay_bench_pair under Open MPI's
- * mpirun.
+/* Runs the two-process cases, each contender as a job of ucx_replay_bench_pair
  */
 
 #include "config.h"
 
-#include "bench.h"
+#include "mpirun.h"
 #include "xproc_cases.h"
 
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #define XPROC_MAX_SETTINGS 5
-#define XPROC_MAX_WORDS    32
 
 #define XPROC_UNTUNED \
     (UCS_BIT(XPROC_SHARED) | UCS_BIT(XPROC_MALLOC) | UCS_BIT(XPROC_ROWS_PUT))
@@ -96,76 +90,6 @@ static int xproc_is_bound(const contender_t *contender)
            (contender->cases == UCS_BIT(XPROC_HOST));
 }
 
-/* ucx_replay_bench_pair is installed in the same folder as this program */
-static int xproc_find_pair(char *path)
-{
-    const ssize_t length = readlink("/proc/self/exe", path,
-                                    PATH_MAX - sizeof("_pair"));
-
-    if (length < 0) {
-        return 0;
-    }
-
-    memcpy(path + length, "_pair", sizeof("_pair"));
-    return access(path, X_OK) == 0;
-}
-
-static void xproc_set_environment(const contender_t *contender)
-{
-    const char *const *setting;
-
-    setenv("UCX_TLS", xproc_tls(contender), 1);
-    setenv("OMPI_MCA_pml", "ucx", 1);
-    setenv("OMPI_MCA_pml_ucx_tls", "any", 1);
-    setenv("OMPI_MCA_pml_ucx_devices", "any", 1);
-    setenv("OMPI_MCA_btl", "self", 1);
-    setenv("OMPI_MCA_opal_cuda_support", device_is_gpu() ? "1" : "0", 0);
-    for (setting = contender->settings; *setting != NULL; ++setting) {
-        putenv((char *)*setting);
-    }
-}
-
-static void xproc_exec(const bench_options_t *options,
-                       const contender_t *contender, unsigned cases,
-                       const char *pair)
-{
-    const size_t numbers[] = {device_is_gpu(),   options->table_size,
-                              options->row_size, options->num_rows,
-                              options->repeats,  options->num_soak_ops};
-    const char *words[XPROC_MAX_WORDS] = {"mpirun",
-                                          "--allow-run-as-root",
-                                          "--oversubscribe",
-                                          "-np",
-                                          "2",
-                                          "--bind-to",
-                                          xproc_is_bound(contender) ?
-                                                  "core:overload-allowed" :
-                                                  "none",
-                                          pair};
-    char texts[ucs_static_array_size(numbers)][32];
-    const char **word = words;
-    unsigned i;
-
-    while (*word != NULL) {
-        ++word;
-    }
-
-    for (i = 0; i < ucs_static_array_size(numbers); ++i) {
-        snprintf(texts[i], sizeof(texts[i]), "%zu", numbers[i]);
-        *(word++) = texts[i];
-    }
-
-    for (i = 0; i < XPROC_NUM_CASES; ++i) {
-        if (cases & UCS_BIT(i)) {
-            *(word++) = xproc_cases[i].name;
-        }
-    }
-
-    xproc_set_environment(contender);
-    execvp(words[0], (char *const *)words);
-    bench_die("cannot run Open MPI's mpirun: %m");
-}
-
 /* Parses one line of the pair's output. Returns zero if it is not a result. */
 static int
 xproc_parse_line(xproc_results_t *results, xproc_side_t side, const char *line)
@@ -208,37 +132,37 @@ static void xproc_run(const bench_options_t *options,
                       const contender_t *contender, unsigned cases,
                       const char *pair, xproc_results_t *results)
 {
-    int ends[2], status;
+    const size_t numbers[] = {device_is_gpu(),   options->table_size,
+                              options->row_size, options->num_rows,
+                              options->repeats,  options->num_soak_ops};
+    mpirun_t job           = {.tls      = xproc_tls(contender),
+                              .settings = contender->settings};
     char line[1024];
-    FILE *lines;
-    pid_t child;
+    unsigned i;
 
-    output_progress("xproc: UCX_TLS=%s", xproc_tls(contender));
-    if ((pipe(ends) != 0) || ((child = fork()) < 0)) {
-        bench_die("cannot start mpirun: %m");
+    mpirun_add_mpirun(&job, 2);
+    mpirun_add(&job, "--bind-to");
+    mpirun_add(&job,
+               xproc_is_bound(contender) ? "core:overload-allowed" : "none");
+    mpirun_add(&job, "%s", pair);
+    for (i = 0; i < ucs_static_array_size(numbers); ++i) {
+        mpirun_add(&job, "%zu", numbers[i]);
     }
 
-    if (child == 0) {
-        dup2(ends[1], STDOUT_FILENO);
-        xproc_exec(options, contender, cases, pair);
+    for (i = 0; i < XPROC_NUM_CASES; ++i) {
+        if (cases & UCS_BIT(i)) {
+            mpirun_add(&job, "%s", xproc_cases[i].name);
+        }
     }
 
-    close(ends[1]);
-    lines = fdopen(ends[0], "r");
-    if (lines == NULL) {
-        bench_die("cannot read from mpirun: %m");
-    }
-
-    while (fgets(line, sizeof(line), lines) != NULL) {
+    mpirun_start(&job);
+    while (fgets(line, sizeof(line), job.lines) != NULL) {
         if (!xproc_parse_line(results, contender->side, line)) {
             fputs(line, stderr);
         }
     }
 
-    fclose(lines);
-    if ((waitpid(child, &status, 0) != child) || (status != 0)) {
-        bench_die("the run with UCX_TLS=%s failed", xproc_tls(contender));
-    }
+    mpirun_finish(&job);
 }
 
 static unsigned xproc_chosen(char **names)
@@ -304,12 +228,7 @@ void case_xproc(bench_t *bench)
     xproc_results_t results;
     char pair[PATH_MAX];
 
-    if (!xproc_find_pair(pair)) {
-        fprintf(stderr, "ucx_replay_bench: the xproc cases need a build with "
-                        "Open MPI; configure with --with-mpi\n");
-        if (*bench->options.case_names != NULL) {
-            exit(EXIT_FAILURE);
-        }
+    if (!mpirun_find_program(&bench->options, "ucx_replay_bench_pair", pair)) {
         return;
     }
 

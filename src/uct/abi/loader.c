@@ -37,6 +37,16 @@ static int uct_replay_loader_find_near(const char *folder, char *path)
     return access(path, F_OK) == 0;
 }
 
+void uct_replay_loader_find(char *path)
+{
+    if (!uct_replay_loader_find_near("ucx/", path) &&
+        !uct_replay_loader_find_near("", path) &&
+        !uct_replay_loader_find_near("../lib/ucx/", path)) {
+        snprintf(path, PATH_MAX, "%s/" UCT_REPLAY_PLUGIN_SONAME,
+                 UCX_REPLAY_PLUGIN_DIR);
+    }
+}
+
 void *uct_replay_loader_open(int *was_loaded_p)
 {
     void *plugin = dlopen(UCT_REPLAY_PLUGIN_SONAME, RTLD_LAZY | RTLD_NOLOAD);
@@ -47,12 +57,6 @@ void *uct_replay_loader_open(int *was_loaded_p)
         return plugin;
     }
 
-    if (uct_replay_loader_find_near("ucx/", path) ||
-        uct_replay_loader_find_near("", path) ||
-        uct_replay_loader_find_near("../lib/ucx/", path)) {
-        return dlopen(path, RTLD_LAZY);
-    }
-
-    return dlopen(UCX_REPLAY_PLUGIN_DIR "/" UCT_REPLAY_PLUGIN_SONAME,
-                  RTLD_LAZY);
+    uct_replay_loader_find(path);
+    return dlopen(path, RTLD_LAZY);
 }

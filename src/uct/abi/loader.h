@@ -25,6 +25,13 @@
 #endif
 
 /**
+ * Give the path of the plugin that was built or installed with the caller.
+ *
+ * @param [out] path  Has room for PATH_MAX bytes.
+ */
+void uct_replay_loader_find(char *path);
+
+/**
  * Open the plugin. A process must have only one copy, so use the one that is
  * already loaded, if any. Otherwise load the one that was built or installed
  * with the caller.

@@ -209,6 +209,7 @@ const uct_replay_driver_t uct_replay_cuda_driver = {
     .image_remedy    = "update the driver, or build with a CUDA toolkit that "
                        "supports this driver and GPU",
     .monitor         = "nvidia-smi",
+    .can_linger      = 1,
     .describe        = uct_replay_cuda_describe,
     .device_name     = uct_replay_cuda_device_name,
     .context_retain  = uct_replay_cuda_context_retain,

@@ -118,6 +118,7 @@ typedef struct {
     unsigned copy_threads;
     unsigned kernel_blocks;
     ucs_ternary_auto_value_t use_kernel;
+    int lingers;
 } uct_replay_device_config_t;
 
 /* How likely it is that the program needs an engine */
@@ -303,6 +304,12 @@ struct uct_replay_engine {
                            uct_replay_event_t *event);
     ucs_status_t (*event_query)(uct_replay_stream_t *stream,
                                 uct_replay_event_t *event);
+
+    /* Try to make one copy between the host and ordinary device memory more
+     * quickly than a launch would, and wait for it. Returns zero if the caller
+     * must launch it instead. NULL for the host engine. */
+    int (*copy_now)(uct_replay_device_t *device, const uct_replay_copy_t *copy,
+                    uct_replay_direction_t direction);
 
     /* Signal the eventfd when the event's work is done. The fd must stay open
      * until the stream is destroyed. If the status is not UCS_OK, no signal

@@ -37,6 +37,8 @@ struct uct_replay_driver {
     const char *no_image; /* Why the image is empty, and what to do about it */
     const char *image_remedy; /* What to do if the image does not load */
     const char *monitor;      /* The vendor's tool that lists the devices */
+    /* A running kernel is known to see the CPU's stores, and the reverse */
+    int can_linger;
 
     /* Optional. Returns NULL if loading the kernels is safe. Otherwise returns
      * the reason, and they are loaded only with UCX_REPLAY_COPY_KERNEL=y. */

@@ -20,6 +20,30 @@
 #include <stdatomic.h>
 
 typedef struct {
+    void *start; /* NULL if it is not mapped */
+    uint64_t device_address;
+    uct_replay_pinning_t pinning;
+} uct_replay_gpu_area_t;
+
+/* See gpu_linger.c. Times are in nanoseconds. */
+typedef struct {
+    void *kernel; /* NULL if it cannot be used */
+    void *stream;
+    uct_replay_gpu_area_t area;
+    int is_launched;     /* and not yet seen to leave */
+    int is_late;         /* the GPU has kept this launch waiting */
+    uint32_t tag;        /* of the last request */
+    unsigned num_words;  /* that have this tag */
+    unsigned num_served; /* by this launch */
+
+    uint64_t burst_end; /* a copy before this continues the burst */
+    unsigned burst_length;
+    uint64_t retry_at;
+    unsigned num_wasted; /* consecutive launches that served too few copies */
+    unsigned lateness;   /* rises at each late launch, and slowly falls */
+} uct_replay_gpu_linger_t;
+
+typedef struct {
     uct_replay_device_t super;
     uct_replay_context_t context;
     int ordinal;
@@ -27,6 +51,7 @@ typedef struct {
     void *to_device_kernel;
     void *to_host_kernel;
     void *gather_kernel;
+    uct_replay_gpu_linger_t linger;
     /* Most blocks for a kernel that crosses the PCIe link */
     unsigned link_blocks;
     unsigned device_blocks; /* Most blocks for a device-to-device kernel */
@@ -38,9 +63,8 @@ typedef struct {
 } uct_replay_gpu_event_t;
 
 typedef struct {
-    _Atomic uint32_t *word;
-    uct_replay_pinning_t pinning;
-    uint64_t device_address; /* Zero if the signal cannot be used */
+    uct_replay_gpu_area_t area;
+    int is_usable;
     uint32_t value;
     unsigned num_polls;
     int is_active; /* The signal follows the stream's newest work */
@@ -60,9 +84,9 @@ extern const uct_replay_stream_ops_t uct_replay_gpu_stream_ops;
     .stream_destroy = uct_replay_gpu_stream_destroy, \
     .event_create   = uct_replay_gpu_event_create, \
     .event_destroy  = uct_replay_gpu_event_destroy, \
-    .launch         = uct_replay_gpu_launch, \
-    .event_query    = uct_replay_gpu_event_query, \
-    .event_notify   = uct_replay_gpu_event_notify
+    .launch = uct_replay_gpu_launch, .copy_now = uct_replay_gpu_linger_copy, \
+    .event_query  = uct_replay_gpu_event_query, \
+    .event_notify = uct_replay_gpu_event_notify
 
 static inline uct_replay_gpu_device_t *
 uct_replay_gpu_device(uct_replay_device_t *device)
@@ -113,6 +137,16 @@ static inline void uct_replay_gpu_ctx_pop(uct_replay_gpu_saved_ctx_t *saved)
 #define UCT_REPLAY_GPU_CALL(_device, _name, ...) \
     UCT_REPLAY_GPU_WITHIN(uct_replay_gpu_context(_device), \
                           _saved.driver->_name(__VA_ARGS__))
+
+/* gpu_area.c: the caller zeroes an area first, and closes it in any case */
+
+/**
+ * @return Zero if the device cannot use the area.
+ */
+int uct_replay_gpu_area_open(uct_replay_gpu_area_t *area,
+                             uct_replay_device_t *device, size_t length);
+
+void uct_replay_gpu_area_close(uct_replay_gpu_area_t *area);
 
 /* gpu_context.c */
 
@@ -172,14 +206,20 @@ ucs_status_t uct_replay_gpu_kernel_gather(uct_replay_device_t *device,
                                           const uct_replay_gather_t *gather,
                                           uct_replay_direction_t direction);
 
+/* gpu_linger.c */
+
+int uct_replay_gpu_linger_copy(uct_replay_device_t *device,
+                               const uct_replay_copy_t *copy,
+                               uct_replay_direction_t direction);
+
+void uct_replay_gpu_linger_cleanup(uct_replay_gpu_device_t *device);
+
 /*
  * gpu_signal.c: the caller zeroes a signal first. A failure only disables it.
  */
 
 void uct_replay_gpu_signal_init(uct_replay_gpu_signal_t *signal,
                                 uct_replay_device_t *device);
-
-void uct_replay_gpu_signal_cleanup(uct_replay_gpu_signal_t *signal);
 
 void uct_replay_gpu_signal_send(uct_replay_gpu_signal_t *signal, void *stream);
 
@@ -195,6 +235,11 @@ ucs_status_t uct_replay_gpu_stream_create(uct_replay_device_t *device,
                                           uct_replay_stream_t **stream_p);
 
 void uct_replay_gpu_stream_destroy(uct_replay_stream_t *stream);
+
+/**
+ * Wait for one of the vendor's streams, and destroy it. It may be NULL.
+ */
+void uct_replay_gpu_stream_close(uct_replay_device_t *device, void *handle);
 
 /**
  * Wait for the work on every stream that the engine has created, in any thread.

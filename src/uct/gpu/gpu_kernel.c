@@ -25,7 +25,9 @@ static const char *uct_replay_gpu_kernel_get(uct_replay_gpu_device_t *device)
                          {&device->to_host_kernel,
                           UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_HOST)},
                          {&device->gather_kernel,
-                          UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_GATHER)}};
+                          UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_GATHER)},
+                         {&device->linger.kernel,
+                          UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_LINGER)}};
     const char *error = driver->module_load(driver->image->bytes,
                                             &device->module);
     size_t i;
@@ -65,6 +67,10 @@ const char *uct_replay_gpu_kernel_load(uct_replay_gpu_device_t *device,
 
     error = driver->count_processors(&num_processors) ?:
                     uct_replay_gpu_kernel_get(device);
+    if ((error != NULL) || !config->lingers || !driver->can_linger) {
+        device->linger.kernel = NULL;
+    }
+
     if (error != NULL) {
         snprintf(problem, sizeof(problem), "loading it gave %s; %s", error,
                  driver->image_remedy);

@@ -14,71 +14,30 @@
 
 #include "gpu.h"
 
-#include "util/fork.h"
-
-#include <sys/mman.h>
-
 /* Query the driver once in this many polls, to detect errors */
 #define UCT_REPLAY_GPU_SIGNAL_POLLS 256
 
 void uct_replay_gpu_signal_init(uct_replay_gpu_signal_t *signal,
                                 uct_replay_device_t *device)
 {
-    const uct_replay_gpu_ops_t *gpu = device->engine->gpu;
-    uct_replay_mapping_t mapping;
-    void *word;
-
-    if (uct_replay_gpu_driver(device)->stream_write == NULL) {
-        return;
-    }
-
-    /* Do not allocate it from the driver: a device reset would unmap it while
-     * we poll it */
-    word = uct_replay_mmap(sizeof(*signal->word), MAP_PRIVATE | MAP_ANONYMOUS,
-                           -1, 0);
-    if (word == MAP_FAILED) {
-        return;
-    }
-
-    signal->pinning =
-            (uct_replay_pinning_t){.start = (uintptr_t)word,
-                                   .end   = (uintptr_t)word +
-                                          sizeof(*signal->word),
-                                   .context = *uct_replay_gpu_context(device)};
-    if (gpu->pin(&signal->pinning, UCS_LOG_LEVEL_DIAG) != UCS_OK) {
-        uct_replay_munmap(word, sizeof(*signal->word));
-        return;
-    }
-
-    signal->word = word;
-    if ((gpu->map(device, (uintptr_t)word, &mapping) == UCS_OK) &&
-        mapping.is_writable) {
-        signal->device_address = (uintptr_t)word + mapping.dev_offset;
-    }
-}
-
-void uct_replay_gpu_signal_cleanup(uct_replay_gpu_signal_t *signal)
-{
-    if (signal->word != NULL) {
-        signal->pinning.context.engine->gpu->unpin(&signal->pinning);
-        uct_replay_munmap((void *)signal->word, sizeof(*signal->word));
-    }
+    signal->is_usable = (uct_replay_gpu_driver(device)->stream_write != NULL) &&
+                        uct_replay_gpu_area_open(&signal->area, device,
+                                                 sizeof(signal->value));
 }
 
 void uct_replay_gpu_signal_send(uct_replay_gpu_signal_t *signal, void *stream)
 {
-    if (signal->device_address == 0) {
+    if (!signal->is_usable) {
         return;
     }
 
-    signal->is_active = signal->pinning.context.engine->driver->stream_write(
-                                stream, signal->device_address,
-                                ++signal->value) == UCS_OK;
+    signal->is_active = signal->area.pinning.context.engine->driver
+                                ->stream_write(stream,
+                                               signal->area.device_address,
+                                               ++signal->value) == UCS_OK;
     signal->num_polls = 0;
-    if (!signal->is_active) {
-        /* Some virtual GPUs do not support stream writes */
-        signal->device_address = 0;
-    }
+    /* Some virtual GPUs do not support stream writes */
+    signal->is_usable = signal->is_active;
 }
 
 ucs_status_t uct_replay_gpu_signal_poll(uct_replay_gpu_signal_t *signal)
@@ -89,8 +48,8 @@ ucs_status_t uct_replay_gpu_signal_poll(uct_replay_gpu_signal_t *signal)
 
     /* Pairs with the system-wide barrier that the stream issues before its
      * write */
-    if (atomic_load_explicit(signal->word, memory_order_acquire) ==
-        signal->value) {
+    if (atomic_load_explicit((_Atomic uint32_t *)signal->area.start,
+                             memory_order_acquire) == signal->value) {
         return UCS_OK;
     }
 

@@ -69,8 +69,7 @@ void uct_replay_gpu_stream_wait_all(void)
     uct_replay_unlock(UCT_REPLAY_LOCK_GPU_STREAMS);
 }
 
-static void
-uct_replay_gpu_stream_close(uct_replay_device_t *device, void *handle)
+void uct_replay_gpu_stream_close(uct_replay_device_t *device, void *handle)
 {
     if ((handle != NULL) &&
         uct_replay_gpu_is_alive(uct_replay_gpu_context(device))) {
@@ -116,7 +115,7 @@ void uct_replay_gpu_stream_destroy(uct_replay_stream_t *base)
 
     uct_replay_gpu_stream_close(base->device, stream->notifier);
     uct_replay_gpu_stream_close(base->device, stream->handle);
-    uct_replay_gpu_signal_cleanup(&stream->signal);
+    uct_replay_gpu_area_close(&stream->signal.area);
     free(stream);
 }
 

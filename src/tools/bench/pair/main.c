@@ -15,8 +15,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 /* The command line has this many numbers, followed by the names of cases */
 #define NUM_NUMBERS 6
@@ -45,24 +43,6 @@ static void table_read(char *buffer, size_t offset, size_t length)
     }
 }
 
-/* The file descriptor is left open, so that the learner can map the table */
-static char *table_map_shared(size_t size)
-{
-    const int fd = memfd_create("replay table", MFD_CLOEXEC);
-    char *table  = MAP_FAILED;
-
-    if ((fd >= 0) && (ftruncate(fd, size) == 0)) {
-        table = mmap(NULL, size, PROT_READ | PROT_WRITE,
-                     MAP_SHARED | MAP_POPULATE, fd, 0);
-    }
-
-    if (table == MAP_FAILED) {
-        bench_die("cannot make a shared table: %m");
-    }
-
-    return table;
-}
-
 static char *table_get(pair_t *pair, pair_table_t kind)
 {
     const size_t size = pair->options.table_size;
@@ -77,7 +57,7 @@ static char *table_get(pair_t *pair, pair_table_t kind)
         device_open(pair->options.use_host);
     }
 
-    *table = (kind == PAIR_TABLE_SHARED) ? table_map_shared(size) :
+    *table = (kind == PAIR_TABLE_SHARED) ? bench_alloc_shareable(size) :
                                            bench_alloc(size);
     table_read(*table, 0, size);
     if (kind == PAIR_TABLE_PINNED) {

@@ -16,6 +16,9 @@
  * indices, and its y dimension divides the segments of their runs. */
 #define UCT_REPLAY_KERNEL_GATHER uct_replay_gather_rows
 
+/* Takes (uct_replay_linger_area_t *area, uint32_t first_tag), in one block */
+#define UCT_REPLAY_KERNEL_LINGER uct_replay_linger
+
 enum {
     /* Two rounds of loads for a group of lanes. Short segments balance the load
      * among the groups. */

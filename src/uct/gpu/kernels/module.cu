@@ -10,3 +10,4 @@
 
 #include "copy.cu"
 #include "gather.cu"
+#include "linger.cu"

@@ -88,7 +88,7 @@ ucs_config_field_t uct_replay_iface_config_table[] = {
     {"COPY_THREADS", "auto",
      "Number of threads that copy host memory for a worker, in addition to the\n"
      "thread that calls progress. \"auto\" is one less than the number of cores in\n"
-     "the affinity mask, up to "
+     "the affinity mask, or in this rank's share of an MPI job's, up to "
      UCS_PP_MAKE_STRING(UCT_REPLAY_AUTO_THREADS) ".",
      UCT_REPLAY_SETTING(copy_threads),
      UCT_REPLAY_CONFIG_TYPE_RANGE(.max = 256, .has_auto = 1)},
@@ -115,6 +115,11 @@ ucs_config_field_t uct_replay_iface_config_table[] = {
      "or writes host memory. Fewer blocks leave more of the GPU to the program.",
      UCT_REPLAY_SETTING(kernel_blocks),
      UCT_REPLAY_CONFIG_TYPE_RANGE(.min = 1, .max = 1024)},
+
+    {"LINGER", "y",
+     "During a burst of small blocking copies, such as UCP's eager messages, keep a\n"
+     "kernel waiting for the next one instead of starting a DMA for each.",
+     UCT_REPLAY_SETTING(linger), UCT_REPLAY_CONFIG_TYPE_BOOL},
 
     {"STAGING_SIZE", "32M",
      "Size of a worker's pinned staging buffer, which holds pageable data and the\n"
@@ -144,15 +149,38 @@ ucs_config_field_t uct_replay_iface_config_table[] = {
 };
 /* clang-format on */
 
-static unsigned uct_replay_settings_auto_threads(void)
+static long uct_replay_settings_count_cores(pid_t pid)
 {
-    long num_cores;
     cpu_set_t mask;
 
     /* The call fails only on a machine with more cores than the mask holds */
-    num_cores = (sched_getaffinity(0, sizeof(mask), &mask) == 0) ?
-                        CPU_COUNT(&mask) :
-                        sysconf(_SC_NPROCESSORS_ONLN);
+    return (sched_getaffinity(pid, sizeof(mask), &mask) == 0) ?
+                   CPU_COUNT(&mask) :
+                   sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+/* The ranks that Open MPI, MPICH or torchrun started on this machine */
+static long uct_replay_settings_count_ranks(void)
+{
+    const char *count = getenv("OMPI_COMM_WORLD_LOCAL_SIZE") ?:
+                                getenv("MPI_LOCALNRANKS")    ?:
+                                getenv("LOCAL_WORLD_SIZE");
+
+    return (count != NULL) ? strtol(count, NULL, 10) : 1;
+}
+
+static unsigned uct_replay_settings_auto_threads(void)
+{
+    const long num_ranks = uct_replay_settings_count_ranks();
+    long num_cores       = uct_replay_settings_count_cores(0);
+
+    /* The ranks share the cores of the process that started them */
+    if (num_ranks > 1) {
+        num_cores = ucs_min(num_cores,
+                            uct_replay_settings_count_cores(getppid()) /
+                                    num_ranks);
+    }
+
     return ucs_min(ucs_max(num_cores, 1) - 1, UCT_REPLAY_AUTO_THREADS);
 }
 
@@ -164,5 +192,6 @@ uct_replay_settings_device_config(const uct_replay_settings_t *settings)
                                  uct_replay_settings_auto_threads() :
                                  settings->copy_threads,
         .kernel_blocks = settings->kernel_blocks,
-        .use_kernel    = settings->kernel};
+        .use_kernel    = settings->kernel,
+        .lingers       = settings->linger};
 }

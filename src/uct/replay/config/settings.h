@@ -31,6 +31,7 @@ typedef struct {
     size_t share_max;
     size_t kernel_blocks;
     int kernel;
+    int linger;
     int direct;
     double bandwidth[UCT_REPLAY_NUM_DIRECTIONS];
 } uct_replay_settings_t;

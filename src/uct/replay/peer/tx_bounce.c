@@ -191,7 +191,8 @@ ucs_status_t uct_replay_tx_write_bounce(uct_replay_tx_t *tx,
     hdr->offset = copy.dst - block.start;
     hdr->origin = copy.dst;
     uct_replay_tx_push(tx, *hdr, tx->open_length > 0);
-    tx->open_length += copy.length;
+    tx->sched->usage->bounced += copy.length;
+    tx->open_length           += copy.length;
     if (tx->open_length == lease->chunk.length) {
         uct_replay_tx_close_chunk(tx);
     }

@@ -10,4 +10,5 @@ src_libcore_la_SOURCES += \
     src/uct/replay/sched/queue.h \
     src/uct/replay/sched/sched.c \
     src/uct/replay/sched/sched.h \
-    src/uct/replay/sched/submit.c
+    src/uct/replay/sched/submit.c \
+    src/uct/replay/sched/usage.c

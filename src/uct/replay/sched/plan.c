@@ -243,6 +243,7 @@ static ucs_status_t uct_replay_planner_reach(uct_replay_planner_t *planner,
 
     if ((status == UCS_ERR_NO_ELEM) &&
         uct_replay_planner_suits_driver(planner)) {
+        planner->plan->is_pageable = 1;
         planner->plan->is_dma_only = 1;
         return UCS_OK;
     }
@@ -408,7 +409,8 @@ static void uct_replay_plan_staged(uct_replay_planner_t *planner)
         uct_replay_planner_take(planner, length);
     }
 
-    plan->is_staged = 1;
+    plan->is_staged   = 1;
+    plan->is_pageable = 1;
 }
 
 ucs_status_t
@@ -424,6 +426,7 @@ uct_replay_plan_make(uct_replay_queue_t *queue, uct_replay_plan_t *plan)
     plan->end         = queue->issued;
     plan->length      = 0;
     plan->is_staged   = 0;
+    plan->is_pageable = 0;
     plan->is_dma_only = queue->key.is_foreign ||
                         !queue->dev_ctx->device->runs_lists;
     plan->extents[UCT_REPLAY_STAGE_QUEUE].count   = 0;

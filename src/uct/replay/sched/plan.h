@@ -31,6 +31,7 @@ struct uct_replay_plan {
     uint64_t last_entry;
     size_t length;
     int is_staged;
+    int is_pageable; /* staged, by us or by the driver */
     int is_dma_only;
     uct_replay_extents_t extents[UCT_REPLAY_NUM_STAGES];
 };

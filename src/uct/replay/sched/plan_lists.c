@@ -186,6 +186,26 @@ static void uct_replay_plan_count_paths(const uct_replay_queue_t *queue,
                              0);
 }
 
+static void uct_replay_plan_count_bytes(const uct_replay_queue_t *queue,
+                                        const uct_replay_plan_t *plan)
+{
+    uct_replay_usage_t *usage = queue->sched->usage;
+
+    if (queue->key.is_short) {
+        return;
+    }
+
+    if (queue->direction == UCT_REPLAY_HOST_TO_HOST) {
+        usage->on_host += plan->length;
+    } else if (queue->direction == UCT_REPLAY_DEVICE_TO_DEVICE) {
+        usage->on_device += plan->length;
+    } else if (plan->is_pageable) {
+        usage->pageable += plan->length;
+    } else {
+        usage->pinned += plan->length;
+    }
+}
+
 ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,
                                         const uct_replay_plan_t *plan,
                                         uct_replay_batch_t *batch)
@@ -239,5 +259,6 @@ ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,
     batch->has_next_stage = plan->is_staged;
     batch->staged_bytes   = plan->is_staged ? plan->length : 0;
     uct_replay_plan_count_paths(queue, batch);
+    uct_replay_plan_count_bytes(queue, plan);
     return UCS_OK;
 }

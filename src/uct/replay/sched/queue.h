@@ -234,6 +234,12 @@ void uct_replay_queue_issue(uct_replay_queue_t *queue);
 void uct_replay_queue_fail(uct_replay_queue_t *queue, uint64_t first,
                            uint64_t end, ucs_status_t status);
 
+/* usage.c */
+
+void uct_replay_sched_usage_open(uct_replay_sched_t *sched);
+
+void uct_replay_sched_usage_close(uct_replay_sched_t *sched);
+
 /* complete.c */
 
 ucs_status_t uct_replay_flush_pool_init(uct_replay_sched_t *sched);

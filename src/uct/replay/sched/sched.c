@@ -267,6 +267,7 @@ ucs_status_t uct_replay_sched_init(uct_replay_sched_t *sched,
         goto err_close_host;
     }
 
+    uct_replay_sched_usage_open(sched);
     uct_replay_sched_lock_init(sched);
     return UCS_OK;
 
@@ -294,6 +295,7 @@ void uct_replay_sched_cleanup(uct_replay_sched_t *sched)
         uct_replay_dev_ctx_close(sched, dev_ctx);
     }
 
+    uct_replay_sched_usage_close(sched);
     uct_replay_staging_cleanup(&sched->staging);
     ucs_mpool_cleanup(&sched->flush_pool, 1);
     free(sched->plan);

@@ -18,6 +18,7 @@
 #ifndef UCT_REPLAY_SCHED_H_
 #define UCT_REPLAY_SCHED_H_
 
+#include "uct/replay/api/usage.h"
 #include "uct/replay/config/settings.h"
 #include "uct/replay/mem/staging.h"
 
@@ -111,6 +112,8 @@ typedef struct {
     uct_replay_plan_t *plan; /* scratch space */
 
     unsigned long counters[UCT_REPLAY_NUM_COUNTERS];
+    uct_replay_usage_t *usage; /* private_usage, unless it is reported */
+    uct_replay_usage_t private_usage;
     unsigned paths; /* see uct_replay_sched_take_paths */
 } uct_replay_sched_t;
 

@@ -11,6 +11,8 @@
 
 #include <string.h>
 
+#define UCT_REPLAY_SMALL_PINNED (16 * UCS_KBYTE)
+
 static UCS_F_ALWAYS_INLINE const uct_replay_context_t *
 uct_replay_copy_context(const uct_replay_mem_t *dst,
                         const uct_replay_mem_t *src)
@@ -209,6 +211,24 @@ ucs_status_t uct_replay_sched_copy(uct_replay_sched_t *sched,
     return status;
 }
 
+/* Whether the engine made a blocking copy without a launch. It takes the host's
+ * side through a buffer of its own, so pinned memory is better left to DMA
+ * unless it is small. */
+static int uct_replay_queue_copy_now(uct_replay_queue_t *queue,
+                                     const uct_replay_copy_t *copy,
+                                     const uct_replay_mem_t *dst,
+                                     const uct_replay_mem_t *src)
+{
+    const uct_replay_engine_t *engine = queue->key.context.engine;
+    const int is_put = (queue->direction == UCT_REPLAY_HOST_TO_DEVICE);
+
+    return (queue->direction != UCT_REPLAY_DEVICE_TO_DEVICE) &&
+           ((is_put ? dst : src)->type == UCS_MEMORY_TYPE_CUDA) &&
+           (!(is_put ? src : dst)->is_pinned ||
+            (copy->length <= UCT_REPLAY_SMALL_PINNED)) &&
+           engine->copy_now(queue->dev_ctx->device, copy, queue->direction);
+}
+
 ucs_status_t uct_replay_sched_copy_now(uct_replay_sched_t *sched,
                                        const uct_replay_copy_t *copy,
                                        const uct_replay_mem_t *dst,
@@ -221,6 +241,7 @@ ucs_status_t uct_replay_sched_copy_now(uct_replay_sched_t *sched,
 
     if (uct_replay_direction(src->type, dst->type) == UCT_REPLAY_HOST_TO_HOST) {
         memcpy((void *)copy->dst, (const void *)copy->src, copy->length);
+        sched->usage->on_host += copy->length;
         return UCS_OK;
     }
 
@@ -230,7 +251,15 @@ ucs_status_t uct_replay_sched_copy_now(uct_replay_sched_t *sched,
         return status;
     }
 
-    queue = sched->last_queue;
+    queue                       = sched->last_queue;
+    sched->usage->blocking     += copy->length;
+    sched->usage->num_blocking += 1;
+    if (uct_replay_queue_copy_now(queue, copy, dst, src)) {
+        ++sched->usage->num_lingered;
+        uct_replay_op_abort(&op);
+        return UCS_OK;
+    }
+
     ++sched->last_sn;
     uct_replay_queue_commit(queue, &op, 0);
     uct_replay_queue_issue(queue);

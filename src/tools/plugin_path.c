@@ -1,0 +1,50 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "config.h"
+
+#include "plugin_path.h"
+
+#include <err.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int list_has(const char *list, const char *entry)
+{
+    const size_t length = strlen(entry);
+    const char *at;
+
+    for (at = list; (at = strstr(at, entry)) != NULL; at += length) {
+        if (((at == list) || strchr(": ", at[-1])) &&
+            strchr(": ", at[length])) {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
+char *plugin_path_value(const char *plugin_file)
+{
+    const char *list = getenv(UCT_REPLAY_LOADER_VARIABLE) ?: "";
+    char folder[PATH_MAX], entry[PATH_MAX + sizeof(UCT_REPLAY_LOADER_SUFFIX)];
+    char *value;
+
+    snprintf(entry, sizeof(entry), "%s", plugin_file);
+    snprintf(entry, sizeof(entry), "%s" UCT_REPLAY_LOADER_SUFFIX,
+             realpath(dirname(entry), folder) ?: ".");
+    if (list_has(list, entry)) {
+        *entry = '\0';
+    }
+
+    if (asprintf(&value, "%s%s%s", entry, (*entry && *list) ? ":" : "", list) <
+        0) {
+        err(EXIT_FAILURE, UCT_REPLAY_LOADER_VARIABLE);
+    }
+
+    return value;
+}
