@@ -55,7 +55,8 @@ typedef struct {
     double failed_at; /* When a thread last failed to start, or 0 */
     unsigned num_forks;
     /* Launches that found a spin wasted, or the pool not spinning, since one
-     * last came in time. It changes under the lock; spinning threads read it. */
+     * last came in time. It changes under the lock; spinning threads read it.
+     */
     atomic_uint num_misses;
     int has_missed; /* A thread has spun in vain since the last launch */
     /* As judged at the last task. Later misses must not count, because a thread
@@ -263,15 +264,16 @@ static void uct_replay_host_pool_start(uct_replay_host_pool_t *pool)
 
 /* Whether the threads could help before the caller has finished the copy.
  * Called with the lock held. */
-static int
-uct_replay_host_pool_accepts(uct_replay_host_pool_t *pool, size_t length)
+static int uct_replay_host_pool_accepts(uct_replay_host_pool_t *pool,
+                                        size_t length, int is_staging)
 {
     /* A thread that is slow to wake, or still at work, has missed nothing */
-    const unsigned num_misses =
-            pool->num_misses +
-            (pool->has_missed ||
-             (pool->num_misses > UCT_REPLAY_SPIN_FREE_MISSES));
-    const int may_spin = uct_replay_should_spin(num_misses);
+    const unsigned num_misses = pool->num_misses +
+                                (pool->has_missed ||
+                                 (pool->num_misses >
+                                  UCT_REPLAY_SPIN_FREE_MISSES));
+    /* Staging comes in bursts of small steps, which must keep up with a link */
+    const int may_spin = is_staging || uct_replay_should_spin(num_misses);
 
     pool->has_missed = 0;
     atomic_store_explicit(&pool->num_misses, num_misses, memory_order_relaxed);
@@ -285,13 +287,14 @@ uct_replay_host_pool_accepts(uct_replay_host_pool_t *pool, size_t length)
 
 /* Returns zero if the caller should make the copies itself */
 static int uct_replay_host_pool_add(uct_replay_host_pool_t *pool,
-                                    uct_replay_host_task_t *task, size_t length)
+                                    uct_replay_host_task_t *task, size_t length,
+                                    int is_staging)
 {
     size_t num_chunks = ucs_div_round_up(length, task->chunk_size);
     unsigned num_sleeping;
 
     pthread_mutex_lock(&pool->lock);
-    if (!uct_replay_host_pool_accepts(pool, length)) {
+    if (!uct_replay_host_pool_accepts(pool, length, is_staging)) {
         pthread_mutex_unlock(&pool->lock);
         return 0;
     }
@@ -352,7 +355,8 @@ static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
                      1);
     atomic_store_explicit(&task->num_unfinished, work->list_length,
                           memory_order_relaxed);
-    if (uct_replay_host_pool_add(pool, task, length)) {
+    if (uct_replay_host_pool_add(pool, task, length,
+                                 work->direction != UCT_REPLAY_HOST_TO_HOST)) {
         return UCS_INPROGRESS;
     }
 
