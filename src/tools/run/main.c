@@ -21,7 +21,7 @@ static int usage(FILE *stream, int exit_code)
     fputs("Usage: ucx_replay_run [OPTION]... COMMAND [ARGUMENT]...\n"
           "Runs mpirun, python or any other program with the replay_copy transport\n"
           "beside UCX's own. Settings that you have made are left alone.\n"
-          "  --small-messages  batch small messages to a GPU; slows those to host memory\n"
+          "  --small-messages  batch small messages to a GPU, at a cost to other traffic\n"
           "  --report          say at exit which paths the bytes took, and what is faster\n"
           "  --print           print the settings for a shell, and run nothing:\n"
           "                    eval \"$(ucx_replay_run --print)\"\n"

@@ -29,12 +29,14 @@ static const uct_replay_default_t run_defaults[] = {
     /* Otherwise Open MPI gives the ranks on other machines only its own
        variables */
     {"PMIX_MCA_pmdl_ompi_include_envars",
-     "OMPI_*,OPAL_*,UCX_REPLAY_COPY_*,UCX_RNDV_THRESH," UCT_REPLAY_LOADER_VARIABLE},
+     "OMPI_*,OPAL_*,UCX_REPLAY_COPY_*,UCX_RNDV_THRESH,UCX_RCACHE_ENABLE," UCT_REPLAY_LOADER_VARIABLE},
     {NULL}};
 
 static const uct_replay_default_t run_small_message_defaults[] = {
     /* Only rendezvous can be batched */
     {"UCX_RNDV_THRESH", "intra:512,inter:auto"},
+    /* UCP's registration cache would take longer than a small copy */
+    {"UCX_RCACHE_ENABLE", "n"},
     {NULL}};
 
 static const uct_replay_default_t run_cuda_defaults[] = {

@@ -117,6 +117,10 @@ uct_replay_perf_estimate(uct_iface_h iface, uct_ep_operation_t op,
 
     if (direction == UCT_REPLAY_HOST_TO_HOST) {
         perf.latency.c = blocks ? 0 : UCT_REPLAY_HOST_LATENCY;
+    } else if (op == UCT_EP_OP_GET_SHORT) {
+        /* UCP uses this to pack an eager message. It must cost less than zcopy,
+         * or a small blocking send from a GPU would wait for a rendezvous. */
+        perf.send_post_overhead = 0.9 * UCT_REPLAY_GPU_LATENCY;
     } else if (blocks) {
         /* A blocking copy has a launch to itself, and the caller waits for it.
          * It must cost more than zcopy, or UCP would never batch small puts. */

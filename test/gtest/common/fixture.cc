@@ -5,6 +5,7 @@
 
 #include "fixture.h"
 
+#include <cstring>
 #include <ucs/debug/log_def.h>
 
 #include <mutex>
@@ -45,6 +46,12 @@ std::vector<engine> gpu_engines()
 std::vector<engine> kernel_engines()
 {
     return has_gpu() ? std::vector<engine>{engine::GPU} : std::vector<engine>{};
+}
+
+std::vector<engine> cuda_engines()
+{
+    return (has_gpu() && !strcmp(gpu().name, "cuda")) ? kernel_engines() :
+                                                        std::vector<engine>();
 }
 
 std::vector<engine> mock_engines()

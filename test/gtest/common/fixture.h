@@ -55,6 +55,9 @@ std::vector<engine> gpu_engines();
 /* GPU alone */
 std::vector<engine> kernel_engines();
 
+/* The same, if it is CUDA's */
+std::vector<engine> cuda_engines();
+
 /* The GPU engines if the driver is a mock, for tests that use the_mock */
 std::vector<engine> mock_engines();
 

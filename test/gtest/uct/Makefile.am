@@ -8,6 +8,7 @@ suites += \
     test/gtest/uct/test_guest.cc \
     test/gtest/uct/test_hip.cc \
     test/gtest/uct/test_interval.cc \
+    test/gtest/uct/test_linger.cc \
     test/gtest/uct/test_md.cc \
     test/gtest/uct/test_messages.cc \
     test/gtest/uct/test_order.cc \

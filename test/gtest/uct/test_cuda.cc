@@ -13,12 +13,6 @@
 #include <cstring>
 #include <thread>
 
-static std::vector<engine> cuda_engines()
-{
-    return (has_gpu() && !strcmp(gpu().name, "cuda")) ? kernel_engines() :
-                                                        std::vector<engine>();
-}
-
 class blocking_copies : public engine_test {
 protected:
     void SetUp() override

@@ -1,0 +1,173 @@
+"""ucx_replay_run, and the defaults that UCX_TLS=replay_copy sets without it."""
+
+import re
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+MPIRUN = "mpirun --allow-run-as-root --oversubscribe -np 2"
+SMALL = "--table-size 8M --rows 700"
+
+
+def environment(run, options="", **variables):
+    lines = run(f"ucx_replay_run {options} env", **variables).splitlines()
+    return dict(line.split("=", 1) for line in lines if "=" in line)
+
+
+def reported(output, path):
+    found = re.search(rf"(\d+) bytes {path}", output)
+    return int(found[1]) if found else 0
+
+
+def test_loads_the_plugin_beside_the_stock_transports(run):
+    output = run("env -u UCX_PLUGIN_PATH -u LD_PRELOAD -u UCX_TLS ucx_replay_run ucx_info -p -u t")
+    assert "replay_co/replay" in output
+    assert "sysv/memory" in output
+
+
+def test_small_messages_are_an_option(run):
+    assert "UCX_RNDV_THRESH" not in environment(run)
+    assert environment(run, "--small-messages")["UCX_RNDV_THRESH"].startswith("intra:")
+
+
+def test_leaves_variables_alone(run):
+    chosen = {"OMPI_MCA_pml": "ob1", "UCX_RNDV_THRESH": "1M", "UCX_REPLAY_COPY_ENABLE": "n"}
+    assert chosen.items() <= environment(run, "--small-messages", **chosen).items()
+
+
+def test_leaves_files_of_settings_alone(run, tmp_path):
+    (tmp_path / ".openmpi").mkdir()
+    (tmp_path / ".openmpi/mca-params.conf").write_text("# osc = sm\n  pml = ob1\n")
+    (tmp_path / "ucx.conf").write_text("UCX_RNDV_THRESH=1M\n")
+    given = environment(run, "--small-messages", HOME=str(tmp_path))
+    assert not {"OMPI_MCA_pml", "UCX_RNDV_THRESH"} & given.keys()
+    assert {"OMPI_MCA_osc", "OMPI_MCA_pml_ucx_tls"} <= given.keys()
+
+
+@pytest.mark.parametrize(
+    ("transports", "warns"),
+    [("sm,self", True), ("sm, Replay_Copy", False), ("^tcp", False), ("all", False)],
+)
+def test_warns_of_a_list_that_leaves_us_out(run, transports, warns):
+    assert ("leaves out" in run("ucx_replay_run true", UCX_TLS=transports)) == warns
+
+
+def test_printed_settings_stay_text(run, ucx_minor):
+    if ucx_minor < 22:
+        pytest.skip("the loader would complain of such an entry in LD_PRELOAD")
+    hostile = '/it\'s $(echo a) `b` \\ "c"'
+    script = 'eval "$(ucx_replay_run --print)"; printenv UCX_PLUGIN_PATH OMPI_MCA_pml'
+    path, pml = run(["sh", "-c", script], UCX_PLUGIN_PATH=hostile).splitlines()
+    assert (path.split(":", 1)[1], pml) == (hostile, "ucx")
+
+
+@pytest.mark.parametrize("options", ["", "--report"])
+def test_passes_on_arguments_and_status(run, options):
+    command = [
+        "ucx_replay_run",
+        *options.split(),
+        "sh",
+        "-c",
+        'echo "$0|$1"; exit 7',
+        "--print",
+        "a b",
+    ]
+    assert "--print|a b" in run(command, 7)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "cause"),
+    [
+        ("", 125, "no command"),
+        ("--fast true", 125, "--fast"),
+        ("--print --report", 125, "nothing to --report"),
+        ("no-such-program", 127, "cannot run 'no-such-program'"),
+        ("--report no-such-program", 127, "cannot run 'no-such-program'"),
+        ("/dev/null", 126, "cannot run '/dev/null'"),
+    ],
+)
+def test_refuses_bad_arguments(run, arguments, status, cause):
+    assert cause in run(f"ucx_replay_run {arguments}", status)
+
+
+def test_report_passes_on_a_signal_and_cleans_up(tmp_path):
+    command = [
+        "env",
+        f"TMPDIR={tmp_path}",
+        "ucx_replay_run",
+        "--report",
+        "sh",
+        "-c",
+        "echo; exec sleep 60",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as job:
+        job.stdout.readline()
+        assert any(tmp_path.iterdir())
+        job.terminate()
+        assert b"no process on this machine opened" in job.communicate(timeout=20)[1]
+    assert job.returncode == -signal.SIGTERM
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("case", "path"), [("bulk-pinned", "pinned"), ("bulk-pageable", "pageable")]
+)
+def test_report_counts_each_path(run, on_mock, case, path):
+    output = run(f"ucx_replay_run --report ucx_replay_bench {SMALL} {case}", **on_mock)
+    counted = reported(output, f"between a GPU and {path}")
+    assert counted > 0
+    assert counted % (700 * 1720) == 0
+    assert output.count("between a GPU") == 1
+    assert "--small-messages" not in output
+
+
+@pytest.mark.parametrize("lingers", ["y", "n"])
+def test_report_suggests_the_option_for_small_messages(run, on_mock, lingers):
+    command = f"ucx_replay_run --report ucx_replay_bench {SMALL} latency-burst"
+    output = run(command, UCX_REPLAY_COPY_LINGER=lingers, **on_mock)
+    copies, lingered = map(int, re.search(r"(\d+) such copies, (\d+)", output).groups())
+    assert reported(output, "to or from a GPU in blocking") == copies * 1024
+    assert (lingered > 0) == (lingers == "y")
+    assert "try --small-messages" in output
+
+
+@pytest.mark.usefixtures("mpi")
+def test_runs_open_mpi_with_no_options(run):
+    output = run(f"env -u UCX_TLS ucx_replay_run --report {MPIRUN} mpi_collectives send")
+    assert output.count("send is right") == 2
+    assert "replay_copy had 2 workers" in output
+
+
+@pytest.mark.usefixtures("mpi")
+def test_naming_the_transport_is_enough_for_open_mpi(run):
+    output = run(f"{MPIRUN} mpi_collectives send", UCX_TLS="replay_copy", UCX_PROTO_INFO="y")
+    assert output.count("send is right") == 2
+    assert "replay_co/replay" in output
+
+
+def test_ranks_share_the_cores_for_copy_threads(run):
+    def threads(**variables):
+        return int(re.search(r"copy threads: (\d+)", run("ucx_replay_info", **variables))[1])
+
+    if threads() == 0:
+        pytest.skip("this process has one core")
+    assert threads(OMPI_COMM_WORLD_LOCAL_SIZE="4096") == 0
+    assert threads(MPI_LOCALNRANKS="1") == threads(LOCAL_WORLD_SIZE="many") == threads()
+
+
+@pytest.mark.usefixtures("mpi")
+def test_bench_runs_mpi_under_the_launcher(bench_json):
+    if not shutil.which("ucx_replay_bench_mpi"):
+        pytest.skip("ucx_replay_bench was installed without MPI")
+    listed = bench_json(f"--host {SMALL} --sweep-max 64 mpi-small mpi-datatype MPI-sweep/send")
+    assert [result["case"] for result in listed if result["ours"] and result["peer"]] == [
+        "mpi-small",
+        "mpi-small/by-hand",
+        "mpi-small/small-messages",
+        "mpi-datatype",
+        "mpi-datatype/stock",
+        "mpi-sweep/send/to-gpu/64",
+        "mpi-sweep/send/from-gpu/64",
+    ]
