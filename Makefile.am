@@ -12,10 +12,10 @@ EXTRA_DIST = LICENSE README.md autogen.sh environment.yml pyproject.toml \
 pkgconfigdir   = $(libdir)/pkgconfig
 pkgconfig_DATA = ucx-replay.pc
 
-dist_man_MANS = docs/man/ucx_replay_bench.1 docs/man/ucx_replay_info.1
+dist_man_MANS = docs/man/ucx_replay_bench.1 docs/man/ucx_replay_info.1 docs/man/ucx_replay_run.1
 
 if HAVE_MPI
-dist_man_MANS += docs/man/ucx_replay_bench_pair.1
+dist_man_MANS += docs/man/ucx_replay_bench_mpi.1 docs/man/ucx_replay_bench_pair.1
 endif
 
 AM_DISTCHECK_CONFIGURE_FLAGS = --with-ucx=$(UCX_PREFIX) CC="$(CC)" CXX="$(CXX)" \

@@ -10,6 +10,7 @@ import json
 import math
 import re
 import sys
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NotRequired, TypedDict
 from xml.sax.saxutils import escape
@@ -29,6 +30,7 @@ TARGETS = {
     )
 }
 SWEEP_TARGET, _ = TARGETS["sweep/*"]
+SWEPT = ("sweep/", "mpi-sweep/", "mpi-host/", "mpi-device/")
 MEMORY_CASES = {"memory": "A worker", "xproc-memory": "A collector and a learner"}
 RING_CASES = {
     "ring-gather/device-indices": "`ring-gather`, with the indices on the GPU",
@@ -93,11 +95,15 @@ def read_sweeps(results: list[Result]) -> dict[tuple[str, str, str], Series]:
     return sweeps
 
 
+def find_target(case: str) -> tuple[float, str] | None:
+    return next((target for name, target in TARGETS.items() if fnmatchcase(case, name)), None)
+
+
 def case_table(results: list[Result]) -> list[str]:
     lines = ["| Case | Ours | Peer | Limit | Result | Target | |", "|---|--:|--:|--:|--:|--:|---|"]
     for result in results:
-        if result["case"] in TARGETS:
-            target, base = TARGETS[result["case"]]
+        if not result["case"].startswith(SWEPT) and (found := find_target(result["case"])):
+            target, base = found
             ratio = rate(result, "ours") / rate(result, base)
             rates = " | ".join(
                 f"{rate(result, who):.3g}" if rate(result, who) else "none"
@@ -187,8 +193,28 @@ def crowd_figures(results: list[Result]) -> list[str]:
     ]
 
 
+def mpi_figures(results: list[Result]) -> list[str]:
+    results = [result for result in results if result["case"].startswith("mpi")]
+    sweeps: dict[str, list[tuple[float, int]]] = {}
+    for result in results:
+        if found := re.fullmatch(r"(.+)/(\d+)(/by-hand)?", result["case"]):
+            ratio = rate(result, "ours") / rate(result, "peer")
+            sweeps.setdefault(f"{found[1]}/*{found[3] or ''}", []).append((ratio, int(found[2])))
+
+    lines = ["| Sweep | Lowest × peer | Highest × peer | Target | |", "|---|--:|--:|--:|---|"]
+    for name, ratios in sweeps.items():
+        ends = " | ".join(
+            f"{ratio:.3g} at {size_name(size)}" for ratio, size in [min(ratios), max(ratios)]
+        )
+        if target := find_target(name):
+            lines.append(
+                f"| `{name}` | {ends} | {target[0]:g} × peer | {met_or_missed(min(ratios)[0], target[0])} |"
+            )
+    return [f"In GB/s, on one {results[0]['device']}:", "", *case_table(results), "", *lines]
+
+
 def main_figures(results: list[Result]) -> list[str]:
-    results = [result for result in results if not result["case"].startswith("crowd")]
+    results = [result for result in results if not result["case"].startswith(("crowd", "mpi"))]
     devices = " or ".join(sorted({result["device"] for result in results}))
     return [
         f"In GB/s, on one {devices}:",
@@ -208,6 +234,7 @@ def main_figures(results: list[Result]) -> list[str]:
 def fill_page(page: str, results: list[Result]) -> str:
     parts = {
         "main": main_figures,
+        "mpi": mpi_figures,
         "ring": ring_figures,
         "torch": torch_figures,
         "crowd": crowd_figures,

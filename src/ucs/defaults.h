@@ -8,9 +8,6 @@
 #ifndef UCT_REPLAY_DEFAULTS_H_
 #define UCT_REPLAY_DEFAULTS_H_
 
-/* conda-forge's Open MPI turns this off */
-#define UCT_REPLAY_OMPI_CUDA_VARIABLE "OMPI_MCA_opal_cuda_support"
-
 /* An environment variable. A list of them ends with a NULL name. */
 typedef struct {
     const char *name;

@@ -165,7 +165,7 @@ def test_bench_refuses_bad_arguments(run, arguments, status, cause):
     assert cause in run(f"ucx_replay_bench {arguments}", status)
 
 
-@pytest.mark.parametrize("tool", ["ucx_replay_info", "ucx_replay_bench"])
+@pytest.mark.parametrize("tool", ["ucx_replay_info", "ucx_replay_bench", "ucx_replay_run"])
 def test_manual_page_has_every_option_and_case(run, tool):
     page = Path(__file__).parents[2] / "docs" / "man" / f"{tool}.1"
     if not page.exists():

@@ -48,10 +48,11 @@ void mpirun_add(mpirun_t *job, const char *format, ...)
 
     va_start(arguments, format);
     if ((job->num_words == MPIRUN_MAX_WORDS) ||
-        (vasprintf(&job->words[job->num_words++], format, arguments) < 0)) {
+        (vasprintf(&job->words[job->num_words], format, arguments) < 0)) {
         bench_die("no room for mpirun's command line");
     }
     va_end(arguments);
+    ++job->num_words;
 }
 
 void mpirun_add_mpirun(mpirun_t *job, unsigned num_ranks)

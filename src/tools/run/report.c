@@ -27,10 +27,23 @@
 #define RUN_MANY_COPIES 1000
 #define RUN_MANY_BYTES  (UINT64_C(64) << 20)
 
+static void run_add(uct_replay_usage_t *sum, const uct_replay_usage_t *one)
+{
+    sum->pinned       += one->pinned;
+    sum->pageable     += one->pageable;
+    sum->blocking     += one->blocking;
+    sum->on_device    += one->on_device;
+    sum->on_host      += one->on_host;
+    sum->num_blocking += one->num_blocking;
+    sum->num_lingered += one->num_lingered;
+    sum->bounced      += one->bounced;
+}
+
 /* Returns the number of workers, and removes the folder */
 static unsigned run_collect(const char *path, uct_replay_usage_t *sum)
 {
-    DIR *folder          = opendir(path);
+    const int folder_fd  = open(path, O_RDONLY | O_DIRECTORY);
+    DIR *folder          = (folder_fd >= 0) ? fdopendir(folder_fd) : NULL;
     unsigned num_workers = 0;
     const struct dirent *entry;
     uct_replay_usage_t one;
@@ -42,25 +55,18 @@ static unsigned run_collect(const char *path, uct_replay_usage_t *sum)
     }
 
     while ((entry = readdir(folder)) != NULL) {
-        fd = openat(dirfd(folder), entry->d_name, O_RDONLY);
+        fd = openat(folder_fd, entry->d_name, O_RDONLY);
         if (fd < 0) {
             continue;
         }
 
         if (read(fd, &one, sizeof(one)) == sizeof(one)) {
-            sum->pinned       += one.pinned;
-            sum->pageable     += one.pageable;
-            sum->blocking     += one.blocking;
-            sum->on_device    += one.on_device;
-            sum->on_host      += one.on_host;
-            sum->num_blocking += one.num_blocking;
-            sum->num_lingered += one.num_lingered;
-            sum->bounced      += one.bounced;
+            run_add(sum, &one);
             ++num_workers;
         }
 
         close(fd);
-        unlinkat(dirfd(folder), entry->d_name, 0);
+        unlinkat(folder_fd, entry->d_name, 0);
     }
 
     closedir(folder);
@@ -92,7 +98,7 @@ run_advise(const run_options_t *options, const uct_replay_usage_t *sum)
     }
 
     if (sum->bounced >= RUN_MANY_BYTES) {
-        warnx("a send from shareable memory needs no copy by the sender; see \"Sources\" in processes.md");
+        warnx("a send from shareable memory needs no copy by the sender; see docs/processes.md");
     }
 
     if (sum->pageable >= RUN_MANY_BYTES) {

@@ -39,8 +39,8 @@ static const uct_replay_default_t run_small_message_defaults[] = {
     {"UCX_RCACHE_ENABLE", "n"},
     {NULL}};
 
-static const uct_replay_default_t run_cuda_defaults[] = {
-    {UCT_REPLAY_OMPI_CUDA_VARIABLE, "1"}, {NULL}};
+/* conda-forge's Open MPI turns this off */
+#define RUN_CUDA_VARIABLE "OMPI_MCA_opal_cuda_support"
 
 static void run_print(const char *name, const char *value)
 {
@@ -79,23 +79,22 @@ static void run_set_defaults(const run_options_t *options,
 /* Gives the real path of the program that execvp would run */
 static int run_find_program(const char *name, char *found)
 {
-    const char *list = getenv("PATH") ?: "";
-    char path[PATH_MAX];
-    int length;
+    char path[PATH_MAX], *list, *rest;
+    const char *folder;
+    int is_found = 0;
 
     if (strchr(name, '/') != NULL) {
         return realpath(name, found) != NULL;
     }
 
-    for (; *list != '\0'; list += length + (list[length] == ':')) {
-        length = (int)strcspn(list, ":");
-        snprintf(path, sizeof(path), "%.*s/%s", length, list, name);
-        if ((access(path, X_OK) == 0) && (realpath(path, found) != NULL)) {
-            return 1;
-        }
+    rest = list = strdup(getenv("PATH") ?: "");
+    while (!is_found && ((folder = strsep(&rest, ":")) != NULL)) {
+        snprintf(path, sizeof(path), "%s/%s", folder, name);
+        is_found = (access(path, X_OK) == 0) && (realpath(path, found) != NULL);
     }
 
-    return 0;
+    free(list);
+    return is_found;
 }
 
 static int run_is_beside_cuda_aware_mpi(const char *program)
@@ -104,7 +103,7 @@ static int run_is_beside_cuda_aware_mpi(const char *program)
     glob_t matches;
     int is_found;
 
-    if ((program == NULL) || !run_find_program(program, path)) {
+    if (!run_find_program(program, path)) {
         return 0;
     }
 
@@ -114,6 +113,15 @@ static int run_is_beside_cuda_aware_mpi(const char *program)
     is_found = (glob(pattern, GLOB_BRACE, NULL, &matches) == 0);
     globfree(&matches);
     return is_found;
+}
+
+/* The command itself if it is like mpirun, and otherwise the one on the path */
+static const char *run_mpi_launcher(const char *command)
+{
+    return ((command != NULL) &&
+            (strstr(command, "mpirun") || strstr(command, "mpiexec"))) ?
+                   command :
+                   "mpirun";
 }
 
 static void run_check_transports(void)
@@ -150,10 +158,8 @@ void run_apply_settings(const run_options_t *options)
     }
 
     /* An Open MPI that was built without CUDA exits if it is asked for it */
-    if (run_is_beside_cuda_aware_mpi(options->command[0]) ||
-        (((options->command[0] == NULL) ||
-          (strstr(options->command[0], "mpi") == NULL)) &&
-         run_is_beside_cuda_aware_mpi("mpirun"))) {
-        run_set_defaults(options, run_cuda_defaults);
+    if (run_is_beside_cuda_aware_mpi(run_mpi_launcher(options->command[0])) &&
+        !uct_replay_default_is_overridden(RUN_CUDA_VARIABLE)) {
+        run_set(options, RUN_CUDA_VARIABLE, "1");
     }
 }
