@@ -207,9 +207,8 @@ def mpi_figures(results: list[Result]) -> list[str]:
             f"{ratio:.3g} at {size_name(size)}" for ratio, size in [min(ratios), max(ratios)]
         )
         if target := find_target(name):
-            lines.append(
-                f"| `{name}` | {ends} | {target[0]:g} × peer | {met_or_missed(min(ratios)[0], target[0])} |"
-            )
+            verdict = met_or_missed(min(ratios)[0], target[0])
+            lines.append(f"| `{name}` | {ends} | {target[0]:g} × peer | {verdict} |")
     return [f"In GB/s, on one {results[0]['device']}:", "", *case_table(results), "", *lines]
 
 
