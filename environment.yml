@@ -25,6 +25,7 @@ dependencies:
   # For the examples, the benchmark between processes, and their tests.
   - openmpi=5
   - ucc=1.8
+  - mpi4py=4
   # For the Python package's tests and example. This PyTorch is for the CPU.
   - pytorch=2.13.*=cpu_generic*
   - numpy=2

@@ -79,6 +79,7 @@ src_libcore_la_SOURCES = \
     src/uct/engine/handle.h \
     src/uct/gpu/driver.h \
     src/uct/gpu/gpu.h \
+    src/uct/gpu/gpu_amo.c \
     src/uct/gpu/gpu_area.c \
     src/uct/gpu/gpu_context.c \
     src/uct/gpu/gpu_device.c \
@@ -93,10 +94,12 @@ src_libcore_la_SOURCES = \
     src/uct/replay/address.c \
     src/uct/replay/address.h \
     src/uct/replay/am.c \
+    src/uct/replay/amo.c \
     src/uct/replay/api/bounds.h \
     src/uct/replay/api/extension.h \
     src/uct/replay/api/report.h \
     src/uct/replay/api/usage.h \
+    src/uct/replay/base/amo.h \
     src/uct/replay/base/ep.c \
     src/uct/replay/base/ep.h \
     src/uct/replay/base/rma.h \
@@ -146,8 +149,10 @@ rocm_image     = src/uct/rocm_copy/kernel.hsaco
 # The first one is compiled, and includes the others.
 kernel_sources = src/uct/gpu/kernels/module.cu $(kernel_parts)
 kernel_parts   = \
+    src/uct/engine/amo.h \
     src/uct/engine/copy.h \
     src/uct/engine/gather.h \
+    src/uct/gpu/kernels/amo.cu \
     src/uct/gpu/kernels/copy.cu \
     src/uct/gpu/kernels/copy_lane.h \
     src/uct/gpu/kernels/gather.cu \

@@ -153,6 +153,7 @@ test_ucx_replay_test_SOURCES  = \
     test/vendor/vendor.h
 
 fixtures = \
+    test/gtest/common/amo.h \
     test/gtest/common/buffer.cc \
     test/gtest/common/entity.cc \
     test/gtest/common/fixture.cc \

@@ -16,14 +16,15 @@ GPU_PERFTESTS = [
     f"{UCT} -t put_lat",
     f"{UCT} -t get",
     f"{UCT} -t get -D zcopy -s 1000000",
+    *(f"{UCT} -t {test}" for test in ["add_mr", "fadd", "swap -s 4", "cswap"]),
+    "-t ucp_fadd",
     *(
         f"-t {test} -s {size}"
         for test in ["tag_bw", "tag_lat", "ucp_put_bw", "ucp_get", "ucp_am_bw", "stream_bw"]
         for size in [8, 1000000]
     ),
 ]
-# UCT messages are always in host memory, so these have no GPU variant.
-HOST_PERFTESTS = [f"{UCT} -t am_bw", f"{UCT} -t get -D bcopy", "-t tag_bw -e", *GPU_PERFTESTS]
+HOST_PERFTESTS = [f"{UCT} -t get -D bcopy", "-t tag_bw -e", *GPU_PERFTESTS]
 NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"}
 
 
@@ -61,6 +62,22 @@ def check_perftest(start, arguments, **variables):
 @pytest.mark.parametrize("arguments", HOST_PERFTESTS)
 def test_perftest(start, arguments):
     check_perftest(start, arguments)
+
+
+def test_perftest_of_each_other_type(run, start):
+    usage = run("ucx_perftest -h", status=None)
+    tests = re.findall(r"^ +(\w+) - (UC[TP]) ", usage, re.MULTILINE)
+    assert len(tests) > 20, usage
+    for test, layer in tests:
+        arguments = f"{UCT} -t {test}" if layer == "UCT" else f"-t {test}"
+        if arguments not in HOST_PERFTESTS:
+            check_perftest(start, arguments)
+
+
+@pytest.mark.parametrize(("tls", "is_ours"), [("replay_copy", True), ("replay_copy,tcp", False)])
+def test_ucp_gets_our_atomics_only_when_we_are_alone(start, tls, is_ours):
+    output = check_perftest(start, "-t ucp_fadd", UCX_TLS=tls, UCX_PROTO_INFO="y")
+    assert bool(re.search(r"\| atomic fetch +\| replay_co", output)) == is_ours, output
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@
 
 #include "mock.h"
 
+#include "uct/engine/amo.h"
 #include "uct/gpu/kernels/gather_row.h"
 
 #include <ucs/sys/preprocessor.h>
@@ -176,6 +177,30 @@ static task gather_kernel(const context *ctx, void **arguments)
             }};
 }
 
+static void
+run_amo(const context *ctx, const uct_replay_amo_t &amo, uint64_t result)
+{
+    const uint64_t word = kernel_address(ctx, amo.address, amo.size, true);
+    auto *old           = reinterpret_cast<uct_replay_amo_word_t *>(
+            kernel_address(ctx, result, sizeof(uct_replay_amo_word_t), true));
+
+    if ((word == 0) || (old == nullptr) || !uct_replay_amo_is_valid(&amo)) {
+        driver().violation(
+                "an atomic named memory that the device cannot reach");
+    } else {
+        *old = uct_replay_amo_apply(&amo, reinterpret_cast<void *>(word));
+    }
+}
+
+static task amo_kernel(const context *ctx, void **arguments)
+{
+    return {{},
+            [ctx, amo = *static_cast<uct_replay_amo_t *>(arguments[0]),
+             result = *static_cast<uint64_t *>(arguments[1])] {
+                run_amo(ctx, amo, result);
+            }};
+}
+
 int cuModuleGetFunction(void **function, void *, const char *name)
 {
     MOCK_CALL
@@ -183,6 +208,7 @@ int cuModuleGetFunction(void **function, void *, const char *name)
         {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_DEVICE), list_kernel<false>},
         {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_HOST), list_kernel<true>},
         {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_GATHER), gather_kernel},
+        {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_AMO), amo_kernel},
         {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_LINGER), linger_kernel}};
 
     if (kernels.count(name) == 0) {

@@ -23,6 +23,7 @@
 #ifndef UCT_REPLAY_ENGINE_H_
 #define UCT_REPLAY_ENGINE_H_
 
+#include "amo.h"
 #include "copy.h"
 #include "gather.h"
 #include "handle.h"
@@ -310,6 +311,13 @@ struct uct_replay_engine {
      * must launch it instead. NULL for the host engine. */
     int (*copy_now)(uct_replay_device_t *device, const uct_replay_copy_t *copy,
                     uct_replay_direction_t direction);
+
+    /* Carry out an atomic operation on device memory, and wait for it. Returns
+     * UCS_ERR_UNSUPPORTED, having done nothing, if no kernel can do it. NULL
+     * for the host engine. */
+    ucs_status_t (*amo)(uct_replay_device_t *device,
+                        const uct_replay_amo_t *amo,
+                        uct_replay_amo_word_t *old);
 
     /* Signal the eventfd when the event's work is done. The fd must stay open
      * until the stream is destroyed. If the status is not UCS_OK, no signal

@@ -43,6 +43,14 @@ typedef struct {
     unsigned lateness;   /* rises at each late launch, and slowly falls */
 } uct_replay_gpu_linger_t;
 
+/* All but the kernel is created at the first atomic operation */
+typedef struct {
+    void *kernel;
+    uct_replay_stream_t *stream;
+    uct_replay_event_t *event;
+    uct_replay_gpu_area_t area; /* for the result */
+} uct_replay_gpu_amo_t;
+
 typedef struct {
     uct_replay_device_t super;
     uct_replay_context_t context;
@@ -52,6 +60,7 @@ typedef struct {
     void *to_host_kernel;
     void *gather_kernel;
     uct_replay_gpu_linger_t linger;
+    uct_replay_gpu_amo_t amo;
     /* Most blocks for a kernel that crosses the PCIe link */
     unsigned link_blocks;
     unsigned device_blocks; /* Most blocks for a device-to-device kernel */
@@ -85,7 +94,7 @@ extern const uct_replay_stream_ops_t uct_replay_gpu_stream_ops;
     .event_create   = uct_replay_gpu_event_create, \
     .event_destroy  = uct_replay_gpu_event_destroy, \
     .launch = uct_replay_gpu_launch, .copy_now = uct_replay_gpu_linger_copy, \
-    .event_query  = uct_replay_gpu_event_query, \
+    .amo = uct_replay_gpu_amo, .event_query = uct_replay_gpu_event_query, \
     .event_notify = uct_replay_gpu_event_notify
 
 static inline uct_replay_gpu_device_t *
@@ -137,6 +146,14 @@ static inline void uct_replay_gpu_ctx_pop(uct_replay_gpu_saved_ctx_t *saved)
 #define UCT_REPLAY_GPU_CALL(_device, _name, ...) \
     UCT_REPLAY_GPU_WITHIN(uct_replay_gpu_context(_device), \
                           _saved.driver->_name(__VA_ARGS__))
+
+/* gpu_amo.c */
+
+ucs_status_t uct_replay_gpu_amo(uct_replay_device_t *device,
+                                const uct_replay_amo_t *amo,
+                                uct_replay_amo_word_t *old);
+
+void uct_replay_gpu_amo_cleanup(uct_replay_gpu_device_t *device);
 
 /* gpu_area.c: the caller zeroes an area first, and closes it in any case */
 

@@ -15,6 +15,7 @@ void uct_replay_gpu_device_close(uct_replay_device_t *base)
     uct_replay_gpu_saved_ctx_t saved;
 
     uct_replay_gpu_linger_cleanup(device);
+    uct_replay_gpu_amo_cleanup(device);
     if ((device->module != NULL) &&
         uct_replay_gpu_ctx_push_for_cleanup(&device->context, &saved)) {
         saved.driver->module_unload(device->module);

@@ -20,14 +20,14 @@ static const char *uct_replay_gpu_kernel_get(uct_replay_gpu_device_t *device)
     const struct {
         void **function_p;
         const char *name;
-    } kernels[]       = {{&device->to_device_kernel,
-                          UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_DEVICE)},
-                         {&device->to_host_kernel,
-                          UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_HOST)},
-                         {&device->gather_kernel,
-                          UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_GATHER)},
-                         {&device->linger.kernel,
-                          UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_LINGER)}};
+    } kernels[] = {
+        {&device->to_device_kernel,
+         UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_DEVICE)},
+        {&device->to_host_kernel,
+         UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_TO_HOST)},
+        {&device->gather_kernel, UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_GATHER)},
+        {&device->amo.kernel, UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_AMO)},
+        {&device->linger.kernel, UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_LINGER)}};
     const char *error = driver->module_load(driver->image->bytes,
                                             &device->module);
     size_t i;

@@ -36,6 +36,16 @@ uct_replay_iface_bandwidth(uct_iface_h iface, uct_replay_direction_t direction)
                    (uct_ppn_bandwidth_t){.shared = bandwidth};
 }
 
+static void uct_replay_iface_query_amos(uct_iface_attr_t *attr)
+{
+    attr->cap.flags              |= UCT_IFACE_FLAG_ATOMIC_CPU;
+    attr->cap.atomic32.op_flags   = UCT_REPLAY_POST_AMOS;
+    attr->cap.atomic32.fop_flags  = UCT_REPLAY_FETCH_AMOS |
+                                   UCT_REPLAY_CSWAP_AMOS;
+    attr->cap.atomic64.op_flags  = attr->cap.atomic32.op_flags;
+    attr->cap.atomic64.fop_flags = attr->cap.atomic32.fop_flags;
+}
+
 ucs_status_t uct_replay_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
 {
     const int has_gpu = (uct_replay_engine_gpu() != NULL);
@@ -66,6 +76,10 @@ ucs_status_t uct_replay_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
     attr->cap.am.max_iov         = UCT_REPLAY_MAX_OP_SEGMENTS;
     attr->cap.am.opt_zcopy_align = 1;
     attr->cap.am.align_mtu       = 1;
+
+    if (uct_replay_iface(iface)->offers_amos) {
+        uct_replay_iface_query_amos(attr);
+    }
 
     /*
      * UCP ranks lanes by these. The overhead and latency are those of a

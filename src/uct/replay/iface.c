@@ -123,6 +123,12 @@ static uct_iface_ops_t uct_replay_iface_ops = {
     .ep_am_short_iov          = uct_replay_ep_am_short_iov,
     .ep_am_bcopy              = uct_replay_ep_am_bcopy,
     .ep_am_zcopy              = UCT_REPLAY_UNSUPPORTED(uct_ep_am_zcopy_func_t),
+    .ep_atomic32_post         = uct_replay_ep_atomic32_post,
+    .ep_atomic64_post         = uct_replay_ep_atomic64_post,
+    .ep_atomic32_fetch        = uct_replay_ep_atomic32_fetch,
+    .ep_atomic64_fetch        = uct_replay_ep_atomic64_fetch,
+    .ep_atomic_cswap32        = uct_replay_ep_atomic_cswap32,
+    .ep_atomic_cswap64        = uct_replay_ep_atomic_cswap64,
     .ep_check                 = uct_replay_ep_check,
     .ep_pending_add           = uct_replay_ep_pending_add,
     .ep_pending_purge         = uct_replay_ep_pending_purge,
@@ -192,6 +198,9 @@ static UCS_CLASS_INIT_FUNC(uct_replay_iface_t, uct_md_h md, uct_worker_h worker,
     self->is_polled        = 0;
     self->is_opened_by_ucp = uct_replay_iface_params_are_ucps(params);
     self->is_beside_sm = self->is_opened_by_ucp && uct_replay_select_has_sm();
+    /* UCP would prefer our atomics to a network card's. Unlike those, they wait
+     * for the target, and the two kinds are not atomic with each other. */
+    self->offers_amos = !self->is_opened_by_ucp || uct_replay_select_is_alone();
     ucs_list_head_init(&self->eps);
     ucs_list_head_init(&self->waiting_eps);
     ucs_list_head_init(&self->waiting_flushes);

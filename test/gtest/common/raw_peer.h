@@ -34,7 +34,9 @@ enum class elem_type : uint8_t {
     SHARED,
     GET,
     MAP,
-    UNMAP
+    UNMAP,
+    AMO,
+    FETCH
 };
 
 struct wire_header {
@@ -52,7 +54,7 @@ enum class ctrl_type : uint8_t {
     BYE
 };
 
-constexpr uint8_t WIRE_VERSION = 3;
+constexpr uint8_t WIRE_VERSION = 4;
 
 struct wire_ctrl {
     uint8_t version   = WIRE_VERSION;

@@ -50,7 +50,7 @@ protected:
 
         params.field_mask = UCP_PARAM_FIELD_FEATURES;
         params.features   = UCP_FEATURE_TAG | UCP_FEATURE_RMA |
-                          UCP_FEATURE_WAKEUP;
+                          UCP_FEATURE_AMO64 | UCP_FEATURE_WAKEUP;
         UCS_CHECK(ucp_init(&params, config, &context));
         ucp_config_release(config);
         worker_params.field_mask  = UCP_WORKER_PARAM_FIELD_THREAD_MODE;

@@ -129,7 +129,17 @@ TEST_P(wire, each_broken_rule_ends_that_client_with_its_cause)
 {
     wire_header header = valid(elem_type::MESSAGE);
 
-    expect_refusal("no known type", valid(elem_type(7)));
+    expect_refusal("no known type", valid(elem_type(9)));
+    expect_refusal("code, size or alignment", valid(elem_type::AMO, 16));
+    expect_refusal("code, size or alignment",
+                   {elem_type::FETCH, 0, UCT_ATOMIC_OP_LAST, 8,
+                    inside.keys.rkey, inside.address(), 0});
+    expect_refusal("code, size or alignment",
+                   {elem_type::AMO, 0, 0, 8, inside.keys.rkey,
+                    inside.address() + 4, 0});
+    expect_refusal("outside its registration",
+                   {elem_type::AMO, 0, 0, 8, inside.keys.rkey,
+                    inside.address() + SIZE, 1});
     expect_refusal("impossible id or length", valid(elem_type::MESSAGE, 8257));
     expect_refusal("impossible length", valid(elem_type::GET, 0));
     expect_refusal("runs past the end",
@@ -197,6 +207,8 @@ TEST_P(wire, fuzzed_requests_touch_nothing_outside_the_registration)
             write_noise(raw, elem_type(1 + (random() % 4)),
                         inside.address() + (random() % (SIZE - length)),
                         length);
+            write_noise(raw, elem_type::AMO,
+                        inside.address() + (8 * (random() % (SIZE / 8))), 8);
             e->progress();
         }
 

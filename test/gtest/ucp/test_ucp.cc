@@ -5,6 +5,7 @@
 
 /* UCP with this transport alone */
 
+#include "amo.h"
 #include "ucp_fixture.h"
 
 #include <random>
@@ -216,3 +217,20 @@ TEST_P(ucp, put_for_each_row_and_one_scatter_gather_put)
 }
 
 ENGINE_SUITE(ucp, all_engines);
+
+TEST_P(ucp, atomics_reach_gpu_memory)
+{
+    const place word = unregistered(target_kind(), 8), result = pageable(8);
+    const uint64_t one        = 1;
+    ucp_request_param_t param = {};
+
+    param.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE |
+                         UCP_OP_ATTR_FIELD_REPLY_BUFFER;
+    param.datatype     = ucp_dt_make_contig(sizeof(one));
+    param.reply_buffer = result.pointer();
+    EXPECT_OK(wait(ucp_atomic_op_nbx(ep, UCP_ATOMIC_OP_ADD, &one, 1,
+                                     word.address(), key_of(word), &param)));
+    result.expect(word, 8);
+    amo().expect(word);
+    EXPECT_TRUE(all_buffers_are_right());
+}

@@ -1,4 +1,5 @@
 suites += \
+    test/gtest/uct/test_amo.cc \
     test/gtest/uct/test_bad_input.cc \
     test/gtest/uct/test_contract.cc \
     test/gtest/uct/test_cuda.cc \

@@ -19,6 +19,9 @@
 /* Takes (uct_replay_linger_area_t *area, uint32_t first_tag), in one block */
 #define UCT_REPLAY_KERNEL_LINGER uct_replay_linger
 
+/* Takes (uct_replay_amo_t amo, uct_replay_amo_word_t *old), in one block */
+#define UCT_REPLAY_KERNEL_AMO uct_replay_atomic
+
 enum {
     /* Two rounds of loads for a group of lanes. Short segments balance the load
      * among the groups. */

@@ -8,6 +8,7 @@
 #define UCT_REPLAY_LANE_FUNC static __device__ __forceinline__
 #define UCT_REPLAY_UNROLL    _Pragma("unroll")
 
+#include "amo.cu"
 #include "copy.cu"
 #include "gather.cu"
 #include "linger.cu"

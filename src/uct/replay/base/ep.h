@@ -12,6 +12,7 @@
 #ifndef UCT_REPLAY_BASE_EP_H_
 #define UCT_REPLAY_BASE_EP_H_
 
+#include "amo.h"
 #include "rma.h"
 #include "wakeup.h"
 
@@ -38,6 +39,8 @@ typedef struct {
     ucs_status_t (*get_bcopy)(uct_replay_ep_t *ep, uct_replay_iov_t iov,
                               uct_unpack_callback_t unpack, void *arg,
                               uct_completion_t *comp);
+    ucs_status_t (*amo)(uct_replay_ep_t *ep,
+                        const uct_replay_amo_request_t *request);
     /* Sends short messages too. The caller has called uct_replay_ep_admit. */
     ssize_t (*am_bcopy)(uct_replay_ep_t *ep, uint8_t id,
                         uct_pack_callback_t pack, void *arg);

@@ -27,6 +27,7 @@ typedef struct {
     int wants_sm; /* whether to find out has_sm, which probes those transports
                    */
     int has_sm;
+    int has_others;
 } uct_replay_select_t;
 
 /* The built-in transports that copy host memory between processes in one step,
@@ -90,6 +91,7 @@ uct_replay_select_add_others(uct_replay_select_t *selection, const char *tls)
     selection->has_conflict |=
             uct_replay_tls_allows(tls, "cuda_copy", uct_replay_cuda_aliases) &&
             uct_replay_tls_allows(tls, "gdr_copy", uct_replay_cuda_aliases);
+    selection->has_others |= (strcmp(tls, UCT_REPLAY_TL_NAME) != 0);
     selection->has_sm |= selection->wants_sm && uct_replay_tls_allows_sm(tls);
 }
 
@@ -186,4 +188,12 @@ int uct_replay_select_has_sm(void)
 
     return (uct_replay_select_add_lists(&selection) == UCS_OK) &&
            selection.has_sm;
+}
+
+int uct_replay_select_is_alone(void)
+{
+    uct_replay_select_t selection = {0};
+
+    return (uct_replay_select_add_lists(&selection) == UCS_OK) &&
+           !selection.has_others;
 }

@@ -21,4 +21,9 @@ const char *uct_replay_select_check(uct_component_t *component);
  */
 int uct_replay_select_has_sm(void);
 
+/**
+ * Whether UCX_TLS allows no other transport.
+ */
+int uct_replay_select_is_alone(void);
+
 #endif

@@ -3,6 +3,7 @@ src_libcore_la_SOURCES += \
     src/uct/replay/peer/bounce.h \
     src/uct/replay/peer/client.c \
     src/uct/replay/peer/client.h \
+    src/uct/replay/peer/client_amo.c \
     src/uct/replay/peer/client_direct.c \
     src/uct/replay/peer/client_send.c \
     src/uct/replay/peer/conn.c \

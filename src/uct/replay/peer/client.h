@@ -16,6 +16,7 @@
 #include "conn.h"
 #include "direct.h"
 
+#include "uct/replay/base/amo.h"
 #include "uct/replay/base/rma.h"
 #include "uct/replay/mem/resolve.h"
 
@@ -43,7 +44,7 @@ typedef struct {
     uint64_t end;
 } uct_replay_pending_op_t;
 
-/* A get element, and the part of its reply that has yet to arrive */
+/* A get or fetch element, and the part of its reply that has yet to arrive */
 typedef struct {
     uint64_t position;
     uint64_t remote_start;
@@ -78,7 +79,7 @@ typedef struct {
     uint64_t answers;  /* changes whenever the server makes progress */
     uint64_t heard_at; /* since when it has not, in ns */
     int is_refused;    /* direct access cannot do the oldest put or get */
-    int lacks_room;    /* a message was refused while the server was away */
+    int lacks_room;    /* an element was refused while the server was away */
 
     /* The short puts that the server has answered since we last took over */
     unsigned num_trials;
@@ -141,6 +142,11 @@ uct_replay_client_has_pending_op(const uct_replay_client_t *client)
 {
     return (client->next_pending_op - client->first_pending_op) <
            UCT_REPLAY_CLIENT_PENDING_OPS;
+}
+
+static inline int uct_replay_client_has_get(const uct_replay_client_t *client)
+{
+    return (client->next_get - client->first_get) < UCT_REPLAY_CLIENT_GETS;
 }
 
 /**
@@ -227,6 +233,11 @@ int uct_replay_client_can_flush_all(uct_replay_poller_t *poller);
 ucs_status_t uct_replay_client_flush_all(uct_replay_poller_t *poller,
                                          uct_completion_t *comp);
 
+/* client_amo.c */
+
+ucs_status_t uct_replay_client_amo(uct_replay_client_t *client,
+                                   const uct_replay_amo_request_t *request);
+
 /* client_direct.c */
 
 /**
@@ -270,6 +281,28 @@ static inline int uct_replay_client_is_unattended(uct_replay_client_t *client)
            !client->conn.tx.is_held_back &&
            !uct_replay_tx_is_copying(&client->conn.tx) &&
            uct_replay_client_has_resources(client);
+}
+
+/**
+ * Check that one element, which cannot bypass the FIFO, may be added now.
+ */
+ucs_status_t uct_replay_client_admit_elem(uct_replay_client_t *client);
+
+/**
+ * Check the key and the range that an operation names in the peer.
+ */
+static inline ucs_status_t
+uct_replay_client_check_remote(uct_rkey_t rkey, uint64_t address, size_t length)
+{
+    if (ucs_unlikely((rkey == UCT_INVALID_RKEY) ||
+                     !uct_replay_range_is_valid(address, length))) {
+        uct_replay_error(
+                "%zu bytes at %p in another process need a key, and a possible range",
+                length, (void *)address);
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    return UCS_OK;
 }
 
 /**

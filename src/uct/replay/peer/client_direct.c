@@ -60,9 +60,9 @@ ucs_status_t uct_replay_client_bypass(uct_replay_client_t *client,
                    status;
 }
 
-/* Moves the cursor to the oldest put or get that is not done, and copies its
- * header. Returns zero if the server cannot reach one yet. The server can write
- * to the FIFO, so no size in it is trusted. */
+/* Moves the cursor to the oldest put, get or atomic that is not done, and
+ * copies its header. Returns zero if the server cannot reach one yet. The
+ * server can write to the FIFO, so no size in it is trusted. */
 static int
 uct_replay_client_find_next(uct_replay_client_t *client, uct_replay_hdr_t *hdr)
 {
@@ -84,8 +84,9 @@ uct_replay_client_find_next(uct_replay_client_t *client, uct_replay_hdr_t *hdr)
             return 0;
         }
 
-        if ((hdr->type >= UCT_REPLAY_ELEM_INLINE) &&
-            (hdr->type <= UCT_REPLAY_ELEM_GET)) {
+        if (((hdr->type >= UCT_REPLAY_ELEM_INLINE) &&
+             (hdr->type <= UCT_REPLAY_ELEM_GET)) ||
+            uct_replay_hdr_is_amo(hdr)) {
             return 1;
         }
     }
@@ -228,8 +229,10 @@ uct_replay_client_take_some(uct_replay_client_t *client, uint64_t now)
             return due;
         }
 
+        /* No system call updates another process's memory atomically */
         length += hdr.length;
-        status  = !uct_replay_client_may_overtake(client) ?
+        status  = (uct_replay_hdr_is_amo(&hdr) ||
+                  !uct_replay_client_may_overtake(client)) ?
                           UCS_ERR_UNSUPPORTED :
                   (hdr.type == UCT_REPLAY_ELEM_GET) ?
                           uct_replay_client_take_get(client, &hdr) :

@@ -71,7 +71,8 @@ int uct_replay_client_has_resources(uct_replay_client_t *client)
     }
 
     return uct_replay_client_can_write(client, client->takeover.lacks_room) &&
-           uct_replay_client_can_track(client);
+           uct_replay_client_can_track(client) &&
+           uct_replay_client_has_get(client);
 }
 
 static UCS_F_ALWAYS_INLINE ucs_status_t
@@ -100,12 +101,19 @@ uct_replay_client_admit(uct_replay_client_t *client, int needs_fifo)
     return UCS_OK;
 }
 
-ucs_status_t
-uct_replay_client_reserve(uct_replay_client_t *client, char **data_p)
+ucs_status_t uct_replay_client_admit_elem(uct_replay_client_t *client)
 {
     const ucs_status_t status = uct_replay_client_admit(client, 1);
 
     client->takeover.lacks_room = (status != UCS_OK);
+    return status;
+}
+
+ucs_status_t
+uct_replay_client_reserve(uct_replay_client_t *client, char **data_p)
+{
+    const ucs_status_t status = uct_replay_client_admit_elem(client);
+
     if (ucs_likely(status == UCS_OK)) {
         *data_p = (char *)uct_replay_tx_reserve(
                           &client->conn.tx,
@@ -190,16 +198,10 @@ uct_replay_client_add(uct_replay_client_t *client, const uct_replay_iov_t *iov)
     const uct_replay_mem_t *mem;
     ucs_status_t status;
 
-    if (ucs_unlikely(
-                (iov->rkey == UCT_INVALID_RKEY) ||
-                !uct_replay_range_is_valid(iov->remote_addr, iov->length))) {
-        uct_replay_error(
-                "%zu bytes at %p in another process need a key, and a possible range",
-                iov->length, (void *)iov->remote_addr);
-        return UCS_ERR_INVALID_PARAM;
-    }
-
-    status = uct_replay_client_resolve(client, iov, &mem);
+    status = UCT_REPLAY_STEPS(uct_replay_client_check_remote(iov->rkey,
+                                                             iov->remote_addr,
+                                                             iov->length),
+                              uct_replay_client_resolve(client, iov, &mem));
     if (ucs_unlikely(status != UCS_OK)) {
         return status;
     }
@@ -252,9 +254,7 @@ static ucs_status_t uct_replay_client_write_get(uct_replay_client_t *client,
     size_t length;
 
     while (transfer->length > 0) {
-        if (((client->next_get - client->first_get) ==
-             UCT_REPLAY_CLIENT_GETS) ||
-            !uct_replay_tx_has_room(tx)) {
+        if (!uct_replay_client_has_get(client) || !uct_replay_tx_has_room(tx)) {
             return UCS_ERR_NO_RESOURCE;
         }
 

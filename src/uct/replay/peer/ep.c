@@ -137,6 +137,17 @@ static ucs_status_t uct_replay_peer_get_bcopy(uct_replay_ep_t *ep,
     return uct_replay_peer_rma_end(ep, status, comp);
 }
 
+static ucs_status_t uct_replay_peer_amo(uct_replay_ep_t *ep,
+                                        const uct_replay_amo_request_t *request)
+{
+    const ucs_status_t status = UCT_REPLAY_STEPS(
+            uct_replay_ep_admit(ep),
+            uct_replay_client_amo(uct_replay_peer_ep_client(ep), request));
+
+    uct_replay_ep_wake(ep);
+    return status;
+}
+
 /* If the connection has failed, progress will call the error handler */
 static ucs_status_t uct_replay_peer_ep_status(uct_replay_ep_t *ep)
 {
@@ -214,6 +225,7 @@ static const uct_replay_ep_ops_t uct_replay_peer_ep_ops = {
     .rma_zcopy     = uct_replay_peer_rma_zcopy,
     .put_sgl       = uct_replay_peer_put_sgl,
     .get_bcopy     = uct_replay_peer_get_bcopy,
+    .amo           = uct_replay_peer_amo,
     .am_bcopy      = uct_replay_peer_ep_am_bcopy,
     .flush         = uct_replay_peer_ep_flush,
     .fence         = uct_replay_peer_ep_fence,

@@ -100,6 +100,8 @@ uct_replay_rx_map(uct_replay_rx_t *rx, const uct_replay_hdr_t *hdr)
 static const char *
 uct_replay_rx_check(const uct_replay_rx_t *rx, const uct_replay_hdr_t *hdr)
 {
+    uct_replay_amo_t amo;
+
     switch (hdr->type) {
     case UCT_REPLAY_ELEM_MESSAGE:
         if ((hdr->id >= UCT_AM_ID_MAX) ||
@@ -112,6 +114,13 @@ uct_replay_rx_check(const uct_replay_rx_t *rx, const uct_replay_hdr_t *hdr)
     case UCT_REPLAY_ELEM_GET:
         if ((hdr->length == 0) || (hdr->length > UCT_REPLAY_ELEM_MAX_DATA)) {
             return "a copy has an impossible length";
+        }
+        break;
+    case UCT_REPLAY_ELEM_AMO:
+    case UCT_REPLAY_ELEM_FETCH:
+        amo = uct_replay_hdr_amo(hdr);
+        if (!uct_replay_amo_is_valid(&amo)) {
+            return "an atomic operation has an impossible code, size or alignment";
         }
         break;
     case UCT_REPLAY_ELEM_UNMAP:
@@ -167,6 +176,8 @@ uct_replay_rx_decode(uct_replay_rx_t *rx, uct_replay_item_t *item)
         return UCS_OK;
     case UCT_REPLAY_ELEM_INLINE:
     case UCT_REPLAY_ELEM_GET:
+    case UCT_REPLAY_ELEM_AMO:
+    case UCT_REPLAY_ELEM_FETCH:
         item->data = elem + UCT_REPLAY_INLINE_OFFSET;
         return UCS_OK;
     case UCT_REPLAY_ELEM_SHARED:

@@ -24,7 +24,7 @@
 /* The most elements in a round, after which other peers get their turn */
 #define UCT_REPLAY_RX_ROUND 1024
 
-/* An element that has been checked: a message, data, or a get */
+/* An element that has been checked: a message, data, a get or an atomic */
 typedef struct {
     uct_replay_hdr_t hdr;
     char *data;
@@ -39,9 +39,10 @@ typedef struct {
 
 typedef struct {
     uint64_t start;
-    uint64_t sn;        /* it is done when this operation is done */
-    uint64_t reply_end; /* and the peer is done with our FIFO up to here */
-    uint64_t last_get;  /* the position of the last get that was replied to */
+    uint64_t sn;         /* it is done when this operation is done */
+    uint64_t reply_end;  /* and the peer is done with our FIFO up to here */
+    uint64_t last_get;   /* the position of the last get that was replied to */
+    uint64_t result_end; /* as reply_end, for the results of atomics */
     size_t length;
     uct_replay_region_t *region; /* in use; NULL for a reply to our own get */
     uint64_t key;
@@ -187,6 +188,18 @@ void uct_replay_rx_publish(uct_replay_rx_t *rx);
 uct_replay_step_t *uct_replay_rx_step(uct_replay_rx_t *rx,
                                       const uct_replay_item_t *item,
                                       uct_replay_region_t *region);
+
+/**
+ * Remove an element, whose work is now part of a step.
+ */
+static inline void uct_replay_rx_pop_into(uct_replay_rx_t *rx,
+                                          const uct_replay_item_t *item,
+                                          uct_replay_step_t *step)
+{
+    step->length         += item->hdr.length;
+    rx->length_in_flight += item->hdr.length;
+    uct_replay_rx_pop(rx, item);
+}
 
 /**
  * Start copying an element's data to a range that has been checked, and remove

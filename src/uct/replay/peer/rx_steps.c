@@ -75,7 +75,8 @@ uct_replay_rx_step_status(uct_replay_rx_t *rx, const uct_replay_step_t *step)
         return rx->submitter.error;
     }
 
-    if (!uct_replay_sched_is_done(rx->sched, step->sn)) {
+    if (!uct_replay_sched_is_done(rx->sched, step->sn) ||
+        (step->result_end > rx->reply_done)) {
         return UCS_INPROGRESS;
     }
 
@@ -241,10 +242,8 @@ ucs_status_t uct_replay_rx_copy_in(uct_replay_rx_t *rx,
     const ucs_status_t status = uct_replay_rx_copy(rx, item, address, mem);
 
     if (ucs_likely(status == UCS_OK)) {
-        step->sn              = ucs_max(step->sn, rx->submitter.last_sn);
-        step->length         += item->hdr.length;
-        rx->length_in_flight += item->hdr.length;
-        uct_replay_rx_pop(rx, item);
+        step->sn = ucs_max(step->sn, rx->submitter.last_sn);
+        uct_replay_rx_pop_into(rx, item, step);
     }
 
     return status;

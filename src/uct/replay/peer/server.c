@@ -63,7 +63,9 @@ uct_replay_server_admit(uct_replay_conn_t *conn, const uct_replay_item_t *item,
         uct_replay_error(
                 "a peer's key 0x%lx is not that of any memory that it may %s",
                 hdr->key,
-                (access == UCT_MD_MEM_ACCESS_REMOTE_PUT) ? "write" : "read");
+                (access == UCT_MD_MEM_ACCESS_REMOTE_PUT) ? "write" :
+                (access == UCT_MD_MEM_ACCESS_REMOTE_GET) ? "read" :
+                                                           "update atomically");
         return UCS_ERR_INVALID_PARAM;
     }
 
@@ -176,6 +178,45 @@ uct_replay_server_get(uct_replay_conn_t *conn, const uct_replay_item_t *item)
     return status;
 }
 
+static ucs_status_t
+uct_replay_server_amo(uct_replay_conn_t *conn, const uct_replay_item_t *item)
+{
+    const uct_replay_amo_t amo = uct_replay_hdr_amo(&item->hdr);
+    const int must_reply       = (item->hdr.type == UCT_REPLAY_ELEM_FETCH);
+    uct_replay_amo_word_t old;
+    uct_replay_grant_t grant;
+    ucs_status_t status;
+
+    if (must_reply && ucs_unlikely(uct_replay_conn_is_hung_up(conn))) {
+        return UCS_ERR_CANCELED;
+    }
+
+    /* The operation must run only once, so its reply must not have to wait */
+    status = UCT_REPLAY_STEPS(
+            must_reply ? uct_replay_tx_open(&conn->tx) : UCS_OK,
+            (!must_reply || uct_replay_tx_has_room(&conn->tx)) ?
+                    UCS_OK :
+                    UCS_ERR_NO_RESOURCE,
+            uct_replay_server_admit(conn, item, UCT_MD_MEM_ACCESS_REMOTE_ATOMIC,
+                                    &grant),
+            uct_replay_sched_amo(conn->poller->sched, &amo, grant.mem, &old));
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (must_reply) {
+        uct_replay_tx_write_inline(&conn->tx,
+                                   (uct_replay_hdr_t){.length  = amo.size,
+                                                      .key     = conn->rx.head,
+                                                      .address = amo.address},
+                                   &old);
+        grant.step->result_end = conn->tx.tail;
+    }
+
+    uct_replay_rx_pop_into(&conn->rx, item, grant.step);
+    return UCS_OK;
+}
+
 /* A client that takes a get over can tell the user, who may then free the
  * source. So no copy from it may be left when the user next runs. */
 static void uct_replay_server_finish_reading(uct_replay_server_t *server)
@@ -259,6 +300,10 @@ uct_replay_server_take(uct_replay_conn_t *conn, const uct_replay_item_t *item)
 
     if (item->hdr.type == UCT_REPLAY_ELEM_MESSAGE) {
         return uct_replay_server_deliver(conn, item);
+    }
+
+    if (ucs_unlikely(uct_replay_hdr_is_amo(&item->hdr))) {
+        return uct_replay_server_amo(conn, item);
     }
 
     /* A client that died with the lock will never give it back */

@@ -105,19 +105,6 @@ uct_replay_elem_t *uct_replay_tx_reserve(uct_replay_tx_t *tx, size_t size)
     return uct_replay_fifo_elem(tx->fifo, tx->tail);
 }
 
-static void uct_replay_tx_write_inline(uct_replay_tx_t *tx,
-                                       const uct_replay_transfer_t *transfer,
-                                       uct_replay_hdr_t *hdr)
-{
-    hdr->type = UCT_REPLAY_ELEM_INLINE;
-    memcpy(UCS_PTR_BYTE_OFFSET(
-                   uct_replay_tx_reserve(tx, uct_replay_elem_size(hdr->type,
-                                                                  hdr->length)),
-                   UCT_REPLAY_INLINE_OFFSET),
-           (const void *)transfer->local_addr, hdr->length);
-    uct_replay_tx_push(tx, *hdr, 1);
-}
-
 static ucs_status_t
 uct_replay_tx_write_elem(uct_replay_tx_t *tx,
                          const uct_replay_transfer_t *transfer,
@@ -145,7 +132,8 @@ uct_replay_tx_write_elem(uct_replay_tx_t *tx,
         hdr->length = ucs_min(hdr->length, UCT_REPLAY_INLINE_MAX);
     }
 
-    uct_replay_tx_write_inline(tx, transfer, hdr);
+    hdr->type = UCT_REPLAY_ELEM_INLINE;
+    uct_replay_tx_write_inline(tx, *hdr, (const void *)transfer->local_addr);
     return UCS_OK;
 }
 

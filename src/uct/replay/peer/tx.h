@@ -206,6 +206,23 @@ uct_replay_tx_push(uct_replay_tx_t *tx, uct_replay_hdr_t hdr, int is_ready)
 }
 
 /**
+ * Add an element that holds its data. The caller has checked that there is
+ * room, and must then commit.
+ */
+static UCS_F_ALWAYS_INLINE void uct_replay_tx_write_inline(uct_replay_tx_t *tx,
+                                                           uct_replay_hdr_t hdr,
+                                                           const void *data)
+{
+    hdr.type = UCT_REPLAY_ELEM_INLINE;
+    memcpy(UCS_PTR_BYTE_OFFSET(
+                   uct_replay_tx_reserve(tx, uct_replay_elem_size(hdr.type,
+                                                                  hdr.length)),
+                   UCT_REPLAY_INLINE_OFFSET),
+           data, hdr.length);
+    uct_replay_tx_push(tx, hdr, 1);
+}
+
+/**
  * Write as much as there is room for. The caller must then commit.
  *
  * @return UCS_ERR_NO_RESOURCE if some is left.

@@ -13,6 +13,7 @@
 #ifndef UCT_REPLAY_WIRE_H_
 #define UCT_REPLAY_WIRE_H_
 
+#include "uct/engine/amo.h"
 #include "uct/replay/api/bounds.h"
 #include "util/util.h"
 
@@ -22,7 +23,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define UCT_REPLAY_WIRE_VERSION 3
+#define UCT_REPLAY_WIRE_VERSION 4
 
 #define UCT_REPLAY_FIFO_SIZE (256 * 1024ul)
 
@@ -46,7 +47,9 @@ typedef enum {
     UCT_REPLAY_ELEM_SHARED,  /* data for address, at offset in shm id */
     UCT_REPLAY_ELEM_GET,     /* asks for the data at address */
     UCT_REPLAY_ELEM_MAP,     /* map the next fd, from offset, as shm id */
-    UCT_REPLAY_ELEM_UNMAP
+    UCT_REPLAY_ELEM_UNMAP,
+    UCT_REPLAY_ELEM_AMO,  /* the atomic operation id, on the word at address */
+    UCT_REPLAY_ELEM_FETCH /* the same, with a reply as for a get of the word */
 } uct_replay_elem_type_t;
 
 typedef struct {
@@ -58,9 +61,27 @@ typedef struct {
      * here, and the map of a source has the id of its share. */
     uint64_t key;
     uint64_t address; /* for a map, the length to map */
-    uint64_t offset;  /* for a get, the length of its whole operation */
-    uint64_t origin;  /* the writer's address of the data or the mapping */
+    union {
+        uint64_t offset; /* for a get, the length of its whole operation */
+        uint64_t value;  /* of an atomic operation */
+    };
+    union {
+        uint64_t origin;  /* the writer's address of the data or the mapping */
+        uint64_t compare; /* of an atomic operation */
+    };
 } uct_replay_hdr_t;
+
+static inline int uct_replay_hdr_is_amo(const uct_replay_hdr_t *hdr)
+{
+    return (hdr->type == UCT_REPLAY_ELEM_AMO) ||
+           (hdr->type == UCT_REPLAY_ELEM_FETCH);
+}
+
+static inline uct_replay_amo_t uct_replay_hdr_amo(const uct_replay_hdr_t *hdr)
+{
+    return (uct_replay_amo_t){hdr->address, hdr->value, hdr->compare, hdr->id,
+                              hdr->length};
+}
 
 /*
  * An element is valid once its stamp equals its position XOR the FIFO's random

@@ -1,4 +1,5 @@
 src_libcore_la_SOURCES += \
+    src/uct/replay/sched/amo.c \
     src/uct/replay/sched/complete.c \
     src/uct/replay/sched/lock.c \
     src/uct/replay/sched/lock.h \

@@ -217,6 +217,10 @@ uct_replay_queue_end_turn(ucs_list_link_t *turns, ucs_list_link_t *link)
 
 /* sched.c */
 
+ucs_status_t uct_replay_dev_ctx_get(uct_replay_sched_t *sched,
+                                    const uct_replay_context_t *context,
+                                    uct_replay_dev_ctx_t **dev_ctx_p);
+
 ucs_status_t uct_replay_queue_get(uct_replay_sched_t *sched,
                                   const uct_replay_queue_key_t *key,
                                   uct_replay_queue_t **queue_p);

@@ -122,9 +122,9 @@ static int uct_replay_dev_ctx_is_obsolete(uct_replay_sched_t *sched,
     return (gpu != NULL) && !gpu->context_is_alive(&dev_ctx->context);
 }
 
-static ucs_status_t uct_replay_dev_ctx_get(uct_replay_sched_t *sched,
-                                           const uct_replay_context_t *context,
-                                           uct_replay_dev_ctx_t **dev_ctx_p)
+ucs_status_t uct_replay_dev_ctx_get(uct_replay_sched_t *sched,
+                                    const uct_replay_context_t *context,
+                                    uct_replay_dev_ctx_t **dev_ctx_p)
 {
     uct_replay_dev_ctx_t *dev_ctx, *next;
 

@@ -269,6 +269,15 @@ ucs_status_t uct_replay_sched_copy_now(uct_replay_sched_t *sched,
                                        const uct_replay_mem_t *dst,
                                        const uct_replay_mem_t *src);
 
+/* amo.c */
+
+/**
+ * Carry out a valid atomic operation on @a mem, and return when it is done.
+ */
+ucs_status_t
+uct_replay_sched_amo(uct_replay_sched_t *sched, const uct_replay_amo_t *amo,
+                     const uct_replay_mem_t *mem, uct_replay_amo_word_t *old);
+
 /* plan.c */
 
 /**

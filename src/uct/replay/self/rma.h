@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Puts and gets within the process. See uct_replay_ep_ops_t. */
+/* Puts, gets and atomics within the process. See uct_replay_ep_ops_t. */
 
 #ifndef UCT_REPLAY_SELF_RMA_H_
 #define UCT_REPLAY_SELF_RMA_H_
@@ -20,5 +20,8 @@ uct_replay_self_rma_zcopy(uct_replay_ep_t *ep, const uct_replay_zcopy_t *zcopy);
 ucs_status_t uct_replay_self_put_sgl(uct_replay_ep_t *ep,
                                      const uct_replay_sgl_t *sgl,
                                      uct_completion_t *comp);
+
+ucs_status_t uct_replay_self_amo(uct_replay_ep_t *ep,
+                                 const uct_replay_amo_request_t *request);
 
 #endif
