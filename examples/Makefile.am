@@ -9,7 +9,7 @@ if HAVE_UCC
 noinst_PROGRAMS += examples/ucc_replay
 endif
 
-EXTRA_DIST += examples/dqn.py
+EXTRA_DIST += examples/dqn.py examples/mpi_learner.py
 
 example_sources = examples/replay.c examples/replay.h
 

@@ -131,9 +131,13 @@ src_libcore_la_SOURCES = \
     src/util/interval.h \
     src/util/maps.c \
     src/util/maps.h \
+    src/util/memfd.c \
+    src/util/memfd.h \
     src/util/sigbus.c \
     src/util/sigbus.h \
     src/util/spin.h \
+    src/util/sysv.c \
+    src/util/sysv.h \
     src/util/util.h
 
 include src/uct/replay/cmdq/Makefile.am

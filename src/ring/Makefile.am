@@ -1,11 +1,12 @@
 lib_LTLIBRARIES = src/libucx_replay.la
 
 ringincludedir      = $(includedir)/ucx_replay
-ringinclude_HEADERS = src/ring/include/ucx_replay/interop.h src/ring/include/ucx_replay/ring.h
+ringinclude_HEADERS = src/ring/include/ucx_replay/interop.h src/ring/include/ucx_replay/ring.h \
+    src/ring/include/ucx_replay/shareable.h
 
 # It must never be unloaded, because it starts threads.
 src_libucx_replay_la_CPPFLAGS = $(tool_cppflags)
-src_libucx_replay_la_LDFLAGS  = $(AM_LDFLAGS) -version-info 1:0:1 -Wl,-z,nodelete \
+src_libucx_replay_la_LDFLAGS  = $(AM_LDFLAGS) -version-info 2:0:2 -Wl,-z,nodelete \
     -Wl,--version-script=$(srcdir)/src/ring/libucx_replay.map
 src_libucx_replay_la_LIBADD   = -luct -lucs
 src_libucx_replay_la_SOURCES  = \
@@ -14,6 +15,7 @@ src_libucx_replay_la_SOURCES  = \
     src/ring/api/memory.h \
     src/ring/api/params.h \
     src/ring/api/ring.c \
+    src/ring/api/shareable.c \
     src/ring/api/slots.c \
     src/ring/api/table.c \
     src/ring/api/tickets.c \
@@ -58,6 +60,7 @@ src_libucx_replay_la_SOURCES  = \
     src/ring/remote/server.h \
     src/ring/remote/wire.h \
     src/uct/abi/loader.c \
-    src/util/maps.c
+    src/util/maps.c \
+    src/util/memfd.c
 
 EXTRA_DIST += src/ring/libucx_replay.map

@@ -57,7 +57,7 @@ bin_PROGRAMS += ucx_replay_bench_mpi ucx_replay_bench_pair
 endif
 
 ucx_replay_bench_mpi_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
-ucx_replay_bench_mpi_LDADD    = $(MPI_LIBS) -lucs
+ucx_replay_bench_mpi_LDADD    = src/libucx_replay.la $(MPI_LIBS) -lucs
 ucx_replay_bench_mpi_SOURCES  = \
     src/tools/bench/device.c \
     src/tools/bench/mpi/main.c \
@@ -68,7 +68,7 @@ ucx_replay_bench_mpi_SOURCES  = \
     src/uct/cuda_copy/driver.c
 
 ucx_replay_bench_pair_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
-ucx_replay_bench_pair_LDADD    = $(MPI_LIBS) -lucp -lucs
+ucx_replay_bench_pair_LDADD    = src/libucx_replay.la $(MPI_LIBS) -lucp -lucs
 ucx_replay_bench_pair_SOURCES  = \
     src/tools/bench/device.c \
     src/tools/bench/pair/cases.c \

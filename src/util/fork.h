@@ -20,6 +20,7 @@
 /* The process-wide locks. A thread takes them in this order. */
 typedef enum {
     UCT_REPLAY_LOCK_MAILBOXES,
+    UCT_REPLAY_LOCK_SYSV,
     UCT_REPLAY_LOCK_PINS,
     UCT_REPLAY_LOCK_REGIONS,
     UCT_REPLAY_LOCK_GPU_CONTEXTS,

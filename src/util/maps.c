@@ -7,10 +7,12 @@
 
 #include "maps.h"
 
+#include "memfd.h"
 #include "util.h"
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <linux/magic.h>
 #include <stdio.h>
@@ -52,8 +54,12 @@ static char *uct_replay_map_parse(char *line, uct_replay_map_t *map)
     map->device      = makedev(major_number, strtoul(line + 1, &line, 16));
     map->inode       = strtoull(line, &line, 10);
 
-    *strchrnul(line, '\n') = '\0';
-    return line + strspn(line, " ");
+    *strchrnul(line, '\n')  = '\0';
+    line                   += strspn(line, " ");
+    map->is_for_sending     = (strcmp(line, "/memfd:" UCT_REPLAY_MEMFD_SHAREABLE
+                                            " (deleted)") == 0);
+    map->is_sysv = (fnmatch("/SYSV???????? (deleted)", line, 0) == 0);
+    return line;
 }
 
 /* Finds the mapping at an address. Returns its path, which points into *line_p,

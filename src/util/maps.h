@@ -18,6 +18,8 @@ typedef struct {
     int is_writable;
     /* Shared and writable; a read-only mapping cannot be pinned */
     int is_shared;
+    int is_for_sending; /* Its file is named UCT_REPLAY_MEMFD_SHAREABLE */
+    int is_sysv;        /* A System V segment, whose id is the inode */
     uint64_t offset;
     dev_t device;
     ino_t inode;

@@ -1,9 +1,12 @@
 """ucx_replay_run, and the defaults that UCX_TLS=replay_copy sets without it."""
 
+import os
 import re
 import shutil
 import signal
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -145,6 +148,28 @@ def test_naming_the_transport_is_enough_for_open_mpi(run):
     output = run(f"{MPIRUN} mpi_collectives send", UCX_TLS="replay_copy", UCX_PROTO_INFO="y")
     assert output.count("send is right") == 2
     assert "replay_co/replay" in output
+
+
+@pytest.mark.parametrize("osc", ["sm", "ucx"])
+@pytest.mark.usefixtures("mpi")
+def test_a_send_from_an_allocated_window_is_not_copied(run, on_mock, osc):
+    # Root can open even a deleted file, so the test drops that right
+    unprivileged = "setpriv --bounding-set -all" if os.getuid() == 0 else ""
+    command = f"{MPIRUN} --mca accelerator null --mca osc {osc} mpi_collectives window"
+    output = run(f"{unprivileged} env -u UCX_TLS ucx_replay_run --report {command}", **on_mock)
+    assert "window is right, in GPU memory" in output
+    assert reported(output, "between a GPU and pinned") >= 3000001
+    # The transport looks the memory up once it has copied a megabyte from it
+    assert reported(output, "of all these were copied by a sender") < 2**20
+
+
+@pytest.mark.usefixtures("mpi")
+def test_mpi4py_example_learns(run):
+    for module in ["gymnasium", "mpi4py", "torch"]:
+        pytest.importorskip(module)
+    example = Path(__file__).parents[2] / "examples/mpi_learner.py"
+    output = run(f"ucx_replay_run {MPIRUN} -np 3 {sys.executable} -m mpi4py {example}")
+    assert "reached the goal" in output
 
 
 def test_ranks_share_the_cores_for_copy_threads(run):

@@ -21,10 +21,11 @@ def test_example_builds_elsewhere_and_needs_no_variable(run, pkg_config, tmp_pat
 
 
 @pytest.mark.parametrize(("compiler", "standard"), [("cc", "c99"), ("c++", "c++11")])
-def test_header_stands_alone(run, pkg_config, tmp_path, compiler, standard):
+@pytest.mark.parametrize("header", ["ring.h", "shareable.h"])
+def test_header_stands_alone(run, pkg_config, tmp_path, header, compiler, standard):
     flags = pkg_config("--cflags")
     source = tmp_path / "alone.c"
-    source.write_text("#include <ucx_replay/ring.h>\n")
+    source.write_text(f"#include <ucx_replay/{header}>\n")
     run([compiler, f"-std={standard}", "-Wall", "-Werror", "-fsyntax-only", *flags, source])
 
 
@@ -33,7 +34,7 @@ def test_library_exports_just_its_header_with_versions(run, pkg_config):
     exported = re.findall(r" T (\S+)", run(["nm", "-D", f"{folder}/libucx_replay.so.0"]))
     declared = [
         f"{name}@@UCX_REPLAY_{version}"
-        for header, version in [("ring.h", "0.1"), ("interop.h", "0.2")]
+        for header, version in [("ring.h", "0.1"), ("interop.h", "0.2"), ("shareable.h", "0.3")]
         for name in re.findall(
             r"^(?:ucs_status_t )?(ucx_replay_\w+)\(",
             (Path(headers) / "ucx_replay" / header).read_text(),

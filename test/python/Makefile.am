@@ -9,4 +9,5 @@ EXTRA_DIST += \
     test/python/test_python_interop.py \
     test/python/test_python_interrupts.py \
     test/python/test_python_package.py \
-    test/python/test_python_ring.py
+    test/python/test_python_ring.py \
+    test/python/test_python_shareable.py

@@ -9,6 +9,8 @@
 
 #include "bench.h"
 
+#include <ucx_replay/shareable.h>
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -51,16 +53,10 @@ void *bench_alloc(size_t size)
 /* The file descriptor is left open, so that the learner can map the table */
 void *bench_alloc_shareable(size_t size)
 {
-    const int fd = memfd_create("replay table", MFD_CLOEXEC);
-    char *table  = MAP_FAILED;
+    void *table;
 
-    if ((fd >= 0) && (ftruncate(fd, size) == 0)) {
-        table = mmap(NULL, size, PROT_READ | PROT_WRITE,
-                     MAP_SHARED | MAP_POPULATE, fd, 0);
-    }
-
-    if (table == MAP_FAILED) {
-        bench_die("cannot make a shared table: %m");
+    if (ucx_replay_shareable_alloc(size, &table) != UCS_OK) {
+        bench_die("cannot make a shared table");
     }
 
     return table;

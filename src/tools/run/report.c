@@ -98,7 +98,7 @@ run_advise(const run_options_t *options, const uct_replay_usage_t *sum)
     }
 
     if (sum->bounced >= RUN_MANY_BYTES) {
-        warnx("a send from shareable memory needs no copy by the sender; see docs/processes.md");
+        warnx("a send from shareable memory needs no copy by the sender; allocate it with MPI_Win_allocate, ucx_replay_shareable_alloc or ucx_replay.shareable_zeros");
     }
 
     if (sum->pageable >= RUN_MANY_BYTES) {

@@ -99,6 +99,22 @@ static void run(const char *name)
     }
 }
 
+/* Rank 0 sends from the memory of a window */
+static void run_from_window(void)
+{
+    const char *table = source;
+    MPI_Win window;
+
+    MPI_Win_allocate((rank == 0) ? (TABLE_ROWS * ROW_SIZE) : 0, 1,
+                     MPI_INFO_NULL, MPI_COMM_WORLD, &source, &window);
+    if (rank == 0) {
+        memcpy(source, table, TABLE_ROWS * ROW_SIZE);
+    }
+
+    run("bcast");
+    MPI_Win_free(&window);
+}
+
 int main(int argc, char **argv)
 {
     const char *rank_text = getenv("OMPI_COMM_WORLD_RANK");
@@ -122,9 +138,14 @@ int main(int argc, char **argv)
 
     memcpy(tables[1], tables[0], TABLE_ROWS * ROW_SIZE);
     for (i = 1; i < argc; ++i) {
-        for (kind = 0; kind < 2; ++kind) {
-            source = tables[kind];
-            run(argv[i]);
+        if (!strcmp(argv[i], "window")) {
+            source = tables[0];
+            run_from_window();
+        } else {
+            for (kind = 0; kind < 2; ++kind) {
+                source = tables[kind];
+                run(argv[i]);
+            }
         }
         printf("rank %d: %s is right, in %s memory\n", rank, argv[i],
                learner_has_gpu() ? "GPU" : "host");

@@ -11,6 +11,7 @@
 #include <cstring>
 #include <random>
 #include <sys/mman.h>
+#include <sys/shm.h>
 #include <unistd.h>
 
 bytes random_bytes(size_t length)
@@ -60,6 +61,13 @@ buffer::buffer(kind type, size_t size, bool is_modelled) :
                                              PROT_READ | PROT_WRITE, MAP_SHARED,
                                              m_file, 0));
         break;
+    case kind::SYSV: {
+        const int id = shmget(IPC_PRIVATE, size, 0600);
+
+        m_data = static_cast<uint8_t *>(shmat(id, nullptr, 0));
+        EXPECT_EQ(0, shmctl(id, IPC_RMID, nullptr));
+        break;
+    }
     case kind::FOREIGN:
         throw std::logic_error("a foreign buffer needs its address");
     default:
@@ -80,7 +88,8 @@ buffer::buffer(uint64_t foreign_address, bytes foreign_model) :
 
 bool buffer::is_mapped() const
 {
-    return (m_kind == kind::HOST) || (m_kind == kind::SHARED);
+    return (m_kind == kind::HOST) || (m_kind == kind::SHARED) ||
+           (m_kind == kind::SYSV);
 }
 
 void buffer::release()

@@ -36,7 +36,8 @@ enum class elem_type : uint8_t {
     MAP,
     UNMAP,
     AMO,
-    FETCH
+    FETCH,
+    ATTACH
 };
 
 struct wire_header {

@@ -205,11 +205,14 @@ TEST_P(direct, without_ptrace_only_private_memory_waits)
 {
     split(
             [this] {
-                const place shared = registered(kind::SHARED, 3 * MIB);
+                const place shared  = registered(kind::SHARED, 3 * MIB),
+                            segment = registered(kind::SYSV, 3 * MIB);
                 connect_pair();
                 offer(shared);
+                offer(segment);
                 offer(pinned(KIB));
-                shared.memory->model = compute();
+                shared.memory->model  = compute();
+                segment.memory->model = compute();
                 EXPECT_TRUE(all_buffers_are_right());
                 sync();
             },
@@ -217,17 +220,21 @@ TEST_P(direct, without_ptrace_only_private_memory_waits)
                 const place local = target(3 * MIB);
                 forbid_ptrace();
                 connect_pair();
-                const place shared = accept(), hidden = accept();
+                const place shared = accept(), segment = accept(),
+                            hidden = accept();
                 progress_for(0.01);
-                get(local, shared + 5, (3 * MIB) - 5);
-                finish();
-                UCS_CHECK(e->put(shared + 4097, local + 9, MIB));
-                finish();
+                for (const place &remote : {shared, segment}) {
+                    get(local, remote + 5, (3 * MIB) - 5);
+                    finish();
+                    UCS_CHECK(e->put(remote + 4097, local + 9, MIB));
+                    finish();
+                }
 
                 get(local, hidden, KIB);
                 progress_for(0.05);
                 EXPECT_EQ(UCS_INPROGRESS, e->poll_flush(false));
                 report_model(shared);
+                report_model(segment);
                 finish();
                 sync();
             },

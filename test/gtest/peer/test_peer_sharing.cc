@@ -7,6 +7,8 @@
 
 #include "partner.h"
 
+#include <ucx_replay/shareable.h>
+
 #include <cstring>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -93,7 +95,64 @@ TEST_P(sharing, each_kind_of_shareable_memory_needs_no_copy)
 
         EXPECT_EQ(!sees_unmaps(), is_copied(allocate(kind::SHARED, SIZE).at()));
         EXPECT_TRUE(is_copied(pinned(SIZE).pointer()));
+
+        const buffer &segment = allocate(kind::SYSV, 2 * SIZE);
+        EXPECT_EQ(!sees_unmaps(), is_copied(segment.at(5000)));
     });
+}
+
+TEST_P(sharing, memory_that_is_allocated_for_it_has_no_size_limit)
+{
+    open({{"SHARE_MAX", "1M"}});
+    feed([this] {
+        void *table;
+
+        UCS_CHECK(ucx_replay_shareable_alloc(SIZE, &table));
+        EXPECT_EQ(!sees_unmaps(), is_copied(table));
+        EXPECT_OK(ucx_replay_shareable_free(table));
+        EXPECT_EQ(UCS_ERR_INVALID_PARAM, ucx_replay_shareable_free(table));
+        expect_log("has been freed");
+    });
+}
+
+TEST_P(sharing, peers_that_send_from_one_segment_share_its_mapping)
+{
+    constexpr size_t ROW = 20000;
+
+    SKIP_UNLESS(sees_unmaps(), "UCX's memory events are off");
+    split(
+            [this] {
+                const place batch   = target(SIZE);
+                const size_t before = mapped_size("SYSV");
+                connect_pair();
+                offer(batch);
+                for (int i = 0; i < 2; ++i) {
+                    expect_model(batch);
+                    EXPECT_TRUE(all_buffers_are_right());
+                    EXPECT_EQ(before + SIZE, mapped_size("SYSV"));
+                    sync();
+                }
+                e->wait([&] { return mapped_size("SYSV") == before; });
+            },
+            [this] {
+                const place table = unregistered(kind::SYSV, SIZE);
+                connect_pair();
+                const place batch = accept();
+                uct_ep_h first    = e->ep;
+                for (int i = 0; i < 2; ++i) {
+                    /* No put is large, but together they are */
+                    for (size_t at = 0; at < (SIZE - ROW); at += ROW) {
+                        UCS_CHECK(e->retry([&] {
+                            return e->put(batch + at, table + at + i, ROW);
+                        }));
+                    }
+                    finish();
+                    report_model(batch);
+                    sync();
+                    UCS_CHECK(e->try_connect(other_address, e->ep));
+                }
+                uct_ep_destroy(first);
+            });
 }
 
 TEST_P(sharing,

@@ -129,7 +129,7 @@ TEST_P(wire, each_broken_rule_ends_that_client_with_its_cause)
 {
     wire_header header = valid(elem_type::MESSAGE);
 
-    expect_refusal("no known type", valid(elem_type(9)));
+    expect_refusal("no known type", valid(elem_type(10)));
     expect_refusal("code, size or alignment", valid(elem_type::AMO, 16));
     expect_refusal("code, size or alignment",
                    {elem_type::FETCH, 0, UCT_ATOMIC_OP_LAST, 8,
@@ -171,6 +171,17 @@ TEST_P(wire, each_broken_rule_ends_that_client_with_its_cause)
         }
     });
     EXPECT_TRUE(all_buffers_are_right());
+}
+
+TEST_P(wire, segment_that_is_gone_fails_only_the_copies_from_it)
+{
+    expect_refusal("cannot be attached", [this](raw_peer &raw) {
+        raw.send_fifo();
+        raw.write({elem_type::ATTACH, 0, 0, UINT32_MAX, 1, SIZE, 0});
+        raw.write(valid(elem_type::MESSAGE));
+        raw.write(valid(elem_type::SHARED));
+    });
+    EXPECT_EQ(1u, e->messages.size());
 }
 
 TEST_P(wire, get_that_shrinks_half_way_is_refused)

@@ -50,7 +50,7 @@ uct_replay_timeline_create_page(uct_replay_timeline_t *timeline)
     const ucs_status_t status =
             uct_replay_shm_create(&timeline->shm, "replay_copy timeline",
                                   sizeof(uct_replay_timeline_page_t),
-                                  UCT_REPLAY_SHM_FULL, UCS_LOG_LEVEL_ERROR);
+                                  UCT_REPLAY_MEMFD_FULL, UCS_LOG_LEVEL_ERROR);
 
     if (status == UCS_OK) {
         uct_replay_timeline_page(timeline)->magic = UCT_REPLAY_TIMELINE_MAGIC;

@@ -7,8 +7,8 @@
 
 #include "alloc.h"
 
-#include "shm.h"
 #include "util/fork.h"
+#include "util/memfd.h"
 #include "util/util.h"
 
 #include <errno.h>
@@ -16,27 +16,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Leaves half of the fd limit to the program. A new fd has the lowest free
- * number, so its value shows how many are in use. */
-static int uct_replay_alloc_file(size_t length)
-{
-    const int file = uct_replay_shm_make_file("replay_copy memory", length,
-                                              UCT_REPLAY_SHM_FULL);
-
-    if (file >= (sysconf(_SC_OPEN_MAX) / 2)) {
-        close(file);
-        errno = EMFILE;
-        return -1;
-    }
-
-    return file;
-}
-
 /* Replaces a private mapping with one that peers can map. If that fails, it
  * uses anonymous shared memory, so that a forked child shares it either way. */
 static void *uct_replay_alloc_share(void *private, size_t length, int *file_p)
 {
-    const int file = uct_replay_alloc_file(length);
+    const int file = uct_replay_memfd_make_shareable(length);
     void *shared   = (file < 0) ? MAP_FAILED :
                                   uct_replay_mmap(length, MAP_SHARED, file, 0);
 

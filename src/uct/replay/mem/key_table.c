@@ -81,10 +81,10 @@ static void uct_replay_key_table_open(void)
     uct_replay_fd_begin();
     if (!uct_replay_fd_end(
                 &uct_replay_key_table_file,
-                uct_replay_shm_make_file(name,
-                                         UCT_REPLAY_KEY_TABLE_NUM_PARTS *
-                                                 UCT_REPLAY_KEY_TABLE_PART,
-                                         UCT_REPLAY_SHM_SPARSE))) {
+                uct_replay_memfd_make(name,
+                                      UCT_REPLAY_KEY_TABLE_NUM_PARTS *
+                                              UCT_REPLAY_KEY_TABLE_PART,
+                                      UCT_REPLAY_MEMFD_SPARSE))) {
         uct_replay_system_status(UCS_LOG_LEVEL_DIAG, "create the key table",
                                  errno);
         return;

@@ -245,7 +245,8 @@ static void uct_replay_share_lookup(uint64_t address, size_t map_max,
     if (offer != NULL) {
         uct_replay_share_clip(&map, offer->start, offer->end);
     } else if (!uct_replay_shares.sees_unmaps ||
-               ((map.end - map.start) > map_max)) {
+               ((map.end - map.start) >
+                ((map.is_for_sending && (map_max > 0)) ? SIZE_MAX : map_max))) {
         map.is_shared = 0;
     }
 
@@ -283,9 +284,21 @@ void uct_replay_share_find(uint64_t address, size_t map_max,
     uct_replay_unlock(UCT_REPLAY_LOCK_UNMAP);
 }
 
-int uct_replay_share_open(uct_replay_share_t *share)
+void uct_replay_share_note_export(const uct_replay_share_t *share)
 {
     uct_replay_share_entry_t *entry;
+
+    uct_replay_lock(UCT_REPLAY_LOCK_UNMAP);
+    entry = uct_replay_share_cache_get(share->id);
+    if (entry != NULL) {
+        entry->share.kind = share->kind;
+        uct_replay_share_publish(entry, share->id);
+    }
+    uct_replay_unlock(UCT_REPLAY_LOCK_UNMAP);
+}
+
+int uct_replay_share_open(uct_replay_share_t *share)
+{
     int fd;
 
     errno = 0;
@@ -303,13 +316,7 @@ int uct_replay_share_open(uct_replay_share_t *share)
         share->kind = UCT_REPLAY_SHARE_PRIVATE;
     }
 
-    uct_replay_lock(UCT_REPLAY_LOCK_UNMAP);
-    entry = uct_replay_share_cache_get(share->id);
-    if (entry != NULL) {
-        entry->share.kind = share->kind;
-        uct_replay_share_publish(entry, share->id);
-    }
-    uct_replay_unlock(UCT_REPLAY_LOCK_UNMAP);
+    uct_replay_share_note_export(share);
     return fd;
 }
 

@@ -49,7 +49,8 @@ void uct_replay_share_withdraw(uct_replay_share_offer_t *offer);
  * before the call; the result may be cached until that changes.
  *
  * @param map_max If nonzero, also look up unregistered memory, which is slow,
- *         and share a whole mapping of up to this size.
+ *         and share a whole mapping of up to this size, or any that was
+ * allocated for sending.
  */
 void uct_replay_share_find(uint64_t address, size_t map_max,
                            uct_replay_share_t *share);
@@ -59,6 +60,11 @@ void uct_replay_share_find(uint64_t address, size_t map_max,
  *         cannot be opened. The range is then marked as private.
  */
 int uct_replay_share_open(uct_replay_share_t *share);
+
+/**
+ * Record that a peer is given a share. uct_replay_share_open does this itself.
+ */
+void uct_replay_share_note_export(const uct_replay_share_t *share);
 
 int uct_replay_share_is_alive(uint64_t id);
 

@@ -9,13 +9,14 @@
 
 #include "util/fork.h"
 #include "util/maps.h"
+#include "util/sysv.h"
 #include "util/util.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
+#include <sys/shm.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -28,6 +29,12 @@ UCT_REPLAY_IN_CHILD(uct_replay_shm_in_child)
 {
     uct_replay_shm_t *shm, *next;
 
+    ucs_list_for_each(shm, &uct_replay_shms, link) {
+        if (shm->sysv_start != NULL) {
+            syscall(SYS_shmdt, shm->sysv_start);
+        }
+    }
+
     ucs_list_for_each_safe(shm, next, &uct_replay_shms, link) {
         syscall(SYS_mmap, shm->start, shm->length, PROT_READ | PROT_WRITE,
                 MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -38,38 +45,11 @@ UCT_REPLAY_IN_CHILD(uct_replay_shm_in_child)
     ucs_list_head_init(&uct_replay_shms);
 }
 
-int uct_replay_shm_make_file(const char *name, size_t length,
-                             uct_replay_shm_fill_t fill)
+static void uct_replay_shm_list(uct_replay_shm_t *shm)
 {
-    struct rlimit limit;
-    int fd, error;
-
-    /* Exceeding this limit would raise SIGXFSZ */
-    if ((getrlimit(RLIMIT_FSIZE, &limit) == 0) && (length > limit.rlim_cur)) {
-        errno = EFBIG;
-        return -1;
-    }
-
-    fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0) {
-        return -1;
-    }
-
-    do {
-        error = (fill == UCT_REPLAY_SHM_FULL) ? posix_fallocate(fd, 0, length) :
-                (ftruncate(fd, length) == 0)  ? 0 :
-                                                errno;
-    } while (error == EINTR);
-
-    if ((error == 0) &&
-        (fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0)) {
-        return fd;
-    }
-
-    error = (error != 0) ? error : errno;
-    close(fd);
-    errno = error;
-    return -1;
+    uct_replay_lock(UCT_REPLAY_LOCK_FDS);
+    ucs_list_add_tail(&uct_replay_shms, &shm->link);
+    uct_replay_unlock(UCT_REPLAY_LOCK_FDS);
 }
 
 int uct_replay_shm_map(uct_replay_shm_t *shm, int fd, uint64_t offset,
@@ -82,14 +62,12 @@ int uct_replay_shm_map(uct_replay_shm_t *shm, int fd, uint64_t offset,
     }
 
     *shm = (uct_replay_shm_t){.start = start, .length = length, .file = -1};
-    uct_replay_lock(UCT_REPLAY_LOCK_FDS);
-    ucs_list_add_tail(&uct_replay_shms, &shm->link);
-    uct_replay_unlock(UCT_REPLAY_LOCK_FDS);
+    uct_replay_shm_list(shm);
     return 1;
 }
 
 ucs_status_t uct_replay_shm_create(uct_replay_shm_t *shm, const char *name,
-                                   size_t length, uct_replay_shm_fill_t fill,
+                                   size_t length, uct_replay_memfd_fill_t fill,
                                    ucs_log_level_t log_level)
 {
     ucs_status_t status;
@@ -99,14 +77,15 @@ ucs_status_t uct_replay_shm_create(uct_replay_shm_t *shm, const char *name,
         return UCS_OK;
     }
 
-    fd = uct_replay_shm_make_file(name, length, fill);
+    fd = uct_replay_memfd_make(name, length, fill);
     if (fd < 0) {
         return uct_replay_system_status(log_level, "create shared memory",
                                         errno);
     }
 
     if (!uct_replay_shm_map(shm, fd, 0, length,
-                            (fill == UCT_REPLAY_SHM_FULL) ? MAP_POPULATE : 0)) {
+                            (fill == UCT_REPLAY_MEMFD_FULL) ? MAP_POPULATE :
+                                                              0)) {
         status = uct_replay_system_status(log_level, "map shared memory",
                                           errno);
         close(fd);
@@ -158,6 +137,78 @@ ucs_status_t uct_replay_shm_open(uct_replay_shm_t *shm, int fd, uint64_t offset,
     return UCS_OK;
 }
 
+/* Call with UCT_REPLAY_LOCK_FDS held. Returns NULL if it is not attached. */
+static char *uct_replay_shm_find_sysv(int sysv_id)
+{
+    const uct_replay_shm_t *shm;
+
+    ucs_list_for_each(shm, &uct_replay_shms, link) {
+        if ((shm->sysv_start != NULL) && (shm->sysv_id == sysv_id)) {
+            return shm->sysv_start;
+        }
+    }
+
+    return NULL;
+}
+
+int uct_replay_shm_attach(uct_replay_shm_t *shm, int sysv_id, uint64_t offset,
+                          uint64_t length)
+{
+    char *segment;
+
+    uct_replay_lock(UCT_REPLAY_LOCK_SYSV);
+    uct_replay_lock(UCT_REPLAY_LOCK_FDS);
+    segment = uct_replay_shm_find_sysv(sysv_id);
+    uct_replay_unlock(UCT_REPLAY_LOCK_FDS);
+
+    if (!uct_replay_sysv_holds(sysv_id, offset, length)) {
+        segment = NULL;
+    } else if (segment == NULL) {
+        segment = uct_replay_sysv_attach(sysv_id);
+    }
+
+    if (segment != NULL) {
+        *shm = (uct_replay_shm_t){.start      = segment + offset,
+                                  .length     = length,
+                                  .file       = -1,
+                                  .sysv_start = segment,
+                                  .sysv_id    = sysv_id};
+        uct_replay_shm_list(shm);
+    }
+
+    uct_replay_unlock(UCT_REPLAY_LOCK_SYSV);
+    return segment != NULL;
+}
+
+static void uct_replay_shm_detach(uct_replay_shm_t *shm)
+{
+    int is_last;
+
+    uct_replay_lock(UCT_REPLAY_LOCK_SYSV);
+    uct_replay_lock(UCT_REPLAY_LOCK_FDS);
+    /* One that a forked child inherited is in no list, and detached already */
+    is_last = !ucs_list_is_empty(&shm->link);
+    ucs_list_del(&shm->link);
+    is_last &= (uct_replay_shm_find_sysv(shm->sysv_id) == NULL);
+    uct_replay_unlock(UCT_REPLAY_LOCK_FDS);
+
+    if (is_last) {
+        shmdt(shm->sysv_start);
+    }
+
+    uct_replay_unlock(UCT_REPLAY_LOCK_SYSV);
+}
+
+static void uct_replay_shm_unmap(uct_replay_shm_t *shm)
+{
+    uct_replay_lock(UCT_REPLAY_LOCK_FDS);
+    ucs_list_del(&shm->link);
+    uct_replay_unlock(UCT_REPLAY_LOCK_FDS);
+
+    uct_replay_shm_close_file(shm);
+    uct_replay_munmap(shm->start, shm->length);
+}
+
 void uct_replay_shm_close(uct_replay_shm_t *shm)
 {
     if (shm->start == NULL) {
@@ -172,12 +223,12 @@ void uct_replay_shm_close(uct_replay_shm_t *shm)
         uct_replay_sigbus_unwatch(shm->watch);
     }
 
-    uct_replay_lock(UCT_REPLAY_LOCK_FDS);
-    ucs_list_del(&shm->link);
-    uct_replay_unlock(UCT_REPLAY_LOCK_FDS);
+    if (shm->sysv_start != NULL) {
+        uct_replay_shm_detach(shm);
+    } else {
+        uct_replay_shm_unmap(shm);
+    }
 
-    uct_replay_shm_close_file(shm);
-    uct_replay_munmap(shm->start, shm->length);
     shm->start = NULL;
 }
 

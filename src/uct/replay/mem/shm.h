@@ -4,14 +4,15 @@
  */
 
 /*
- * A mapped part of a shared file, created by this process or by a peer. In a
- * forked child it becomes private zeros, so that the child does not keep the
- * file alive.
+ * A mapped part of a shared file or segment, created by this process or by a
+ * peer. In a forked child it becomes private zeros, so that the child does not
+ * keep the file alive.
  */
 
 #ifndef UCT_REPLAY_SHM_H_
 #define UCT_REPLAY_SHM_H_
 
+#include "util/memfd.h"
 #include "util/sigbus.h"
 
 #include "pin.h"
@@ -27,28 +28,17 @@ typedef struct {
     /* NULL unless the file's owner could truncate it */
     uct_replay_sigbus_watch_t *watch;
     uint64_t checked_round;
+    /* For a part of a System V segment: where all of that is attached, and its
+     * id. Otherwise NULL. */
+    char *sysv_start;
+    int sysv_id;
 } uct_replay_shm_t;
 
-/* When the pages of a new file are allocated */
-typedef enum {
-    UCT_REPLAY_SHM_FULL,  /* now, so that a shortage is reported */
-    UCT_REPLAY_SHM_SPARSE /* as they are first touched */
-} uct_replay_shm_fill_t;
-
 /**
- * Create a memfd that is sealed against shrinking. It uses no space in
- * /dev/shm.
- *
- * @return Its file descriptor, or -1 with errno set.
- */
-int uct_replay_shm_make_file(const char *name, size_t length,
-                             uct_replay_shm_fill_t fill);
-
-/**
- * Create such a file and map it, unless @a shm is already mapped.
+ * Create a memfd and map it, unless @a shm is already mapped.
  */
 ucs_status_t uct_replay_shm_create(uct_replay_shm_t *shm, const char *name,
-                                   size_t length, uct_replay_shm_fill_t fill,
+                                   size_t length, uct_replay_memfd_fill_t fill,
                                    ucs_log_level_t log_level);
 
 /**
@@ -67,6 +57,15 @@ void uct_replay_shm_close_file(uct_replay_shm_t *shm);
  */
 ucs_status_t uct_replay_shm_open(uct_replay_shm_t *shm, int fd, uint64_t offset,
                                  uint64_t length);
+
+/**
+ * Map part of a peer's System V segment. All such parts of a segment use one
+ * attachment, so that its pages are pinned once.
+ *
+ * @return Zero, with errno set, if that fails.
+ */
+int uct_replay_shm_attach(uct_replay_shm_t *shm, int sysv_id, uint64_t offset,
+                          uint64_t length);
 
 /**
  * Unmap it. No copy may be using it. Closing it twice is harmless.

@@ -25,7 +25,7 @@ uct_replay_bounce_add(uct_replay_bounce_t *bounce, unsigned index)
 
     /* Callers keep trying during a shortage, so warn only when it begins */
     status           = uct_replay_shm_create(&block->shm, "replay_copy bounce",
-                                             UCT_REPLAY_BLOCK_SIZE, UCT_REPLAY_SHM_FULL,
+                                             UCT_REPLAY_BLOCK_SIZE, UCT_REPLAY_MEMFD_FULL,
                                    bounce->is_short ? UCS_LOG_LEVEL_DEBUG :
                                                                 UCS_LOG_LEVEL_WARN);
     bounce->is_short = (status != UCS_OK);

@@ -9,6 +9,7 @@
 
 #include "uct/replay/mem/key_table.h"
 #include "uct/replay/mem/resolve.h"
+#include "util/sysv.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -93,9 +94,28 @@ static int uct_replay_direct_open_file(uct_replay_direct_t *direct,
         return 0;
     }
 
+    if (map->is_sysv) {
+        return uct_replay_sysv_is_common(map->pid);
+    }
+
     direct->file_key = transfer->key;
     uct_replay_fd_begin();
     return uct_replay_fd_end(&direct->file, uct_replay_map_open(map));
+}
+
+static ssize_t uct_replay_direct_move_sysv(int id, uint64_t offset,
+                                           struct iovec local, int is_put)
+{
+    uct_replay_shm_t shm;
+
+    if (!uct_replay_shm_attach(&shm, id, offset, local.iov_len)) {
+        return -1;
+    }
+
+    memcpy(is_put ? shm.start : local.iov_base,
+           is_put ? local.iov_base : shm.start, local.iov_len);
+    uct_replay_shm_close(&shm);
+    return local.iov_len;
 }
 
 /* Copies between a host buffer and the transfer's remote address. Returns the
@@ -108,6 +128,7 @@ static ssize_t uct_replay_direct_move(uct_replay_direct_t *direct,
     const pid_t pid           = direct->conn->socket.peer_pid;
     const struct iovec remote = {(void *)transfer->remote_addr, local.iov_len};
     const int is_put          = (verb == UCT_REPLAY_PUT);
+    uint64_t offset;
     ssize_t length;
 
     if (!direct->is_ptrace_refused) {
@@ -131,10 +152,12 @@ static ssize_t uct_replay_direct_move(uct_replay_direct_t *direct,
 
     local.iov_len = ucs_min(local.iov_len,
                             direct->map.end - transfer->remote_addr);
-    return (is_put ? pwritev :
-                     preadv)(direct->file.value, &local, 1,
-                             direct->map.offset + (transfer->remote_addr -
-                                                   direct->map.start));
+    offset = direct->map.offset + (transfer->remote_addr - direct->map.start);
+    return direct->map.is_sysv ?
+                   uct_replay_direct_move_sysv(direct->map.inode, offset, local,
+                                               is_put) :
+                   (is_put ? pwritev : preadv)(direct->file.value, &local, 1,
+                                               offset);
 }
 
 /* Copies between host memory here and the transfer's local address */

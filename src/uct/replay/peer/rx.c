@@ -85,6 +85,17 @@ uct_replay_rx_map(uct_replay_rx_t *rx, const uct_replay_hdr_t *hdr)
     mapping->origin       = hdr->origin;
     rx->mappings[hdr->id] = mapping;
 
+    /* The writer may have exited, and the segment with it. Its messages must
+     * still arrive, so only an element that needs the segment fails. */
+    if (hdr->type == UCT_REPLAY_ELEM_ATTACH) {
+        if (!uct_replay_shm_attach(&mapping->shm, (int)hdr->length, hdr->offset,
+                                   hdr->address)) {
+            uct_replay_system_status(UCS_LOG_LEVEL_DIAG,
+                                     "attach a peer's System V segment", errno);
+        }
+        return UCS_OK;
+    }
+
     fd = uct_replay_socket_take_file(rx->socket);
     if (fd >= 0) {
         return uct_replay_shm_open(&mapping->shm, fd, hdr->offset,
@@ -130,6 +141,7 @@ uct_replay_rx_check(const uct_replay_rx_t *rx, const uct_replay_hdr_t *hdr)
         break;
     case UCT_REPLAY_ELEM_PAD:
     case UCT_REPLAY_ELEM_MAP:
+    case UCT_REPLAY_ELEM_ATTACH:
         break;
     default:
         return "an element is of no known type";
@@ -149,6 +161,12 @@ static ucs_status_t
 uct_replay_rx_locate_shared(uct_replay_rx_t *rx, uct_replay_item_t *item)
 {
     uct_replay_rx_mapping_t *mapping = rx->mappings[item->hdr.id];
+
+    if (ucs_unlikely((mapping != NULL) && (mapping->shm.start == NULL))) {
+        uct_replay_error(
+                "a peer sends from a System V segment that cannot be attached");
+        return UCS_ERR_IO_ERROR;
+    }
 
     if ((mapping == NULL) ||
         !uct_replay_range_contains(0, mapping->shm.length, item->hdr.offset,
@@ -186,6 +204,7 @@ uct_replay_rx_decode(uct_replay_rx_t *rx, uct_replay_item_t *item)
         rx->head += uct_replay_fifo_to_end(rx->head);
         return UCS_INPROGRESS;
     case UCT_REPLAY_ELEM_MAP:
+    case UCT_REPLAY_ELEM_ATTACH:
         status = uct_replay_rx_map(rx, &item->hdr);
         break;
     default:

@@ -234,6 +234,7 @@ uct_replay_server_export(uct_replay_conn_t *conn, const uct_replay_hdr_t *get)
 {
     const uct_replay_region_t *region    = uct_replay_region_find(get->key);
     const uct_replay_transfer_t transfer = {.local_addr = get->address,
+                                            .length     = get->length,
                                             .op_length  = get->offset};
     const uct_replay_source_t *source;
 

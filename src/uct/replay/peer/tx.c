@@ -44,7 +44,7 @@ ucs_status_t uct_replay_tx_open_slow(uct_replay_tx_t *tx)
     ucs_status_t status;
 
     status = uct_replay_shm_create(memory, "replay_copy fifo",
-                                   sizeof(*tx->fifo), UCT_REPLAY_SHM_SPARSE,
+                                   sizeof(*tx->fifo), UCT_REPLAY_MEMFD_SPARSE,
                                    UCS_LOG_LEVEL_ERROR);
     if (status != UCS_OK) {
         return status;

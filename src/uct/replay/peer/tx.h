@@ -95,6 +95,8 @@ typedef struct {
     uct_replay_bounce_chunk_t chunks[UCT_REPLAY_TX_CHUNKS];
 
     /* tx_share.c */
+    size_t unknown_length; /* sent from unknown memory since the last look-up */
+    unsigned num_vain_looks; /* consecutive ones that found private memory */
     uint64_t source_generation;
     unsigned num_sources;
     uct_replay_source_t sources[UCT_REPLAY_TX_SOURCES];
@@ -313,17 +315,16 @@ ucs_status_t uct_replay_tx_write_shared(uct_replay_tx_t *tx,
 /**
  * Find out whether the memory at an address can be shared.
  *
- * @param is_large  The transfer is large enough to justify a slow look-up of
- *         unregistered memory.
+ * @param may_look  A slow look-up of unregistered memory is justified.
  */
 uct_replay_source_t *
-uct_replay_tx_find_source(uct_replay_tx_t *tx, uint64_t address, int is_large);
+uct_replay_tx_find_source(uct_replay_tx_t *tx, uint64_t address, int may_look);
 
 int uct_replay_tx_can_map(uct_replay_tx_t *tx);
 
 /**
  * Tell the reader to map a part of a file, in place of whatever has the id in
- * the map element @a hdr.
+ * the map element @a hdr. With no @a fd, it is an attach element.
  */
 ucs_status_t
 uct_replay_tx_map(uct_replay_tx_t *tx, uct_replay_hdr_t hdr, int fd);

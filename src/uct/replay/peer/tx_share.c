@@ -9,16 +9,22 @@
 
 #include "tx.h"
 
+#include "util/sysv.h"
+
 #include <unistd.h>
 
 /* Copying this much takes about as long as reading /proc/self/maps */
 #define UCT_REPLAY_LOOK_MIN UCS_MBYTE
 
+/* Small transfers add up to a look-up too. Each that finds private memory
+ * doubles the amount, up to this many times. */
+#define UCT_REPLAY_MAX_VAIN_LOOKS 8
+
 uct_replay_source_t *
-uct_replay_tx_find_source(uct_replay_tx_t *tx, uint64_t address, int is_large)
+uct_replay_tx_find_source(uct_replay_tx_t *tx, uint64_t address, int may_look)
 {
     const uint64_t generation = uct_replay_share_generation;
-    const size_t map_max      = is_large ? tx->sched->settings.share_max : 0;
+    const size_t map_max      = may_look ? tx->sched->settings.share_max : 0;
     uct_replay_source_t *source;
 
     if (ucs_unlikely(tx->source_generation != generation)) {
@@ -65,8 +71,12 @@ static void uct_replay_tx_unmap(uct_replay_tx_t *tx, unsigned id)
 ucs_status_t
 uct_replay_tx_map(uct_replay_tx_t *tx, uct_replay_hdr_t hdr, int fd)
 {
-    const ucs_status_t status = uct_replay_tx_pass(
-            tx, (uct_replay_ctrl_t){.type = UCT_REPLAY_CTRL_FILE}, fd);
+    const ucs_status_t status =
+            (fd < 0) ? UCS_OK :
+                       uct_replay_tx_pass(tx,
+                                          (uct_replay_ctrl_t){
+                                              .type = UCT_REPLAY_CTRL_FILE},
+                                          fd);
 
     if (status != UCS_OK) {
         return status;
@@ -76,7 +86,7 @@ uct_replay_tx_map(uct_replay_tx_t *tx, uct_replay_hdr_t hdr, int fd)
         uct_replay_tx_unmap(tx, hdr.id);
     }
 
-    hdr.type = UCT_REPLAY_ELEM_MAP;
+    hdr.type = (fd < 0) ? UCT_REPLAY_ELEM_ATTACH : UCT_REPLAY_ELEM_MAP;
     uct_replay_tx_push(tx, hdr, 1);
     tx->map_ends[tx->num_maps++ % UCT_REPLAY_MAX_FILES] = tx->tail;
     tx->mapped_ids[hdr.id]                              = hdr.key;
@@ -152,6 +162,30 @@ static size_t uct_replay_source_slack(const uct_replay_source_t *source)
     return source->share.map.offset & (getpagesize() - 1);
 }
 
+/* A System V segment has no fd, so *fd_p is then -1 */
+static ucs_status_t uct_replay_tx_open_source(const uct_replay_tx_t *tx,
+                                              uct_replay_share_t *share,
+                                              int *fd_p)
+{
+    const uct_replay_map_t *map = &share->map;
+
+    if (!map->is_sysv) {
+        *fd_p = uct_replay_share_open(share);
+        return (*fd_p < 0) ? UCS_ERR_NO_ELEM : UCS_OK;
+    }
+
+    if (!uct_replay_sysv_is_common(tx->socket->peer_pid) ||
+        !uct_replay_sysv_holds(map->inode, map->offset,
+                               map->end - map->start)) {
+        share->kind = UCT_REPLAY_SHARE_PRIVATE;
+        return UCS_ERR_NO_ELEM;
+    }
+
+    uct_replay_share_note_export(share);
+    *fd_p = -1;
+    return UCS_OK;
+}
+
 static ucs_status_t
 uct_replay_tx_map_source(uct_replay_tx_t *tx, uct_replay_source_t *source)
 {
@@ -170,21 +204,25 @@ uct_replay_tx_map_source(uct_replay_tx_t *tx, uct_replay_source_t *source)
         return UCS_ERR_NO_RESOURCE;
     }
 
-    fd = uct_replay_share_open(&source->share);
-    if (fd < 0) {
-        return UCS_ERR_NO_ELEM;
+    status = uct_replay_tx_open_source(tx, &source->share, &fd);
+    if (status != UCS_OK) {
+        return status;
     }
 
     id     = uct_replay_tx_choose_shm(tx);
     status = uct_replay_tx_map(
             tx,
             (uct_replay_hdr_t){.id      = id,
+                               .length  = map->is_sysv ? map->inode : 0,
                                .key     = source->share.id,
                                .address = slack + (map->end - map->start),
                                .offset  = map->offset - slack,
                                .origin  = map->start - slack},
             fd);
-    close(fd);
+    if (fd >= 0) {
+        close(fd);
+    }
+
     if (status == UCS_OK) {
         source->shm_id = id;
     }
@@ -192,14 +230,36 @@ uct_replay_tx_map_source(uct_replay_tx_t *tx, uct_replay_source_t *source)
     return status;
 }
 
+static UCS_F_NOINLINE uct_replay_source_t *
+uct_replay_tx_count_unknown(uct_replay_tx_t *tx,
+                            const uct_replay_transfer_t *transfer,
+                            uct_replay_source_t *source)
+{
+    tx->unknown_length += transfer->length;
+    if ((transfer->op_length < UCT_REPLAY_LOOK_MIN) &&
+        (tx->unknown_length < (UCT_REPLAY_LOOK_MIN << tx->num_vain_looks))) {
+        return source;
+    }
+
+    source             = uct_replay_tx_find_source(tx, transfer->local_addr, 1);
+    tx->unknown_length = 0;
+    tx->num_vain_looks = (source->share.kind == UCT_REPLAY_SHARE_SHARED) ?
+                                 0 :
+                                 ucs_min(tx->num_vain_looks + 1,
+                                         UCT_REPLAY_MAX_VAIN_LOOKS);
+    return source;
+}
+
 ucs_status_t uct_replay_tx_export(uct_replay_tx_t *tx,
                                   const uct_replay_transfer_t *transfer,
                                   const uct_replay_source_t **source_p)
 {
     uct_replay_source_t *source =
-            uct_replay_tx_find_source(tx, transfer->local_addr,
-                                      transfer->op_length >=
-                                              UCT_REPLAY_LOOK_MIN);
+            uct_replay_tx_find_source(tx, transfer->local_addr, 0);
+
+    if (ucs_unlikely(source->share.kind == UCT_REPLAY_SHARE_UNKNOWN)) {
+        source = uct_replay_tx_count_unknown(tx, transfer, source);
+    }
 
     *source_p = source;
     if (source->share.kind != UCT_REPLAY_SHARE_SHARED) {

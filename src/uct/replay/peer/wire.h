@@ -48,8 +48,10 @@ typedef enum {
     UCT_REPLAY_ELEM_GET,     /* asks for the data at address */
     UCT_REPLAY_ELEM_MAP,     /* map the next fd, from offset, as shm id */
     UCT_REPLAY_ELEM_UNMAP,
-    UCT_REPLAY_ELEM_AMO,  /* the atomic operation id, on the word at address */
-    UCT_REPLAY_ELEM_FETCH /* the same, with a reply as for a get of the word */
+    UCT_REPLAY_ELEM_AMO,   /* the atomic operation id, on the word at address */
+    UCT_REPLAY_ELEM_FETCH, /* the same, with a reply as for a get of the word */
+    UCT_REPLAY_ELEM_ATTACH /* as a map, of the System V segment whose id is in
+                              length */
 } uct_replay_elem_type_t;
 
 typedef struct {
