@@ -19,8 +19,6 @@ const uct_replay_default_t uct_replay_mpi_defaults[] = {
     {"OMPI_MCA_pml_ucx_tls", "any"},
     {"OMPI_MCA_pml_ucx_devices", "any"},
     {"OMPI_MCA_osc", "^pt2pt"},
-    /* Peers can map such memory of MPI_Win_allocate, but not a deleted file */
-    {"OMPI_MCA_shmem_sysv_priority", "100"},
     /* MPICH bypasses UCX within a machine */
     {"MPIR_CVAR_NOLOCAL", "1"},
     {NULL}};

@@ -114,6 +114,16 @@ def test_collector_with_no_driver_feeds_a_learner(start, tmp_path, learner):
     assert finish(child).count(f"rows are right, in {memory} memory") == 4
 
 
+def test_beside_gdr_copy_it_still_carries_batches(start, tmp_path, on_mock, mocks, preload):
+    # The mocks of gdr_copy and cuda_copy can copy nothing, and UCX's hooks miss the mock GPU
+    rivals = preload(mocks / "libuct_rivals.so.0") | on_mock
+    variables = rivals | {"UCX_REPLAY_COPY_ENABLE": "y", "UCX_MEMTYPE_CACHE": "n"}
+    file = tmp_path / "invitation"
+    child = start(["ucp_learner", file], **variables)
+    finish(start(["ucp_collector", file], **variables))
+    assert finish(child).count("rows are right, in GPU memory") == 4
+
+
 def test_plain_run_takes_this_transport_over_tcp(start, tmp_path):
     file = tmp_path / "invitation"
     child = start(["ucp_learner", file], UCX_TLS="tcp,replay_copy")

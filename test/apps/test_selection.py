@@ -61,30 +61,29 @@ def test_ucx_conf_selects_it_by_the_short_name(run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("tls", "steps_aside"),
+    "tls",
     [
-        ("all", True),
-        ("^tcp", True),
-        ("self,replay_copy,cuda", True),
-        ("self,replay_copy,cuda_copy,gdr_copy", True),
-        ("replay_copy", False),
-        ("replay_copy,cuda_copy", False),
-        ("replay_copy,gdr_copy", False),
-        ("^gdr_copy", False),
-        ("^cuda", False),
+        "all",
+        "^tcp",
+        "self,replay_copy,cuda",
+        "self,replay_copy,cuda_copy,gdr_copy",
+        "replay_copy",
+        "replay_copy,cuda_copy",
+        "replay_copy,gdr_copy",
+        "^gdr_copy",
+        "^cuda",
     ],
 )
-def test_no_mix_with_cuda_copy_and_gdr_copy_aborts(run, on_mock, mocks, preload, tls, steps_aside):
+def test_no_mix_with_cuda_copy_and_gdr_copy_aborts(run, on_mock, mocks, preload, tls):
     output = run(
-        "ucx_info -w -u t",
+        "ucx_info -p -w -u t",
         UCX_TLS=tls,
         UCX_REPLAY_COPY_ENABLE="y",
         **preload(mocks / "libuct_rivals.so.0"),
         **on_mock,
     )
     assert "UCP worker" in output
-    assert output.count("stepping aside") == steps_aside
-    assert ("replay_co/replay" in output) != steps_aside
+    assert "replay_co/replay" in output
 
 
 @pytest.mark.usefixtures("gpu")

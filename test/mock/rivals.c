@@ -6,7 +6,7 @@
 /*
  * Mocks of UCX's cuda_copy and gdr_copy transports. They have those names and
  * claim to copy CUDA memory, but copy nothing. That is enough to make UCP abort
- * if this transport is offered beside them.
+ * if this transport offers to do its staging copies beside them.
  */
 
 #include "config.h"
@@ -15,6 +15,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define STUB(_type, _function) \
     ((_type)(void (*)(void))ucs_empty_function##_function)
@@ -37,17 +38,29 @@ static ucs_status_t rival_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
     attr->flags            = UCT_MD_FLAG_REG;
     attr->access_mem_types = UCS_BIT(UCS_MEMORY_TYPE_HOST) |
                              UCS_BIT(UCS_MEMORY_TYPE_CUDA);
-    attr->reg_mem_types = attr->access_mem_types;
+    attr->reg_mem_types   = attr->access_mem_types;
+    attr->cache_mem_types = attr->access_mem_types;
+    return UCS_OK;
+}
+
+static ucs_status_t rival_mem_reg(uct_md_h md, void *address, size_t length,
+                                  const uct_md_mem_reg_params_t *params,
+                                  uct_mem_h *memh_p)
+{
+    *memh_p = md;
     return UCS_OK;
 }
 
 static ucs_status_t rival_md_open(uct_component_t *component, const char *name,
                                   const uct_md_config_t *config, uct_md_h *md_p)
 {
-    static uct_md_ops_t ops = {.close   = (void (*)(uct_md_h))free,
-                               .query   = rival_md_query,
-                               .mem_reg = STUB(__typeof__(ops.mem_reg),
-                                               _return_unsupported)};
+    static uct_md_ops_t ops = {.close     = (void (*)(uct_md_h))free,
+                               .query     = rival_md_query,
+                               .mem_reg   = rival_mem_reg,
+                               .mem_dereg = STUB(__typeof__(ops.mem_dereg),
+                                                 _return_success),
+                               .mkey_pack = STUB(__typeof__(ops.mkey_pack),
+                                                 _return_success)};
 
     *md_p  = malloc(sizeof(**md_p));
     **md_p = (struct uct_md){&ops, component};
@@ -74,6 +87,7 @@ rival_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
     attr->cap.put.max_short = attr->cap.get.max_short = 4096;
     attr->cap.put.max_zcopy = attr->cap.get.max_zcopy = SIZE_MAX;
     attr->cap.put.max_iov = attr->cap.get.max_iov = 1;
+    attr->iface_addr_len                          = sizeof(pid_t);
     attr->latency.c        = rival_of(iface->md)->latency;
     attr->bandwidth.shared = 1e10;
     return UCS_OK;
@@ -87,6 +101,20 @@ rival_iface_query_v2(uct_iface_h iface, uct_iface_attr_v2_t *attr)
 #else
     return UCS_ERR_UNSUPPORTED;
 #endif
+}
+
+static ucs_status_t
+rival_get_address(uct_iface_h iface, uct_iface_addr_t *address)
+{
+    memcpy(address, &(pid_t){getpid()}, sizeof(pid_t));
+    return UCS_OK;
+}
+
+/* Like the real ones, it reaches only its own process */
+static int rival_is_reachable(uct_iface_h iface,
+                              const uct_iface_is_reachable_params_t *params)
+{
+    return memcmp(params->iface_addr, &(pid_t){getpid()}, sizeof(pid_t)) == 0;
 }
 
 static ucs_status_t
@@ -120,19 +148,15 @@ static ucs_status_t rival_iface_open(uct_md_h md, uct_worker_h worker,
         .iface_query            = rival_iface_query,
         .iface_get_device_address = STUB(uct_iface_get_device_address_func_t,
                                          _return_success),
-        .iface_get_address        = STUB(uct_iface_get_address_func_t,
-                                         _return_success),
-        .iface_is_reachable       = STUB(uct_iface_is_reachable_func_t,
-                                         _return_one_int)};
+        .iface_get_address        = rival_get_address,
+        .iface_is_reachable       = uct_base_iface_is_reachable};
     static uct_iface_internal_ops_t internal_ops = {
         .iface_query_v2      = rival_iface_query_v2,
         .iface_estimate_perf = uct_base_iface_estimate_perf,
         .iface_vfs_refresh = STUB(__typeof__(internal_ops.iface_vfs_refresh), ),
         .ep_query          = ucs_empty_function_return_unsupported,
         .ep_invalidate     = ucs_empty_function_return_unsupported,
-        .iface_is_reachable_v2 =
-                STUB(__typeof__(internal_ops.iface_is_reachable_v2),
-                     _return_one_int)};
+        .iface_is_reachable_v2 = rival_is_reachable};
 
     return UCS_CLASS_NEW(uct_base_iface_t, iface_p, &ops, &internal_ops, md,
                          worker, params, config);

@@ -26,6 +26,10 @@ static const uct_replay_default_t run_defaults[] = {
     /* A rank that is bound to one core has nowhere to run its copy threads */
     {"PRTE_MCA_hwloc_default_binding_policy", "none"},
     {"OMPI_MCA_hwloc_base_binding_policy", "none"},
+    /* Peers can map the memory of MPI_Win_allocate if it is System V's, but not
+     * if it is a deleted file. Ranks must agree on this, so the module cannot
+     * set it. */
+    {"OMPI_MCA_shmem_sysv_priority", "100"},
     /* Otherwise Open MPI gives the ranks on other machines only its own
        variables */
     {"PMIX_MCA_pmdl_ompi_include_envars",

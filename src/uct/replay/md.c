@@ -13,6 +13,7 @@
 #include "ucs/tls_name.h"
 #include "uct/abi/abi.h"
 #include "uct/replay/config/builtin.h"
+#include "uct/replay/config/select.h"
 #include "uct/replay/config/settings.h"
 #include "uct/replay/mem/alloc.h"
 #include "uct/replay/mem/key_table.h"
@@ -70,6 +71,13 @@ static ucs_status_t uct_replay_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
         attr->access_mem_types = types;
         attr->detect_mem_types = types & ~UCS_BIT(UCS_MEMORY_TYPE_HOST);
         attr->rkey_packed_size = sizeof(uct_replay_packed_key_t);
+    }
+
+    /* UCP aborts if three transports offer to do its staging copies. It still
+     * sends GPU memory through one that only registers such memory. */
+    if (ucs_derived_of(md, uct_replay_md_t)->leaves_staging) {
+        attr->flags            |= UCT_MD_FLAG_NEED_MEMH;
+        attr->access_mem_types  = UCS_BIT(UCS_MEMORY_TYPE_HOST);
     }
 
     return UCS_OK;
@@ -497,8 +505,10 @@ ucs_status_t uct_replay_md_open(uct_component_t *component, const char *name,
     uct_replay_builtin_ensure_detection();
     uct_replay_unmap_install_hook();
     uct_replay_key_table_hold();
-    md->role         = uct_replay_md_role_of(name);
-    md->cached_types = uct_replay_md_cached_types(md->role);
+    md->role           = uct_replay_md_role_of(name);
+    md->cached_types   = uct_replay_md_cached_types(md->role);
+    md->leaves_staging = (md->role == UCT_REPLAY_MD_UCP_CACHED) &&
+                         uct_replay_select_has_both_copiers();
     uct_replay_fork_unblock();
 
     md->super              = (struct uct_md){&uct_replay_md_ops, component};

@@ -34,6 +34,7 @@ typedef struct {
     uct_replay_md_role_t role;
     uint64_t cached_types; /* the memory types that UCP may cache */
     int shares_allocations;
+    int leaves_staging; /* to UCX's own transports */
 } uct_replay_md_t;
 
 static inline uct_replay_md_role_t uct_replay_md_role(uct_md_h md)

@@ -12,18 +12,13 @@
 #include "ucs/tls_name.h"
 #include "util/util.h"
 
-#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
-
-#define UCT_REPLAY_SELECT_CONFLICT \
-    "UCP cannot use it beside both cuda_copy and gdr_copy; leave one of them " \
-    "out of UCX_TLS"
 
 typedef struct {
     int enable;
     int is_wanted;
-    int has_conflict;
+    int has_both_copiers;
     int wants_sm; /* whether to find out has_sm, which probes those transports
                    */
     int has_sm;
@@ -88,7 +83,7 @@ static int uct_replay_tls_allows_sm(const char *tls)
 static void
 uct_replay_select_add_others(uct_replay_select_t *selection, const char *tls)
 {
-    selection->has_conflict |=
+    selection->has_both_copiers |=
             uct_replay_tls_allows(tls, "cuda_copy", uct_replay_cuda_aliases) &&
             uct_replay_tls_allows(tls, "gdr_copy", uct_replay_cuda_aliases);
     selection->has_others |= (strcmp(tls, UCT_REPLAY_TL_NAME) != 0);
@@ -151,7 +146,6 @@ static ucs_status_t uct_replay_select_add_lists(uct_replay_select_t *selection)
 
 const char *uct_replay_select_check(uct_component_t *component)
 {
-    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
     uct_replay_select_t selection = {0};
     uct_md_config_t *config;
 
@@ -167,16 +161,6 @@ const char *uct_replay_select_check(uct_component_t *component)
         !selection.is_wanted) {
         return "it was not asked for; name replay_copy in UCX_TLS, or set "
                "UCX_REPLAY_COPY_ENABLE=y";
-    }
-
-    /* UCP aborts when three transports could copy one type of memory */
-    if (selection.has_conflict && (uct_replay_engine_gpu() != NULL) &&
-        uct_replay_builtin_has_devices("cuda_cpy") &&
-        uct_replay_builtin_has_devices("gdr_copy")) {
-        if (!atomic_flag_test_and_set(&has_warned)) {
-            uct_replay_warn("stepping aside: " UCT_REPLAY_SELECT_CONFLICT);
-        }
-        return UCT_REPLAY_SELECT_CONFLICT;
     }
 
     return NULL;
@@ -196,4 +180,14 @@ int uct_replay_select_is_alone(void)
 
     return (uct_replay_select_add_lists(&selection) == UCS_OK) &&
            !selection.has_others;
+}
+
+int uct_replay_select_has_both_copiers(void)
+{
+    uct_replay_select_t selection = {0};
+
+    return (uct_replay_select_add_lists(&selection) == UCS_OK) &&
+           selection.has_both_copiers && (uct_replay_engine_gpu() != NULL) &&
+           uct_replay_builtin_has_devices("cuda_cpy") &&
+           uct_replay_builtin_has_devices("gdr_copy");
 }

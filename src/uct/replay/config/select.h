@@ -26,4 +26,9 @@ int uct_replay_select_has_sm(void);
  */
 int uct_replay_select_is_alone(void);
 
+/**
+ * Whether UCX_TLS allows both cuda_copy and gdr_copy, and both work here.
+ */
+int uct_replay_select_has_both_copiers(void);
+
 #endif
