@@ -9,6 +9,10 @@
 #define UCT_REPLAY_DEFAULTS_H_
 
 /* An environment variable. A list of them ends with a NULL name. */
+/* conda-forge's Open MPI turns this off. One that was built without CUDA exits
+ * if it is turned on. */
+#define UCT_REPLAY_OMPI_CUDA_VARIABLE "OMPI_MCA_opal_cuda_support"
+
 typedef struct {
     const char *name;
     const char *value;

@@ -15,6 +15,7 @@
 #include "defaults.h"
 #include "tls_name.h"
 
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -44,6 +45,17 @@ static void __attribute__((constructor)) uct_replay_rewrite_tls(void)
     }
 }
 
+/* Open MPI's, if the program is linked with it */
+extern const bool opal_built_with_cuda_support
+        __attribute__((weak, visibility("default")));
+
+static void uct_replay_set_default(const char *name, const char *value)
+{
+    if (!uct_replay_default_is_overridden(name)) {
+        setenv(name, value, 0);
+    }
+}
+
 static void __attribute__((constructor)) uct_replay_set_mpi_defaults(void)
 {
     const uct_replay_default_t *setting;
@@ -53,8 +65,11 @@ static void __attribute__((constructor)) uct_replay_set_mpi_defaults(void)
     }
 
     for (setting = uct_replay_mpi_defaults; setting->name != NULL; ++setting) {
-        if (!uct_replay_default_is_overridden(setting->name)) {
-            setenv(setting->name, setting->value, 0);
-        }
+        uct_replay_set_default(setting->name, setting->value);
+    }
+
+    if ((&opal_built_with_cuda_support != NULL) &&
+        opal_built_with_cuda_support) {
+        uct_replay_set_default(UCT_REPLAY_OMPI_CUDA_VARIABLE, "1");
     }
 }

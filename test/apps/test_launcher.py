@@ -150,6 +150,15 @@ def test_naming_the_transport_is_enough_for_open_mpi(run):
     assert "replay_co/replay" in output
 
 
+@pytest.mark.usefixtures("mpi")
+def test_naming_the_transport_turns_on_cuda_where_open_mpi_has_it(run):
+    if not shutil.which("ompi_info"):
+        pytest.skip("Open MPI's tools are not installed")
+    listed = run("ompi_info --parsable --param opal all --level 9", UCX_TLS="replay_copy")
+    values = dict(re.findall(r"opal_(built_with_cuda_support|cuda_support):value:(\w+)", listed))
+    assert values["cuda_support"] == values["built_with_cuda_support"]
+
+
 @pytest.mark.parametrize("osc", ["sm", "ucx"])
 @pytest.mark.usefixtures("mpi")
 def test_a_send_from_an_allocated_window_is_not_copied(run, on_mock, osc):
@@ -186,7 +195,9 @@ def test_ranks_share_the_cores_for_copy_threads(run):
 def test_bench_runs_mpi_under_the_launcher(bench_json):
     if not shutil.which("ucx_replay_bench_mpi"):
         pytest.skip("ucx_replay_bench was installed without MPI")
-    listed = bench_json(f"--host {SMALL} --sweep-max 64 mpi-small mpi-datatype MPI-sweep/send")
+    listed = bench_json(
+        f"--host {SMALL} --jobs 2 --sweep-max 64 mpi-small mpi-datatype MPI-sweep/send"
+    )
     assert [result["case"] for result in listed if result["ours"] and result["peer"]] == [
         "mpi-small",
         "mpi-small/by-hand",

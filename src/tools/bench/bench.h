@@ -23,6 +23,7 @@
 
 #define BENCH_MIN_REPEATS    7
 #define BENCH_MAX_REPEATS    1001
+#define BENCH_MAX_JOBS       31
 #define BENCH_WARMUPS        2
 #define BENCH_POISON         0xa5
 #define BENCH_ROWS_IN_FLIGHT 4096
@@ -37,6 +38,7 @@ typedef struct {
     size_t sweep_max;
     size_t num_soak_ops;
     unsigned repeats;
+    unsigned num_jobs;
     int use_host;
     int is_json;
     char **case_names; /* NULL-terminated; empty means all cases */
@@ -83,6 +85,9 @@ typedef struct {
 } result_t;
 
 /* util.c */
+
+/* Sorts the values */
+double bench_median(double *values, unsigned count);
 
 void bench_die(const char *format, ...) UCS_F_PRINTF(1, 2) UCS_F_NORETURN;
 void bench_check(ucs_status_t status, const char *what);

@@ -76,6 +76,7 @@ static void usage(FILE *stream, int exit_code)
             "  --row-size SIZE    size of a row (1720)\n"
             "  --rows N           number of rows in a batch (32768)\n"
             "  --repeats N        minimum number of timed repeats (7)\n"
+            "  --jobs N           jobs for each contender in the mpi cases (3)\n"
             "  --sweep-max SIZE   largest size of the sweep (256M)\n"
             "  --operations N     number of operations in the memory cases (10000000)\n\n"
             "Cases (all by default):\n");
@@ -133,6 +134,7 @@ static void parse_options(int argc, char **argv, bench_options_t *options)
         {"row-size", required_argument, NULL, 's'},
         {"rows", required_argument, NULL, 'n'},
         {"repeats", required_argument, NULL, 'r'},
+        {"jobs", required_argument, NULL, 'J'},
         {"sweep-max", required_argument, NULL, 'm'},
         {"operations", required_argument, NULL, 'o'},
         {"help", no_argument, NULL, 'h'},
@@ -160,6 +162,9 @@ static void parse_options(int argc, char **argv, bench_options_t *options)
         case 'r':
             options->repeats = parse_count(&known[index], BENCH_MIN_REPEATS,
                                            BENCH_MAX_REPEATS);
+            break;
+        case 'J':
+            options->num_jobs = parse_count(&known[index], 1, BENCH_MAX_JOBS);
             break;
         case 'm':
             options->sweep_max = parse_size(&known[index], 64, 2 * UCS_GBYTE);
@@ -301,7 +306,8 @@ int main(int argc, char **argv)
                                  .num_rows     = 32768,
                                  .sweep_max    = 256 * UCS_MBYTE,
                                  .num_soak_ops = 10000000,
-                                 .repeats      = BENCH_MIN_REPEATS}};
+                                 .repeats      = BENCH_MIN_REPEATS,
+                                 .num_jobs     = 3}};
     unsigned chosen, i;
 
     parse_options(argc, argv, &bench.options);

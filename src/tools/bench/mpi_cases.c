@@ -22,8 +22,9 @@ typedef struct {
     unsigned num_works;
     work_t works[WORKS_MAX];
     unsigned to_run[WORKS_MAX]; /* a bit for each contender */
-    double rates[WORKS_MAX][WORK_NUM_CONTENDERS];
-    double limits[WORKS_MAX];
+    unsigned turn;              /* of the jobs that are running */
+    double rates[WORKS_MAX][WORK_NUM_CONTENDERS][BENCH_MAX_JOBS];
+    double limits[WORKS_MAX][BENCH_MAX_JOBS];
 } mpi_cases_t;
 
 static int mpi_name_matches(const char *pattern, const work_t *work)
@@ -84,9 +85,9 @@ mpi_read_results(mpi_cases_t *cases, work_contender_t contender, FILE *lines)
         }
 
         index = strtoul(line + strlen(WORK_RESULT), &rest, 10) % WORKS_MAX;
-        cases->rates[index][contender] = strtod(rest, &rest);
+        cases->rates[index][contender][cases->turn] = strtod(rest, &rest);
         if (contender == WORK_OURS) {
-            cases->limits[index] = strtod(rest, NULL);
+            cases->limits[index][cases->turn] = strtod(rest, NULL);
         }
     }
 }
@@ -133,10 +134,10 @@ mpi_run_job(mpi_cases_t *cases, work_contender_t contender, unsigned first)
     mpirun_finish(&job);
 }
 
-static void mpi_output(const mpi_cases_t *cases, unsigned index)
+static void mpi_output(mpi_cases_t *cases, unsigned index)
 {
     const work_t *work  = &cases->works[index];
-    const double *rates = cases->rates[index];
+    const unsigned jobs = cases->options->num_jobs;
     const struct {
         const char *suffix;
         work_contender_t ours, peer;
@@ -149,9 +150,10 @@ static void mpi_output(const mpi_cases_t *cases, unsigned index)
     size_t i;
 
     for (i = 0; i < ucs_static_array_size(rows); ++i) {
-        result = (result_t){.ours  = rates[rows[i].ours],
-                            .peer  = rates[rows[i].peer],
-                            .limit = cases->limits[index]};
+        result = (result_t){
+            .ours  = bench_median(cases->rates[index][rows[i].ours], jobs),
+            .peer  = bench_median(cases->rates[index][rows[i].peer], jobs),
+            .limit = bench_median(cases->limits[index], jobs)};
         if ((result.ours > 0) && (result.peer > 0) &&
             ((i == 0) || (rows[i].ours != WORK_OURS) ||
              (rows[i].peer != work->peer))) {
@@ -162,11 +164,33 @@ static void mpi_output(const mpi_cases_t *cases, unsigned index)
     }
 }
 
+/* Runs each contender once on each chosen work */
+static void mpi_run_turn(mpi_cases_t *cases)
+{
+    work_contender_t contender;
+    const work_t *work;
+    unsigned i;
+
+    ucs_carray_for_each(work, cases->works, cases->num_works) {
+        if (mpi_is_chosen(cases->options, work)) {
+            cases->to_run[work - cases->works] = UCS_BIT(WORK_OURS) |
+                                                 UCS_BIT(work->peer) |
+                                                 work->others;
+        }
+    }
+
+    for (i = 0; i < cases->num_works; ++i) {
+        for (contender = 0; contender < WORK_NUM_CONTENDERS; ++contender) {
+            if (cases->to_run[i] & UCS_BIT(contender)) {
+                mpi_run_job(cases, contender, i);
+            }
+        }
+    }
+}
+
 void case_mpi(bench_t *bench)
 {
     mpi_cases_t cases = {.options = &bench->options};
-    work_contender_t contender;
-    const work_t *work;
     unsigned i;
 
     if (!mpirun_find_program(cases.options, "ucx_replay_bench_mpi",
@@ -175,22 +199,14 @@ void case_mpi(bench_t *bench)
         return;
     }
 
+    /* Identical jobs differ by up to a factor of two. So the contenders take
+     * turns, and each reports its median job. */
     cases.num_works = works_list(cases.works, cases.options->sweep_max);
-    ucs_carray_for_each(work, cases.works, cases.num_works) {
-        if (mpi_is_chosen(cases.options, work)) {
-            cases.to_run[work - cases.works] = UCS_BIT(WORK_OURS) |
-                                               UCS_BIT(work->peer) |
-                                               work->others;
-        }
+    for (; cases.turn < cases.options->num_jobs; ++cases.turn) {
+        mpi_run_turn(&cases);
     }
 
     for (i = 0; i < cases.num_works; ++i) {
-        for (contender = 0; contender < WORK_NUM_CONTENDERS; ++contender) {
-            if (cases.to_run[i] & UCS_BIT(contender)) {
-                mpi_run_job(&cases, contender, i);
-            }
-        }
-
         mpi_output(&cases, i);
     }
 }

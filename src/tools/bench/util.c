@@ -92,16 +92,22 @@ void bench_fill_random(char *buffer, size_t size)
     memcpy(buffer, &word, size);
 }
 
-static int compare_seconds(const void *a, const void *b)
+static int compare_values(const void *a, const void *b)
 {
     return (*(const double *)a > *(const double *)b) -
            (*(const double *)a < *(const double *)b);
 }
 
+double bench_median(double *values, unsigned count)
+{
+    qsort(values, count, sizeof(*values), compare_values);
+    return values[count / 2];
+}
+
 double bench_median_rate(const job_t *job, double *seconds, unsigned count)
 {
-    qsort(seconds, count, sizeof(*seconds), compare_seconds);
-    return (double)(job->size * job->count) / seconds[count / 2] / 1e9;
+    return (double)(job->size * job->count) / bench_median(seconds, count) /
+           1e9;
 }
 
 long bench_resident_bytes(int counts_shared)

@@ -43,9 +43,6 @@ static const uct_replay_default_t run_small_message_defaults[] = {
     {"UCX_RCACHE_ENABLE", "n"},
     {NULL}};
 
-/* conda-forge's Open MPI turns this off */
-#define RUN_CUDA_VARIABLE "OMPI_MCA_opal_cuda_support"
-
 static void run_print(const char *name, const char *value)
 {
     printf("export %s='", name);
@@ -161,9 +158,8 @@ void run_apply_settings(const run_options_t *options)
         run_set_defaults(options, run_small_message_defaults);
     }
 
-    /* An Open MPI that was built without CUDA exits if it is asked for it */
     if (run_is_beside_cuda_aware_mpi(run_mpi_launcher(options->command[0])) &&
-        !uct_replay_default_is_overridden(RUN_CUDA_VARIABLE)) {
-        run_set(options, RUN_CUDA_VARIABLE, "1");
+        !uct_replay_default_is_overridden(UCT_REPLAY_OMPI_CUDA_VARIABLE)) {
+        run_set(options, UCT_REPLAY_OMPI_CUDA_VARIABLE, "1");
     }
 }

@@ -146,6 +146,7 @@ uct_replay_md_add_region(uct_md_h md, uint64_t start, size_t length,
     region->end            = start + length;
     region->mem            = *mem;
     region->is_invalidated = 0;
+    region->is_cached      = is_cached;
     if (mem->type == UCS_MEMORY_TYPE_HOST) {
         uct_replay_mem_set_host(&region->mem, region->start, region->end);
     } else if (is_cached) {
@@ -268,8 +269,7 @@ static ucs_status_t uct_replay_md_remove_region(uct_replay_region_t *region)
     /* UCP's cache deregisters long after the program has finished with the
      * memory, so that need not wait for a peer which may be stopped */
     if (uct_replay_key_table_remove(region) &&
-        ((uct_replay_md_role(region->md) != UCT_REPLAY_MD_UCP_CACHED) ||
-         region->is_invalidated)) {
+        (!region->is_cached || region->is_invalidated)) {
         uct_replay_key_table_await_writers(region);
     }
 

@@ -35,6 +35,7 @@ typedef struct uct_replay_region {
     atomic_uint num_uses;
     /* A bit for each scheduler lock under which such a copy has ever run */
     _Atomic uint64_t users;
+    int is_cached; /* UCP made it for a transfer, and may keep it */
     int is_pinned;
     int is_offered;
     int is_allocated;

@@ -256,10 +256,12 @@ static void uct_replay_share_lookup(uint64_t address, size_t map_max,
     }
 
     if ((map.start <= address) && (address < map.end)) {
-        share->map           = map;
-        share->is_registered = (offer != NULL);
-        share->kind          = map.is_shared ? UCT_REPLAY_SHARE_SHARED :
-                                               UCT_REPLAY_SHARE_PRIVATE;
+        share->map     = map;
+        share->is_host = (offer != NULL) ||
+                         (uct_replay_shares.sees_unmaps && map.is_writable &&
+                          (map.inode == 0));
+        share->kind = map.is_shared ? UCT_REPLAY_SHARE_SHARED :
+                                      UCT_REPLAY_SHARE_PRIVATE;
         uct_replay_share_cache_add(share, offer);
     }
 }

@@ -32,7 +32,7 @@ typedef enum {
 /* A range in which all memory is of one kind */
 typedef struct {
     uct_replay_share_kind_t kind;
-    int is_registered;
+    int is_host; /* Known not to be a device's memory */
     uint64_t id; /* Never reused */
     uct_replay_map_t map;
 } uct_replay_share_t;

@@ -175,13 +175,12 @@ static ucs_status_t uct_replay_client_resolve(uct_replay_client_t *client,
     uct_replay_side_t *local = &client->request.local;
     const uct_replay_source_t *source;
 
-    /* A source that is registered here or mapped by the peer is host memory.
-     * Knowing that saves a driver query for each row. */
+    /* Knowing that a source is host memory saves a driver query for each row */
     if ((iov->memh == NULL) &&
         !uct_replay_mem_contains(&local->mem, iov->local_addr, iov->length)) {
         source = uct_replay_tx_find_source(&client->conn.tx, iov->local_addr,
                                            0);
-        if (source->share.is_registered || (source->shm_id != 0)) {
+        if (source->share.is_host || (source->shm_id != 0)) {
             uct_replay_mem_set_host(&local->mem, source->share.map.start,
                                     source->share.map.end);
         }

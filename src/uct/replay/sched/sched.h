@@ -33,6 +33,9 @@
 
 #define UCT_REPLAY_MAX_OP_SEGMENTS 4096
 
+/* Up to this size, a blocking copy treats pinned and pageable memory alike */
+#define UCT_REPLAY_SMALL_PINNED (16 * UCS_KBYTE)
+
 /* The most flushes that may wait with a completion */
 #define UCT_REPLAY_MAX_FLUSHES 65536
 

@@ -11,8 +11,6 @@
 
 #include <string.h>
 
-#define UCT_REPLAY_SMALL_PINNED (16 * UCS_KBYTE)
-
 static UCS_F_ALWAYS_INLINE const uct_replay_context_t *
 uct_replay_copy_context(const uct_replay_mem_t *dst,
                         const uct_replay_mem_t *src)

@@ -138,6 +138,16 @@ uct_replay_rma_end(uct_replay_rma_t *rma, ucs_status_t status)
     return status;
 }
 
+/* A short operation has a key from UCP's cache only when UCP packs or unpacks a
+ * message, whose buffer is host memory. Knowing that saves a driver query. */
+static int uct_replay_short_has_host_buffer(const uct_replay_iov_t *iov)
+{
+    const uct_replay_region_t *region = uct_replay_region_find(iov->rkey);
+
+    return (region != NULL) && region->is_cached &&
+           (iov->length <= UCT_REPLAY_SMALL_PINNED);
+}
+
 ucs_status_t uct_replay_self_rma_short(uct_replay_ep_t *ep,
                                        uct_replay_verb_t verb,
                                        const uct_replay_iov_t *iov)
@@ -146,6 +156,11 @@ ucs_status_t uct_replay_self_rma_short(uct_replay_ep_t *ep,
     ucs_status_t status;
 
     uct_replay_rma_init(&rma, ep, verb, NULL);
+    if (uct_replay_short_has_host_buffer(iov)) {
+        uct_replay_mem_set_host(&rma.local.mem, iov->local_addr,
+                                iov->local_addr + iov->length);
+    }
+
     status = uct_replay_rma_begin_blocking(&rma);
     return (status == UCS_OK) ? uct_replay_rma_add(&rma, iov) : status;
 }
