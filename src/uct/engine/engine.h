@@ -113,6 +113,8 @@ typedef struct {
      * longer than the engine's max_segment. */
     const uct_replay_copy_t *list;
     unsigned list_length;
+    /* If the work is one step of a transfer, the length of that; otherwise 0 */
+    size_t whole_length;
 } uct_replay_work_t;
 
 typedef struct {

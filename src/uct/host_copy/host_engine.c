@@ -265,7 +265,8 @@ static void uct_replay_host_pool_start(uct_replay_host_pool_t *pool)
 /* Whether the threads could help before the caller has finished the copy.
  * Called with the lock held. */
 static int uct_replay_host_pool_accepts(uct_replay_host_pool_t *pool,
-                                        size_t length, int is_staging)
+                                        const uct_replay_work_t *work,
+                                        size_t length)
 {
     /* A thread that is slow to wake, or still at work, has missed nothing */
     const unsigned num_misses = pool->num_misses +
@@ -273,11 +274,13 @@ static int uct_replay_host_pool_accepts(uct_replay_host_pool_t *pool,
                                  (pool->num_misses >
                                   UCT_REPLAY_SPIN_FREE_MISSES));
     /* Staging comes in bursts of small steps, which must keep up with a link */
-    const int may_spin = is_staging || uct_replay_should_spin(num_misses);
+    const int may_spin = (work->direction != UCT_REPLAY_HOST_TO_HOST) ||
+                         uct_replay_should_spin(num_misses);
 
     pool->has_missed = 0;
     atomic_store_explicit(&pool->num_misses, num_misses, memory_order_relaxed);
-    if (!may_spin && (length <= UCT_REPLAY_HOST_WAKE_MIN)) {
+    if (!may_spin &&
+        (ucs_max(length, work->whole_length) <= UCT_REPLAY_HOST_WAKE_MIN)) {
         return 0;
     }
 
@@ -287,14 +290,15 @@ static int uct_replay_host_pool_accepts(uct_replay_host_pool_t *pool,
 
 /* Returns zero if the caller should make the copies itself */
 static int uct_replay_host_pool_add(uct_replay_host_pool_t *pool,
-                                    uct_replay_host_task_t *task, size_t length,
-                                    int is_staging)
+                                    uct_replay_host_task_t *task,
+                                    const uct_replay_work_t *work,
+                                    size_t length)
 {
     size_t num_chunks = ucs_div_round_up(length, task->chunk_size);
     unsigned num_sleeping;
 
     pthread_mutex_lock(&pool->lock);
-    if (!uct_replay_host_pool_accepts(pool, length, is_staging)) {
+    if (!uct_replay_host_pool_accepts(pool, work, length)) {
         pthread_mutex_unlock(&pool->lock);
         return 0;
     }
@@ -355,8 +359,7 @@ static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
                      1);
     atomic_store_explicit(&task->num_unfinished, work->list_length,
                           memory_order_relaxed);
-    if (uct_replay_host_pool_add(pool, task, length,
-                                 work->direction != UCT_REPLAY_HOST_TO_HOST)) {
+    if (uct_replay_host_pool_add(pool, task, work, length)) {
         return UCS_INPROGRESS;
     }
 

@@ -172,6 +172,8 @@ ucs_status_t uct_replay_tx_write_bounce(uct_replay_tx_t *tx,
         uct_replay_shm_pin(&lease->block->shm);
     }
 
+    tx->submitter.whole_length = transfer->op_length;
+
     block = uct_replay_shm_mem(&lease->block->shm);
     copy  = (uct_replay_copy_t){(uintptr_t)lease->chunk.start + tx->open_length,
                                 transfer->local_addr,

@@ -254,6 +254,9 @@ ucs_status_t uct_replay_plan_fill_batch(uct_replay_queue_t *queue,
     uct_replay_layout_write(&host, copies,
                             &batch->work[UCT_REPLAY_STAGE_STAGING]);
 
+    batch->work[UCT_REPLAY_STAGE_QUEUE].whole_length =
+            uct_replay_queue_entry(queue, queue->issued.entry)
+                    ->submitter->whole_length;
     batch->stage = (plan->is_staged && !is_to_host) ? UCT_REPLAY_STAGE_STAGING :
                                                       UCT_REPLAY_STAGE_QUEUE;
     batch->has_next_stage = plan->is_staged;

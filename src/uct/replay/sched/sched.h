@@ -48,6 +48,8 @@ typedef struct {
     /* Not an endpoint's. No flush waits for its operations. Its first error
      * stays in the error field, and is reported nowhere else. */
     int is_internal;
+    /* If it submits a transfer in steps, the length of the latest transfer */
+    size_t whole_length;
     uint64_t last_sn;
     uint64_t fence_sn;
     unsigned num_ops; /* not yet completed, counted once for each queue */
