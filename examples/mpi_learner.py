@@ -49,7 +49,8 @@ def collect() -> None:
     steps = ucx_replay.shareable_zeros((ROUND_STEPS, WIDTH), np.float32)
     while (weights := world.bcast(None)) is not None:
         world.reduce(play(env, weights, steps))
-        world.Gatherv(steps, None)
+        # Open MPI's blocking gather would take one collector at a time, in small fragments
+        world.Igatherv(steps, None).Wait()
 
 
 def learn() -> bool:
@@ -66,7 +67,7 @@ def learn() -> bool:
         # the batch when MPI fills it.
         world.bcast(weights.detach().cpu().numpy())
         num_episodes = world.reduce(0)
-        world.Gatherv(MPI.IN_PLACE, [batch, counts])
+        world.Igatherv(MPI.IN_PLACE, [batch, counts]).Wait()
 
         length = len(batch) / (num_episodes or 1)
         print(f"round {number}: an episode lasts {length:.0f} steps; the batch is on {device}")

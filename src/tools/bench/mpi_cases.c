@@ -145,6 +145,7 @@ static void mpi_output(mpi_cases_t *cases, unsigned index)
                 {"/stock", WORK_OURS, WORK_STOCK},
                 {"/by-hand", WORK_OURS, WORK_BY_HAND},
                 {"/small-messages", WORK_OURS_SMALL, WORK_STOCK},
+                {"/igather", WORK_OURS_IGATHER, work->peer},
                 {"/ucc", WORK_OURS_UCC, WORK_STOCK_UCC}};
     result_t result;
     size_t i;

@@ -39,7 +39,8 @@ typedef enum {
     WORK_OURS,
     WORK_OURS_SMALL, /* with --small-messages */
     WORK_OURS_UCC,
-    WORK_OURS_PACKED, /* the sender packs the rows itself */
+    WORK_OURS_PACKED,  /* the sender packs the rows itself */
+    WORK_OURS_IGATHER, /* MPI_Igather and a wait, in place of MPI_Gather */
     WORK_STOCK,
     WORK_STOCK_UCC,
     WORK_BY_HAND, /* through the learner's pinned memory, on stock UCX */
@@ -47,6 +48,9 @@ typedef enum {
 } work_contender_t;
 
 #define WORK_UCC (UCS_BIT(WORK_OURS_UCC) | UCS_BIT(WORK_STOCK_UCC))
+
+#define WORK_GATHERERS \
+    (UCS_BIT(WORK_STOCK) | UCS_BIT(WORK_OURS_IGATHER) | WORK_UCC)
 
 typedef struct {
     char name[48];

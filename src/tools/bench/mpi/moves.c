@@ -118,14 +118,28 @@ static void rank_scatter(const rank_t *self, char *data, int size)
                  counts[self->rank], MPI_BYTE, RANK_LEARNER, MPI_COMM_WORLD);
 }
 
+static void rank_gather(const rank_t *self, char *data, int size)
+{
+    const void *own = self->is_sender ? (data + ((size_t)self->rank * size)) :
+                                        MPI_IN_PLACE;
+    MPI_Request request;
+
+    if (self->contender != WORK_OURS_IGATHER) {
+        MPI_Gather(own, size, MPI_BYTE, data, size, MPI_BYTE, RANK_LEARNER,
+                   MPI_COMM_WORLD);
+        return;
+    }
+
+    MPI_Igather(own, size, MPI_BYTE, data, size, MPI_BYTE, RANK_LEARNER,
+                MPI_COMM_WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 /* One blocking call */
 static void rank_step(const rank_t *self, char *data, int size)
 {
     if (self->work->kind == WORK_GATHER) {
-        MPI_Gather(self->is_sender ? (data + ((size_t)self->rank * size)) :
-                                     MPI_IN_PLACE,
-                   size, MPI_BYTE, data, size, MPI_BYTE, RANK_LEARNER,
-                   MPI_COMM_WORLD);
+        rank_gather(self, data, size);
     } else if (self->work->kind == WORK_SCATTER) {
         rank_scatter(self, data, size);
     } else if (self->work->kind == WORK_BROADCAST) {
