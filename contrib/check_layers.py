@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-KERNEL_ARGUMENTS = ["uct/engine/copy.h", "uct/engine/gather.h"]
+KERNEL_ARGUMENTS = ["uct/engine/amo.h", "uct/engine/copy.h", "uct/engine/gather.h"]
 
 # What each folder may include: other folders, with all that those may include, or single headers.
 USES = {

@@ -129,7 +129,7 @@ def test_report_counts_each_path(run, on_mock, case, path):
 @pytest.mark.parametrize("lingers", ["y", "n"])
 def test_report_suggests_the_option_for_small_messages(run, on_mock, lingers):
     command = f"ucx_replay_run --report ucx_replay_bench {SMALL} latency-burst"
-    output = run(command, UCX_REPLAY_COPY_LINGER=lingers, **on_mock)
+    output = run(command, UCX_REPLAY_COPY_LINGER=lingers, GPU_MOCK_IS_PROMPT="y", **on_mock)
     copies, lingered = map(int, re.search(r"(\d+) such copies, (\d+)", output).groups())
     assert reported(output, "to or from a GPU in blocking") == copies * 1024
     assert (lingered > 0) == (lingers == "y")
@@ -165,7 +165,9 @@ def test_a_send_from_an_allocated_window_is_not_copied(run, on_mock, osc):
     # Root can open even a deleted file, so the test drops that right
     unprivileged = "setpriv --bounding-set -all" if os.getuid() == 0 else ""
     command = f"{MPIRUN} --mca accelerator null --mca osc {osc} mpi_collectives window"
-    output = run(f"{unprivileged} env -u UCX_TLS ucx_replay_run --report {command}", **on_mock)
+    # A direct read, from a sender that is waiting for a core, would count as a blocking copy
+    launcher = "env -u UCX_TLS UCX_REPLAY_COPY_DIRECT=n ucx_replay_run --report"
+    output = run(f"{unprivileged} {launcher} {command}", **on_mock)
     assert "window is right, in GPU memory" in output
     assert reported(output, "between a GPU and pinned") >= 3000001
     # The transport looks the memory up once it has copied a megabyte from it

@@ -9,7 +9,7 @@
  *
  * The mocks also read the environment. GPU_MOCK_CORRUPTS makes each DMA to the
  * device change one byte. GPU_MOCK_LACKS is the number of a CUDA device
- * attribute to report as zero.
+ * attribute to report as zero. GPU_MOCK_IS_PROMPT makes that pace the default.
  */
 
 #ifndef TEST_MOCK_CONTROLS_H_
@@ -47,6 +47,9 @@
 enum gpu_mock_pace {
     /* A background thread runs the streams, in random order. The default. */
     GPU_MOCK_FREE,
+    /* The same, but work on an idle stream runs before its call returns. Only
+     * so do copies follow one another as closely as on a GPU. */
+    GPU_MOCK_PROMPT,
     /* Work runs only when a call blocks on it. Polling does not advance it. */
     GPU_MOCK_HELD,
     /* Work runs on every second poll, so a test is exactly repeatable */

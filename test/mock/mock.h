@@ -152,7 +152,7 @@ struct driver_state {
     std::deque<std::string> violations;
 
     int pid  = 0; /* of the process that called cuInit */
-    int pace = GPU_MOCK_FREE;
+    int pace = getenv("GPU_MOCK_IS_PROMPT") ? GPU_MOCK_PROMPT : GPU_MOCK_FREE;
     std::string failing_function;
     unsigned calls_to_failure = 0;
     bool is_failure_sticky    = false;

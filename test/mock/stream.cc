@@ -55,7 +55,8 @@ static void run_streams()
         }
         std::shuffle(order.begin(), order.end(), random);
 
-        if ((driver().pace == GPU_MOCK_FREE) &&
+        if (((driver().pace == GPU_MOCK_FREE) ||
+             (driver().pace == GPU_MOCK_PROMPT)) &&
             std::any_of(order.begin(), order.end(), [](stream *queue) {
                 return run_task(*queue) || is_spinning(*queue);
             })) {
@@ -138,11 +139,15 @@ int enqueue(void *handle, task work)
     std::call_once(once, [] { std::thread(run_streams).detach(); });
     queue->tasks.push_back(std::move(work));
     /* A GPU starts a kernel sooner than the runner's thread wakes */
-    if (is_spinning(*queue) && (driver().pace == GPU_MOCK_FREE)) {
+    if ((driver().pace == GPU_MOCK_PROMPT) ||
+        (is_spinning(*queue) && (driver().pace == GPU_MOCK_FREE))) {
         run_task(*queue);
     }
 
-    driver().has_work.notify_all();
+    if (!queue->tasks.empty()) {
+        driver().has_work.notify_all();
+    }
+
     return 0;
 }
 

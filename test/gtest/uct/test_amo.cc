@@ -30,10 +30,10 @@ TEST_P(atomics, threads_with_their_own_workers_lose_no_update)
     const uint64_t first = amo().model_of(word);
     std::vector<uint64_t> seen(NUM_THREADS * COUNT);
     std::deque<entity> senders;
-    std::vector<std::thread> threads;
+    std::vector<std::thread> threads(NUM_THREADS);
 
     for (size_t i = 0; i < NUM_THREADS; ++i) {
-        threads.emplace_back(
+        threads[i] = std::thread(
                 [&, i, ep = senders.emplace_back(engine_settings({})).ep] {
                     for (size_t j = 0; j < COUNT; ++j) {
                         EXPECT_OK(amo().send(ep, word, &seen[(i * COUNT) + j]));

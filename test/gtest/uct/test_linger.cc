@@ -17,6 +17,14 @@ class linger : public engine_test {
 protected:
     static constexpr unsigned BURST = 2000;
 
+    void SetUp() override
+    {
+        engine_test::SetUp();
+        if (has_mock()) {
+            the_mock.set_pace(GPU_MOCK_PROMPT);
+        }
+    }
+
     /* Returns how many of a burst's copies needed a launch of their own */
     unsigned long put_burst(const place &remote, const place &local)
     {
