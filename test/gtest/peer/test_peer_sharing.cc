@@ -155,6 +155,40 @@ TEST_P(sharing, peers_that_send_from_one_segment_share_its_mapping)
             });
 }
 
+TEST_P(sharing, large_private_sends_do_not_delay_the_sharing_of_small_ones)
+{
+    constexpr size_t ROW = 32 * KIB;
+
+    SKIP_UNLESS(sees_unmaps(), "UCX's memory events are off");
+    split(
+            [this] {
+                const place batch = target(SIZE);
+                connect_pair();
+                offer(batch);
+                expect_model(batch);
+                EXPECT_TRUE(all_buffers_are_right());
+                EXPECT_EQ(SIZE, mapped_size("test buffer"));
+                sync();
+            },
+            [this] {
+                const place table = unregistered(kind::SHARED, SIZE);
+                connect_pair();
+                const place batch = accept();
+                for (int i = 0; i < 6; ++i) {
+                    UCS_CHECK(e->put(batch, pageable(SIZE), SIZE));
+                    finish();
+                }
+                for (size_t at = 0; at < SIZE; at += ROW) {
+                    UCS_CHECK(e->retry([&] {
+                        return e->put(batch + at, table + at, ROW);
+                    }));
+                }
+                finish();
+                report_model(batch);
+                sync();
+            });
+}
+
 TEST_P(sharing,
        unregistered_mapping_over_the_limit_is_copied_until_it_is_registered)
 {

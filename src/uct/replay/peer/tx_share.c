@@ -16,8 +16,8 @@
 /* Copying this much takes about as long as reading /proc/self/maps */
 #define UCT_REPLAY_LOOK_MIN UCS_MBYTE
 
-/* Small transfers add up to a look-up too. Each that finds private memory
- * doubles the amount, up to this many times. */
+/* Small transfers add up to a look-up too. Each such look-up that finds private
+ * memory doubles the amount, up to this many times. */
 #define UCT_REPLAY_MAX_VAIN_LOOKS 8
 
 uct_replay_source_t *
@@ -235,9 +235,12 @@ uct_replay_tx_count_unknown(uct_replay_tx_t *tx,
                             const uct_replay_transfer_t *transfer,
                             uct_replay_source_t *source)
 {
+    if (transfer->op_length >= UCT_REPLAY_LOOK_MIN) {
+        return uct_replay_tx_find_source(tx, transfer->local_addr, 1);
+    }
+
     tx->unknown_length += transfer->length;
-    if ((transfer->op_length < UCT_REPLAY_LOOK_MIN) &&
-        (tx->unknown_length < (UCT_REPLAY_LOOK_MIN << tx->num_vain_looks))) {
+    if (tx->unknown_length < (UCT_REPLAY_LOOK_MIN << tx->num_vain_looks)) {
         return source;
     }
 

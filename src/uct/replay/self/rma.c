@@ -138,8 +138,8 @@ uct_replay_rma_end(uct_replay_rma_t *rma, ucs_status_t status)
     return status;
 }
 
-/* A short operation has a key from UCP's cache only when UCP packs or unpacks a
- * message, whose buffer is host memory. Knowing that saves a driver query. */
+/* Only UCP has keys from its cache, and it gives a short operation only a host
+ * buffer. Knowing that saves a driver query. */
 static int uct_replay_short_has_host_buffer(const uct_replay_iov_t *iov)
 {
     const uct_replay_region_t *region = uct_replay_region_find(iov->rkey);
