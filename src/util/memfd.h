@@ -10,7 +10,8 @@
 
 #include <stddef.h>
 
-/* The name of a file that the program asked for in order to send from it */
+/* The name of a file that the program asked for in order to send from it. The
+ * Python package's _shareable.py gives it too. */
 #define UCT_REPLAY_MEMFD_SHAREABLE "replay_copy memory"
 
 /* When the pages of a new file are allocated */

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ def num_mapped():
 
 
 @pytest.mark.parametrize("shape", [5, np.int64(5), (), (0, 3), [2, 3], np.array([4, 1001])])
-@pytest.mark.parametrize("dtype", [float, None, "uint8", np.bool_, "f4,i8", "(2,)f4"])
+@pytest.mark.parametrize("dtype", [float, None, "uint8", np.bool_, str, "f4,i8", "(2,)f4"])
 def test_is_like_numpy_zeros(shape, dtype):
     array, expected = shareable_zeros(shape, dtype), np.zeros(shape, dtype)
     np.testing.assert_array_equal(array, expected, strict=True)
@@ -57,3 +58,34 @@ def test_leaves_half_of_the_file_descriptors_to_the_program():
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     arrays[-1][:] = 1
     assert sum(map(np.sum, arrays)) == 10
+
+
+def test_loads_no_ucx_beside_that_of_mpi(run):
+    script = (
+        "import ucx_replay; ucx_replay.shareable_zeros(3); print(open('/proc/self/maps').read())"
+    )
+    mapped = run([sys.executable, "-c", script], LD_PRELOAD="")
+    assert "libc." in mapped
+    assert "libuc" not in mapped
+
+
+@pytest.mark.usefixtures("mpi")
+def test_a_send_from_it_is_not_copied(run):
+    pytest.importorskip("mpi4py")
+    script = """if True:
+        from mpi4py.MPI import COMM_WORLD as world
+        from ucx_replay import shareable_zeros
+        array = shareable_zeros(8 << 20, "u1")
+        array[:] = 7 * (world.rank == 0)
+        world.Bcast(array)
+        assert (array == 7).all()
+    """
+    launcher = "ucx_replay_run --report mpirun --allow-run-as-root --oversubscribe -np 2".split()
+    output = run(
+        [*launcher, sys.executable, "-m", "mpi4py", "-c", script],
+        UCX_TLS="replay_copy",
+        UCX_REPLAY_COPY_SHARE_MAX="1M",
+        UCX_REPLAY_COPY_DIRECT="n",
+    )
+    assert f"{8 << 20} bytes within host memory" in output
+    assert "bounce buffer" not in output

@@ -189,8 +189,6 @@ FUNCTIONS: dict[str, list[Any]] = {
     "memory_export": [_RING, c_void_p, c_size_t, POINTER(Descriptor)],
     "memory_import": [_RING, POINTER(Descriptor), POINTER(c_void_p)],
     "memory_free": [_RING, c_void_p],
-    "shareable_alloc": [c_size_t, POINTER(c_void_p)],
-    "shareable_free": [c_void_p],
     "timeline_add": [_RING, POINTER(Descriptor), POINTER(c_uint32)],
     "timeline_export": [_RING, c_uint32, POINTER(Descriptor)],
     "timeline_remove": [_RING, c_uint32],
