@@ -12,6 +12,7 @@ ucx_replay_run_CPPFLAGS = $(tool_cppflags)
 ucx_replay_run_SOURCES  = \
     src/tools/plugin_path.c \
     src/tools/run/main.c \
+    src/tools/run/mpi.c \
     src/tools/run/report.c \
     src/tools/run/run.h \
     src/tools/run/settings.c \

@@ -19,8 +19,6 @@ const uct_replay_default_t uct_replay_mpi_defaults[] = {
     {"OMPI_MCA_pml_ucx_tls", "any"},
     {"OMPI_MCA_pml_ucx_devices", "any"},
     {"OMPI_MCA_osc", "^pt2pt"},
-    /* MPICH bypasses UCX within a machine */
-    {"MPIR_CVAR_NOLOCAL", "1"},
     {NULL}};
 
 /* Whether a file of "KEY = VALUE" lines has the key. The folder may be NULL. */
@@ -50,7 +48,22 @@ uct_replay_file_sets(const char *folder, const char *file, const char *key)
     return is_set;
 }
 
-int uct_replay_default_is_overridden(const char *name)
+/* The same for the files that this variable lists */
+static int uct_replay_listed_file_sets(const char *variable, const char *key)
+{
+    char *list = strdup(getenv(variable) ?: ""), *rest = list;
+    const char *path;
+    int is_set = 0;
+
+    while (!is_set && ((path = strsep(&rest, ",:")) != NULL)) {
+        is_set = uct_replay_file_sets((*path == '/') ? "" : ".", path, key);
+    }
+
+    free(list);
+    return is_set;
+}
+
+int uct_replay_user_has_set(const char *name)
 {
     const char *home      = getenv("HOME");
     const char *parameter = strstr(name, "_MCA_");
@@ -59,9 +72,17 @@ int uct_replay_default_is_overridden(const char *name)
         return 1;
     }
 
+    /* Naming an mtl is a way to choose the pml that uses it */
+    if (!strcmp(name, "OMPI_MCA_pml") &&
+        (*(getenv("OMPI_MCA_mtl") ?: "^") != '^')) {
+        return 1;
+    }
+
     if (parameter != NULL) {
         parameter += strlen("_MCA_");
-        return uct_replay_file_sets(home, ".openmpi/mca-params.conf",
+        return uct_replay_listed_file_sets("OMPI_MCA_mca_base_param_files",
+                                           parameter) ||
+               uct_replay_file_sets(home, ".openmpi/mca-params.conf",
                                     parameter) ||
                uct_replay_file_sets(home, ".prte/mca-params.conf", parameter) ||
                uct_replay_file_sets(home, ".pmix/mca-params.conf", parameter);

@@ -8,11 +8,11 @@
 #ifndef UCT_REPLAY_DEFAULTS_H_
 #define UCT_REPLAY_DEFAULTS_H_
 
-/* An environment variable. A list of them ends with a NULL name. */
 /* conda-forge's Open MPI turns this off. One that was built without CUDA exits
  * if it is turned on. */
 #define UCT_REPLAY_OMPI_CUDA_VARIABLE "OMPI_MCA_opal_cuda_support"
 
+/* An environment variable. A list of them ends with a NULL name. */
 typedef struct {
     const char *name;
     const char *value;
@@ -24,6 +24,6 @@ extern const uct_replay_default_t uct_replay_mpi_defaults[];
  * Whether the user has made this setting, in the environment or in a file of
  * their own that the variable would override.
  */
-int uct_replay_default_is_overridden(const char *name);
+int uct_replay_user_has_set(const char *name);
 
 #endif

@@ -51,7 +51,7 @@ extern const bool opal_built_with_cuda_support
 
 static void uct_replay_set_default(const char *name, const char *value)
 {
-    if (!uct_replay_default_is_overridden(name)) {
+    if (!uct_replay_user_has_set(name)) {
         setenv(name, value, 0);
     }
 }

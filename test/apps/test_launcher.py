@@ -49,6 +49,41 @@ def test_leaves_files_of_settings_alone(run, tmp_path):
     assert {"OMPI_MCA_osc", "OMPI_MCA_pml_ucx_tls"} <= given.keys()
 
 
+def test_leaves_listed_files_and_a_chosen_mtl_alone(run, tmp_path):
+    (tmp_path / "mine.conf").write_text("osc = sm\n")
+    files = f"/no/such/file,{tmp_path}/mine.conf"
+    given = environment(run, OMPI_MCA_mca_base_param_files=files, OMPI_MCA_mtl="ofi")
+    assert not {"OMPI_MCA_pml", "OMPI_MCA_osc"} & given.keys()
+    assert environment(run, OMPI_MCA_mtl="^ofi")["OMPI_MCA_pml"] == "ucx"
+
+
+def test_one_rank_gets_no_setting_that_all_must_share(run):
+    assert "OMPI_MCA_shmem_sysv_priority" in environment(run)
+    assert "OMPI_MCA_shmem_sysv_priority" not in environment(run, PMIX_RANK="1")
+
+
+@pytest.mark.parametrize(
+    ("device", "variables", "value"),
+    [
+        ("ch4:ucx", {}, "1"),
+        ("ch4:ofi", {}, None),
+        ("ch4:ucx", {"MPIR_CVAR_NOLOCAL": "0"}, "0"),
+        ("ch4:ucx", {"MPIR_CVAR_NO_LOCAL": "0"}, None),
+    ],
+)
+def test_mpich_is_sent_through_ucx_only_if_it_has_it(run, tmp_path, device, variables, value):
+    folder = tmp_path / "$(false) 'bin"
+    folder.mkdir()
+    for name, script in [("mpiexec.hydra", "env"), ("mpichversion", f"echo Device: {device}")]:
+        (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / name).chmod(0o755)
+    (folder / "mpiexec").symlink_to("mpiexec.hydra")
+    variables = variables | {"PATH": f"{folder}:{os.environ['PATH']}"}
+    output = run("ucx_replay_run mpiexec", **variables)
+    assert re.findall(r"^MPIR_CVAR_NOLOCAL=(.)$", output, re.MULTILINE) == [value] * bool(value)
+    assert ("MPI_COMM_TYPE_SHARED" in output) == (value == "1")
+
+
 @pytest.mark.parametrize(
     ("transports", "warns"),
     [("sm,self", True), ("sm, Replay_Copy", False), ("^tcp", False), ("all", False)],
@@ -191,6 +226,42 @@ def test_ranks_share_the_cores_for_copy_threads(run):
         pytest.skip("this process has one core")
     assert threads(OMPI_COMM_WORLD_LOCAL_SIZE="4096") == 0
     assert threads(MPI_LOCALNRANKS="1") == threads(LOCAL_WORLD_SIZE="many") == threads()
+
+
+@pytest.mark.parametrize(
+    ("options", "is_unbound"),
+    [("", True), ("--bind-to core", False), ("--map-by slot:PE=1", False)],
+)
+@pytest.mark.usefixtures("mpi")
+def test_only_copy_threads_leave_the_default_binding(run, options, is_unbound):
+    script = """if True:
+        import os
+        from pathlib import Path
+        import numpy, ucx_replay
+        rows = numpy.ones(8 << 20, "u1")
+        with ucx_replay.Ring([numpy.empty_like(rows)]) as ring:
+            ring.submit(rows).wait()
+            for task in Path("/proc/self/task").iterdir():
+                name = (task / "comm").read_text().strip()
+                thread = int(task.name)
+                print("main" if thread == os.getpid() else name, len(os.sched_getaffinity(thread)))
+    """
+    pytest.importorskip("numpy")
+    mpirun = f"mpirun --allow-run-as-root -np 1 {options}".split()
+    # A script between mpirun and the program is bound too
+    rank = ["sh", "-c", '"$0" -c "$1"; true', sys.executable, script]
+    everywhere = ["taskset", "-c", "0-1023"]
+    stock, ours = (
+        dict(
+            re.findall(r"^(main|replay_copy) (\d+)$", run([*before, *mpirun, *rank]), re.MULTILINE)
+        )
+        for before in (everywhere, [*everywhere, "ucx_replay_run"])
+    )
+    assert ours["main"] == stock["main"]
+    num_cores = int(run([*everywhere, "env", "-u", "OMP_NUM_THREADS", "nproc"]))
+    if int(stock["main"]) >= num_cores:
+        pytest.skip("mpirun leaves no core spare")
+    assert (ours.get("replay_copy") == str(num_cores)) == is_unbound
 
 
 @pytest.mark.usefixtures("mpi")

@@ -94,7 +94,7 @@ run_advise(const run_options_t *options, const uct_replay_usage_t *sum)
     if (!options->has_small_messages &&
         (sum->num_blocking >= RUN_MANY_COPIES) &&
         (sum->blocking >= (batched / 100))) {
-        warnx("many messages reached or left a GPU one at a time; try --small-messages, or send larger ones");
+        warnx("many messages reached or left a GPU one at a time; send larger ones, or try --small-messages, with which a blocking send waits for its receive");
     }
 
     if (sum->bounced >= RUN_MANY_BYTES) {

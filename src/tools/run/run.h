@@ -26,6 +26,17 @@ typedef struct {
 
 void run_exec(char **command) __attribute__((noreturn));
 
+/* mpi.c */
+
+typedef struct {
+    int is_mpich_on_ucx;
+    int has_cuda;          /* It is Open MPI, built with CUDA */
+    int is_placed_by_user; /* The user has chosen the ranks' cores */
+    int is_within_rank;    /* mpirun started the launcher, not the reverse */
+} run_mpi_t;
+
+run_mpi_t run_mpi_inspect(char **command);
+
 /* settings.c */
 
 /**

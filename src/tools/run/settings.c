@@ -14,22 +14,15 @@
 #include "ucs/tls_name.h"
 
 #include <err.h>
-#include <glob.h>
-#include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#define RUN_MPICH_VARIABLE "MPIR_CVAR_NOLOCAL"
+
 static const uct_replay_default_t run_defaults[] = {
     {"UCX_REPLAY_COPY_ENABLE", "y"},
-    /* A rank that is bound to one core has nowhere to run its copy threads */
-    {"PRTE_MCA_hwloc_default_binding_policy", "none"},
-    {"OMPI_MCA_hwloc_base_binding_policy", "none"},
-    /* Peers can map the memory of MPI_Win_allocate if it is System V's, but not
-     * if it is a deleted file. Ranks must agree on this, so the module cannot
-     * set it. */
-    {"OMPI_MCA_shmem_sysv_priority", "100"},
     /* Otherwise Open MPI gives the ranks on other machines only its own
        variables */
     {"PMIX_MCA_pmdl_ompi_include_envars",
@@ -67,62 +60,50 @@ run_set(const run_options_t *options, const char *name, const char *value)
     }
 }
 
+static void
+run_offer(const run_options_t *options, const char *name, const char *value)
+{
+    if (!uct_replay_user_has_set(name)) {
+        run_set(options, name, value);
+    }
+}
+
 static void run_set_defaults(const run_options_t *options,
                              const uct_replay_default_t *setting)
 {
     for (; setting->name != NULL; ++setting) {
-        if (!uct_replay_default_is_overridden(setting->name)) {
-            run_set(options, setting->name, setting->value);
-        }
+        run_offer(options, setting->name, setting->value);
     }
 }
 
-/* Gives the real path of the program that execvp would run */
-static int run_find_program(const char *name, char *found)
+/* The settings that depend on which MPI runs, and how */
+static void run_set_mpi_defaults(const run_options_t *options)
 {
-    char path[PATH_MAX], *list, *rest;
-    const char *folder;
-    int is_found = 0;
+    const run_mpi_t mpi = run_mpi_inspect(options->command);
 
-    if (strchr(name, '/') != NULL) {
-        return realpath(name, found) != NULL;
+    if (mpi.has_cuda) {
+        run_offer(options, UCT_REPLAY_OMPI_CUDA_VARIABLE, "1");
     }
 
-    rest = list = strdup(getenv("PATH") ?: "");
-    while (!is_found && ((folder = strsep(&rest, ":")) != NULL)) {
-        snprintf(path, sizeof(path), "%s/%s", folder, name);
-        is_found = (access(path, X_OK) == 0) && (realpath(path, found) != NULL);
+    /* Open MPI binds a rank to one core, which leaves none for copy threads */
+    if (!mpi.is_placed_by_user) {
+        run_offer(options, "UCX_REPLAY_COPY_UNBIND_THREADS", "y");
     }
 
-    free(list);
-    return is_found;
-}
-
-static int run_is_beside_cuda_aware_mpi(const char *program)
-{
-    char path[PATH_MAX], pattern[2 * PATH_MAX];
-    glob_t matches;
-    int is_found;
-
-    if (!run_find_program(program, path)) {
-        return 0;
+    /* Peers can map the memory of MPI_Win_allocate if it is System V's, but not
+     * if it is a deleted file. All ranks must agree on this. */
+    if (!mpi.is_within_rank) {
+        run_offer(options, "OMPI_MCA_shmem_sysv_priority", "100");
     }
 
-    snprintf(pattern, sizeof(pattern),
-             "%s/../lib*/{openmpi/mca_accelerator_cuda,libmca_common_cuda}.so*",
-             dirname(path));
-    is_found = (glob(pattern, GLOB_BRACE, NULL, &matches) == 0);
-    globfree(&matches);
-    return is_found;
-}
-
-/* The command itself if it is like mpirun, and otherwise the one on the path */
-static const char *run_mpi_launcher(const char *command)
-{
-    return ((command != NULL) &&
-            (strstr(command, "mpirun") || strstr(command, "mpiexec"))) ?
-                   command :
-                   "mpirun";
+    /* MPICH bypasses UCX within a machine, and has no milder setting */
+    if (mpi.is_mpich_on_ucx && !uct_replay_user_has_set(RUN_MPICH_VARIABLE) &&
+        !uct_replay_user_has_set("MPIR_CVAR_NO_LOCAL")) {
+        run_set(options, RUN_MPICH_VARIABLE, "1");
+        warnx("so that MPICH uses UCX, each rank will seem to be alone on its machine; "
+              "set " RUN_MPICH_VARIABLE
+              "=0 if the program needs MPI_COMM_TYPE_SHARED, or 1 to hide this message");
+    }
 }
 
 static void run_check_transports(void)
@@ -158,8 +139,5 @@ void run_apply_settings(const run_options_t *options)
         run_set_defaults(options, run_small_message_defaults);
     }
 
-    if (run_is_beside_cuda_aware_mpi(run_mpi_launcher(options->command[0])) &&
-        !uct_replay_default_is_overridden(UCT_REPLAY_OMPI_CUDA_VARIABLE)) {
-        run_set(options, UCT_REPLAY_OMPI_CUDA_VARIABLE, "1");
-    }
+    run_set_mpi_defaults(options);
 }

@@ -28,6 +28,7 @@
 #include "gather.h"
 #include "handle.h"
 
+#include <sched.h>
 #include <ucs/config/types.h>
 #include <ucs/datastruct/string_buffer.h>
 #include <ucs/memory/memory_type.h>
@@ -119,6 +120,7 @@ typedef struct {
 
 typedef struct {
     unsigned copy_threads;
+    cpu_set_t thread_cores; /* If empty, threads inherit their starter's */
     unsigned kernel_blocks;
     ucs_ternary_auto_value_t use_kernel;
     int lingers;

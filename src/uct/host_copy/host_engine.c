@@ -52,6 +52,7 @@ typedef struct {
     unsigned num_sleeping;
     unsigned num_threads;
     unsigned max_threads;
+    cpu_set_t cores;
     double failed_at; /* When a thread last failed to start, or 0 */
     unsigned num_forks;
     /* Launches that found a spin wasted, or the pool not spinning, since one
@@ -250,6 +251,11 @@ static void uct_replay_host_pool_start(uct_replay_host_pool_t *pool)
     while ((pool->num_threads < pool->max_threads) && (ret == 0)) {
         ret = uct_replay_thread_create(&pool->threads[pool->num_threads],
                                        uct_replay_host_thread, pool);
+        if ((ret == 0) && (CPU_COUNT(&pool->cores) > 0)) {
+            pthread_setaffinity_np(pool->threads[pool->num_threads],
+                                   sizeof(pool->cores), &pool->cores);
+        }
+
         pool->num_threads += (ret == 0);
     }
 
@@ -481,6 +487,7 @@ uct_replay_host_device_open(const uct_replay_context_t *context,
     pool->super.engine     = context->engine;
     pool->super.runs_lists = 1;
     pool->max_threads      = config->copy_threads;
+    pool->cores            = config->thread_cores;
     uct_replay_host_pool_init(pool);
 
     *device_p = &pool->super;

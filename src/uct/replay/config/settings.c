@@ -7,13 +7,11 @@
 
 #include "settings.h"
 
+#include "cores.h"
 #include "parser.h"
 
 #include <ucs/sys/math.h>
 #include <ucs/sys/string.h>
-
-#include <sched.h>
-#include <unistd.h>
 
 /* Enough to fill a PCIe 5 x16 link from cold memory */
 #define UCT_REPLAY_AUTO_THREADS 8
@@ -93,6 +91,11 @@ ucs_config_field_t uct_replay_iface_config_table[] = {
      UCT_REPLAY_SETTING(copy_threads),
      UCT_REPLAY_CONFIG_TYPE_RANGE(.max = 256, .has_auto = 1)},
 
+    {"UNBIND_THREADS", "n",
+     "If an MPI rank is bound to less than its share of the job's cores, let its\n"
+     "copy threads run on all of those.",
+     UCT_REPLAY_SETTING(unbind_threads), UCT_REPLAY_CONFIG_TYPE_BOOL},
+
     {"BATCH_SIZE", "2M",
      "A batch that reaches this size is launched without waiting for progress.",
      UCT_REPLAY_SETTING(batch_size),
@@ -149,49 +152,20 @@ ucs_config_field_t uct_replay_iface_config_table[] = {
 };
 /* clang-format on */
 
-static long uct_replay_settings_count_cores(pid_t pid)
-{
-    cpu_set_t mask;
-
-    /* The call fails only on a machine with more cores than the mask holds */
-    return (sched_getaffinity(pid, sizeof(mask), &mask) == 0) ?
-                   CPU_COUNT(&mask) :
-                   sysconf(_SC_NPROCESSORS_ONLN);
-}
-
-/* The ranks that Open MPI, MPICH or torchrun started on this machine */
-static long uct_replay_settings_count_ranks(void)
-{
-    const char *count = getenv("OMPI_COMM_WORLD_LOCAL_SIZE") ?:
-                                getenv("MPI_LOCALNRANKS")    ?:
-                                getenv("LOCAL_WORLD_SIZE");
-
-    return (count != NULL) ? strtol(count, NULL, 10) : 1;
-}
-
-static unsigned uct_replay_settings_auto_threads(void)
-{
-    const long num_ranks = uct_replay_settings_count_ranks();
-    long num_cores       = uct_replay_settings_count_cores(0);
-
-    /* The ranks share the cores of the process that started them */
-    if (num_ranks > 1) {
-        num_cores = ucs_min(num_cores,
-                            uct_replay_settings_count_cores(getppid()) /
-                                    num_ranks);
-    }
-
-    return ucs_min(ucs_max(num_cores, 1) - 1, UCT_REPLAY_AUTO_THREADS);
-}
-
 uct_replay_device_config_t
 uct_replay_settings_device_config(const uct_replay_settings_t *settings)
 {
-    return (uct_replay_device_config_t){
-        .copy_threads  = (settings->copy_threads == UCS_ULUNITS_AUTO) ?
-                                 uct_replay_settings_auto_threads() :
-                                 settings->copy_threads,
-        .kernel_blocks = settings->kernel_blocks,
-        .use_kernel    = settings->kernel,
-        .lingers       = settings->linger};
+    uct_replay_device_config_t config = {.copy_threads = settings->copy_threads,
+                                         .kernel_blocks =
+                                                 settings->kernel_blocks,
+                                         .use_kernel = settings->kernel,
+                                         .lingers    = settings->linger};
+    const unsigned num_cores = uct_replay_cores_share(settings->unbind_threads,
+                                                      &config.thread_cores);
+
+    if (settings->copy_threads == UCS_ULUNITS_AUTO) {
+        config.copy_threads = ucs_min(num_cores - 1, UCT_REPLAY_AUTO_THREADS);
+    }
+
+    return config;
 }

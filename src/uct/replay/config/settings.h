@@ -32,6 +32,7 @@ typedef struct {
     size_t kernel_blocks;
     int kernel;
     int linger;
+    int unbind_threads;
     int direct;
     double bandwidth[UCT_REPLAY_NUM_DIRECTIONS];
 } uct_replay_settings_t;
