@@ -47,13 +47,13 @@
 enum gpu_mock_pace {
     /* A background thread runs the streams, in random order. The default. */
     GPU_MOCK_FREE,
-    /* The same, but work on an idle stream runs before its call returns. Only
-     * so do copies follow one another as closely as on a GPU. */
-    GPU_MOCK_PROMPT,
     /* Work runs only when a call blocks on it. Polling does not advance it. */
     GPU_MOCK_HELD,
     /* Work runs on every second poll, so a test is exactly repeatable */
-    GPU_MOCK_STEPPED
+    GPU_MOCK_STEPPED,
+    /* As FREE, but work on an idle stream runs before its call returns. Only
+     * then do copies follow one another as closely as on a GPU. */
+    GPU_MOCK_PROMPT
 };
 
 #endif

@@ -80,9 +80,9 @@ def test_a_send_from_it_is_not_copied(run):
         world.Bcast(array)
         assert (array == 7).all()
     """
-    launcher = "ucx_replay_run --report mpirun --allow-run-as-root --oversubscribe -np 2".split()
+    launcher = "ucx_replay_run --report mpirun --allow-run-as-root --oversubscribe -np 2"
     output = run(
-        [*launcher, sys.executable, "-m", "mpi4py", "-c", script],
+        [*launcher.split(), sys.executable, "-m", "mpi4py", "-c", script],
         UCX_TLS="replay_copy",
         UCX_REPLAY_COPY_SHARE_MAX="1M",
         UCX_REPLAY_COPY_DIRECT="n",
