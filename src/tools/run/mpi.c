@@ -101,8 +101,7 @@ run_mpi_t run_mpi_inspect(char **command)
         is_hydra     = (strstr(basename(path), "hydra") != NULL);
         folder       = dirname(path);
         mpi.has_cuda = run_has_cuda_component(folder);
-        /* Other programs should not hear of an MPICH that is merely installed
-         */
+        /* An MPICH that is merely installed does not concern other programs */
         mpi.is_mpich_on_ucx = is_hydra && (mpirun || (*command == NULL)) &&
                               run_mpich_has_ucx(folder);
     }
