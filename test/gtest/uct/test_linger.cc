@@ -20,6 +20,9 @@ protected:
     void SetUp() override
     {
         engine_test::SetUp();
+#ifdef __SANITIZE_THREAD__
+        GTEST_SKIP() << "under this sanitizer, copies are too slow for a burst";
+#endif
         if (has_mock()) {
             the_mock.set_pace(GPU_MOCK_PROMPT);
         }
