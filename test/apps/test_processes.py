@@ -143,6 +143,15 @@ def test_large_host_messages_are_left_to_cma(start, test):
     assert not any("cma/memory" in line and "replay" in line for line in largest), output
 
 
+@pytest.mark.usefixtures("cma")
+def test_beside_sm_an_endpoint_with_error_handling_uses_rendezvous(start):
+    # sm has no error handling, so the messages are ours, and only a rendezvous is fast to a GPU
+    variables = {"UCX_TLS": "sm,replay_copy", "UCX_PROTO_INFO": "y"}
+    output = check_perftest(start, "-t tag_bw -e -s 32000", **variables)
+    starts = re.findall(r" (\w+)\.\.\w+ \| \(\?\) rendezvous", output)
+    assert any(first.isdigit() and int(first) < 32000 for first in starts), output
+
+
 @pytest.fixture
 def namespaces(start):
     """Commands that enter two new network namespaces, joined by a veth pair named "cable"."""

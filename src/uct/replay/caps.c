@@ -143,10 +143,11 @@ uct_replay_perf_estimate(uct_iface_h iface, uct_ep_operation_t op,
         perf.latency.c = UCT_REPLAY_GPU_LATENCY;
     }
 
-    /* Only for puts and gets. UCP drops a slow lane when it connects, and would
-     * then have none to a peer's GPU. */
-    if ((direction == UCT_REPLAY_HOST_TO_HOST) && (op >= UCT_EP_OP_PUT_SHORT) &&
-        (op <= UCT_EP_OP_GET_ZCOPY) && uct_replay_iface(iface)->is_beside_sm) {
+    /* Messages too, or they would outbid our own rendezvous. But not when UCP
+     * names no operation: it drops a slow lane when it connects, and would then
+     * have none to a peer's GPU. */
+    if ((direction == UCT_REPLAY_HOST_TO_HOST) && (op <= UCT_EP_OP_GET_ZCOPY) &&
+        uct_replay_iface(iface)->is_beside_sm) {
         perf.bandwidth.dedicated = ucs_min(perf.bandwidth.dedicated,
                                            UCT_REPLAY_BANDWIDTH_BESIDE_SM);
     }
