@@ -65,7 +65,8 @@ def test_perftest(start, arguments):
 
 
 def test_perftest_of_each_other_type(run, start):
-    usage = run("ucx_perftest -h", status=None)
+    # Built with MPI, it can print its usage only if its input is not a terminal
+    usage = run(["sh", "-c", "ucx_perftest -h </dev/null"], status=None)
     tests = re.findall(r"^ +(\w+) - (UC[TP]) ", usage, re.MULTILINE)
     assert len(tests) > 20, usage
     for test, layer in tests:

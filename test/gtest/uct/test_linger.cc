@@ -23,6 +23,7 @@ protected:
 #ifdef __SANITIZE_THREAD__
         GTEST_SKIP() << "under this sanitizer, copies are too slow for a burst";
 #endif
+        SKIP_UNLESS(has_kernel(), "the build has no kernels");
         if (has_mock()) {
             the_mock.set_pace(GPU_MOCK_PROMPT);
         }
