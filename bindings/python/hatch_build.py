@@ -69,8 +69,9 @@ class NativeBuild:
 
     def sources(self, target: str) -> list[Path]:
         """Reads a target's sources from the Automake files, so that they are listed only once."""
-        (names,) = re.findall(rf"^{target}_SOURCES *=(.*)", self.makefile, re.MULTILINE)
-        return [self.src / name for name in re.findall(r"src/(\S+\.[cS])\b", names)]
+        lists = re.findall(rf"^{target}_SOURCES *\+?=(.*)", self.makefile, re.MULTILINE)
+        names = re.findall(r"src/(\S+\.[cS])\b", " ".join(lists))
+        return [self.src / name for name in sorted(names)]
 
     def make_kernels(self, nvcc: Path | None) -> None:
         image = self.folder / "src/uct/cuda_copy/kernel.fatbin"
