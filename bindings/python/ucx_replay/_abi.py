@@ -1,4 +1,4 @@
-"""ctypes declarations of the headers in ucx_replay/. A test compares them with the headers."""
+"""ctypes declarations of ucx_replay/ring.h and interop.h. A test compares them with the headers."""
 
 from ctypes import (
     POINTER,

@@ -50,7 +50,7 @@ void uct_replay_share_withdraw(uct_replay_share_offer_t *offer);
  *
  * @param map_max If nonzero, also look up unregistered memory, which is slow,
  *         and share a whole mapping of up to this size, or any that was
- * allocated for sending.
+ *         allocated for sending.
  */
 void uct_replay_share_find(uint64_t address, size_t map_max,
                            uct_replay_share_t *share);
