@@ -198,6 +198,35 @@ static int uct_replay_host_pool_spin(uct_replay_host_pool_t *pool)
     return is_in_time;
 }
 
+/* Called with the lock held. Spinning threads read this cache line, so a store
+ * that changes nothing would still have to take it from each of them. */
+static void uct_replay_host_pool_judge(uct_replay_host_pool_t *pool,
+                                       unsigned num_misses, int has_missed)
+{
+    if ((pool->num_misses != num_misses) || (pool->has_missed != has_missed)) {
+        atomic_store_explicit(&pool->num_misses, num_misses,
+                              memory_order_relaxed);
+        pool->has_missed = has_missed;
+    }
+}
+
+/* Spins, and returns with the lock. All the threads see a task at once, and
+ * most come too late for it, so they do not queue for the lock. */
+static int uct_replay_host_pool_spin_and_lock(uct_replay_host_pool_t *pool)
+{
+    int has_found;
+
+    while ((has_found = uct_replay_host_pool_spin(pool)) &&
+           uct_replay_host_pool_has_tasks(pool)) {
+        if (pthread_mutex_trylock(&pool->lock) == 0) {
+            return 1;
+        }
+    }
+
+    pthread_mutex_lock(&pool->lock);
+    return has_found;
+}
+
 /* Called with the lock held. Releases it while waiting. */
 static void uct_replay_host_pool_wait(uct_replay_host_pool_t *pool)
 {
@@ -205,14 +234,12 @@ static void uct_replay_host_pool_wait(uct_replay_host_pool_t *pool)
 
     if (pool->may_spin) {
         pthread_mutex_unlock(&pool->lock);
-        has_found = uct_replay_host_pool_spin(pool);
-        pthread_mutex_lock(&pool->lock);
-        pool->has_missed = !has_found;
+        has_found = uct_replay_host_pool_spin_and_lock(pool);
+        uct_replay_host_pool_judge(pool, has_found ? 0 : pool->num_misses,
+                                   !has_found);
     }
 
-    if (has_found) {
-        atomic_store_explicit(&pool->num_misses, 0, memory_order_relaxed);
-    } else if (ucs_list_is_empty(&pool->tasks) && !pool->is_closing) {
+    if (!has_found && ucs_list_is_empty(&pool->tasks) && !pool->is_closing) {
         ++pool->num_sleeping;
         pthread_cond_wait(&pool->wakeup, &pool->lock);
         --pool->num_sleeping;
@@ -283,14 +310,16 @@ static int uct_replay_host_pool_accepts(uct_replay_host_pool_t *pool,
     const int may_spin = (work->direction != UCT_REPLAY_HOST_TO_HOST) ||
                          uct_replay_should_spin(num_misses);
 
-    pool->has_missed = 0;
-    atomic_store_explicit(&pool->num_misses, num_misses, memory_order_relaxed);
+    uct_replay_host_pool_judge(pool, num_misses, 0);
     if (!may_spin &&
         (ucs_max(length, work->whole_length) <= UCT_REPLAY_HOST_WAKE_MIN)) {
         return 0;
     }
 
-    pool->may_spin = may_spin;
+    if (pool->may_spin != may_spin) {
+        pool->may_spin = may_spin;
+    }
+
     return 1;
 }
 
