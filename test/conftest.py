@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -101,6 +102,21 @@ def has_gpu(run):
 def mpi():
     if not (shutil.which("mpirun") and shutil.which("mpi_collectives")):
         pytest.skip("the build found no Open MPI")
+
+
+@pytest.fixture(scope="session")
+def mpi4py(request, run):
+    request.getfixturevalue("mpi")
+    pytest.importorskip("mpi4py")
+    script = """if True:
+        import mpi4py
+        mpi4py.rc.initialize = False
+        from mpi4py import MPI
+        print("{}) {}.{}.{}".format(MPI.get_vendor()[0], *MPI.get_vendor()[1]))
+    """
+    library = run([sys.executable, "-c", script], status=None).splitlines()[-1]
+    if library not in run("mpirun --version"):
+        pytest.skip("mpi4py does not load the MPI that mpirun belongs to")
 
 
 @pytest.fixture(scope="session")

@@ -211,9 +211,9 @@ def test_a_send_from_an_allocated_window_is_not_copied(run, on_mock, osc):
     assert reported(output, "of all these were copied by a sender") < 2**20
 
 
-@pytest.mark.usefixtures("mpi")
+@pytest.mark.usefixtures("mpi4py")
 def test_mpi4py_example_learns(run):
-    for module in ["gymnasium", "mpi4py", "torch"]:
+    for module in ["gymnasium", "torch"]:
         pytest.importorskip(module)
     example = Path(__file__).parents[2] / "examples/mpi_learner.py"
     output = run(f"ucx_replay_run {MPIRUN} -np 3 {sys.executable} -m mpi4py {example}")

@@ -69,9 +69,8 @@ def test_loads_no_ucx_beside_that_of_mpi(run):
     assert "libuc" not in mapped
 
 
-@pytest.mark.usefixtures("mpi")
+@pytest.mark.usefixtures("mpi4py")
 def test_a_send_from_it_is_not_copied(run):
-    pytest.importorskip("mpi4py")
     script = """if True:
         from mpi4py.MPI import COMM_WORLD as world
         from ucx_replay import shareable_zeros

@@ -6,6 +6,7 @@
 #include "partner.h"
 
 #include <csignal>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <poll.h>
@@ -48,7 +49,10 @@ partner::partner(child_has what) :
         variables.insert(variables.end(), {no_cuda.data(), no_hip.data()});
     }
     for (char **variable = environ; *variable != nullptr; ++variable) {
-        variables.push_back(*variable);
+        /* A child that ran only a shard of its one test might run nothing */
+        if (strncmp(*variable, "GTEST_", strlen("GTEST_")) != 0) {
+            variables.push_back(*variable);
+        }
     }
     variables.push_back(nullptr);
 
