@@ -89,8 +89,6 @@ src_libcore_la_SOURCES = \
     src/uct/gpu/gpu_stream.c \
     src/uct/gpu/gpu_stream_ops.c \
     src/uct/host_copy/host_engine.c \
-    src/uct/host_copy/streaming.c \
-    src/uct/host_copy/streaming.h \
     src/uct/replay/address.c \
     src/uct/replay/address.h \
     src/uct/replay/am.c \
@@ -136,6 +134,8 @@ src_libcore_la_SOURCES = \
     src/util/sigbus.c \
     src/util/sigbus.h \
     src/util/spin.h \
+    src/util/streaming.c \
+    src/util/streaming.h \
     src/util/sysv.c \
     src/util/sysv.h \
     src/util/util.h

@@ -35,6 +35,7 @@ typedef struct {
     uint32_t tag;        /* of the last request */
     unsigned num_words;  /* that have this tag */
     unsigned num_served; /* by this launch */
+    uint64_t last_src;   /* of a put */
 
     uint64_t burst_end; /* a copy before this continues the burst */
     unsigned burst_length;

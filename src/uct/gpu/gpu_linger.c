@@ -22,6 +22,7 @@
 #include "gpu.h"
 
 #include "uct/gpu/kernels/linger.h"
+#include "util/streaming.h"
 
 #include <endian.h>
 
@@ -133,8 +134,9 @@ static void uct_replay_linger_post(uct_replay_gpu_linger_t *linger,
     linger->num_words = num_words;
     do {
         step = ucs_min(copy->length - ready, UCT_REPLAY_LINGER_STEP);
-        memcpy(uct_replay_linger_buffer(linger, address) + ready, data + ready,
-               step);
+        uct_replay_streaming_copy(uct_replay_linger_buffer(linger, address) +
+                                          ready,
+                                  data + ready, step);
         ready += step;
         uct_replay_linger_write(linger, 0, address);
         uct_replay_linger_write(linger, 1,
@@ -190,12 +192,31 @@ static int uct_replay_linger_await(uct_replay_gpu_device_t *device)
     return uct_replay_linger_load(done_tag) == linger->tag;
 }
 
+/* While the kernel works, fetch the likely source of the next put. Messages
+ * arrive in evenly spaced buffers, which are in their sender's cache. */
+static void uct_replay_linger_prefetch(uct_replay_gpu_linger_t *linger,
+                                       const uct_replay_copy_t *copy)
+{
+    const uint64_t next = copy->src + (copy->src - linger->last_src);
+    size_t offset;
+
+    linger->last_src = copy->src;
+    for (offset  = 0; offset < ucs_min(copy->length, UCT_REPLAY_LINGER_STEP);
+         offset += UCT_REPLAY_CACHE_LINE) {
+        __builtin_prefetch((const void *)(next + offset), 0, 2);
+    }
+}
+
 static int uct_replay_linger_serve(uct_replay_gpu_device_t *device,
                                    const uct_replay_copy_t *copy, int is_get)
 {
     uct_replay_gpu_linger_t *linger = &device->linger;
 
     uct_replay_linger_post(linger, copy, is_get);
+    if (!is_get) {
+        uct_replay_linger_prefetch(linger, copy);
+    }
+
     if (!uct_replay_linger_await(device)) {
         return 0;
     }
@@ -257,11 +278,13 @@ static int uct_replay_linger_launch(uct_replay_gpu_device_t *device)
 {
     uct_replay_gpu_linger_t *linger = &device->linger;
     uint32_t tag                    = uct_replay_linger_next_tag(linger->tag);
-    void *arguments[]               = {&linger->area.device_address, &tag};
-    ucs_status_t status             = uct_replay_linger_open(device);
+    int delay                       = 0;
+    void *arguments[]   = {&linger->area.device_address, &tag, &delay};
+    ucs_status_t status = uct_replay_linger_open(device);
     uint64_t late_at;
 
     if (status == UCS_OK) {
+        delay = uct_replay_linger_area(linger)->delay;
         uct_replay_linger_area(linger)->done_tag = 0;
         uct_replay_linger_area(linger)->state    = UCT_REPLAY_LINGER_LAUNCHED;
         status = UCT_REPLAY_GPU_CALL(&device->super, launch, linger->kernel, 1,

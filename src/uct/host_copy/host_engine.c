@@ -12,10 +12,10 @@
 
 #include "config.h"
 
-#include "streaming.h"
 #include "uct/engine/engine.h"
 #include "util/fork.h"
 #include "util/spin.h"
+#include "util/streaming.h"
 #include "util/util.h"
 
 #include <ucs/datastruct/list.h>
@@ -31,6 +31,10 @@
 
 /* Larger work bypasses the cache, so as not to evict the program's data */
 #define UCT_REPLAY_HOST_CACHED_MAX UCS_MBYTE
+
+/* So does a shorter transfer to a peer. Its bytes are for a GPU or another
+ * core, which reads memory sooner than it reads several cores' caches. */
+#define UCT_REPLAY_HOST_BOUNCE_STREAM_MIN (256 * UCS_KBYTE)
 
 /* Copying this much takes less time than a sleeping thread needs to start */
 #define UCT_REPLAY_HOST_WAKE_MIN (256 * UCS_KBYTE)
@@ -385,7 +389,9 @@ static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
     task->num_idle_polls = 0;
     task->num_forks      = pool->num_forks;
     task->is_streaming   = (work->direction == UCT_REPLAY_HOST_TO_DEVICE) ||
-                         (length > UCT_REPLAY_HOST_CACHED_MAX);
+                         (length > UCT_REPLAY_HOST_CACHED_MAX) ||
+                         (work->whole_length >=
+                          UCT_REPLAY_HOST_BOUNCE_STREAM_MIN);
     /* Larger chunks prefetch better; use them if each thread still gets one */
     task->chunk_size =
             UCT_REPLAY_HOST_MAX_SEGMENT *

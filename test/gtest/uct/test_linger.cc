@@ -117,6 +117,19 @@ TEST_P(linger, leaves_by_itself)
     EXPECT_TRUE(all_buffers_are_right());
 }
 
+TEST_P(linger, does_not_disturb_a_graph_capture)
+{
+    const place remote = target(MIB), source = pageable(MIB);
+
+    UCS_CHECK(e->put_short(remote, source, 1));
+    with_stream([&](void *stream) {
+        gpu().begin_capture(stream);
+        EXPECT_TRUE(comes_to_linger(remote, source));
+        gpu().end_capture(stream);
+    });
+    finish();
+}
+
 TEST_P(linger, is_not_launched_for_lone_copies)
 {
     const place remote = target(KIB), source = pageable(KIB);

@@ -16,7 +16,8 @@
  * indices, and its y dimension divides the segments of their runs. */
 #define UCT_REPLAY_KERNEL_GATHER uct_replay_gather_rows
 
-/* Takes (uct_replay_linger_area_t *area, uint32_t first_tag), in one block */
+/* Takes (uct_replay_linger_area_t *area, uint32_t first_tag, int delay), in
+ * one block */
 #define UCT_REPLAY_KERNEL_LINGER uct_replay_linger
 
 /* Takes (uct_replay_amo_t amo, uct_replay_amo_word_t *old), in one block */

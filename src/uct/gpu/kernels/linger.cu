@@ -20,9 +20,22 @@ uct_replay_linger_is_past(unsigned long long since, unsigned long long cycles)
     return (threadIdx.x == 0) && ((clock64() - since) > cycles);
 }
 
+/*
+ * A poll that comes just too early costs a whole round trip over the link. So
+ * the kernel learns how many cycles to wait before it first polls for a
+ * request. With these steps, four polls in five find it.
+ */
+UCT_REPLAY_LANE_FUNC int uct_replay_linger_next_delay(int delay, bool has_come)
+{
+    const int step = 48, most = 128 * step;
+
+    return has_come ? max(delay - step, 0) : min(delay + (4 * step), most);
+}
+
 /* Returns false if the CPU went quiet before the request was complete */
 UCT_REPLAY_LANE_FUNC bool
-uct_replay_linger_serve(volatile uct_replay_linger_area_t *area, uint32_t tag)
+uct_replay_linger_serve(volatile uct_replay_linger_area_t *area, uint32_t tag,
+                        int *delay)
 {
     __shared__ uint64_t header[UCT_REPLAY_LINGER_HEADER_WORDS];
     const uint64_t buffer = reinterpret_cast<uint64_t>(area->buffer);
@@ -32,7 +45,10 @@ uct_replay_linger_serve(volatile uct_replay_linger_area_t *area, uint32_t tag)
     int copied                          = 0;
     uint64_t word;
 
-    for (;;) {
+    while (int(clock64() - heard_at) < *delay) {
+    }
+
+    for (bool is_first = true;; is_first = false) {
         /* Poll first, so that this load crosses the link with the data's */
         word = (lane < (request.is_inline || (request.length == 0) ?
                                 UCT_REPLAY_LINGER_WORDS :
@@ -55,10 +71,17 @@ uct_replay_linger_serve(volatile uct_replay_linger_area_t *area, uint32_t tag)
                                           UCT_REPLAY_LINGER_IDLE_CYCLES));
 
         request = uct_replay_linger_decode(header, tag);
-        if (__syncthreads_and(
-                    (request.length > 0) && (request.ready == request.length) &&
-                    ((uct_replay_linger_word_offset(request, lane) < 0) ||
-                     uct_replay_linger_has_tag(word, tag)))) {
+
+        const bool has_come = __syncthreads_and(
+                (request.length > 0) &&
+                ((uct_replay_linger_word_offset(request, lane) < 0) ||
+                 uct_replay_linger_has_tag(word, tag)));
+
+        if (is_first) {
+            *delay = uct_replay_linger_next_delay(*delay, has_come);
+        }
+
+        if (has_come && (request.ready == request.length)) {
             break;
         }
 
@@ -87,7 +110,7 @@ uct_replay_linger_serve(volatile uct_replay_linger_area_t *area, uint32_t tag)
 
 extern "C" __global__ void __launch_bounds__(UCT_REPLAY_KERNEL_BLOCK_SIZE)
         UCT_REPLAY_KERNEL_LINGER(volatile uct_replay_linger_area_t *area,
-                                 uint32_t tag)
+                                 uint32_t tag, int delay)
 {
     const unsigned long long started_at = clock64();
 
@@ -95,7 +118,7 @@ extern "C" __global__ void __launch_bounds__(UCT_REPLAY_KERNEL_BLOCK_SIZE)
         area->state = UCT_REPLAY_LINGER_RUNNING;
     }
 
-    while (uct_replay_linger_serve(area, tag) &&
+    while (uct_replay_linger_serve(area, tag, &delay) &&
            !__syncthreads_or(
                    uct_replay_linger_is_past(started_at,
                                              UCT_REPLAY_LINGER_LIFE_CYCLES))) {
@@ -104,6 +127,7 @@ extern "C" __global__ void __launch_bounds__(UCT_REPLAY_KERNEL_BLOCK_SIZE)
 
     /* The CPU will repeat an unfinished request, so its stores must be over */
     if (threadIdx.x == 0) {
+        area->delay = delay;
         __threadfence_system();
         area->state = UCT_REPLAY_LINGER_LEFT;
     }

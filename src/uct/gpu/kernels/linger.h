@@ -48,7 +48,8 @@ typedef struct {
     uint64_t words[UCT_REPLAY_LINGER_WORDS];
     uint32_t state;
     uint32_t done_tag;
-    char padding[UCT_REPLAY_LINGER_LINE - (2 * sizeof(uint32_t))];
+    int32_t delay; /* what one launch has learned, for the next */
+    char padding[UCT_REPLAY_LINGER_LINE - (3 * sizeof(uint32_t))];
     char buffer[UCT_REPLAY_LINGER_MAX + UCT_REPLAY_LINGER_LINE];
 } uct_replay_linger_area_t;
 

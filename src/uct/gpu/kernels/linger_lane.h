@@ -78,7 +78,24 @@ uct_replay_linger_store_word(const uct_replay_linger_request_t &request,
     }
 }
 
-/* Copies the bytes from begin to end of a request, to or from the buffer */
+/* Stores the bytes of a put's first or last word that lie from begin to end */
+UCT_REPLAY_LANE_FUNC void uct_replay_linger_store_part(uint64_t dst, int begin,
+                                                       int end, int offset,
+                                                       uint64_t word)
+{
+    for (int at = offset; (at < end) && (at < (offset + int(sizeof(word))));
+         ++at, word >>= 8) {
+        if (at >= begin) {
+            uct_replay_at<uint8_t>(dst + at) = uint8_t(word);
+        }
+    }
+}
+
+/*
+ * Copies the bytes from begin to end of a request, to or from the buffer.
+ * Volatile loads of one line cross the link one after the other. So the lanes
+ * are aligned to the buffer's lines, and load only whole words of it.
+ */
 UCT_REPLAY_LANE_FUNC void
 uct_replay_linger_copy(const uct_replay_linger_request_t &request,
                        uint64_t buffer, int begin, int end, int lane,
@@ -88,24 +105,31 @@ uct_replay_linger_copy(const uct_replay_linger_request_t &request,
     const uint64_t host = buffer + (request.address % UCT_REPLAY_LINGER_LINE);
     const uint64_t dst  = request.is_get ? host : request.address;
     const uint64_t src  = request.is_get ? request.address : host;
+    const int line      = begin - int((host + begin) % UCT_REPLAY_LINGER_LINE);
     const int aligned   = begin + int(-(host + begin) % size);
     const int first     = (aligned < end) ? aligned : end;
     const int last      = end - ((end - first) % size);
-    /* The first lanes take the unaligned head, and the next ones the tail */
+    const int load_from = request.is_get ? first : line;
+    const int load_to   = request.is_get ? last : end;
+    /* In a get, the first lanes take the unaligned head, and the next ones the
+     * tail */
     const int edge      = (lane < size) ? (begin + lane) : (last + lane - size);
-    const bool has_edge = edge < ((lane < size) ? first : end);
-    const uint8_t byte  = has_edge ?
-                                  uct_replay_at<volatile uint8_t>(src + edge) :
-                                  0;
+    const bool has_edge = request.is_get &&
+                          (edge < ((lane < size) ? first : end));
+    const uint8_t byte = has_edge ?
+                                 uct_replay_at<volatile uint8_t>(src + edge) :
+                                 0;
 
-    for (int at  = first + (lane * size); at < last;
+    for (int at  = line + (lane * size); at < load_to;
          at     += num_lanes * size * UCT_REPLAY_LINGER_IN_FLIGHT) {
         uint64_t words[UCT_REPLAY_LINGER_IN_FLIGHT] = {};
+        uint64_t tail_word                          = 0;
+        int tail                                    = end;
 
         UCT_REPLAY_UNROLL
         for (int i = 0; i < UCT_REPLAY_LINGER_IN_FLIGHT; ++i) {
             const int offset = at + (i * num_lanes * size);
-            if (offset < last) {
+            if ((offset >= load_from) && (offset < load_to)) {
                 words[i] = uct_replay_at<volatile uint64_t>(src + offset);
             }
         }
@@ -113,10 +137,19 @@ uct_replay_linger_copy(const uct_replay_linger_request_t &request,
         UCT_REPLAY_UNROLL
         for (int i = 0; i < UCT_REPLAY_LINGER_IN_FLIGHT; ++i) {
             const int offset = at + (i * num_lanes * size);
-            if (offset < last) {
+            if ((offset >= aligned) && (offset < last)) {
                 uct_replay_at<uint64_t>(dst + offset) = words[i];
+            } else if ((offset >= aligned) && (offset < load_to)) {
+                tail      = offset;
+                tail_word = words[i];
             }
         }
+
+        if (!request.is_get && (at == (aligned - size))) {
+            uct_replay_linger_store_part(dst, begin, end, at, words[0]);
+        }
+
+        uct_replay_linger_store_part(dst, begin, end, tail, tail_word);
     }
 
     if (has_edge) {
