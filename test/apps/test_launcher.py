@@ -196,6 +196,16 @@ def test_naming_the_transport_turns_on_cuda_where_open_mpi_has_it(run):
     assert values["cuda_support"] == values["built_with_cuda_support"]
 
 
+@pytest.mark.usefixtures("mpi")
+def test_mpi_copies_small_puts_and_other_programs_do_not(run, on_mock):
+    assert "UCX_REPLAY_COPY_PREFER_BCOPY" not in environment(run)
+    # Only our job can succeed, since stock UCX cannot use the mock
+    output = run("ucx_replay_bench --jobs 1 mpi-put-rows", None, UCX_PROTO_INFO="y", **on_mock)
+    assert "the run with UCX_TLS=self,sm,cuda_copy failed" in output
+    most = re.search(r"0\.\.(\d+) *\| copy-in *\| replay_co", output)
+    assert 8192 <= int(most[1]) < 32768
+
+
 @pytest.mark.parametrize("osc", ["sm", "ucx"])
 @pytest.mark.usefixtures("mpi")
 def test_a_send_from_an_allocated_window_is_not_copied(run, on_mock, osc):

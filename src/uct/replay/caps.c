@@ -24,6 +24,10 @@
  * of theirs, so UCP does not split a message between them and us. */
 #define UCT_REPLAY_BANDWIDTH_BESIDE_SM (2.0 * UCS_GBYTE)
 
+/* What one core copies of scattered rows into a FIFO. At this rate UCP turns to
+ * zcopy a little above one fragment. */
+#define UCT_REPLAY_BANDWIDTH_OF_BCOPY (2.0 * UCS_GBYTE)
+
 static uct_ppn_bandwidth_t
 uct_replay_iface_bandwidth(uct_iface_h iface, uct_replay_direction_t direction)
 {
@@ -135,6 +139,14 @@ uct_replay_perf_estimate(uct_iface_h iface, uct_ep_operation_t op,
         /* UCP uses this to pack an eager message. It must cost less than zcopy,
          * or a small blocking send from a GPU would wait for a rendezvous. */
         perf.send_post_overhead = 0.9 * UCT_REPLAY_GPU_LATENCY;
+    } else if ((op == UCT_EP_OP_PUT_BCOPY) &&
+               uct_replay_iface(iface)->sched.settings.prefer_bcopy) {
+        /* To another process, it is over once the data is in the FIFO. UCP
+         * expects zcopy to find its source in the registration cache, but for
+         * scattered rows it seldom does, and a miss takes microseconds. */
+        perf.bandwidth = (uct_ppn_bandwidth_t){
+            .dedicated = UCT_REPLAY_BANDWIDTH_OF_BCOPY};
+        return perf;
     } else if (blocks) {
         /* A blocking copy has a launch to itself, and the caller waits for it.
          * It must cost more than zcopy, or UCP would never batch small puts. */

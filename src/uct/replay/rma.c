@@ -52,24 +52,18 @@ ucs_status_t uct_replay_ep_get_short(uct_ep_h ep, void *buffer, unsigned length,
                                 remote_addr, rkey);
 }
 
-ssize_t uct_replay_ep_put_bcopy(uct_ep_h ep, uct_pack_callback_t pack,
+ssize_t uct_replay_ep_put_bcopy(uct_ep_h tl_ep, uct_pack_callback_t pack,
                                 void *arg, uint64_t remote_addr,
                                 uct_rkey_t rkey)
 {
-    _Alignas(max_align_t) char buffer[UCT_REPLAY_BCOPY_MAX];
-    ucs_status_t status;
-    size_t length;
+    const uct_replay_iov_t iov = {.remote_addr = remote_addr, .rkey = rkey};
+    uct_replay_ep_t *ep        = uct_replay_ep(tl_ep);
+    ssize_t length;
 
-    /* Packing has side effects, so first check with an empty put that the real
-     * one will not be refused */
-    status = uct_replay_ep_put_short(ep, NULL, 0, remote_addr, rkey);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    length = pack(buffer, arg);
-    status = uct_replay_ep_put_short(ep, buffer, length, remote_addr, rkey);
-    return (status == UCS_OK) ? (ssize_t)length : status;
+    uct_replay_sched_lock(ep->sched);
+    length = ep->ops->put_bcopy(ep, iov, pack, arg);
+    uct_replay_sched_unlock(ep->sched);
+    return length;
 }
 
 ucs_status_t uct_replay_ep_get_bcopy(uct_ep_h tl_ep,

@@ -321,6 +321,23 @@ entity::put_short(const place &remote, const place &local, size_t length) const
 }
 
 ucs_status_t
+entity::put_bcopy(const place &remote, const place &local, size_t length) const
+{
+    std::string_view data(reinterpret_cast<char *>(local.pointer()), length);
+    const auto pack = [](void *dst, void *arg) {
+        return static_cast<std::string_view *>(arg)->copy(static_cast<char *>(
+                                                                  dst),
+                                                          SIZE_MAX);
+    };
+    const ssize_t result = uct_ep_put_bcopy(ep, pack, &data, remote.address(),
+                                            remote.keys.rkey);
+
+    EXPECT_TRUE((result < 0) || (size_t(result) == length));
+    return modelled((result < 0) ? ucs_status_t(result) : UCS_OK, remote, local,
+                    length);
+}
+
+ucs_status_t
 entity::get_short(const place &local, const place &remote, size_t length) const
 {
     return modelled(uct_ep_get_short(ep, local.pointer(), length,

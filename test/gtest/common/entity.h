@@ -121,6 +121,8 @@ public:
     ucs_status_t
     put_short(const place &remote, const place &local, size_t length) const;
     ucs_status_t
+    put_bcopy(const place &remote, const place &local, size_t length) const;
+    ucs_status_t
     get_short(const place &local, const place &remote, size_t length) const;
     ucs_status_t put_sgl(const std::vector<place> &remotes,
                          const std::vector<place> &locals,

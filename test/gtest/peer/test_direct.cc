@@ -393,6 +393,10 @@ TEST_P(direct, owner_that_comes_and_goes_changes_no_byte)
                                         e->get(local, remote, length);
                     }));
                     EXPECT_OK(e->flush());
+                    UCS_CHECK(e->retry([&] {
+                        return e->put_bcopy(remote, host + i, length % 8192);
+                    }));
+                    EXPECT_OK(e->flush());
                 }
                 finish();
                 report_model(remotes[0]);

@@ -54,23 +54,40 @@ TEST_P(peer, copies_larger_than_all_the_buffers)
     });
 }
 
+TEST_P(peer, buffered_puts_of_any_length_go_round_the_fifo)
+{
+    with_remote_target(4 * MIB, [this](const place &batch) {
+        const place local = pageable(4 * MIB);
+
+        for (size_t i = 0; i < 512; ++i) {
+            const size_t length = (i % 3) ? ((i * 1001) % 8193) :
+                                            (i % 2 * 8192);
+            UCS_CHECK(e->retry([&] {
+                return e->put_bcopy(batch + (i * 8192), local + (i * 7),
+                                    length);
+            }));
+        }
+
+        /* As in a short put, the key is checked before anything is sent */
+        place keyless     = batch;
+        keyless.keys.rkey = UCT_INVALID_RKEY;
+        EXPECT_OK(e->flush());
+        EXPECT_EQ(UCS_ERR_INVALID_PARAM, e->put_bcopy(keyless, local, 100));
+        expect_log("need a key");
+    });
+}
+
 TEST_P(peer, buffered_and_strided_copies)
 {
     with_remote_target(MIB, [this](const place &batch) {
         const place local = pageable(MIB);
-        const auto pack   = [](void *dst, void *src) {
-            memcpy(dst, src, 8192);
-            return size_t(8192);
-        };
         const auto unpack = [](void *dst, const void *src, size_t length) {
             memcpy(dst, src, length);
         };
         const uct_iov_t strided = {local.pointer(), 868, nullptr, 1000, 100};
         completion gets(40);
 
-        EXPECT_EQ(8192, uct_ep_put_bcopy(e->ep, pack, local.pointer(),
-                                         batch.address(), batch.keys.rkey));
-        batch.expect(local, 8192);
+        EXPECT_OK(e->put_bcopy(batch, local, 8192));
         UCS_CHECK(uct_ep_put_zcopy(e->ep, &strided, 1, (batch + 9000).address(),
                                    batch.keys.rkey, nullptr));
         for (size_t i = 0; i < 100; ++i) {

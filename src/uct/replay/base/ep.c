@@ -32,6 +32,26 @@ static UCS_CLASS_CLEANUP_FUNC(uct_replay_ep_t)
 
 UCS_CLASS_DEFINE(uct_replay_ep_t, uct_base_ep_t)
 
+ssize_t uct_replay_ep_put_bcopy_blocking(uct_replay_ep_t *ep,
+                                         uct_replay_iov_t iov,
+                                         uct_pack_callback_t pack, void *arg)
+{
+    _Alignas(max_align_t) char buffer[UCT_REPLAY_BCOPY_MAX];
+    ucs_status_t status;
+
+    /* Packing has side effects, so first check with an empty put that the real
+     * one will not be refused */
+    status = ep->ops->rma_short(ep, UCT_REPLAY_PUT, &iov);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    iov.local_addr = (uintptr_t)buffer;
+    iov.length     = pack(buffer, arg);
+    status         = ep->ops->rma_short(ep, UCT_REPLAY_PUT, &iov);
+    return (status == UCS_OK) ? (ssize_t)iov.length : status;
+}
+
 ucs_status_t uct_replay_ep_get_bcopy_blocking(uct_replay_ep_t *ep,
                                               uct_replay_iov_t iov,
                                               uct_unpack_callback_t unpack,

@@ -35,6 +35,9 @@ typedef struct {
                               const uct_replay_zcopy_t *zcopy);
     ucs_status_t (*put_sgl)(uct_replay_ep_t *ep, const uct_replay_sgl_t *sgl,
                             uct_completion_t *comp);
+    /* The iov has no local address, and no length yet */
+    ssize_t (*put_bcopy)(uct_replay_ep_t *ep, uct_replay_iov_t iov,
+                         uct_pack_callback_t pack, void *arg);
     /* The iov has no local address */
     ucs_status_t (*get_bcopy)(uct_replay_ep_t *ep, uct_replay_iov_t iov,
                               uct_unpack_callback_t unpack, void *arg,
@@ -135,6 +138,13 @@ static inline ucs_status_t uct_replay_ep_admit(const uct_replay_ep_t *ep)
 
     return uct_replay_ep_must_queue(ep) ? UCS_ERR_NO_RESOURCE : UCS_OK;
 }
+
+/**
+ * Carry out put_bcopy as a short put, which blocks.
+ */
+ssize_t uct_replay_ep_put_bcopy_blocking(uct_replay_ep_t *ep,
+                                         uct_replay_iov_t iov,
+                                         uct_pack_callback_t pack, void *arg);
 
 /**
  * Carry out get_bcopy as a short get, which blocks.

@@ -331,6 +331,19 @@ ucs_status_t
 uct_replay_client_add(uct_replay_client_t *client, const uct_replay_iov_t *iov);
 
 /**
+ * Whether a short put may be left in the FIFO for the server to find.
+ */
+int uct_replay_client_trusts_server(const uct_replay_client_t *client);
+
+/**
+ * Pack the data of a put_bcopy straight into the FIFO, and set the iov's
+ * length. The client must trust its server.
+ */
+ucs_status_t uct_replay_client_pack_put(uct_replay_client_t *client,
+                                        uct_replay_iov_t *iov,
+                                        uct_pack_callback_t pack, void *arg);
+
+/**
  * Add the only iov of a get_bcopy, which has no local address.
  */
 ucs_status_t

@@ -20,6 +20,9 @@
 /* In ticks. It is long, so that losing our core cannot end a trial early. */
 #define UCT_REPLAY_TRIAL_TIMEOUT UCS_BIT(30)
 
+_Static_assert(UCT_REPLAY_BCOPY_MAX <= UCT_REPLAY_INLINE_MAX,
+               "a buffered put fits in an element");
+
 static uct_replay_bcopy_t *
 uct_replay_client_next_bcopy(const uct_replay_client_t *client)
 {
@@ -216,6 +219,46 @@ uct_replay_client_add(uct_replay_client_t *client, const uct_replay_iov_t *iov)
 
     *uct_replay_request_iov(request, request->num_iovs++)  = *iov;
     request->length                                       += iov->length;
+    return UCS_OK;
+}
+
+int uct_replay_client_trusts_server(const uct_replay_client_t *client)
+{
+    return (client->takeover.num_trials >= UCT_REPLAY_TRIALS) &&
+           !uct_replay_client_is_away(client);
+}
+
+ucs_status_t uct_replay_client_pack_put(uct_replay_client_t *client,
+                                        uct_replay_iov_t *iov,
+                                        uct_pack_callback_t pack, void *arg)
+{
+    uct_replay_tx_t *tx     = &client->conn.tx;
+    uct_replay_elem_t *elem = uct_replay_tx_reserve(
+            tx,
+            uct_replay_elem_size(UCT_REPLAY_ELEM_INLINE, UCT_REPLAY_BCOPY_MAX));
+    ucs_status_t status;
+
+    iov->length = pack(UCS_PTR_BYTE_OFFSET(elem, UCT_REPLAY_INLINE_OFFSET),
+                       arg);
+    if (iov->length == 0) {
+        return UCS_OK;
+    }
+
+    status = uct_replay_client_check_remote(iov->rkey, iov->remote_addr,
+                                            iov->length);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    uct_replay_tx_push(tx,
+                       (uct_replay_hdr_t){.type   = UCT_REPLAY_ELEM_INLINE,
+                                          .length = iov->length,
+                                          .key = iov->rkey ^ client->key_mask,
+                                          .address = iov->remote_addr},
+                       1);
+    client->rma_end = tx->tail;
+    uct_replay_tx_commit_soon(tx);
+    uct_replay_client_await(client);
     return UCS_OK;
 }
 

@@ -115,6 +115,27 @@ static ucs_status_t uct_replay_peer_put_sgl(uct_replay_ep_t *ep,
     return uct_replay_peer_rma_end(ep, status, comp);
 }
 
+static ssize_t uct_replay_peer_put_bcopy(uct_replay_ep_t *ep,
+                                         uct_replay_iov_t iov,
+                                         uct_pack_callback_t pack, void *arg)
+{
+    uct_replay_client_t *client = uct_replay_peer_ep_client(ep);
+    ucs_status_t status;
+
+    if (!uct_replay_client_trusts_server(client)) {
+        return uct_replay_ep_put_bcopy_blocking(ep, iov, pack, arg);
+    }
+
+    status = uct_replay_peer_rma_begin(ep, UCT_REPLAY_PUT, 1);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_replay_client_pack_put(client, &iov, pack, arg);
+    status = uct_replay_peer_rma_end(ep, status, NULL);
+    return (status == UCS_OK) ? (ssize_t)iov.length : status;
+}
+
 static ucs_status_t uct_replay_peer_get_bcopy(uct_replay_ep_t *ep,
                                               uct_replay_iov_t iov,
                                               uct_unpack_callback_t unpack,
@@ -224,6 +245,7 @@ static const uct_replay_ep_ops_t uct_replay_peer_ep_ops = {
     .rma_short     = uct_replay_peer_rma_short,
     .rma_zcopy     = uct_replay_peer_rma_zcopy,
     .put_sgl       = uct_replay_peer_put_sgl,
+    .put_bcopy     = uct_replay_peer_put_bcopy,
     .get_bcopy     = uct_replay_peer_get_bcopy,
     .amo           = uct_replay_peer_amo,
     .am_bcopy      = uct_replay_peer_ep_am_bcopy,

@@ -92,6 +92,7 @@ static const uct_replay_ep_ops_t uct_replay_self_ep_ops = {
     .rma_short     = uct_replay_self_rma_short,
     .rma_zcopy     = uct_replay_self_rma_zcopy,
     .put_sgl       = uct_replay_self_put_sgl,
+    .put_bcopy     = uct_replay_ep_put_bcopy_blocking,
     .get_bcopy     = uct_replay_ep_get_bcopy_blocking,
     .amo           = uct_replay_self_amo,
     .am_bcopy      = uct_replay_self_ep_am_bcopy,
