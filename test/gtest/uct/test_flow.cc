@@ -243,6 +243,27 @@ TEST_P(flow, max_poll_is_a_bound_shared_evenly_between_queues)
     finish();
 }
 
+/* A peer that waits for the first of many copies must not wait for them all */
+TEST_P(flow, progress_returns_between_copies_that_it_makes_itself)
+{
+    completion first, last;
+
+    open({{"COPY_THREADS", "0"}, {"BATCH_SIZE", "128K"}});
+    remote = pinned(MIB);
+    local  = pinned(MIB);
+    for (size_t at = 0; at < MIB; at += 128 * KIB) {
+        const bool is_last = (at + (128 * KIB)) == MIB;
+        UCS_CHECK(e->put(remote + at, local + at, 128 * KIB,
+                         (at == 0) ? &first :
+                         is_last   ? &last :
+                                     nullptr));
+    }
+
+    EXPECT_OK(e->wait(first));
+    EXPECT_EQ(0u, last.num_calls);
+    finish();
+}
+
 TEST_P(flow, messages_and_completions_share_the_budget)
 {
     open({{"MAX_POLL", "1"}});

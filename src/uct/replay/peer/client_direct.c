@@ -229,6 +229,11 @@ uct_replay_client_take_some(uct_replay_client_t *client, uint64_t now)
             return due;
         }
 
+        /* The server is back, and is quicker at the rest */
+        if (uct_replay_rx_has_elem(&client->conn.rx)) {
+            return now;
+        }
+
         /* No system call updates another process's memory atomically */
         length += hdr.length;
         status  = (uct_replay_hdr_is_amo(&hdr) ||

@@ -196,7 +196,9 @@ ucs_status_t uct_replay_tx_write_bounce(uct_replay_tx_t *tx,
     tx->sched->usage->bounced += copy.length;
     tx->open_length           += copy.length;
     if (tx->open_length == lease->chunk.length) {
+        /* A reader that hears nothing for long takes us for absent */
         uct_replay_tx_close_chunk(tx);
+        uct_replay_tx_stamp_chunks(tx);
     }
 
     return UCS_OK;
