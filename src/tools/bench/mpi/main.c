@@ -34,6 +34,15 @@ static size_t count_blocks(const work_t *work)
     return work->count * rank_blocks_per_step(work);
 }
 
+/* Between GPUs, a few large messages take no longer than a switch between the
+ * two processes' contexts, so a repeat sends them several times */
+static unsigned count_passes(const work_t *work)
+{
+    return ((work->route == WORK_ON_GPU) && (work->count < WORK_IN_FLIGHT)) ?
+                   32 :
+                   1;
+}
+
 static int has_rows(const work_t *work)
 {
     return (work->kind == WORK_PUT_ROWS) || (work->kind == WORK_DATATYPE);
@@ -111,6 +120,7 @@ static void time_once(rank_t *self, const job_t *job, size_t shift,
                       double *seconds_p, double *limit_p)
 {
     char go = 0;
+    unsigned i;
 
     prepare(self, shift);
 
@@ -118,9 +128,11 @@ static void time_once(rank_t *self, const job_t *job, size_t shift,
     MPI_Barrier(MPI_COMM_WORLD);
     *seconds_p = -uct_replay_seconds();
     MPI_Bcast(&go, 1, MPI_BYTE, RANK_LEARNER, MPI_COMM_WORLD);
-    rank_move(self);
+    for (i = 0; i < count_passes(self->work); ++i) {
+        rank_move(self);
+    }
     MPI_Barrier(MPI_COMM_WORLD);
-    *seconds_p += uct_replay_seconds();
+    *seconds_p = (*seconds_p + uct_replay_seconds()) / i;
 
     if (!self->is_sender) {
         verify(self, shift);
