@@ -212,6 +212,18 @@ def mpi_figures(results: list[Result]) -> list[str]:
     return [f"In GB/s, on one {results[0]['device']}:", "", *case_table(results), "", *lines]
 
 
+def igather_figures(results: list[Result]) -> list[str]:
+    lines = ["| With `MPI_Igather` | GB/s | × by hand | × limit |", "|---|--:|--:|--:|"]
+    for result in results:
+        if result["case"].endswith("/igather"):
+            ours = rate(result, "ours")
+            lines.append(
+                f"| `{result['case'].removesuffix('/igather')}` | {ours:.3g} "
+                f"| {ours / rate(result, 'peer'):.3g} | {ours / rate(result, 'limit'):.2f} |"
+            )
+    return lines
+
+
 def main_figures(results: list[Result]) -> list[str]:
     results = [result for result in results if not result["case"].startswith(("crowd", "mpi"))]
     devices = " or ".join(sorted({result["device"] for result in results}))
@@ -234,6 +246,7 @@ def fill_page(page: str, results: list[Result]) -> str:
     parts = {
         "main": main_figures,
         "mpi": mpi_figures,
+        "igather": igather_figures,
         "ring": ring_figures,
         "torch": torch_figures,
         "crowd": crowd_figures,
