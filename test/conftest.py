@@ -114,7 +114,7 @@ def mpi4py(request, run):
         from mpi4py import MPI
         print("{}) {}.{}.{}".format(MPI.get_vendor()[0], *MPI.get_vendor()[1]))
     """
-    library = run([sys.executable, "-c", script], status=None).splitlines()[-1]
+    library = run([sys.executable, "-c", script]).splitlines()[-1]
     if library not in run("mpirun --version"):
         pytest.skip("mpi4py does not load the MPI that mpirun belongs to")
 

@@ -197,13 +197,20 @@ def test_naming_the_transport_turns_on_cuda_where_open_mpi_has_it(run):
 
 
 @pytest.mark.usefixtures("mpi")
-def test_mpi_copies_small_puts_and_other_programs_do_not(run, on_mock):
-    assert "UCX_REPLAY_COPY_PREFER_BCOPY" not in environment(run)
-    # Only our job can succeed, since stock UCX cannot use the mock
-    output = run("ucx_replay_bench --jobs 1 mpi-put-rows", None, UCX_PROTO_INFO="y", **on_mock)
-    assert "the run with UCX_TLS=self,sm,cuda_copy failed" in output
-    most = re.search(r"0\.\.(\d+) *\| copy-in *\| replay_co", output)
-    assert 8192 <= int(most[1]) < 32768
+def test_small_puts_are_copied_only_in_mpis_own_workers(run, on_mock):
+    def protocols(case):
+        # Only our jobs can succeed, since stock UCX cannot use the mock
+        command = f"ucx_replay_bench {SMALL} --jobs 1 {case}"
+        output = run(command, None, UCX_PROTO_INFO="y", **on_mock)
+        assert "the run with UCX_TLS=self,sm,cuda_copy failed" in output
+        table = output[output.index("ucp_put* from host memory to cuda") :]
+        return re.search(r"0\.\.(\w+) *\| ([\w-]+) *\| replay_co", table).groups()
+
+    most, protocol = protocols("mpi-put-rows")
+    assert protocol == "copy-in"
+    assert 8192 <= int(most) < 32768
+    # These ranks have UCP workers of their own
+    assert protocols("xproc-rows-put") == ("inf", "zero-copy")
 
 
 @pytest.mark.parametrize("osc", ["sm", "ucx"])

@@ -90,9 +90,6 @@ run_mpi_t run_mpi_inspect(char **command)
 
     mpi.is_within_rank = (getenv("PMIX_RANK") != NULL) ||
                          (getenv("PMI_RANK") != NULL);
-    mpi.is_used = mpi.is_within_rank || (*command == NULL) ||
-                  (mpirun != NULL) ||
-                  (run_find_word(command, "?(*/)srun") != NULL);
     mpi.is_placed_by_user =
             uct_replay_user_has_set("OMPI_MCA_hwloc_base_binding_policy") ||
             uct_replay_user_has_set("PRTE_MCA_hwloc_default_binding_policy") ||

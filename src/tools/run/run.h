@@ -29,7 +29,6 @@ void run_exec(char **command) __attribute__((noreturn));
 /* mpi.c */
 
 typedef struct {
-    int is_used; /* The command starts ranks, or is one */
     int is_mpich_on_ucx;
     int has_cuda;          /* It is Open MPI, built with CUDA */
     int is_placed_by_user; /* The user has chosen the ranks' cores */

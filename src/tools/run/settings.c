@@ -85,11 +85,6 @@ static void run_set_mpi_defaults(const run_options_t *options)
         run_offer(options, UCT_REPLAY_OMPI_CUDA_VARIABLE, "1");
     }
 
-    /* MPI has no way to register the source of a put ahead of time */
-    if (mpi.is_used) {
-        run_offer(options, "UCX_REPLAY_COPY_PREFER_BCOPY", "y");
-    }
-
     /* Open MPI binds a rank to one core, which leaves none for copy threads */
     if (!mpi.is_placed_by_user) {
         run_offer(options, "UCX_REPLAY_COPY_UNBIND_THREADS", "y");

@@ -11,6 +11,7 @@
 #include <ucs/sys/preprocessor.h>
 
 #include <dlfcn.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <unwind.h>
 
@@ -176,4 +177,23 @@ int uct_replay_abi_caller_is_ucp(void)
 
     _Unwind_Backtrace(uct_replay_abi_visit_frame, &walk);
     return (walk.caller != NULL) && uct_replay_abi_is_in_ucp(walk.caller);
+}
+
+static _Unwind_Reason_Code
+uct_replay_abi_visit_for_mpi(struct _Unwind_Context *frame, void *arg)
+{
+    int *is_found = arg;
+    Dl_info info;
+
+    *is_found = dladdr((const void *)_Unwind_GetIP(frame), &info) &&
+                (fnmatch("*/libmpi*([!/])", info.dli_fname, FNM_EXTMATCH) == 0);
+    return *is_found ? _URC_END_OF_STACK : _URC_NO_REASON;
+}
+
+int uct_replay_abi_is_within_mpi(void)
+{
+    int is_found = 0;
+
+    _Unwind_Backtrace(uct_replay_abi_visit_for_mpi, &is_found);
+    return is_found;
 }

@@ -27,4 +27,9 @@ int uct_replay_abi_is_in_ucp(const void *function);
  */
 int uct_replay_abi_caller_is_ucp(void);
 
+/**
+ * Whether we are running within a call of an MPI library.
+ */
+int uct_replay_abi_is_within_mpi(void);
+
 #endif

@@ -49,6 +49,7 @@ typedef struct {
 
 typedef struct {
     uct_replay_device_t *device;
+    int has_used_caller; /* The last event_query made copies itself */
 } uct_replay_stream_t;
 
 typedef struct {

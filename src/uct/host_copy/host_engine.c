@@ -43,6 +43,10 @@
  */
 #define UCT_REPLAY_HOST_PATIENT_POLLS 4096
 
+/* After this many failures to take the lock, its holder may have lost its core
+ */
+#define UCT_REPLAY_HOST_LOCK_TRIES 256
+
 /* How soon to try again after a thread has failed to start */
 #define UCT_REPLAY_HOST_RESTART_SEC 1.0
 
@@ -218,9 +222,11 @@ static void uct_replay_host_pool_judge(uct_replay_host_pool_t *pool,
  * most come too late for it, so they do not queue for the lock. */
 static int uct_replay_host_pool_spin_and_lock(uct_replay_host_pool_t *pool)
 {
+    unsigned tries = 0;
     int has_found;
 
     while ((has_found = uct_replay_host_pool_spin(pool)) &&
+           (++tries < UCT_REPLAY_HOST_LOCK_TRIES) &&
            uct_replay_host_pool_has_tasks(pool)) {
         if (pthread_mutex_trylock(&pool->lock) == 0) {
             return 1;
@@ -415,6 +421,7 @@ static ucs_status_t uct_replay_host_event_query(uct_replay_stream_t *stream,
     uct_replay_host_task_t *task = ucs_derived_of(event,
                                                   uct_replay_host_task_t);
 
+    stream->has_used_caller = 0;
     if (uct_replay_host_task_is_done(task)) {
         return UCS_OK;
     }
@@ -425,6 +432,7 @@ static ucs_status_t uct_replay_host_event_query(uct_replay_stream_t *stream,
     }
 
     if (uct_replay_host_pool_has_tasks(pool)) {
+        stream->has_used_caller = 1;
         pthread_mutex_lock(&pool->lock);
         if (!ucs_list_is_empty(&pool->tasks)) {
             uct_replay_host_pool_copy_chunk(pool);

@@ -140,10 +140,10 @@ uct_replay_perf_estimate(uct_iface_h iface, uct_ep_operation_t op,
          * or a small blocking send from a GPU would wait for a rendezvous. */
         perf.send_post_overhead = 0.9 * UCT_REPLAY_GPU_LATENCY;
     } else if ((op == UCT_EP_OP_PUT_BCOPY) &&
-               uct_replay_iface(iface)->sched.settings.prefer_bcopy) {
+               uct_replay_iface(iface)->is_opened_by_mpi) {
         /* To another process, it is over once the data is in the FIFO. UCP
-         * expects zcopy to find its source in the registration cache, but for
-         * scattered rows it seldom does, and a miss takes microseconds. */
+         * expects zcopy to find its source in the registration cache. But an
+         * MPI program cannot register it, and a miss takes microseconds. */
         perf.bandwidth = (uct_ppn_bandwidth_t){
             .dedicated = UCT_REPLAY_BANDWIDTH_OF_BCOPY};
         return perf;

@@ -197,6 +197,8 @@ static UCS_CLASS_INIT_FUNC(uct_replay_iface_t, uct_md_h md, uct_worker_h worker,
     self->first_turn       = 0;
     self->is_polled        = 0;
     self->is_opened_by_ucp = uct_replay_iface_params_are_ucps(params);
+    self->is_opened_by_mpi = self->is_opened_by_ucp &&
+                             uct_replay_abi_is_within_mpi();
     self->is_beside_sm = self->is_opened_by_ucp && uct_replay_select_has_sm();
     /* UCP would prefer our atomics to a network card's. Unlike those, they wait
      * for the target, and the two kinds are not atomic with each other. */

@@ -37,6 +37,7 @@ typedef struct {
     unsigned first_turn;
     /* If so, a copy with no key is one of UCP's staging copies */
     int is_opened_by_ucp;
+    int is_opened_by_mpi; /* through UCP */
     int offers_amos;
     int is_beside_sm; /* UCP has a built-in way to copy between processes */
     int is_polled;    /* the worker's progress function calls ours */

@@ -264,6 +264,30 @@ TEST_P(flow, progress_returns_between_copies_that_it_makes_itself)
     finish();
 }
 
+TEST_P(flow, one_progress_call_completes_all_the_copies_that_are_done)
+{
+    unsigned count = 0;
+
+    open({{"COPY_THREADS", "1"}});
+    remote = pinned(16 * MIB);
+    local  = pinned(16 * MIB);
+    /* Give the thread more time until it has had enough */
+    for (unsigned pause = 30000; (count < 8) && (pause < 4000000); pause *= 2) {
+        completion comp(8);
+
+        for (size_t at = 0; at < (16 * MIB); at += 2 * MIB) {
+            UCS_CHECK(e->put(remote + at, local + at, 2 * MIB, &comp));
+        }
+
+        usleep(pause);
+        count = e->progress();
+        EXPECT_OK(e->wait(comp));
+    }
+
+    EXPECT_EQ(8u, count);
+    finish();
+}
+
 TEST_P(flow, messages_and_completions_share_the_budget)
 {
     open({{"MAX_POLL", "1"}});

@@ -45,7 +45,7 @@ uct_replay_linger_serve(volatile uct_replay_linger_area_t *area, uint32_t tag,
     int copied                          = 0;
     uint64_t word;
 
-    while (int(clock64() - heard_at) < *delay) {
+    while ((clock64() - heard_at) < unsigned(*delay)) {
     }
 
     for (bool is_first = true;; is_first = false) {

@@ -83,11 +83,6 @@ ucs_config_field_t uct_replay_iface_config_table[] = {
       ucs_config_help_key_value, ucs_config_doc_key_value,
       &uct_replay_bandwidth_param}},
 
-    {"PREFER_BCOPY", "n",
-     "Make UCP copy a small put to a GPU instead of registering its source. That is\n"
-     "faster unless the source is registered already.",
-     UCT_REPLAY_SETTING(prefer_bcopy), UCT_REPLAY_CONFIG_TYPE_BOOL},
-
     {"COPY_THREADS", "auto",
      "Number of threads that copy host memory for a worker, in addition to the\n"
      "thread that calls progress. \"auto\" is one less than the number of cores in\n"

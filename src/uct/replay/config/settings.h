@@ -34,7 +34,6 @@ typedef struct {
     int linger;
     int unbind_threads;
     int direct;
-    int prefer_bcopy;
     double bandwidth[UCT_REPLAY_NUM_DIRECTIONS];
 } uct_replay_settings_t;
 

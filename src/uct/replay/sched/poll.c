@@ -94,9 +94,10 @@ uct_replay_queue_poll(uct_replay_queue_t *queue, uct_replay_stage_t stage)
         ucs_list_del(&batch->stage_link);
         uct_replay_batch_advance(queue, batch, status);
 
-        /* Asking about the next would copy it, while a peer waits for this one
-         */
-        if (queue->direction == UCT_REPLAY_HOST_TO_HOST) {
+        /* Asking about the next batch would copy it too, while a peer waits
+         * for this one */
+        if ((queue->direction == UCT_REPLAY_HOST_TO_HOST) &&
+            stream->has_used_caller) {
             return;
         }
     }
