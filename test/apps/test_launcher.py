@@ -197,20 +197,21 @@ def test_naming_the_transport_turns_on_cuda_where_open_mpi_has_it(run):
 
 
 @pytest.mark.usefixtures("mpi")
-def test_small_puts_are_copied_only_in_mpis_own_workers(run, on_mock):
-    def protocols(case):
+def test_small_puts_are_copied_only_in_mpis_own_workers(run, on_mock, ucx_minor):
+    if ucx_minor < 19:
+        pytest.skip("this UCP does not tell a transport the memory types that it asks about")
+
+    def zero_copy_from(case):
         # Only our jobs can succeed, since stock UCX cannot use the mock
         command = f"ucx_replay_bench {SMALL} --jobs 1 {case}"
         output = run(command, None, UCX_PROTO_INFO="y", **on_mock)
         assert "the run with UCX_TLS=self,sm,cuda_copy failed" in output
         table = output[output.index("ucp_put* from host memory to cuda") :]
-        return re.search(r"0\.\.(\w+) *\| ([\w-]+) *\| replay_co", table).groups()
+        return int(re.search(r"(\d+)\.\.inf *\| zero-copy *\| replay_co", table)[1])
 
-    most, protocol = protocols("mpi-put-rows")
-    assert protocol == "copy-in"
-    assert 8192 <= int(most) < 32768
+    assert 8192 <= zero_copy_from("mpi-put-rows") < 32768
     # These ranks have UCP workers of their own
-    assert protocols("xproc-rows-put") == ("inf", "zero-copy")
+    assert zero_copy_from("xproc-rows-put") == 0
 
 
 @pytest.mark.parametrize("osc", ["sm", "ucx"])

@@ -138,44 +138,24 @@ TEST_P(direct, every_operation_goes_on_after_the_fifo_is_full)
 /* Only after a run of answered puts are buffered ones packed into the FIFO */
 TEST_P(direct, buffered_puts_are_taken_over_from_an_owner_that_stops)
 {
-    split(
-            [&] {
-                const place host = pageable(MIB);
-                connect_pair();
-                const place remote  = accept();
-                const auto put_rows = [&](size_t shift) {
-                    for (size_t at = 0; at < (MIB - 4096); at += 1001) {
-                        UCS_CHECK(e->retry([&] {
-                            return e->put_bcopy(remote + at, host + at + shift,
-                                                1001);
-                        }));
-                    }
-                    EXPECT_OK(uct_ep_fence(e->ep, 0));
-                };
+    with_stopped_owner(kind::HOST, MIB, [this](const place &remote) {
+        const place host    = pageable(MIB);
+        const auto put_rows = [&](size_t shift) {
+            for (size_t at = 0; at < (MIB - 4096); at += 1001) {
+                UCS_CHECK(e->retry([&] {
+                    return e->put_bcopy(remote + at, host + at + shift, 1001);
+                }));
+            }
+            EXPECT_OK(uct_ep_fence(e->ep, 0));
+        };
 
-                put_rows(0);
-                EXPECT_OK(e->flush());
-                other->stop();
-                put_rows(1);
-                put_rows(2);
-                finish();
-                other->resume();
-                EXPECT_OK(e->retry([&] { return send_number(e->ep, 0); }));
-                report_model(remote);
-                sync();
-            },
-            [&] {
-                const place owned = registered(kind::HOST, MIB);
-                connect_pair();
-                offer(owned);
-                while (!other->has_message()) {
-                    e->progress();
-                }
-                expect_model(owned);
-                e->wait([&] { return !e->messages.empty(); });
-                EXPECT_TRUE(all_buffers_are_right());
-                sync();
-            });
+        other->resume();
+        put_rows(0);
+        EXPECT_OK(e->flush());
+        other->stop();
+        put_rows(1);
+        put_rows(2);
+    });
 }
 
 TEST_P(direct, put_that_was_taken_over_does_not_land_again)
