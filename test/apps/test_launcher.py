@@ -198,7 +198,7 @@ def test_naming_the_transport_turns_on_cuda_where_open_mpi_has_it(run):
 
 @pytest.mark.usefixtures("mpi")
 def test_small_puts_are_copied_only_in_mpis_own_workers(run, on_mock, ucx_minor):
-    if ucx_minor < 19:
+    if ucx_minor < 20:
         pytest.skip("this UCP does not tell a transport the memory types that it asks about")
 
     def zero_copy_from(case):
