@@ -167,14 +167,6 @@ uct_replay_tx_write(uct_replay_tx_t *tx, uct_replay_transfer_t *transfer)
     return UCS_OK;
 }
 
-static void uct_replay_tx_end_chunk(uct_replay_tx_t *tx)
-{
-    if (tx->open_length > 0) {
-        uct_replay_tx_close_chunk(tx);
-        uct_replay_tx_stamp_chunks(tx);
-    }
-}
-
 void uct_replay_tx_commit(uct_replay_tx_t *tx)
 {
     uct_replay_tx_end_chunk(tx);

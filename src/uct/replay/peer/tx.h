@@ -260,7 +260,10 @@ ucs_status_t uct_replay_tx_write_bounce(uct_replay_tx_t *tx,
                                         const uct_replay_transfer_t *transfer,
                                         uct_replay_hdr_t *hdr);
 
-void uct_replay_tx_close_chunk(uct_replay_tx_t *tx);
+/**
+ * Close the chunk that is being filled, if any, and stamp those that are done.
+ */
+void uct_replay_tx_end_chunk(uct_replay_tx_t *tx);
 
 /**
  * Free the chunks that the reader is done with.

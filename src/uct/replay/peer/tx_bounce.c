@@ -29,6 +29,25 @@ void uct_replay_tx_free_chunks(uct_replay_tx_t *tx)
     }
 }
 
+static void uct_replay_tx_close_chunk(uct_replay_tx_t *tx)
+{
+    uct_replay_bounce_chunk_t *chunk = uct_replay_tx_chunk(tx,
+                                                           tx->num_closed++);
+
+    /* Launch now. Otherwise the scheduler would put many chunks in one batch,
+     * and none could be sent until all were copied. */
+    if (tx->open_length >= UCT_REPLAY_STAGED_MIN) {
+        uct_replay_sched_issue(tx->sched);
+    }
+
+    uct_replay_arena_trim(&chunk->lease.block->arena, &chunk->lease.chunk,
+                          tx->open_length);
+    tx->leased_length += chunk->lease.chunk.length;
+    tx->open_length    = 0;
+    chunk->end         = tx->tail;
+    chunk->sn          = tx->submitter.last_sn;
+}
+
 void uct_replay_tx_leave_bounce(uct_replay_tx_t *tx)
 {
     const int is_reader_alive = (tx->socket->end != UCS_OK) &&
@@ -110,25 +129,6 @@ static ucs_status_t uct_replay_tx_open_chunk(uct_replay_tx_t *tx, size_t size)
     return UCS_OK;
 }
 
-void uct_replay_tx_close_chunk(uct_replay_tx_t *tx)
-{
-    uct_replay_bounce_chunk_t *chunk = uct_replay_tx_chunk(tx,
-                                                           tx->num_closed++);
-
-    /* Launch now. Otherwise the scheduler would put many chunks in one batch,
-     * and none could be sent until all were copied. */
-    if (tx->open_length >= UCT_REPLAY_STAGED_MIN) {
-        uct_replay_sched_issue(tx->sched);
-    }
-
-    uct_replay_arena_trim(&chunk->lease.block->arena, &chunk->lease.chunk,
-                          tx->open_length);
-    tx->leased_length += chunk->lease.chunk.length;
-    tx->open_length    = 0;
-    chunk->end         = tx->tail;
-    chunk->sn          = tx->submitter.last_sn;
-}
-
 int uct_replay_tx_stamp_chunks(uct_replay_tx_t *tx)
 {
     const uint64_t before = tx->num_stamped;
@@ -144,6 +144,14 @@ int uct_replay_tx_stamp_chunks(uct_replay_tx_t *tx)
     }
 
     return tx->num_stamped != before;
+}
+
+void uct_replay_tx_end_chunk(uct_replay_tx_t *tx)
+{
+    if (tx->open_length > 0) {
+        uct_replay_tx_close_chunk(tx);
+        uct_replay_tx_stamp_chunks(tx);
+    }
 }
 
 ucs_status_t uct_replay_tx_write_bounce(uct_replay_tx_t *tx,
@@ -197,8 +205,7 @@ ucs_status_t uct_replay_tx_write_bounce(uct_replay_tx_t *tx,
     tx->open_length           += copy.length;
     if (tx->open_length == lease->chunk.length) {
         /* A reader that hears nothing for long takes us for absent */
-        uct_replay_tx_close_chunk(tx);
-        uct_replay_tx_stamp_chunks(tx);
+        uct_replay_tx_end_chunk(tx);
     }
 
     return UCS_OK;
