@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-KERNEL_ARGUMENTS = ["uct/engine/amo.h", "uct/engine/copy.h", "uct/engine/gather.h"]
+KERNEL_ARGUMENTS = [f"uct/engine/{name}.h" for name in ("amo", "copy", "gather", "sample")]
 
 # What each folder may include: other folders, with all that those may include, or single headers.
 USES = {
@@ -19,7 +19,7 @@ USES = {
     "ucs": ["util"],
     "uct/abi": ["util"],
     "uct/engine": ["util"],
-    "uct/host_copy": ["uct/engine"],
+    "uct/host_copy": ["uct/engine", "uct/gpu/kernels"],
     "uct/gpu/kernels": KERNEL_ARGUMENTS,
     "uct/gpu": ["uct/engine", "uct/gpu/kernels"],
     "uct/cuda_copy": ["uct/gpu", "uct/abi"],
@@ -31,7 +31,7 @@ USES = {
     "uct/replay/base": ["uct/replay/sched"],
     "uct/replay/self": ["uct/replay/base"],
     "uct/replay/peer": ["uct/replay/base"],
-    "uct/replay/cmdq": ["uct/replay/sched"],
+    "uct/replay/cmdq": ["uct/replay/sched", "uct/gpu/kernels/priority_tree.h"],
     "uct/replay": ["uct/replay/self", "uct/replay/peer", "uct/replay/cmdq"],
     "ring/include/ucx_replay": [],
     "ring/core": [

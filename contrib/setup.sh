@@ -125,6 +125,15 @@ install_release() {
     fi
 }
 
+# Builds the Python package's compiled module beside its source, if there is a Python to use it.
+build_python_module() {
+    local module=$root/bindings/python/ucx_replay/_compiled include
+    [ "$module.c" -nt "$module.abi3.so" ] || return 0
+    include=$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))' 2>/dev/null) || return 0
+    [ ! -f "$include/Python.h" ] || logged python-module "" cc -O2 -Wall -Wextra -Werror \
+        -Wno-unused-parameter -shared -fPIC -isystem "$include" "$module.c" -o "$module.abi3.so"
+}
+
 # Builds what is out of date, and puts the result on the paths.
 setup() {
     mkdir -p "$work" || die "cannot write to $root"
@@ -133,6 +142,7 @@ setup() {
         ! command -v flock >/dev/null || flock 9
         setup_toolchain
         install_release
+        build_python_module
     } 9>"$work/lock"
 
     export PATH=$prefix/bin:$PATH

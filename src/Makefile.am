@@ -53,7 +53,7 @@ src_libuct_replay_la_SOURCES = src/uct/rocm_copy/rocm_absent.c
 endif
 
 src_libcore_la_CFLAGS  = $(transport_cflags) $(NVTX_CPPFLAGS)
-src_libcore_la_LIBADD  = -luct -lucs -lucm
+src_libcore_la_LIBADD  = -luct -lucs -lucm -lm
 src_libcore_la_SOURCES = \
     src/ucs/tls_name.c \
     src/uct/abi/abi.c \
@@ -85,10 +85,13 @@ src_libcore_la_SOURCES = \
     src/uct/gpu/gpu_device.c \
     src/uct/gpu/gpu_kernel.c \
     src/uct/gpu/gpu_linger.c \
+    src/uct/gpu/gpu_sampler.c \
     src/uct/gpu/gpu_signal.c \
     src/uct/gpu/gpu_stream.c \
     src/uct/gpu/gpu_stream_ops.c \
     src/uct/host_copy/host_engine.c \
+    src/uct/host_copy/host_sampler.c \
+    src/uct/host_copy/host_sampler.h \
     src/uct/replay/address.c \
     src/uct/replay/address.h \
     src/uct/replay/am.c \
@@ -96,6 +99,7 @@ src_libcore_la_SOURCES = \
     src/uct/replay/api/bounds.h \
     src/uct/replay/api/extension.h \
     src/uct/replay/api/report.h \
+    src/uct/replay/api/sampler.h \
     src/uct/replay/api/usage.h \
     src/uct/replay/base/amo.h \
     src/uct/replay/base/ep.c \
@@ -138,6 +142,8 @@ src_libcore_la_SOURCES = \
     src/util/streaming.h \
     src/util/sysv.c \
     src/util/sysv.h \
+    src/util/unix_socket.c \
+    src/util/unix_socket.h \
     src/util/util.h
 
 include src/uct/replay/cmdq/Makefile.am
@@ -156,7 +162,10 @@ kernel_parts   = \
     src/uct/engine/amo.h \
     src/uct/engine/copy.h \
     src/uct/engine/gather.h \
+    src/uct/engine/sample.h \
     src/uct/gpu/kernels/amo.cu \
+    src/uct/gpu/kernels/append_lane.h \
+    src/uct/gpu/kernels/block.h \
     src/uct/gpu/kernels/copy.cu \
     src/uct/gpu/kernels/copy_lane.h \
     src/uct/gpu/kernels/gather.cu \
@@ -164,7 +173,12 @@ kernel_parts   = \
     src/uct/gpu/kernels/kernel.h \
     src/uct/gpu/kernels/linger.cu \
     src/uct/gpu/kernels/linger.h \
-    src/uct/gpu/kernels/linger_lane.h
+    src/uct/gpu/kernels/linger_lane.h \
+    src/uct/gpu/kernels/priority_tree.h \
+    src/uct/gpu/kernels/sample.cu \
+    src/uct/gpu/kernels/sample_lane.h \
+    src/uct/gpu/kernels/sample_row.h \
+    src/uct/gpu/kernels/sample_tile.h
 
 make_empty = $(AM_V_GEN)$(MKDIR_P) $(@D) && : > $@
 

@@ -21,6 +21,7 @@ test_libmodel_la_SOURCES  = \
     test/mock/linger.cc \
     test/mock/memory.cc \
     test/mock/mock.h \
+    test/mock/sampler.cc \
     test/mock/sharing.cc \
     test/mock/stream.cc
 

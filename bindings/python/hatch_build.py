@@ -105,7 +105,7 @@ class NativeBuild:
         # The run path leads from ucx_replay/_native to our libraries and to the libucx package
         top = "$ORIGIN" + "/.." * name.count("/")
         flags += (f"-Wl,-rpath,{top}/lib:{top}/../../libucx/lib", "-Wl,--as-needed")
-        flags += (f"-L{self.ucx}/lib", "-lucp", "-luct", "-lucs", "-lucm", "-ldl", "-lrt")
+        flags += (f"-L{self.ucx}/lib", "-lucp", "-luct", "-lucs", "-lucm", "-ldl", "-lrt", "-lm")
         self.run(*self.cc, *sources, "-pthread", "-s", "-o", path, *flags)
 
     def make_plugin(self) -> None:

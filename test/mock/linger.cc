@@ -108,9 +108,9 @@ struct lingerer {
 
 } // namespace
 
-task linger_kernel(const context *ctx, void **arguments)
+task linger_kernel(const launch &call)
 {
-    return {lingerer{ctx, *static_cast<uint64_t *>(arguments[0]),
-                     *static_cast<uint32_t *>(arguments[1])},
+    return {lingerer{call.ctx, *static_cast<uint64_t *>(call.arguments[0]),
+                     *static_cast<uint32_t *>(call.arguments[1])},
             [] {}, false, true};
 }

@@ -213,8 +213,20 @@ size_t count_shared_objects();
 uint64_t kernel_address(const context *ctx, uint64_t address, size_t length,
                         bool writes);
 
+struct launch {
+    const context *ctx;
+    void **arguments; /* valid only during the launch */
+    unsigned grid_x;
+    unsigned grid_y;
+};
+
 /* linger.cc: the lingering kernel's task */
-task linger_kernel(const context *ctx, void **arguments);
+task linger_kernel(const launch &call);
+
+/* sampler.cc: the tasks of a sampler's kernels */
+task sample_kernel(const launch &call);
+task update_kernel(const launch &call);
+task append_kernel(const launch &call);
 
 /* stream.cc: queues a task on a stream */
 int enqueue(void *handle, task work);

@@ -1,4 +1,4 @@
-"""ctypes declarations of ucx_replay/ring.h and interop.h. A test compares them with the headers."""
+"""ctypes declarations of the headers in ucx_replay/. A test compares the two."""
 
 from ctypes import (
     POINTER,
@@ -16,7 +16,10 @@ from ctypes import (
 from typing import Any, ClassVar
 
 OK = 0
+INPROGRESS = 1
+ERR_NO_MEMORY = -4
 ERR_INVALID_PARAM = -5
+ERR_INVALID_ADDR = -7
 ERR_NO_DEVICE = -14
 ERR_NO_ELEM = -12
 ERR_BUSY = -15
@@ -43,6 +46,20 @@ MAX_TIMELINE_VALUE = 2**63 - 1
 DESCRIPTOR_OPAQUE = 0
 DESCRIPTOR_TIMELINE = 2
 DESCRIPTOR_FLAG_DEDICATED = 1
+MAX_FIELDS = 128
+MAX_STEP_SIZE = 2**26
+MAX_N_STEP = 512
+MAX_BATCH = 2**24
+ROLE_DATA = 0
+ROLE_OBS = 1
+ROLE_STACKED_OBS = 2
+ROLE_NEXT_OBS = 3
+ROLE_REWARD_FLOAT = 4
+ROLE_REWARD_DOUBLE = 5
+ROLE_END = 6
+STORAGE_HOST = 0
+STORAGE_DEVICE = 1
+BATCH_FLAG_CROSS_EPISODES = 1
 PATHS = ("dma", "kernel", "staged", "cpu", "remote")
 
 _Members = list[tuple[str, Any]]
@@ -158,6 +175,41 @@ Descriptor = _masked(
         ("length", c_size_t),
     ],
 )
+SamplerParams = _masked(
+    "ucx_replay_sampler_params_t",
+    [("device", c_char_p)],
+    [("storage", c_uint)],
+    [("num_envs", c_uint)],
+    [("frame_stack", c_uint)],
+    [("seed", c_uint64)],
+    [("alpha", c_double)],
+    [("eps", c_double)],
+)
+SamplerAttr = _masked(
+    "ucx_replay_sampler_attr_t",
+    [("num_added", c_uint64)],
+    [("memory", c_uint64)],
+    [("is_captured", c_int)],
+    [("needs_host_values", c_int)],
+)
+Batch = _masked(
+    "ucx_replay_batch_t",
+    [("flags", c_uint64)],
+    [("n_step", c_uint)],
+    [("length", c_uint)],
+    [("gamma", c_double)],
+    [("beta", c_double)],
+    [("beta_address", c_void_p)],
+    [("ids", c_void_p)],
+    [("weights", c_void_p)],
+    [("discounts", c_void_p)],
+    [("masks", c_void_p)],
+)
+
+
+class Field(Structure):
+    _fields_ = (("size", c_uint64), ("role", c_uint))
+
 
 _RING = c_void_p
 _TABLES: list[Any] = [POINTER(c_uint32), c_uint]
@@ -194,4 +246,9 @@ FUNCTIONS: dict[str, list[Any]] = {
     "timeline_remove": [_RING, c_uint32],
     "timeline_signal": [_RING, c_uint32, c_uint64, c_uint64, c_void_p],
     "timeline_wait": [_RING, c_uint32, c_uint64, c_void_p, c_double],
+    "sampler_create": [POINTER(Field), c_uint, c_size_t, POINTER(SamplerParams), c_void_p],
+    "sampler_query": [c_void_p, POINTER(SamplerAttr)],
+    "sampler_share": [c_void_p, c_char_p],
+    "writer_open": [c_char_p, c_uint, c_double, c_void_p],
+    "writer_flush": [c_void_p, c_double],
 }

@@ -28,6 +28,15 @@ def checked_seconds(value: float | None, name: str) -> float:
     return float(value)
 
 
+def checked_real(value: Any, name: str) -> float:
+    """Checks that a number is finite and not negative."""
+    if not isinstance(value, _REAL_TYPES):
+        raise TypeError(f"{name} is {value!r}, and must be a number")
+    if not 0 <= float(value) < math.inf:
+        raise ValueError(f"{name} is {value}, and must be finite and not negative")
+    return float(value)
+
+
 def checked_type(value: Any, kind: Any, name: str, wanted: str) -> None:
     if not isinstance(value, kind):
         raise TypeError(f"{name} is a {type(value).__name__}, and must be {wanted}")

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from pathlib import Path
+from typing import Any
 
 from . import _abi
 
@@ -57,6 +58,11 @@ def load() -> ctypes.CDLL:
     library.ucs_status_string.argtypes = [ctypes.c_int8]
     library.ucs_status_string.restype = ctypes.c_char_p
     return library
+
+
+def function(name: str) -> Any:
+    """Returns the library's ucx_replay_NAME."""
+    return getattr(load(), f"ucx_replay_{name}")
 
 
 def to_error(status: int, what: str) -> Exception | None:

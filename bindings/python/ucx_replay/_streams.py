@@ -1,6 +1,8 @@
 """Gets stream handles from PyTorch or CuPy if the program uses them, without importing either."""
 
+import functools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 Stream = Any
@@ -38,6 +40,11 @@ def handle(stream: Stream, gpu: int) -> int:
     if hasattr(stream, "__cuda_stream__"):
         return int(stream.__cuda_stream__()[1])
     raise TypeError(f"stream is {stream!r}, and not a stream or its handle")
+
+
+def torch_getter(gpu: int) -> Callable[[], int]:
+    """Returns the quickest function that gives the handle of PyTorch's current stream."""
+    return functools.partial(getattr(sys.modules["torch"]._C, _RAW_STREAM), gpu)
 
 
 def finish_current(gpu: int) -> None:

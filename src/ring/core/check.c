@@ -8,6 +8,7 @@
 #include "check.h"
 
 #include "uct/replay/api/bounds.h"
+#include "util/identity.h"
 
 #include <ucx_replay/interop.h>
 
@@ -28,6 +29,21 @@ ucs_status_t ring_check_bits(uint64_t bits, uint64_t known, const char *name)
                            UCS_ERR_UNSUPPORTED,
                            "%s has the bits 0x%lx, which this call does not take",
                            name, bits & ~known);
+}
+
+ucs_status_t ring_check_count(size_t count, size_t max, const char *name)
+{
+    return ((count > 0) && (count <= max)) ?
+                   UCS_OK :
+                   ring_error(UCS_ERR_INVALID_PARAM,
+                              "%s is %zu, and must be from 1 to %zu", name,
+                              count, max);
+}
+
+ucs_status_t ring_check_process(uint64_t process_id, const char *name)
+{
+    return (process_id == uct_replay_process_id()) ? UCS_OK :
+           ring_error(UCS_ERR_INVALID_PARAM, "this %s is the parent process's; open a writer here", name);
 }
 
 ucs_status_t ring_check_timeout(double timeout, const char *name)

@@ -34,6 +34,16 @@ ucs_status_t ring_check_pointer(const void *pointer, const char *name);
 
 ucs_status_t ring_check_bits(uint64_t bits, uint64_t known, const char *name);
 
+/**
+ * Check that a count is from 1 to @a max.
+ */
+ucs_status_t ring_check_count(size_t count, size_t max, const char *name);
+
+/**
+ * Check that an object was made by this process, and not before a fork.
+ */
+ucs_status_t ring_check_process(uint64_t process_id, const char *name);
+
 ucs_status_t ring_check_timeout(double timeout, const char *name);
 
 ucs_status_t ring_check_length(size_t length, const char *name);

@@ -77,17 +77,22 @@ static ucs_status_t ring_open_md(ring_t *ring)
     return status;
 }
 
-ucs_status_t ring_open_plugin(ring_t *ring)
+ucs_status_t ring_find_plugin(const uct_replay_extension_t **plugin_p)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    ucs_status_t status;
 
     pthread_once(&once, ring_plugin_find);
-    ring->plugin = ring_plugin.extension;
-    if (ring->plugin == NULL) {
-        return ring_error(UCS_ERR_NO_DEVICE,
-                          "cannot use the replay_copy plugin: %s",
-                          ring_plugin.problem);
+    *plugin_p = ring_plugin.extension;
+    return (*plugin_p != NULL) ? UCS_OK :
+           ring_error(UCS_ERR_NO_DEVICE, "cannot use the replay_copy plugin: %s", ring_plugin.problem);
+}
+
+ucs_status_t ring_open_plugin(ring_t *ring)
+{
+    ucs_status_t status = ring_find_plugin(&ring->plugin);
+
+    if (status != UCS_OK) {
+        return status;
     }
 
     ring->plugin->fork_block();

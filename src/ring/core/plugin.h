@@ -10,6 +10,8 @@
 
 #include "state.h"
 
+ucs_status_t ring_find_plugin(const uct_replay_extension_t **plugin_p);
+
 /**
  * Set ring->plugin and open ring->md.
  */

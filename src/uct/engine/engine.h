@@ -27,6 +27,7 @@
 #include "copy.h"
 #include "gather.h"
 #include "handle.h"
+#include "sample.h"
 
 #include <sched.h>
 #include <ucs/config/types.h>
@@ -226,6 +227,30 @@ typedef struct {
                            uct_replay_direction_t direction);
 } uct_replay_stream_ops_t;
 
+/*
+ * A sampler's kernels. Each goes on a stream of the program, which may be
+ * capturing a graph. The host engine ignores the stream, and does the work
+ * before it returns. A GPU must have runs_lists set.
+ */
+typedef struct {
+    /* Sets the arguments' tile_samples. A sample has about "size" bytes. */
+    ucs_status_t (*sample)(uct_replay_device_t *device, void *handle,
+                           uct_replay_sample_t *args, size_t size,
+                           uct_replay_direction_t direction);
+    ucs_status_t (*update)(uct_replay_device_t *device, void *handle,
+                           const uct_replay_update_t *args);
+    /* Copy from pageable memory to the device, and wait */
+    ucs_status_t (*write)(uct_replay_stream_t *stream,
+                          const uct_replay_copy_t *copy);
+
+    /* The remaining operations are NULL for the host engine */
+    ucs_status_t (*append)(uct_replay_device_t *device, void *handle,
+                           const uct_replay_append_t *args,
+                           const uct_replay_table_layout_t *layout);
+    ucs_status_t (*is_capturing)(uct_replay_device_t *device, void *handle,
+                                 int *is_capturing_p);
+} uct_replay_sampler_ops_t;
+
 /* A whole allocation that was created for export, or imported */
 typedef struct {
     uint64_t start;
@@ -278,6 +303,7 @@ struct uct_replay_engine {
     size_t max_segment;
     /* Type of its ordinary, not managed, memory */
     ucs_memory_type_t plain_type;
+    const uct_replay_sampler_ops_t *sampler_ops;
     /* These four are NULL for the host engine; interop is optional for GPUs */
     const uct_replay_interop_ops_t *interop;
     const uct_replay_gpu_ops_t *gpu;

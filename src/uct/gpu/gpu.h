@@ -60,6 +60,9 @@ typedef struct {
     void *to_device_kernel;
     void *to_host_kernel;
     void *gather_kernel;
+    void *sample_kernel;
+    void *update_kernel;
+    void *append_kernel;
     uct_replay_gpu_linger_t linger;
     uct_replay_gpu_amo_t amo;
     /* Most blocks for a kernel that crosses the PCIe link */
@@ -81,6 +84,7 @@ typedef struct {
 } uct_replay_gpu_signal_t;
 
 extern const uct_replay_stream_ops_t uct_replay_gpu_stream_ops;
+extern const uct_replay_sampler_ops_t uct_replay_gpu_sampler_ops;
 
 /*
  * Initializers for the members of uct_replay_engine_t that this folder provides
@@ -88,6 +92,7 @@ extern const uct_replay_stream_ops_t uct_replay_gpu_stream_ops;
 #define UCT_REPLAY_GPU_ENGINE_MEMBERS \
     .max_segment = UCT_REPLAY_KERNEL_MAX_SEGMENT, \
     .stream_ops = &uct_replay_gpu_stream_ops, .report = uct_replay_gpu_report, \
+    .sampler_ops = &uct_replay_gpu_sampler_ops, \
     .device_open    = uct_replay_gpu_device_open, \
     .device_close   = uct_replay_gpu_device_close, \
     .stream_create  = uct_replay_gpu_stream_create, \

@@ -12,6 +12,8 @@
 
 #include "config.h"
 
+#include "host_sampler.h"
+
 #include "uct/engine/engine.h"
 #include "util/fork.h"
 #include "util/spin.h"
@@ -573,6 +575,7 @@ const uct_replay_engine_t uct_replay_host_engine = {
     .mem_types      = UCS_BIT(UCS_MEMORY_TYPE_HOST),
     .max_segment    = UCT_REPLAY_HOST_MAX_SEGMENT,
     .plain_type     = UCS_MEMORY_TYPE_HOST,
+    .sampler_ops    = &uct_replay_host_sampler_ops,
     .report         = uct_replay_host_report,
     .device_open    = uct_replay_host_device_open,
     .device_close   = uct_replay_host_device_close,

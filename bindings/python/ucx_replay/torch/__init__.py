@@ -1,6 +1,8 @@
-"""For PyTorch learners: a replay buffer, and a transfer backend for UniLab."""
+"""For PyTorch learners: replay buffers, and a transfer backend for UniLab."""
 
 from ._backend import ReplayTransferBackend
 from ._buffer import ReplayBuffer, ReplayHandle, ReplayWriter
+from ._replay import Replay
+from ._writer import Writer, WriterHandle
 
-__all__ = ["ReplayBuffer", "ReplayHandle", "ReplayTransferBackend", "ReplayWriter"]
+__all__ = ["Replay", "ReplayBuffer", "ReplayHandle", "ReplayTransferBackend", "ReplayWriter", "Writer", "WriterHandle"]

@@ -64,13 +64,8 @@ class ReplayBuffer:
         prefetch: bool = True,
         trace_file: TraceFile = None,
     ) -> None:
-        if device is None:
-            device = "cuda" if torch.cuda.is_available() else "cpu"
-        self.device = _devices.resolve(device)
+        self.device, ring_device = _devices.resolve_for_ring(device)
         self.capacity = checked_int(capacity, "capacity", 1, _abi.MAX_ROWS + 1)
-        ring_device = _devices.ring_name(self.device)
-        if ring_device is None:
-            raise ValueError(f"device is {self.device}, and must be the CPU, CUDA or ROCm")
         place = {"host": torch.device("cpu"), "device": self.device}.get(
             str(storage).strip().lower()
         )

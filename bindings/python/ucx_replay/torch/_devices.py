@@ -22,3 +22,14 @@ def resolve(device: Device) -> torch.device:
 def ring_name(device: torch.device) -> str | None:
     """Returns None if the ring does not support the device. PyTorch calls ROCm GPUs "cuda" too."""
     return {"cpu": "host", "cuda": str(device.index)}.get(device.type)
+
+
+def resolve_for_ring(device: Device | None) -> tuple[torch.device, str]:
+    """Returns the device and its ring name. None is the current GPU, or the CPU if there is none."""
+    if device is None:
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    resolved = resolve(device)
+    name = ring_name(resolved)
+    if name is None:
+        raise ValueError(f"device is {resolved}, and must be the CPU, CUDA or ROCm")
+    return resolved, name

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from .._checks import checked_int, checked_type
+from . import _convert
 
 Fields = Mapping[str, tuple[Sequence[int] | int, torch.dtype]]
 
@@ -92,35 +93,10 @@ class Layout:
         return tensors
 
 
-def _as_tensor(value: Any, dtype: torch.dtype) -> torch.Tensor:
-    if isinstance(value, torch.Tensor):
-        return value.detach()
-    if hasattr(value, "__cuda_array_interface__"):
-        return torch.as_tensor(value, device="cuda")
-    if any(stride < 0 for stride in getattr(value, "strides", ())):
-        value = value.copy()
-
-    tensor = torch.as_tensor(value, device="cpu")
-    if hasattr(value, "dtype") or not torch.can_cast(tensor.dtype, dtype):
-        return tensor
-
-    # Python numbers have no dtype, so convert them to the field's, and check that integers fit
-    fitted = torch.tensor(value, dtype=dtype, device="cpu")
-    if not (
-        dtype.is_floating_point or dtype.is_complex or torch.equal(fitted.long(), tensor.long())
-    ):
-        raise ValueError("a number does not fit")
-    return fitted
-
-
 def _as_rows(name: str, value: Any, field: _Field) -> torch.Tensor:
-    try:
-        tensor = _as_tensor(value, field.dtype)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise TypeError(f"{name} makes no tensor of {field.dtype}: {error}") from None
-
-    if tensor.dtype != field.dtype:
-        raise TypeError(f"{name} has dtype {tensor.dtype}, and must have {field.dtype}")
+    tensor = _convert.to_tensor(name, value, field.dtype)
+    if tensor.shape == (0,):
+        return tensor.reshape(0, *field.shape)
     if tensor.shape == field.shape:
         return tensor[None]
     if tensor.ndim == 0 or tensor.shape[1:] != field.shape:

@@ -17,15 +17,9 @@
 #ifndef UCT_REPLAY_COPY_LANE_H_
 #define UCT_REPLAY_COPY_LANE_H_
 
+#include "block.h"
+
 #include "uct/engine/copy.h"
-
-#ifndef UCT_REPLAY_LANE_FUNC
-#define UCT_REPLAY_LANE_FUNC static inline
-#endif
-
-#ifndef UCT_REPLAY_UNROLL
-#define UCT_REPLAY_UNROLL
-#endif
 
 enum {
     UCT_REPLAY_WORD_SIZE = 16,
@@ -41,7 +35,7 @@ struct alignas(UCT_REPLAY_WORD_SIZE) uct_replay_word_t {
 
 template<typename T> UCT_REPLAY_LANE_FUNC T &uct_replay_at(uint64_t address)
 {
-    return *reinterpret_cast<T *>(address);
+    return *UCT_REPLAY_POINTER(T, address);
 }
 
 template<typename T>

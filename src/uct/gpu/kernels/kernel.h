@@ -23,6 +23,12 @@
 /* Takes (uct_replay_amo_t amo, uct_replay_amo_word_t *old), in one block */
 #define UCT_REPLAY_KERNEL_AMO uct_replay_atomic
 
+/* Each takes one argument: a uct_replay_sample_t, a uct_replay_update_t or a
+ * uct_replay_append_t. The last has a row of blocks for each field. */
+#define UCT_REPLAY_KERNEL_SAMPLE uct_replay_sample_steps
+#define UCT_REPLAY_KERNEL_UPDATE uct_replay_update_priorities
+#define UCT_REPLAY_KERNEL_APPEND uct_replay_append_steps
+
 enum {
     /* Two rounds of loads for a group of lanes. Short segments balance the load
      * among the groups. */

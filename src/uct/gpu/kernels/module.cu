@@ -12,3 +12,4 @@
 #include "copy.cu"
 #include "gather.cu"
 #include "linger.cu"
+#include "sample.cu"

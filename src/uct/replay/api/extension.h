@@ -6,7 +6,7 @@
 /*
  * What the plugin offers beyond UCT: making a stream wait, timing a batch, and
  * gathering by index. It is for libucx_replay of the same release, and is not a
- * public API. Any change here or in the three engine headers needs a new
+ * public API. Any change here or in the headers that it includes needs a new
  * version.
  *
  * A command queue runs commands on one device, in order. Commands are numbered
@@ -23,13 +23,14 @@
 #define UCT_REPLAY_EXTENSION_H_
 
 #include "bounds.h"
+#include "sampler.h"
 #include "uct/engine/copy.h"
 #include "uct/engine/gather.h"
 #include "uct/engine/handle.h"
 
 #include <uct/api/uct.h>
 
-#define UCT_REPLAY_EXTENSION_VERSION 6
+#define UCT_REPLAY_EXTENSION_VERSION 7
 
 /* The most commands that may be pushed and not yet ended */
 #define UCT_REPLAY_MAX_CMDS 160
@@ -46,8 +47,6 @@ enum {
     UCT_REPLAY_PATH_STAGED = UCS_BIT(2),
     UCT_REPLAY_PATH_CPU    = UCS_BIT(3)
 };
-
-typedef struct uct_replay_cmdq uct_replay_cmdq_t;
 
 /* Whether an error is a lack of memory or file descriptors, which may pass */
 static inline int uct_replay_status_is_shortage(ucs_status_t status)
@@ -182,6 +181,7 @@ typedef struct {
     const uct_replay_cmd_ops_t *cmd;
     const uct_replay_mem_ops_t *mem;
     const uct_replay_timeline_ops_t *timeline;
+    const uct_replay_sampling_ops_t *sampling;
     /* The last shortage for which an interface has turned a peer away, or
      * UCS_OK. UCT reports that only to the peer. */
     ucs_status_t (*iface_shortage)(uct_iface_h iface);

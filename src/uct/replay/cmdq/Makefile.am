@@ -9,4 +9,8 @@ src_libcore_la_SOURCES += \
     src/uct/replay/cmdq/launch.c \
     src/uct/replay/cmdq/memory.c \
     src/uct/replay/cmdq/push.c \
+    src/uct/replay/cmdq/sample.c \
+    src/uct/replay/cmdq/sample.h \
+    src/uct/replay/cmdq/sample_append.c \
+    src/uct/replay/cmdq/sample_setup.c \
     src/uct/replay/cmdq/timelines.c

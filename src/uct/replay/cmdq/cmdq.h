@@ -137,6 +137,7 @@ struct uct_replay_cmdq {
 extern const uct_replay_cmd_ops_t uct_replay_cmd_ops;
 extern const uct_replay_mem_ops_t uct_replay_mem_ops;
 extern const uct_replay_timeline_ops_t uct_replay_timeline_ops;
+extern const uct_replay_sampling_ops_t uct_replay_sampling_ops;
 
 static inline uct_replay_cmd_t *
 uct_replay_cmdq_cmd(uct_replay_cmdq_t *cmdq, uint64_t number)

@@ -8,129 +8,71 @@
 #include "socket.h"
 
 #include "uct/replay/base/ep.h"
+#include "util/unix_socket.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
-
-#define UCT_REPLAY_SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
 
 /* A peer that never stops sending must not keep progress from returning */
 #define UCT_REPLAY_SOCKET_MAX_CTRLS 1024
 
-typedef union {
-    struct cmsghdr header;
-    char space[CMSG_SPACE(sizeof(int))];
-} uct_replay_socket_control_t;
-
-static ucs_status_t
-uct_replay_socket_open(uct_replay_fd_t *fd, uint64_t process_id,
-                       uint64_t iface_id, struct sockaddr_un *name,
-                       socklen_t *length_p)
-{
-    *name     = (struct sockaddr_un){.sun_family = AF_UNIX};
-    *length_p = offsetof(struct sockaddr_un, sun_path) + 1 +
-                snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1,
-                         "replay_copy-%lx-%lx", process_id, iface_id);
-
-    uct_replay_fd_begin();
-    return uct_replay_fd_end(fd,
-                             socket(AF_UNIX,
-                                    SOCK_SEQPACKET | UCT_REPLAY_SOCKET_FLAGS,
-                                    0)) ?
-                   UCS_OK :
-                   uct_replay_system_error("create a socket", errno);
-}
-
-/* Notes the peer's pid, and returns whether it is the same user's */
-static int uct_replay_socket_identify(uct_replay_socket_t *sock)
-{
-    struct ucred peer;
-    socklen_t length = sizeof(peer);
-
-    if (getsockopt(sock->fd.value, SOL_SOCKET, SO_PEERCRED, &peer, &length) !=
-        0) {
-        return 0;
-    }
-
-    sock->peer_pid = peer.pid;
-    return peer.uid == geteuid();
-}
+#define UCT_REPLAY_SOCKET_NAME     "replay_copy-%lx-%lx"
+#define UCT_REPLAY_SOCKET_NAME_MAX 64
 
 ucs_status_t uct_replay_socket_listen(uct_replay_fd_t *listener,
                                       uint64_t process_id, uint64_t iface_id)
 {
-    struct sockaddr_un name;
-    ucs_status_t status;
-    socklen_t length;
+    char name[UCT_REPLAY_SOCKET_NAME_MAX];
+    int error;
 
-    status = uct_replay_socket_open(listener, process_id, iface_id, &name,
-                                    &length);
-    if ((status == UCS_OK) &&
-        ((bind(listener->value, (struct sockaddr *)&name, length) != 0) ||
-         (listen(listener->value, INT32_MAX) != 0))) {
-        status = uct_replay_system_error("listen for other processes", errno);
-        uct_replay_fd_close(listener);
-    }
-
-    return status;
+    snprintf(name, sizeof(name), UCT_REPLAY_SOCKET_NAME, process_id, iface_id);
+    error = uct_replay_unix_listen(listener, SOCK_SEQPACKET, name);
+    return (error == 0) ? UCS_OK :
+           uct_replay_system_error("create a socket for other processes", error);
 }
 
 ucs_status_t uct_replay_socket_connect(uct_replay_socket_t *sock,
                                        uint64_t process_id, uint64_t iface_id)
 {
-    struct sockaddr_un name;
-    const char *problem;
-    ucs_status_t status;
-    socklen_t length;
+    char name[UCT_REPLAY_SOCKET_NAME_MAX];
+    int error;
 
-    *sock  = (uct_replay_socket_t){.end = UCS_INPROGRESS};
-    status = uct_replay_socket_open(&sock->fd, process_id, iface_id, &name,
-                                    &length);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    if (connect(sock->fd.value, (struct sockaddr *)&name, length) != 0) {
-        problem =
-                (errno == ECONNREFUSED) ?
-                        "the peer has closed" :
-                (errno == EAGAIN) ?
-                        "too many wait for the peer to progress; raise net.core.somaxconn" :
-                        strerror(errno);
-    } else if (!uct_replay_socket_identify(sock)) {
-        problem = "the peer is another user's";
-    } else {
+    snprintf(name, sizeof(name), UCT_REPLAY_SOCKET_NAME, process_id, iface_id);
+    *sock = (uct_replay_socket_t){.end = UCS_INPROGRESS};
+    error = uct_replay_unix_connect(&sock->fd, SOCK_SEQPACKET, name, &sock->peer_pid);
+    switch (error) {
+    case 0:
         return UCS_OK;
+    case ECONNREFUSED:
+        return uct_replay_unreachable("the peer has closed");
+    case EAGAIN:
+        return uct_replay_unreachable("too many wait for the peer to progress; raise net.core.somaxconn");
+    case EPERM:
+        return uct_replay_unreachable("the peer is another user's");
+    default:
+        return uct_replay_system_error("create a socket", error);
     }
-
-    uct_replay_fd_close(&sock->fd);
-    return uct_replay_unreachable(problem);
 }
 
 ucs_status_t uct_replay_socket_accept(uct_replay_socket_t *sock,
                                       const uct_replay_fd_t *listener)
 {
     *sock = (uct_replay_socket_t){.end = UCS_INPROGRESS};
-
-    uct_replay_fd_begin();
-    if (!uct_replay_fd_end(&sock->fd, accept4(listener->value, NULL, NULL,
-                                              UCT_REPLAY_SOCKET_FLAGS))) {
-        return ((errno == EMFILE) || (errno == ENFILE)) ?
-                       UCS_ERR_EXCEEDS_LIMIT :
-                       UCS_ERR_NO_ELEM;
-    }
-
-    if (!uct_replay_socket_identify(sock)) {
+    switch (uct_replay_unix_accept(&sock->fd, listener, &sock->peer_pid)) {
+    case 0:
+        return UCS_OK;
+    case EMFILE:
+    case ENFILE:
+        return UCS_ERR_EXCEEDS_LIMIT;
+    case EPERM:
         uct_replay_log(UCS_LOG_LEVEL_DIAG, "refused another user's process");
         uct_replay_socket_close(sock, UCS_ERR_REJECTED);
         return UCS_ERR_REJECTED;
+    default:
+        return UCS_ERR_NO_ELEM;
     }
-
-    return UCS_OK;
 }
 
 void uct_replay_socket_close(uct_replay_socket_t *sock, ucs_status_t status)
@@ -148,23 +90,11 @@ void uct_replay_socket_close(uct_replay_socket_t *sock, ucs_status_t status)
 ucs_status_t uct_replay_socket_send(const uct_replay_socket_t *sock,
                                     uct_replay_ctrl_t ctrl, int fd)
 {
-    uct_replay_socket_control_t control = {
-        .header = {.cmsg_len   = CMSG_LEN(sizeof(fd)),
-                   .cmsg_level = SOL_SOCKET,
-                   .cmsg_type  = SCM_RIGHTS}};
-    struct iovec iov      = {&ctrl, sizeof(ctrl)};
-    struct msghdr message = {.msg_iov = &iov, .msg_iovlen = 1};
-
     ctrl.version = UCT_REPLAY_WIRE_VERSION;
-    if (fd >= 0) {
-        memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
-        message.msg_control    = &control;
-        message.msg_controllen = sizeof(control);
-    }
 
     /* A control message with no file descriptor may be dropped: the socket is
      * full, so the peer will wake anyway */
-    if ((sendmsg(sock->fd.value, &message, MSG_NOSIGNAL) >= 0) || (fd < 0) ||
+    if ((uct_replay_unix_send(&sock->fd, &ctrl, sizeof(ctrl), fd) >= 0) || (fd < 0) ||
         (errno == EPIPE) || (errno == ECONNRESET)) {
         return UCS_OK;
     }
@@ -220,18 +150,9 @@ static ucs_status_t uct_replay_socket_handle(uct_replay_socket_t *sock,
 /* Returns zero if no control message was waiting */
 static int uct_replay_socket_receive_one(uct_replay_socket_t *sock)
 {
-    uct_replay_socket_control_t control = {0};
-    uct_replay_ctrl_t ctrl              = {0};
-    struct iovec iov                    = {&ctrl, sizeof(ctrl)};
-    /*
-     * Leave room for one file descriptor, so that the kernel closes any others
-     */
-    struct msghdr message = {.msg_iov        = &iov,
-                             .msg_iovlen     = 1,
-                             .msg_control    = &control,
-                             .msg_controllen = CMSG_LEN(sizeof(int))};
-    const ssize_t length  = recvmsg(sock->fd.value, &message, MSG_CMSG_CLOEXEC);
-    int fd                = -1;
+    uct_replay_ctrl_t ctrl = {0};
+    int fd;
+    const ssize_t length = uct_replay_unix_receive(&sock->fd, &ctrl, sizeof(ctrl), &fd);
 
     if ((length < 0) && ((errno == EAGAIN) || (errno == ECONNRESET))) {
         /* The kernel reports a reset before the messages that preceded it, so
@@ -239,13 +160,9 @@ static int uct_replay_socket_receive_one(uct_replay_socket_t *sock)
         return errno == ECONNRESET;
     }
 
-    if (control.header.cmsg_type == SCM_RIGHTS) {
-        memcpy(&fd, CMSG_DATA(&control.header), sizeof(fd));
-    }
-
     if (length <= 0) {
         sock->end = UCS_ERR_CONNECTION_RESET;
-    } else if ((message.msg_flags & MSG_CTRUNC) && (fd < 0)) {
+    } else if (fd == UCT_REPLAY_UNIX_FILE_LOST) {
         sock->end = uct_replay_system_error("take a peer's file descriptor",
                                             EMFILE);
     } else {

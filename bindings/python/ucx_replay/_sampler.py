@@ -1,0 +1,111 @@
+"""The binding of ucx_replay/sample.h: opens and closes samplers and writers."""
+
+import atexit
+import ctypes
+import importlib
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from . import _abi, _library
+from ._waits import in_slices
+
+if TYPE_CHECKING:
+    from ._compiled import Native
+
+
+_kept: list["Native"] = []
+
+
+@atexit.register
+def _close_kept() -> None:
+    for native in _kept:
+        native.close()
+
+
+def _address(name: str) -> int:
+    return ctypes.cast(_library.function(name), ctypes.c_void_p).value or 0
+
+
+def _new_native() -> "Native":
+    # Not at the top, so that the rest of the package works from a folder of plain sources
+    try:
+        native: Native = importlib.import_module("._compiled", __package__).Native()
+    except ModuleNotFoundError:
+        raise _library.ReplayError(
+            "the package's compiled module is missing; install the package with pip"
+        ) from None
+    return native
+
+
+def _query(native: "Native", name: str) -> int:
+    attr = _abi.SamplerAttr.asking_for(name)
+    if native.call(_library.function("sampler_query"), attr) != _abi.OK:
+        raise ValueError("this is the parent process's; open a Writer with the handle from share()")
+    return int(getattr(attr, name))
+
+
+def _collect(native: "Native", pid: int, is_capturing: Callable[[], bool]) -> None:
+    """A graph may outlive the object that it captured, and freeing memory breaks a capture."""
+    if pid == os.getpid() and (_query(native, "is_captured") or is_capturing()):
+        _kept.append(native)
+    else:
+        native.close()
+
+
+class Sampler:
+    def __init__(
+        self,
+        fields: Sequence[tuple[int, int]],
+        capacity: int,
+        params: _abi.Masked,
+        get_stream: Callable[[], int] | None,
+        is_capturing: Callable[[], bool],
+    ) -> None:
+        """fields: the size and the role of each."""
+        self.native = native = _new_native()
+        handle = native.bind(
+            _address("sampler_destroy"),
+            _address("sampler_add"),
+            0,
+            _address("sample"),
+            _address("update_priorities"),
+            get_stream,
+        )
+        until_open = weakref.finalize(self, native.close)
+        array = (_abi.Field * len(fields))(*fields)
+        status = _library.function("sampler_create")(array, len(fields), capacity, params, handle)
+        _library.check(status, "cannot create the table")
+        # At exit too, so that the sampler's thread stops before the GPU's driver does
+        self._finalizer = weakref.finalize(self, _collect, native, os.getpid(), is_capturing)
+        until_open.detach()
+
+    def close(self) -> None:
+        self._finalizer.detach()
+        self.native.close()
+
+    def query(self, name: str) -> int:
+        return _query(self.native, name)
+
+    def share(self) -> str:
+        text = ctypes.create_string_buffer(_abi.HANDLE_SIZE)
+        _library.check(self.native.call(_library.function("sampler_share"), text), "cannot share")
+        return text.value.decode()
+
+
+class Writer:
+    def __init__(self, handle: str, num_envs: int, patience: float) -> None:
+        self.native = native = _new_native()
+        address = native.bind(_address("writer_close"), 0, _address("writer_add"), 0, 0, None)
+        weakref.finalize(self, native.close).atexit = False
+
+        def attempt(seconds: float) -> Any:
+            return _library.function("writer_open")(handle.encode(), num_envs, seconds, address)
+
+        _library.check(in_slices(attempt, patience), "cannot reach the Replay")
+
+    def flush(self, seconds: float) -> None:
+        flush = _library.function("writer_flush")
+        status = in_slices(lambda part: self.native.call(flush, part), seconds)
+        _library.check(status, "cannot deliver the steps")

@@ -1,0 +1,110 @@
+"""Turns what an environment gives into an array of a field's dtype, unless that changes its meaning."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+Array = NDArray[Any] | torch.Tensor
+
+
+class Refusal(TypeError, ValueError):
+    """A value that its field cannot hold. It may be caught as either kind of error."""
+
+
+@functools.cache
+def numpy_dtype(dtype: torch.dtype) -> np.dtype[Any] | None:
+    """Returns None for a dtype that only PyTorch has, such as bfloat16."""
+    try:
+        return torch.empty(0, dtype=dtype, device="cpu").numpy().dtype
+    except TypeError:
+        return None
+
+
+def _holds_tensors(value: Any) -> bool:
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    return isinstance(value, torch.Tensor) or hasattr(value, "__cuda_array_interface__")
+
+
+def _stack(value: Any) -> torch.Tensor:
+    if isinstance(value, list | tuple):
+        return torch.stack([_stack(item) for item in value])
+    if isinstance(value, torch.Tensor):
+        return value.detach()
+    return torch.as_tensor(value, device="cuda" if _holds_tensors(value) else "cpu")
+
+
+def read(name: str, value: Any) -> Array:
+    """Returns the value as an array of its own dtype, on its own device."""
+    try:
+        if not isinstance(value, np.ndarray) and _holds_tensors(value):
+            return _stack(value)
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise Refusal(f"{name} makes no array: {error}") from None
+    if array.dtype.kind not in "biufc":
+        raise Refusal(f"{name} is {value!r:.60}, and must be numbers of at most 64 bits")
+    return array
+
+
+def _cast_array(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any] | None:
+    if array.dtype.kind == "c" and dtype.kind != "c":
+        return None
+    try:
+        with np.errstate(over="raise", invalid="raise", under="ignore"):
+            cast = array.astype(dtype, order="C")
+    except FloatingPointError:
+        return None
+    return cast if dtype.kind in "fc" or (cast == array).all() else None
+
+
+@functools.cache
+def _always_fits(source: torch.dtype, dtype: torch.dtype) -> bool:
+    def limits(kind: torch.dtype) -> tuple[float, float]:
+        if kind == torch.bool:
+            return 0, 1
+        info = torch.finfo(kind) if kind.is_floating_point or kind.is_complex else torch.iinfo(kind)
+        return info.min, info.max
+
+    (low, high), (least, most) = limits(source), limits(dtype)
+    keeps_fractions = dtype.is_floating_point or dtype.is_complex
+    return least <= low and high <= most and (keeps_fractions or not source.is_floating_point)
+
+
+def _cast_tensor(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor | None:
+    """Waits for the GPU only if the dtypes allow a number that does not fit."""
+    if tensor.is_complex() and not dtype.is_complex:
+        return None
+    cast = tensor.to(dtype)
+    if _always_fits(tensor.dtype, dtype):
+        return cast
+    wide = torch.complex128 if dtype.is_complex else torch.float64
+    before, after = tensor.to(wide), cast.to(wide)
+    if dtype.is_floating_point or dtype.is_complex:
+        before, after = before.isfinite(), after.isfinite()
+    return cast if torch.equal(before, after) else None
+
+
+def convert(name: str, value: Any, dtype: torch.dtype) -> Array:
+    """Returns the value as a contiguous array of this dtype, on its own device."""
+    array, target = read(name, value), numpy_dtype(dtype)
+    cast: Array | None
+    if isinstance(array, np.ndarray) and target is not None:
+        cast = np.asarray(array, order="C") if array.dtype == target else _cast_array(array, target)
+    else:
+        tensor = array if isinstance(array, torch.Tensor) else torch.from_numpy(array.copy())
+        tensor = tensor.resolve_conj().resolve_neg().contiguous()
+        cast = tensor if tensor.dtype == dtype else _cast_tensor(tensor, dtype)
+    if cast is None:
+        raise Refusal(f"{name} has dtype {array.dtype}, and a number that does not fit {dtype}")
+    return cast
+
+
+def to_tensor(name: str, value: Any, dtype: torch.dtype) -> torch.Tensor:
+    array = convert(name, value, dtype)
+    if isinstance(array, torch.Tensor):
+        return array
+    return torch.from_numpy(np.require(array, requirements="W"))

@@ -1,0 +1,84 @@
+"""Adding to a Replay from a collector process."""
+
+import math
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from .. import _abi, _library, _sampler
+from .._checks import checked_int, checked_seconds, checked_type
+from ._adder import Adder
+from ._schema import Schema
+
+
+@dataclass(frozen=True)
+class WriterHandle:
+    """What a `Writer` needs. `Replay.share` returns it. It can be pickled."""
+
+    text: str
+    """The handle as a string, which a writer in C passes to `ucx_replay_writer_open`."""
+    _schema: Schema
+    _capacity: int
+    _num_envs: int
+
+
+class Writer(Adder):
+    """Adds steps to the `Replay` of another process on the same machine. It needs no GPU.
+
+    handle: the result of `Replay.share`.
+    num_envs: how many environments this writer has; by default, as many as the `Replay`. They are
+        its own, so a sample never mixes their steps with another's.
+    patience: how many seconds opening and closing wait for the `Replay`; None for no limit.
+    """
+
+    def __init__(
+        self, handle: WriterHandle, num_envs: int | None = None, *, patience: float | None = 30
+    ) -> None:
+        checked_type(handle, WriterHandle, "handle", "from Replay.share")
+        num_envs = handle._num_envs if num_envs is None else num_envs
+        self.num_envs = checked_int(num_envs, "num_envs", 1, handle._capacity + 1)
+        self._patience = checked_seconds(patience, "patience")
+        self._writer = _sampler.Writer(handle.text, self.num_envs, self._patience)
+        self._pid = os.getpid()
+        self._is_behind = False
+        super().__init__(handle._schema, self.num_envs, self._writer.native, None)
+
+    def __enter__(self) -> "Writer":
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self.close()
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a Writer does not pickle; send the handle, and open one in each process")
+
+    def _check(self, status: int) -> None:
+        if self._pid != os.getpid():
+            raise ValueError("this Writer is the parent process's; open one here")
+        if status != _abi.INPROGRESS:
+            _library.check(status, "cannot add the steps")
+
+        self._is_behind = True
+        self._writer.flush(math.inf)
+        self._is_behind = False
+
+    def flush(self, timeout: float | None = None) -> None:
+        """Waits until all steps so far can be sampled, or raises `TimeoutError`.
+
+        With a table on the host they can as soon as `add` returns.
+        """
+        self._writer.flush(checked_seconds(timeout, "timeout"))
+        self._is_behind = False
+
+    def close(self) -> None:
+        """Waits as `flush` does, for up to `patience` seconds, and disconnects."""
+        try:
+            self._writer.flush(self._patience)
+        except ValueError:  # it is closed already
+            pass
+        except _library.ReplayError:
+            # With the Replay gone, only an interrupted add has anything to report
+            if self._is_behind and self._pid == os.getpid():
+                raise
+        finally:
+            self._writer.native.close()

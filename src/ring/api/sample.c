@@ -1,0 +1,382 @@
+/**
+ * Copyright (c) The ucx-replay authors, 2026.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* The public calls of a sampler */
+
+#include "config.h"
+
+#include "params.h"
+
+#include "ring/core/check.h"
+#include "ring/core/step_append.h"
+#include "ring/core/step_write.h"
+#include "ring/progress/writer_service.h"
+#include "util/identity.h"
+
+#include <float.h>
+
+#define RING_DEFAULT_EPS   1e-8
+#define RING_DEFAULT_GAMMA 0.99
+#define RING_DEFAULT_BETA  0.4
+
+#define RING_SAMPLER_PARAM(_name, _member, _default) \
+    RING_PARAM(params, UCX_REPLAY_SAMPLER_FIELD_##_name, _member, _default)
+
+#define RING_BATCH_PARAM(_name, _member, _default) \
+    RING_PARAM(batch, UCX_REPLAY_BATCH_FIELD_##_name, _member, _default)
+
+_Static_assert(UCX_REPLAY_MAX_FIELDS == UCT_REPLAY_MAX_FIELDS, "");
+_Static_assert(UCX_REPLAY_MAX_N_STEP == UCT_REPLAY_TILE_STEPS, "");
+
+static ucs_status_t ring_check_real(double value, const char *name)
+{
+    return ((value >= 0) && (value <= DBL_MAX)) ?
+                   UCS_OK :
+                   ring_error(UCS_ERR_INVALID_PARAM,
+                              "%s is %g, and must be finite and not negative",
+                              name, value);
+}
+
+static ucs_status_t ring_check_sampler(const ring_sampler_t *sampler)
+{
+    return UCT_REPLAY_STEPS(ring_check_pointer(sampler, "the sampler"),
+                            ring_check_process(sampler->process_id, "sampler"));
+}
+
+ucs_status_t ucx_replay_sampler_create(const ucx_replay_field_t *fields,
+                                       unsigned num_fields, size_t capacity,
+                                       const ucx_replay_sampler_params_t *params,
+                                       ucx_replay_sampler_h *sampler_p)
+{
+    const uint64_t mask    = (params != NULL) ? params->field_mask : 0;
+    const char *device     = RING_SAMPLER_PARAM(DEVICE, device, "auto");
+    const unsigned storage = RING_SAMPLER_PARAM(STORAGE, storage,
+                                                UCX_REPLAY_STORAGE_HOST);
+    const ring_step_spec_t spec = {
+        .fields       = fields,
+        .num_fields   = num_fields,
+        .capacity     = capacity,
+        .num_envs     = RING_SAMPLER_PARAM(NUM_ENVS, num_envs, 1),
+        .frame_stack  = RING_SAMPLER_PARAM(FRAME_STACK, frame_stack, 0),
+        .is_on_device = (storage == UCX_REPLAY_STORAGE_DEVICE)};
+    const uct_replay_sampler_params_t draws = {
+        .seed           = RING_SAMPLER_PARAM(SEED, seed, 0),
+        .has_priorities = !!(mask & UCX_REPLAY_SAMPLER_FIELD_ALPHA),
+        .alpha          = RING_SAMPLER_PARAM(ALPHA, alpha, 0),
+        .eps            = RING_SAMPLER_PARAM(EPS, eps, RING_DEFAULT_EPS)};
+    ring_sampler_t *sampler;
+    ucs_status_t status = UCT_REPLAY_STEPS(
+            ring_check_bits(mask, RING_BITS_TO(UCX_REPLAY_SAMPLER_FIELD_EPS),
+                            "field_mask"),
+            ring_check_bits(storage, UCX_REPLAY_STORAGE_DEVICE, "storage"),
+            ring_check_pointer(device, "device"),
+            ring_check_real(draws.alpha, "alpha"),
+            ring_check_real(draws.eps, "eps"),
+            ring_check_pointer(sampler_p, "sampler_p"));
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    sampler = ring_calloc(1, sizeof(*sampler), "a sampler");
+    if (sampler == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = ring_sampler_init(sampler, spec, device, draws);
+    if (status != UCS_OK) {
+        ucx_replay_sampler_destroy(sampler);
+        return status;
+    }
+
+    *sampler_p = sampler;
+    return UCS_OK;
+}
+
+void ucx_replay_sampler_destroy(ucx_replay_sampler_h sampler)
+{
+    if ((sampler != NULL) && (sampler->process_id == uct_replay_process_id())) {
+        ring_service_stop(sampler);
+        ring_sampler_cleanup(sampler);
+        free(sampler);
+    }
+}
+
+static int ring_sampler_needs_host_values(const ring_sampler_t *sampler)
+{
+    return !sampler->table.format.is_on_device ||
+           (sampler->table.format.num_frames > 0);
+}
+
+ucs_status_t ucx_replay_sampler_query(ucx_replay_sampler_h sampler,
+                                      ucx_replay_sampler_attr_t *attr)
+{
+    const ucs_status_t status = UCT_REPLAY_STEPS(
+            ring_check_sampler(sampler), ring_check_pointer(attr, "attr"),
+            ring_check_bits(attr->field_mask,
+                            RING_BITS_TO(
+                                    UCX_REPLAY_SAMPLER_ATTR_FIELD_HOST_VALUES),
+                            "field_mask"));
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    RING_ATTR(attr, UCX_REPLAY_SAMPLER_ATTR_FIELD_NUM_ADDED, num_added,
+              sampler->table.control->num_added);
+    RING_ATTR(attr, UCX_REPLAY_SAMPLER_ATTR_FIELD_MEMORY, memory,
+              ring_sampler_memory(sampler));
+    RING_ATTR(attr, UCX_REPLAY_SAMPLER_ATTR_FIELD_IS_CAPTURED, is_captured,
+              sampler->plugin->sampling->is_captured(sampler->device));
+    RING_ATTR(attr, UCX_REPLAY_SAMPLER_ATTR_FIELD_HOST_VALUES, needs_host_values,
+              ring_sampler_needs_host_values(sampler));
+    return UCS_OK;
+}
+
+ucs_status_t ucx_replay_sampler_share(ucx_replay_sampler_h sampler,
+                                      char handle[UCX_REPLAY_HANDLE_SIZE])
+{
+    return UCT_REPLAY_STEPS(ring_check_sampler(sampler),
+                            ring_check_pointer(handle, "handle"),
+                            ring_service_start(sampler, handle));
+}
+
+static ucs_status_t ring_sampler_locate(ring_sampler_t *sampler, ring_add_t *add)
+{
+    const uct_replay_table_layout_t *layout = &sampler->table.format.layout;
+    const uct_replay_field_t *field;
+    ucs_status_t status;
+    int is_host;
+
+    ucs_carray_for_each(field, layout->fields, layout->num_fields) {
+        status = sampler->plugin->mem->locate(
+                sampler->cmdq, "an array of values", add->values[field->index],
+                add->num_steps * add->envs->count * field->size, 0, &is_host);
+        if (status != UCS_OK) {
+            return status;
+        }
+
+        if (!is_host && ring_sampler_needs_host_values(sampler)) {
+            return ring_error(UCS_ERR_INVALID_PARAM,
+                              "values[%u] is on the GPU, and this sampler "
+                              "needs it in host memory",
+                              field->index);
+        }
+
+        add->is_on_gpu[field->index] = !is_host;
+    }
+
+    return UCS_OK;
+}
+
+static ucs_status_t
+ring_sampler_add_locked(ring_sampler_t *sampler, const ring_add_t *add)
+{
+    ucs_status_t status;
+    int is_capturing;
+
+    if (sampler->table.format.is_on_device) {
+        return UCT_REPLAY_STEPS(
+                sampler->plugin->sampling->is_capturing(sampler->device,
+                                                        add->stream,
+                                                        &is_capturing),
+                is_capturing ? ring_error(UCS_ERR_UNSUPPORTED,
+                                          "a graph cannot capture an add; add "
+                                          "between its launches") :
+                               ring_step_append(sampler, add));
+    }
+
+    /* If the second growth fails, the next call tries again and reports it */
+    status = UCT_REPLAY_STEPS(ring_sampler_grow(sampler, 0),
+                              ring_step_write(&sampler->table, RING_OWNER_WRITER,
+                                              add->envs, add->values,
+                                              add->num_steps));
+    if (status == UCS_OK) {
+        ring_sampler_grow(sampler, 0);
+    }
+
+    return status;
+}
+
+ucs_status_t ucx_replay_sampler_add(ucx_replay_sampler_h sampler,
+                                    const void *const *values, size_t num_steps,
+                                    void *stream)
+{
+    ring_add_t add = {.values = values, .num_steps = num_steps, .stream = stream};
+    ucs_status_t status = ring_check_sampler(sampler);
+
+    if ((status != UCS_OK) || (num_steps == 0)) {
+        return status;
+    }
+
+    add.envs = &sampler->envs;
+    status   = UCT_REPLAY_STEPS(ring_step_check_add(&sampler->table.format,
+                                                    values, num_steps,
+                                                    add.envs->count),
+                                ring_sampler_locate(sampler, &add));
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    pthread_mutex_lock(&sampler->add_lock);
+    status = ring_sampler_add_locked(sampler, &add);
+    pthread_mutex_unlock(&sampler->add_lock);
+    return status;
+}
+
+static ucs_status_t ring_sampler_take_error(ring_sampler_t *sampler)
+{
+    switch (sampler->plugin->sampling->take_error(sampler->device)) {
+    case UCT_REPLAY_SAMPLER_OK:
+        return UCS_OK;
+    case UCT_REPLAY_SAMPLER_NO_STEP:
+        return ring_error(UCS_ERR_NO_ELEM,
+                          "a batch has zeros in place of steps: the table was "
+                          "empty, or writers overwrote it faster than it could "
+                          "be read");
+    case UCT_REPLAY_SAMPLER_BAD_ID:
+        return ring_error(UCS_ERR_INVALID_ADDR,
+                          "a priority was dropped, because no step has had its "
+                          "id");
+    default:
+        return ring_error(UCS_ERR_OUT_OF_RANGE,
+                          "a priority was dropped, because it was NaN or "
+                          "infinite");
+    }
+}
+
+/* Reports a kernel's error at once if the launch is known to be done */
+static ucs_status_t ring_sampler_end_launch(ring_sampler_t *sampler,
+                                            void *stream, ucs_status_t status)
+{
+    if ((status == UCS_OK) &&
+        (!sampler->is_on_gpu || (stream == UCX_REPLAY_NO_STREAM))) {
+        status = ring_sampler_take_error(sampler);
+    }
+
+    pthread_mutex_unlock(&sampler->launch_lock);
+    return status;
+}
+
+static ucs_status_t ring_batch_read(const ucx_replay_batch_t *batch,
+                                    size_t count, uct_replay_sample_t *args)
+{
+    const uint64_t mask   = (batch != NULL) ? batch->field_mask : 0;
+    const uint64_t flags  = RING_BATCH_PARAM(FLAGS, flags, 0);
+    const unsigned n_step = RING_BATCH_PARAM(N_STEP, n_step, 1);
+
+    args->count        = count;
+    args->is_sequence  = !!(mask & UCX_REPLAY_BATCH_FIELD_LENGTH);
+    args->length       = RING_BATCH_PARAM(LENGTH, length, n_step);
+    args->gamma        = RING_BATCH_PARAM(GAMMA, gamma, RING_DEFAULT_GAMMA);
+    args->beta         = RING_BATCH_PARAM(BETA, beta, RING_DEFAULT_BETA);
+    args->beta_address = (uintptr_t)RING_BATCH_PARAM(BETA_ADDRESS, beta_address,
+                                                     NULL);
+    args->ids          = (uintptr_t)RING_BATCH_PARAM(IDS, ids, NULL);
+    args->weights      = (uintptr_t)RING_BATCH_PARAM(WEIGHTS, weights, NULL);
+    args->discounts    = (uintptr_t)RING_BATCH_PARAM(DISCOUNTS, discounts, NULL);
+    args->masks        = (uintptr_t)RING_BATCH_PARAM(MASKS, masks, NULL);
+    args->crosses_episodes = !!(flags & UCX_REPLAY_BATCH_FLAG_CROSS_EPISODES);
+
+    if (args->is_sequence ? ((n_step != 1) || args->discounts) :
+                            (args->crosses_episodes || args->masks)) {
+        return ring_error(UCS_ERR_INVALID_PARAM,
+                          "n_step and discounts go without a length, and masks "
+                          "and crossing episodes with one");
+    }
+
+    return UCT_REPLAY_STEPS(
+            ring_check_bits(mask, RING_BITS_TO(UCX_REPLAY_BATCH_FIELD_MASKS),
+                            "field_mask"),
+            ring_check_bits(flags, UCX_REPLAY_BATCH_FLAG_CROSS_EPISODES,
+                            "flags"),
+            ring_check_count(count, UCX_REPLAY_MAX_BATCH, "count"),
+            ring_check_count(n_step, UCX_REPLAY_MAX_N_STEP, "n_step"),
+            ring_check_count(args->length, UCX_REPLAY_MAX_BATCH, "length"),
+            ring_check_real(args->gamma, "gamma"),
+            ring_check_real(args->beta, "beta"));
+}
+
+/* A graph may be captured before the first step comes */
+static ucs_status_t ring_sampler_check_steps(ring_sampler_t *sampler,
+                                             void *stream)
+{
+    int is_capturing;
+
+    return (sampler->table.control->num_added > 0) ?
+                   UCS_OK :
+                   UCT_REPLAY_STEPS(sampler->plugin->sampling->is_capturing(
+                                            sampler->device, stream,
+                                            &is_capturing),
+                                    is_capturing ?
+                                            UCS_OK :
+                                            ring_error(UCS_ERR_NO_ELEM,
+                                                       "the table is empty"));
+}
+
+ucs_status_t ucx_replay_sample(ucx_replay_sampler_h sampler, size_t count,
+                               void *const *values,
+                               const ucx_replay_batch_t *batch, void *stream)
+{
+    const uct_replay_table_layout_t *layout;
+    uct_replay_sample_t args;
+    unsigned i;
+    ucs_status_t status = UCT_REPLAY_STEPS(ring_check_sampler(sampler),
+                                           ring_check_pointer(values, "values"),
+                                           ring_batch_read(batch, count, &args),
+                                           ring_sampler_check_steps(sampler,
+                                                                    stream));
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    layout = &sampler->table.format.layout;
+    for (i = 0; i < layout->num_fields; ++i) {
+        args.values[i] = (uintptr_t)values[layout->fields[i].index];
+    }
+
+    pthread_mutex_lock(&sampler->launch_lock);
+    args.head = sampler->table.control->head;
+    status    = UCT_REPLAY_STEPS(ring_sampler_take_error(sampler),
+                                 ring_sampler_grow(sampler, 0),
+                                 sampler->plugin->sampling->sample(sampler->device,
+                                                                   &args, stream));
+    return ring_sampler_end_launch(sampler, stream, status);
+}
+
+ucs_status_t ucx_replay_update_priorities(ucx_replay_sampler_h sampler,
+                                          size_t count, const int64_t *ids,
+                                          const float *priorities, void *stream)
+{
+    uct_replay_update_t args = {.ids        = (uintptr_t)ids,
+                                .priorities = (uintptr_t)priorities,
+                                .count      = count};
+    ucs_status_t status      = UCT_REPLAY_STEPS(
+            ring_check_sampler(sampler),
+            sampler->has_priorities ?
+                         UCS_OK :
+                         ring_error(UCS_ERR_UNSUPPORTED,
+                                    "the sampler has no priorities; set its alpha"));
+
+    if ((status != UCS_OK) || (count == 0)) {
+        return status;
+    }
+
+    status = UCT_REPLAY_STEPS(ring_check_count(count, UCX_REPLAY_MAX_ROWS,
+                                               "count"),
+                              ring_check_pointer(ids, "ids"),
+                              ring_check_pointer(priorities, "priorities"));
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    pthread_mutex_lock(&sampler->launch_lock);
+    args.head = sampler->table.control->head;
+    status    = UCT_REPLAY_STEPS(ring_sampler_take_error(sampler),
+                                 sampler->plugin->sampling->update(sampler->device,
+                                                                   &args, stream));
+    return ring_sampler_end_launch(sampler, stream, status);
+}
