@@ -44,3 +44,8 @@ dependencies:
   - hatchling=1 # for the types of the wheel's build hook
   - ruff=0.16
   - shellcheck=0.11
+  # The buffers that the tests compare Replay with.
+  - pip
+  - pip:
+      - stable-baselines3==2.9.2
+      - torchrl==0.14.1

@@ -175,7 +175,9 @@ kernel_parts   = \
     src/uct/gpu/kernels/linger.h \
     src/uct/gpu/kernels/linger_lane.h \
     src/uct/gpu/kernels/priority_tree.h \
+    src/uct/gpu/kernels/priority_update.h \
     src/uct/gpu/kernels/sample.cu \
+    src/uct/gpu/kernels/sample_head.h \
     src/uct/gpu/kernels/sample_lane.h \
     src/uct/gpu/kernels/sample_row.h \
     src/uct/gpu/kernels/sample_tile.h

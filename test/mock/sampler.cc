@@ -25,6 +25,7 @@ static void *checked_pointer(uint64_t address, size_t size, size_t alignment)
     static_cast<_type *>(checked_pointer(_address, sizeof(_type), alignof(_type)))
 
 #include "uct/gpu/kernels/append_lane.h"
+#include "uct/gpu/kernels/priority_update.h"
 #include "uct/gpu/kernels/sample_lane.h"
 
 /* Runs the blocks from last to first, since a GPU promises no order */

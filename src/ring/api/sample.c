@@ -339,7 +339,10 @@ ucs_status_t ucx_replay_sample(ucx_replay_sampler_h sampler, size_t count,
     }
 
     pthread_mutex_lock(&sampler->launch_lock);
+    /* A step is counted after its id, so this order shows that none is missing */
+    args.settled = sampler->table.control->num_added;
     args.head = sampler->table.control->head;
+    args.settled = (args.settled == args.head) ? args.settled : 0;
     status    = UCT_REPLAY_STEPS(ring_sampler_take_error(sampler),
                                  ring_sampler_grow(sampler, 0),
                                  sampler->plugin->sampling->sample(sampler->device,

@@ -233,9 +233,9 @@ typedef struct {
  * before it returns. A GPU must have runs_lists set.
  */
 typedef struct {
-    /* Sets the arguments' tile_samples. A sample has about "size" bytes. */
+    /* Sets the arguments' tile_samples. */
     ucs_status_t (*sample)(uct_replay_device_t *device, void *handle,
-                           uct_replay_sample_t *args, size_t size,
+                           uct_replay_sample_t *args,
                            uct_replay_direction_t direction);
     ucs_status_t (*update)(uct_replay_device_t *device, void *handle,
                            const uct_replay_update_t *args);

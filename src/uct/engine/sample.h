@@ -154,6 +154,9 @@ typedef struct {
     uint64_t launches;
     uint64_t reserved; /* these two are for a table on the device */
     uint64_t head;
+    /* See uct_replay_head_read */
+    uint64_t head_reads;
+    uint64_t head_read;
     uint64_t seen;     /* the highest head that a sample has read for itself */
     uint64_t admitted;  /* ids below this have a leaf; the others have max_mass */
     uint64_t admitting; /* the running update's value for that, plus one */
@@ -173,6 +176,7 @@ typedef struct {
     /* The head at the call, so that later adds do not change the draws. With
      * UCT_REPLAY_NO_ID, the kernel reads it. */
     uint64_t head;
+    uint64_t settled; /* each id below this has had a step */
     double gamma;
     double beta;
     uint64_t beta_address; /* of a float that replaces beta, or zero */

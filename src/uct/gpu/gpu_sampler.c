@@ -9,31 +9,22 @@
 
 #include "gpu.h"
 
-/* A block alternates between drawing a tile and copying it. Small tiles put the
- * blocks out of step, so that some are always using the link. */
-#define UCT_REPLAY_GPU_TILE_SIZE (32 * UCS_KBYTE)
-
 #define UCT_REPLAY_GPU_UPDATE_BLOCKS 32
 
 static ucs_status_t uct_replay_gpu_sample(uct_replay_device_t *base,
                                           void *stream,
                                           uct_replay_sample_t *args,
-                                          size_t size,
                                           uct_replay_direction_t direction)
 {
     const uct_replay_gpu_device_t *device = uct_replay_gpu_device(base);
-    const int is_local = (direction == UCT_REPLAY_DEVICE_TO_DEVICE);
-    const size_t blocks = getenv("TB") ? (size_t)atoi(getenv("TB")) : is_local ? device->device_blocks :
-                                     (2 * device->link_blocks);
-    size_t samples = ucs_min(ucs_div_round_up(args->count, blocks),
-                             UCT_REPLAY_TILE_STEPS / args->length);
+    /* Twice a copy's, since a block does not use the link while it draws */
+    const unsigned blocks = (direction == UCT_REPLAY_DEVICE_TO_DEVICE) ? device->device_blocks : (2 * device->link_blocks);
+    const unsigned share = ucs_div_round_up(args->count, blocks);
+    const unsigned most = ucs_max(UCT_REPLAY_TILE_STEPS / args->length, 1u);
     void *arguments[] = {args};
 
-    if (!is_local) {
-        samples = ucs_min(samples, (getenv("TT") ? (size_t)atoi(getenv("TT")) : UCT_REPLAY_GPU_TILE_SIZE) / size);
-    }
-
-    args->tile_samples = ucs_max(samples, 1ul);
+    /* Tiles of one size, so that the blocks finish together */
+    args->tile_samples = ucs_div_round_up(share, ucs_div_round_up(share, most));
     return UCT_REPLAY_GPU_CALL(base, launch, device->sample_kernel,
                                ucs_min(blocks,
                                        ucs_div_round_up(args->count,

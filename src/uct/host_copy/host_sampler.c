@@ -9,6 +9,7 @@
 
 #include "host_sampler.h"
 
+#include "uct/gpu/kernels/priority_update.h"
 #include "uct/gpu/kernels/sample_tile.h"
 #include "util/util.h"
 
@@ -90,10 +91,17 @@ static inline void uct_replay_sample_copy_frames(uct_replay_sample_tile_t *tile,
 static ucs_status_t uct_replay_host_sample(uct_replay_device_t *device,
                                            void *stream,
                                            uct_replay_sample_t *args,
-                                           size_t size,
                                            uct_replay_direction_t direction)
 {
+    const uct_replay_sampler_state_t *state = (void *)args->state;
+    const uct_replay_table_layout_t *layout = &state->plan.layout;
     uct_replay_sample_tile_t tile;
+    size_t size = 0;
+    unsigned i;
+
+    for (i = 0; i < layout->num_arrays; ++i) {
+        size += (size_t)layout->arrays[i].stride * args->length;
+    }
 
     args->tile_samples = ucs_max(ucs_min(UCT_REPLAY_HOST_TILE_SIZE / size,
                                          UCT_REPLAY_TILE_STEPS / args->length),

@@ -31,8 +31,8 @@
     atomicAdd((unsigned long long *)(_word), (unsigned long long)(_value))
 #define UCT_REPLAY_MAX64(_word, _value) \
     atomicMax((unsigned long long *)(_word), (unsigned long long)(_value))
-#define UCT_REPLAY_SET_IF_ZERO64(_word, _value) \
-    atomicCAS((unsigned long long *)(_word), 0ull, (unsigned long long)(_value))
+#define UCT_REPLAY_CSWAP64(_word, _compare, _value) \
+    atomicCAS((unsigned long long *)(_word), (unsigned long long)(_compare), (unsigned long long)(_value))
 
 #else
 
@@ -68,8 +68,8 @@
     UCT_REPLAY_CHANGE(_word, UCT_REPLAY_LESSER(_old, _value))
 #define UCT_REPLAY_ADD64 UCT_REPLAY_ADD32
 #define UCT_REPLAY_MAX64 UCT_REPLAY_MAX32
-#define UCT_REPLAY_SET_IF_ZERO64(_word, _value) \
-    UCT_REPLAY_CHANGE(_word, (_old == 0) ? (_value) : _old)
+#define UCT_REPLAY_CSWAP64(_word, _compare, _value) \
+    UCT_REPLAY_CHANGE(_word, (_old == (_compare)) ? (_value) : _old)
 
 #endif
 

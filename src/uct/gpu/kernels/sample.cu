@@ -6,6 +6,7 @@
 /* The sampler's kernels */
 
 #include "append_lane.h"
+#include "priority_update.h"
 #include "sample_lane.h"
 
 extern "C" __global__ void __launch_bounds__(UCT_REPLAY_KERNEL_BLOCK_SIZE, 2)

@@ -66,13 +66,13 @@ uct_replay_scatter(const uct_replay_sample_tile_t *tile, uint64_t place,
 
 /* A word of the table, and where it belongs */
 struct uct_replay_fetch_t {
-    uct_replay_word_t word;
+    uint64_t src; /* zero for padding */
     uint64_t place;
     uint32_t offset; /* UINT32_MAX if there is nothing to store */
 };
 
 /*
- * Loads one of the words of [begin, end) in an item, or zero if its address is.
+ * Finds one of the words of [begin, end) in an item, whose address may be zero.
  * Words are counted from a line's start, so that the lanes that read one line
  * are neighbours, and the line crosses the link in one request.
  */
@@ -85,9 +85,7 @@ UCT_REPLAY_LANE_FUNC void uct_replay_fetch(uct_replay_fetch_t &fetch,
 
     if ((offset >= begin) && (offset < end)) {
         fetch.offset = offset;
-        if (item != 0) {
-            fetch.word = uct_replay_at<uct_replay_word_t>(item + offset);
-        }
+        fetch.src = (item != 0) ? (item + offset) : 0;
     }
 }
 
@@ -105,28 +103,36 @@ UCT_REPLAY_LANE_FUNC uint32_t uct_replay_span(uint32_t stride, uint32_t begin,
 }
 
 /* Each thread has several loads in flight before its first store */
-template<typename load_t, typename store_t>
+template<typename find_t, typename store_t>
 UCT_REPLAY_LANE_FUNC void
-uct_replay_move_words(uint32_t count, load_t load, store_t store)
+uct_replay_move_words(uint32_t count, find_t find, store_t store)
 {
     for (uint32_t first = UCT_REPLAY_THREAD; first < count;
          first += UCT_REPLAY_WORDS_IN_FLIGHT * UCT_REPLAY_NUM_THREADS) {
         uct_replay_fetch_t fetches[UCT_REPLAY_WORDS_IN_FLIGHT];
+        uct_replay_word_t words[UCT_REPLAY_WORDS_IN_FLIGHT] = {};
 
         UCT_REPLAY_UNROLL
         for (uint32_t i = 0; i < UCT_REPLAY_WORDS_IN_FLIGHT; ++i) {
             const uint32_t index = first + (i * UCT_REPLAY_NUM_THREADS);
 
-            fetches[i] = {{0, 0}, 0, UINT32_MAX};
+            fetches[i] = {0, 0, UINT32_MAX};
             if (index < count) {
-                load(fetches[i], index);
+                find(fetches[i], index);
+            }
+        }
+
+        UCT_REPLAY_UNROLL
+        for (uint32_t i = 0; i < UCT_REPLAY_WORDS_IN_FLIGHT; ++i) {
+            if (fetches[i].src != 0) {
+                words[i] = uct_replay_at<uct_replay_word_t>(fetches[i].src);
             }
         }
 
         UCT_REPLAY_UNROLL
         for (uint32_t i = 0; i < UCT_REPLAY_WORDS_IN_FLIGHT; ++i) {
             if (fetches[i].offset != UINT32_MAX) {
-                store(fetches[i]);
+                store(fetches[i], words[i]);
             }
         }
     }
@@ -152,8 +158,8 @@ uct_replay_sample_copy_rows(uct_replay_sample_tile_t *tile,
                     uct_replay_fetch(fetch, step.row, begin, end, index % span);
                 }
             },
-            [&](const uct_replay_fetch_t &fetch) {
-                uct_replay_scatter(tile, fetch.place, fetch.offset, fetch.word);
+            [&](const uct_replay_fetch_t &fetch, uct_replay_word_t word) {
+                uct_replay_scatter(tile, fetch.place, fetch.offset, word);
             });
 }
 
@@ -170,7 +176,7 @@ uct_replay_sample_copy_frames(uct_replay_sample_tile_t *tile,
 
     for (uint32_t first = 0; first < total; first += UCT_REPLAY_TILE_STEPS) {
         const uint32_t count = UCT_REPLAY_LESSER(total - first,
-                                                 UCT_REPLAY_TILE_STEPS);
+                                                 uint32_t(UCT_REPLAY_TILE_STEPS));
 
         UCT_REPLAY_EACH (i, count) {
             const uint32_t depth         = (first + i) % field.depth;
@@ -197,11 +203,11 @@ uct_replay_sample_copy_frames(uct_replay_sample_tile_t *tile,
                                          0, size, index % span);
                     }
                 },
-                [&](const uct_replay_fetch_t &fetch) {
+                [&](const uct_replay_fetch_t &fetch, uct_replay_word_t word) {
                     uct_replay_store_part(
-                            fetch.place + fetch.offset, fetch.word, 0,
+                            fetch.place + fetch.offset, word, 0,
                             UCT_REPLAY_LESSER(size - fetch.offset,
-                                              UCT_REPLAY_WORD_SIZE));
+                                              uint32_t(UCT_REPLAY_WORD_SIZE)));
                 });
         UCT_REPLAY_BARRIER();
     }

@@ -15,7 +15,7 @@
 #include "priority_tree.h"
 
 enum {
-    UCT_REPLAY_STAMPS_IN_FLIGHT = 8,
+    UCT_REPLAY_SHUFFLE_ROUNDS = 6,
     /* After this many failed draws, a hole is reported to the next update */
     UCT_REPLAY_ATTEMPTS_TO_REPORT = 8,
     /* After this many, holes have nearly all the mass, so it is ignored */
@@ -27,15 +27,23 @@ typedef struct {
     uint64_t begin; /* the ids that may be drawn */
     uint64_t end;
     uint64_t fresh; /* the first of them that has no leaf */
+    uint64_t settled; /* ids below this are known to have had a step */
     double tree_mass;
     float fresh_mass;
     uint32_t least_bits;
 } uct_replay_view_t;
 
+typedef struct {
+    uint32_t keys[UCT_REPLAY_SHUFFLE_ROUNDS];
+    uint32_t bits;
+    uint32_t turn;
+} uct_replay_shuffle_t;
+
 /* One sample of a tile */
 typedef struct {
     uint64_t id;   /* of its first step */
-    uint64_t next; /* the id at which the walk goes on, or UCT_REPLAY_NO_ID */
+    uint64_t last; /* the id of its last step so far */
+    uint32_t distance; /* from that to the next; zero if it has no more */
     float mass;
     uint32_t position; /* in the batch */
     uint16_t length;   /* the steps that it has in the tile's window */
@@ -51,6 +59,7 @@ typedef struct {
     uct_replay_sampler_plan_t plan;
     uct_replay_sampler_state_t *state;
     uct_replay_view_t view;
+    uct_replay_shuffle_t shuffle;
     uint64_t key;    /* of this launch's random numbers */
     uint64_t oldest; /* the first id that no writer has begun to replace */
     uint32_t first;  /* stratum */
@@ -58,12 +67,15 @@ typedef struct {
     uint32_t window;
     uint32_t num_open;
     uct_replay_draw_t draws[UCT_REPLAY_TILE_STEPS];
-    uint64_t rows[UCT_REPLAY_TILE_STEPS]; /* zero past a sample's length */
+    uint64_t rows[UCT_REPLAY_TILE_STEPS];
     uint64_t values[UCT_REPLAY_MAX_FIELDS];
-    struct {
-        uint64_t dst;
-        uint64_t src;
-    } frames[UCT_REPLAY_TILE_STEPS]; /* those that a GPU is copying */
+    union {
+        uint64_t stamps[UCT_REPLAY_TILE_STEPS]; /* of guessed steps */
+        struct {
+            uint64_t dst;
+            uint64_t src;
+        } frames[UCT_REPLAY_TILE_STEPS]; /* those that a GPU is copying */
+    };
 } uct_replay_sample_tile_t;
 
 /* The finalizer of the SplitMix64 generator, applied to a counter */
@@ -81,29 +93,41 @@ UCT_REPLAY_LANE_FUNC uint64_t uct_replay_hash(uint64_t key, uint64_t counter)
  * suits the GPU's TLBs. A random permutation gives their places in the batch,
  * so that any part of a batch is a fair sample too.
  */
-UCT_REPLAY_LANE_FUNC uint32_t uct_replay_draw_position(uint64_t key,
-                                                       uint32_t stratum,
-                                                       uint32_t count)
+UCT_REPLAY_LANE_FUNC uint32_t
+uct_replay_shuffle(const uct_replay_shuffle_t *shuffle, uint32_t position, uint32_t count)
 {
-    const uint64_t salt = uct_replay_hash(key, UINT64_MAX - 1);
-    const uint32_t turn = (uint32_t)(uct_replay_hash(salt, 0) >> 32);
-    uint32_t bits = 1, position = stratum;
+    const uint32_t low_bits = shuffle->bits / 2;
 
-    while ((1u << bits) < count) {
-        ++bits;
-    }
-
-    /* A bijection on a power of two, repeated until it lands in range */
+    /* A Feistel network on a power of two, repeated until it lands in range */
     do {
         UCT_REPLAY_UNROLL
-        for (uint32_t round = 0; round < 4; ++round) {
-            position += (uint32_t)(salt >> (round * 11));
-            position  = (position * 0x9e3779b1u) & ((1u << bits) - 1);
-            position ^= position >> ((bits + 1) / 2);
+        for (uint32_t round = 0; round < UCT_REPLAY_SHUFFLE_ROUNDS; ++round) {
+            const uint32_t low = position & ((1u << low_bits) - 1);
+            uint32_t mixed = (low ^ shuffle->keys[round]) * 0x9e3779b1u;
+
+            mixed    = (mixed ^ (mixed >> 16)) * 0x85ebca6bu;
+            position = (low << (shuffle->bits - low_bits)) |
+                       ((position >> low_bits) ^ (mixed >> (32 - shuffle->bits + low_bits)));
         }
     } while (position >= count);
 
-    return (position + (turn % count)) % count;
+    /* The turn makes each place exactly as likely */
+    position += shuffle->turn;
+    return position - ((position >= count) ? count : 0);
+}
+
+UCT_REPLAY_LANE_FUNC void
+uct_replay_shuffle_init(uct_replay_shuffle_t *shuffle, uint64_t key, uint32_t count)
+{
+    const uint64_t salt = uct_replay_hash(key, UINT64_MAX);
+
+    for (uint32_t round = 0; round < UCT_REPLAY_SHUFFLE_ROUNDS; ++round) {
+        shuffle->keys[round] = (uint32_t)uct_replay_hash(salt, round);
+    }
+
+    shuffle->turn = (uint32_t)(((salt >> 32) * count) >> 32);
+    for (shuffle->bits = 1; (1u << shuffle->bits) < count; ++shuffle->bits) {
+    }
 }
 
 /* Returns zero if the device cannot reach the item yet */
@@ -172,74 +196,36 @@ uct_replay_draw_id(const uct_replay_sample_tile_t *tile,
                                          draw->id % capacity);
 }
 
-/*
- * Finds the rows of up to "limit" steps, from draw->next on. Each stamp names
- * the next, and is a round trip over the link away. So it also asks for those
- * that would follow if the distance stayed the same, as it does with one
- * writer.
- */
-UCT_REPLAY_LANE_FUNC void uct_replay_walk(const uct_replay_sample_tile_t *tile,
-                                          const uct_replay_sample_t *args,
-                                          uint32_t limit,
-                                          uct_replay_draw_t *draw,
-                                          uint64_t *rows)
+/* Sets a step's row, and returns its stamp, or zero if the id has no step */
+UCT_REPLAY_LANE_FUNC uint64_t
+uct_replay_find_step(const uct_replay_sample_tile_t *tile, uint64_t id, int needs_stamp, uint64_t *row_p)
 {
     const uct_replay_table_layout_t *layout = &tile->plan.layout;
-    const uint64_t stop = args->crosses_episodes ? 0 : UCT_REPLAY_STAMP_END;
-    uint64_t id         = draw->next;
-    uint32_t length = 0, distance = 0;
+    uint64_t stamp;
 
-    while ((length < limit) && (id < tile->view.end)) {
-        uint64_t stamps[UCT_REPLAY_STAMPS_IN_FLIGHT];
-        uint32_t count = 0;
-        int is_right   = 1;
-
-        UCT_REPLAY_UNROLL
-        for (uint32_t i = 0; i < UCT_REPLAY_STAMPS_IN_FLIGHT; ++i) {
-            const uint64_t guess = id + ((uint64_t)i * distance);
-
-            stamps[i] = 0;
-            if (((i == 0) || (distance > 0)) && ((length + i) < limit) &&
-                (guess < tile->view.end)) {
-                const uint64_t row = uct_replay_row_address(tile->state, layout,
-                                                            guess);
-
-                rows[length + count++] = row;
-                if (row != 0) {
-                    stamps[i] = UCT_REPLAY_LOAD(
-                            uint64_t,
-                            UCT_REPLAY_POINTER(uint64_t,
-                                               row + layout->stamp_offset));
-                }
-            }
-        }
-
-        UCT_REPLAY_UNROLL
-        for (uint32_t i = 0; i < UCT_REPLAY_STAMPS_IN_FLIGHT; ++i) {
-            if (is_right && (i < count)) {
-                const int is_ready = uct_replay_stamp_holds(
-                        stamps[i], id, layout->arrays[0].count);
-                const uint32_t next = (uint32_t)stamps[i];
-                const int goes_on = is_ready && (next > 0) &&
-                                    !(stamps[i] & stop);
-
-                length   += is_ready;
-                id        = goes_on ? (id + next) : UCT_REPLAY_NO_ID;
-                is_right  = goes_on && (next == distance);
-                distance  = next;
-            }
-        }
+    if ((id < tile->view.begin) || (id >= tile->view.end)) {
+        return 0;
     }
 
-    draw->next   = id;
-    draw->length = (uint16_t)length;
-    for (; length < tile->window; ++length) {
-        rows[length] = 0;
+    *row_p = uct_replay_row_address(tile->state, layout, id);
+    if ((*row_p == 0) || (!needs_stamp && (id < tile->view.settled))) {
+        return (*row_p == 0) ? 0 : UCT_REPLAY_STAMP_READY;
     }
+
+    stamp = UCT_REPLAY_LOAD(uint64_t, UCT_REPLAY_POINTER(uint64_t, *row_p + layout->stamp_offset));
+    return uct_replay_stamp_holds(stamp, id, layout->arrays[0].count) ? stamp : 0;
 }
 
-/* Draws until it finds a step, and walks the first window. The draw's length is
- * zero if none of the attempts found one. */
+/* Adds a step to a sample. A stamp of zero ends the sample instead. */
+UCT_REPLAY_LANE_FUNC void uct_replay_draw_take(const uct_replay_sample_t *args,
+     uct_replay_draw_t *draw, uint64_t id, uint64_t stamp)
+{
+    draw->length  += (stamp != 0);
+    draw->last     = id;
+    draw->distance = ((stamp & UCT_REPLAY_STAMP_END) && !args->crosses_episodes) ? 0 : (uint32_t)stamp;
+}
+
+/* Draws until it finds a step. The length stays zero if no attempt does. */
 UCT_REPLAY_LANE_FUNC void uct_replay_draw(uct_replay_sample_tile_t *tile,
                                           const uct_replay_sample_t *args,
                                           uint32_t sample, uint32_t attempt,
@@ -247,21 +233,55 @@ UCT_REPLAY_LANE_FUNC void uct_replay_draw(uct_replay_sample_tile_t *tile,
 {
     uct_replay_draw_t *draw = &tile->draws[sample];
 
-    do {
-        draw->id = UCT_REPLAY_NO_ID;
-        if (tile->view.end > 0) {
-            uct_replay_draw_id(tile, args, tile->first + sample, attempt, draw);
-        }
-
-        draw->next = (draw->id >= tile->view.begin) ? draw->id :
-                                                      UCT_REPLAY_NO_ID;
-        uct_replay_walk(tile, args, tile->window, draw,
-                        &tile->rows[sample * tile->window]);
+    for (; (attempt < end_attempt) && (draw->length == 0); ++attempt) {
+        uct_replay_draw_id(tile, args, tile->first + sample, attempt, draw);
+        uct_replay_draw_take(args, draw, draw->id,
+            uct_replay_find_step(tile, draw->id, args->length > 1, &tile->rows[sample * tile->window]));
         if ((draw->length == 0) && (attempt >= UCT_REPLAY_ATTEMPTS_TO_REPORT) &&
             (draw->id < tile->view.fresh)) {
             tile->state->holes[draw->id % UCT_REPLAY_NUM_HOLES] = draw->id + 1;
         }
-    } while ((draw->length == 0) && (++attempt < end_attempt));
+    }
+
+    draw->id = (draw->length > 0) ? draw->id : UCT_REPLAY_NO_ID;
+}
+
+/*
+ * Each stamp names the next, and is a round trip over the link away. So a thread
+ * for each place in the window first fetches the stamp that belongs there if the
+ * distance stays the same, as it does with one writer.
+ */
+UCT_REPLAY_LANE_FUNC void uct_replay_guess(uct_replay_sample_tile_t *tile, uint32_t place)
+{
+    const uct_replay_draw_t *draw = &tile->draws[place / tile->window];
+    const uint32_t time           = place % tile->window;
+
+    if (draw->is_open && (draw->distance > 0) && (time >= draw->length)) {
+        tile->stamps[place] = uct_replay_find_step(
+                tile, draw->last + ((time - draw->length + 1ull) * draw->distance), 1, &tile->rows[place]);
+    }
+}
+
+/* Follows a sample until it ends, or has "limit" steps in the window */
+UCT_REPLAY_LANE_FUNC void uct_replay_walk(uct_replay_sample_tile_t *tile,
+                                          const uct_replay_sample_t *args,
+                                          uint32_t sample, uint32_t limit)
+{
+    uct_replay_draw_t draw = tile->draws[sample];
+    const uint32_t first   = sample * tile->window;
+    uint32_t guessed       = draw.distance;
+
+    while ((draw.length < limit) && (draw.distance > 0)) {
+        const uint32_t place = first + draw.length;
+        const uint64_t id    = draw.last + draw.distance;
+
+        /* A guess that found no step may have come before it was written */
+        guessed = ((draw.distance == guessed) && (tile->stamps[place] != 0)) ? guessed : 0;
+        uct_replay_draw_take(args, &draw, id,
+             (guessed != 0) ? tile->stamps[place] : uct_replay_find_step(tile, id, 1, &tile->rows[place]));
+    }
+
+    tile->draws[sample] = draw;
 }
 
 #endif

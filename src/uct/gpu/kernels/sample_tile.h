@@ -13,6 +13,7 @@
 #ifndef UCT_REPLAY_SAMPLE_TILE_H_
 #define UCT_REPLAY_SAMPLE_TILE_H_
 
+#include "sample_head.h"
 #include "sample_row.h"
 
 enum {
@@ -66,7 +67,7 @@ uct_replay_pass_step(uct_replay_sample_tile_t *tile,
         time = step.draw->length - 1;
     }
 
-    step.row = tile->rows[(sample * tile->window) + time];
+    step.row = (time < step.draw->length) ? tile->rows[(sample * tile->window) + time] : 0;
     return step;
 }
 
@@ -210,7 +211,7 @@ uct_replay_sample_describe(const uct_replay_sample_tile_t *tile,
     }
 }
 
-UCT_REPLAY_LANE_FUNC void uct_replay_sample_look(uct_replay_sample_tile_t *tile,
+UCT_REPLAY_LANE_FUNC void uct_replay_sample_look(uct_replay_sample_tile_t *tile, const uct_replay_sample_t *args,
                                                  uint64_t head)
 {
     const uct_replay_sampler_plan_t *plan = &tile->plan;
@@ -221,9 +222,10 @@ UCT_REPLAY_LANE_FUNC void uct_replay_sample_look(uct_replay_sample_tile_t *tile,
     if (UCT_REPLAY_THREAD == 0) {
         const uint64_t admitted = tile->state->admitted;
 
+        /* A table on the device moves its head only past whole steps */
+        view->settled = (plan->head != plan->reserved) ? UCT_REPLAY_NO_ID : args->settled;
         if (head == UCT_REPLAY_NO_ID) {
-            head = UCT_REPLAY_LOAD(uint64_t,
-                                   UCT_REPLAY_POINTER(uint64_t, plan->head));
+            head = uct_replay_head_read(tile->state, plan->head);
             UCT_REPLAY_MAX64(&tile->state->seen, head);
         }
 
@@ -248,43 +250,43 @@ UCT_REPLAY_LANE_FUNC void uct_replay_sample_look(uct_replay_sample_tile_t *tile,
     }
 }
 
-/* Fills the open samples. Round UCT_REPLAY_MAX_ROUNDS gives up, and fills them
- * with zeros. */
+/* Finds the open samples' steps in one window */
 UCT_REPLAY_LANE_FUNC void
-uct_replay_sample_round(uct_replay_sample_tile_t *tile,
-                        const uct_replay_sample_t *args, uint32_t round)
+uct_replay_sample_find(uct_replay_sample_tile_t *tile, const uct_replay_sample_t *args, uint32_t round, uint32_t start)
 {
-    for (uint32_t start = 0; start < args->length; start += tile->window) {
-        UCT_REPLAY_EACH (i, tile->count) {
-            uct_replay_draw_t *draw = &tile->draws[i];
+    const uint32_t attempts = ((round < UCT_REPLAY_MAX_ROUNDS) && (tile->view.end > 0)) ? (uint32_t)UCT_REPLAY_ROUND_ATTEMPTS : 0;
 
-            if (!draw->is_open) {
-                continue;
-            }
-
-            if ((start == 0) && (round < UCT_REPLAY_MAX_ROUNDS)) {
-                uct_replay_draw(tile, args, i,
-                                round * UCT_REPLAY_ROUND_ATTEMPTS,
-                                (round + 1) * UCT_REPLAY_ROUND_ATTEMPTS);
-            } else {
-                uct_replay_walk(tile, args,
-                                UCT_REPLAY_LESSER(tile->window,
-                                                  args->length - start),
-                                draw, &tile->rows[i * tile->window]);
-            }
-
+    UCT_REPLAY_EACH (i, tile->count) {
+        if (tile->draws[i].is_open) {
+            tile->draws[i].length = 0;
             if (start == 0) {
-                draw->id = (draw->length > 0) ? draw->id : UCT_REPLAY_NO_ID;
-                uct_replay_sample_describe(tile, args, draw);
+                tile->draws[i].distance = 0;
+                uct_replay_draw(tile, args, i, round * attempts, (round + 1) * attempts);
+            }
+        }
+    }
+
+    if (args->length > 1) {
+        UCT_REPLAY_BARRIER();
+        UCT_REPLAY_EACH (i, tile->count * tile->window) {
+            uct_replay_guess(tile, i);
+        }
+        UCT_REPLAY_BARRIER();
+    }
+
+    UCT_REPLAY_EACH (i, tile->count) {
+        if (tile->draws[i].is_open) {
+            uct_replay_walk(tile, args, i, UCT_REPLAY_LESSER(tile->window, args->length - start));
+            if (start == 0) {
+                uct_replay_sample_describe(tile, args, &tile->draws[i]);
             }
 
             /* Pairs with the release of a stamp by its writer */
             UCT_REPLAY_FENCE_HOST();
         }
-
-        UCT_REPLAY_BARRIER();
-        uct_replay_sample_window(tile, args, start);
     }
+
+    UCT_REPLAY_BARRIER();
 }
 
 /*
@@ -301,9 +303,7 @@ uct_replay_sample_check(uct_replay_sample_tile_t *tile)
         uint64_t reserved;
 
         UCT_REPLAY_FENCE_HOST();
-        reserved       = UCT_REPLAY_LOAD(uint64_t,
-                                         UCT_REPLAY_POINTER(uint64_t,
-                                                            tile->plan.reserved));
+        reserved = uct_replay_head_read(tile->state, tile->plan.reserved);
         tile->oldest   = reserved - UCT_REPLAY_LESSER(reserved, num_rows);
         tile->num_open = 0;
     }
@@ -316,7 +316,6 @@ uct_replay_sample_check(uct_replay_sample_tile_t *tile)
                         ((draw->id == UCT_REPLAY_NO_ID) ||
                          (draw->id < tile->oldest) || draw->lacks_frame);
         draw->lacks_frame = 0;
-        draw->next        = UCT_REPLAY_NO_ID;
         if (draw->is_open) {
             UCT_REPLAY_ADD32(&tile->num_open, 1u);
         }
@@ -325,6 +324,8 @@ uct_replay_sample_check(uct_replay_sample_tile_t *tile)
     UCT_REPLAY_BARRIER();
 }
 
+/* Draws again until all samples are whole. The last round gives up, and fills
+ * the rest with zeros. */
 UCT_REPLAY_LANE_FUNC void
 uct_replay_sample_fill(uct_replay_sample_tile_t *tile,
                        const uct_replay_sample_t *args)
@@ -334,20 +335,24 @@ uct_replay_sample_fill(uct_replay_sample_tile_t *tile,
     UCT_REPLAY_EACH (i, tile->count) {
         uct_replay_draw_t *draw = &tile->draws[i];
 
-        draw->position    = uct_replay_draw_position(tile->key, tile->first + i,
+        draw->position    = uct_replay_shuffle(&tile->shuffle, tile->first + i,
                                                      args->count);
         draw->is_open     = 1;
         draw->lacks_frame = 0;
     }
 
     for (;;) {
-        uct_replay_sample_round(tile, args, round);
+        for (uint32_t start = 0; start < args->length; start += tile->window) {
+            uct_replay_sample_find(tile, args, round, start);
+            uct_replay_sample_window(tile, args, start);
+        }
+
         uct_replay_sample_check(tile);
         if ((tile->num_open == 0) || (round == UCT_REPLAY_MAX_ROUNDS)) {
             break;
         }
 
-        uct_replay_sample_look(tile, UCT_REPLAY_NO_ID);
+        uct_replay_sample_look(tile, args, UCT_REPLAY_NO_ID);
         round = (tile->view.end == 0) ? (uint32_t)UCT_REPLAY_MAX_ROUNDS :
                                         (round + 1);
     }
@@ -381,6 +386,7 @@ uct_replay_sample_begin(uct_replay_sample_tile_t *tile,
                                 UCT_REPLAY_LAUNCH_UNITS;
 
         tile->key = uct_replay_hash(uct_replay_hash(state->plan.seed, 0), launch);
+        uct_replay_shuffle_init(&tile->shuffle, tile->key, args->count);
         tile->state  = state;
         tile->window = uct_replay_sample_window_steps(args->length);
     }
@@ -402,7 +408,7 @@ uct_replay_sample_block(uct_replay_sample_tile_t *tile,
                         uct_replay_block_t block)
 {
     uct_replay_sample_begin(tile, args, block);
-    uct_replay_sample_look(tile, args->head);
+    uct_replay_sample_look(tile, args, args->head);
     for (uint32_t first  = block.index * args->tile_samples; first < args->count;
          first          += block.count * args->tile_samples) {
         if (UCT_REPLAY_THREAD == 0) {

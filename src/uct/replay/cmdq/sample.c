@@ -117,7 +117,7 @@ static ucs_status_t uct_replay_sampler_sample(uct_replay_sampler_t *sampler,
                                           &args->head),
             sampler->ops->sample(sampler->cmdq->device,
                                       uct_replay_sampler_stream(sampler, stream),
-                                      args, sampler->step_size * length,
+                                      args,
                                  sampler->is_on_device ?
                                               UCT_REPLAY_DEVICE_TO_DEVICE :
                                               UCT_REPLAY_HOST_TO_DEVICE));

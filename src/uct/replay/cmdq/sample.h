@@ -19,7 +19,6 @@ struct uct_replay_sampler {
     uint64_t state;
     int is_on_device;
     int is_captured;
-    size_t step_size;
     void *own_stream;
     ucs_list_link_t holdings; /* the allocations and pins, in their order */
 

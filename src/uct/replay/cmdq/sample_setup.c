@@ -256,7 +256,6 @@ ucs_status_t uct_replay_sampler_open(uct_replay_cmdq_t *cmdq,
 {
     uct_replay_sampler_t *sampler = uct_replay_calloc(sizeof(*sampler),
                                                       "a sampler");
-    const uct_replay_field_t *field;
     ucs_status_t status;
 
     if (sampler == NULL) {
@@ -272,10 +271,6 @@ ucs_status_t uct_replay_sampler_open(uct_replay_cmdq_t *cmdq,
     sampler->plan.tree.eps   = params->eps;
     sampler->plan.layout     = *params->layout;
     ucs_list_head_init(&sampler->holdings);
-    ucs_carray_for_each(field, params->layout->fields,
-                        params->layout->num_fields) {
-        sampler->step_size += field->size;
-    }
 
     status = uct_replay_sampler_prepare(sampler, params);
     if (status != UCS_OK) {
