@@ -25,6 +25,7 @@ AM_DISTCHECK_CONFIGURE_FLAGS = --with-ucx=$(UCX_PREFIX) CC="$(CC)" CXX="$(CXX)" 
 dist-hook:
 	find $(distdir)/bindings $(distdir)/contrib -type d \
 	    \( -name __pycache__ -o -name build -o -name '*.egg-info' \) -prune -exec rm -rf {} +
+	rm -f $(distdir)/bindings/python/ucx_replay/*.so
 
 # Remove the folders only if they are empty: the plugin's folder may be UCX's own.
 uninstall-hook:

@@ -56,7 +56,7 @@ class Sb3Buffer:
         from gymnasium.spaces import Box
         from stable_baselines3.common import buffers
 
-        obs, action = (Box(0, 1, a.shape[1:], a.dtype.type) for a in map(arrays.__getitem__, ["obs", "action"]))
+        obs, action = (Box(0, 1, a.shape[1:], a.dtype) for a in (arrays["obs"], arrays["action"]))
         kind = buffers.NStepReplayBuffer if n_step else buffers.ReplayBuffer
         self.buffer: Any = kind(len(arrays["obs"]), obs, action, device, **n_step)
         if not n_step:

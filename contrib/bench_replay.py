@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Times Replay in a training loop against other buffers, and checks the batches of each.
 
-It prints a JSON list in the format of ucx_replay_bench --json, with figures in calls a second.
+It prints a JSON list in the format of ucx_replay_bench --json, with figures in calls a second,
+or for the crowd in GB/s.
 A peer that is not installed is left out: Stable-Baselines3, TorchRL or cpprb.
 """
 
@@ -19,6 +20,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from bench_crowd import measure_crowd
 from bench_peers import Batch, CpprbBuffer, NumpyBuffer, PlainBuffer, Sb3Buffer, TorchRlBuffer
 from torch import nn
 from ucx_replay.torch import Replay
@@ -205,7 +207,9 @@ class Video:
         first, is_last = time % self.LOOP, (time + 1) % self.EPISODE == 0
         stacks = self.array[first : first + 4], self.array[first + 1 : first + 5]
         action = np.array([time], np.float32)
-        return dict(obs=stacks[0], action=action, reward=1.0, next_obs=stacks[1], terminated=is_last)
+        return dict(
+            obs=stacks[0], action=action, reward=1.0, next_obs=stacks[1], terminated=is_last
+        )
 
     def check_atari(self, batch: Batch) -> bool:
         times = batch["action"].long().reshape(-1, 1) + torch.arange(4, device=DEVICE)
@@ -358,7 +362,13 @@ def learner_graph(args: argparse.Namespace) -> Iterator[Result]:
     )
 
 
+def crowd(args: argparse.Namespace) -> Iterator[Result]:
+    rates = measure_crowd(args.capacity, args.repeats, WARM_UPS)
+    yield {"case": "crowd/replay", "limit": None, "device": "host", **rates}
+
+
 CASES = {
+    "crowd": crowd,
     "step-add": step_add,
     "sample-small": sampling("sample-small", 168, 256),
     "sample-small-out": sampling("sample-small-out", 168, 256, reuses=True),

@@ -1,4 +1,4 @@
-noinst_PROGRAMS = examples/ring examples/ring_collectors \
+noinst_PROGRAMS = examples/ring examples/ring_collectors examples/sampler \
     examples/ucp_collector examples/ucp_learner
 
 if HAVE_MPI
@@ -9,7 +9,7 @@ if HAVE_UCC
 noinst_PROGRAMS += examples/ucc_replay
 endif
 
-EXTRA_DIST += examples/dqn.py examples/mpi_learner.py
+EXTRA_DIST += examples/dqn.py examples/graph_dqn.py examples/mpi_learner.py
 
 example_sources = examples/replay.c examples/replay.h
 
@@ -19,6 +19,9 @@ examples_ring_LDFLAGS = $(AM_LDFLAGS) -no-install
 
 examples_ring_collectors_LDADD   = src/libucx_replay.la
 examples_ring_collectors_LDFLAGS = $(AM_LDFLAGS) -no-install
+
+examples_sampler_LDADD   = src/libucx_replay.la
+examples_sampler_LDFLAGS = $(AM_LDFLAGS) -no-install
 
 examples_ucp_collector_LDADD   = -lucp -lucs
 examples_ucp_collector_SOURCES = $(example_sources) examples/ucp_collector.c examples/ucp_common.h

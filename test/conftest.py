@@ -182,3 +182,12 @@ def cuda():
     if not torch.cuda.is_available():
         pytest.skip("PyTorch has no GPU")
     return torch.device("cuda:0")
+
+
+@pytest.fixture(params=["cpu", "cuda-host", "cuda-device"])
+def place(request):
+    """Runs the test with each device and storage that a Replay can have here."""
+    device, _, storage = request.param.partition("-")
+    if device == "cuda":
+        request.getfixturevalue("cuda")
+    return {"device": device, "storage": storage or "host"}

@@ -125,6 +125,15 @@ class NativeBuild:
             self.link(f"bin/{tool}", self.sources(tool))
         self.link("bin/ucx_replay_bench", self.sources("ucx_replay_bench"), str(self.out / ring))
 
+    def make_module(self) -> Path:
+        """Builds the package's compiled module, which needs only Python's headers."""
+        source = self.src.parent / "bindings/python/ucx_replay/_compiled.c"
+        module = self.folder / "_compiled.abi3.so"
+        self.run(
+            *self.cc, "-I", sysconfig.get_path("include"), "-shared", "-s", source, "-o", module
+        )
+        return module
+
     def make(self) -> None:
         self.make_kernels(find_nvcc())
         lines = [f"#define {name} {value}\n" for name, value in self.config.items()]
@@ -156,9 +165,11 @@ class NativeHook(BuildHookInterface[Any]):
         build.make()
 
         build_data["force_include"][str(build.out)] = "ucx_replay/_native"
+        module = build.make_module()
+        build_data["force_include"][str(module)] = f"ucx_replay/{module.name}"
         build_data["dependencies"].append(f"{libucx.name}=={release}.*")
         build_data["pure_python"] = False
-        build_data["tag"] = f"py3-none-{sysconfig.get_platform().replace('-', '_')}"
+        build_data["tag"] = f"cp310-abi3-{sysconfig.get_platform().replace('-', '_')}"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self.scratch.cleanup()

@@ -52,11 +52,16 @@ outputs:
   - package:
       name: ucx-replay
     build:
-      noarch: python
+      python:
+        version_independent: true
       script: python -m pip install --no-deps --no-build-isolation ./bindings/python
     requirements:
+      build:
+        - ${{ compiler("c") }}
+        - ${{ stdlib("c") }}
       host:
-        - python >=3.10
+        - python 3.11.*
+        - python-abi3
         - pip
         - setuptools >=77
       run:

@@ -21,7 +21,7 @@ def test_example_builds_elsewhere_and_needs_no_variable(run, pkg_config, tmp_pat
 
 
 @pytest.mark.parametrize(("compiler", "standard"), [("cc", "c99"), ("c++", "c++11")])
-@pytest.mark.parametrize("header", ["ring.h", "shareable.h"])
+@pytest.mark.parametrize("header", ["ring.h", "sample.h", "shareable.h"])
 def test_header_stands_alone(run, pkg_config, tmp_path, header, compiler, standard):
     flags = pkg_config("--cflags")
     source = tmp_path / "alone.c"
@@ -34,9 +34,14 @@ def test_library_exports_just_its_header_with_versions(run, pkg_config):
     exported = re.findall(r" T (\S+)", run(["nm", "-D", f"{folder}/libucx_replay.so.0"]))
     declared = [
         f"{name}@@UCX_REPLAY_{version}"
-        for header, version in [("ring.h", "0.1"), ("interop.h", "0.2"), ("shareable.h", "0.3")]
+        for header, version in [
+            ("ring.h", "0.1"),
+            ("interop.h", "0.2"),
+            ("shareable.h", "0.3"),
+            ("sample.h", "0.4"),
+        ]
         for name in re.findall(
-            r"^(?:ucs_status_t )?(ucx_replay_\w+)\(",
+            r"^(?:ucs_status_t |void )?(ucx_replay_\w+)\(",
             (Path(headers) / "ucx_replay" / header).read_text(),
             re.MULTILINE,
         )
@@ -67,6 +72,11 @@ def test_collectors_append_to_a_learner(run, on_mock):
     for variables in [{}, on_mock]:
         output = run("ring_collectors", **variables)
         assert output == "30720 rows arrived; the table holds 10000, and its head is at 720\n"
+
+
+def test_sampler_example_gets_right_batches(run, on_mock):
+    for variables in [{}, on_mock]:
+        assert run("sampler", **variables).endswith("the last has 0 wrong samples\n")
 
 
 def test_trace_has_each_call_and_each_copy(run, tmp_path):

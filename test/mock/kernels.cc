@@ -159,8 +159,7 @@ static void run_gather(const context *ctx, uct_replay_gather_t gather)
  * stream to run later */
 using kernel = task (*)(const launch &call);
 
-template<bool wide_dst>
-static task list_kernel(const launch &call)
+template<bool wide_dst> static task list_kernel(const launch &call)
 {
     return {{},
             [ctx = call.ctx, list = *static_cast<uint64_t *>(call.arguments[0]),
@@ -172,7 +171,8 @@ static task list_kernel(const launch &call)
 static task gather_kernel(const launch &call)
 {
     return {{},
-            [ctx = call.ctx, gather = *static_cast<uct_replay_gather_t *>(call.arguments[0])] {
+            [ctx    = call.ctx,
+             gather = *static_cast<uct_replay_gather_t *>(call.arguments[0])] {
                 run_gather(ctx, gather);
             }};
 }
@@ -195,7 +195,8 @@ run_amo(const context *ctx, const uct_replay_amo_t &amo, uint64_t result)
 static task amo_kernel(const launch &call)
 {
     return {{},
-            [ctx = call.ctx, amo = *static_cast<uct_replay_amo_t *>(call.arguments[0]),
+            [ctx    = call.ctx,
+             amo    = *static_cast<uct_replay_amo_t *>(call.arguments[0]),
              result = *static_cast<uint64_t *>(call.arguments[1])] {
                 run_amo(ctx, amo, result);
             }};
@@ -210,9 +211,9 @@ int cuModuleGetFunction(void **function, void *, const char *name)
         {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_GATHER), gather_kernel},
         {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_AMO), amo_kernel},
         {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_LINGER), linger_kernel},
-{UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_SAMPLE), sample_kernel},
-{UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_UPDATE), update_kernel},
-{UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_APPEND), append_kernel}};
+        {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_SAMPLE), sample_kernel},
+        {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_UPDATE), update_kernel},
+        {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_APPEND), append_kernel}};
 
     if (kernels.count(name) == 0) {
         return ERROR_NOT_FOUND;
@@ -232,7 +233,9 @@ int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned,
         return driver().violation("launched a kernel in the wrong shape");
     }
 
-    return enqueue(allow_default_stream(handle), reinterpret_cast<kernel>(function)({current_context(), arguments, grid_x, grid_y}));
+    return enqueue(allow_default_stream(handle),
+                   reinterpret_cast<kernel>(function)(
+                           {current_context(), arguments, grid_x, grid_y}));
 }
 
 int cuStreamWriteValue32_v2(void *handle, uint64_t address, uint32_t value,

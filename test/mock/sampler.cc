@@ -22,7 +22,8 @@ static void *checked_pointer(uint64_t address, size_t size, size_t alignment)
 }
 
 #define UCT_REPLAY_POINTER(_type, _address) \
-    static_cast<_type *>(checked_pointer(_address, sizeof(_type), alignof(_type)))
+    static_cast<_type *>( \
+            checked_pointer(_address, sizeof(_type), alignof(_type)))
 
 #include "uct/gpu/kernels/append_lane.h"
 #include "uct/gpu/kernels/priority_update.h"
@@ -32,7 +33,9 @@ static void *checked_pointer(uint64_t address, size_t size, size_t alignment)
 template<typename args_t, typename block_t>
 static task each_block(const launch &call, block_t run_block)
 {
-    return {{}, [call, run_block, args = *static_cast<args_t *>(call.arguments[0])] {
+    return {{},
+            [call, run_block,
+             args = *static_cast<args_t *>(call.arguments[0])] {
                 kernel_context = call.ctx;
                 try {
                     for (unsigned y = call.grid_y; y-- > 0;) {

@@ -1,5 +1,6 @@
 EXTRA_DIST += \
     test/python/interrupters.py \
+    test/python/replay_model.py \
     test/python/stalled_fill.py \
     test/python/test_python_arrays.py \
     test/python/test_python_backend.py \
@@ -9,5 +10,8 @@ EXTRA_DIST += \
     test/python/test_python_interop.py \
     test/python/test_python_interrupts.py \
     test/python/test_python_package.py \
+    test/python/test_python_replay.py \
+    test/python/test_python_replay_input.py \
+    test/python/test_python_replay_writers.py \
     test/python/test_python_ring.py \
     test/python/test_python_shareable.py

@@ -49,7 +49,9 @@ class Env:
         if self.random.random() < 0.05:
             self.reset()
         obs, frames = self.obs, list(self.obs["pixels"]["stack"])
-        self.obs = self.observe(frames[1:] + [self.frame() if self.random.random() < 0.9 else frames[-1]])
+        self.obs = self.observe(
+            frames[1:] + [self.frame() if self.random.random() < 0.9 else frames[-1]]
+        )
         if self.random.random() < 0.05:
             self.reset()
 

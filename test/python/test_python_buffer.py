@@ -113,14 +113,12 @@ def test_a_change_to_one_field_leaves_the_gradients_of_another(device):
 
 ROW = {"obs": [0.0, 0.0], "action": 1}
 MISTAKES = [
-    (TypeError, "obs has dtype torch.float64", lambda b: b.add(obs=np.zeros(2), action=1)),
-    (TypeError, "action has dtype torch.float32", lambda b: b.add(**ROW | {"action": 0.5})),
-    (TypeError, "action makes no tensor", lambda b: b.add(**ROW | {"action": 2**40})),
-    (TypeError, "obs makes no tensor", lambda b: b.add(obs="ab", action=1)),
+    (TypeError, "action has dtype float64", lambda b: b.add(**ROW | {"action": 0.5})),
+    (TypeError, "action .* does not fit", lambda b: b.add(**ROW | {"action": 2**40})),
+    (TypeError, "obs is 'ab'", lambda b: b.add(obs="ab", action=1)),
     (ValueError, r"obs has shape \(3,\)", lambda b: b.add(obs=torch.zeros(3), action=1)),
     (ValueError, "obs is on meta", lambda b: b.add(obs=torch.zeros(2, device="meta"), action=1)),
     (ValueError, "action has 2 rows", lambda b: b.add(**ROW | {"action": [1, 2]})),
-    (ValueError, "capacity is 4", lambda b: b.add(obs=torch.zeros(5, 2), action=[0] * 5)),
     (TypeError, "^action: give exactly", lambda b: b.add(obs=[0.0, 0.0])),
     (TypeError, "^extra: give exactly", lambda b: b.add(**ROW, extra=1)),
     (ValueError, "n is 0", lambda b: b.sample(0)),
@@ -131,7 +129,7 @@ MISTAKES = [
     (ValueError, "indices has shape", lambda b: b.sample(indices=[[0]])),
     (ValueError, "storage is 'disk'", lambda b: ReplayBuffer(SMALL, 1, storage="disk")),
     (ValueError, "device is 'tpu'", lambda b: ReplayBuffer(SMALL, 1, device="tpu")),
-    (TypeError, "x makes no", lambda b: ReplayBuffer({"x": ((), torch.uint8)}, 1).add(x=-1)),
+    (TypeError, "x has dtype", lambda b: ReplayBuffer({"x": ((), torch.uint8)}, 1).add(x=-1)),
     (ValueError, "capacity is 0", lambda b: ReplayBuffer(SMALL, 0)),
     (TypeError, r"fields\['x'\]", lambda b: ReplayBuffer({"x": (3, "float32")}, 1)),
 ]

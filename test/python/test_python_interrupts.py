@@ -234,6 +234,25 @@ def use_a_backend(call, device):
             return call(backend.close)
 
 
+def use_a_replay(call, device):
+    pytest.importorskip("torch")
+    from ucx_replay.torch import Replay, Writer
+
+    for n in itertools.count():
+        replay = call(Replay, {"x": np.zeros(2)}, 1, device="cpu", alpha=1)
+        writer = call(Writer, call(replay.share))
+        call(replay.add, x=[0, 0])
+        call(writer.extend, x=[[n, n]])
+        call(writer.flush)
+        drawn = call(replay.sample, 2)
+        call(replay.update_priorities, drawn["id"], [1, 2])
+        assert call(replay.sample, 2, out=drawn)["x"].tolist() == [[n, n]] * 2
+        call(writer.close)
+        call(replay.close)
+        if (yield):
+            return
+
+
 # How many random interrupts each program gets
 PROGRAMS = {
     fill_without_acquiring: 2500,
@@ -246,6 +265,7 @@ PROGRAMS = {
     open_and_close: 100,
     use_a_replay_buffer: 800,
     use_a_backend: 700,
+    use_a_replay: 500,
 }
 programs = pytest.mark.parametrize("program", PROGRAMS)
 

@@ -19,18 +19,22 @@ PREFIXES = {
     "transfer_params": "TRANSFER_FIELD",
     "ticket_attr": "TICKET_ATTR_FIELD",
     "descriptor": "DESCRIPTOR_FIELD",
+    "sampler_params": "SAMPLER_FIELD",
+    "sampler_attr": "SAMPLER_ATTR_FIELD",
+    "batch": "BATCH_FIELD",
 }
-GROUP_NAMES = {"tick": "metadata", "issued": "counters"}
+GROUP_NAMES = {"tick": "metadata", "issued": "counters", "needs_host_values": "host_values"}
 
 
 def declared_facts():
     for name, value in vars(_abi).items():
         if name.isupper() and isinstance(value, int) and name != "NO_STREAM":
-            yield f"{'UCS' if re.match('OK|ERR', name) else 'UCX_REPLAY'}_{name} == {value}"
+            yield f"{'UCS' if re.match('OK|INPROGRESS|ERR', name) else 'UCX_REPLAY'}_{name} == {value}"
 
     for bit, name in enumerate(_abi.PATHS):
         yield f"UCX_REPLAY_PATH_{name.upper()} == {1 << bit}"
 
+    yield f"sizeof(ucx_replay_field_t) == {ctypes.sizeof(_abi.Field)}"
     for struct in _abi.Masked.__subclasses__():
         c_name = struct.__name__
         yield f"sizeof({c_name}) == {ctypes.sizeof(struct)}"
@@ -45,7 +49,9 @@ def declared_facts():
 def test_declarations_match_the_header(run, pkg_config, tmp_path):
     source = tmp_path / "facts.c"
     facts = [f'_Static_assert({fact}, "");' for fact in declared_facts()]
-    source.write_text("\n".join(["#include <ucx_replay/interop.h>", *facts]))
+    source.write_text(
+        "\n".join(["#include <ucx_replay/interop.h>", "#include <ucx_replay/sample.h>", *facts])
+    )
     assert len(facts) > 100
     run(["cc", "-fsyntax-only", *pkg_config("--cflags"), source])
 
@@ -98,6 +104,22 @@ def test_agent_learns_from_the_batches_of_plain_indexing(run, device):
     assert lengths[0] < 150
     assert lengths[-1] >= 300
     assert re.search(r"All \d{3,} batches equal", output)
+
+
+def test_an_agent_learns_with_priorities_and_n_steps(run, device):
+    pytest.importorskip("gymnasium")
+    output = run([sys.executable, TOP / "examples/graph_dqn.py", "--device", str(device)])
+    assert int(re.search(r"lasts (\d+)", output)[1]) < 50
+    assert f"It learned to balance, on {device}" in output
+
+
+def test_replay_bench_checks_its_cases(run):
+    pytest.importorskip("torch")
+    cases = ["crowd", "step-add", "sample-small-out", "sample-sequence"]
+    script, sizes = next(TOP.glob("*/bench_replay.py")), ["--capacity", "2100", "--repeats", "1"]
+    output = run([sys.executable, script, *sizes, *cases])
+    results = json.loads(output[output.index("[\n") :])
+    assert [result["ours"] > 0 for result in results] == [True] * len(cases)
 
 
 def test_bench_runs_each_contender(run):

@@ -16,14 +16,6 @@ from ucx_replay.torch import Replay, Writer  # noqa: E402
 SEEDS = range(int(os.environ.get("UCX_REPLAY_TEST_SEEDS", 8)))
 
 
-@pytest.fixture(params=["cpu", "cuda-host", "cuda-device"])
-def place(request):
-    device, _, storage = request.param.partition("-")
-    if device == "cuda":
-        request.getfixturevalue("cuda")
-    return {"device": device, "storage": storage or "host"}
-
-
 def random_options(random):
     """A gamma of a half keeps the sums exact."""
     kinds = [

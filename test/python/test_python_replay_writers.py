@@ -14,7 +14,6 @@ import pytest
 np = pytest.importorskip("numpy")
 torch = pytest.importorskip("torch")
 
-from test_python_replay import place  # noqa: E402, F401
 from ucx_replay import ReplayError  # noqa: E402
 from ucx_replay.torch import Replay, Writer  # noqa: E402
 
@@ -71,7 +70,7 @@ def wait_for_steps(replay, count):
 
 
 @pytest.mark.parametrize("alpha", [None, 1.0])
-def test_no_batch_is_torn_while_collectors_add_stall_and_die(place, collectors, alpha):  # noqa: F811
+def test_no_batch_is_torn_while_collectors_add_stall_and_die(place, collectors, alpha):
     replay, chance = Replay(step_of(0), 24, frame_stack=2, alpha=alpha, **place), random.Random(0)
     children = [collectors(replay) for _ in range(4)]
     wait_for_steps(replay, 100)
@@ -130,7 +129,7 @@ def test_a_graph_sees_steps_that_need_new_pins(cuda, collectors):
     assert batch["id"].max() > 4500
 
 
-def test_a_writer_takes_more_steps_than_the_table_holds(place):  # noqa: F811
+def test_a_writer_takes_more_steps_than_the_table_holds(place):
     replay = Replay({"x": np.zeros(100, "f")}, 1000, **place)
     with Writer(pickle.loads(pickle.dumps(replay.share()))) as writer:
         writer.extend(x=np.arange(100000).repeat(100).reshape(-1, 100))
@@ -146,7 +145,7 @@ time.sleep(600)
 """
 
 
-def test_a_writer_notices_a_stopped_or_dead_owner(start, place):  # noqa: F811
+def test_a_writer_notices_a_stopped_or_dead_owner(start, place):
     owner = start([sys.executable, "-W", "ignore", "-c", OWNER, *place.values()])
     handle = pickle.loads(bytes.fromhex(owner.stdout.readline()))
     writer = Writer(handle)

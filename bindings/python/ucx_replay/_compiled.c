@@ -22,7 +22,7 @@
 #include <stdint.h>
 #include <string.h>
 
-/* As in ucx_replay/sample.h. A test compares the two. */
+/* As in ucx_replay/sample.h, whose structures only ever grow */
 enum {
     MAX_FIELDS = 128
 };
@@ -50,8 +50,7 @@ typedef void (*destroy_t)(void *);
 #define WRITE_SECONDS 0.05
 
 typedef struct {
-    PyObject_HEAD
-    void *handle;
+    PyObject_HEAD void *handle;
     unsigned num_users; /* calls that are under way */
     int is_closed;
     destroy_t destroy;
@@ -267,7 +266,8 @@ static int step_take_number(step_t *step, Py_ssize_t index, const char *format,
 
 static walk_t step_take_value(step_t *step, PyObject *field, PyObject *value)
 {
-    const Py_ssize_t index = PyLong_AsSsize_t(PyList_GetItem(field, FIELD_INDEX));
+    const Py_ssize_t index = PyLong_AsSsize_t(
+            PyList_GetItem(field, FIELD_INDEX));
     const char *format = PyBytes_AsString(PyList_GetItem(field, FIELD_FORMAT));
     PyObject *shape    = PyList_GetItem(field, FIELD_SHAPE);
     Py_buffer *view    = &step->views[step->num_views];
@@ -394,7 +394,8 @@ static int tensor_fits(PyObject *tensor, PyObject *output)
                     PyList_GetItem(output, OUTPUT_SHAPE)) &&
            is_equal(PyObject_GetAttr(tensor, names.device),
                     PyList_GetItem(output, OUTPUT_DEVICE)) &&
-           is_equal(PyObject_CallMethodObjArgs(tensor, names.is_contiguous, NULL),
+           is_equal(PyObject_CallMethodObjArgs(tensor, names.is_contiguous,
+                                               NULL),
                     Py_True);
 }
 
@@ -407,7 +408,8 @@ static walk_t fill_take_tensor(fill_t *fill, PyObject *output, PyObject *tensor)
         return PyErr_Occurred() ? walk_decline() : WALK_DECLINED;
     }
 
-    return (take_address(PyObject_CallMethodObjArgs(tensor, names.data_ptr, NULL),
+    return (take_address(PyObject_CallMethodObjArgs(tensor, names.data_ptr,
+                                                    NULL),
                          (index < MAX_FIELDS) ?
                                  &fill->values[index] :
                                  &fill->batch.outputs[index - MAX_FIELDS]) &&
@@ -473,8 +475,9 @@ static PyObject *native_sample(native_t *self, PyObject *args)
     if (walk != WALK_DONE) {
         result = walk_result(walk);
     } else if (native_stream(self, &stream)) {
-        result = NATIVE_CALL(self, self->sample(self->handle, count, fill.values,
-                                                &fill.batch, stream));
+        result = NATIVE_CALL(self,
+                             self->sample(self->handle, count, fill.values,
+                                          &fill.batch, stream));
     }
 
     Py_DECREF(fill.tensors);
@@ -486,19 +489,19 @@ static PyObject *native_update(native_t *self, PyObject *args)
     void *ids, *priorities, *stream;
     Py_ssize_t count;
 
-    return (PyArg_ParseTuple(args, "nO&O&", &count, to_address, &ids, to_address,
-                             &priorities) &&
+    return (PyArg_ParseTuple(args, "nO&O&", &count, to_address, &ids,
+                             to_address, &priorities) &&
             native_stream(self, &stream)) ?
                    NATIVE_CALL(self, self->update(self->handle, count, ids,
                                                   priorities, stream)) :
                    NULL;
 }
 
-/* It does not close: a graph may still launch a sampler that nothing names */
 static void native_dealloc(native_t *self)
 {
     PyTypeObject *type = Py_TYPE((PyObject *)self);
 
+    Py_DECREF(native_close(self, NULL));
     Py_XDECREF(self->get_stream);
     PyObject_Free(self);
     Py_DECREF(type);
@@ -507,14 +510,11 @@ static void native_dealloc(native_t *self)
 #define NATIVE_METHOD(_name, _flags) \
     {#_name, (PyCFunction)native_##_name, _flags, NULL}
 
-static PyMethodDef native_methods[] = {NATIVE_METHOD(add, METH_VARARGS),
-                                       NATIVE_METHOD(bind, METH_VARARGS),
-                                       NATIVE_METHOD(call, METH_VARARGS),
-                                       NATIVE_METHOD(close, METH_NOARGS),
-                                       NATIVE_METHOD(extend, METH_VARARGS),
-                                       NATIVE_METHOD(sample, METH_VARARGS),
-                                       NATIVE_METHOD(update, METH_VARARGS),
-                                       {0}};
+static PyMethodDef native_methods[] = {
+    NATIVE_METHOD(add, METH_VARARGS),    NATIVE_METHOD(bind, METH_VARARGS),
+    NATIVE_METHOD(call, METH_VARARGS),   NATIVE_METHOD(close, METH_NOARGS),
+    NATIVE_METHOD(extend, METH_VARARGS), NATIVE_METHOD(sample, METH_VARARGS),
+    NATIVE_METHOD(update, METH_VARARGS), {0}};
 
 static PyType_Slot native_slots[] = {{Py_tp_methods, native_methods},
                                      {Py_tp_dealloc, (void *)native_dealloc},
@@ -541,7 +541,8 @@ PyMODINIT_FUNC PyInit__compiled(void)
     names.shape         = PyUnicode_InternFromString("shape");
     names.device        = PyUnicode_InternFromString("device");
     names.is_contiguous = PyUnicode_InternFromString("is_contiguous");
-    if (PyErr_Occurred() || (PyModule_AddObjectRef(module, "Native", type) != 0)) {
+    if (PyErr_Occurred() ||
+        (PyModule_AddObjectRef(module, "Native", type) != 0)) {
         Py_CLEAR(module);
     }
 

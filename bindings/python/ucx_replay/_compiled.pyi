@@ -17,7 +17,7 @@ class Native:
         """Takes the addresses of the library's functions, and returns that of the handle."""
 
     def close(self) -> None:
-        """Destroys the object, once the calls that are under way have returned."""
+        """Destroys the object, once the calls that are under way have returned. So does del."""
 
     def call(self, function: Callable[[int, Any], int], argument: Any, /) -> int:
         """Calls `function(handle, argument)`."""

@@ -1,6 +1,7 @@
 """The binding of ucx_replay/sample.h: opens and closes samplers and writers."""
 
 import atexit
+import contextlib
 import ctypes
 import importlib
 import os
@@ -48,10 +49,11 @@ def _query(native: "Native", name: str) -> int:
 
 def _collect(native: "Native", pid: int, is_capturing: Callable[[], bool]) -> None:
     """A graph may outlive the object that it captured, and freeing memory breaks a capture."""
-    if pid == os.getpid() and (_query(native, "is_captured") or is_capturing()):
-        _kept.append(native)
-    else:
-        native.close()
+    with contextlib.suppress(ValueError):  # it is closed
+        if pid == os.getpid() and (_query(native, "is_captured") or is_capturing()):
+            _kept.append(native)
+        else:
+            native.close()
 
 
 class Sampler:
@@ -73,16 +75,13 @@ class Sampler:
             _address("update_priorities"),
             get_stream,
         )
-        until_open = weakref.finalize(self, native.close)
         array = (_abi.Field * len(fields))(*fields)
         status = _library.function("sampler_create")(array, len(fields), capacity, params, handle)
         _library.check(status, "cannot create the table")
         # At exit too, so that the sampler's thread stops before the GPU's driver does
-        self._finalizer = weakref.finalize(self, _collect, native, os.getpid(), is_capturing)
-        until_open.detach()
+        weakref.finalize(self, _collect, native, os.getpid(), is_capturing)
 
     def close(self) -> None:
-        self._finalizer.detach()
         self.native.close()
 
     def query(self, name: str) -> int:
@@ -98,7 +97,6 @@ class Writer:
     def __init__(self, handle: str, num_envs: int, patience: float) -> None:
         self.native = native = _new_native()
         address = native.bind(_address("writer_close"), 0, _address("writer_add"), 0, 0, None)
-        weakref.finalize(self, native.close).atexit = False
 
         def attempt(seconds: float) -> Any:
             return _library.function("writer_open")(handle.encode(), num_envs, seconds, address)

@@ -45,15 +45,16 @@ static ucs_status_t ring_check_sampler(const ring_sampler_t *sampler)
                             ring_check_process(sampler->process_id, "sampler"));
 }
 
-ucs_status_t ucx_replay_sampler_create(const ucx_replay_field_t *fields,
-                                       unsigned num_fields, size_t capacity,
-                                       const ucx_replay_sampler_params_t *params,
-                                       ucx_replay_sampler_h *sampler_p)
+ucs_status_t
+ucx_replay_sampler_create(const ucx_replay_field_t *fields, unsigned num_fields,
+                          size_t capacity,
+                          const ucx_replay_sampler_params_t *params,
+                          ucx_replay_sampler_h *sampler_p)
 {
-    const uint64_t mask    = (params != NULL) ? params->field_mask : 0;
-    const char *device     = RING_SAMPLER_PARAM(DEVICE, device, "auto");
-    const unsigned storage = RING_SAMPLER_PARAM(STORAGE, storage,
-                                                UCX_REPLAY_STORAGE_HOST);
+    const uint64_t mask         = (params != NULL) ? params->field_mask : 0;
+    const char *device          = RING_SAMPLER_PARAM(DEVICE, device, "auto");
+    const unsigned storage      = RING_SAMPLER_PARAM(STORAGE, storage,
+                                                     UCX_REPLAY_STORAGE_HOST);
     const ring_step_spec_t spec = {
         .fields       = fields,
         .num_fields   = num_fields,
@@ -130,8 +131,8 @@ ucs_status_t ucx_replay_sampler_query(ucx_replay_sampler_h sampler,
               ring_sampler_memory(sampler));
     RING_ATTR(attr, UCX_REPLAY_SAMPLER_ATTR_FIELD_IS_CAPTURED, is_captured,
               sampler->plugin->sampling->is_captured(sampler->device));
-    RING_ATTR(attr, UCX_REPLAY_SAMPLER_ATTR_FIELD_HOST_VALUES, needs_host_values,
-              ring_sampler_needs_host_values(sampler));
+    RING_ATTR(attr, UCX_REPLAY_SAMPLER_ATTR_FIELD_HOST_VALUES,
+              needs_host_values, ring_sampler_needs_host_values(sampler));
     return UCS_OK;
 }
 
@@ -143,7 +144,8 @@ ucs_status_t ucx_replay_sampler_share(ucx_replay_sampler_h sampler,
                             ring_service_start(sampler, handle));
 }
 
-static ucs_status_t ring_sampler_locate(ring_sampler_t *sampler, ring_add_t *add)
+static ucs_status_t
+ring_sampler_locate(ring_sampler_t *sampler, ring_add_t *add)
 {
     const uct_replay_table_layout_t *layout = &sampler->table.format.layout;
     const uct_replay_field_t *field;
@@ -190,9 +192,9 @@ ring_sampler_add_locked(ring_sampler_t *sampler, const ring_add_t *add)
 
     /* If the second growth fails, the next call tries again and reports it */
     status = UCT_REPLAY_STEPS(ring_sampler_grow(sampler, 0),
-                              ring_step_write(&sampler->table, RING_OWNER_WRITER,
-                                              add->envs, add->values,
-                                              add->num_steps));
+                              ring_step_write(&sampler->table,
+                                              RING_OWNER_WRITER, add->envs,
+                                              add->values, add->num_steps));
     if (status == UCS_OK) {
         ring_sampler_grow(sampler, 0);
     }
@@ -204,7 +206,9 @@ ucs_status_t ucx_replay_sampler_add(ucx_replay_sampler_h sampler,
                                     const void *const *values, size_t num_steps,
                                     void *stream)
 {
-    ring_add_t add = {.values = values, .num_steps = num_steps, .stream = stream};
+    ring_add_t add      = {.values    = values,
+                           .num_steps = num_steps,
+                           .stream    = stream};
     ucs_status_t status = ring_check_sampler(sampler);
 
     if ((status != UCS_OK) || (num_steps == 0)) {
@@ -276,8 +280,8 @@ static ucs_status_t ring_batch_read(const ucx_replay_batch_t *batch,
                                                      NULL);
     args->ids          = (uintptr_t)RING_BATCH_PARAM(IDS, ids, NULL);
     args->weights      = (uintptr_t)RING_BATCH_PARAM(WEIGHTS, weights, NULL);
-    args->discounts    = (uintptr_t)RING_BATCH_PARAM(DISCOUNTS, discounts, NULL);
-    args->masks        = (uintptr_t)RING_BATCH_PARAM(MASKS, masks, NULL);
+    args->discounts = (uintptr_t)RING_BATCH_PARAM(DISCOUNTS, discounts, NULL);
+    args->masks     = (uintptr_t)RING_BATCH_PARAM(MASKS, masks, NULL);
     args->crosses_episodes = !!(flags & UCX_REPLAY_BATCH_FLAG_CROSS_EPISODES);
 
     if (args->is_sequence ? ((n_step != 1) || args->discounts) :
@@ -300,8 +304,8 @@ static ucs_status_t ring_batch_read(const ucx_replay_batch_t *batch,
 }
 
 /* A graph may be captured before the first step comes */
-static ucs_status_t ring_sampler_check_steps(ring_sampler_t *sampler,
-                                             void *stream)
+static ucs_status_t
+ring_sampler_check_steps(ring_sampler_t *sampler, void *stream)
 {
     int is_capturing;
 
@@ -339,14 +343,15 @@ ucs_status_t ucx_replay_sample(ucx_replay_sampler_h sampler, size_t count,
     }
 
     pthread_mutex_lock(&sampler->launch_lock);
-    /* A step is counted after its id, so this order shows that none is missing */
+    /* A step is counted after its id, so this order shows that none is missing
+     */
     args.settled = sampler->table.control->num_added;
-    args.head = sampler->table.control->head;
+    args.head    = sampler->table.control->head;
     args.settled = (args.settled == args.head) ? args.settled : 0;
-    status    = UCT_REPLAY_STEPS(ring_sampler_take_error(sampler),
-                                 ring_sampler_grow(sampler, 0),
-                                 sampler->plugin->sampling->sample(sampler->device,
-                                                                   &args, stream));
+    status       = UCT_REPLAY_STEPS(ring_sampler_take_error(sampler),
+                                    ring_sampler_grow(sampler, 0),
+                                    sampler->plugin->sampling->sample(sampler->device,
+                                                                      &args, stream));
     return ring_sampler_end_launch(sampler, stream, status);
 }
 

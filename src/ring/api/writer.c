@@ -68,7 +68,8 @@ ring_writer_wait(const ring_writer_t *writer, short events, double deadline)
     return UCS_ERR_TIMED_OUT;
 }
 
-static ucs_status_t ring_writer_connect(ring_writer_t *writer, const char *handle)
+static ucs_status_t
+ring_writer_connect(ring_writer_t *writer, const char *handle)
 {
     char name[UCX_REPLAY_HANDLE_SIZE];
     uint64_t number;
@@ -316,7 +317,8 @@ static ucs_status_t ring_writer_drain(ring_writer_t *writer, double deadline)
     return status;
 }
 
-static ucs_status_t ring_writer_check(const ring_writer_t *writer, double timeout)
+static ucs_status_t
+ring_writer_check(const ring_writer_t *writer, double timeout)
 {
     return UCT_REPLAY_STEPS(ring_check_pointer(writer, "the writer"),
                             ring_check_process(writer->process_id, "writer"),
@@ -347,9 +349,9 @@ ucs_status_t ucx_replay_writer_add(ucx_replay_writer_h writer,
                                   ring_writer_send(writer, now + timeout));
     } else {
         status = UCT_REPLAY_STEPS(ring_writer_look(writer, now),
-                                  ring_step_write(&writer->table, writer->number,
-                                                  &writer->envs, values,
-                                                  num_steps));
+                                  ring_step_write(&writer->table,
+                                                  writer->number, &writer->envs,
+                                                  values, num_steps));
     }
     pthread_mutex_unlock(&writer->lock);
 

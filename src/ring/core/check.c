@@ -42,8 +42,12 @@ ucs_status_t ring_check_count(size_t count, size_t max, const char *name)
 
 ucs_status_t ring_check_process(uint64_t process_id, const char *name)
 {
-    return (process_id == uct_replay_process_id()) ? UCS_OK :
-           ring_error(UCS_ERR_INVALID_PARAM, "this %s is the parent process's; open a writer here", name);
+    return (process_id == uct_replay_process_id()) ?
+                   UCS_OK :
+                   ring_error(
+                           UCS_ERR_INVALID_PARAM,
+                           "this %s is the parent process's; open a writer here",
+                           name);
 }
 
 ucs_status_t ring_check_timeout(double timeout, const char *name)

@@ -83,8 +83,11 @@ ucs_status_t ring_find_plugin(const uct_replay_extension_t **plugin_p)
 
     pthread_once(&once, ring_plugin_find);
     *plugin_p = ring_plugin.extension;
-    return (*plugin_p != NULL) ? UCS_OK :
-           ring_error(UCS_ERR_NO_DEVICE, "cannot use the replay_copy plugin: %s", ring_plugin.problem);
+    return (*plugin_p != NULL) ?
+                   UCS_OK :
+                   ring_error(UCS_ERR_NO_DEVICE,
+                              "cannot use the replay_copy plugin: %s",
+                              ring_plugin.problem);
 }
 
 ucs_status_t ring_open_plugin(ring_t *ring)

@@ -17,8 +17,8 @@
 /* Of a leaf, its claim and its share of the nodes */
 #define RING_TREE_STEP_SIZE 10
 
-static ucs_status_t ring_sampler_refuse_size(const ring_sampler_t *sampler,
-                                             const char *place)
+static ucs_status_t
+ring_sampler_refuse_size(const ring_sampler_t *sampler, const char *place)
 {
     const ring_step_format_t *format = &sampler->table.format;
 
@@ -94,7 +94,8 @@ static ucs_status_t ring_sampler_open(ring_sampler_t *sampler,
     }
 
     sampler->is_on_gpu =
-            strcmp(sampler->plugin->cmd->device_name(sampler->cmdq), "host") != 0;
+            strcmp(sampler->plugin->cmd->device_name(sampler->cmdq), "host") !=
+            0;
     spec.is_on_device &= sampler->is_on_gpu;
     status = UCT_REPLAY_STEPS(ring_step_format_make(&spec, &table->format),
                               ring_sampler_check_size(sampler),
@@ -106,7 +107,7 @@ static ucs_status_t ring_sampler_open(ring_sampler_t *sampler,
     }
 
     sampler->buffer_size = ring_sampler_buffer_size(&table->format);
-    params.layout       = &table->format.layout;
+    params.layout        = &table->format.layout;
     params.buffer_size   = sampler->buffer_size;
     params.head = spec.is_on_device ? NULL : (uint64_t *)&table->control->head;
     return UCT_REPLAY_STEPS(sampler->plugin->sampling->open(sampler->cmdq,
@@ -166,10 +167,10 @@ ring_sampler_reach(ring_sampler_t *sampler, unsigned number, uint64_t count)
 {
     const ring_step_table_t *table  = &sampler->table;
     const uct_replay_array_t *array = &table->format.layout.arrays[number];
-    const uint64_t wanted = ucs_min(ucs_div_round_up(count,
-                                                     1ul << array->slab_bits),
-                                    array->num_slabs);
-    ucs_status_t status   = UCS_OK;
+    const uint64_t wanted           = ucs_min(ucs_div_round_up(count,
+                                                               1ul << array->slab_bits),
+                                              array->num_slabs);
+    ucs_status_t status             = UCS_OK;
     unsigned slab;
 
     if (sampler->num_slabs[number] >= wanted) {
@@ -195,7 +196,7 @@ ring_sampler_reach(ring_sampler_t *sampler, unsigned number, uint64_t count)
 ucs_status_t ring_sampler_grow(ring_sampler_t *sampler, unsigned slabs_ahead)
 {
     const uct_replay_table_layout_t *layout = &sampler->table.format.layout;
-    ucs_status_t status               = UCS_OK;
+    ucs_status_t status                     = UCS_OK;
     unsigned i;
 
     for (i = 0; (i < layout->num_arrays) && (status == UCS_OK); ++i) {
@@ -225,7 +226,7 @@ int ring_sampler_is_full_grown(const ring_sampler_t *sampler)
 uint64_t ring_sampler_memory(const ring_sampler_t *sampler)
 {
     const uct_replay_table_layout_t *layout = &sampler->table.format.layout;
-    uint64_t size                     = 0;
+    uint64_t size                           = 0;
     unsigned i;
 
     for (i = 0; i < layout->num_arrays; ++i) {

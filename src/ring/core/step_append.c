@@ -102,19 +102,19 @@ static void ring_part_stage_values(ring_part_t *part, const ring_add_t *add,
     }
 }
 
-static ucs_status_t ring_part_stage_frames(ring_part_t *part,
-                                           ring_step_table_t *table,
-                                           ring_env_t *env, ring_step_t step,
-                                           uint64_t id)
+static ucs_status_t
+ring_part_stage_frames(ring_part_t *part, ring_step_table_t *table,
+                       ring_env_t *env, ring_step_t step, uint64_t id)
 {
     const uct_replay_table_layout_t *layout = part->layout;
-    const uint32_t row                = id % layout->arrays[0].count;
-    const uint32_t *frames            = ring_step_frames(table, row);
+    const uint32_t row                      = id % layout->arrays[0].count;
+    const uint32_t *frames                  = ring_step_frames(table, row);
     ucs_status_t status;
     unsigned i, depth;
 
     table->control->head = id + 1;
-    status = ring_frames_store(table, row, env, step, ring_part_put_frame, part);
+    status  = ring_frames_store(table, row, env, step, ring_part_put_frame,
+                                part);
     env->id = id;
     for (i = layout->num_in_row; i < layout->num_fields; ++i) {
         for (depth = 0; depth < layout->fields[i].depth; ++depth) {
@@ -126,12 +126,13 @@ static ucs_status_t ring_part_stage_frames(ring_part_t *part,
 }
 
 /* Does all that can fail for lack of memory, before anything changes */
-static ucs_status_t ring_part_prepare(ring_part_t *part, ring_sampler_t *sampler)
+static ucs_status_t
+ring_part_prepare(ring_part_t *part, ring_sampler_t *sampler)
 {
     const uint64_t most = (uint64_t)part->args.count *
                           sampler->table.format.num_frames;
     ucs_status_t status = sampler->plugin->sampling->get_buffer(sampler->device,
-                                                           &part->buffer);
+                                                                &part->buffer);
     unsigned i;
 
     for (i = 1; (i < part->layout->num_arrays) && (status == UCS_OK); ++i) {
@@ -161,8 +162,9 @@ static ucs_status_t ring_part_launch(ring_part_t *part, ring_sampler_t *sampler,
     }
 
     table->control->head = part->args.first + part->args.count;
-    return status ?: sampler->plugin->sampling->append(sampler->device,
-                                                       &part->args, add->stream);
+    return status ?:
+                    sampler->plugin->sampling->append(sampler->device,
+                                                      &part->args, add->stream);
 }
 
 ucs_status_t ring_step_append(ring_sampler_t *sampler, const ring_add_t *add)
@@ -189,8 +191,8 @@ ucs_status_t ring_step_append(ring_sampler_t *sampler, const ring_add_t *add)
         part.args.count = ucs_min(total - done, limit);
         status          = ring_part_prepare(&part, sampler);
         if (status == UCS_OK) {
-            status = sampler->add_failure = ring_part_launch(&part, sampler, add,
-                                                             done);
+            status = sampler->add_failure = ring_part_launch(&part, sampler,
+                                                             add, done);
         }
 
         control->num_added += (status == UCS_OK) ? part.args.count : 0;

@@ -21,7 +21,8 @@ typedef struct {
 } ring_stack_t;
 
 /* Whether this is the field of its array that the next step's follow */
-static int ring_field_ends_array(const uct_replay_table_layout_t *layout, unsigned i)
+static int
+ring_field_ends_array(const uct_replay_table_layout_t *layout, unsigned i)
 {
     return ((i + 1) == layout->num_fields) ||
            (layout->fields[i + 1].array != layout->fields[i].array);
@@ -31,7 +32,7 @@ ucs_status_t ring_envs_init(ring_envs_t *envs, const ring_step_format_t *format,
                             unsigned count)
 {
     const uct_replay_table_layout_t *layout = &format->layout;
-    size_t size                       = format->num_frames * sizeof(uint32_t);
+    size_t size = format->num_frames * sizeof(uint32_t);
     unsigned i;
 
     for (i = layout->num_in_row; i < layout->num_fields; ++i) {
@@ -85,8 +86,8 @@ static uint32_t ring_frame_take(ring_step_table_t *table, unsigned array)
     return 0;
 }
 
-static void ring_frame_drop(ring_step_table_t *table, unsigned array,
-                            uint32_t frame)
+static void
+ring_frame_drop(ring_step_table_t *table, unsigned array, uint32_t frame)
 {
     ring_frame_pool_t *pool = &table->control->pools[array];
     ring_frame_info_t *info = &table->frame_infos[array][frame];
@@ -107,10 +108,9 @@ static void ring_frame_drop(ring_step_table_t *table, unsigned array,
 
 /* Takes a reference to a stack's frame if it has these bytes, or returns zero
  */
-static uint32_t ring_frame_share(ring_step_table_t *table,
-                                 const uct_replay_field_t *field,
-                                 const ring_stack_t *stack, unsigned depth,
-                                 const char *bytes)
+static uint32_t
+ring_frame_share(ring_step_table_t *table, const uct_replay_field_t *field,
+                 const ring_stack_t *stack, unsigned depth, const char *bytes)
 {
     const size_t size = ring_frame_size(field);
     _Atomic uint32_t *num_refs;
@@ -143,11 +143,10 @@ static uint32_t ring_frame_share(ring_step_table_t *table,
 
 /* The likeliest source of a frame is the stack before, moved by "shift". At the
  * start of an episode, it is the frame before. */
-static ucs_status_t ring_stack_store(ring_step_table_t *table,
-                                     const uct_replay_field_t *field,
-                                     const ring_stack_t *before, unsigned shift,
-                                     const ring_stack_t *stack,
-                                     ring_frame_put_t put, void *arg)
+static ucs_status_t
+ring_stack_store(ring_step_table_t *table, const uct_replay_field_t *field,
+                 const ring_stack_t *before, unsigned shift,
+                 const ring_stack_t *stack, ring_frame_put_t put, void *arg)
 {
     const char *bytes = stack->bytes;
     unsigned depth;
@@ -155,8 +154,8 @@ static ucs_status_t ring_stack_store(ring_step_table_t *table,
 
     for (depth = 0; depth < field->depth; ++depth) {
         frame = ring_frame_share(table, field, before, depth + shift, bytes) ?:
-                ring_frame_share(table, field, before, depth + !shift, bytes) ?:
-                ring_frame_share(table, field, stack, depth - 1, bytes);
+                        ring_frame_share(table, field, before, depth + !shift, bytes) ?:
+                        ring_frame_share(table, field, stack, depth - 1, bytes);
         if (frame == 0) {
             frame = ring_frame_take(table, field->array);
             if (frame == 0) {
@@ -197,7 +196,7 @@ ucs_status_t ring_frames_store(ring_step_table_t *table, uint32_t row,
                                ring_frame_put_t put, void *arg)
 {
     const uct_replay_table_layout_t *layout = &table->format.layout;
-    uint32_t *frames                  = ring_step_frames(table, row);
+    uint32_t *frames                        = ring_step_frames(table, row);
     char *remembered    = (char *)(env->frames + table->format.num_frames);
     ucs_status_t status = UCS_OK;
     ring_stack_t stack  = {0};

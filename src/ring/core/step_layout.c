@@ -22,28 +22,31 @@
 
 /* Rows beyond the capacity keep a launch's steps intact while the CPU runs
  * ahead and adds more. There are enough for each of these. */
-#define RING_SPARE_SHARE  128
-#define RING_SPARE_ADDS   16
-#define RING_SPARE_SIZE   (4 * UCS_MBYTE)
-#define RING_SPARE_MAX    65536ul
-#define RING_SPARE_MIN    16ul
+#define RING_SPARE_SHARE 128
+#define RING_SPARE_ADDS  16
+#define RING_SPARE_SIZE  (4 * UCS_MBYTE)
+#define RING_SPARE_MAX   65536ul
+#define RING_SPARE_MIN   16ul
 
 /* A writer that is killed may leak a frame */
 #define RING_SPARE_FRAMES 1024
 
 static int ring_role_is_obs(ucx_replay_role_t role)
 {
-    return (role == UCX_REPLAY_ROLE_OBS) || (role == UCX_REPLAY_ROLE_STACKED_OBS);
+    return (role == UCX_REPLAY_ROLE_OBS) ||
+           (role == UCX_REPLAY_ROLE_STACKED_OBS);
 }
 
 static ucs_status_t ring_check_field(const ring_step_spec_t *spec, unsigned i)
 {
     const ucx_replay_field_t *field = &spec->fields[i];
-    const size_t unit =
-            (field->role == UCX_REPLAY_ROLE_REWARD_FLOAT)  ? sizeof(float) :
-            (field->role == UCX_REPLAY_ROLE_REWARD_DOUBLE) ? sizeof(double) :
-            (field->role == UCX_REPLAY_ROLE_STACKED_OBS)   ? spec->frame_stack :
-                                                             1;
+    const size_t unit = (field->role == UCX_REPLAY_ROLE_REWARD_FLOAT) ?
+                                sizeof(float) :
+                        (field->role == UCX_REPLAY_ROLE_REWARD_DOUBLE) ?
+                                sizeof(double) :
+                        (field->role == UCX_REPLAY_ROLE_STACKED_OBS) ?
+                                spec->frame_stack :
+                                1;
 
     if ((unsigned)field->role > UCX_REPLAY_ROLE_END) {
         return ring_error(UCS_ERR_INVALID_PARAM, "field %u has no valid role",
@@ -66,8 +69,8 @@ static ucs_status_t ring_check_field(const ring_step_spec_t *spec, unsigned i)
     return UCS_OK;
 }
 
-static ucs_status_t ring_check_spec(const ring_step_spec_t *spec,
-                                    size_t *step_size_p)
+static ucs_status_t
+ring_check_spec(const ring_step_spec_t *spec, size_t *step_size_p)
 {
     ucs_status_t status = UCT_REPLAY_STEPS(
             ring_check_pointer(spec->fields, "fields"),
@@ -83,12 +86,13 @@ static ucs_status_t ring_check_spec(const ring_step_spec_t *spec,
         *step_size_p += spec->fields[i].size;
     }
 
-    return status ?: ring_check_count(*step_size_p, UCX_REPLAY_MAX_STEP_SIZE,
-                                      "the size of a step");
+    return status ?:
+                    ring_check_count(*step_size_p, UCX_REPLAY_MAX_STEP_SIZE,
+                                     "the size of a step");
 }
 
-static uct_replay_field_t ring_field_make(const ucx_replay_field_t *field,
-                                          unsigned index)
+static uct_replay_field_t
+ring_field_make(const ucx_replay_field_t *field, unsigned index)
 {
     static const uint8_t roles[] = {
         [UCX_REPLAY_ROLE_DATA]          = UCT_REPLAY_ROLE_FIRST,
@@ -107,8 +111,8 @@ static uct_replay_field_t ring_field_make(const ucx_replay_field_t *field,
 
 /* Gives an array to each large observation that repeats bytes, and to its next
  * observation. The fields are still in the program's order. */
-static void
-ring_choose_arrays(const ring_step_spec_t *spec, uct_replay_table_layout_t *layout)
+static void ring_choose_arrays(const ring_step_spec_t *spec,
+                               uct_replay_table_layout_t *layout)
 {
     uct_replay_field_t *obs, *next;
     unsigned i, later = 0;
@@ -166,9 +170,9 @@ static int ring_field_compare(const void *a, const void *b)
 static size_t ring_place_fields(ring_step_format_t *format)
 {
     uct_replay_table_layout_t *layout = &format->layout;
-    uct_replay_field_t *field   = layout->fields;
-    uct_replay_field_t *end     = field + layout->num_fields;
-    uint32_t offset             = 0;
+    uct_replay_field_t *field         = layout->fields;
+    uct_replay_field_t *end           = field + layout->num_fields;
+    uint32_t offset                   = 0;
 
     qsort(field, layout->num_fields, sizeof(*field), ring_field_compare);
     for (; (field < end) && !field->array && !ring_field_is_last(field);
@@ -230,8 +234,8 @@ ring_rows_make(const ring_step_spec_t *spec, size_t step_size, size_t row_size)
  * frames that are used take any. */
 static void ring_frames_make(ring_step_format_t *format)
 {
-    uct_replay_table_layout_t *layout = &format->layout;
-    const uint64_t num_rows     = layout->arrays[0].count;
+    uct_replay_table_layout_t *layout      = &format->layout;
+    const uint64_t num_rows                = layout->arrays[0].count;
     uint64_t counts[UCT_REPLAY_MAX_ARRAYS] = {0};
     unsigned i;
 
@@ -245,8 +249,8 @@ static void ring_frames_make(ring_step_format_t *format)
             limit = ucs_min(limit, uct_replay_memory_limit() / stride);
         }
 
-        counts[field->array] += num_rows * field->depth;
-        layout->arrays[field->array] = ring_array_make(
+        counts[field->array]         += num_rows * field->depth;
+        layout->arrays[field->array]  = ring_array_make(
                 ucs_min(counts[field->array] + RING_SPARE_FRAMES, limit),
                 stride);
     }
@@ -282,7 +286,7 @@ ring_step_format_make(const ring_step_spec_t *spec, ring_step_format_t *format)
 uint64_t ring_step_format_memory(const ring_step_format_t *format)
 {
     const uct_replay_table_layout_t *layout = &format->layout;
-    uint64_t size                     = 0;
+    uint64_t size                           = 0;
     unsigned i;
 
     for (i = 0; i < layout->num_arrays; ++i) {

@@ -39,13 +39,15 @@ static void ring_step_table_divide(ring_step_table_t *table)
             table->arrays[i] = ring_step_table_carve(
                     table, array->num_slabs * table->slab_pitches[i]);
         } else if (i == 0) {
-            table->arrays[i] = ring_step_table_carve(
-                    table, count * format->num_frames * sizeof(uint32_t));
+            table->arrays[i] =
+                    ring_step_table_carve(table, count * format->num_frames *
+                                                         sizeof(uint32_t));
         }
 
         if (i > 0) {
-            table->frame_infos[i] = ring_step_table_carve(
-                    table, count * sizeof(ring_frame_info_t));
+            table->frame_infos[i] =
+                    ring_step_table_carve(table,
+                                          count * sizeof(ring_frame_info_t));
         }
     }
 }

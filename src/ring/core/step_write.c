@@ -132,7 +132,7 @@ static ucs_status_t ring_step_write_one(ring_step_table_t *table,
                                         ring_step_t step, uint64_t id)
 {
     const uct_replay_table_layout_t *layout = &table->format.layout;
-    const uint32_t row                = id % layout->arrays[0].count;
+    const uint32_t row                      = id % layout->arrays[0].count;
     const uint64_t lap  = uct_replay_stamp_lap(id, layout->arrays[0].count);
     ucs_status_t status = UCS_OK;
     uint64_t flags;
@@ -175,8 +175,8 @@ ucs_status_t ring_step_write(ring_step_table_t *table, uint32_t writer,
         const size_t first = step.index;
         const size_t count = ucs_min(total - first, most);
         /* Pairs with uct_replay_sample_check */
-        uint64_t id        = atomic_fetch_add(&table->control->head, count);
-        const uint64_t end = id + count;
+        uint64_t id         = atomic_fetch_add(&table->control->head, count);
+        const uint64_t end  = id + count;
         ucs_status_t status = UCS_OK;
 
         for (; (id < end) && (status != UCS_ERR_NO_MEMORY); ++id) {

@@ -37,8 +37,9 @@ typedef struct ring_service {
     int is_short; /* a writer could not be accepted */
 } ring_service_t;
 
-static int ring_service_watch(ring_service_t *service, const uct_replay_fd_t *fd,
-                              uint32_t events, void *object)
+static int ring_service_watch(ring_service_t *service,
+                              const uct_replay_fd_t *fd, uint32_t events,
+                              void *object)
 {
     struct epoll_event event = {.events = events, .data.ptr = object};
 
@@ -168,16 +169,16 @@ static int ring_service_open(ring_service_t *service)
     }
 
     /* Only new writers wake it, not those that it has failed to accept */
-    if ((error == 0) &&
-        (!ring_service_watch(service, &service->listener, EPOLLIN | EPOLLET,
-                             NULL) ||
-         !ring_service_watch(service, &service->stopper, EPOLLIN,
-                             &service->stopper))) {
+    if ((error == 0) && (!ring_service_watch(service, &service->listener,
+                                             EPOLLIN | EPOLLET, NULL) ||
+                         !ring_service_watch(service, &service->stopper,
+                                             EPOLLIN, &service->stopper))) {
         error = errno;
     }
 
-    return error ?: uct_replay_thread_create(&service->thread, ring_service_run,
-                                             service);
+    return error ?:
+                   uct_replay_thread_create(&service->thread, ring_service_run,
+                                            service);
 }
 
 static ucs_status_t ring_service_create(ring_sampler_t *sampler)
@@ -203,8 +204,8 @@ static ucs_status_t ring_service_create(ring_sampler_t *sampler)
     return UCS_OK;
 }
 
-ucs_status_t ring_service_start(ring_sampler_t *sampler,
-                                char handle[UCX_REPLAY_HANDLE_SIZE])
+ucs_status_t
+ring_service_start(ring_sampler_t *sampler, char handle[UCX_REPLAY_HANDLE_SIZE])
 {
     ucs_status_t status;
 

@@ -46,7 +46,8 @@ static int ring_writer_conn_accept_add(ring_writer_conn_t *conn,
     return conn->values != NULL;
 }
 
-static int ring_writer_conn_add(ring_writer_conn_t *conn, ring_sampler_t *sampler)
+static int
+ring_writer_conn_add(ring_writer_conn_t *conn, ring_sampler_t *sampler)
 {
     const uct_replay_table_layout_t *layout = &sampler->table.format.layout;
     const void *values[UCX_REPLAY_MAX_FIELDS];
@@ -80,8 +81,9 @@ static ucs_status_t ring_writer_conn_receive(ring_writer_conn_t *conn,
     while ((done = conn->num_received - start) < length) {
         count = recv(conn->fd.value, (char *)part + done, length - done, 0);
         if (count <= 0) {
-            return ((count < 0) && (errno == EAGAIN)) ? UCS_INPROGRESS :
-                                                        UCS_ERR_CONNECTION_RESET;
+            return ((count < 0) && (errno == EAGAIN)) ?
+                           UCS_INPROGRESS :
+                           UCS_ERR_CONNECTION_RESET;
         }
 
         conn->num_received += count;

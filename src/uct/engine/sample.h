@@ -38,7 +38,7 @@ enum {
 typedef enum {
     UCT_REPLAY_ROLE_FIRST,
     UCT_REPLAY_ROLE_LAST,
-    UCT_REPLAY_ROLE_END,       /* the last; if not zero, the episode has ended */
+    UCT_REPLAY_ROLE_END, /* the last; if not zero, the episode has ended */
     UCT_REPLAY_ROLE_SUM_FLOAT, /* the discounted sum of all */
     UCT_REPLAY_ROLE_SUM_DOUBLE
 } uct_replay_role_t;
@@ -88,8 +88,8 @@ typedef struct {
 #define UCT_REPLAY_STAMP_END   (1ull << 61) /* of an episode */
 #define UCT_REPLAY_STAMP_LAP   (UCT_REPLAY_STAMP_END - (1ull << 32))
 
-UCT_REPLAY_LANE_FUNC uint64_t uct_replay_stamp_lap(uint64_t id,
-                                                   uint32_t num_rows)
+UCT_REPLAY_LANE_FUNC
+uint64_t uct_replay_stamp_lap(uint64_t id, uint32_t num_rows)
 {
     return ((id / num_rows) << 32) & UCT_REPLAY_STAMP_LAP;
 }
@@ -157,8 +157,9 @@ typedef struct {
     /* See uct_replay_head_read */
     uint64_t head_reads;
     uint64_t head_read;
-    uint64_t seen;     /* the highest head that a sample has read for itself */
-    uint64_t admitted;  /* ids below this have a leaf; the others have max_mass */
+    uint64_t seen; /* the highest head that a sample has read for itself */
+    uint64_t
+            admitted; /* ids below this have a leaf; the others have max_mass */
     uint64_t admitting; /* the running update's value for that, plus one */
     uint32_t max_mass;  /* the bits of a float */
     uint32_t next_max_mass;

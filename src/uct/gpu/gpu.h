@@ -92,7 +92,7 @@ extern const uct_replay_sampler_ops_t uct_replay_gpu_sampler_ops;
 #define UCT_REPLAY_GPU_ENGINE_MEMBERS \
     .max_segment = UCT_REPLAY_KERNEL_MAX_SEGMENT, \
     .stream_ops = &uct_replay_gpu_stream_ops, .report = uct_replay_gpu_report, \
-    .sampler_ops = &uct_replay_gpu_sampler_ops, \
+    .sampler_ops    = &uct_replay_gpu_sampler_ops, \
     .device_open    = uct_replay_gpu_device_open, \
     .device_close   = uct_replay_gpu_device_close, \
     .stream_create  = uct_replay_gpu_stream_create, \

@@ -18,18 +18,19 @@ static ucs_status_t uct_replay_gpu_sample(uct_replay_device_t *base,
 {
     const uct_replay_gpu_device_t *device = uct_replay_gpu_device(base);
     /* Twice a copy's, since a block does not use the link while it draws */
-    const unsigned blocks = (direction == UCT_REPLAY_DEVICE_TO_DEVICE) ? device->device_blocks : (2 * device->link_blocks);
-    const unsigned share = ucs_div_round_up(args->count, blocks);
-    const unsigned most = ucs_max(UCT_REPLAY_TILE_STEPS / args->length, 1u);
-    void *arguments[] = {args};
+    const unsigned blocks = (direction == UCT_REPLAY_DEVICE_TO_DEVICE) ?
+                                    device->device_blocks :
+                                    (2 * device->link_blocks);
+    const unsigned share  = ucs_div_round_up(args->count, blocks);
+    const unsigned most   = ucs_max(UCT_REPLAY_TILE_STEPS / args->length, 1u);
+    void *arguments[]     = {args};
 
     /* Tiles of one size, so that the blocks finish together */
     args->tile_samples = ucs_div_round_up(share, ucs_div_round_up(share, most));
-    return UCT_REPLAY_GPU_CALL(base, launch, device->sample_kernel,
-                               ucs_min(blocks,
-                                       ucs_div_round_up(args->count,
-                                                        args->tile_samples)),
-                               1, stream, arguments);
+    return UCT_REPLAY_GPU_CALL(
+            base, launch, device->sample_kernel,
+            ucs_min(blocks, ucs_div_round_up(args->count, args->tile_samples)),
+            1, stream, arguments);
 }
 
 static ucs_status_t uct_replay_gpu_update(uct_replay_device_t *device,
@@ -44,10 +45,10 @@ static ucs_status_t uct_replay_gpu_update(uct_replay_device_t *device,
                                arguments);
 }
 
-static ucs_status_t uct_replay_gpu_append(uct_replay_device_t *base,
-                                          void *stream,
-                                          const uct_replay_append_t *args,
-                                          const uct_replay_table_layout_t *layout)
+static ucs_status_t
+uct_replay_gpu_append(uct_replay_device_t *base, void *stream,
+                      const uct_replay_append_t *args,
+                      const uct_replay_table_layout_t *layout)
 {
     const uct_replay_gpu_device_t *device = uct_replay_gpu_device(base);
     void *arguments[]                     = {(void *)args};

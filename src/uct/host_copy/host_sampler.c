@@ -37,7 +37,7 @@ static inline void uct_replay_sample_copy_rows(uct_replay_sample_tile_t *tile,
                                                uint32_t begin, uint32_t end)
 {
     const uct_replay_table_layout_t *layout = &tile->plan.layout;
-    const uint32_t count              = tile->count * pass.per_sample;
+    const uint32_t count                    = tile->count * pass.per_sample;
     uct_replay_step_t step;
     uint32_t i, j;
 
@@ -45,7 +45,7 @@ static inline void uct_replay_sample_copy_rows(uct_replay_sample_tile_t *tile,
         step = uct_replay_pass_step(tile, args, pass,
                                     ucs_min(i + UCT_REPLAY_HOST_PREFETCH_STEPS,
                                             count - 1));
-        for (j  = begin; j < ucs_min(end, begin + UCT_REPLAY_HOST_PREFETCH_SIZE);
+        for (j = begin; j < ucs_min(end, begin + UCT_REPLAY_HOST_PREFETCH_SIZE);
              j += UCT_REPLAY_CACHE_LINE) {
             __builtin_prefetch((const void *)(step.row + j));
         }
@@ -65,10 +65,10 @@ static inline void uct_replay_sample_copy_rows(uct_replay_sample_tile_t *tile,
     }
 }
 
-static inline void uct_replay_sample_copy_frames(uct_replay_sample_tile_t *tile,
-                                                 const uct_replay_sample_t *args,
-                                                 uct_replay_pass_t pass,
-                                                 uint32_t number)
+static inline void
+uct_replay_sample_copy_frames(uct_replay_sample_tile_t *tile,
+                              const uct_replay_sample_t *args,
+                              uct_replay_pass_t pass, uint32_t number)
 {
     const uct_replay_field_t *field = &tile->plan.layout.fields[number];
     const size_t size               = field->size / field->depth;
@@ -78,12 +78,10 @@ static inline void uct_replay_sample_copy_frames(uct_replay_sample_tile_t *tile,
     for (i = 0; i < (tile->count * pass.per_sample); ++i) {
         step = uct_replay_pass_step(tile, args, pass, i);
         for (depth = 0; step.draw->is_open && (depth < field->depth); ++depth) {
-            uct_replay_host_fill(tile->values[number] +
-                                         (step.place * field->size) +
-                                         (depth * size),
-                                 uct_replay_step_frame(tile, &step, field,
-                                                       depth),
-                                 size);
+            uct_replay_host_fill(
+                    tile->values[number] + (step.place * field->size) +
+                            (depth * size),
+                    uct_replay_step_frame(tile, &step, field, depth), size);
         }
     }
 }
@@ -120,8 +118,8 @@ static ucs_status_t uct_replay_host_update(uct_replay_device_t *device,
     return UCS_OK;
 }
 
-static ucs_status_t
-uct_replay_host_write(uct_replay_stream_t *stream, const uct_replay_copy_t *copy)
+static ucs_status_t uct_replay_host_write(uct_replay_stream_t *stream,
+                                          const uct_replay_copy_t *copy)
 {
     uct_replay_host_fill(copy->dst, copy->src, copy->length);
     return UCS_OK;

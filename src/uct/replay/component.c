@@ -128,7 +128,7 @@ const uct_replay_extension_t *uct_replay_extension(unsigned version)
         .cmd            = &uct_replay_cmd_ops,
         .mem            = &uct_replay_mem_ops,
         .timeline       = &uct_replay_timeline_ops,
-        .sampling = &uct_replay_sampling_ops,
+        .sampling       = &uct_replay_sampling_ops,
         .iface_shortage = uct_replay_iface_shortage,
         .fork_block     = uct_replay_fork_block,
         .fork_unblock   = uct_replay_fork_unblock};

@@ -9,4 +9,5 @@ suites += \
     test/gtest/ring/test_ring_shortages.cc \
     test/gtest/ring/test_ring_sleep.cc \
     test/gtest/ring/test_ring_tables.cc \
-    test/gtest/ring/test_ring_timelines.cc
+    test/gtest/ring/test_ring_timelines.cc \
+    test/gtest/ring/test_sampler.cc

@@ -5,4 +5,12 @@ from ._buffer import ReplayBuffer, ReplayHandle, ReplayWriter
 from ._replay import Replay
 from ._writer import Writer, WriterHandle
 
-__all__ = ["Replay", "ReplayBuffer", "ReplayHandle", "ReplayTransferBackend", "ReplayWriter", "Writer", "WriterHandle"]
+__all__ = [
+    "Replay",
+    "ReplayBuffer",
+    "ReplayHandle",
+    "ReplayTransferBackend",
+    "ReplayWriter",
+    "Writer",
+    "WriterHandle",
+]

@@ -71,7 +71,7 @@ class Adder:
             self._check(status)
 
     def extend(self, steps: Any = None, /, **values: Any) -> None:
-        """Adds consecutive steps: a dict as for `add` with time as a further first axis, or a list."""
+        """Adds consecutive steps: a list, or a dict whose values have time as their first axis."""
         if isinstance(steps, list | tuple):
             found = [self._find(step) for step in steps]
             steps = nest((path, [step[path] for step in found]) for path in self._paths)

@@ -13,7 +13,7 @@ from .._producer import Handle, Producer
 from .._ring import Ring
 from .._sender import TraceFile
 from .._ticket import Metadata, Ticket
-from . import _devices
+from . import _convert, _devices
 from ._layout import Fields, Layout
 from ._unchecked import Unchecked
 
@@ -34,9 +34,7 @@ class _Batch:
     ticket: Ticket
 
 
-def _check_fits(rows: torch.Tensor, capacity: int) -> None:
-    if len(rows) > capacity:
-        raise ValueError(f"the fields have {len(rows)} rows, and the capacity is {capacity}")
+_WINDOW = 16 << 20
 
 
 class ReplayBuffer:
@@ -103,14 +101,13 @@ class ReplayBuffer:
     def add(self, /, **values: Any) -> None:
         """Adds one row or many. Pass each field by name, as a tensor, an array or numbers.
 
-        All fields must have the same number of rows. The values are copied, so you may change them
-        as soon as this returns.
+        All fields must have the same number of rows. The values are cast to the fields' dtypes,
+        unless that changes their meaning. You may change them as soon as this returns.
         """
         rows = self._layout.pack(values, self.device, pin=self._pins_new_rows)
-        _check_fits(rows, self.capacity)
         self._unchecked.raise_failures()
-        if len(rows) > 0:
-            self._unchecked.add(self._ring.append({self._table: rows}))
+        for part in rows.split(self.capacity) if len(rows) > 0 else ():
+            self._unchecked.add(self._ring.append({self._table: part}))
 
     def sample(self, n: int | None = None, *, indices: Any = None) -> dict[str, torch.Tensor]:
         """Returns `n` random rows, or the rows at `indices`, ready for use on the current stream.
@@ -140,16 +137,14 @@ class ReplayBuffer:
         return ReplayHandle(self._ring.share(), self._table.id, self.capacity, self._layout)
 
     def _check_indices(self, indices: Any) -> torch.Tensor:
-        try:
-            tensor = torch.as_tensor(indices).contiguous()
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise TypeError(f"indices makes no tensor: {error}") from None
+        array = _convert.read("indices", indices)
+        if "int" not in str(array.dtype) and 0 not in array.shape:
+            raise TypeError(f"indices has dtype {array.dtype}, and must have integers")
+        tensor = _convert.to_tensor("indices", array, torch.int64)
         if tensor.ndim != 1 or len(tensor) == 0:
             raise ValueError(
                 f"indices has shape {tuple(tensor.shape)}, and must be flat, not empty"
             )
-        if tensor.dtype not in (torch.int32, torch.int64):
-            raise TypeError(f"indices has dtype {tensor.dtype}, and must have int32 or int64")
 
         size = len(self)
         if tensor.is_cpu and size < self.capacity and int(tensor.max()) >= size:
@@ -183,16 +178,25 @@ class ReplayBuffer:
 class ReplayWriter:
     """Adds rows to another process's `ReplayBuffer`. It needs no GPU context.
 
-    The rows of one `add` arrive together or not at all.
+    The rows of one `add` arrive together or not at all, if they fit in the window and the buffer.
+    Any more are sent in parts.
 
     handle: the result of `ReplayBuffer.share`.
-    window: the most bytes that one `add` may hold; 16 MiB by default. The buffer's process reserves
+    window: the most bytes that are sent at once; 16 MiB by default. The buffer's process reserves
         this much memory on its device.
     """
 
     def __init__(self, handle: ReplayHandle, *, window: int | None = None) -> None:
-        checked_type(handle, ReplayHandle, "handle", "from ReplayBuffer.share")
+        checked_type(
+            handle,
+            ReplayHandle,
+            "handle",
+            "from ReplayBuffer.share; for a Replay, use Writer(handle)",
+        )
         self._handle = handle
+        row_size = handle._layout.row_size
+        window = max(_WINDOW, row_size) if window is None else checked_int(window, "window", 1)
+        self._part_rows = min(max(window // row_size, 1), handle._capacity)
         self._producer = Producer(handle._ring, window=window)
         self._unchecked = Unchecked()
 
@@ -209,10 +213,9 @@ class ReplayWriter:
     def add(self, /, **values: Any) -> None:
         """Adds rows as `ReplayBuffer.add` does. The values must be in host memory."""
         rows = self._handle._layout.pack(values, torch.device("cpu"))
-        _check_fits(rows, self._handle._capacity)
         self._unchecked.raise_failures()
-        if len(rows) > 0:
-            self._unchecked.add(self._producer.append({self._handle._table: rows}))
+        for part in rows.split(self._part_rows) if len(rows) > 0 else ():
+            self._unchecked.add(self._producer.append({self._handle._table: part}))
 
     def flush(self, timeout: float | None = None) -> None:
         """Waits until all rows so far have reached the buffer, or raises `TimeoutError`."""

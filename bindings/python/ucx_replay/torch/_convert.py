@@ -1,4 +1,4 @@
-"""Turns what an environment gives into an array of a field's dtype, unless that changes its meaning."""
+"""Casts what an environment gives to a field's dtype, unless that changes its meaning."""
 
 import functools
 from typing import Any
@@ -47,7 +47,7 @@ def read(name: str, value: Any) -> Array:
         raise Refusal(f"{name} makes no array: {error}") from None
     if array.dtype.kind not in "biufc":
         raise Refusal(f"{name} is {value!r:.60}, and must be numbers of at most 64 bits")
-    return array
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
 def _cast_array(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any] | None:

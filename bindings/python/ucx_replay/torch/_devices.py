@@ -25,7 +25,7 @@ def ring_name(device: torch.device) -> str | None:
 
 
 def resolve_for_ring(device: Device | None) -> tuple[torch.device, str]:
-    """Returns the device and its ring name. None is the current GPU, or the CPU if there is none."""
+    """Returns the device and its ring name. None is the current GPU, or else the CPU."""
     if device is None:
         device = "cuda" if torch.cuda.is_available() else "cpu"
     resolved = resolve(device)

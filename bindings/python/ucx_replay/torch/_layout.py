@@ -63,7 +63,7 @@ class Layout:
         self, values: Mapping[str, Any], device: torch.device, *, pin: bool = False
     ) -> torch.Tensor:
         """Copies the values into new rows, on the device if any value is there or on the host."""
-        tensors = self._check(values, device)
+        tensors = self._check(values or dict.fromkeys(self._fields, ()), device)
         count = len(next(iter(tensors.values())))
         place = next((t.device for t in tensors.values() if not t.is_cpu), torch.device("cpu"))
         rows = torch.empty(

@@ -111,7 +111,7 @@ class Schema:
         if isinstance(array, torch.Tensor):
             dtype = array.dtype
         else:
-            dtype = torch.from_numpy(np.empty(0, array.dtype.newbyteorder("="))).dtype
+            dtype = torch.from_numpy(np.empty(0, array.dtype)).dtype
         # Python's numbers have no dtype, and one that is written as 0 is still a reward
         first = value
         while isinstance(first, list | tuple):

@@ -40,7 +40,9 @@ BEGIN_C_DECLS
 #define UCX_REPLAY_MAX_FIELDS    128
 #define UCX_REPLAY_MAX_STEP_SIZE (1ul << 26) /**< in bytes, of all fields */
 #define UCX_REPLAY_MAX_N_STEP    512
-#define UCX_REPLAY_MAX_BATCH     (1ul << 24) /**< samples, or a sequence's steps */
+#define UCX_REPLAY_MAX_BATCH \
+    (1ul << 24) /**< samples, or a sequence's steps \
+                 */
 
 typedef struct ucx_replay_sampler *ucx_replay_sampler_h;
 typedef struct ucx_replay_writer *ucx_replay_writer_h;
@@ -67,7 +69,8 @@ typedef enum {
     /** One or more floats. An n-step sample has their discounted sums. */
     UCX_REPLAY_ROLE_REWARD_FLOAT,
     UCX_REPLAY_ROLE_REWARD_DOUBLE,
-    /** "Terminated" or "truncated". A byte that is not zero ends the episode. */
+    /** "Terminated" or "truncated". A byte that is not zero ends the episode.
+     */
     UCX_REPLAY_ROLE_END
 } ucx_replay_role_t;
 
@@ -94,7 +97,7 @@ enum ucx_replay_sampler_params_field {
 
 typedef struct {
     uint64_t field_mask;
-    const char *device; /**< where batches go; named as for a ring */
+    const char *device;           /**< where batches go; named as for a ring */
     ucx_replay_storage_t storage; /**< the host by default */
     unsigned num_envs; /**< of ucx_replay_sampler_add; 1 by default */
     unsigned frame_stack;
@@ -115,10 +118,11 @@ typedef struct {
  *
  * @return UCS_ERR_NO_MEMORY if the full table would not fit.
  */
-ucs_status_t ucx_replay_sampler_create(const ucx_replay_field_t *fields,
-                                       unsigned num_fields, size_t capacity,
-                                       const ucx_replay_sampler_params_t *params,
-                                       ucx_replay_sampler_h *sampler_p);
+ucs_status_t
+ucx_replay_sampler_create(const ucx_replay_field_t *fields, unsigned num_fields,
+                          size_t capacity,
+                          const ucx_replay_sampler_params_t *params,
+                          ucx_replay_sampler_h *sampler_p);
 
 /**
  * Wait for the device, and free the sampler, which may be NULL. A graph that
@@ -274,7 +278,8 @@ ucs_status_t ucx_replay_writer_add(ucx_replay_writer_h writer,
 /**
  * Wait until all the steps so far can be drawn.
  */
-ucs_status_t ucx_replay_writer_flush(ucx_replay_writer_h writer, double timeout);
+ucs_status_t
+ucx_replay_writer_flush(ucx_replay_writer_h writer, double timeout);
 
 /**
  * Free the writer, which may be NULL. It loses only steps that an add left in

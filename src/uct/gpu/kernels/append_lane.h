@@ -23,16 +23,18 @@ struct uct_replay_appender_t {
 
 /* Divides a range among the threads of all the field's blocks */
 template<typename work_t>
-UCT_REPLAY_LANE_FUNC void
-uct_replay_append_each(const uct_replay_appender_t &a, uint32_t count, work_t work)
+UCT_REPLAY_LANE_FUNC void uct_replay_append_each(const uct_replay_appender_t &a,
+                                                 uint32_t count, work_t work)
 {
-    for (uint32_t i = (a.block.index * UCT_REPLAY_NUM_THREADS) + UCT_REPLAY_THREAD;
+    for (uint32_t i =
+                 (a.block.index * UCT_REPLAY_NUM_THREADS) + UCT_REPLAY_THREAD;
          i < count; i += a.block.count * UCT_REPLAY_NUM_THREADS) {
         work(i);
     }
 }
 
-UCT_REPLAY_LANE_FUNC uint64_t uct_replay_append_row(const uct_replay_appender_t &a, uint64_t id)
+UCT_REPLAY_LANE_FUNC uint64_t
+uct_replay_append_row(const uct_replay_appender_t &a, uint64_t id)
 {
     return uct_replay_row_address(a.state, &a.state->plan.layout, id);
 }
@@ -45,7 +47,8 @@ uct_replay_append_values(const uct_replay_appender_t &a)
 
     uct_replay_append_each(a, a.args->count * width, [&](uint32_t i) {
         UCT_REPLAY_ITEM(unit_t,
-                        uct_replay_append_row(a, a.args->first + (i / width)) + a.field.offset,
+                        uct_replay_append_row(a, a.args->first + (i / width)) +
+                                a.field.offset,
                         i % width) = UCT_REPLAY_ITEM(unit_t, a.src, i);
     });
 }
@@ -55,38 +58,43 @@ UCT_REPLAY_LANE_FUNC void
 uct_replay_append_frames(const uct_replay_appender_t &a)
 {
     const uct_replay_table_layout_t &layout = a.state->plan.layout;
-    const uint32_t width              = ((a.field.size / a.field.depth) +
+    const uint32_t width                    = ((a.field.size / a.field.depth) +
                             UCT_REPLAY_WORD_SIZE - 1) /
                            UCT_REPLAY_WORD_SIZE;
 
-    uct_replay_append_each(a, a.args->count * a.field.depth * width, [&](uint32_t i) {
-        const uint32_t index           = i / width;
-        const uct_replay_frame_t frame = UCT_REPLAY_ITEM(uct_replay_frame_t,
-                                                         a.src, index);
+    uct_replay_append_each(
+            a, a.args->count * a.field.depth * width, [&](uint32_t i) {
+                const uint32_t index = i / width;
+                const uct_replay_frame_t frame =
+                        UCT_REPLAY_ITEM(uct_replay_frame_t, a.src, index);
 
-        if ((i % width) == 0) {
-            UCT_REPLAY_ITEM(uint32_t,
-                            uct_replay_append_row(a, a.args->first + (index / a.field.depth)) +
+                if ((i % width) == 0) {
+                    UCT_REPLAY_ITEM(
+                            uint32_t,
+                            uct_replay_append_row(a, a.args->first +
+                                                             (index /
+                                                              a.field.depth)) +
                                     a.field.offset,
                             index % a.field.depth) = uint32_t(frame.frame);
-        }
+                }
 
-        if (frame.src != 0) {
-            UCT_REPLAY_ITEM(uct_replay_word_t,
+                if (frame.src != 0) {
+                    UCT_REPLAY_ITEM(
+                            uct_replay_word_t,
                             uct_replay_item_address(a.state, &layout,
                                                     a.field.array,
                                                     uint32_t(frame.frame)),
                             i % width) = UCT_REPLAY_ITEM(uct_replay_word_t,
                                                          frame.src, i % width);
-        }
-    });
+                }
+            });
 }
 
 UCT_REPLAY_LANE_FUNC bool
 uct_replay_append_is_end(const uct_replay_appender_t &a, uint32_t step)
 {
     const uct_replay_table_layout_t &layout = a.state->plan.layout;
-    uint8_t bits                      = 0;
+    uint8_t bits                            = 0;
 
     for (uint32_t i = 0; i < layout.num_in_row; ++i) {
         const uint32_t size = layout.fields[i].size;
@@ -107,16 +115,17 @@ UCT_REPLAY_LANE_FUNC void
 uct_replay_append_stamps(const uct_replay_appender_t &a)
 {
     const uct_replay_table_layout_t &layout = a.state->plan.layout;
-    const uct_replay_append_t &args   = *a.args;
-    const uint32_t num_rows           = layout.arrays[0].count;
+    const uct_replay_append_t &args         = *a.args;
+    const uint32_t num_rows                 = layout.arrays[0].count;
 
     uct_replay_append_each(a, args.count, [&](uint32_t i) {
-        const uint64_t id   = args.first + i;
-        const bool is_first = (id - args.add) < args.num_envs;
+        const uint64_t id       = args.first + i;
+        const bool is_first     = (id - args.add) < args.num_envs;
         const uint64_t previous = is_first ? (args.previous + id - args.add) :
                                              (id - args.num_envs);
 
-        uct_replay_at<uint64_t>(uct_replay_append_row(a, id) + layout.stamp_offset) =
+        uct_replay_at<uint64_t>(uct_replay_append_row(a, id) +
+                                layout.stamp_offset) =
                 UCT_REPLAY_STAMP_READY | uct_replay_stamp_lap(id, num_rows) |
                 (uct_replay_append_is_end(a, i) ? UCT_REPLAY_STAMP_END : 0) |
                 (((args.count - i) > args.num_envs) ? args.num_envs : 0);
@@ -124,8 +133,9 @@ uct_replay_append_stamps(const uct_replay_appender_t &a)
         if ((!is_first || (args.previous != UCT_REPLAY_NO_ID)) &&
             (previous < args.first) &&
             ((previous + num_rows) >= (args.first + args.count))) {
-            uct_replay_at<uint32_t>(uct_replay_append_row(a, previous) + layout.stamp_offset) =
-                    uint32_t(id - previous);
+            uct_replay_at<uint32_t>(uct_replay_append_row(a, previous) +
+                                    layout.stamp_offset) = uint32_t(id -
+                                                                    previous);
         }
     });
 }
@@ -141,7 +151,7 @@ uct_replay_append_block(const uct_replay_append_t *args,
 {
     auto *state = UCT_REPLAY_POINTER(uct_replay_sampler_state_t, args->state);
     const uct_replay_table_layout_t &layout = state->plan.layout;
-    uct_replay_appender_t appender    = {state, args, block, {}, 0};
+    uct_replay_appender_t appender          = {state, args, block, {}, 0};
 
     /* Pairs with uct_replay_sample_check, which may run on another stream */
     if (UCT_REPLAY_THREAD == 0) {

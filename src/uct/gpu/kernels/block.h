@@ -23,7 +23,7 @@
 #define UCT_REPLAY_FENCE()      __threadfence()
 #define UCT_REPLAY_FENCE_HOST() __threadfence_system()
 
-#define UCT_REPLAY_LOAD(_type, _word) (*(volatile _type *)(_word))
+#define UCT_REPLAY_LOAD(_type, _word)   (*(volatile _type *)(_word))
 #define UCT_REPLAY_ADD32(_word, _value) atomicAdd(_word, _value)
 #define UCT_REPLAY_MAX32(_word, _value) atomicMax(_word, _value)
 #define UCT_REPLAY_MIN32(_word, _value) atomicMin(_word, _value)
@@ -32,7 +32,8 @@
 #define UCT_REPLAY_MAX64(_word, _value) \
     atomicMax((unsigned long long *)(_word), (unsigned long long)(_value))
 #define UCT_REPLAY_CSWAP64(_word, _compare, _value) \
-    atomicCAS((unsigned long long *)(_word), (unsigned long long)(_compare), (unsigned long long)(_value))
+    atomicCAS((unsigned long long *)(_word), (unsigned long long)(_compare), \
+              (unsigned long long)(_value))
 
 #else
 
@@ -52,9 +53,9 @@
 /* Replaces a word with an expression of _old, and yields the old value */
 #define UCT_REPLAY_CHANGE(_word, _new) \
     ({ \
-        __typeof__(_word) _at   = (_word); \
+        __typeof__(_word) _at = (_word); \
         __typeof__(*_at) _old = *_at; \
-        *_at                    = (_new); \
+        *_at                  = (_new); \
         _old; \
     })
 
@@ -93,8 +94,8 @@
 
 /* Divides a range among the block's threads */
 #define UCT_REPLAY_EACH(_index, _count) \
-    for (uint32_t _index = UCT_REPLAY_THREAD; (_index) < (_count); \
-         (_index) += UCT_REPLAY_NUM_THREADS)
+    for (uint32_t _index  = UCT_REPLAY_THREAD; (_index) < (_count); \
+         (_index)        += UCT_REPLAY_NUM_THREADS)
 
 #define UCT_REPLAY_LESSER(_a, _b)  (((_a) < (_b)) ? (_a) : (_b))
 #define UCT_REPLAY_GREATER(_a, _b) (((_a) > (_b)) ? (_a) : (_b))

@@ -66,9 +66,8 @@ UCT_REPLAY_LANE_FUNC uint32_t uct_replay_tree_ancestor(uint32_t leaf,
     return (uint32_t)((uint64_t)leaf >> (level * UCT_REPLAY_TREE_BITS));
 }
 
-UCT_REPLAY_LANE_FUNC uct_replay_node_t
-uct_replay_tree_node(const uct_replay_tree_t *tree, uint32_t level,
-                     uint32_t index)
+UCT_REPLAY_LANE_FUNC uct_replay_node_t uct_replay_tree_node(
+        const uct_replay_tree_t *tree, uint32_t level, uint32_t index)
 {
     uct_replay_node_t leaf = {0, 0, 0};
 
@@ -89,8 +88,9 @@ UCT_REPLAY_LANE_FUNC void uct_replay_tree_compute(const uct_replay_tree_t *tree,
 
     UCT_REPLAY_UNROLL
     for (uint32_t i = 0; i < UCT_REPLAY_TREE_FANOUT; ++i) {
-        const uct_replay_node_t child = uct_replay_tree_node(
-                tree, level - 1, (index * UCT_REPLAY_TREE_FANOUT) + i);
+        const uct_replay_node_t child =
+                uct_replay_tree_node(tree, level - 1,
+                                     (index * UCT_REPLAY_TREE_FANOUT) + i);
         const float least = (child.least > 0) ? child.least : FLT_MAX;
 
         node.sum   += child.sum;
@@ -114,7 +114,8 @@ uct_replay_tree_find(const uct_replay_tree_t *tree, double point)
         index = first;
         UCT_REPLAY_UNROLL
         for (uint32_t i = 0; i < UCT_REPLAY_TREE_FANOUT; ++i) {
-            const double mass = uct_replay_tree_node(tree, level, first + i).sum;
+            const double mass =
+                    uct_replay_tree_node(tree, level, first + i).sum;
             const int is_reached = (mass > 0) & (sum <= point);
 
             index   = is_reached ? (first + i) : index;
@@ -152,7 +153,8 @@ uct_replay_tree_least(const uct_replay_tree_t *tree, uint32_t capacity,
     const uint64_t end  = (uint64_t)stale.first + stale.count;
     const uint32_t last = (uint32_t)((end + capacity - 1) % capacity);
 
-    UCT_REPLAY_EACH (i, tree->top * 2 * UCT_REPLAY_TREE_FANOUT) {
+    UCT_REPLAY_EACH(i, tree->top * 2 * UCT_REPLAY_TREE_FANOUT)
+    {
         const uint32_t level = i / (2 * UCT_REPLAY_TREE_FANOUT);
         const uint32_t edge = (i & UCT_REPLAY_TREE_FANOUT) ? last : stale.first;
         const uint32_t index = (uct_replay_tree_ancestor(edge, level + 1) *

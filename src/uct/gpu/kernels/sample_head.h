@@ -33,8 +33,8 @@ uct_replay_head_read(uct_replay_sampler_state_t *state, uint64_t address)
     reads  = UCT_REPLAY_LOAD(uint64_t, &state->head_reads);
     wanted = (reads + 3) & ~1ull;
     while (reads < wanted) {
-        if (((reads % 2) == 0) &&
-            (UCT_REPLAY_CSWAP64(&state->head_reads, reads, reads + 1) == reads)) {
+        if (((reads % 2) == 0) && (UCT_REPLAY_CSWAP64(&state->head_reads, reads,
+                                                      reads + 1) == reads)) {
             const uint64_t head = UCT_REPLAY_LOAD(uint64_t, word);
 
             UCT_REPLAY_MAX64(&state->head_read, head);

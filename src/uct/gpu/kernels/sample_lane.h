@@ -38,7 +38,7 @@ uct_replay_scatter(const uct_replay_sample_tile_t *tile, uint64_t place,
                    uint32_t offset, uct_replay_word_t word)
 {
     const uct_replay_table_layout_t &layout = tile->plan.layout;
-    const uint32_t end                = offset + UCT_REPLAY_WORD_SIZE;
+    const uint32_t end                      = offset + UCT_REPLAY_WORD_SIZE;
     uint32_t low = 0, high = layout.num_in_row;
 
     while ((high - low) > 1) {
@@ -85,7 +85,7 @@ UCT_REPLAY_LANE_FUNC void uct_replay_fetch(uct_replay_fetch_t &fetch,
 
     if ((offset >= begin) && (offset < end)) {
         fetch.offset = offset;
-        fetch.src = (item != 0) ? (item + offset) : 0;
+        fetch.src    = (item != 0) ? (item + offset) : 0;
     }
 }
 
@@ -94,7 +94,8 @@ UCT_REPLAY_LANE_FUNC uint32_t uct_replay_span(uint32_t stride, uint32_t begin,
                                               uint32_t end)
 {
     const uint32_t lead = (stride % UCT_REPLAY_LINE_SIZE) ?
-                                  (UCT_REPLAY_LINE_SIZE - UCT_REPLAY_WORD_SIZE) :
+                                  (UCT_REPLAY_LINE_SIZE -
+                                   UCT_REPLAY_WORD_SIZE) :
                                   (begin % UCT_REPLAY_LINE_SIZE);
 
     return ((lead + end - begin + UCT_REPLAY_LINE_SIZE - 1) /
@@ -171,17 +172,21 @@ uct_replay_sample_copy_frames(uct_replay_sample_tile_t *tile,
     const uct_replay_field_t &field = tile->plan.layout.fields[number];
     const uint32_t size             = field.size / field.depth;
     const uint32_t total = tile->count * pass.per_sample * field.depth;
-    const uint32_t span  = uct_replay_span(
-            tile->plan.layout.arrays[field.array].stride, 0, size);
+    const uint32_t span =
+            uct_replay_span(tile->plan.layout.arrays[field.array].stride, 0,
+                            size);
 
     for (uint32_t first = 0; first < total; first += UCT_REPLAY_TILE_STEPS) {
-        const uint32_t count = UCT_REPLAY_LESSER(total - first,
-                                                 uint32_t(UCT_REPLAY_TILE_STEPS));
+        const uint32_t count =
+                UCT_REPLAY_LESSER(total - first,
+                                  uint32_t(UCT_REPLAY_TILE_STEPS));
 
-        UCT_REPLAY_EACH (i, count) {
-            const uint32_t depth         = (first + i) % field.depth;
-            const uct_replay_step_t step = uct_replay_pass_step(
-                    tile, args, pass, (first + i) / field.depth);
+        UCT_REPLAY_EACH(i, count)
+        {
+            const uint32_t depth = (first + i) % field.depth;
+            const uct_replay_step_t step =
+                    uct_replay_pass_step(tile, args, pass,
+                                         (first + i) / field.depth);
 
             tile->frames[i].dst = 0;
             if (step.draw->is_open) {

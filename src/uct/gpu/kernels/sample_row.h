@@ -26,7 +26,7 @@ enum {
 typedef struct {
     uint64_t begin; /* the ids that may be drawn */
     uint64_t end;
-    uint64_t fresh; /* the first of them that has no leaf */
+    uint64_t fresh;   /* the first of them that has no leaf */
     uint64_t settled; /* ids below this are known to have had a step */
     double tree_mass;
     float fresh_mass;
@@ -41,8 +41,8 @@ typedef struct {
 
 /* One sample of a tile */
 typedef struct {
-    uint64_t id;   /* of its first step */
-    uint64_t last; /* the id of its last step so far */
+    uint64_t id;       /* of its first step */
+    uint64_t last;     /* the id of its last step so far */
     uint32_t distance; /* from that to the next; zero if it has no more */
     float mass;
     uint32_t position; /* in the batch */
@@ -93,8 +93,8 @@ UCT_REPLAY_LANE_FUNC uint64_t uct_replay_hash(uint64_t key, uint64_t counter)
  * suits the GPU's TLBs. A random permutation gives their places in the batch,
  * so that any part of a batch is a fair sample too.
  */
-UCT_REPLAY_LANE_FUNC uint32_t
-uct_replay_shuffle(const uct_replay_shuffle_t *shuffle, uint32_t position, uint32_t count)
+UCT_REPLAY_LANE_FUNC uint32_t uct_replay_shuffle(
+        const uct_replay_shuffle_t *shuffle, uint32_t position, uint32_t count)
 {
     const uint32_t low_bits = shuffle->bits / 2;
 
@@ -103,11 +103,12 @@ uct_replay_shuffle(const uct_replay_shuffle_t *shuffle, uint32_t position, uint3
         UCT_REPLAY_UNROLL
         for (uint32_t round = 0; round < UCT_REPLAY_SHUFFLE_ROUNDS; ++round) {
             const uint32_t low = position & ((1u << low_bits) - 1);
-            uint32_t mixed = (low ^ shuffle->keys[round]) * 0x9e3779b1u;
+            uint32_t mixed     = (low ^ shuffle->keys[round]) * 0x9e3779b1u;
 
             mixed    = (mixed ^ (mixed >> 16)) * 0x85ebca6bu;
             position = (low << (shuffle->bits - low_bits)) |
-                       ((position >> low_bits) ^ (mixed >> (32 - shuffle->bits + low_bits)));
+                       ((position >> low_bits) ^
+                        (mixed >> (32 - shuffle->bits + low_bits)));
         }
     } while (position >= count);
 
@@ -116,8 +117,8 @@ uct_replay_shuffle(const uct_replay_shuffle_t *shuffle, uint32_t position, uint3
     return position - ((position >= count) ? count : 0);
 }
 
-UCT_REPLAY_LANE_FUNC void
-uct_replay_shuffle_init(uct_replay_shuffle_t *shuffle, uint64_t key, uint32_t count)
+UCT_REPLAY_LANE_FUNC void uct_replay_shuffle_init(uct_replay_shuffle_t *shuffle,
+                                                  uint64_t key, uint32_t count)
 {
     const uint64_t salt = uct_replay_hash(key, UINT64_MAX);
 
@@ -131,10 +132,9 @@ uct_replay_shuffle_init(uct_replay_shuffle_t *shuffle, uint64_t key, uint32_t co
 }
 
 /* Returns zero if the device cannot reach the item yet */
-UCT_REPLAY_LANE_FUNC uint64_t
-uct_replay_item_address(const uct_replay_sampler_state_t *state,
-                        const uct_replay_table_layout_t *layout, uint32_t number,
-                        uint32_t item)
+UCT_REPLAY_LANE_FUNC uint64_t uct_replay_item_address(
+        const uct_replay_sampler_state_t *state,
+        const uct_replay_table_layout_t *layout, uint32_t number, uint32_t item)
 {
     const uct_replay_array_t *array = &layout->arrays[number];
     const uint64_t slab =
@@ -164,10 +164,10 @@ uct_replay_draw_id(const uct_replay_sample_tile_t *tile,
     const uct_replay_view_t *view = &tile->view;
     const uct_replay_tree_t *tree = &tile->plan.tree;
     const uint32_t capacity       = tile->plan.layout.capacity;
-    const uint64_t bits = uct_replay_hash(tile->key,
-                                          ((uint64_t)attempt << 32) | stratum);
-    double point        = (double)(bits >> 11) * 0x1p-53;
-    uint64_t first      = view->begin;
+    const uint64_t bits           = uct_replay_hash(tile->key,
+                                                    ((uint64_t)attempt << 32) | stratum);
+    double point                  = (double)(bits >> 11) * 0x1p-53;
+    uint64_t first                = view->begin;
     double offset;
 
     if (attempt == 0) {
@@ -176,10 +176,10 @@ uct_replay_draw_id(const uct_replay_sample_tile_t *tile,
 
     offset = point * (double)(view->end - first);
     if ((tree->top > 0) && (attempt < UCT_REPLAY_ATTEMPTS_BY_MASS)) {
-        point *= fma((double)(view->end - view->fresh),
-                     (double)view->fresh_mass, view->tree_mass);
-        first  = view->fresh;
-        offset = (point - view->tree_mass) / view->fresh_mass;
+        point  *= fma((double)(view->end - view->fresh),
+                      (double)view->fresh_mass, view->tree_mass);
+        first   = view->fresh;
+        offset  = (point - view->tree_mass) / view->fresh_mass;
     }
 
     if ((offset < 0) || (first == view->end)) {
@@ -198,7 +198,8 @@ uct_replay_draw_id(const uct_replay_sample_tile_t *tile,
 
 /* Sets a step's row, and returns its stamp, or zero if the id has no step */
 UCT_REPLAY_LANE_FUNC uint64_t
-uct_replay_find_step(const uct_replay_sample_tile_t *tile, uint64_t id, int needs_stamp, uint64_t *row_p)
+uct_replay_find_step(const uct_replay_sample_tile_t *tile, uint64_t id,
+                     int needs_stamp, uint64_t *row_p)
 {
     const uct_replay_table_layout_t *layout = &tile->plan.layout;
     uint64_t stamp;
@@ -212,31 +213,39 @@ uct_replay_find_step(const uct_replay_sample_tile_t *tile, uint64_t id, int need
         return (*row_p == 0) ? 0 : UCT_REPLAY_STAMP_READY;
     }
 
-    stamp = UCT_REPLAY_LOAD(uint64_t, UCT_REPLAY_POINTER(uint64_t, *row_p + layout->stamp_offset));
-    return uct_replay_stamp_holds(stamp, id, layout->arrays[0].count) ? stamp : 0;
+    stamp = UCT_REPLAY_LOAD(uint64_t,
+                            UCT_REPLAY_POINTER(uint64_t,
+                                               *row_p + layout->stamp_offset));
+    return uct_replay_stamp_holds(stamp, id, layout->arrays[0].count) ? stamp :
+                                                                        0;
 }
 
 /* Adds a step to a sample. A stamp of zero ends the sample instead. */
 UCT_REPLAY_LANE_FUNC void uct_replay_draw_take(const uct_replay_sample_t *args,
-     uct_replay_draw_t *draw, uint64_t id, uint64_t stamp)
+                                               uct_replay_draw_t *draw,
+                                               uint64_t id, uint64_t stamp)
 {
-    draw->length  += (stamp != 0);
-    draw->last     = id;
-    draw->distance = ((stamp & UCT_REPLAY_STAMP_END) && !args->crosses_episodes) ? 0 : (uint32_t)stamp;
+    draw->length   += (stamp != 0);
+    draw->last      = id;
+    draw->distance  = ((stamp & UCT_REPLAY_STAMP_END) &&
+                      !args->crosses_episodes) ?
+                              0 :
+                              (uint32_t)stamp;
 }
 
 /* Draws until it finds a step. The length stays zero if no attempt does. */
-UCT_REPLAY_LANE_FUNC void uct_replay_draw(uct_replay_sample_tile_t *tile,
-                                          const uct_replay_sample_t *args,
-                                          uint32_t sample, uint32_t attempt,
-                                          uint32_t end_attempt)
+UCT_REPLAY_LANE_FUNC void
+uct_replay_draw(uct_replay_sample_tile_t *tile, const uct_replay_sample_t *args,
+                uint32_t sample, uint32_t attempt, uint32_t end_attempt)
 {
     uct_replay_draw_t *draw = &tile->draws[sample];
 
     for (; (attempt < end_attempt) && (draw->length == 0); ++attempt) {
         uct_replay_draw_id(tile, args, tile->first + sample, attempt, draw);
-        uct_replay_draw_take(args, draw, draw->id,
-            uct_replay_find_step(tile, draw->id, args->length > 1, &tile->rows[sample * tile->window]));
+        uct_replay_draw_take(
+                args, draw, draw->id,
+                uct_replay_find_step(tile, draw->id, args->length > 1,
+                                     &tile->rows[sample * tile->window]));
         if ((draw->length == 0) && (attempt >= UCT_REPLAY_ATTEMPTS_TO_REPORT) &&
             (draw->id < tile->view.fresh)) {
             tile->state->holes[draw->id % UCT_REPLAY_NUM_HOLES] = draw->id + 1;
@@ -247,18 +256,21 @@ UCT_REPLAY_LANE_FUNC void uct_replay_draw(uct_replay_sample_tile_t *tile,
 }
 
 /*
- * Each stamp names the next, and is a round trip over the link away. So a thread
- * for each place in the window first fetches the stamp that belongs there if the
- * distance stays the same, as it does with one writer.
+ * Each stamp names the next, and is a round trip over the link away. So a
+ * thread for each place in the window first fetches the stamp that belongs
+ * there if the distance stays the same, as it does with one writer.
  */
-UCT_REPLAY_LANE_FUNC void uct_replay_guess(uct_replay_sample_tile_t *tile, uint32_t place)
+UCT_REPLAY_LANE_FUNC void
+uct_replay_guess(uct_replay_sample_tile_t *tile, uint32_t place)
 {
     const uct_replay_draw_t *draw = &tile->draws[place / tile->window];
     const uint32_t time           = place % tile->window;
 
     if (draw->is_open && (draw->distance > 0) && (time >= draw->length)) {
         tile->stamps[place] = uct_replay_find_step(
-                tile, draw->last + ((time - draw->length + 1ull) * draw->distance), 1, &tile->rows[place]);
+                tile,
+                draw->last + ((time - draw->length + 1ull) * draw->distance), 1,
+                &tile->rows[place]);
     }
 }
 
@@ -276,9 +288,14 @@ UCT_REPLAY_LANE_FUNC void uct_replay_walk(uct_replay_sample_tile_t *tile,
         const uint64_t id    = draw.last + draw.distance;
 
         /* A guess that found no step may have come before it was written */
-        guessed = ((draw.distance == guessed) && (tile->stamps[place] != 0)) ? guessed : 0;
+        guessed = ((draw.distance == guessed) && (tile->stamps[place] != 0)) ?
+                          guessed :
+                          0;
         uct_replay_draw_take(args, &draw, id,
-             (guessed != 0) ? tile->stamps[place] : uct_replay_find_step(tile, id, 1, &tile->rows[place]));
+                             (guessed != 0) ?
+                                     tile->stamps[place] :
+                                     uct_replay_find_step(tile, id, 1,
+                                                          &tile->rows[place]));
     }
 
     tile->draws[sample] = draw;

@@ -49,10 +49,9 @@ uct_replay_sample_copy_frames(uct_replay_sample_tile_t *tile,
                               uct_replay_pass_t pass, uint32_t field);
 
 /* Only a step whose draw is open may be written */
-UCT_REPLAY_LANE_FUNC uct_replay_step_t
-uct_replay_pass_step(uct_replay_sample_tile_t *tile,
-                     const uct_replay_sample_t *args, uct_replay_pass_t pass,
-                     uint32_t index)
+UCT_REPLAY_LANE_FUNC uct_replay_step_t uct_replay_pass_step(
+        uct_replay_sample_tile_t *tile, const uct_replay_sample_t *args,
+        uct_replay_pass_t pass, uint32_t index)
 {
     const uint32_t sample = args->is_sequence ? (index / pass.per_sample) :
                                                 index;
@@ -67,15 +66,16 @@ uct_replay_pass_step(uct_replay_sample_tile_t *tile,
         time = step.draw->length - 1;
     }
 
-    step.row = (time < step.draw->length) ? tile->rows[(sample * tile->window) + time] : 0;
+    step.row = (time < step.draw->length) ?
+                       tile->rows[(sample * tile->window) + time] :
+                       0;
     return step;
 }
 
 /* Returns zero for padding, or if the device cannot reach the frame yet */
-UCT_REPLAY_LANE_FUNC uint64_t
-uct_replay_step_frame(const uct_replay_sample_tile_t *tile,
-                      const uct_replay_step_t *step,
-                      const uct_replay_field_t *field, uint32_t depth)
+UCT_REPLAY_LANE_FUNC uint64_t uct_replay_step_frame(
+        const uct_replay_sample_tile_t *tile, const uct_replay_step_t *step,
+        const uct_replay_field_t *field, uint32_t depth)
 {
     uint64_t address = 0;
 
@@ -101,9 +101,10 @@ UCT_REPLAY_LANE_FUNC void uct_replay_sample_sum(uct_replay_sample_tile_t *tile,
     const uint32_t width = field->size /
                            (is_double ? sizeof(double) : sizeof(float));
 
-    UCT_REPLAY_EACH (i, tile->count * width) {
+    UCT_REPLAY_EACH(i, tile->count * width)
+    {
         const uct_replay_draw_t *draw = &tile->draws[i / width];
-        const uint64_t *rows = &tile->rows[(i / width) * tile->window];
+        const uint64_t *rows          = &tile->rows[(i / width) * tile->window];
         const uint64_t place = ((uint64_t)draw->position * width) + (i % width);
         double sum           = 0;
 
@@ -159,8 +160,10 @@ uct_replay_sample_window(uct_replay_sample_tile_t *tile,
         }
     }
 
-    UCT_REPLAY_EACH (i, args->masks ? (tile->count * pass.per_sample) : 0) {
-        const uct_replay_step_t step = uct_replay_pass_step(tile, args, pass, i);
+    UCT_REPLAY_EACH(i, args->masks ? (tile->count * pass.per_sample) : 0)
+    {
+        const uct_replay_step_t step = uct_replay_pass_step(tile, args, pass,
+                                                            i);
 
         if (step.draw->is_open) {
             UCT_REPLAY_ITEM(uint8_t, args->masks, step.place) = (step.row != 0);
@@ -182,7 +185,7 @@ uct_replay_sample_describe(const uct_replay_sample_tile_t *tile,
                            const uct_replay_sample_t *args,
                            const uct_replay_draw_t *draw)
 {
-    const float least = uct_replay_mass_from_bits(tile->view.least_bits);
+    const float least  = uct_replay_mass_from_bits(tile->view.least_bits);
     const int is_found = (draw->length > 0);
     double weight = is_found, discount = is_found;
 
@@ -211,8 +214,9 @@ uct_replay_sample_describe(const uct_replay_sample_tile_t *tile,
     }
 }
 
-UCT_REPLAY_LANE_FUNC void uct_replay_sample_look(uct_replay_sample_tile_t *tile, const uct_replay_sample_t *args,
-                                                 uint64_t head)
+UCT_REPLAY_LANE_FUNC void
+uct_replay_sample_look(uct_replay_sample_tile_t *tile,
+                       const uct_replay_sample_t *args, uint64_t head)
 {
     const uct_replay_sampler_plan_t *plan = &tile->plan;
     const uint32_t capacity               = plan->layout.capacity;
@@ -223,7 +227,8 @@ UCT_REPLAY_LANE_FUNC void uct_replay_sample_look(uct_replay_sample_tile_t *tile,
         const uint64_t admitted = tile->state->admitted;
 
         /* A table on the device moves its head only past whole steps */
-        view->settled = (plan->head != plan->reserved) ? UCT_REPLAY_NO_ID : args->settled;
+        view->settled = (plan->head != plan->reserved) ? UCT_REPLAY_NO_ID :
+                                                         args->settled;
         if (head == UCT_REPLAY_NO_ID) {
             head = uct_replay_head_read(tile->state, plan->head);
             UCT_REPLAY_MAX64(&tile->state->seen, head);
@@ -252,31 +257,42 @@ UCT_REPLAY_LANE_FUNC void uct_replay_sample_look(uct_replay_sample_tile_t *tile,
 
 /* Finds the open samples' steps in one window */
 UCT_REPLAY_LANE_FUNC void
-uct_replay_sample_find(uct_replay_sample_tile_t *tile, const uct_replay_sample_t *args, uint32_t round, uint32_t start)
+uct_replay_sample_find(uct_replay_sample_tile_t *tile,
+                       const uct_replay_sample_t *args, uint32_t round,
+                       uint32_t start)
 {
-    const uint32_t attempts = ((round < UCT_REPLAY_MAX_ROUNDS) && (tile->view.end > 0)) ? (uint32_t)UCT_REPLAY_ROUND_ATTEMPTS : 0;
+    const uint32_t attempts = ((round < UCT_REPLAY_MAX_ROUNDS) &&
+                               (tile->view.end > 0)) ?
+                                      (uint32_t)UCT_REPLAY_ROUND_ATTEMPTS :
+                                      0;
 
-    UCT_REPLAY_EACH (i, tile->count) {
+    UCT_REPLAY_EACH(i, tile->count)
+    {
         if (tile->draws[i].is_open) {
             tile->draws[i].length = 0;
             if (start == 0) {
                 tile->draws[i].distance = 0;
-                uct_replay_draw(tile, args, i, round * attempts, (round + 1) * attempts);
+                uct_replay_draw(tile, args, i, round * attempts,
+                                (round + 1) * attempts);
             }
         }
     }
 
     if (args->length > 1) {
         UCT_REPLAY_BARRIER();
-        UCT_REPLAY_EACH (i, tile->count * tile->window) {
+        UCT_REPLAY_EACH(i, tile->count * tile->window)
+        {
             uct_replay_guess(tile, i);
         }
         UCT_REPLAY_BARRIER();
     }
 
-    UCT_REPLAY_EACH (i, tile->count) {
+    UCT_REPLAY_EACH(i, tile->count)
+    {
         if (tile->draws[i].is_open) {
-            uct_replay_walk(tile, args, i, UCT_REPLAY_LESSER(tile->window, args->length - start));
+            uct_replay_walk(tile, args, i,
+                            UCT_REPLAY_LESSER(tile->window,
+                                              args->length - start));
             if (start == 0) {
                 uct_replay_sample_describe(tile, args, &tile->draws[i]);
             }
@@ -303,13 +319,14 @@ uct_replay_sample_check(uct_replay_sample_tile_t *tile)
         uint64_t reserved;
 
         UCT_REPLAY_FENCE_HOST();
-        reserved = uct_replay_head_read(tile->state, tile->plan.reserved);
+        reserved       = uct_replay_head_read(tile->state, tile->plan.reserved);
         tile->oldest   = reserved - UCT_REPLAY_LESSER(reserved, num_rows);
         tile->num_open = 0;
     }
 
     UCT_REPLAY_BARRIER();
-    UCT_REPLAY_EACH (i, tile->count) {
+    UCT_REPLAY_EACH(i, tile->count)
+    {
         uct_replay_draw_t *draw = &tile->draws[i];
 
         draw->is_open = draw->is_open &&
@@ -332,11 +349,12 @@ uct_replay_sample_fill(uct_replay_sample_tile_t *tile,
 {
     uint32_t round = 0;
 
-    UCT_REPLAY_EACH (i, tile->count) {
+    UCT_REPLAY_EACH(i, tile->count)
+    {
         uct_replay_draw_t *draw = &tile->draws[i];
 
         draw->position    = uct_replay_shuffle(&tile->shuffle, tile->first + i,
-                                                     args->count);
+                                               args->count);
         draw->is_open     = 1;
         draw->lacks_frame = 0;
     }
@@ -378,24 +396,26 @@ uct_replay_sample_begin(uct_replay_sample_tile_t *tile,
 
     if (UCT_REPLAY_THREAD == 0) {
         /* Whatever their order, all blocks get the same number of the launch */
-        const uint64_t units = (block.index > 0) ?
-                                       1 :
-                                       (UCT_REPLAY_LAUNCH_UNITS + 1 -
-                                        block.count);
+        const uint64_t units  = (block.index > 0) ? 1 :
+                                                    (UCT_REPLAY_LAUNCH_UNITS +
+                                                    1 - block.count);
         const uint64_t launch = UCT_REPLAY_ADD64(&state->launches, units) /
                                 UCT_REPLAY_LAUNCH_UNITS;
 
-        tile->key = uct_replay_hash(uct_replay_hash(state->plan.seed, 0), launch);
+        tile->key = uct_replay_hash(uct_replay_hash(state->plan.seed, 0),
+                                    launch);
         uct_replay_shuffle_init(&tile->shuffle, tile->key, args->count);
         tile->state  = state;
         tile->window = uct_replay_sample_window_steps(args->length);
     }
 
-    UCT_REPLAY_EACH (i, sizeof(tile->plan) / sizeof(uint64_t)) {
+    UCT_REPLAY_EACH(i, sizeof(tile->plan) / sizeof(uint64_t))
+    {
         ((uint64_t *)&tile->plan)[i] = ((const uint64_t *)&state->plan)[i];
     }
 
-    UCT_REPLAY_EACH (i, state->plan.layout.num_fields) {
+    UCT_REPLAY_EACH(i, state->plan.layout.num_fields)
+    {
         tile->values[i] = args->values[i];
     }
 
@@ -409,8 +429,8 @@ uct_replay_sample_block(uct_replay_sample_tile_t *tile,
 {
     uct_replay_sample_begin(tile, args, block);
     uct_replay_sample_look(tile, args, args->head);
-    for (uint32_t first  = block.index * args->tile_samples; first < args->count;
-         first          += block.count * args->tile_samples) {
+    for (uint32_t first = block.index * args->tile_samples; first < args->count;
+         first += block.count * args->tile_samples) {
         if (UCT_REPLAY_THREAD == 0) {
             tile->first = first;
             tile->count = UCT_REPLAY_LESSER(args->tile_samples,

@@ -8,7 +8,8 @@
  * its launches. The ring library has the other half, the table and its writers.
  *
  * The calls are in three groups, and only one thread at a time may be in each:
- * add_slab; sample and update; get_buffer and append. They log their own errors.
+ * add_slab; sample and update; get_buffer and append. They log their own
+ * errors.
  */
 
 #ifndef UCT_REPLAY_API_SAMPLER_H_
@@ -70,7 +71,7 @@ typedef struct {
                            uct_replay_append_t *args, void *stream);
     /* Get the buffer for the next append, waiting until it is free */
     ucs_status_t (*get_buffer)(uct_replay_sampler_t *sampler,
-                          uct_replay_append_buffer_t *buffer);
+                               uct_replay_append_buffer_t *buffer);
 
     ucs_status_t (*is_capturing)(uct_replay_sampler_t *sampler, void *stream,
                                  int *is_capturing_p);

@@ -16,9 +16,9 @@ typedef struct {
     size_t size; /* of an element, to which it must be aligned */
 } uct_replay_operand_t;
 
-static ucs_status_t uct_replay_sampler_is_capturing(uct_replay_sampler_t *sampler,
-                                                    void *stream,
-                                                    int *is_capturing_p)
+static ucs_status_t
+uct_replay_sampler_is_capturing(uct_replay_sampler_t *sampler, void *stream,
+                                int *is_capturing_p)
 {
     *is_capturing_p = 0;
     return ((sampler->ops->is_capturing == NULL) ||
@@ -28,8 +28,9 @@ static ucs_status_t uct_replay_sampler_is_capturing(uct_replay_sampler_t *sample
                                               is_capturing_p);
 }
 
-static ucs_status_t uct_replay_sampler_check(uct_replay_sampler_t *sampler,
-                                             const uct_replay_operand_t *operand)
+static ucs_status_t
+uct_replay_sampler_check(uct_replay_sampler_t *sampler,
+                         const uct_replay_operand_t *operand)
 {
     int is_host;
 
@@ -91,8 +92,8 @@ static ucs_status_t uct_replay_sampler_sample(uct_replay_sampler_t *sampler,
                                               void *stream)
 {
     const uct_replay_table_layout_t *layout = &sampler->plan.layout;
-    const size_t length    = args->is_sequence ? args->length : 1;
-    const size_t num_steps = args->count * length;
+    const size_t length                 = args->is_sequence ? args->length : 1;
+    const size_t num_steps              = args->count * length;
     const uct_replay_operand_t others[] = {
         {"ids", args->ids, args->count, sizeof(uint64_t)},
         {"weights", args->weights, args->count, sizeof(float)},
@@ -128,9 +129,10 @@ static ucs_status_t uct_replay_sampler_update(uct_replay_sampler_t *sampler,
                                               uct_replay_update_t *args,
                                               void *stream)
 {
-    const uct_replay_operand_t operands[] = {
-        {"ids", args->ids, args->count, sizeof(uint64_t)},
-        {"priorities", args->priorities, args->count, sizeof(float)}};
+    const uct_replay_operand_t operands[] = {{"ids", args->ids, args->count,
+                                              sizeof(uint64_t)},
+                                             {"priorities", args->priorities,
+                                              args->count, sizeof(float)}};
     ucs_status_t status;
 
     args->state = sampler->state;
@@ -166,7 +168,7 @@ const uct_replay_sampling_ops_t uct_replay_sampling_ops = {
     .sample       = uct_replay_sampler_sample,
     .update       = uct_replay_sampler_update,
     .append       = uct_replay_sampler_append,
-    .get_buffer      = uct_replay_sampler_get_buffer,
+    .get_buffer   = uct_replay_sampler_get_buffer,
     .is_capturing = uct_replay_sampler_is_capturing,
     .is_captured  = uct_replay_sampler_is_captured,
     .take_error   = uct_replay_sampler_take_error};

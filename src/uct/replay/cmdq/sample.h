@@ -48,7 +48,7 @@ ucs_status_t uct_replay_sampler_add_slab(uct_replay_sampler_t *sampler,
 /* sample_append.c */
 
 ucs_status_t uct_replay_sampler_get_buffer(uct_replay_sampler_t *sampler,
-                                      uct_replay_append_buffer_t *buffer);
+                                           uct_replay_append_buffer_t *buffer);
 
 ucs_status_t uct_replay_sampler_append(uct_replay_sampler_t *sampler,
                                        uct_replay_append_t *args, void *stream);

@@ -15,7 +15,7 @@
 #define UCT_REPLAY_BUFFER_PAUSE_USEC 20
 
 ucs_status_t uct_replay_sampler_get_buffer(uct_replay_sampler_t *sampler,
-                                      uct_replay_append_buffer_t *buffer)
+                                           uct_replay_append_buffer_t *buffer)
 {
     const unsigned index = sampler->num_appends % sampler->num_buffers;
     ucs_status_t status  = UCS_OK;
@@ -26,7 +26,8 @@ ucs_status_t uct_replay_sampler_get_buffer(uct_replay_sampler_t *sampler,
         usleep(UCT_REPLAY_BUFFER_PAUSE_USEC);
     }
 
-    buffer->start = sampler->area + getpagesize() + (index * sampler->buffer_size);
+    buffer->start = sampler->area + getpagesize() +
+                    (index * sampler->buffer_size);
     buffer->dev_offset = sampler->dev_offset;
     return status;
 }
@@ -43,13 +44,13 @@ ucs_status_t uct_replay_sampler_append(uct_replay_sampler_t *sampler,
     args->state = sampler->state;
     status      = UCT_REPLAY_STEPS(
             (number == 0) ?
-                         UCS_OK :
-                         stream_ops->event_await(
+                    UCS_OK :
+                    stream_ops->event_await(
                             sampler->buffer_events[(number - 1) %
-                                                  sampler->num_buffers],
+                                                   sampler->num_buffers],
                             handle),
             sampler->ops->append(sampler->cmdq->device, handle, args,
-                                      &sampler->plan.layout),
+                                 &sampler->plan.layout),
             stream_ops->event_record(
                     sampler->buffer_events[number % sampler->num_buffers],
                     handle));

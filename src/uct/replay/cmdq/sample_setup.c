@@ -15,7 +15,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define UCT_REPLAY_ZEROS_SIZE  (4 * UCS_MBYTE)
+#define UCT_REPLAY_ZEROS_SIZE   (4 * UCS_MBYTE)
 #define UCT_REPLAY_BUFFERS_SIZE (8 * UCS_MBYTE)
 
 /* One block computes all that is above a level of at most this many nodes */
@@ -34,11 +34,10 @@ static ucs_status_t uct_replay_sampler_alloc(uct_replay_sampler_t *sampler,
 {
     uct_replay_holding_t *holding = uct_replay_calloc(sizeof(*holding),
                                                       "a sampler");
-    const ucs_status_t status     = (holding == NULL) ?
-                                            UCS_ERR_NO_MEMORY :
-                                            uct_replay_cmdq_alloc(sampler->cmdq,
-                                                                  length,
-                                                                  &holding->address);
+    const ucs_status_t status =
+            (holding == NULL) ? UCS_ERR_NO_MEMORY :
+                                uct_replay_cmdq_alloc(sampler->cmdq, length,
+                                                      &holding->address);
 
     if (status != UCS_OK) {
         free(holding);
@@ -71,10 +70,11 @@ static ucs_status_t uct_replay_sampler_reach(uct_replay_sampler_t *sampler,
         return UCS_ERR_NO_MEMORY;
     }
 
-    holding->pinning = (uct_replay_pinning_t){.start   = *address_p,
-                                              .end     = *address_p + length,
-                                              .context = sampler->cmdq->context};
-    status           = gpu->pin(&holding->pinning, UCS_LOG_LEVEL_ERROR);
+    holding->pinning =
+            (uct_replay_pinning_t){.start   = *address_p,
+                                   .end     = *address_p + length,
+                                   .context = sampler->cmdq->context};
+    status = gpu->pin(&holding->pinning, UCS_LOG_LEVEL_ERROR);
     if (status != UCS_OK) {
         free(holding);
         return status;
@@ -118,7 +118,7 @@ uct_replay_sampler_alloc_zeroed(uct_replay_sampler_t *sampler, size_t length,
 
     zeros  = uct_replay_calloc(UCT_REPLAY_ZEROS_SIZE, "a sampler");
     status = (zeros == NULL) ? UCS_ERR_NO_MEMORY : UCS_OK;
-    for (done = 0; (done < length) && (status == UCS_OK);
+    for (done  = 0; (done < length) && (status == UCS_OK);
          done += UCT_REPLAY_ZEROS_SIZE) {
         status = uct_replay_sampler_write(sampler, *address_p + done, zeros,
                                           ucs_min(length - done,
@@ -150,10 +150,8 @@ static ucs_status_t uct_replay_sampler_make_tree(uct_replay_sampler_t *sampler)
         tree->top = (width == 1) ? level : 0;
     }
 
-    status = uct_replay_sampler_alloc_zeroed(sampler,
-                                             length + (capacity *
-                                                       sizeof(uint32_t)),
-                                             &tree->claims);
+    status = uct_replay_sampler_alloc_zeroed(
+            sampler, length + (capacity * sizeof(uint32_t)), &tree->claims);
     for (level = 0; level <= tree->top; ++level) {
         tree->levels[level] += tree->claims;
     }
@@ -168,10 +166,9 @@ static ucs_status_t uct_replay_sampler_make_area(uct_replay_sampler_t *sampler)
     unsigned i;
 
     if (sampler->is_on_device) {
-        sampler->num_buffers = ucs_min(ucs_max(UCT_REPLAY_BUFFERS_SIZE /
-                                                      sampler->buffer_size,
-                                              2ul),
-                                      UCT_REPLAY_MAX_BUFFERS);
+        sampler->num_buffers = ucs_min(
+                ucs_max(UCT_REPLAY_BUFFERS_SIZE / sampler->buffer_size, 2ul),
+                UCT_REPLAY_MAX_BUFFERS);
     }
 
     /* Shared, for the reasons in gpu_area.c */
@@ -184,8 +181,8 @@ static ucs_status_t uct_replay_sampler_make_area(uct_replay_sampler_t *sampler)
         return uct_replay_system_error("map a sampler's buffers", errno);
     }
 
-    status = uct_replay_sampler_reach(sampler, sampler->area,
-                                      sampler->area_size, &sampler->plan.error);
+    status              = uct_replay_sampler_reach(sampler, sampler->area,
+                                                   sampler->area_size, &sampler->plan.error);
     sampler->dev_offset = sampler->plan.error - (uintptr_t)sampler->area;
     for (i = 0; (i < sampler->num_buffers) && (status == UCS_OK); ++i) {
         status = sampler->cmdq->stream_ops->event_create(
@@ -210,7 +207,8 @@ uct_replay_sampler_find_head(uct_replay_sampler_t *sampler, uint64_t *head)
         return UCS_OK;
     }
 
-    status = uct_replay_sampler_reach(sampler, head, getpagesize(), &plan->head);
+    status         = uct_replay_sampler_reach(sampler, head, getpagesize(),
+                                              &plan->head);
     plan->reserved = plan->head;
     return status;
 }
@@ -221,7 +219,7 @@ uct_replay_sampler_prepare(uct_replay_sampler_t *sampler,
 {
     const uct_replay_cmdq_t *cmdq = sampler->cmdq;
     /* The highest priority so far starts at 1 */
-    const float mass              = uct_replay_tree_mass(&sampler->plan.tree, 1);
+    const float mass = uct_replay_tree_mass(&sampler->plan.tree, 1);
 
     if ((cmdq->stream_ops != NULL) && !cmdq->device->runs_lists) {
         uct_replay_error("a sampler on %s needs our kernels; ucx_replay_info "
@@ -265,7 +263,7 @@ ucs_status_t uct_replay_sampler_open(uct_replay_cmdq_t *cmdq,
     sampler->cmdq            = cmdq;
     sampler->ops             = cmdq->context.engine->sampler_ops;
     sampler->is_on_device    = (params->head == NULL);
-    sampler->buffer_size      = params->buffer_size;
+    sampler->buffer_size     = params->buffer_size;
     sampler->plan.seed       = params->seed;
     sampler->plan.tree.alpha = params->alpha;
     sampler->plan.tree.eps   = params->eps;
@@ -324,6 +322,7 @@ ucs_status_t uct_replay_sampler_add_slab(uct_replay_sampler_t *sampler,
                     uct_replay_sampler_alloc(sampler, length, &start) :
                     uct_replay_sampler_reach(sampler, address, length, &start),
             uct_replay_sampler_write(
-                    sampler, UCT_REPLAY_STATE_MEMBER(sampler, slabs[array][slab]),
+                    sampler,
+                    UCT_REPLAY_STATE_MEMBER(sampler, slabs[array][slab]),
                     &start, sizeof(start)));
 }

@@ -30,7 +30,8 @@ ucs_status_t uct_replay_socket_listen(uct_replay_fd_t *listener,
     snprintf(name, sizeof(name), UCT_REPLAY_SOCKET_NAME, process_id, iface_id);
     error = uct_replay_unix_listen(listener, SOCK_SEQPACKET, name);
     return (error == 0) ? UCS_OK :
-           uct_replay_system_error("create a socket for other processes", error);
+                          uct_replay_system_error(
+                                  "create a socket for other processes", error);
 }
 
 ucs_status_t uct_replay_socket_connect(uct_replay_socket_t *sock,
@@ -41,14 +42,16 @@ ucs_status_t uct_replay_socket_connect(uct_replay_socket_t *sock,
 
     snprintf(name, sizeof(name), UCT_REPLAY_SOCKET_NAME, process_id, iface_id);
     *sock = (uct_replay_socket_t){.end = UCS_INPROGRESS};
-    error = uct_replay_unix_connect(&sock->fd, SOCK_SEQPACKET, name, &sock->peer_pid);
+    error = uct_replay_unix_connect(&sock->fd, SOCK_SEQPACKET, name,
+                                    &sock->peer_pid);
     switch (error) {
     case 0:
         return UCS_OK;
     case ECONNREFUSED:
         return uct_replay_unreachable("the peer has closed");
     case EAGAIN:
-        return uct_replay_unreachable("too many wait for the peer to progress; raise net.core.somaxconn");
+        return uct_replay_unreachable(
+                "too many wait for the peer to progress; raise net.core.somaxconn");
     case EPERM:
         return uct_replay_unreachable("the peer is another user's");
     default:
@@ -94,8 +97,8 @@ ucs_status_t uct_replay_socket_send(const uct_replay_socket_t *sock,
 
     /* A control message with no file descriptor may be dropped: the socket is
      * full, so the peer will wake anyway */
-    if ((uct_replay_unix_send(&sock->fd, &ctrl, sizeof(ctrl), fd) >= 0) || (fd < 0) ||
-        (errno == EPIPE) || (errno == ECONNRESET)) {
+    if ((uct_replay_unix_send(&sock->fd, &ctrl, sizeof(ctrl), fd) >= 0) ||
+        (fd < 0) || (errno == EPIPE) || (errno == ECONNRESET)) {
         return UCS_OK;
     }
 
@@ -152,7 +155,8 @@ static int uct_replay_socket_receive_one(uct_replay_socket_t *sock)
 {
     uct_replay_ctrl_t ctrl = {0};
     int fd;
-    const ssize_t length = uct_replay_unix_receive(&sock->fd, &ctrl, sizeof(ctrl), &fd);
+    const ssize_t length = uct_replay_unix_receive(&sock->fd, &ctrl,
+                                                   sizeof(ctrl), &fd);
 
     if ((length < 0) && ((errno == EAGAIN) || (errno == ECONNRESET))) {
         /* The kernel reports a reset before the messages that preceded it, so
