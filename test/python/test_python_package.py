@@ -29,7 +29,8 @@ GROUP_NAMES = {"tick": "metadata", "issued": "counters", "needs_host_values": "h
 def declared_facts():
     for name, value in vars(_abi).items():
         if name.isupper() and isinstance(value, int) and name != "NO_STREAM":
-            yield f"{'UCS' if re.match('OK|INPROGRESS|ERR', name) else 'UCX_REPLAY'}_{name} == {value}"
+            prefix = "UCS" if re.match("OK|INPROGRESS|ERR", name) else "UCX_REPLAY"
+            yield f"{prefix}_{name} == {value}"
 
     for bit, name in enumerate(_abi.PATHS):
         yield f"UCX_REPLAY_PATH_{name.upper()} == {1 << bit}"

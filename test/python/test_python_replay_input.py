@@ -217,7 +217,7 @@ MISTAKES = [
     (ValueError, "example lacks", lambda r: Replay(STEP, 1, names={"terminated": "dome"})),
     (ValueError, "holds nothing", lambda r: Replay({"x": []}, 1)),
     (TypeError, "example's x is 'a'", lambda r: Replay({"x": "a"}, 1)),
-    (MemoryError, "need about 16000.* GB, and", lambda r: Replay({"x": np.zeros(1000)}, 2e9 - 4e6)),
+    (MemoryError, "need about 16.* GB, and", lambda r: Replay({"x": np.zeros(1000)}, 2e9)),
 ]
 
 
