@@ -52,6 +52,7 @@ def synchronize() -> None:
 
 def measure(case: str, repeats: int, **contenders: Callable[[], Contender]) -> Result:
     """The contenders take turns. The last result of each turn is checked, and then poisoned."""
+    print(f"bench_replay.py: {case}", file=sys.stderr)
     ready: dict[str, Contender] = {}
     for who, make in contenders.items():
         try:
@@ -214,9 +215,11 @@ class Video:
     def check_atari(self, batch: Batch) -> bool:
         times = batch["action"].long().reshape(-1, 1) + torch.arange(4, device=DEVICE)
         num_summed = batch["reward"].round().long().reshape(-1, 1)
+        # Only cpprb has "done", and where that is set its next_obs is arbitrary
+        rows = batch["done"].ravel() == 0 if "done" in batch else slice(None)
         return (
             torch.equal(batch["obs"], self.at(times))
-            and torch.equal(batch["next_obs"], self.at(times + num_summed))
+            and torch.equal(batch["next_obs"][rows], self.at(times + num_summed)[rows])
             and num_summed.float().mean().item() > 2.8
         )
 

@@ -292,12 +292,33 @@ def test_a_graph_keeps_its_replay_and_reports_an_empty_one(cuda):
 def test_steps_on_the_gpu_are_added_without_waiting(cuda):
     replay = Replay({"x": np.zeros(3, "f"), "terminated": False}, 64, 4, "device", alpha=1)
     steps = {"x": torch.rand(5, 4, 3, device=cuda), "terminated": np.zeros((5, 4), bool)}
-    torch.cuda._sleep(10**9)
-    replay.extend(steps)
-    batch = replay.sample(20)
-    replay.update_priorities(batch["id"], batch["x"][:, 0].double())
+    for cycles in 1, 10**9:  # a kernel's first launch may wait for the whole device
+        torch.cuda._sleep(cycles)
+        replay.extend(steps)
+        batch = replay.sample(20)
+        replay.update_priorities(batch["id"], batch["x"][:, 0].double())
     assert not torch.cuda.current_stream().query()
-    assert torch.equal(batch["x"], steps["x"].view(20, 3)[batch["id"]])
+    assert torch.equal(batch["x"], steps["x"].view(20, 3)[batch["id"] % 20])
+
+
+@pytest.mark.parametrize("storage", ["host", "device"])
+def test_samples_and_graphs_may_overlap(cuda, storage):
+    replay, graphs, batches = numbered(300000, {"storage": storage}), [], []
+    for _ in range(2):
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            batches.append(replay.sample(300000))
+        graphs.append(graph)
+    streams = [torch.cuda.Stream() for _ in range(4)]
+    for turn in range(12):
+        with torch.cuda.stream(streams[turn % 4]):
+            if turn % 4 < 2:
+                graphs[turn % 4].replay()
+            else:
+                batches.append(replay.sample(300000))
+    torch.cuda.synchronize()
+    for batch in batches:
+        assert torch.equal(batch["x"].sort().values, torch.arange(300000, device=cuda))
+    assert len({tuple(batch["x"][:9].tolist()) for batch in batches}) == len(batches)
 
 
 def test_closing_waits_for_samples_on_any_stream(cuda):

@@ -1,6 +1,7 @@
 """What users give to Replay and ReplayBuffer: other dtypes and containers, and mistakes."""
 
 import collections
+import os
 import pickle
 import threading
 import time
@@ -28,6 +29,8 @@ FORMS = {
     "bfloat16": lambda: torch.tensor(PAIR).bfloat16(),
     "list of tensors": lambda: [torch.tensor(1), torch.tensor(0)],
     "list of arrays": lambda: [np.array(1), np.array(0)],
+    "mixed list": lambda: [1.0, torch.tensor(0.0, requires_grad=True)],
+    "reversed axis of one": lambda: np.array([PAIR], np.float32)[::-1],
     "range": lambda: range(1, -1, -1),
     "deque": lambda: collections.deque(PAIR),
 }
@@ -69,7 +72,12 @@ def test_any_form_of_the_same_numbers_is_stored_alike(device, form):
 )
 def test_a_cast_that_changes_the_meaning_is_refused(device, number, dtype):
     array = np.array([0, number])
-    for value in [0, number], array, torch.from_numpy(array).to(device):
+    for value in (
+        [0, number],
+        [torch.tensor(0.0), number],
+        array,
+        torch.from_numpy(array).to(device),
+    ):
         for store in stored(value, dtype, device):
             with pytest.raises(ValueError, match=r"^x has dtype .* does not fit"):
                 store()
@@ -93,6 +101,42 @@ def test_single_numbers_of_any_kind(place):
     assert replay.sample(1)["reward"].item() == float("inf")
     with pytest.raises(TypeError, match="reward .* does not fit"):
         replay.add(reward=1e39, terminated=False, action=0)
+
+
+def test_a_mixed_list_keeps_each_number():
+    example = {"real": np.zeros(2), "whole": np.zeros(2, np.uint64), "info": {}}
+    replay = Replay(example, 1, device="cpu")
+    replay.add(real=[torch.tensor(1.0), 0.1], whole=[2**63 + 1, 5], info={})
+    batch = replay.sample(1)
+    assert (batch["real"].tolist(), batch["whole"].tolist()) == ([[1, 0.1]], [[2**63 + 1, 5]])
+
+
+def test_lists_of_dicts_at_any_depth():
+    replay = Replay({"obs": {"a": 0}}, 8, num_envs=2, device="cpu")
+    replay.add([{"obs": {"a": 0}}, {"obs": {"a": 1}}])
+    replay.add(obs=[{"a": 2}, {"a": 3}])
+    replay.extend({"obs": {"a": [n, n + 1]}} for n in (4, 6))
+    batch = replay.sample(8)
+    assert torch.equal(batch["obs"]["a"], batch["id"])
+
+
+def test_no_end_of_an_episode_goes_unseen():
+    step = {"reward": 1.0, "next_obs": 0, "terminated": False}
+    replay = Replay(step | {"done": False}, 2, device="cpu")
+    replay.extend([step | {"done": True}] * 2)
+    assert replay.sample(2, n_step=2)["reward"].tolist() == [1, 1]
+    with pytest.raises(ValueError, match="whether truncation ends an episode"):
+        Replay(step | {"truncation": False}, 2).sample(1, n_step=2)
+
+
+def test_frames_that_will_not_fit_are_foreseen(capfd):
+    capacity = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**18 // 6
+    stack = np.zeros((8, 2**18), np.uint8)
+    replay = Replay({"obs": stack}, capacity, device="cpu", frame_stack=8)
+    for time_ in range(130):
+        stack[:, :2] = [[time_, depth] for depth in range(8)]
+        replay.add(obs=stack)
+    assert "steps have 8.0 new frames each" in capfd.readouterr().out
 
 
 def test_a_list_of_arrays_is_about_as_quick_as_their_stack():
@@ -193,7 +237,7 @@ MISTAKES = [
     (TypeError, "batch_size is 2.0", lambda r: r.sample(2.0)),
     (ValueError, "n_step is 513", lambda r: r.sample(1, n_step=513)),
     (ValueError, "n_step needs a field called next_obs", lambda r: r.sample(1, n_step=2)),
-    (ValueError, "called terminated or truncated", lambda r: r.sample(1, length=2)),
+    (ValueError, "called terminated or", lambda r: Replay({"x": 0}, 1).sample(1, length=2)),
     (ValueError, "not both", lambda r: r.sample(1, n_step=2, length=2)),
     (ValueError, "gamma is nan", lambda r: r.sample(1, gamma=float("nan"))),
     (ValueError, "beta is -1", lambda r: r.sample(1, beta=-1.0)),
@@ -213,6 +257,8 @@ MISTAKES = [
         "first axis",
         lambda r: Replay({"obs": np.eye(84)[..., None] + [0] * 4}, 1, frame_stack=4),
     ),
+    (ValueError, "be a stack", lambda r: Replay({"obs": np.eye(84)}, 1, frame_stack=4)),
+    (ValueError, "obs is a tuple", lambda r: Replay({"obs": (1, 2, 3)}, 3, num_envs=3)),
     (ValueError, "also the batch's id", lambda r: Replay({"id": 0}, 1)),
     (ValueError, "example lacks", lambda r: Replay(STEP, 1, names={"terminated": "dome"})),
     (ValueError, "holds nothing", lambda r: Replay({"x": []}, 1)),

@@ -209,6 +209,7 @@ typedef struct {
     const void *values[MAX_FIELDS];
     union {
         float real;
+        long integer;
         char flag;
     } numbers[MAX_FIELDS];
     Py_buffer views[MAX_FIELDS];
@@ -246,7 +247,8 @@ static int view_fits(const Py_buffer *view, const char *format, PyObject *shape)
     return fits;
 }
 
-/* Rewards and flags mostly come as Python's own numbers */
+/* Rewards, flags and actions mostly come as Python's own numbers. One that is
+ * too large may leave an exception. */
 static int step_take_number(step_t *step, Py_ssize_t index, const char *format,
                             PyObject *value)
 {
@@ -256,9 +258,14 @@ static int step_take_number(step_t *step, Py_ssize_t index, const char *format,
         return 1;
     }
 
-    if ((*format == 'f') && (PyFloat_Check(value) || PyBool_Check(value))) {
+    if ((*format == 'f') && (PyFloat_Check(value) || PyLong_Check(value))) {
         step->numbers[index].real = (float)PyFloat_AsDouble(value);
         return isfinite(step->numbers[index].real);
+    }
+
+    if ((*format == 'l') && PyLong_Check(value)) {
+        step->numbers[index].integer = PyLong_AsLong(value);
+        return 1;
     }
 
     return 0;
@@ -275,10 +282,11 @@ static walk_t step_take_value(step_t *step, PyObject *field, PyObject *value)
     PyObject *converted;
 
     if ((PyTuple_Size(shape) == 0) &&
-        step_take_number(step, index, format, value)) {
+        step_take_number(step, index, format, value) && !PyErr_Occurred()) {
         return WALK_DONE;
     }
 
+    PyErr_Clear();
     if (PyObject_CheckBuffer(value)) {
         result = PyObject_GetBuffer(value, view,
                                     PyBUF_C_CONTIGUOUS | PyBUF_FORMAT);

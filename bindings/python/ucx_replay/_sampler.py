@@ -17,10 +17,13 @@ if TYPE_CHECKING:
 
 
 _kept: list["Native"] = []
+_is_exiting = False
 
 
 @atexit.register
 def _close_kept() -> None:
+    global _is_exiting
+    _is_exiting = True
     for native in _kept:
         native.close()
 
@@ -50,7 +53,11 @@ def _query(native: "Native", name: str) -> int:
 def _collect(native: "Native", pid: int, is_capturing: Callable[[], bool]) -> None:
     """A graph may outlive the object that it captured, and freeing memory breaks a capture."""
     with contextlib.suppress(ValueError):  # it is closed
-        if pid == os.getpid() and (_query(native, "is_captured") or is_capturing()):
+        if (
+            not _is_exiting
+            and pid == os.getpid()
+            and (_query(native, "is_captured") or is_capturing())
+        ):
             _kept.append(native)
         else:
             native.close()

@@ -8,8 +8,12 @@
 #include "step_frames.h"
 #include "check.h"
 
+#include "util/maps.h"
+
 /* A frame with this many references is stored again, so no count overflows */
 #define RING_FRAME_MAX_REFS (1u << 30)
+
+#define RING_FORESEE_SIZE (256.0 * UCS_MBYTE)
 
 #define RING_FREE_LIST_CHANGE (1ul << 32)
 
@@ -141,6 +145,32 @@ ring_frame_share(ring_step_table_t *table, const uct_replay_field_t *field,
     return frame;
 }
 
+/* The table was accepted for one new frame a step. Looks a few times, as its
+ * frames double, whether many more will still fit. */
+static void ring_frames_foresee(const ring_step_table_t *table,
+                                const uct_replay_field_t *field, uint32_t frame)
+{
+    const uct_replay_array_t *arrays = table->format.layout.arrays;
+    const double used = (double)frame * arrays[field->array].stride;
+    double per_step, limit;
+
+    if (table->format.is_on_device || !ucs_is_pow2(frame) ||
+        (frame != table->control->pools[field->array].last) ||
+        (used < RING_FORESEE_SIZE)) {
+        return;
+    }
+
+    per_step = (double)frame / (double)ring_step_table_extent(table, 0);
+    limit    = (double)uct_replay_memory_limit();
+    if ((per_step * arrays[0].count * arrays[field->array].stride) > limit) {
+        ucs_warn(
+                "ucx_replay: steps have %.1f new frames each, so the full table will need %.1f GB, and the machine has %.1f GB; store observations before they are normalized, or lower the capacity",
+                per_step,
+                per_step * arrays[0].count * arrays[field->array].stride * 1e-9,
+                limit * 1e-9);
+    }
+}
+
 /* The likeliest source of a frame is the stack before, moved by "shift". At the
  * start of an episode, it is the frame before. */
 static ucs_status_t
@@ -166,6 +196,7 @@ ring_stack_store(ring_step_table_t *table, const uct_replay_field_t *field,
                         field->index);
             }
 
+            ring_frames_foresee(table, field, frame);
             put(arg, field, depth, frame, bytes);
             table->frame_infos[field->array][frame].num_refs = 1;
         }

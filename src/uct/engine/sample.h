@@ -31,6 +31,7 @@ enum {
     UCT_REPLAY_TREE_FANOUT  = 1 << UCT_REPLAY_TREE_BITS,
     UCT_REPLAY_TREE_LEVELS  = 9,
     UCT_REPLAY_NUM_HOLES    = 256,
+    UCT_REPLAY_MAX_CAPTURES = 4096, /* any more share their counters */
     UCT_REPLAY_LAUNCH_UNITS = 1 << 20
 };
 
@@ -149,9 +150,6 @@ typedef struct {
 /* All that a sampler keeps on its device, but for the table and the tree */
 typedef struct {
     uct_replay_sampler_plan_t plan;
-    /* The generator's counter. The blocks of a launch add up to
-     * UCT_REPLAY_LAUNCH_UNITS. */
-    uint64_t launches;
     uint64_t reserved; /* these two are for a table on the device */
     uint64_t head;
     /* See uct_replay_head_read */
@@ -167,6 +165,9 @@ typedef struct {
     uint32_t append_blocks;
     /* Ids, plus one, that have mass but no step, and have hindered a draw */
     uint64_t holes[UCT_REPLAY_NUM_HOLES];
+    /* How often each captured launch has run. The blocks of one run add up to
+     * UCT_REPLAY_LAUNCH_UNITS. */
+    uint64_t runs[UCT_REPLAY_MAX_CAPTURES];
     /* Zero until the device can reach the slab */
     uint64_t slabs[UCT_REPLAY_MAX_ARRAYS][UCT_REPLAY_MAX_SLABS];
 } uct_replay_sampler_state_t;
@@ -178,11 +179,15 @@ typedef struct {
      * UCT_REPLAY_NO_ID, the kernel reads it. */
     uint64_t head;
     uint64_t settled; /* each id below this has had a step */
+    /* Counts the sampler's launches, and apart from them its captured ones. It
+     * selects the random numbers, so launches may overlap. */
+    uint64_t number;
     double gamma;
     double beta;
     uint64_t beta_address; /* of a float that replaces beta, or zero */
     uint32_t count;
     uint32_t length; /* n, or the length of a sequence */
+    uint32_t is_captured;
     uint32_t is_sequence;
     uint32_t crosses_episodes;
     uint32_t tile_samples;

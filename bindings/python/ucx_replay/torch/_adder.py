@@ -1,7 +1,7 @@
 """Adding steps, which a Replay and its writers do alike."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -39,16 +39,35 @@ def _leaf(index: int, field: Field, envs: tuple[int, ...]) -> list[Any]:
     return [index, code.encode(), shape, convert]
 
 
+def _collated(name: str, value: Any) -> Any:
+    """Turns each list of dicts into a dict of lists."""
+    if isinstance(value, list | tuple) and value and is_mapping(value[0]):
+        if not all(is_mapping(item) and set(item.keys()) == set(value[0].keys()) for item in value):
+            raise TypeError(f"{name} is a list of dicts whose keys differ")
+        value = {key: [item[key] for item in value] for key, _ in value[0].items()}
+    if is_mapping(value):
+        return {key: _collated(str(key), item) for key, item in value.items()}
+    return value
+
+
 class Adder:
     """device: the GPU on which values may stay, or None if they must come to the host."""
 
     def __init__(
         self, schema: Schema, num_envs: int, native: "Native", device: torch.device | None
     ) -> None:
+        for field in schema.fields:
+            if field.is_tuple and num_envs > 1:
+                raise ValueError(
+                    f"example's {field.name} is a tuple, in which a vector environment does not "
+                    "put its environments first; make it a dict or an array"
+                )
+
         self._fields = schema.fields
         self._paths = {field.path for field in schema.fields}
         self._envs = (num_envs,) if num_envs > 1 else ()
         self._tree = nest((f.path, _leaf(i, f, self._envs)) for i, f in enumerate(self._fields))
+        self._tree |= {key: {} for key in schema.empty_dicts}
         self._native = native
         self._device = device
 
@@ -61,9 +80,12 @@ class Adder:
 
         With several environments, they are the first axis of each value. The values are copied,
         so you may change them as soon as this returns.
+
+        Every step counts as real. So give a Gymnasium vector environment `AutoresetMode.SAME_STEP`,
+        and take `next_obs` from `info["final_obs"]` where an episode has ended.
         """
         if values or step is None:
-            step = {**(step or {}), **values}
+            step = values if step is None else {**step, **values}
         status = self._native.add(self._tree, step)
         if status is None:
             self._add_arrays(step, has_time=False)
@@ -72,18 +94,18 @@ class Adder:
 
     def extend(self, steps: Any = None, /, **values: Any) -> None:
         """Adds consecutive steps: a list, or a dict whose values have time as their first axis."""
-        if isinstance(steps, list | tuple):
-            found = [self._find(step) for step in steps]
-            steps = nest((path, [step[path] for step in found]) for path in self._paths)
+        if isinstance(steps, Iterable) and not is_mapping(steps):
+            steps = list(steps) or {}
         if values or steps is None:
-            steps = {**(steps or {}), **values}
+            steps = values if steps is None else {**steps, **values}
         self._add_arrays(steps, has_time=True)
 
     def _find(self, step: Any) -> dict[Any, Any]:
-        if not is_mapping(step):
+        collated = _collated("what was added", step)
+        if not is_mapping(collated):
             raise TypeError(f"a step is a {type(step).__name__}, and must be a dict")
-        found = dict(leaves(step))
-        if found.keys() != self._paths:
+        found = dict(leaves(collated))
+        if found and found.keys() != self._paths:
             lacking = ", ".join(sorted(map(name_of, self._paths - found.keys())))
             extra = ", ".join(sorted(map(name_of, found.keys() - self._paths)))
             problems = [f"lacks {lacking}"] * bool(lacking) + [f"has {extra}"] * bool(extra)
@@ -108,10 +130,11 @@ class Adder:
         )
 
     def _add_arrays(self, step: Any, has_time: bool) -> None:
-        if is_mapping(step) and not step.keys():
+        found, counts = self._find(step), []
+        if not found:
             return
 
-        found, arrays, counts = self._find(step), [], []
+        arrays = []
         for field in self._fields:
             array = _convert.convert(field.name, found[field.path], field.dtype)
             counts.append(self._count_steps(field, array, has_time))

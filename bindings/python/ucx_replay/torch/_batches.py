@@ -18,8 +18,9 @@ _OUTPUT_DTYPES = (torch.int64, torch.float32, torch.float32, torch.bool)
 
 
 def _check_n_step(schema: Schema) -> None:
-    for meanings in (("reward",), ("next_obs",), ("terminated", "truncated")):
-        schema.require("n_step", *meanings)
+    schema.require("n_step", "reward")
+    schema.require("n_step", "next_obs")
+    schema.require_ends("n_step")
     for field in schema.under("reward"):
         if field.role == _abi.ROLE_DATA:
             raise ValueError(
@@ -47,7 +48,7 @@ def _plan(
     if n > 1:
         _check_n_step(schema)
     if time and not crosses:
-        schema.require("a sequence within one episode", "terminated", "truncated")
+        schema.require_ends("a sequence within one episode")
 
     def leaf(index: int, shape: tuple[int, ...], dtype: torch.dtype) -> list[Any]:
         make = functools.partial(torch.empty, shape, dtype=dtype, device=device)

@@ -23,31 +23,49 @@ def numpy_dtype(dtype: torch.dtype) -> np.dtype[Any] | None:
         return None
 
 
-def _holds_tensors(value: Any) -> bool:
-    while isinstance(value, list | tuple) and value:
-        value = value[0]
+def _is_tensor(value: Any) -> bool:
     return isinstance(value, torch.Tensor) or hasattr(value, "__cuda_array_interface__")
 
 
-def _stack(value: Any) -> torch.Tensor:
-    if isinstance(value, list | tuple):
-        return torch.stack([_stack(item) for item in value])
-    if isinstance(value, torch.Tensor):
-        return value.detach()
-    return torch.as_tensor(value, device="cuda" if _holds_tensors(value) else "cpu")
+def _holds_tensors(values: Any) -> bool:
+    """Looks at one item of each type, so that a long list of numbers takes no time."""
+    if not isinstance(values, list | tuple):
+        return _is_tensor(values)
+    return any(map(_holds_tensors, dict(zip(map(type, values), values, strict=True)).values()))
+
+
+def _stack(name: str, tensors: list[torch.Tensor]) -> torch.Tensor:
+    try:
+        return torch.stack(tensors)
+    except RuntimeError as error:
+        raise Refusal(f"{name} makes no array: {error}") from None
 
 
 def read(name: str, value: Any) -> Array:
     """Returns the value as an array of its own dtype, on its own device."""
+    if isinstance(value, torch.Tensor):
+        return value.detach()
+    if not isinstance(value, np.ndarray) and _holds_tensors(value):
+        if _is_tensor(value):
+            return torch.as_tensor(value, device="cuda")
+        return _stack(name, [_from_array(read(name, item)) for item in value])
+
     try:
-        if not isinstance(value, np.ndarray) and _holds_tensors(value):
-            return _stack(value)
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
-        raise Refusal(f"{name} makes no array: {error}") from None
+        raise Refusal(
+            f"{name} makes no array; values of several shapes need a dict: {error}"
+        ) from None
     if array.dtype.kind not in "biufc":
         raise Refusal(f"{name} is {value!r:.60}, and must be numbers of at most 64 bits")
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def _from_array(array: Array) -> torch.Tensor:
+    if isinstance(array, torch.Tensor):
+        return array
+    is_usable = array.flags.writeable and min(array.strides, default=0) >= 0
+    return torch.from_numpy((array if is_usable else array.copy()).view(array.dtype.str))
 
 
 def _cast_array(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any] | None:
@@ -85,18 +103,32 @@ def _cast_tensor(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor | Non
     before, after = tensor.to(wide), cast.to(wide)
     if dtype.is_floating_point or dtype.is_complex:
         before, after = before.isfinite(), after.isfinite()
+    elif dtype != torch.bool:  # a GPU clamps a float, and float64 cannot tell the largest integer
+        after = after.where(
+            (before < torch.iinfo(dtype).max + 1.0) | (not tensor.is_floating_point()), 0
+        )
     return cast if torch.equal(before, after) else None
+
+
+def _may_be_rounded(array: Array, dtype: torch.dtype) -> bool:
+    is_wide = dtype in (torch.int64, torch.uint64) and array.dtype == np.float64
+    return is_wide and bool((abs(array) >= 2**53).any())
 
 
 def convert(name: str, value: Any, dtype: torch.dtype) -> Array:
     """Returns the value as a contiguous array of this dtype, on its own device."""
-    array, target = read(name, value), numpy_dtype(dtype)
+    # A list's common dtype could change some of its numbers, so such a list goes item by item
+    is_list = isinstance(value, list | tuple)
+    array = None if is_list and _holds_tensors(value) else read(name, value)
+    if array is None or (is_list and _may_be_rounded(array, dtype)):
+        return _stack(name, [to_tensor(name, item, dtype) for item in value])
+
+    target = numpy_dtype(dtype)
     cast: Array | None
     if isinstance(array, np.ndarray) and target is not None:
         cast = np.asarray(array, order="C") if array.dtype == target else _cast_array(array, target)
     else:
-        tensor = array if isinstance(array, torch.Tensor) else torch.from_numpy(array.copy())
-        tensor = tensor.resolve_conj().resolve_neg().contiguous()
+        tensor = _from_array(array).resolve_conj().resolve_neg().contiguous()
         cast = tensor if tensor.dtype == dtype else _cast_tensor(tensor, dtype)
     if cast is None:
         raise Refusal(f"{name} has dtype {array.dtype}, and a number that does not fit {dtype}")
@@ -104,7 +136,4 @@ def convert(name: str, value: Any, dtype: torch.dtype) -> Array:
 
 
 def to_tensor(name: str, value: Any, dtype: torch.dtype) -> torch.Tensor:
-    array = convert(name, value, dtype)
-    if isinstance(array, torch.Tensor):
-        return array
-    return torch.from_numpy(np.require(array, requirements="W"))
+    return _from_array(convert(name, value, dtype))

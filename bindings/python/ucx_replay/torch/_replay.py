@@ -47,9 +47,9 @@ class Replay(Adder):
     seed: of the draws. The default comes from PyTorch's generator.
     alpha: draw by priority, in proportion to `(abs(priority) + eps) ** alpha`.
     frame_stack: the number of frames on the first axis of `obs`, so that each is stored once.
-    names: your names for any of obs, next_obs, reward, terminated and truncated in a step, and for
-        id, weight, discount and mask in a batch. A tuple is a path into nested dicts, and None
-        says that there is no such value.
+    names: your names for any of obs, next_obs, reward, terminated, truncated and done in a step,
+        and for id, weight, discount and mask in a batch. A tuple is a path into nested dicts, and
+        None says that there is no such value.
     """
 
     def __init__(

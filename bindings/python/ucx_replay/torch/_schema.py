@@ -1,6 +1,7 @@
 """The fields of a Replay's steps: their names, shapes and dtypes, and what they mean."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,9 +16,12 @@ from . import _convert
 Path = tuple[Any, ...]
 Names = Mapping[str, str | tuple[str, ...] | None]
 
-MEANINGS = ("obs", "next_obs", "reward", "terminated", "truncated")
+MEANINGS = ("obs", "next_obs", "reward", "terminated", "truncated", "done")
 OUTPUTS = ("id", "weight", "discount", "mask")
 
+_LIKE_AN_END = re.compile(
+    r"(is_)?(dones?|last|terminal?s?|terminat\w+|trunc\w*|time_?outs?)", re.IGNORECASE
+)
 _REWARD_ROLES = {torch.float32: _abi.ROLE_REWARD_FLOAT, torch.float64: _abi.ROLE_REWARD_DOUBLE}
 
 
@@ -27,6 +31,7 @@ class Field:
     shape: tuple[int, ...]
     dtype: torch.dtype
     role: int
+    is_tuple: bool
 
     @property
     def name(self) -> str:
@@ -76,9 +81,14 @@ def _read_names(names: Names | None) -> dict[str, Path | None]:
 
 
 def _has_frames(shape: tuple[int, ...], depth: int) -> bool:
-    """The first axis counts frames, or their channels. A stack on the last axis cannot be split."""
-    is_stacked_last = len(shape) == 3 and shape[-1] in (depth, 3 * depth) and shape[-1] < shape[0]
-    return bool(shape) and (shape[0] == depth or (shape[0] % depth == 0 and not is_stacked_last))
+    """The first axis counts the frames, or their channels, or the numbers of flat ones."""
+    if not shape or shape[0] % depth:
+        return False
+    return (
+        shape[0] == depth
+        or len(shape) == 1
+        or (len(shape) == 3 and shape[0] <= min(4 * depth, *shape[1:]))
+    )
 
 
 class Schema:
@@ -92,6 +102,9 @@ class Schema:
         fields = [self._read_field(path, value) for path, value in leaves(example)]
         self.fields = self._pair_observations(fields)
         self.order = [self.fields.index(field) for field in fields]
+        self.empty_dicts = [
+            key for key, value in example.items() if is_mapping(value) and not value.keys()
+        ]
         self.step_size = sum(field.size for field in fields)
         self._check(names or {})
 
@@ -126,9 +139,10 @@ class Schema:
             "reward": _REWARD_ROLES.get(dtype, _abi.ROLE_DATA),
             "terminated": _abi.ROLE_END,
             "truncated": _abi.ROLE_END,
+            "done": _abi.ROLE_END,
             None: _abi.ROLE_DATA,
         }[meaning]
-        return Field(path, shape, dtype, role)
+        return Field(path, shape, dtype, role, isinstance(value, tuple))
 
     def _pair_observations(self, fields: list[Field]) -> list[Field]:
         """The library pairs them by their order, so those with the same inner path go first."""
@@ -155,8 +169,8 @@ class Schema:
         if self.frame_stack is not None and _abi.ROLE_STACKED_OBS not in roles:
             shapes = [field.shape for field in self.under("obs")] or "no obs"
             raise ValueError(
-                f"frame_stack is {self.frame_stack}, so obs must have its frames on the first "
-                f"axis; example has {shapes}"
+                f"frame_stack is {self.frame_stack}, so obs must be a stack, with its frames on "
+                f"the first axis; example has {shapes}"
             )
 
     def require(self, purpose: str, *meanings: str) -> None:
@@ -167,6 +181,17 @@ class Schema:
                 f"name, create the Replay with names={{{meanings[0]!r}: 'that name'}}, or with "
                 "None for the name if there is no such field"
             )
+
+    def require_ends(self, purpose: str) -> None:
+        """Raises if episodes' ends might go unseen, since steps of two would then be joined."""
+        self.require(purpose, "terminated", "truncated", "done")
+        missing = [m for m in ("terminated", "truncated") if self.paths[m] and not self.under(m)]
+        for field in self.fields if missing and not self.under("done") else ():
+            if field.role == _abi.ROLE_DATA and _LIKE_AN_END.fullmatch(str(field.path[-1])):
+                raise ValueError(
+                    f"{purpose} must know whether {field.name} ends an episode; create the Replay "
+                    f"with names={{{missing[0]!r}: {field.path!r}}} if so, or else with None there"
+                )
 
     def output_path(self, output: str) -> Path | None:
         path = self.paths[output]

@@ -24,6 +24,7 @@
  * except that a sample or an update may be captured. With UCX_REPLAY_NO_STREAM,
  * or on the host, a call returns when its work is done. Order an update with
  * other updates and with samples, as you would for any array on the GPU.
+ * Samples may overlap one another.
  *
  * Any thread may make any call at any time, except that none may overlap the
  * call that destroys its object. A forked child can use neither its parent's

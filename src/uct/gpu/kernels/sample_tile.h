@@ -386,6 +386,28 @@ UCT_REPLAY_LANE_FUNC uint32_t uct_replay_sample_window_steps(uint32_t length)
     return UCT_REPLAY_LESSER(length, (uint32_t)UCT_REPLAY_TILE_STEPS);
 }
 
+UCT_REPLAY_LANE_FUNC uint64_t
+uct_replay_sample_key(uct_replay_sampler_state_t *state,
+                      const uct_replay_sample_t *args, uct_replay_block_t block)
+{
+    const uint64_t key = uct_replay_hash(uct_replay_hash(state->plan.seed,
+                                                         args->is_captured),
+                                         args->number);
+    /* Whatever their order, all blocks get the same number of the run */
+    const uint64_t units = (block.index > 0) ?
+                                   1 :
+                                   (UCT_REPLAY_LAUNCH_UNITS + 1 - block.count);
+
+    return args->is_captured ?
+                   uct_replay_hash(
+                           key, UCT_REPLAY_ADD64(
+                                        &state->runs[args->number %
+                                                     UCT_REPLAY_MAX_CAPTURES],
+                                        units) /
+                                        UCT_REPLAY_LAUNCH_UNITS) :
+                   key;
+}
+
 UCT_REPLAY_LANE_FUNC void
 uct_replay_sample_begin(uct_replay_sample_tile_t *tile,
                         const uct_replay_sample_t *args,
@@ -395,15 +417,7 @@ uct_replay_sample_begin(uct_replay_sample_tile_t *tile,
             UCT_REPLAY_POINTER(uct_replay_sampler_state_t, args->state);
 
     if (UCT_REPLAY_THREAD == 0) {
-        /* Whatever their order, all blocks get the same number of the launch */
-        const uint64_t units  = (block.index > 0) ? 1 :
-                                                    (UCT_REPLAY_LAUNCH_UNITS +
-                                                    1 - block.count);
-        const uint64_t launch = UCT_REPLAY_ADD64(&state->launches, units) /
-                                UCT_REPLAY_LAUNCH_UNITS;
-
-        tile->key = uct_replay_hash(uct_replay_hash(state->plan.seed, 0),
-                                    launch);
+        tile->key = uct_replay_sample_key(state, args, block);
         uct_replay_shuffle_init(&tile->shuffle, tile->key, args->count);
         tile->state  = state;
         tile->window = uct_replay_sample_window_steps(args->length);

@@ -53,20 +53,19 @@ uct_replay_sampler_check(uct_replay_sampler_t *sampler,
 static ucs_status_t
 uct_replay_sampler_begin(uct_replay_sampler_t *sampler, void *stream,
                          const uct_replay_operand_t *operands, size_t count,
-                         uint64_t *head_p)
+                         int *is_capturing_p, uint64_t *head_p)
 {
-    int is_capturing;
     ucs_status_t status = uct_replay_sampler_is_capturing(sampler, stream,
-                                                          &is_capturing);
+                                                          is_capturing_p);
     size_t i;
 
     /* Memory that a graph allocates does not exist until it runs */
-    for (i = 0; (i < count) && !is_capturing && (status == UCS_OK); ++i) {
+    for (i = 0; (i < count) && !*is_capturing_p && (status == UCS_OK); ++i) {
         status = uct_replay_sampler_check(sampler, &operands[i]);
     }
 
-    sampler->is_captured |= is_capturing;
-    if (is_capturing || sampler->is_on_device) {
+    sampler->is_captured |= *is_capturing_p;
+    if (*is_capturing_p || sampler->is_on_device) {
         *head_p = UCT_REPLAY_NO_ID;
     }
 
@@ -103,6 +102,7 @@ static ucs_status_t uct_replay_sampler_sample(uct_replay_sampler_t *sampler,
     uct_replay_operand_t
             operands[UCT_REPLAY_MAX_FIELDS + ucs_static_array_size(others)];
     ucs_status_t status;
+    int is_capturing;
     unsigned i;
 
     for (i = 0; i < layout->num_fields; ++i) {
@@ -111,17 +111,22 @@ static ucs_status_t uct_replay_sampler_sample(uct_replay_sampler_t *sampler,
     }
 
     memcpy(&operands[i], others, sizeof(others));
-    args->state = sampler->state;
-    status      = UCT_REPLAY_STEPS(
-            uct_replay_sampler_begin(sampler, stream, operands,
-                                          i + ucs_static_array_size(others),
-                                          &args->head),
-            sampler->ops->sample(sampler->cmdq->device,
-                                      uct_replay_sampler_stream(sampler, stream),
-                                      args,
-                                 sampler->is_on_device ?
-                                              UCT_REPLAY_DEVICE_TO_DEVICE :
-                                              UCT_REPLAY_HOST_TO_DEVICE));
+    status = uct_replay_sampler_begin(sampler, stream, operands,
+                                      i + ucs_static_array_size(others),
+                                      &is_capturing, &args->head);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    args->state       = sampler->state;
+    args->is_captured = !!is_capturing;
+    args->number      = sampler->num_samples[args->is_captured]++;
+    status            = sampler->ops->sample(sampler->cmdq->device,
+                                             uct_replay_sampler_stream(sampler, stream),
+                                             args,
+                                  sampler->is_on_device ?
+                                                     UCT_REPLAY_DEVICE_TO_DEVICE :
+                                                     UCT_REPLAY_HOST_TO_DEVICE);
     return uct_replay_sampler_settle(sampler, stream, status);
 }
 
@@ -134,12 +139,13 @@ static ucs_status_t uct_replay_sampler_update(uct_replay_sampler_t *sampler,
                                              {"priorities", args->priorities,
                                               args->count, sizeof(float)}};
     ucs_status_t status;
+    int is_capturing;
 
     args->state = sampler->state;
     status      = UCT_REPLAY_STEPS(
             uct_replay_sampler_begin(sampler, stream, operands,
                                           ucs_static_array_size(operands),
-                                          &args->head),
+                                          &is_capturing, &args->head),
             sampler->ops->update(sampler->cmdq->device,
                                       uct_replay_sampler_stream(sampler, stream),
                                       args));

@@ -19,6 +19,7 @@ struct uct_replay_sampler {
     uint64_t state;
     int is_on_device;
     int is_captured;
+    uint64_t num_samples[2]; /* launched, and captured */
     void *own_stream;
     ucs_list_link_t holdings; /* the allocations and pins, in their order */
 
