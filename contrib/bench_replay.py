@@ -79,14 +79,16 @@ def measure(case: str, repeats: int, **contenders: Callable[[], Contender]) -> R
 
 
 def limit(size: int) -> Contender:
-    source = torch.randint(256, (size,), dtype=torch.uint8, pin_memory=IS_GPU)
+    """The CPU never touches the source, since a GPU reads a core's cache more slowly."""
+    expected = torch.randint(256, (size,), dtype=torch.uint8, device=DEVICE)
+    source = torch.empty(size, dtype=torch.uint8, pin_memory=IS_GPU).copy_(expected)
     out = {"bytes": torch.empty_like(source, device=DEVICE)}
 
     def copy() -> Batch:
         out["bytes"].copy_(source, non_blocking=True)
         return out
 
-    return Contender(copy, lambda batch: torch.equal(batch["bytes"].cpu(), source))
+    return Contender(copy, lambda batch: torch.equal(batch["bytes"], expected))
 
 
 class Steps:
@@ -325,7 +327,8 @@ def captured(step: Callable[[], Batch]) -> Callable[[], Batch]:
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         batch = step()
 
-    def replay() -> Batch:
+    # The graph does not keep the step's tensors alive
+    def replay(_step: Any = step) -> Batch:
         graph.replay()
         return batch
 

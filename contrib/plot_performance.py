@@ -45,6 +45,15 @@ LEARNERS = {
     "ours-device": "`ReplayBuffer`, on the device",
     "resident": "A plain tensor on the device",
 }
+TRAINING = ("step-add", "sample-", "learner-graph")
+OTHER_BUFFERS = {
+    "ours_device": "`Replay`, on the device",
+    "torchrl_device": "TorchRL, on the device",
+    "torchrl": "TorchRL, on the host",
+    "numpy": "NumPy",
+    "sb3": "Stable-Baselines3",
+    "cpprb": "cpprb",
+}
 
 PANEL_WIDTH, PANEL_HEIGHT, MARGIN = 340, 200, 60
 SIZE_RANGE = (6, 28)  # powers of two
@@ -65,6 +74,7 @@ class Result(TypedDict):
     slowdown: NotRequired[float]
     cores: NotRequired[float]
     steps_per_second: NotRequired[float]
+    table_bytes: NotRequired[int]
 
 
 Series = dict[int, Result]
@@ -99,14 +109,14 @@ def find_target(case: str) -> tuple[float, str] | None:
     return next((target for name, target in TARGETS.items() if fnmatchcase(case, name)), None)
 
 
-def case_table(results: list[Result]) -> list[str]:
+def case_table(results: list[Result], style: str = ".3g") -> list[str]:
     lines = ["| Case | Ours | Peer | Limit | Result | Target | |", "|---|--:|--:|--:|--:|--:|---|"]
     for result in results:
         if not result["case"].startswith(SWEPT) and (found := find_target(result["case"])):
             target, base = found
             ratio = rate(result, "ours") / rate(result, base)
             rates = " | ".join(
-                f"{rate(result, who):.3g}" if rate(result, who) else "none"
+                f"{rate(result, who):{style}}" if rate(result, who) else "none"
                 for who in ["ours", "peer", "limit"]
             )
             lines.append(
@@ -186,10 +196,32 @@ def torch_figures(results: list[Result]) -> list[str]:
 
 def crowd_figures(results: list[Result]) -> list[str]:
     crowd = {result["case"]: result for result in results}
+    cores = crowd["crowd/waiting"]["cores"]
     return [
-        *case_table([crowd["crowd"]]),
+        *case_table([crowd["crowd"], crowd["crowd/replay"]]),
         "",
-        f"While they all wait, they use {crowd['crowd/waiting']['cores']:.2%} of a core in total.",
+        f"While the ring's collectors wait, they use {cores:.2%} of a core in total.",
+    ]
+
+
+def training_figures(results: list[Result]) -> list[str]:
+    results = [result for result in results if result["case"].startswith(TRAINING)]
+    lines = ["| Case | Another buffer | Calls a second |", "|---|---|--:|"]
+    for result in results:
+        lines += [
+            f"| `{result['case']}` | {OTHER_BUFFERS[who]} | {figure:,.0f} |"
+            for who, figure in result.items()
+            if who in OTHER_BUFFERS
+        ]
+    atari = max(result.get("table_bytes", 0) for result in results)
+    return [
+        f"In calls a second, on one {results[0]['device']}:",
+        "",
+        *case_table(results, ",.0f"),
+        "",
+        *lines,
+        "",
+        f"The million steps of `sample-atari` take {atari / 1e9:.2f} GB.",
     ]
 
 
@@ -225,7 +257,7 @@ def igather_figures(results: list[Result]) -> list[str]:
 
 
 def main_figures(results: list[Result]) -> list[str]:
-    results = [result for result in results if not result["case"].startswith(("crowd", "mpi"))]
+    results = [r for r in results if not r["case"].startswith(("crowd", "mpi", *TRAINING))]
     devices = " or ".join(sorted({result["device"] for result in results}))
     return [
         f"In GB/s, on one {devices}:",
@@ -250,6 +282,7 @@ def fill_page(page: str, results: list[Result]) -> str:
         "ring": ring_figures,
         "torch": torch_figures,
         "crowd": crowd_figures,
+        "training": training_figures,
     }
     return GENERATED.sub(lambda m: m[1] + "\n".join(parts[m[2]](results)) + "\n" + m[3], page)
 

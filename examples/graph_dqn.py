@@ -41,7 +41,8 @@ def make_learner(replay: Replay, q: nn.Module) -> Callable[[], None]:
     learn()  # so that the optimizer makes its state outside the graph
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         learn()
-    return graph.replay
+    # The default keeps the optimizer and the target alive, which the graph does not
+    return lambda _learn=learn: graph.replay()  # type: ignore[misc]
 
 
 def main() -> int:

@@ -116,6 +116,32 @@ def test_the_rows_and_frames_of_dead_collectors_are_used_again(collectors):
     assert replay.nbytes < 2 * 8 * WIDTH * 260
 
 
+def test_steps_that_dead_collectors_never_wrote_do_not_spoil_priorities(place):
+    """The ids that they had reserved get the highest priority, like any new step."""
+    replay = Replay({"x": np.zeros(2000, "u1")}, 100000, alpha=1, eps=0, **place)
+
+    def flood(handle):
+        writer, steps = Writer(handle), np.ones((500, 2000), "u1")
+        for _ in range(20):
+            writer.extend(x=steps)
+        time.sleep(60)
+
+    for _ in range(8):
+        (child := FORK.Process(target=flood, args=[replay.share()])).start()
+        wait_for_steps(replay, 100)
+        child.kill()
+        child.join()
+
+    time.sleep(0.1)
+    ids = replay.sample(4 * len(replay))["id"].unique()
+    replay.update_priorities(ids, 1e-20)
+    for _ in range(20):
+        replay.update_priorities(ids[:1], 1e-12)
+        batch = replay.sample(20)
+        assert batch["x"].all()
+    assert (batch["id"] == ids[0]).sum() >= 19
+
+
 def test_a_graph_sees_steps_that_need_new_pins(cuda, collectors):
     replay = Replay(step_of(0), 20000, storage="host", frame_stack=2)
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):

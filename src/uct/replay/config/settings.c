@@ -115,7 +115,8 @@ ucs_config_field_t uct_replay_iface_config_table[] = {
 
     {"KERNEL_BLOCKS", "16",
      "Maximal number of thread blocks, of 512 threads each, for a kernel that reads\n"
-     "or writes host memory. Fewer blocks leave more of the GPU to the program.",
+     "or writes host memory. A sampler's kernel takes twice as many. Fewer blocks\n"
+     "leave more of the GPU to the program.",
      UCT_REPLAY_SETTING(kernel_blocks),
      UCT_REPLAY_CONFIG_TYPE_RANGE(.min = 1, .max = 1024)},
 
