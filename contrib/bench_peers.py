@@ -56,7 +56,8 @@ class Sb3Buffer:
         from gymnasium.spaces import Box
         from stable_baselines3.common import buffers
 
-        obs, action = (Box(0, 1, a.shape[1:], a.dtype) for a in (arrays["obs"], arrays["action"]))
+        spaces = arrays["obs"], arrays["action"]
+        obs, action = (Box(0, 1, array.shape[1:], array.dtype.type) for array in spaces)
         kind = buffers.NStepReplayBuffer if n_step else buffers.ReplayBuffer
         self.buffer: Any = kind(len(arrays["obs"]), obs, action, device, **n_step)
         if not n_step:

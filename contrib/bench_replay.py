@@ -345,7 +345,8 @@ def learner_graph(args: argparse.Namespace) -> Iterator[Result]:
         turns = itertools.cycle(range(steps.count))
 
         def step() -> Batch:
-            learn(batch := buffer.sample(count) if is_in_graph else fixed)
+            batch: Batch = buffer.sample(count) if is_in_graph else fixed
+            learn(batch)
             return batch
 
         def call() -> Batch:

@@ -82,7 +82,7 @@ class Sampler:
             _address("update_priorities"),
             get_stream,
         )
-        array = (_abi.Field * len(fields))(*fields)
+        array = (_abi.Field * len(fields))(*(_abi.Field(*field) for field in fields))
         status = _library.function("sampler_create")(array, len(fields), capacity, params, handle)
         _library.check(status, "cannot create the table")
         # At exit too, so that the sampler's thread stops before the GPU's driver does

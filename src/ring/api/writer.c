@@ -13,7 +13,6 @@
 #include "util/identity.h"
 #include "util/unix_socket.h"
 
-#include <ctype.h>
 #include <poll.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -293,6 +292,7 @@ static ucs_status_t ring_writer_drain(ring_writer_t *writer, double deadline)
     const ring_writer_request_t request = {.type = RING_WRITER_FLUSH};
     ucs_status_t status                 = UCS_OK;
     char answer;
+    int no_file;
 
     while ((status == UCS_OK) &&
            (writer->awaits_answer || !writer->is_flushed)) {
@@ -308,7 +308,8 @@ static ucs_status_t ring_writer_drain(ring_writer_t *writer, double deadline)
 
         status = UCT_REPLAY_STEPS(ring_writer_send(writer, deadline),
                                   ring_writer_wait(writer, POLLIN, deadline),
-                                  (recv(writer->fd.value, &answer, 1, 0) == 1) ?
+                                  (uct_replay_unix_receive(&writer->fd, &answer,
+                                                           1, &no_file) == 1) ?
                                           UCS_OK :
                                           ring_writer_lose_owner());
         writer->awaits_answer = (status != UCS_OK);

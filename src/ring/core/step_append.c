@@ -56,7 +56,7 @@ ring_part_limit(const ring_sampler_t *sampler, const ring_add_t *add)
 {
     const ring_step_format_t *format = &sampler->table.format;
     const size_t unit                = sizeof(uct_replay_frame_t);
-    size_t staged                    = format->num_frames * 2 * unit;
+    size_t staged                    = 2 * unit * format->num_frames;
     size_t limit = ucs_min(RING_MAX_PART_SIZE / format->step_size,
                            format->layout.capacity);
     const uct_replay_field_t *field;

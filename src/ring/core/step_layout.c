@@ -217,7 +217,8 @@ ring_rows_make(const ring_step_spec_t *spec, size_t step_size, size_t row_size)
 {
     /* A row that starts a line crosses the link in fewer requests */
     const size_t in_lines = uct_replay_align_up(row_size, RING_LINE_SIZE);
-    size_t spare = ucs_min(RING_SPARE_SIZE / step_size, RING_SPARE_MAX);
+    size_t spare          = ucs_min(RING_SPARE_SIZE / ucs_max(step_size, 1ul),
+                                    RING_SPARE_MAX);
 
     spare = ucs_max(spare, RING_SPARE_MIN);
     spare = ucs_max(spare, spec->capacity / RING_SPARE_SHARE);

@@ -34,7 +34,7 @@ typedef struct {
 /* The file's first page */
 typedef struct {
     _Atomic uint64_t head; /* the first id that no writer has reserved */
-    _Alignas(UCT_REPLAY_CACHE_LINE) _Atomic uint64_t num_added;
+    _Atomic uint64_t num_added;
     _Atomic uint32_t is_closed;
     ring_frame_pool_t pools[UCT_REPLAY_MAX_ARRAYS];
 } ring_step_control_t;

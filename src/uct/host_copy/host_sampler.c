@@ -94,7 +94,7 @@ static ucs_status_t uct_replay_host_sample(uct_replay_device_t *device,
     const uct_replay_sampler_state_t *state = (void *)args->state;
     const uct_replay_table_layout_t *layout = &state->plan.layout;
     uct_replay_sample_tile_t tile;
-    size_t size = 0;
+    size_t size = 1;
     unsigned i;
 
     for (i = 0; i < layout->num_arrays; ++i) {

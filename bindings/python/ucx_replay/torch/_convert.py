@@ -112,7 +112,7 @@ def _cast_tensor(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor | Non
 
 def _may_be_rounded(array: Array, dtype: torch.dtype) -> bool:
     is_wide = dtype in (torch.int64, torch.uint64) and array.dtype == np.float64
-    return is_wide and bool((abs(array) >= 2**53).any())
+    return is_wide and bool((np.abs(array) >= 2**53).any())
 
 
 def convert(name: str, value: Any, dtype: torch.dtype) -> Array:

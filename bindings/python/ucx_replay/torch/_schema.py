@@ -76,7 +76,7 @@ def _read_names(names: Names | None) -> dict[str, Path | None]:
     for name, path in (names or {}).items():
         if name not in paths:
             raise ValueError(f"names has the key {name!r}, and may have {', '.join(paths)}")
-        paths[name] = path and (tuple(path) if isinstance(path, tuple | list) else (path,))
+        paths[name] = (path,) if isinstance(path, str) else path and tuple(path)
     return paths
 
 

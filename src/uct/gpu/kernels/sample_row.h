@@ -239,13 +239,14 @@ uct_replay_draw(uct_replay_sample_tile_t *tile, const uct_replay_sample_t *args,
                 uint32_t sample, uint32_t attempt, uint32_t end_attempt)
 {
     uct_replay_draw_t *draw = &tile->draws[sample];
+    const uint32_t first    = sample * tile->window;
 
     for (; (attempt < end_attempt) && (draw->length == 0); ++attempt) {
         uct_replay_draw_id(tile, args, tile->first + sample, attempt, draw);
-        uct_replay_draw_take(
-                args, draw, draw->id,
-                uct_replay_find_step(tile, draw->id, args->length > 1,
-                                     &tile->rows[sample * tile->window]));
+        uct_replay_draw_take(args, draw, draw->id,
+                             uct_replay_find_step(tile, draw->id,
+                                                  args->length > 1,
+                                                  &tile->rows[first]));
         if ((draw->length == 0) && (attempt >= UCT_REPLAY_ATTEMPTS_TO_REPORT) &&
             (draw->id < tile->view.fresh)) {
             tile->state->holes[draw->id % UCT_REPLAY_NUM_HOLES] = draw->id + 1;
