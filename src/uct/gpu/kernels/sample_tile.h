@@ -104,7 +104,7 @@ UCT_REPLAY_LANE_FUNC void uct_replay_sample_sum(uct_replay_sample_tile_t *tile,
     UCT_REPLAY_EACH(i, tile->count * width)
     {
         const uct_replay_draw_t *draw = &tile->draws[i / width];
-        const uint64_t *rows          = &tile->rows[(i / width) * tile->window];
+        const uint32_t first          = (i / width) * tile->window;
         const uint64_t place = ((uint64_t)draw->position * width) + (i % width);
         double sum           = 0;
 
@@ -113,7 +113,7 @@ UCT_REPLAY_LANE_FUNC void uct_replay_sample_sum(uct_replay_sample_tile_t *tile,
         }
 
         for (uint32_t time = draw->length; time-- > 0;) {
-            const uint64_t reward = rows[time] + field->offset;
+            const uint64_t reward = tile->rows[first + time] + field->offset;
 
             sum = fma(sum, args->gamma,
                       is_double ? UCT_REPLAY_ITEM(double, reward, i % width) :
