@@ -47,5 +47,6 @@ dependencies:
   # The buffers that the tests compare Replay with.
   - pip
   - pip:
+      - safetensors==0.8.0
       - stable-baselines3==2.9.2
       - torchrl==0.14.1

@@ -174,6 +174,7 @@ kernel_parts   = \
     src/uct/gpu/kernels/linger.cu \
     src/uct/gpu/kernels/linger.h \
     src/uct/gpu/kernels/linger_lane.h \
+    src/uct/gpu/kernels/priority_exchange.h \
     src/uct/gpu/kernels/priority_tree.h \
     src/uct/gpu/kernels/priority_update.h \
     src/uct/gpu/kernels/sample.cu \

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -191,3 +192,43 @@ def place(request):
     if device == "cuda":
         request.getfixturevalue("cuda")
     return {"device": device, "storage": storage or "host"}
+
+
+@pytest.fixture
+def namespaces(start):
+    """Commands that enter two new network namespaces, joined by a veth pair named "cable"."""
+    needs = "unshare --net ip link add x0 type veth peer name x1 && command -v nsenter"
+    if subprocess.run(needs, shell=True, capture_output=True, check=False).returncode != 0:
+        pytest.skip("making network namespaces needs CAP_SYS_ADMIN, veth, ip and util-linux")
+
+    # UCX lists the devices in /sys, so each namespace gets its own.
+    hold = "mount -t sysfs sysfs /sys && echo && exec sleep 600"
+    holders = [start(["unshare", "--net", "--mount", "sh", "-c", hold]) for _ in range(2)]
+    if any(holder.stdout.readline() != "\n" for holder in holders):
+        pytest.skip("a new network namespace cannot mount /sys here")
+    entries = [["nsenter", "--net", "--mount", f"--target={holder.pid}"] for holder in holders]
+
+    def ip(side, arguments):
+        subprocess.run([*entries[side], "ip", *arguments.split()], check=True)
+
+    ip(0, f"link add cable type veth peer name cable netns {holders[1].pid}")
+    for side in (0, 1):
+        ip(side, f"address add 192.0.2.{side + 1}/24 dev cable")
+        ip(side, "link set lo up")
+        ip(side, "link set cable up")
+    for entry in entries:
+        show = [*entry, "ip", "link", "show", "cable"]
+        while b"state UP" not in subprocess.check_output(show):
+            time.sleep(0.02)
+    return entries
+
+
+@pytest.fixture
+def torchrl_data():
+    """TorchRL's wheel may be for another PyTorch, which matters only to functions not used here."""
+    flags = sys.getdlopenflags()
+    sys.setdlopenflags(os.RTLD_LAZY)
+    try:
+        return pytest.importorskip("torchrl.data")
+    finally:
+        sys.setdlopenflags(flags)

@@ -2,22 +2,29 @@ lib_LTLIBRARIES = src/libucx_replay.la
 
 ringincludedir      = $(includedir)/ucx_replay
 ringinclude_HEADERS = src/ring/include/ucx_replay/interop.h src/ring/include/ucx_replay/ring.h \
-    src/ring/include/ucx_replay/sample.h src/ring/include/ucx_replay/shareable.h
+    src/ring/include/ucx_replay/sample.h src/ring/include/ucx_replay/shareable.h \
+    src/ring/include/ucx_replay/snapshot.h
 
 # It must never be unloaded, because it starts threads.
 src_libucx_replay_la_CPPFLAGS = $(tool_cppflags)
 src_libucx_replay_la_LDFLAGS  = $(AM_LDFLAGS) -version-info 3:0:3 -Wl,-z,nodelete \
     -Wl,--version-script=$(srcdir)/src/ring/libucx_replay.map
-src_libucx_replay_la_LIBADD   = -luct -lucs
+src_libucx_replay_la_LIBADD   = -lucp -luct -lucs
 src_libucx_replay_la_SOURCES  = \
     src/ring/api/interop.c \
     src/ring/api/memory.c \
     src/ring/api/memory.h \
+    src/ring/api/network_writer.c \
+    src/ring/api/network_writer.h \
+    src/ring/api/owner.c \
+    src/ring/api/owner.h \
     src/ring/api/params.h \
     src/ring/api/ring.c \
     src/ring/api/sample.c \
+    src/ring/api/sampler.c \
     src/ring/api/shareable.c \
     src/ring/api/slots.c \
+    src/ring/api/snapshot.c \
     src/ring/api/table.c \
     src/ring/api/tickets.c \
     src/ring/api/transfer.c \
@@ -54,6 +61,8 @@ src_libucx_replay_la_SOURCES  = \
     src/ring/core/tickets.h \
     src/ring/core/trace.c \
     src/ring/core/trace.h \
+    src/ring/progress/network_service.c \
+    src/ring/progress/network_service.h \
     src/ring/progress/progress.c \
     src/ring/progress/progress.h \
     src/ring/progress/sleep.c \
@@ -72,6 +81,10 @@ src_libucx_replay_la_SOURCES  = \
     src/ring/remote/handle.h \
     src/ring/remote/local_rings.c \
     src/ring/remote/local_rings.h \
+    src/ring/remote/network.c \
+    src/ring/remote/network.h \
+    src/ring/remote/network_server.c \
+    src/ring/remote/network_server.h \
     src/ring/remote/server.c \
     src/ring/remote/server.h \
     src/ring/remote/wire.h \

@@ -153,35 +153,6 @@ def test_beside_sm_an_endpoint_with_error_handling_uses_rendezvous(start):
     assert any(first.isdigit() and int(first) < 32000 for first in starts), output
 
 
-@pytest.fixture
-def namespaces(start):
-    """Commands that enter two new network namespaces, joined by a veth pair named "cable"."""
-    needs = "unshare --net ip link add x0 type veth peer name x1 && command -v nsenter"
-    if subprocess.run(needs, shell=True, capture_output=True, check=False).returncode != 0:
-        pytest.skip("making network namespaces needs CAP_SYS_ADMIN, veth, ip and util-linux")
-
-    # UCX lists the devices in /sys, so each namespace gets its own.
-    hold = "mount -t sysfs sysfs /sys && echo && exec sleep 600"
-    holders = [start(["unshare", "--net", "--mount", "sh", "-c", hold]) for _ in range(2)]
-    if any(holder.stdout.readline() != "\n" for holder in holders):
-        pytest.skip("a new network namespace cannot mount /sys here")
-    entries = [["nsenter", "--net", "--mount", f"--target={holder.pid}"] for holder in holders]
-
-    def ip(side, arguments):
-        subprocess.run([*entries[side], "ip", *arguments.split()], check=True)
-
-    ip(0, f"link add cable type veth peer name cable netns {holders[1].pid}")
-    for side in (0, 1):
-        ip(side, f"address add 192.0.2.{side + 1}/24 dev cable")
-        ip(side, "link set lo up")
-        ip(side, "link set cable up")
-    for entry in entries:
-        show = [*entry, "ip", "link", "show", "cable"]
-        while b"state UP" not in subprocess.check_output(show):
-            time.sleep(0.02)
-    return entries
-
-
 def test_batches_cross_namespaces_over_tcp(start, tmp_path, namespaces, learner):
     variables, memory = learner
     file = tmp_path / "invitation"

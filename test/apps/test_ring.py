@@ -21,7 +21,7 @@ def test_example_builds_elsewhere_and_needs_no_variable(run, pkg_config, tmp_pat
 
 
 @pytest.mark.parametrize(("compiler", "standard"), [("cc", "c99"), ("c++", "c++11")])
-@pytest.mark.parametrize("header", ["ring.h", "sample.h", "shareable.h"])
+@pytest.mark.parametrize("header", ["ring.h", "sample.h", "shareable.h", "snapshot.h"])
 def test_header_stands_alone(run, pkg_config, tmp_path, header, compiler, standard):
     flags = pkg_config("--cflags")
     source = tmp_path / "alone.c"
@@ -39,6 +39,7 @@ def test_library_exports_just_its_header_with_versions(run, pkg_config):
             ("interop.h", "0.2"),
             ("shareable.h", "0.3"),
             ("sample.h", "0.4"),
+            ("snapshot.h", "0.4"),
         ]
         for name in re.findall(
             r"^(?:ucs_status_t |void )?(ucx_replay_\w+)\(",

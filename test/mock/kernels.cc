@@ -213,7 +213,8 @@ int cuModuleGetFunction(void **function, void *, const char *name)
         {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_LINGER), linger_kernel},
         {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_SAMPLE), sample_kernel},
         {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_UPDATE), update_kernel},
-        {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_APPEND), append_kernel}};
+        {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_APPEND), append_kernel},
+        {UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_EXCHANGE), exchange_kernel}};
 
     if (kernels.count(name) == 0) {
         return ERROR_NOT_FOUND;

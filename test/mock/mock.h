@@ -226,6 +226,7 @@ task linger_kernel(const launch &call);
 /* sampler.cc: the tasks of a sampler's kernels */
 task sample_kernel(const launch &call);
 task update_kernel(const launch &call);
+task exchange_kernel(const launch &call);
 task append_kernel(const launch &call);
 
 /* stream.cc: queues a task on a stream */

@@ -26,6 +26,7 @@ static void *checked_pointer(uint64_t address, size_t size, size_t alignment)
             checked_pointer(_address, sizeof(_type), alignof(_type)))
 
 #include "uct/gpu/kernels/append_lane.h"
+#include "uct/gpu/kernels/priority_exchange.h"
 #include "uct/gpu/kernels/priority_update.h"
 #include "uct/gpu/kernels/sample_lane.h"
 
@@ -65,6 +66,15 @@ task update_kernel(const launch &call)
                                                     unsigned) {
         uct_replay_updater_t updater;
         uct_replay_update_block(&updater, args, block);
+    });
+}
+
+task exchange_kernel(const launch &call)
+{
+    return each_block<uct_replay_update_t>(call, [](auto *args, auto block,
+                                                    unsigned) {
+        uint64_t shared[2];
+        uct_replay_exchange_block(args, block.index, shared);
     });
 }
 

@@ -22,8 +22,14 @@ PREFIXES = {
     "sampler_params": "SAMPLER_FIELD",
     "sampler_attr": "SAMPLER_ATTR_FIELD",
     "batch": "BATCH_FIELD",
+    "state": "STATE_FIELD",
 }
-GROUP_NAMES = {"tick": "metadata", "issued": "counters", "needs_host_values": "host_values"}
+GROUP_NAMES = {
+    "tick": "metadata",
+    "issued": "counters",
+    "head": "counters",
+    "needs_host_values": "host_values",
+}
 
 
 def declared_facts():
@@ -43,7 +49,8 @@ def declared_facts():
             yield f"offsetof({c_name}, {name}) == {getattr(struct, name).offset}"
             yield f"sizeof((({c_name} *)0)->{name}) == {ctypes.sizeof(c_type)}"
         for (name, _), *_ in struct.groups:
-            field = f"{PREFIXES[c_name[11:-2]]}_{GROUP_NAMES.get(name, name).upper()}"
+            group = name if "table" in c_name else GROUP_NAMES.get(name, name)
+            field = f"{PREFIXES[c_name[11:-2]]}_{group.upper()}"
             yield f"UCX_REPLAY_{field} == {struct.bits[name]}"
 
 
@@ -51,7 +58,7 @@ def test_declarations_match_the_header(run, pkg_config, tmp_path):
     source = tmp_path / "facts.c"
     facts = [f'_Static_assert({fact}, "");' for fact in declared_facts()]
     source.write_text(
-        "\n".join(["#include <ucx_replay/interop.h>", "#include <ucx_replay/sample.h>", *facts])
+        "\n".join(["#include <ucx_replay/interop.h>", "#include <ucx_replay/snapshot.h>", *facts])
     )
     assert len(facts) > 100
     run(["cc", "-fsyntax-only", *pkg_config("--cflags"), source])

@@ -3,7 +3,6 @@
 import contextlib
 import io
 import os
-import sys
 
 import pytest
 
@@ -188,19 +187,9 @@ def test_n_step_agrees_with_stable_baselines3(place):
             torch.testing.assert_close(batch[name][rows].float().ravel(), column.ravel())
 
 
-@pytest.fixture
-def data():
-    """TorchRL's wheel may be for another PyTorch, which matters only to functions not used here."""
-    flags = sys.getdlopenflags()
-    sys.setdlopenflags(os.RTLD_LAZY)
-    try:
-        pytest.importorskip("torchrl", "0.13.3")  # earlier ones apply alpha twice to a new step
-        return pytest.importorskip("torchrl.data")
-    finally:
-        sys.setdlopenflags(flags)
-
-
-def test_weights_agree_with_torchrl(place, data):
+def test_weights_agree_with_torchrl(place, torchrl_data):
+    pytest.importorskip("torchrl", "0.13.3")  # earlier ones apply alpha twice to a new step
+    data = torchrl_data
     theirs = data.ReplayBuffer(
         storage=data.LazyTensorStorage(50), sampler=data.PrioritizedSampler(50, 0.7, 0.5)
     )

@@ -2,10 +2,10 @@
 
 import collections
 import os
-import pickle
 import threading
 import time
 import types
+from multiprocessing.reduction import ForkingPickler
 
 import pytest
 
@@ -245,7 +245,7 @@ MISTAKES = [
     (TypeError, "out has no tensor obs", lambda r: r.sample(1, out={})),
     (ValueError, "one priority for each", lambda r: r.update_priorities([0], [1, 2])),
     (TypeError, "ids has dtype float64", lambda r: r.update_priorities([0.5], [1])),
-    (TypeError, "does not pickle", pickle.dumps),
+    (TypeError, "only a copy", ForkingPickler.dumps),
     (TypeError, "Writer\\(handle\\)", lambda r: ReplayWriter(r.share())),
     (ValueError, "num_envs is 5", lambda r: Writer(r.share(), 5)),
     (ValueError, "is empty", lambda r: Replay(STEP, 1).sample(1)),

@@ -5,6 +5,7 @@ from ctypes import (
     Structure,
     c_char_p,
     c_double,
+    c_float,
     c_int,
     c_size_t,
     c_uint,
@@ -23,6 +24,7 @@ ERR_INVALID_ADDR = -7
 ERR_NO_DEVICE = -14
 ERR_NO_ELEM = -12
 ERR_BUSY = -15
+ERR_EXCEEDS_LIMIT = -21
 ERR_OUT_OF_RANGE = -19
 ERR_TIMED_OUT = -20
 ERR_UNSUPPORTED = -22
@@ -50,6 +52,7 @@ MAX_FIELDS = 128
 MAX_STEP_SIZE = 2**26
 MAX_N_STEP = 512
 MAX_BATCH = 2**24
+NUM_RUNS = 4096
 ROLE_DATA = 0
 ROLE_OBS = 1
 ROLE_STACKED_OBS = 2
@@ -191,6 +194,7 @@ SamplerAttr = _masked(
     [("memory", c_uint64)],
     [("is_captured", c_int)],
     [("needs_host_values", c_int)],
+    [("oldest_id", c_uint64)],
 )
 Batch = _masked(
     "ucx_replay_batch_t",
@@ -204,6 +208,22 @@ Batch = _masked(
     [("weights", c_void_p)],
     [("discounts", c_void_p)],
     [("masks", c_void_p)],
+    [("given_ids", c_void_p)],
+)
+State = _masked(
+    "ucx_replay_state_t",
+    [
+        ("head", c_uint64),
+        ("num_added", c_uint64),
+        ("seed", c_uint64),
+        ("num_samples", c_uint64),
+        ("admitted", c_uint64),
+        ("max_mass", c_float),
+    ],
+    [("last_ids", c_void_p)],
+    [("masses", c_void_p)],
+    [("runs", c_void_p)],
+    [("framings", c_void_p)],
 )
 
 
@@ -249,6 +269,14 @@ FUNCTIONS: dict[str, list[Any]] = {
     "sampler_create": [POINTER(Field), c_uint, c_size_t, POINTER(SamplerParams), c_void_p],
     "sampler_query": [c_void_p, POINTER(SamplerAttr)],
     "sampler_share": [c_void_p, c_char_p],
+    "sampler_share_remotely": [c_void_p, POINTER(c_char_p)],
+    "sampler_attach": [c_char_p, POINTER(SamplerParams), c_double, c_void_p],
+    "state_get": [c_void_p, POINTER(State)],
+    "state_set": [c_void_p, POINTER(State)],
+    "steps_read": [c_void_p, c_uint64, c_size_t, c_void_p, c_void_p],
+    "steps_write": [c_void_p, c_uint64, c_size_t, c_void_p, c_void_p],
+    "frames_read": [c_void_p, c_uint, c_void_p, c_size_t, c_void_p],
+    "frames_write": [c_void_p, c_uint, c_uint32, c_size_t, c_void_p],
     "writer_open": [c_char_p, c_uint, c_double, c_void_p],
     "writer_flush": [c_void_p, c_double],
 }

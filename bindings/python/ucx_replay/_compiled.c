@@ -36,6 +36,7 @@ typedef struct {
     double beta;
     const void *beta_address;
     void *outputs[4];
+    const void *given_ids;
 } batch_t;
 
 /* ucs_status_t has one byte */
@@ -235,16 +236,21 @@ static walk_t walk_decline(void)
     return WALK_DECLINED;
 }
 
+/* The shape has no axes of size 1, and the view's do not count */
 static int view_fits(const Py_buffer *view, const char *format, PyObject *shape)
 {
-    int i, fits = (view->ndim == PyTuple_Size(shape)) &&
-                  (strcmp(view->format, format) == 0);
+    const Py_ssize_t num_axes = PyTuple_Size(shape);
+    int i, fits = (strcmp(view->format, format) == 0);
+    Py_ssize_t axis = 0;
 
     for (i = 0; fits && (i < view->ndim); ++i) {
-        fits = (view->shape[i] == PyLong_AsSsize_t(PyTuple_GetItem(shape, i)));
+        fits = (view->shape[i] == 1) ||
+               ((axis < num_axes) &&
+                (view->shape[i] ==
+                 PyLong_AsSsize_t(PyTuple_GetItem(shape, axis++))));
     }
 
-    return fits;
+    return fits && (axis == num_axes);
 }
 
 /* Rewards, flags and actions mostly come as Python's own numbers. One that is
@@ -463,11 +469,12 @@ static PyObject *native_sample(native_t *self, PyObject *args)
     void *stream;
     walk_t walk;
 
-    if (!PyArg_ParseTuple(args, "(O!nKKII)ddO&OO", &PyDict_Type, &tree, &count,
-                          &fill.batch.field_mask, &fill.batch.flags,
+    if (!PyArg_ParseTuple(args, "(O!nKKII)ddO&O&OO", &PyDict_Type, &tree,
+                          &count, &fill.batch.field_mask, &fill.batch.flags,
                           &fill.batch.n_step, &fill.batch.length,
                           &fill.batch.gamma, &fill.batch.beta, to_address,
-                          &fill.batch.beta_address, &batch, &on_refill) ||
+                          &fill.batch.beta_address, to_address,
+                          &fill.batch.given_ids, &batch, &on_refill) ||
         ((fill.tensors = PyList_New(0)) == NULL)) {
         return NULL;
     }

@@ -25,7 +25,7 @@ class Native:
     def add(self, tree: dict[Any, Any], step: Any, /) -> int | None:
         """Adds one step, or returns None if it is not a dict with the tree's keys.
 
-        A leaf is [index, buffer format, shape, convert]. A value of another format or shape goes
+        A leaf is [index, buffer format, shape without its ones, convert]. Any other value goes
         through `convert`, which returns a buffer of the right size, or None to decline the step.
         """
 
@@ -36,6 +36,7 @@ class Native:
         gamma: float,
         beta: float,
         beta_address: int,
+        given_ids: int,
         batch: Any,
         on_refill: Callable[[list[Any]], None] | None,
         /,

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _abi, _library
+from ._interrupts import Job
 from ._waits import in_slices
 
 if TYPE_CHECKING:
@@ -64,17 +65,13 @@ def _collect(native: "Native", pid: int, is_capturing: Callable[[], bool]) -> No
 
 
 class Sampler:
+    """It is ready once `create` or `attach` has returned UCS_OK."""
+
     def __init__(
-        self,
-        fields: Sequence[tuple[int, int]],
-        capacity: int,
-        params: _abi.Masked,
-        get_stream: Callable[[], int] | None,
-        is_capturing: Callable[[], bool],
+        self, get_stream: Callable[[], int] | None, is_capturing: Callable[[], bool]
     ) -> None:
-        """fields: the size and the role of each."""
         self.native = native = _new_native()
-        handle = native.bind(
+        self._handle = native.bind(
             _address("sampler_destroy"),
             _address("sampler_add"),
             0,
@@ -82,11 +79,31 @@ class Sampler:
             _address("update_priorities"),
             get_stream,
         )
+        self._is_capturing = is_capturing
+
+    def _opened(self, status: int) -> int:
+        # At exit too, so that the sampler's threads stop before the GPU's driver does
+        if status == _abi.OK:
+            weakref.finalize(self, _collect, self.native, os.getpid(), self._is_capturing)
+        return status
+
+    def create(self, fields: Sequence[tuple[int, int]], capacity: int, params: _abi.Masked) -> int:
+        """fields: the size and the role of each."""
         array = (_abi.Field * len(fields))(*(_abi.Field(*field) for field in fields))
-        status = _library.function("sampler_create")(array, len(fields), capacity, params, handle)
-        _library.check(status, "cannot create the table")
-        # At exit too, so that the sampler's thread stops before the GPU's driver does
-        weakref.finalize(self, _collect, native, os.getpid(), is_capturing)
+        create = _library.function("sampler_create")
+        return self._opened(create(array, len(fields), capacity, params, self._handle))
+
+    def attach(self, handle: str, params: _abi.Masked, patience: float) -> int:
+        attach = _library.function("sampler_attach")
+        return self._opened(
+            Job(lambda: attach(handle.encode(), params, patience, self._handle)).result()
+        )
+
+    def call(self, name: str, *arguments: Any) -> None:
+        """Calls ucx_replay_NAME with the sampler, and raises if that fails."""
+        function = _library.function(name)
+        status = self.native.call(lambda handle, rest: function(handle, *rest), arguments)
+        _library.check(status, f"ucx_replay_{name} failed")
 
     def close(self) -> None:
         self.native.close()
@@ -94,10 +111,10 @@ class Sampler:
     def query(self, name: str) -> int:
         return _query(self.native, name)
 
-    def share(self) -> str:
-        text = ctypes.create_string_buffer(_abi.HANDLE_SIZE)
-        _library.check(self.native.call(_library.function("sampler_share"), text), "cannot share")
-        return text.value.decode()
+    def share(self, remotely: bool) -> str:
+        text = ctypes.c_char_p() if remotely else ctypes.create_string_buffer(_abi.HANDLE_SIZE)
+        self.call("sampler_share_remotely" if remotely else "sampler_share", text)
+        return (text.value or b"").decode()
 
 
 class Writer:
@@ -105,10 +122,11 @@ class Writer:
         self.native = native = _new_native()
         address = native.bind(_address("writer_close"), 0, _address("writer_add"), 0, 0, None)
 
-        def attempt(seconds: float) -> Any:
-            return _library.function("writer_open")(handle.encode(), num_envs, seconds, address)
+        def connect(_kept: "Native" = native) -> Any:
+            return _library.function("writer_open")(handle.encode(), num_envs, patience, address)
 
-        _library.check(in_slices(attempt, patience), "cannot reach the Replay")
+        # In a thread, so that Ctrl-C ends the wait without breaking off a slow connection
+        _library.check(Job(connect).result(), "cannot reach the Replay")
 
     def flush(self, seconds: float) -> None:
         flush = _library.function("writer_flush")

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The public calls of a sampler */
+/* The public calls that add to a sampler, query it and draw from it */
 
 #include "config.h"
 
@@ -12,17 +12,9 @@
 #include "ring/core/check.h"
 #include "ring/core/step_append.h"
 #include "ring/core/step_write.h"
-#include "ring/progress/writer_service.h"
-#include "util/identity.h"
 
-#include <float.h>
-
-#define RING_DEFAULT_EPS   1e-8
 #define RING_DEFAULT_GAMMA 0.99
 #define RING_DEFAULT_BETA  0.4
-
-#define RING_SAMPLER_PARAM(_name, _member, _default) \
-    RING_PARAM(params, UCX_REPLAY_SAMPLER_FIELD_##_name, _member, _default)
 
 #define RING_BATCH_PARAM(_name, _member, _default) \
     RING_PARAM(batch, UCX_REPLAY_BATCH_FIELD_##_name, _member, _default)
@@ -30,85 +22,17 @@
 _Static_assert(UCX_REPLAY_MAX_FIELDS == UCT_REPLAY_MAX_FIELDS, "");
 _Static_assert(UCX_REPLAY_MAX_N_STEP == UCT_REPLAY_TILE_STEPS, "");
 
-static ucs_status_t ring_check_real(double value, const char *name)
-{
-    return ((value >= 0) && (value <= DBL_MAX)) ?
-                   UCS_OK :
-                   ring_error(UCS_ERR_INVALID_PARAM,
-                              "%s is %g, and must be finite and not negative",
-                              name, value);
-}
-
-static ucs_status_t ring_check_sampler(const ring_sampler_t *sampler)
-{
-    return UCT_REPLAY_STEPS(ring_check_pointer(sampler, "the sampler"),
-                            ring_check_process(sampler->process_id, "sampler"));
-}
-
-ucs_status_t
-ucx_replay_sampler_create(const ucx_replay_field_t *fields, unsigned num_fields,
-                          size_t capacity,
-                          const ucx_replay_sampler_params_t *params,
-                          ucx_replay_sampler_h *sampler_p)
-{
-    const uint64_t mask         = (params != NULL) ? params->field_mask : 0;
-    const char *device          = RING_SAMPLER_PARAM(DEVICE, device, "auto");
-    const unsigned storage      = RING_SAMPLER_PARAM(STORAGE, storage,
-                                                     UCX_REPLAY_STORAGE_HOST);
-    const ring_step_spec_t spec = {
-        .fields       = fields,
-        .num_fields   = num_fields,
-        .capacity     = capacity,
-        .num_envs     = RING_SAMPLER_PARAM(NUM_ENVS, num_envs, 1),
-        .frame_stack  = RING_SAMPLER_PARAM(FRAME_STACK, frame_stack, 0),
-        .is_on_device = (storage == UCX_REPLAY_STORAGE_DEVICE)};
-    const uct_replay_sampler_params_t draws = {
-        .seed           = RING_SAMPLER_PARAM(SEED, seed, 0),
-        .has_priorities = !!(mask & UCX_REPLAY_SAMPLER_FIELD_ALPHA),
-        .alpha          = RING_SAMPLER_PARAM(ALPHA, alpha, 0),
-        .eps            = RING_SAMPLER_PARAM(EPS, eps, RING_DEFAULT_EPS)};
-    ring_sampler_t *sampler;
-    ucs_status_t status = UCT_REPLAY_STEPS(
-            ring_check_bits(mask, RING_BITS_TO(UCX_REPLAY_SAMPLER_FIELD_EPS),
-                            "field_mask"),
-            ring_check_bits(storage, UCX_REPLAY_STORAGE_DEVICE, "storage"),
-            ring_check_pointer(device, "device"),
-            ring_check_real(draws.alpha, "alpha"),
-            ring_check_real(draws.eps, "eps"),
-            ring_check_pointer(sampler_p, "sampler_p"));
-
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    sampler = ring_calloc(1, sizeof(*sampler), "a sampler");
-    if (sampler == NULL) {
-        return UCS_ERR_NO_MEMORY;
-    }
-
-    status = ring_sampler_init(sampler, spec, device, draws);
-    if (status != UCS_OK) {
-        ucx_replay_sampler_destroy(sampler);
-        return status;
-    }
-
-    *sampler_p = sampler;
-    return UCS_OK;
-}
-
-void ucx_replay_sampler_destroy(ucx_replay_sampler_h sampler)
-{
-    if ((sampler != NULL) && (sampler->process_id == uct_replay_process_id())) {
-        ring_service_stop(sampler);
-        ring_sampler_cleanup(sampler);
-        free(sampler);
-    }
-}
-
 static int ring_sampler_needs_host_values(const ring_sampler_t *sampler)
 {
     return !sampler->table.format.is_on_device ||
            (sampler->table.format.num_frames > 0);
+}
+
+static uint64_t ring_sampler_oldest_id(const ring_sampler_t *sampler)
+{
+    const uint64_t head = sampler->table.control->head;
+
+    return head - ucs_min(head, sampler->table.format.layout.arrays[0].count);
 }
 
 ucs_status_t ucx_replay_sampler_query(ucx_replay_sampler_h sampler,
@@ -118,7 +42,7 @@ ucs_status_t ucx_replay_sampler_query(ucx_replay_sampler_h sampler,
             ring_check_sampler(sampler), ring_check_pointer(attr, "attr"),
             ring_check_bits(attr->field_mask,
                             RING_BITS_TO(
-                                    UCX_REPLAY_SAMPLER_ATTR_FIELD_HOST_VALUES),
+                                    UCX_REPLAY_SAMPLER_ATTR_FIELD_OLDEST_ID),
                             "field_mask"));
 
     if (status != UCS_OK) {
@@ -133,15 +57,9 @@ ucs_status_t ucx_replay_sampler_query(ucx_replay_sampler_h sampler,
               sampler->plugin->sampling->is_captured(sampler->device));
     RING_ATTR(attr, UCX_REPLAY_SAMPLER_ATTR_FIELD_HOST_VALUES,
               needs_host_values, ring_sampler_needs_host_values(sampler));
+    RING_ATTR(attr, UCX_REPLAY_SAMPLER_ATTR_FIELD_OLDEST_ID, oldest_id,
+              ring_sampler_oldest_id(sampler));
     return UCS_OK;
-}
-
-ucs_status_t ucx_replay_sampler_share(ucx_replay_sampler_h sampler,
-                                      char handle[UCX_REPLAY_HANDLE_SIZE])
-{
-    return UCT_REPLAY_STEPS(ring_check_sampler(sampler),
-                            ring_check_pointer(handle, "handle"),
-                            ring_service_start(sampler, handle));
 }
 
 static ucs_status_t
@@ -192,9 +110,9 @@ ring_sampler_add_locked(ring_sampler_t *sampler, const ring_add_t *add)
 
     /* If the second growth fails, the next call tries again and reports it */
     status = UCT_REPLAY_STEPS(ring_sampler_grow(sampler, 0),
-                              ring_step_write(&sampler->table,
-                                              RING_OWNER_WRITER, add->envs,
-                                              add->values, add->num_steps));
+                              ring_step_write(&sampler->table, sampler->number,
+                                              add->envs, add->values,
+                                              add->num_steps));
     if (status == UCS_OK) {
         ring_sampler_grow(sampler, 0);
     }
@@ -282,6 +200,7 @@ static ucs_status_t ring_batch_read(const ucx_replay_batch_t *batch,
     args->weights      = (uintptr_t)RING_BATCH_PARAM(WEIGHTS, weights, NULL);
     args->discounts = (uintptr_t)RING_BATCH_PARAM(DISCOUNTS, discounts, NULL);
     args->masks     = (uintptr_t)RING_BATCH_PARAM(MASKS, masks, NULL);
+    args->given     = (uintptr_t)RING_BATCH_PARAM(GIVEN_IDS, given_ids, NULL);
     args->crosses_episodes = !!(flags & UCX_REPLAY_BATCH_FLAG_CROSS_EPISODES);
 
     if (args->is_sequence ? ((n_step != 1) || args->discounts) :
@@ -292,7 +211,8 @@ static ucs_status_t ring_batch_read(const ucx_replay_batch_t *batch,
     }
 
     return UCT_REPLAY_STEPS(
-            ring_check_bits(mask, RING_BITS_TO(UCX_REPLAY_BATCH_FIELD_MASKS),
+            ring_check_bits(mask,
+                            RING_BITS_TO(UCX_REPLAY_BATCH_FIELD_GIVEN_IDS),
                             "field_mask"),
             ring_check_bits(flags, UCX_REPLAY_BATCH_FLAG_CROSS_EPISODES,
                             "flags"),
@@ -347,11 +267,16 @@ ucs_status_t ucx_replay_sample(ucx_replay_sampler_h sampler, size_t count,
      */
     args.settled = sampler->table.control->num_added;
     args.head    = sampler->table.control->head;
-    args.settled = (args.settled == args.head) ? args.settled : 0;
-    status       = UCT_REPLAY_STEPS(ring_sampler_take_error(sampler),
-                                    ring_sampler_grow(sampler, 0),
-                                    sampler->plugin->sampling->sample(sampler->device,
-                                                                      &args, stream));
+    if (args.settled != args.head) {
+        args.settled = 0;
+    } else if (sampler->table.format.is_on_device) {
+        args.settled = UCT_REPLAY_NO_ID; /* an append leaves no hole either */
+    }
+
+    status = UCT_REPLAY_STEPS(ring_sampler_take_error(sampler),
+                              ring_sampler_grow(sampler, 0),
+                              sampler->plugin->sampling->sample(sampler->device,
+                                                                &args, stream));
     return ring_sampler_end_launch(sampler, stream, status);
 }
 
@@ -369,14 +294,15 @@ ucs_status_t ucx_replay_update_priorities(ucx_replay_sampler_h sampler,
                          ring_error(UCS_ERR_UNSUPPORTED,
                                     "the sampler has no priorities; set its alpha"));
 
-    if ((status != UCS_OK) || (count == 0)) {
-        return status;
-    }
-
-    status = UCT_REPLAY_STEPS(ring_check_count(count, UCX_REPLAY_MAX_ROWS,
-                                               "count"),
-                              ring_check_pointer(ids, "ids"),
-                              ring_check_pointer(priorities, "priorities"));
+    status = (count == 0) ?
+                     status :
+                     UCT_REPLAY_STEPS(status,
+                                      ring_check_count(count,
+                                                       UCX_REPLAY_MAX_ROWS,
+                                                       "count"),
+                                      ring_check_pointer(ids, "ids"),
+                                      ring_check_pointer(priorities,
+                                                         "priorities"));
     if (status != UCS_OK) {
         return status;
     }

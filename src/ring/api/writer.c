@@ -7,6 +7,9 @@
 
 #include "config.h"
 
+#include "network_writer.h"
+#include "owner.h"
+
 #include "ring/core/check.h"
 #include "ring/core/step_write.h"
 #include "ring/remote/writer_wire.h"
@@ -14,14 +17,9 @@
 #include "util/unix_socket.h"
 
 #include <poll.h>
-#include <stdio.h>
-#include <unistd.h>
 
 /* How often a writer of a host table looks whether its owner has been killed */
 #define RING_WRITER_LOOK_SEC 0.05
-
-/* The longest wait in one poll, which takes an int of milliseconds */
-#define RING_WRITER_POLL_SEC 1000.0
 
 typedef struct ucx_replay_writer {
     uint64_t process_id;
@@ -30,6 +28,8 @@ typedef struct ucx_replay_writer {
     uint32_t number;
     unsigned num_envs;
     ring_step_table_t table; /* not mapped if it is on the device */
+
+    ring_network_writer_t *network; /* for an owner on another machine */
 
     ring_envs_t envs; /* for a table on the host */
     double next_look;
@@ -42,92 +42,32 @@ typedef struct ucx_replay_writer {
     int is_flushed; /* no add has followed the last request to flush */
 } ring_writer_t;
 
-static ucs_status_t ring_writer_lose_owner(void)
-{
-    return ring_error(UCS_ERR_CONNECTION_RESET,
-                      "the sampler has closed or failed, or its process has "
-                      "ended");
-}
-
 static ucs_status_t
-ring_writer_wait(const ring_writer_t *writer, short events, double deadline)
+ring_writer_connect(ring_writer_t *writer, const char *handle, double deadline)
 {
-    struct pollfd watch = {.fd = writer->fd.value, .events = events};
-    double left;
+    const char *network_part = ring_network_part(handle);
+    ring_step_table_t *table = &writer->table;
+    ucs_status_t status      = ring_owner_connect(&writer->fd, handle);
 
-    do {
-        left = ucs_max(deadline - uct_replay_seconds(), 0.0);
-        if (poll(&watch, 1,
-                 (int)(ucs_min(left, RING_WRITER_POLL_SEC) * 1000) +
-                         (left > 0)) > 0) {
-            return UCS_OK;
-        }
-    } while (left > 0);
-
-    return UCS_ERR_TIMED_OUT;
-}
-
-static ucs_status_t
-ring_writer_connect(ring_writer_t *writer, const char *handle)
-{
-    char name[UCX_REPLAY_HANDLE_SIZE];
-    uint64_t number;
-    pid_t peer;
-    int error;
-
-    if (sscanf(handle, " " RING_WRITER_PREFIX "%16lx", &number) != 1) {
-        return ring_error(UCS_ERR_INVALID_PARAM,
-                          "the handle is not from ucx_replay_sampler_share");
+    if ((status == UCS_ERR_UNREACHABLE) && (network_part != NULL)) {
+        return UCT_REPLAY_STEPS(ring_network_writer_open(network_part,
+                                                         writer->num_envs,
+                                                         &writer->network),
+                                ring_network_writer_greet(writer->network,
+                                                          deadline,
+                                                          &table->format));
     }
 
-    snprintf(name, sizeof(name), RING_WRITER_PREFIX "%016lx", number);
-    error = uct_replay_unix_connect(&writer->fd, SOCK_STREAM, name, &peer);
-    if ((error == ECONNREFUSED) || (error == EPERM)) {
-        return ring_error(UCS_ERR_UNREACHABLE,
-                          "the sampler has closed, or belongs to another "
-                          "machine, network namespace or user");
-    }
-
-    return (error == 0) ? UCS_OK :
-                          uct_replay_system_error("reach a sampler", error);
-}
-
-static ucs_status_t ring_writer_take_hello(ring_writer_t *writer)
-{
-    ring_writer_hello_t hello;
-    ucs_status_t status = UCS_OK;
-    int file;
-    const ssize_t length = uct_replay_unix_receive(&writer->fd, &hello,
-                                                   sizeof(hello), &file);
-
-    if (length <= 0) {
-        status = ring_writer_lose_owner();
-    } else if ((length != sizeof(hello)) ||
-               (hello.version != RING_WRITER_VERSION)) {
-        status = ring_error(UCS_ERR_UNSUPPORTED,
-                            "the sampler is of another release");
-    } else if (file == UCT_REPLAY_UNIX_FILE_LOST) {
-        status = uct_replay_system_error("take a table's file", EMFILE);
-    } else if (writer->num_envs > hello.format.layout.capacity) {
-        status = ring_error(UCS_ERR_INVALID_PARAM,
-                            "num_envs is %u, and the capacity only %u",
-                            writer->num_envs, hello.format.layout.capacity);
-    } else {
-        writer->number       = hello.writer;
-        writer->table.format = hello.format;
-    }
-
-    if ((status == UCS_OK) && !hello.format.is_on_device) {
-        status = UCT_REPLAY_STEPS(ring_step_table_map(&writer->table, file),
-                                  ring_envs_init(&writer->envs, &hello.format,
-                                                 writer->num_envs));
-    }
-
-    if (file >= 0) {
-        close(file);
-    }
-
-    return status;
+    return UCT_REPLAY_STEPS(
+            (status == UCS_ERR_UNREACHABLE) ? ring_owner_refuse_absent() :
+                                              status,
+            ring_owner_greet(&writer->fd, deadline, table, &writer->number),
+            ring_check_count(writer->num_envs, table->format.layout.capacity,
+                             "num_envs"),
+            table->format.is_on_device ?
+                    UCS_OK :
+                    ring_envs_init(&writer->envs, &table->format,
+                                   writer->num_envs));
 }
 
 ucs_status_t ucx_replay_writer_open(const char *handle, unsigned num_envs,
@@ -156,10 +96,8 @@ ucs_status_t ucx_replay_writer_open(const char *handle, unsigned num_envs,
                               .num_envs         = num_envs,
                               .table.file.value = -1,
                               .is_flushed       = 1};
-    status  = UCT_REPLAY_STEPS(ring_writer_connect(writer, handle),
-                               ring_writer_wait(writer, POLLIN,
-                                                uct_replay_seconds() + timeout),
-                               ring_writer_take_hello(writer));
+    status  = ring_writer_connect(writer, handle,
+                                  uct_replay_seconds() + timeout);
     if (status != UCS_OK) {
         ucx_replay_writer_close(writer);
         return status;
@@ -171,14 +109,14 @@ ucs_status_t ucx_replay_writer_open(const char *handle, unsigned num_envs,
 
 void ucx_replay_writer_close(ucx_replay_writer_h writer)
 {
-    const ring_writer_request_t goodbye = {.type = RING_WRITER_GOODBYE};
-
     if ((writer == NULL) || (writer->process_id != uct_replay_process_id())) {
         return;
     }
 
-    if (!writer->table.format.is_on_device) {
-        uct_replay_unix_send(&writer->fd, &goodbye, sizeof(goodbye), -1);
+    if (writer->network != NULL) {
+        ring_network_writer_close(writer->network);
+    } else if (!writer->table.format.is_on_device) {
+        ring_owner_leave(&writer->fd);
     }
 
     uct_replay_fd_close(&writer->fd);
@@ -194,8 +132,8 @@ static ucs_status_t ring_writer_look(ring_writer_t *writer, double now)
 {
     if (writer->table.control->is_closed ||
         ((now >= writer->next_look) &&
-         (ring_writer_wait(writer, POLLIN, 0) == UCS_OK))) {
-        return ring_writer_lose_owner();
+         (ring_owner_wait(writer->fd.value, POLLIN, 0) == UCS_OK))) {
+        return ring_owner_lost();
     }
 
     if (now >= writer->next_look) {
@@ -246,19 +184,16 @@ static ucs_status_t ring_writer_queue_add(ring_writer_t *writer,
     const ucs_status_t status     = ring_writer_make_room(
             writer, (ucs_div_round_up(num_steps, most) * sizeof(request)) +
                             (num_steps * num_envs * format->step_size));
-    const uct_replay_field_t *field;
     size_t done;
 
     for (done = 0; (done < num_steps) && (status == UCS_OK); done += most) {
-        const ring_step_t step = {values, done * num_envs};
-
         request.num_steps = ucs_min(num_steps - done, most);
         ring_writer_queue(writer, &request, sizeof(request));
-        ucs_carray_for_each(field, format->layout.fields,
-                            format->layout.num_fields) {
-            ring_writer_queue(writer, ring_step_value(step, field),
-                              request.num_steps * num_envs * field->size);
-        }
+        writer->length = ring_steps_pack(&format->layout,
+                                         (ring_step_t){values, done * num_envs},
+                                         request.num_steps * num_envs,
+                                         writer->requests + writer->length) -
+                         writer->requests;
         writer->is_flushed = 0;
     }
 
@@ -276,9 +211,10 @@ static ucs_status_t ring_writer_send(ring_writer_t *writer, double deadline)
         if (count >= 0) {
             writer->num_sent += count;
         } else if (errno != EAGAIN) {
-            return ring_writer_lose_owner();
+            return ring_owner_lost();
         } else if ((uct_replay_seconds() >= deadline) ||
-                   (ring_writer_wait(writer, POLLOUT, deadline) != UCS_OK)) {
+                   (ring_owner_wait(writer->fd.value, POLLOUT, deadline) !=
+                    UCS_OK)) {
             return UCS_ERR_TIMED_OUT;
         }
     }
@@ -307,11 +243,12 @@ static ucs_status_t ring_writer_drain(ring_writer_t *writer, double deadline)
         }
 
         status = UCT_REPLAY_STEPS(ring_writer_send(writer, deadline),
-                                  ring_writer_wait(writer, POLLIN, deadline),
+                                  ring_owner_wait(writer->fd.value, POLLIN,
+                                                  deadline),
                                   (uct_replay_unix_receive(&writer->fd, &answer,
                                                            1, &no_file) == 1) ?
                                           UCS_OK :
-                                          ring_writer_lose_owner());
+                                          ring_owner_lost());
         writer->awaits_answer = (status != UCS_OK);
     }
 
@@ -344,7 +281,10 @@ ucs_status_t ucx_replay_writer_add(ucx_replay_writer_h writer,
     }
 
     pthread_mutex_lock(&writer->lock);
-    if (writer->table.format.is_on_device) {
+    if (writer->network != NULL) {
+        status = ring_network_writer_add(writer->network, values, num_steps,
+                                         now + timeout);
+    } else if (writer->table.format.is_on_device) {
         status = UCT_REPLAY_STEPS(ring_writer_queue_add(writer, values,
                                                         num_steps),
                                   ring_writer_send(writer, now + timeout));
@@ -369,7 +309,9 @@ ucs_status_t ucx_replay_writer_flush(ucx_replay_writer_h writer, double timeout)
     }
 
     pthread_mutex_lock(&writer->lock);
-    if (writer->table.format.is_on_device) {
+    if (writer->network != NULL) {
+        status = ring_network_writer_flush(writer->network, deadline);
+    } else if (writer->table.format.is_on_device) {
         status = ring_writer_drain(writer, deadline);
     }
     pthread_mutex_unlock(&writer->lock);

@@ -12,6 +12,7 @@
 
 #include <ucx_replay/interop.h>
 
+#include <float.h>
 #include <stdlib.h>
 
 ucs_status_t ring_check_pointer(const void *pointer, const char *name)
@@ -48,6 +49,15 @@ ucs_status_t ring_check_process(uint64_t process_id, const char *name)
                            UCS_ERR_INVALID_PARAM,
                            "this %s is the parent process's; open a writer here",
                            name);
+}
+
+ucs_status_t ring_check_real(double value, const char *name)
+{
+    return ((value >= 0) && (value <= DBL_MAX)) ?
+                   UCS_OK :
+                   ring_error(UCS_ERR_INVALID_PARAM,
+                              "%s is %g, and must be finite and not negative",
+                              name, value);
 }
 
 ucs_status_t ring_check_timeout(double timeout, const char *name)

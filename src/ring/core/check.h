@@ -44,6 +44,11 @@ ucs_status_t ring_check_count(size_t count, size_t max, const char *name);
  */
 ucs_status_t ring_check_process(uint64_t process_id, const char *name);
 
+/**
+ * Check that a number is finite and not negative.
+ */
+ucs_status_t ring_check_real(double value, const char *name);
+
 ucs_status_t ring_check_timeout(double timeout, const char *name);
 
 ucs_status_t ring_check_length(size_t length, const char *name);

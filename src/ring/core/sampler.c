@@ -97,10 +97,18 @@ static ucs_status_t ring_sampler_open(ring_sampler_t *sampler,
             strcmp(sampler->plugin->cmd->device_name(sampler->cmdq), "host") !=
             0;
     spec.is_on_device &= sampler->is_on_gpu;
-    status = UCT_REPLAY_STEPS(ring_step_format_make(&spec, &table->format),
-                              ring_sampler_check_size(sampler),
-                              ring_step_table_create(table),
-                              ring_envs_init(&sampler->envs, &table->format,
+    if (table->control == NULL) {
+        status = UCT_REPLAY_STEPS(ring_step_format_make(&spec, &table->format),
+                                  ring_sampler_check_size(sampler),
+                                  ring_step_table_create(table));
+    }
+
+    status = status ?:
+                      UCT_REPLAY_STEPS(
+                             ring_check_count(spec.num_envs,
+                                               table->format.layout.capacity,
+                                               "num_envs"),
+                             ring_envs_init(&sampler->envs, &table->format,
                                              spec.num_envs));
     if (status != UCS_OK) {
         return status;
@@ -116,20 +124,38 @@ static ucs_status_t ring_sampler_open(ring_sampler_t *sampler,
                             ring_sampler_first_slabs(sampler));
 }
 
+ucs_status_t ring_check_sampler(const ring_sampler_t *sampler)
+{
+    return UCT_REPLAY_STEPS(ring_check_pointer(sampler, "the sampler"),
+                            ring_check_process(sampler->process_id, "sampler"));
+}
+
+ring_sampler_t *ring_sampler_alloc(void)
+{
+    ring_sampler_t *sampler = ring_calloc(1, sizeof(*sampler), "a sampler");
+
+    if (sampler != NULL) {
+        *sampler = (ring_sampler_t){.process_id       = uct_replay_process_id(),
+                                    .table.file.value = -1,
+                                    .launch_lock = PTHREAD_MUTEX_INITIALIZER,
+                                    .add_lock    = PTHREAD_MUTEX_INITIALIZER,
+                                    .slab_lock   = PTHREAD_MUTEX_INITIALIZER,
+                                    .owner.value = -1};
+    }
+
+    return sampler;
+}
+
 ucs_status_t ring_sampler_init(ring_sampler_t *sampler, ring_step_spec_t spec,
                                const char *device,
                                uct_replay_sampler_params_t params)
 {
     ucs_status_t status;
 
-    sampler->process_id       = uct_replay_process_id();
-    sampler->has_priorities   = params.has_priorities;
-    sampler->table.file.value = -1;
-    pthread_mutex_init(&sampler->launch_lock, NULL);
-    pthread_mutex_init(&sampler->add_lock, NULL);
-    pthread_mutex_init(&sampler->slab_lock, NULL);
-
-    status = ring_find_plugin(&sampler->plugin);
+    sampler->has_priorities = params.has_priorities;
+    sampler->alpha          = params.alpha;
+    sampler->eps            = params.eps;
+    status                  = ring_find_plugin(&sampler->plugin);
     if (status != UCS_OK) {
         return status;
     }
@@ -142,7 +168,7 @@ ucs_status_t ring_sampler_init(ring_sampler_t *sampler, ring_step_spec_t spec,
 
 void ring_sampler_cleanup(ring_sampler_t *sampler)
 {
-    if (sampler->table.control != NULL) {
+    if ((sampler->table.control != NULL) && (sampler->owner.value < 0)) {
         sampler->table.control->is_closed = 1;
     }
 
@@ -155,6 +181,7 @@ void ring_sampler_cleanup(ring_sampler_t *sampler)
         sampler->plugin->fork_unblock();
     }
 
+    uct_replay_fd_close(&sampler->owner);
     ring_envs_cleanup(&sampler->envs);
     ring_step_table_cleanup(&sampler->table);
     pthread_mutex_destroy(&sampler->slab_lock);
@@ -240,4 +267,15 @@ uint64_t ring_sampler_memory(const ring_sampler_t *sampler)
     }
 
     return size;
+}
+
+ucs_status_t ring_sampler_join(ring_sampler_t *sampler, unsigned learner)
+{
+    ucs_status_t status;
+
+    pthread_mutex_lock(&sampler->slab_lock);
+    status = sampler->plugin->sampling->join(sampler->device,
+                                             sampler->table.journals, learner);
+    pthread_mutex_unlock(&sampler->slab_lock);
+    return status;
 }

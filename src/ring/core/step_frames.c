@@ -264,3 +264,61 @@ ucs_status_t ring_frames_store(ring_step_table_t *table, uint32_t row,
 
     return status;
 }
+
+ucs_status_t
+ring_frames_extend(ring_step_table_t *table, unsigned array, uint64_t last)
+{
+    _Atomic uint32_t *word = &table->control->pools[array].last;
+    uint32_t old           = *word;
+
+    if (last >= table->format.layout.arrays[array].count) {
+        return ring_error(UCS_ERR_NO_MEMORY, "there is no room for frame %lu",
+                          last);
+    }
+
+    while ((old < last) && !atomic_compare_exchange_weak(word, &old, last)) {
+    }
+
+    return UCS_OK;
+}
+
+ucs_status_t ring_frames_adopt(ring_step_table_t *table, uint32_t row,
+                               const uint32_t *numbers)
+{
+    const uct_replay_table_layout_t *layout = &table->format.layout;
+    uint32_t *frames                        = ring_step_frames(table, row);
+    unsigned i, depth;
+
+    for (i = layout->num_in_row; i < layout->num_fields; ++i) {
+        const unsigned array = layout->fields[i].array;
+
+        for (depth = 0; depth < layout->fields[i].depth; ++depth) {
+            const uint32_t frame      = *(numbers++);
+            const ucs_status_t status = UCT_REPLAY_STEPS(
+                    ring_check_count(frame, UINT32_MAX, "a frame's number"),
+                    ring_frames_extend(table, array, frame));
+
+            if (status != UCS_OK) {
+                return status;
+            }
+
+            *(frames++) = frame;
+            ++table->frame_infos[array][frame].num_refs;
+        }
+    }
+
+    return UCS_OK;
+}
+
+void ring_frames_collect(ring_step_table_t *table)
+{
+    unsigned array;
+    uint32_t frame;
+
+    for (array = 1; array < table->format.layout.num_arrays; ++array) {
+        for (frame = table->control->pools[array].last; frame > 0; --frame) {
+            ++table->frame_infos[array][frame].num_refs;
+            ring_frame_drop(table, array, frame);
+        }
+    }
+}

@@ -46,6 +46,21 @@ ring_step_value(ring_step_t step, const uct_replay_field_t *field)
     return (const char *)step.values[field->index] + (step.index * field->size);
 }
 
+/* Copies consecutive steps' values, field after field, and returns the end */
+static inline char *ring_steps_pack(const uct_replay_table_layout_t *layout,
+                                    ring_step_t first, size_t count,
+                                    char *packed)
+{
+    const uct_replay_field_t *field;
+
+    ucs_carray_for_each(field, layout->fields, layout->num_fields) {
+        packed = mempcpy(packed, ring_step_value(first, field),
+                         count * field->size);
+    }
+
+    return packed;
+}
+
 /* Stores the bytes of a new frame, which is at this depth of this field */
 typedef void (*ring_frame_put_t)(void *arg, const uct_replay_field_t *field,
                                  unsigned depth, uint32_t frame,
@@ -58,5 +73,24 @@ typedef void (*ring_frame_put_t)(void *arg, const uct_replay_field_t *field,
 ucs_status_t ring_frames_store(ring_step_table_t *table, uint32_t row,
                                ring_env_t *env, ring_step_t step,
                                ring_frame_put_t put, void *arg);
+
+/* For restoring a table, which no writer has yet */
+
+/**
+ * Count the frames up to @a last as used.
+ */
+ucs_status_t
+ring_frames_extend(ring_step_table_t *table, unsigned array, uint64_t last);
+
+/**
+ * Give a row the frames with these numbers.
+ */
+ucs_status_t ring_frames_adopt(ring_step_table_t *table, uint32_t row,
+                               const uint32_t *numbers);
+
+/**
+ * Free the frames that no row has adopted.
+ */
+void ring_frames_collect(ring_step_table_t *table);
 
 #endif

@@ -14,6 +14,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* From Linux 5.14. An older one refuses it, and takes the faults. */
+#define RING_MADV_POPULATE_WRITE 23
+
 /* Returns the address of the file's next part */
 static void *ring_step_table_carve(ring_step_table_t *table, size_t length)
 {
@@ -29,7 +32,12 @@ static void ring_step_table_divide(ring_step_table_t *table)
     const ring_step_format_t *format = &table->format;
     unsigned i;
 
-    table->size = getpagesize();
+    table->size     = getpagesize();
+    table->journals = ring_step_table_carve(table,
+                                            UCT_REPLAY_MAX_LEARNERS *
+                                                    sizeof(*table->journals));
+    table->masses   = ring_step_table_carve(table, format->layout.capacity *
+                                                           sizeof(float));
     for (i = 0; i < format->layout.num_arrays; ++i) {
         const uct_replay_array_t *array = &format->layout.arrays[i];
         const size_t count              = array->count;
@@ -103,6 +111,19 @@ uint64_t ring_step_table_extent(const ring_step_table_t *table, unsigned array)
                                    (table->control->pools[array].last + 1ul);
 
     return ucs_min(count, table->format.layout.arrays[array].count);
+}
+
+void ring_step_table_commit(const ring_step_table_t *table, unsigned array,
+                            uint32_t first, size_t count)
+{
+    uintptr_t start, end;
+
+    if (!table->format.is_on_device) {
+        start  = (uintptr_t)ring_step_item(table, array, first);
+        end    = start + (count * table->format.layout.arrays[array].stride);
+        start -= start % getpagesize();
+        madvise((void *)start, end - start, RING_MADV_POPULATE_WRITE);
+    }
 }
 
 void ring_step_table_reclaim(ring_step_table_t *table, uint32_t writer)

@@ -47,6 +47,9 @@ typedef struct {
     char *arrays[UCT_REPLAY_MAX_ARRAYS];
     size_t slab_pitches[UCT_REPLAY_MAX_ARRAYS];
     ring_frame_info_t *frame_infos[UCT_REPLAY_MAX_ARRAYS];
+    /* For several learners. A new one finds the owner's masses here. */
+    uct_replay_journal_t *journals;
+    float *masses;
 } ring_step_table_t;
 
 /**
@@ -68,6 +71,13 @@ void ring_step_table_cleanup(ring_step_table_t *table);
  * @return How many of an array's items have been used so far.
  */
 uint64_t ring_step_table_extent(const ring_step_table_t *table, unsigned array);
+
+/**
+ * Commit the pages of some items of one slab at once, which is quicker than a
+ * fault for each.
+ */
+void ring_step_table_commit(const ring_step_table_t *table, unsigned array,
+                            uint32_t first, size_t count);
 
 /**
  * Free the row that a writer was writing when it died.

@@ -91,9 +91,8 @@ static void ring_step_put_frame(void *table, const uct_replay_field_t *field,
            ring_frame_size(field));
 }
 
-/* Returns the flag for the end of an episode, or zero */
-static uint64_t ring_step_put_values(const uct_replay_table_layout_t *layout,
-                                     char *row, ring_step_t step)
+uint64_t ring_step_put_values(const uct_replay_table_layout_t *layout,
+                              char *row, ring_step_t step)
 {
     const uct_replay_field_t *field;
     int is_end = 0;

@@ -21,6 +21,14 @@ ucs_status_t ring_step_check_add(const ring_step_format_t *format,
                                  unsigned num_envs);
 
 /**
+ * Copy the values that a row holds itself.
+ *
+ * @return The stamp's flag for the end of an episode, or zero.
+ */
+uint64_t ring_step_put_values(const uct_replay_table_layout_t *layout,
+                              char *row, ring_step_t step);
+
+/**
  * Add @a num_steps steps of each environment. If it fails, some were added.
  */
 ucs_status_t ring_step_write(ring_step_table_t *table, uint32_t writer,

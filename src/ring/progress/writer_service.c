@@ -67,7 +67,7 @@ static int ring_service_accept(ring_service_t *service)
     }
 
     epoll_ctl(service->poller.value, EPOLL_CTL_DEL, conn->fd.value, NULL);
-    ring_writer_conn_close(conn);
+    ring_writer_conn_close(conn, service->sampler);
     return (error == EPERM) ? 0 : error;
 }
 
@@ -89,7 +89,8 @@ static void ring_service_accept_all(ring_service_t *service)
 static int ring_service_pin(ring_service_t *service)
 {
     ring_sampler_t *sampler = service->sampler;
-    const int has_writers   = !ucs_list_is_empty(&service->conns);
+    const int has_writers   = !ucs_list_is_empty(&service->conns) ||
+                            (sampler->owner.value >= 0);
 
     if (sampler->table.format.is_on_device ||
         ring_sampler_is_full_grown(sampler)) {
@@ -128,7 +129,7 @@ static void *ring_service_run(void *arg)
                 epoll_ctl(service->poller.value, EPOLL_CTL_DEL, conn->fd.value,
                           NULL);
                 ucs_list_del(&conn->link);
-                ring_writer_conn_close(conn);
+                ring_writer_conn_close(conn, service->sampler);
             }
         }
 
@@ -143,7 +144,7 @@ static void ring_service_free(ring_service_t *service)
     ring_writer_conn_t *conn, *next;
 
     ucs_list_for_each_safe(conn, next, &service->conns, link) {
-        ring_writer_conn_close(conn);
+        ring_writer_conn_close(conn, service->sampler);
     }
 
     uct_replay_fd_close(&service->listener);
@@ -155,8 +156,10 @@ static void ring_service_free(ring_service_t *service)
 /* Returns zero or an errno */
 static int ring_service_open(ring_service_t *service)
 {
-    int error = uct_replay_unix_listen(&service->listener, SOCK_STREAM,
-                                       service->handle);
+    const int listens = (service->sampler->owner.value < 0);
+    int error         = listens ? uct_replay_unix_listen(&service->listener,
+                                                         SOCK_STREAM, service->handle) :
+                                  0;
 
     uct_replay_fd_begin();
     if (!uct_replay_fd_end(&service->poller, epoll_create1(EPOLL_CLOEXEC))) {
@@ -169,10 +172,11 @@ static int ring_service_open(ring_service_t *service)
     }
 
     /* Only new writers wake it, not those that it has failed to accept */
-    if ((error == 0) && (!ring_service_watch(service, &service->listener,
-                                             EPOLLIN | EPOLLET, NULL) ||
-                         !ring_service_watch(service, &service->stopper,
-                                             EPOLLIN, &service->stopper))) {
+    if ((error == 0) &&
+        ((listens && !ring_service_watch(service, &service->listener,
+                                         EPOLLIN | EPOLLET, NULL)) ||
+         !ring_service_watch(service, &service->stopper, EPOLLIN,
+                             &service->stopper))) {
         error = errno;
     }
 
@@ -190,7 +194,8 @@ static ucs_status_t ring_service_create(ring_sampler_t *sampler)
         return UCS_ERR_NO_MEMORY;
     }
 
-    service->sampler = sampler;
+    service->sampler        = sampler;
+    service->listener.value = -1;
     ucs_list_head_init(&service->conns);
     snprintf(service->handle, sizeof(service->handle),
              RING_WRITER_PREFIX "%016lx", uct_replay_random());

@@ -6,7 +6,8 @@
 /*
  * The thread of a shared sampler. It greets writers, cleans up after those that
  * die, appends their steps to a table on the device, and pins a table on the
- * host ahead of them, since a graph's launches never call us.
+ * host ahead of them, since a graph's launches never call us. A second
+ * learner has one too, only to pin.
  */
 
 #ifndef UCX_REPLAY_RING_PROGRESS_WRITER_SERVICE_H_

@@ -9,6 +9,7 @@
 
 #include "ring/core/check.h"
 #include "ring/core/step_append.h"
+#include "ring/core/step_write.h"
 #include "util/unix_socket.h"
 
 int ring_writer_conn_greet(ring_writer_conn_t *conn, ring_sampler_t *sampler)
@@ -46,28 +47,83 @@ static int ring_writer_conn_accept_add(ring_writer_conn_t *conn,
     return conn->values != NULL;
 }
 
-static int
-ring_writer_conn_add(ring_writer_conn_t *conn, ring_sampler_t *sampler)
+ucs_status_t ring_add_packed(ring_sampler_t *sampler, ring_envs_t *envs,
+                             const char *packed, size_t num_steps)
 {
     const uct_replay_table_layout_t *layout = &sampler->table.format.layout;
     const void *values[UCX_REPLAY_MAX_FIELDS];
-    const ring_add_t add = {.envs      = &conn->envs,
+    const ring_add_t add = {.envs      = envs,
                             .values    = values,
-                            .num_steps = conn->request.num_steps,
+                            .num_steps = num_steps,
                             .stream    = UCT_REPLAY_OWN_STREAM};
-    const char *next     = conn->values;
     const uct_replay_field_t *field;
     ucs_status_t status;
 
     ucs_carray_for_each(field, layout->fields, layout->num_fields) {
-        values[field->index]  = next;
-        next                 += add.num_steps * conn->envs.count * field->size;
+        values[field->index]  = packed;
+        packed               += num_steps * envs->count * field->size;
+    }
+
+    if (!sampler->table.format.is_on_device) {
+        status = ring_step_write(&sampler->table, RING_OWNER_WRITER, envs,
+                                 values, num_steps);
+        ring_sampler_grow(sampler, 0);
+        return status;
     }
 
     pthread_mutex_lock(&sampler->add_lock);
     status = ring_step_append(sampler, &add);
     pthread_mutex_unlock(&sampler->add_lock);
-    return status == UCS_OK;
+    return status;
+}
+
+/* Gives a new learner a journal, and the priorities so far */
+static ucs_status_t
+ring_learner_admit(ring_sampler_t *sampler, ring_learner_welcome_t *welcome)
+{
+    const unsigned learner   = __builtin_ctz(~(sampler->learners | 1));
+    uct_replay_draws_t draws = {.masses = sampler->table.masses};
+    ucs_status_t status;
+
+    if (learner >= UCT_REPLAY_MAX_LEARNERS) {
+        return UCS_ERR_EXCEEDS_LIMIT;
+    }
+
+    /* Its graph would go on updating, and never exchange */
+    if ((sampler->learners == 0) &&
+        sampler->plugin->sampling->is_captured(sampler->device)) {
+        return UCS_ERR_BUSY;
+    }
+
+    status = UCT_REPLAY_STEPS(
+            ring_sampler_join(sampler, 0),
+            sampler->plugin->sampling->get_draws(sampler->device, &draws));
+    if (status == UCS_OK) {
+        sampler->learners |= UCS_BIT(learner) | 1;
+        welcome->learner   = learner;
+        welcome->max_mass  = draws.max_mass;
+        welcome->admitted  = draws.admitted;
+    }
+
+    return status;
+}
+
+static void
+ring_writer_conn_join(ring_writer_conn_t *conn, ring_sampler_t *sampler)
+{
+    ring_learner_welcome_t welcome = {.has_priorities = sampler->has_priorities,
+                                      .alpha          = sampler->alpha,
+                                      .eps            = sampler->eps};
+
+    if (sampler->has_priorities) {
+        pthread_mutex_lock(&sampler->launch_lock);
+        welcome.status = ring_learner_admit(sampler, &welcome);
+        pthread_mutex_unlock(&sampler->launch_lock);
+    }
+
+    conn->learner      = welcome.learner;
+    conn->num_received = 0;
+    uct_replay_unix_send(&conn->fd, &welcome, sizeof(welcome), -1);
 }
 
 /* Returns UCS_OK once all "length" bytes of a part of the request are there */
@@ -115,6 +171,12 @@ int ring_writer_conn_serve(ring_writer_conn_t *conn, ring_sampler_t *sampler)
         return 1;
     }
 
+    if ((request->type == RING_WRITER_JOIN) && !format->is_on_device &&
+        (conn->learner == 0)) {
+        ring_writer_conn_join(conn, sampler);
+        return 1;
+    }
+
     if (!ring_writer_conn_accept_add(conn, format)) {
         return 0;
     }
@@ -127,11 +189,13 @@ int ring_writer_conn_serve(ring_writer_conn_t *conn, ring_sampler_t *sampler)
     }
 
     conn->num_received = 0;
-    return ring_writer_conn_add(conn, sampler);
+    return ring_add_packed(sampler, &conn->envs, conn->values,
+                           request->num_steps) == UCS_OK;
 }
 
-void ring_writer_conn_close(ring_writer_conn_t *conn)
+void ring_writer_conn_close(ring_writer_conn_t *conn, ring_sampler_t *sampler)
 {
+    sampler->learners &= ~UCS_BIT(conn->learner) | 1;
     uct_replay_fd_close(&conn->fd);
     ring_envs_cleanup(&conn->envs);
     free(conn->values);

@@ -8,7 +8,8 @@
  *
  * The owner begins with a hello, which brings the file of a table on the host.
  * Such a writer sends nothing but a goodbye, and the socket's end without one
- * shows that it died. Any other writer sends requests.
+ * shows that it died. Any other writer sends requests. A second learner is a
+ * writer that asks to join.
  */
 
 #ifndef UCX_REPLAY_RING_REMOTE_WRITER_WIRE_H_
@@ -36,7 +37,8 @@ typedef enum {
     /* The values follow, field after field, in the layout's order */
     RING_WRITER_ADD,
     RING_WRITER_FLUSH, /* the owner answers with one byte */
-    RING_WRITER_GOODBYE
+    RING_WRITER_GOODBYE,
+    RING_WRITER_JOIN /* as a learner; the answer is below */
 } ring_writer_request_type_t;
 
 typedef struct {
@@ -44,6 +46,16 @@ typedef struct {
     uint32_t num_envs;
     uint64_t num_steps;
 } ring_writer_request_t;
+
+typedef struct {
+    int32_t status;
+    uint32_t learner;
+    uint32_t has_priorities;
+    float max_mass;
+    double alpha;
+    double eps;
+    uint64_t admitted; /* the masses below this id are in the table's file */
+} ring_learner_welcome_t;
 
 /* The most steps of each environment in one request */
 static inline size_t

@@ -239,7 +239,7 @@ typedef struct {
                            uct_replay_direction_t direction);
     ucs_status_t (*update)(uct_replay_device_t *device, void *handle,
                            const uct_replay_update_t *args);
-    /* Copy from pageable memory to the device, and wait */
+    /* Copy between pageable memory and the device, and wait */
     ucs_status_t (*write)(uct_replay_stream_t *stream,
                           const uct_replay_copy_t *copy);
 

@@ -4,7 +4,7 @@
  */
 
 /*
- * A sampler's table, its state and the arguments of its three kernels. Host
+ * A sampler's table, its state and the arguments of its kernels. Host
  * code and kernels share them, so they use no UCX type. docs/architecture.md
  * explains how writers and kernels share a table without a lock.
  */
@@ -26,13 +26,15 @@ enum {
     UCT_REPLAY_MAX_ARRAYS = 9,
     UCT_REPLAY_MAX_SLABS  = 4096,
     /* The most steps that a block of threads has in hand at one time */
-    UCT_REPLAY_TILE_STEPS   = 512,
-    UCT_REPLAY_TREE_BITS    = 4,
-    UCT_REPLAY_TREE_FANOUT  = 1 << UCT_REPLAY_TREE_BITS,
-    UCT_REPLAY_TREE_LEVELS  = 9,
-    UCT_REPLAY_NUM_HOLES    = 256,
-    UCT_REPLAY_MAX_CAPTURES = 4096, /* any more share their counters */
-    UCT_REPLAY_LAUNCH_UNITS = 1 << 20
+    UCT_REPLAY_TILE_STEPS      = 512,
+    UCT_REPLAY_TREE_BITS       = 4,
+    UCT_REPLAY_TREE_FANOUT     = 1 << UCT_REPLAY_TREE_BITS,
+    UCT_REPLAY_TREE_LEVELS     = 9,
+    UCT_REPLAY_NUM_HOLES       = 256,
+    UCT_REPLAY_MAX_CAPTURES    = 4096, /* any more share their counters */
+    UCT_REPLAY_MAX_LEARNERS    = 16,
+    UCT_REPLAY_JOURNAL_ENTRIES = 1 << 17,
+    UCT_REPLAY_LAUNCH_UNITS    = 1 << 20
 };
 
 /* Which step of an n-step sample a field comes from */
@@ -134,6 +136,14 @@ typedef struct {
     uint32_t split;
 } uct_replay_tree_t;
 
+/* One learner's latest priorities, in the table's file, for the others. An
+ * entry is the low half of an id, above the bits of a float. */
+typedef struct {
+    uint64_t count; /* of all entries so far */
+    uint64_t padding[15];
+    uint64_t entries[UCT_REPLAY_JOURNAL_ENTRIES];
+} uct_replay_journal_t;
+
 /* What never changes. All addresses in this file are the device's. */
 typedef struct {
     /* Addresses of two counts of ids: those that a writer may have begun to
@@ -168,6 +178,10 @@ typedef struct {
     /* How often each captured launch has run. The blocks of one run add up to
      * UCT_REPLAY_LAUNCH_UNITS. */
     uint64_t runs[UCT_REPLAY_MAX_CAPTURES];
+    /* For each other learner: how far its journal has been read, and how many
+     * entries that gave for the coming update */
+    uint64_t journal_ends[UCT_REPLAY_MAX_LEARNERS];
+    uint32_t num_imports[UCT_REPLAY_MAX_LEARNERS];
     /* Zero until the device can reach the slab */
     uint64_t slabs[UCT_REPLAY_MAX_ARRAYS][UCT_REPLAY_MAX_SLABS];
 } uct_replay_sampler_state_t;
@@ -191,6 +205,7 @@ typedef struct {
     uint32_t is_sequence;
     uint32_t crosses_episodes;
     uint32_t tile_samples;
+    uint64_t given; /* the address of ids that replace the draws, or zero */
     uint64_t ids;
     uint64_t weights;
     uint64_t discounts;
@@ -203,6 +218,11 @@ typedef struct {
     uint64_t head; /* as above */
     uint64_t ids;
     uint64_t priorities;
+    /* With several learners: their journals, the device's copies of those
+     * entries, and which is ours. Otherwise all zero. */
+    uint64_t journals;
+    uint64_t imports;
+    uint32_t learner;
     uint32_t count;
 } uct_replay_update_t;
 

@@ -63,6 +63,7 @@ typedef struct {
     void *sample_kernel;
     void *update_kernel;
     void *append_kernel;
+    void *exchange_kernel;
     uct_replay_gpu_linger_t linger;
     uct_replay_gpu_amo_t amo;
     /* Most blocks for a kernel that crosses the PCIe link */

@@ -29,6 +29,8 @@ static const char *uct_replay_gpu_kernel_get(uct_replay_gpu_device_t *device)
         {&device->sample_kernel, UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_SAMPLE)},
         {&device->update_kernel, UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_UPDATE)},
         {&device->append_kernel, UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_APPEND)},
+        {&device->exchange_kernel,
+         UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_EXCHANGE)},
         {&device->amo.kernel, UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_AMO)},
         {&device->linger.kernel, UCS_PP_MAKE_STRING(UCT_REPLAY_KERNEL_LINGER)}};
     const char *error = driver->module_load(driver->image->bytes,

@@ -37,12 +37,19 @@ static ucs_status_t uct_replay_gpu_update(uct_replay_device_t *device,
                                           void *stream,
                                           const uct_replay_update_t *args)
 {
-    void *arguments[] = {(void *)args};
+    void *arguments[]                  = {(void *)args};
+    const uct_replay_gpu_device_t *gpu = uct_replay_gpu_device(device);
+    const ucs_status_t status =
+            (args->journals == 0) ?
+                    UCS_OK :
+                    UCT_REPLAY_GPU_CALL(device, launch, gpu->exchange_kernel,
+                                        UCT_REPLAY_MAX_LEARNERS, 1, stream,
+                                        arguments);
 
-    return UCT_REPLAY_GPU_CALL(device, launch,
-                               uct_replay_gpu_device(device)->update_kernel,
-                               UCT_REPLAY_GPU_UPDATE_BLOCKS, 1, stream,
-                               arguments);
+    return status ?:
+                    UCT_REPLAY_GPU_CALL(device, launch, gpu->update_kernel,
+                                        UCT_REPLAY_GPU_UPDATE_BLOCKS, 1, stream,
+                                        arguments);
 }
 
 static ucs_status_t

@@ -9,6 +9,7 @@
 
 #include "host_sampler.h"
 
+#include "uct/gpu/kernels/priority_exchange.h"
 #include "uct/gpu/kernels/priority_update.h"
 #include "uct/gpu/kernels/sample_tile.h"
 #include "util/util.h"
@@ -113,6 +114,12 @@ static ucs_status_t uct_replay_host_update(uct_replay_device_t *device,
                                            const uct_replay_update_t *args)
 {
     uct_replay_updater_t updater;
+    uint64_t shared[2];
+    uint32_t i;
+
+    for (i = 0; (args->journals != 0) && (i < UCT_REPLAY_MAX_LEARNERS); ++i) {
+        uct_replay_exchange_block(args, i, shared);
+    }
 
     uct_replay_update_block(&updater, args, uct_replay_host_block);
     return UCS_OK;

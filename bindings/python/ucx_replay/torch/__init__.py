@@ -3,9 +3,11 @@
 from ._backend import ReplayTransferBackend
 from ._buffer import ReplayBuffer, ReplayHandle, ReplayWriter
 from ._replay import Replay
+from ._safetensors import CheckpointError
 from ._writer import Writer, WriterHandle
 
 __all__ = [
+    "CheckpointError",
     "Replay",
     "ReplayBuffer",
     "ReplayHandle",

@@ -36,7 +36,7 @@ def _leaf(index: int, field: Field, envs: tuple[int, ...]) -> list[Any]:
     dtype, shape = _convert.numpy_dtype(field.dtype), (*envs, *field.shape)
     code = "" if dtype is None else np.empty(0, dtype).data.format
     convert = functools.partial(_one_step, field.name, field.dtype, _squeezed(shape))
-    return [index, code.encode(), shape, convert]
+    return [index, code.encode(), tuple(_squeezed(shape)), convert]
 
 
 def _collated(name: str, value: Any) -> Any:

@@ -89,7 +89,7 @@ class _Span:
 
 
 class ReplayTransferBackend:
-    """Copies packed host slots to device slots, for `unilab.ipc.replay_pipelines`.
+    """Copies packed host slots to device slots, for UniLab's replay pipelines.
 
     On a GPU, a slot is not overwritten while it is being read. Each stream on which you call
     `wait_current_stream_for_ready` counts as a reader. The slot's next fill waits for the work that
@@ -124,7 +124,7 @@ class ReplayTransferBackend:
         self.h2d_submitter = fallback if ring is None else "ucx_replay"
         self.host_memory_kind = "registered_pinned_shared" if is_async else "pageable_shared"
         self.host_pinned = self.direct_pinned_shared = False
-        self.supports_async_submit = self.supports_timing_events = is_async
+        self.supports_pinned = self.supports_async_submit = self.supports_timing_events = is_async
         self.last_wait_copy_time_s = 0.0
         """Seconds that the last wait spent copying. Only MPS defers its copy to the wait."""
 

@@ -13,7 +13,7 @@ from ._schema import OUTPUTS, Schema, is_mapping, leaves, name_of, nest
 Plan = tuple[dict[Any, Any], int, int, int, int, int]
 """As `Native.sample` takes it."""
 
-_ALWAYS = ("flags", "n_step", "gamma", "beta", "beta_address")
+_ALWAYS = ("flags", "n_step", "gamma", "beta", "beta_address", "given_ids")
 _OUTPUT_DTYPES = (torch.int64, torch.float32, torch.float32, torch.bool)
 
 

@@ -1,21 +1,23 @@
 """The replay buffer whose samples are one kernel each."""
 
+import dataclasses
 import os
-from typing import Any, Literal
+from multiprocessing.reduction import ForkingPickler
+from typing import Any
 
+import numpy as np
 import torch
 
-from .. import _abi, _library, _sampler, _streams
-from .._checks import checked_int, checked_real
-from . import _batches, _convert, _devices
+from .. import _abi, _library
+from .._checks import checked_int, checked_real, checked_seconds, checked_type
+from .._sampler import Sampler
+from . import _batches, _checkpoint, _convert, _devices, _safetensors, _table
 from ._adder import Adder
-from ._schema import Names, Schema
+from ._safetensors import Path, Store
+from ._schema import Names
+from ._settings import Settings
+from ._table import Storage
 from ._writer import WriterHandle
-
-Storage = Literal["auto", "host", "device"]
-
-# The share of the GPU's free memory up to which storage="auto" puts the table there
-_AUTO_SHARE = 1 / 4
 
 # What the library reports of a launch, perhaps an earlier one
 _FAILURES = {
@@ -24,14 +26,23 @@ _FAILURES = {
 }
 
 
-def _choose_storage(storage: Any, device: torch.device, size: int) -> Storage:
-    name = str(storage).strip().lower()
-    if name not in ("auto", "host", "cpu", "device", "gpu", "cuda"):
-        raise ValueError(f"storage is {storage!r}, and must be 'auto', 'host' or 'device'")
-    if device.type == "cpu" or name in ("host", "cpu"):
-        return "host"
-    fits = name != "auto" or size <= _AUTO_SHARE * torch.cuda.mem_get_info(device)[0]
-    return "device" if fits else "host"
+def _checked_seed(seed: Any, salt: int = 0) -> int:
+    if seed is None:
+        return int(torch.randint(2**62, (), device="cpu")) ^ salt
+    return checked_int(seed, "seed", -(2**63)) % 2**64
+
+
+def _store_of(state: Any) -> Store:
+    checkpoint = state.get("checkpoint") if isinstance(state, dict) else None
+    checked_type(checkpoint, torch.Tensor, "state['checkpoint']", "from Replay.state_dict")
+    return Store("the state", torch.as_tensor(checkpoint).cpu().contiguous().numpy())
+
+
+def _unpickle(state: Any, device: torch.device, storage: Storage) -> "Replay":
+    is_here = device.type == "cpu" or device.index < torch.cuda.device_count()
+    return Replay.load(
+        {"checkpoint": torch.from_numpy(state)}, device=device if is_here else None, storage=storage
+    )
 
 
 class Replay(Adder):
@@ -66,58 +77,57 @@ class Replay(Adder):
         eps: float = 1e-8,
         names: Names | None = None,
     ) -> None:
-        if isinstance(capacity, float) and capacity.is_integer():
-            capacity = int(capacity)
-        self.capacity = checked_int(capacity, "capacity", 1, _abi.MAX_ROWS + 1)
-        self.num_envs = checked_int(num_envs, "num_envs", 1, self.capacity + 1)
-        self.alpha = None if alpha is None else checked_real(alpha, "alpha")
-        self.device, device_name = _devices.resolve_for_ring(device)
-        depth = None if frame_stack is None else checked_int(frame_stack, "frame_stack", 1, 2**32)
-        self._schema = schema = Schema(example, names, depth)
-        self._plan = _batches.planner(schema, self.device, has_weights=alpha is not None)
-        self.storage = _choose_storage(storage, self.device, schema.table_size(self.capacity))
-        if seed is None:
-            seed = int(torch.randint(2**62, (), device="cpu"))
+        settings = Settings.checked(example, capacity, num_envs, alpha, eps, frame_stack, names)
+        self._create(settings, device, storage, _checked_seed(seed))
 
-        self._pid = os.getpid()
-        self._sampler = self._open(
-            _abi.SamplerParams(
-                device=device_name.encode(),
-                storage=_abi.STORAGE_HOST if self.storage == "host" else _abi.STORAGE_DEVICE,
-                num_envs=self.num_envs,
-                frame_stack=depth,
-                seed=checked_int(seed, "seed", -(2**63)) % 2**64,
-                alpha=self.alpha,
-                eps=checked_real(eps, "eps"),
-            )
-        )
-        values_device = None if self._sampler.query("needs_host_values") else self.device
-        super().__init__(schema, self.num_envs, self._sampler.native, values_device)
+    def _create(self, settings: Settings, device: Any, storage: Any, seed: int) -> None:
+        place = _devices.resolve_for_ring(device)[0]
+        chosen = _table.choose_storage(storage, place, settings)
+        self._bind(settings, place, chosen, _table.create(settings, place, chosen, seed))
 
-    def _open(self, params: _abi.Masked) -> _sampler.Sampler:
-        is_gpu = self.device.type == "cuda"
-        if is_gpu:
-            torch.cuda.init()
-        try:
-            return _sampler.Sampler(
-                [(field.size, field.role) for field in self._schema.fields],
-                self.capacity,
-                params,
-                _streams.torch_getter(self.device.index) if is_gpu else None,
-                torch.cuda.is_current_stream_capturing if is_gpu else bool,
-            )
-        except _library.ReplayError as error:
-            if error.status != _abi.ERR_NO_MEMORY:
-                raise
-        if self.storage == "device":
-            room = f"{self.device} has {torch.cuda.mem_get_info(self.device)[0] / 1e9:.1f} GB free"
-        else:
-            total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-            room = f"the machine has {total / 1e9:.1f} GB, of which a job may be allowed less"
-        raise MemoryError(
-            f"{self.capacity} steps of {self._schema.step_size} bytes need about "
-            f"{self._schema.table_size(self.capacity) / 1e9:.1f} GB, and {room}"
+    def _bind(
+        self, settings: Settings, device: torch.device, storage: Storage, sampler: Sampler
+    ) -> None:
+        self.capacity, self.num_envs, self.alpha = (
+            settings.capacity,
+            settings.num_envs,
+            settings.alpha,
         )
+        self.device, self.storage = device, storage
+        self._plan = _batches.planner(settings.schema, device, has_weights=self.alpha is not None)
+        self._settings, self._sampler = settings, sampler
+        self._handle: WriterHandle | None = None  # once it is shared or attached
+        self._is_attached = False
+        values_device = None if sampler.query("needs_host_values") else device
+        super().__init__(settings.schema, self.num_envs, sampler.native, values_device)
+
+    @classmethod
+    def attach(
+        cls,
+        handle: WriterHandle,
+        *,
+        device: _devices.Device | None = None,
+        seed: int | None = None,
+        num_envs: int | None = None,
+        patience: float | None = 30,
+    ) -> "Replay":
+        """Makes a second learner of another process's table, in this machine's host memory.
+
+        It has its own draws, and may add steps of its own environments. Each of its calls of
+        `update_priorities` also takes in what the other learners have set since the last.
+
+        seed: the default comes from PyTorch's generator, and the process's rank or else its id.
+        """
+        checked_type(handle, WriterHandle, "handle", "from Replay.share")
+        count = handle._settings.num_envs if num_envs is None else num_envs
+        count = checked_int(count, "num_envs", 1, handle._settings.capacity + 1)
+        salt = int(os.environ["RANK"]) + 1 if "RANK" in os.environ else os.getpid()
+        place, seconds = _devices.resolve_for_ring(device)[0], checked_seconds(patience, "patience")
+        sampler = _table.attach(handle.text, place, count, _checked_seed(seed, salt), seconds)
+        replay = cls.__new__(cls)
+        replay._bind(dataclasses.replace(handle._settings, num_envs=count), place, "host", sampler)
+        replay._handle, replay._is_attached = handle, True
+        return replay
 
     def __len__(self) -> int:
         return min(self.num_added, self.capacity)
@@ -139,15 +149,102 @@ class Replay(Adder):
         self.close()
 
     def __reduce__(self) -> Any:
-        raise TypeError("a Replay does not pickle; send the handle from share()")
+        return _unpickle, (self.state_dict()["checkpoint"].numpy(), self.device, self.storage)
 
     def close(self) -> None:
         """Frees the table. Batches stay valid, but a graph that samples it must not run again."""
         self._sampler.close()
 
-    def share(self) -> WriterHandle:
-        """Returns a handle with which other processes can open a `Writer`."""
-        return WriterHandle(self._sampler.share(), self._schema, self.capacity, self.num_envs)
+    def share(self, *, remote: bool = False) -> WriterHandle:
+        """Returns a handle with which other processes can open a `Writer`, or `attach`.
+
+        remote: also accept writers on other machines, over the networks that UCX has. The handle
+            then holds a secret, which they need. Nothing is encrypted, so trust the network.
+        """
+        if self._handle is None or not self._is_attached:
+            self._handle = WriterHandle(self._sampler.share(remote), self._settings)
+        return self._handle
+
+    def _saver(self) -> _checkpoint.Saver:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+        return _checkpoint.Saver(self._sampler, self._settings)
+
+    def save(self, path: Path, *, progress: bool = True) -> None:
+        """Writes a checkpoint, in the safetensors format. It replaces a file only when whole.
+
+        Collectors may go on adding. The checkpoint then has the steps from before the call, less
+        any that they overwrite before those are saved.
+
+        progress: if it takes over two seconds, say how far it is on standard error.
+        """
+        with _safetensors.replacing(path) as store:
+            self._saver().write(store, progress)
+
+    def state_dict(self) -> dict[str, torch.Tensor]:
+        """Returns a checkpoint in memory, as one tensor of bytes. `save` needs no such copy."""
+        saver = self._saver()
+        saver.write(Store("the state", data := np.empty(saver.size, np.uint8)), False)
+        return {"checkpoint": torch.from_numpy(data)}
+
+    @classmethod
+    def load(
+        cls,
+        source: Path | dict[str, torch.Tensor],
+        *,
+        example: Any = None,
+        device: _devices.Device | None = None,
+        storage: Storage = "auto",
+        continue_episodes: bool = True,
+        progress: bool = True,
+    ) -> "Replay":
+        """Makes a Replay from a file or a `state_dict`. It draws what the saved one would have.
+
+        example: if given, a checkpoint with other fields raises `CheckpointError`, as a damaged
+            one does.
+        continue_episodes: whether the next step of each environment follows its last saved one.
+            Turn it off if you reset the environments.
+        """
+        replay = cls.__new__(cls)
+        options = example, device, storage, continue_episodes, progress
+        if isinstance(source, dict):
+            replay._restore(_store_of(source), *options)
+        else:
+            with open(os.path.expanduser(source), "rb") as file:
+                replay._restore(Store(os.fspath(source), file.fileno()), *options)
+        return replay
+
+    def _restore(
+        self,
+        store: Store,
+        expected: Any,
+        device: Any,
+        storage: Any,
+        continues: bool,
+        progress: bool,
+    ) -> None:
+        """expected: the settings or the example that the checkpoint must have, or None."""
+        loader = _checkpoint.Loader(store)
+        if expected is not None:
+            if not isinstance(expected, Settings):
+                expected = loader.settings.with_example(expected)
+            if differences := expected.differences(loader.settings):
+                raise store.error(f"is for another Replay: {'; '.join(differences)}")
+        self._create(loader.settings, device, storage, 0)
+        loader.restore(self._sampler, continues, progress)
+
+    def load_state_dict(self, state: dict[str, torch.Tensor]) -> None:
+        """Replaces all that this Replay holds. Do it before sharing it or capturing a graph."""
+        if self._handle is not None or self._sampler.query("is_captured"):
+            raise ValueError("this Replay is shared or captured in a graph; load it before that")
+        loaded = type(self).__new__(type(self))
+        loaded._restore(_store_of(state), self._settings, self.device, self.storage, True, False)
+        vars(self).update(vars(loaded))
+
+    def copy(self, *, device: _devices.Device | None = None, storage: Storage = "auto") -> "Replay":
+        """Returns a Replay with the same contents and draws, by default for the same device."""
+        place = self.device if device is None else device
+        return self.load(self.state_dict(), device=place, storage=storage, progress=False)
 
     def _check(self, status: int) -> None:
         is_empty = self.num_added == 0  # which raises in a forked child
@@ -187,7 +284,29 @@ class Replay(Adder):
         cross_episodes: let a sequence go on into its environment's next episode.
         out: an earlier batch of the same kind, to fill again.
         """
-        plan = self._plan(batch_size, n_step, length, cross_episodes)
+        return self._fill(
+            self._plan(batch_size, n_step, length, cross_episodes), gamma, beta, 0, out
+        )
+
+    def get(
+        self,
+        ids: Any,
+        *,
+        n_step: int | None = None,
+        gamma: float = 0.99,
+        beta: float | torch.Tensor = 0.4,
+        length: int | None = None,
+        cross_episodes: bool = False,
+        out: dict[str, Any] | None = None,
+    ) -> dict[str, Any]:
+        """Like `sample`, but for these steps. One that the table lacks is zeros, with `id` -1."""
+        given = self._on_device("ids", ids, torch.int64)
+        plan = self._plan(given.numel(), n_step, length, cross_episodes)
+        return self._fill(plan, gamma, beta, given.data_ptr(), out)
+
+    def _fill(
+        self, plan: _batches.Plan, gamma: Any, beta: Any, ids: int, out: Any
+    ) -> dict[str, Any]:
         beta_address = 0
         if type(beta) is not float:
             beta, beta_address = _batches.read_beta(beta, self.device)
@@ -196,7 +315,7 @@ class Replay(Adder):
 
         batch = {} if out is None else out
         on_refill = None if out is None else torch.autograd.graph.increment_version
-        status = self._native.sample(plan, gamma, beta, beta_address, batch, on_refill)
+        status = self._native.sample(plan, gamma, beta, beta_address, ids, batch, on_refill)
         if status is None:
             raise _batches.misfit(plan[0], out)
         if status:
@@ -230,3 +349,10 @@ class Replay(Adder):
         ):
             return value.detach().to(self.device, dtype).contiguous()
         return _convert.to_tensor(name, value, dtype).to(self.device)
+
+
+def _refuse_to_send(replay: Replay) -> Any:
+    raise TypeError("another process would get only a copy of a Replay; send it replay.share()")
+
+
+ForkingPickler.register(Replay, _refuse_to_send)

@@ -2,28 +2,26 @@
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .. import _abi, _library, _sampler
 from .._checks import checked_int, checked_seconds, checked_type
 from ._adder import Adder
-from ._schema import Schema
+from ._settings import Settings
 
 
 @dataclass(frozen=True)
 class WriterHandle:
-    """What a `Writer` needs. `Replay.share` returns it. It can be pickled."""
+    """What a `Writer` or `Replay.attach` needs. `Replay.share` returns it. It can be pickled."""
 
-    text: str
+    text: str = field(repr=False)  # which may hold a secret
     """The handle as a string, which a writer in C passes to `ucx_replay_writer_open`."""
-    _schema: Schema
-    _capacity: int
-    _num_envs: int
+    _settings: Settings = field(repr=False)
 
 
 class Writer(Adder):
-    """Adds steps to the `Replay` of another process on the same machine. It needs no GPU.
+    """Adds steps to the `Replay` of another process. It needs no GPU.
 
     handle: the result of `Replay.share`.
     num_envs: how many environments this writer has; by default, as many as the `Replay`. They are
@@ -35,13 +33,13 @@ class Writer(Adder):
         self, handle: WriterHandle, num_envs: int | None = None, *, patience: float | None = 30
     ) -> None:
         checked_type(handle, WriterHandle, "handle", "from Replay.share")
-        num_envs = handle._num_envs if num_envs is None else num_envs
-        self.num_envs = checked_int(num_envs, "num_envs", 1, handle._capacity + 1)
+        num_envs = handle._settings.num_envs if num_envs is None else num_envs
+        self.num_envs = checked_int(num_envs, "num_envs", 1, handle._settings.capacity + 1)
         self._patience = checked_seconds(patience, "patience")
         self._writer = _sampler.Writer(handle.text, self.num_envs, self._patience)
         self._pid = os.getpid()
         self._is_behind = False
-        super().__init__(handle._schema, self.num_envs, self._writer.native, None)
+        super().__init__(handle._settings.schema, self.num_envs, self._writer.native, None)
 
     def __enter__(self) -> "Writer":
         return self
@@ -65,7 +63,7 @@ class Writer(Adder):
     def flush(self, timeout: float | None = None) -> None:
         """Waits until all steps so far can be sampled, or raises `TimeoutError`.
 
-        With a table on the host they can as soon as `add` returns.
+        With a table on this machine's host, they can as soon as `add` returns.
         """
         self._writer.flush(checked_seconds(timeout, "timeout"))
         self._is_behind = False

@@ -135,7 +135,8 @@ enum ucx_replay_sampler_attr_field {
     UCX_REPLAY_SAMPLER_ATTR_FIELD_NUM_ADDED   = UCS_BIT(0),
     UCX_REPLAY_SAMPLER_ATTR_FIELD_MEMORY      = UCS_BIT(1),
     UCX_REPLAY_SAMPLER_ATTR_FIELD_IS_CAPTURED = UCS_BIT(2),
-    UCX_REPLAY_SAMPLER_ATTR_FIELD_HOST_VALUES = UCS_BIT(3)
+    UCX_REPLAY_SAMPLER_ATTR_FIELD_HOST_VALUES = UCS_BIT(3),
+    UCX_REPLAY_SAMPLER_ATTR_FIELD_OLDEST_ID   = UCS_BIT(4)
 };
 
 typedef struct {
@@ -148,6 +149,7 @@ typedef struct {
      * does if the table is there, or if it compares observations.
      */
     int needs_host_values;
+    uint64_t oldest_id; /**< that no writer has begun to overwrite */
 } ucx_replay_sampler_attr_t;
 
 ucs_status_t ucx_replay_sampler_query(ucx_replay_sampler_h sampler,
@@ -181,7 +183,8 @@ enum ucx_replay_batch_field {
     UCX_REPLAY_BATCH_FIELD_IDS          = UCS_BIT(6),
     UCX_REPLAY_BATCH_FIELD_WEIGHTS      = UCS_BIT(7),
     UCX_REPLAY_BATCH_FIELD_DISCOUNTS    = UCS_BIT(8),
-    UCX_REPLAY_BATCH_FIELD_MASKS        = UCS_BIT(9)
+    UCX_REPLAY_BATCH_FIELD_MASKS        = UCS_BIT(9),
+    UCX_REPLAY_BATCH_FIELD_GIVEN_IDS    = UCS_BIT(10)
 };
 
 /**
@@ -208,6 +211,12 @@ typedef struct {
     float *discounts; /**< gamma to the power of its number of steps */
     /** For each step of each sequence, 1 if it is a step and 0 if padding */
     uint8_t *masks;
+
+    /**
+     * An input: take these steps, in this order, in place of random ones. One
+     * that the table lacks gives zeros and the id -1, and no error.
+     */
+    const int64_t *given_ids;
 } ucx_replay_batch_t;
 
 /**
@@ -242,21 +251,47 @@ ucs_status_t ucx_replay_update_priorities(ucx_replay_sampler_h sampler,
 /** @} */
 
 /**
- * @name Writers
+ * @name Other processes
  *
- * A writer is on its owner's machine and has the same user. It needs neither a
- * GPU nor the plugin. It writes straight into a table on the host. For one on a
- * GPU, it sends its steps to a thread of the owner.
+ * A writer needs neither a GPU nor the plugin. If it has its owner's machine
+ * and user, it writes straight into a table on the host. Otherwise it sends its
+ * steps to a thread of the owner.
  */
 /** @{ */
 
 /**
- * Allow writers.
+ * Allow writers and learners of the same user on this machine.
  *
  * @param handle  Receives a string to pass to ucx_replay_writer_open.
  */
 ucs_status_t ucx_replay_sampler_share(ucx_replay_sampler_h sampler,
                                       char handle[UCX_REPLAY_HANDLE_SIZE]);
+
+/**
+ * Also allow writers on other machines, which come through UCP. The handle
+ * holds a secret, without which nothing is added. But UCX neither encrypts nor
+ * resists a hostile peer, so use this only on a network that you trust.
+ *
+ * @param handle_p  Receives a string that is valid as long as the sampler.
+ */
+ucs_status_t ucx_replay_sampler_share_remotely(ucx_replay_sampler_h sampler,
+                                               const char **handle_p);
+
+/**
+ * Make a sampler for a second learner on the owner's machine. It draws from the
+ * owner's table, which must be on the host, and may add to it.
+ *
+ * Each update takes in the priorities that the other learners have set since
+ * the last, even one with a count of 0. So learners must attach before the
+ * owner captures a graph. A table with priorities has at most 16.
+ *
+ * @param params  Only `device`, `num_envs` and `seed`, which is random by
+ * default.
+ */
+ucs_status_t
+ucx_replay_sampler_attach(const char *handle,
+                          const ucx_replay_sampler_params_t *params,
+                          double timeout, ucx_replay_sampler_h *sampler_p);
 
 /**
  * @param num_envs  The number of the writer's own environments.

@@ -13,6 +13,7 @@
 
 #include "kernel.h"
 
+#include <stddef.h>
 #include <stdint.h>
 
 #if defined(__CUDACC__) || defined(__HIPCC__)
@@ -23,7 +24,9 @@
 #define UCT_REPLAY_FENCE()      __threadfence()
 #define UCT_REPLAY_FENCE_HOST() __threadfence_system()
 
-#define UCT_REPLAY_LOAD(_type, _word)   (*(volatile _type *)(_word))
+#define UCT_REPLAY_LOAD(_type, _word) (*(volatile _type *)(_word))
+#define UCT_REPLAY_STORE(_type, _word, _value) \
+    (*(volatile _type *)(_word) = (_value))
 #define UCT_REPLAY_ADD32(_word, _value) atomicAdd(_word, _value)
 #define UCT_REPLAY_MAX32(_word, _value) atomicMax(_word, _value)
 #define UCT_REPLAY_MIN32(_word, _value) atomicMin(_word, _value)
@@ -61,6 +64,8 @@
 
 #define UCT_REPLAY_LOAD(_type, _word) \
     __atomic_load_n((_type *)(_word), __ATOMIC_ACQUIRE)
+#define UCT_REPLAY_STORE(_type, _word, _value) \
+    __atomic_store_n((_type *)(_word), _value, __ATOMIC_RELEASE)
 #define UCT_REPLAY_ADD32(_word, _value) \
     UCT_REPLAY_CHANGE(_word, _old + (_value))
 #define UCT_REPLAY_MAX32(_word, _value) \

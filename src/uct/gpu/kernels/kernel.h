@@ -29,6 +29,9 @@
 #define UCT_REPLAY_KERNEL_UPDATE uct_replay_update_priorities
 #define UCT_REPLAY_KERNEL_APPEND uct_replay_append_steps
 
+/* Takes (uct_replay_update_t args), in a block for each possible learner */
+#define UCT_REPLAY_KERNEL_EXCHANGE uct_replay_exchange_priorities
+
 enum {
     /* Two rounds of loads for a group of lanes. Short segments balance the load
      * among the groups. */

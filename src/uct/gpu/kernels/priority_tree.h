@@ -153,8 +153,7 @@ uct_replay_tree_least(const uct_replay_tree_t *tree, uint32_t capacity,
     const uint64_t end  = (uint64_t)stale.first + stale.count;
     const uint32_t last = (uint32_t)((end + capacity - 1) % capacity);
 
-    UCT_REPLAY_EACH(i, tree->top * 2 * UCT_REPLAY_TREE_FANOUT)
-    {
+    UCT_REPLAY_EACH(i, tree->top * 2 * UCT_REPLAY_TREE_FANOUT) {
         const uint32_t level = i / (2 * UCT_REPLAY_TREE_FANOUT);
         const uint32_t edge = (i & UCT_REPLAY_TREE_FANOUT) ? last : stale.first;
         const uint32_t index = (uct_replay_tree_ancestor(edge, level + 1) *

@@ -99,8 +99,7 @@ uct_replay_update_admit(const uct_replay_updater_t *updater)
          (level <= tree->split) && (updater->fresh.count > 0); ++level) {
         const uint32_t below = (1u << (level * UCT_REPLAY_TREE_BITS)) - 1;
 
-        UCT_REPLAY_EACH(i, updater->fresh.count)
-        {
+        UCT_REPLAY_EACH(i, updater->fresh.count) {
             const uint32_t leaf =
                     uct_replay_update_own(updater, updater->fresh.first, i);
 
@@ -141,18 +140,18 @@ UCT_REPLAY_LANE_FUNC void uct_replay_update_list(uct_replay_updater_t *updater,
     }
 }
 
-/* Carries out the listed changes. With no priorities, they get the mean mass.
- */
-UCT_REPLAY_LANE_FUNC void
-uct_replay_update_apply(uct_replay_updater_t *updater, uint64_t priorities)
+/* Carries out the listed changes. An entry's priority is "spacing" floats after
+ * the one before. With no priorities, they get the mean mass. */
+UCT_REPLAY_LANE_FUNC void uct_replay_update_apply(uct_replay_updater_t *updater,
+                                                  uint64_t priorities,
+                                                  uint64_t spacing)
 {
     const uct_replay_tree_t *tree = &updater->tree;
     uint32_t count;
 
     UCT_REPLAY_BARRIER();
     count = updater->num_changes;
-    UCT_REPLAY_EACH(i, count)
-    {
+    UCT_REPLAY_EACH(i, count) {
         const uint32_t leaf  = updater->changes[i].leaf;
         const uint32_t entry = updater->changes[i].entry;
         const float mass =
@@ -160,7 +159,7 @@ uct_replay_update_apply(uct_replay_updater_t *updater, uint64_t priorities)
                         updater->mean_mass :
                         uct_replay_tree_mass(tree,
                                              UCT_REPLAY_ITEM(float, priorities,
-                                                             entry));
+                                                             entry *spacing));
 
         UCT_REPLAY_MAX32(&updater->max_bits, uct_replay_mass_bits(mass));
         if (UCT_REPLAY_LOAD(uint32_t, &UCT_REPLAY_ITEM(uint32_t, tree->claims,
@@ -171,8 +170,7 @@ uct_replay_update_apply(uct_replay_updater_t *updater, uint64_t priorities)
 
     for (uint32_t level = 1; (level <= tree->split) && (count > 0); ++level) {
         UCT_REPLAY_BARRIER();
-        UCT_REPLAY_EACH(i, count)
-        {
+        UCT_REPLAY_EACH(i, count) {
             const uint32_t leaf = updater->changes[i].leaf;
 
             UCT_REPLAY_ITEM(uint32_t, tree->claims, leaf) = 0;
@@ -193,9 +191,9 @@ uct_replay_update_entries(uct_replay_updater_t *updater,
 {
     for (uint32_t first  = 0; first < args->count;
          first          += UCT_REPLAY_UPDATE_ROUND) {
-        UCT_REPLAY_EACH(i, UCT_REPLAY_LESSER(args->count - first,
-                                             (uint32_t)UCT_REPLAY_UPDATE_ROUND))
-        {
+        UCT_REPLAY_EACH(i,
+                        UCT_REPLAY_LESSER(args->count - first,
+                                          (uint32_t)UCT_REPLAY_UPDATE_ROUND)) {
             const uint64_t id = UCT_REPLAY_ITEM(uint64_t, args->ids, first + i);
             const float priority = UCT_REPLAY_ITEM(float, args->priorities,
                                                    first + i);
@@ -209,7 +207,32 @@ uct_replay_update_entries(uct_replay_updater_t *updater,
             }
         }
 
-        uct_replay_update_apply(updater, args->priorities);
+        uct_replay_update_apply(updater, args->priorities, 1);
+    }
+}
+
+/* Applies entries from another learner's journal */
+UCT_REPLAY_LANE_FUNC void
+uct_replay_update_imports(uct_replay_updater_t *updater, uint64_t entries,
+                          uint32_t count)
+{
+    for (uint32_t first = 0; first < count; first += UCT_REPLAY_UPDATE_ROUND) {
+        UCT_REPLAY_EACH(i,
+                        UCT_REPLAY_LESSER(count - first,
+                                          (uint32_t)UCT_REPLAY_UPDATE_ROUND)) {
+            const uint64_t entry = UCT_REPLAY_ITEM(uint64_t, entries,
+                                                   first + i);
+
+            if (fabsf(uct_replay_mass_from_bits((uint32_t)entry)) <= FLT_MAX) {
+                uct_replay_update_list(updater,
+                                       updater->begin +
+                                               (uint32_t)((entry >> 32) -
+                                                          updater->begin),
+                                       first + i);
+            }
+        }
+
+        uct_replay_update_apply(updater, entries, 2);
     }
 }
 
@@ -220,15 +243,13 @@ uct_replay_update_end(const uct_replay_updater_t *updater,
     const uct_replay_tree_t *tree = &updater->tree;
 
     for (uint32_t level = tree->split + 1; level <= tree->top; ++level) {
-        UCT_REPLAY_EACH(i, uct_replay_tree_width(updater->capacity, level))
-        {
+        UCT_REPLAY_EACH(i, uct_replay_tree_width(updater->capacity, level)) {
             uct_replay_tree_compute(tree, level, i);
         }
         UCT_REPLAY_BARRIER();
     }
 
-    UCT_REPLAY_EACH(i, UCT_REPLAY_NUM_HOLES)
-    {
+    UCT_REPLAY_EACH(i, UCT_REPLAY_NUM_HOLES) {
         state->holes[i] = 0;
     }
 
@@ -254,12 +275,19 @@ uct_replay_update_block(uct_replay_updater_t *updater,
 
     UCT_REPLAY_BARRIER();
     uct_replay_update_admit(updater);
-    UCT_REPLAY_EACH(i, UCT_REPLAY_NUM_HOLES)
-    {
+    UCT_REPLAY_EACH(i, UCT_REPLAY_NUM_HOLES) {
         uct_replay_update_list(updater, state->holes[i] - 1, i);
     }
 
-    uct_replay_update_apply(updater, 0);
+    uct_replay_update_apply(updater, 0, 0);
+    for (uint32_t i = 0; (args->imports != 0) && (i < UCT_REPLAY_MAX_LEARNERS);
+         ++i) {
+        uct_replay_update_imports(updater,
+                                  args->imports + (i * sizeof(uint64_t) *
+                                                   UCT_REPLAY_JOURNAL_ENTRIES),
+                                  state->num_imports[i]);
+    }
+
     uct_replay_update_entries(updater, args, state->plan.error);
     if (UCT_REPLAY_THREAD == 0) {
         UCT_REPLAY_MAX32(&state->next_max_mass, updater->max_bits);

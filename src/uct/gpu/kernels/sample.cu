@@ -6,6 +6,7 @@
 /* The sampler's kernels */
 
 #include "append_lane.h"
+#include "priority_exchange.h"
 #include "priority_update.h"
 #include "sample_lane.h"
 
@@ -32,4 +33,12 @@ extern "C" __global__ void __launch_bounds__(UCT_REPLAY_KERNEL_BLOCK_SIZE)
 
     uct_replay_append_block(&args, {blockIdx.x, gridDim.x}, blockIdx.y,
                             &is_last);
+}
+
+extern "C" __global__ void __launch_bounds__(UCT_REPLAY_KERNEL_BLOCK_SIZE)
+        UCT_REPLAY_KERNEL_EXCHANGE(const uct_replay_update_t args)
+{
+    __shared__ uint64_t shared[2];
+
+    uct_replay_exchange_block(&args, blockIdx.x, shared);
 }

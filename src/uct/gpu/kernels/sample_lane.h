@@ -181,8 +181,7 @@ uct_replay_sample_copy_frames(uct_replay_sample_tile_t *tile,
                 UCT_REPLAY_LESSER(total - first,
                                   uint32_t(UCT_REPLAY_TILE_STEPS));
 
-        UCT_REPLAY_EACH(i, count)
-        {
+        UCT_REPLAY_EACH(i, count) {
             const uint32_t depth = (first + i) % field.depth;
             const uct_replay_step_t step =
                     uct_replay_pass_step(tile, args, pass,

@@ -182,7 +182,9 @@ uct_replay_draw_id(const uct_replay_sample_tile_t *tile,
         offset  = (point - view->tree_mass) / view->fresh_mass;
     }
 
-    if ((offset < 0) || (first == view->end)) {
+    if (args->given != 0) {
+        draw->id = UCT_REPLAY_ITEM(uint64_t, args->given, stratum);
+    } else if ((offset < 0) || (first == view->end)) {
         const uint32_t leaf = uct_replay_tree_find(tree, point);
 
         draw->id = first - 1 - ((first - 1 + capacity - leaf) % capacity);

@@ -101,8 +101,7 @@ UCT_REPLAY_LANE_FUNC void uct_replay_sample_sum(uct_replay_sample_tile_t *tile,
     const uint32_t width = field->size /
                            (is_double ? sizeof(double) : sizeof(float));
 
-    UCT_REPLAY_EACH(i, tile->count * width)
-    {
+    UCT_REPLAY_EACH(i, tile->count * width) {
         const uct_replay_draw_t *draw = &tile->draws[i / width];
         const uint32_t first          = (i / width) * tile->window;
         const uint64_t place = ((uint64_t)draw->position * width) + (i % width);
@@ -160,8 +159,7 @@ uct_replay_sample_window(uct_replay_sample_tile_t *tile,
         }
     }
 
-    UCT_REPLAY_EACH(i, args->masks ? (tile->count * pass.per_sample) : 0)
-    {
+    UCT_REPLAY_EACH(i, args->masks ? (tile->count * pass.per_sample) : 0) {
         const uct_replay_step_t step = uct_replay_pass_step(tile, args, pass,
                                                             i);
 
@@ -226,9 +224,7 @@ uct_replay_sample_look(uct_replay_sample_tile_t *tile,
     if (UCT_REPLAY_THREAD == 0) {
         const uint64_t admitted = tile->state->admitted;
 
-        /* A table on the device moves its head only past whole steps */
-        view->settled = (plan->head != plan->reserved) ? UCT_REPLAY_NO_ID :
-                                                         args->settled;
+        view->settled = args->settled;
         if (head == UCT_REPLAY_NO_ID) {
             head = uct_replay_head_read(tile->state, plan->head);
             UCT_REPLAY_MAX64(&tile->state->seen, head);
@@ -261,13 +257,12 @@ uct_replay_sample_find(uct_replay_sample_tile_t *tile,
                        const uct_replay_sample_t *args, uint32_t round,
                        uint32_t start)
 {
-    const uint32_t attempts = ((round < UCT_REPLAY_MAX_ROUNDS) &&
-                               (tile->view.end > 0)) ?
-                                      (uint32_t)UCT_REPLAY_ROUND_ATTEMPTS :
-                                      0;
+    const uint32_t attempts =
+            ((round < UCT_REPLAY_MAX_ROUNDS) && (tile->view.end > 0)) ?
+                    (args->given ? 1 : (uint32_t)UCT_REPLAY_ROUND_ATTEMPTS) :
+                    0;
 
-    UCT_REPLAY_EACH(i, tile->count)
-    {
+    UCT_REPLAY_EACH(i, tile->count) {
         if (tile->draws[i].is_open) {
             tile->draws[i].length = 0;
             if (start == 0) {
@@ -280,15 +275,13 @@ uct_replay_sample_find(uct_replay_sample_tile_t *tile,
 
     if (args->length > 1) {
         UCT_REPLAY_BARRIER();
-        UCT_REPLAY_EACH(i, tile->count * tile->window)
-        {
+        UCT_REPLAY_EACH(i, tile->count * tile->window) {
             uct_replay_guess(tile, i);
         }
         UCT_REPLAY_BARRIER();
     }
 
-    UCT_REPLAY_EACH(i, tile->count)
-    {
+    UCT_REPLAY_EACH(i, tile->count) {
         if (tile->draws[i].is_open) {
             uct_replay_walk(tile, args, i,
                             UCT_REPLAY_LESSER(tile->window,
@@ -325,8 +318,7 @@ uct_replay_sample_check(uct_replay_sample_tile_t *tile)
     }
 
     UCT_REPLAY_BARRIER();
-    UCT_REPLAY_EACH(i, tile->count)
-    {
+    UCT_REPLAY_EACH(i, tile->count) {
         uct_replay_draw_t *draw = &tile->draws[i];
 
         draw->is_open = draw->is_open &&
@@ -349,12 +341,13 @@ uct_replay_sample_fill(uct_replay_sample_tile_t *tile,
 {
     uint32_t round = 0;
 
-    UCT_REPLAY_EACH(i, tile->count)
-    {
+    UCT_REPLAY_EACH(i, tile->count) {
         uct_replay_draw_t *draw = &tile->draws[i];
 
-        draw->position    = uct_replay_shuffle(&tile->shuffle, tile->first + i,
-                                               args->count);
+        draw->position    = args->given ? (tile->first + i) :
+                                          uct_replay_shuffle(&tile->shuffle,
+                                                             tile->first + i,
+                                                             args->count);
         draw->is_open     = 1;
         draw->lacks_frame = 0;
     }
@@ -370,12 +363,14 @@ uct_replay_sample_fill(uct_replay_sample_tile_t *tile,
             break;
         }
 
-        uct_replay_sample_look(tile, args, UCT_REPLAY_NO_ID);
-        round = (tile->view.end == 0) ? (uint32_t)UCT_REPLAY_MAX_ROUNDS :
-                                        (round + 1);
+        uct_replay_sample_look(tile, args,
+                               args->given ? args->head : UCT_REPLAY_NO_ID);
+        round = ((tile->view.end == 0) || args->given) ?
+                        (uint32_t)UCT_REPLAY_MAX_ROUNDS :
+                        (round + 1);
     }
 
-    if ((tile->num_open > 0) && (UCT_REPLAY_THREAD == 0)) {
+    if ((tile->num_open > 0) && !args->given && (UCT_REPLAY_THREAD == 0)) {
         *UCT_REPLAY_POINTER(uint32_t,
                             tile->plan.error) = UCT_REPLAY_SAMPLER_NO_STEP;
     }
@@ -423,13 +418,11 @@ uct_replay_sample_begin(uct_replay_sample_tile_t *tile,
         tile->window = uct_replay_sample_window_steps(args->length);
     }
 
-    UCT_REPLAY_EACH(i, sizeof(tile->plan) / sizeof(uint64_t))
-    {
+    UCT_REPLAY_EACH(i, sizeof(tile->plan) / sizeof(uint64_t)) {
         ((uint64_t *)&tile->plan)[i] = ((const uint64_t *)&state->plan)[i];
     }
 
-    UCT_REPLAY_EACH(i, state->plan.layout.num_fields)
-    {
+    UCT_REPLAY_EACH(i, state->plan.layout.num_fields) {
         tile->values[i] = args->values[i];
     }
 

@@ -40,6 +40,16 @@ typedef struct {
     double eps;
 } uct_replay_sampler_params_t;
 
+/* What decides a sampler's draws. See ucx_replay_state_t. */
+typedef struct {
+    uint64_t seed;
+    uint64_t num_samples;
+    uint64_t admitted;
+    float max_mass;
+    float *masses; /* these two may be NULL */
+    uint64_t *runs;
+} uct_replay_draws_t;
+
 /* A buffer of pinned memory */
 typedef struct {
     void *start;
@@ -72,6 +82,22 @@ typedef struct {
     /* Get the buffer for the next append, waiting until it is free */
     ucs_status_t (*get_buffer)(uct_replay_sampler_t *sampler,
                                uct_replay_append_buffer_t *buffer);
+
+    /* Copy items of one slab on the device, after all appends. It is in their
+     * group. */
+    ucs_status_t (*copy_items)(uct_replay_sampler_t *sampler, unsigned array,
+                               uint32_t first, size_t count, void *items,
+                               int is_to_device);
+
+    /* These three are in the group of sample and update */
+    ucs_status_t (*get_draws)(uct_replay_sampler_t *sampler,
+                              uct_replay_draws_t *draws);
+    ucs_status_t (*set_draws)(uct_replay_sampler_t *sampler,
+                              const uct_replay_draws_t *draws, uint64_t head);
+    /* From now on, exchange priorities through these journals. The caller must
+     * keep add_slab out too. */
+    ucs_status_t (*join)(uct_replay_sampler_t *sampler,
+                         uct_replay_journal_t *journals, unsigned learner);
 
     ucs_status_t (*is_capturing)(uct_replay_sampler_t *sampler, void *stream,
                                  int *is_capturing_p);

@@ -13,4 +13,5 @@ src_libcore_la_SOURCES += \
     src/uct/replay/cmdq/sample.h \
     src/uct/replay/cmdq/sample_append.c \
     src/uct/replay/cmdq/sample_setup.c \
+    src/uct/replay/cmdq/sample_state.c \
     src/uct/replay/cmdq/timelines.c

@@ -34,7 +34,7 @@ uct_replay_sampler_check(uct_replay_sampler_t *sampler,
 {
     int is_host;
 
-    if (operand->address == 0) {
+    if ((operand->address == 0) || (operand->count == 0)) {
         return UCS_OK;
     }
 
@@ -94,6 +94,7 @@ static ucs_status_t uct_replay_sampler_sample(uct_replay_sampler_t *sampler,
     const size_t length                 = args->is_sequence ? args->length : 1;
     const size_t num_steps              = args->count * length;
     const uct_replay_operand_t others[] = {
+        {"given_ids", args->given, args->count, sizeof(uint64_t)},
         {"ids", args->ids, args->count, sizeof(uint64_t)},
         {"weights", args->weights, args->count, sizeof(float)},
         {"discounts", args->discounts, args->count, sizeof(float)},
@@ -119,14 +120,14 @@ static ucs_status_t uct_replay_sampler_sample(uct_replay_sampler_t *sampler,
     }
 
     args->state       = sampler->state;
-    args->is_captured = !!is_capturing;
-    args->number      = sampler->num_samples[args->is_captured]++;
-    status            = sampler->ops->sample(sampler->cmdq->device,
-                                             uct_replay_sampler_stream(sampler, stream),
-                                             args,
+    args->is_captured = is_capturing && !args->given;
+    args->number = args->given ? 0 : sampler->num_samples[args->is_captured]++;
+    status       = sampler->ops->sample(sampler->cmdq->device,
+                                        uct_replay_sampler_stream(sampler, stream),
+                                        args,
                                   sampler->is_on_device ?
-                                                     UCT_REPLAY_DEVICE_TO_DEVICE :
-                                                     UCT_REPLAY_HOST_TO_DEVICE);
+                                                UCT_REPLAY_DEVICE_TO_DEVICE :
+                                                UCT_REPLAY_HOST_TO_DEVICE);
     return uct_replay_sampler_settle(sampler, stream, status);
 }
 
@@ -141,14 +142,21 @@ static ucs_status_t uct_replay_sampler_update(uct_replay_sampler_t *sampler,
     ucs_status_t status;
     int is_capturing;
 
-    args->state = sampler->state;
-    status      = UCT_REPLAY_STEPS(
+    if ((args->count == 0) && (sampler->journals == 0)) {
+        return UCS_OK;
+    }
+
+    args->state    = sampler->state;
+    args->journals = sampler->journals;
+    args->imports  = sampler->journals ? sampler->imports : 0;
+    args->learner  = sampler->learner;
+    status         = UCT_REPLAY_STEPS(
             uct_replay_sampler_begin(sampler, stream, operands,
-                                          ucs_static_array_size(operands),
-                                          &is_capturing, &args->head),
+                                             ucs_static_array_size(operands),
+                                             &is_capturing, &args->head),
             sampler->ops->update(sampler->cmdq->device,
-                                      uct_replay_sampler_stream(sampler, stream),
-                                      args));
+                                         uct_replay_sampler_stream(sampler, stream),
+                                         args));
     return uct_replay_sampler_settle(sampler, stream, status);
 }
 
@@ -175,6 +183,10 @@ const uct_replay_sampling_ops_t uct_replay_sampling_ops = {
     .update       = uct_replay_sampler_update,
     .append       = uct_replay_sampler_append,
     .get_buffer   = uct_replay_sampler_get_buffer,
+    .copy_items   = uct_replay_sampler_copy_items,
+    .get_draws    = uct_replay_sampler_get_draws,
+    .set_draws    = uct_replay_sampler_set_draws,
+    .join         = uct_replay_sampler_join,
     .is_capturing = uct_replay_sampler_is_capturing,
     .is_captured  = uct_replay_sampler_is_captured,
     .take_error   = uct_replay_sampler_take_error};

@@ -23,6 +23,13 @@ struct uct_replay_sampler {
     void *own_stream;
     ucs_list_link_t holdings; /* the allocations and pins, in their order */
 
+    uint64_t slabs[UCT_REPLAY_MAX_ARRAYS][UCT_REPLAY_MAX_SLABS];
+
+    /* As in uct_replay_update_t */
+    uint64_t journals;
+    uint64_t imports;
+    unsigned learner;
+
     /* Pinned: a page for the error word, and then the buffers for appends */
     char *area;
     size_t area_size;
@@ -33,6 +40,9 @@ struct uct_replay_sampler {
     uint64_t num_appends;
     uct_replay_event_t *buffer_events[UCT_REPLAY_MAX_BUFFERS];
 };
+
+#define UCT_REPLAY_STATE_MEMBER(_sampler, _member) \
+    ((_sampler)->state + offsetof(uct_replay_sampler_state_t, _member))
 
 /* sample_setup.c */
 
@@ -46,7 +56,35 @@ ucs_status_t uct_replay_sampler_add_slab(uct_replay_sampler_t *sampler,
                                          unsigned array, unsigned slab,
                                          void *address, size_t length);
 
+ucs_status_t uct_replay_sampler_join(uct_replay_sampler_t *sampler,
+                                     uct_replay_journal_t *journals,
+                                     unsigned learner);
+
+/**
+ * Copy between the host and the device, either way, and wait.
+ */
+ucs_status_t uct_replay_sampler_write(uct_replay_sampler_t *sampler,
+                                      uint64_t dst, const void *src,
+                                      size_t length);
+
+/* sample_state.c */
+
+ucs_status_t uct_replay_sampler_copy_items(uct_replay_sampler_t *sampler,
+                                           unsigned array, uint32_t first,
+                                           size_t count, void *items,
+                                           int is_to_device);
+
+ucs_status_t uct_replay_sampler_get_draws(uct_replay_sampler_t *sampler,
+                                          uct_replay_draws_t *draws);
+
+ucs_status_t uct_replay_sampler_set_draws(uct_replay_sampler_t *sampler,
+                                          const uct_replay_draws_t *draws,
+                                          uint64_t head);
+
 /* sample_append.c */
+
+ucs_status_t
+uct_replay_sampler_follow_appends(uct_replay_sampler_t *sampler, void *handle);
 
 ucs_status_t uct_replay_sampler_get_buffer(uct_replay_sampler_t *sampler,
                                            uct_replay_append_buffer_t *buffer);

@@ -32,6 +32,18 @@ ucs_status_t uct_replay_sampler_get_buffer(uct_replay_sampler_t *sampler,
     return status;
 }
 
+/* Equal handles may be two threads' default streams, so it always waits */
+ucs_status_t
+uct_replay_sampler_follow_appends(uct_replay_sampler_t *sampler, void *handle)
+{
+    return (sampler->num_appends == 0) ?
+                   UCS_OK :
+                   sampler->cmdq->stream_ops->event_await(
+                           sampler->buffer_events[(sampler->num_appends - 1) %
+                                                  sampler->num_buffers],
+                           handle);
+}
+
 ucs_status_t uct_replay_sampler_append(uct_replay_sampler_t *sampler,
                                        uct_replay_append_t *args, void *stream)
 {
@@ -40,17 +52,11 @@ ucs_status_t uct_replay_sampler_append(uct_replay_sampler_t *sampler,
     const uint64_t number = sampler->num_appends;
     ucs_status_t status;
 
-    /* Equal handles may be two threads' default streams, so always wait */
     args->state = sampler->state;
     status      = UCT_REPLAY_STEPS(
-            (number == 0) ?
-                    UCS_OK :
-                    stream_ops->event_await(
-                            sampler->buffer_events[(number - 1) %
-                                                   sampler->num_buffers],
-                            handle),
+            uct_replay_sampler_follow_appends(sampler, handle),
             sampler->ops->append(sampler->cmdq->device, handle, args,
-                                 &sampler->plan.layout),
+                                      &sampler->plan.layout),
             stream_ops->event_record(
                     sampler->buffer_events[number % sampler->num_buffers],
                     handle));

@@ -94,9 +94,9 @@ static ucs_status_t uct_replay_sampler_reach(uct_replay_sampler_t *sampler,
     return UCS_OK;
 }
 
-static ucs_status_t uct_replay_sampler_write(uct_replay_sampler_t *sampler,
-                                             uint64_t dst, const void *src,
-                                             size_t length)
+ucs_status_t uct_replay_sampler_write(uct_replay_sampler_t *sampler,
+                                      uint64_t dst, const void *src,
+                                      size_t length)
 {
     const uct_replay_copy_t copy = {dst, (uintptr_t)src, length};
 
@@ -191,9 +191,6 @@ static ucs_status_t uct_replay_sampler_make_area(uct_replay_sampler_t *sampler)
 
     return status;
 }
-
-#define UCT_REPLAY_STATE_MEMBER(_sampler, _member) \
-    ((_sampler)->state + offsetof(uct_replay_sampler_state_t, _member))
 
 static ucs_status_t
 uct_replay_sampler_find_head(uct_replay_sampler_t *sampler, uint64_t *head)
@@ -315,14 +312,37 @@ ucs_status_t uct_replay_sampler_add_slab(uct_replay_sampler_t *sampler,
                                          unsigned array, unsigned slab,
                                          void *address, size_t length)
 {
-    uint64_t start = 0;
+    uint64_t *start = &sampler->slabs[array][slab];
 
     return UCT_REPLAY_STEPS(
             (address == NULL) ?
-                    uct_replay_sampler_alloc(sampler, length, &start) :
-                    uct_replay_sampler_reach(sampler, address, length, &start),
+                    uct_replay_sampler_alloc(sampler, length, start) :
+                    uct_replay_sampler_reach(sampler, address, length, start),
             uct_replay_sampler_write(
                     sampler,
-                    UCT_REPLAY_STATE_MEMBER(sampler, slabs[array][slab]),
-                    &start, sizeof(start)));
+                    UCT_REPLAY_STATE_MEMBER(sampler, slabs[array][slab]), start,
+                    sizeof(*start)));
+}
+
+ucs_status_t uct_replay_sampler_join(uct_replay_sampler_t *sampler,
+                                     uct_replay_journal_t *journals,
+                                     unsigned learner)
+{
+    const size_t length = UCT_REPLAY_MAX_LEARNERS * sizeof(*journals);
+    uint64_t address;
+    ucs_status_t status;
+
+    if (sampler->journals != 0) {
+        return UCS_OK;
+    }
+
+    status = UCT_REPLAY_STEPS(
+            (sampler->imports != 0) ?
+                    UCS_OK :
+                    uct_replay_sampler_alloc(sampler, length,
+                                             &sampler->imports),
+            uct_replay_sampler_reach(sampler, journals, length, &address));
+    sampler->journals = (status == UCS_OK) ? address : 0;
+    sampler->learner  = learner;
+    return status;
 }

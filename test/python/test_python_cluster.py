@@ -1,0 +1,141 @@
+"""Several learners of one Replay, and collectors that reach it over a network."""
+
+import dataclasses
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+np = pytest.importorskip("numpy")
+torch = pytest.importorskip("torch")
+
+import cluster  # noqa: E402
+from ucx_replay import ReplayError  # noqa: E402
+from ucx_replay.torch import Replay, Writer  # noqa: E402
+
+PROGRAM = [sys.executable, "-W", "ignore", Path(cluster.__file__)]
+
+
+def test_learners_have_their_own_draws_and_share_steps_and_priorities(device):
+    owner = Replay({"x": 0}, 100, storage="host", device=device, alpha=1, eps=0)
+    owner.extend(x=range(50))
+    owner.update_priorities([7], [4])
+    learners = [owner, *(Replay.attach(owner.share(), device=d) for d in (device, "cpu"))]
+    assert len({tuple(each.sample(30)["x"].tolist()) for each in learners}) == 3
+
+    for turn in range(30):
+        learners[turn % 3].extend(x=range(50 + 3 * turn, 53 + 3 * turn))
+        learners[turn % 3].update_priorities([48 + 3 * turn, 0], [turn + 0.5, 1])
+        for each in learners:
+            each.update_priorities([], [])
+            each.sample(1)["id"].cpu()
+    weights = [each.get(range(40, 140), beta=1)["weight"].cpu() for each in learners]
+    assert (1 / weights[0][8:96:3] / 2).tolist() == pytest.approx(np.arange(30) + 0.5)
+    torch.testing.assert_close(weights[1][8:96:3], weights[0][8:96:3])
+    torch.testing.assert_close(weights[2][8:96:3], weights[0][8:96:3])
+
+    owner.close()
+    assert learners[1].get([139])["x"].item() == 139
+
+
+def test_a_late_learner_starts_from_the_priorities_so_far(device):
+    owner = Replay({"x": 0}, 10, storage="host", device=device, alpha=1, eps=0)
+    owner.extend(x=range(10))
+    owner.update_priorities(range(10), np.eye(10)[3])
+    owner.sample(1)["id"].cpu()
+    for _ in range(20):
+        with Replay.attach(owner.share(), device=device) as late:
+            assert late.sample(5)["x"].tolist() == [3] * 5
+
+
+def test_attaching_says_why_it_cannot(cuda):
+    with (
+        Replay({"x": 0}, 1, storage="device") as replay,
+        pytest.raises(ReplayError, match="'host'"),
+    ):
+        Replay.attach(replay.share())
+    replay = Replay({"x": 0}, 1, storage="host", alpha=1)
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        replay.sample(1)
+    with pytest.raises(ReplayError, match="attach before"):
+        Replay.attach(replay.share())
+
+
+def test_two_learners_under_torchrun_with_ddp(run):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+    local = [
+        "--rdzv-backend",
+        "c10d",
+        "--rdzv-endpoint",
+        "127.0.0.1:0",
+        "--local-addr",
+        "127.0.0.1",
+    ]
+    output = run([*torchrun, *local, cluster.__file__, "ddp"], GLOO_SOCKET_IFNAME="lo")
+    assert len(set(re.findall(r"slope 2.0 likely \[100, 101\] first (.*)", output))) == 2, output
+
+
+def from_afar(handle, damage=lambda text: text):
+    """Hides the local socket, so that a writer takes the way through UCP."""
+    local, rest = handle.text.split()
+    return dataclasses.replace(handle, text=f"{local[:-16]}{0:016} {damage(rest)}")
+
+
+def test_a_remote_writers_steps_arrive_in_order(place):
+    replay = Replay(cluster.EXAMPLE, 5000, **place)
+    handle, first = from_afar(replay.share(remote=True)), 0
+    assert handle.text.split()[1][:32] not in repr(handle)
+    with Writer(handle) as writer:
+        for count in 1, 0, 3000, 1, 1, 436, 437, 9000:
+            writer.extend(cluster.steps(first, count))
+            writer.flush()
+            assert replay.num_added == (first := first + count)
+        cluster.check(batch := replay.sample(5000, length=2, cross_episodes=True))
+        assert torch.equal(batch["number"][:, 0], batch["id"])
+
+        replay.close()
+        with pytest.raises(ReplayError, match="cannot"):  # noqa: PT012
+            writer.extend(cluster.steps(0, 3000))
+            writer.flush(30)
+
+
+def test_nothing_is_added_unless_the_owner_allows_it_and_the_secret_is_right(capfd):
+    replay = Replay(cluster.EXAMPLE, 10, device="cpu")
+    assert " " not in replay.share().text
+    handle = replay.share(remote=True)
+    with pytest.raises(TimeoutError):
+        Writer(from_afar(handle, lambda text: "01"[text[0] == "0"] + text[1:]), patience=0.5)
+    assert "lacks this sampler's handle" in capfd.readouterr().out
+    with pytest.raises(ReplayError, match="cannot reach"):
+        Writer(from_afar(handle, lambda text: text[:31]))
+
+    larger = dataclasses.replace(
+        handle, _settings=dataclasses.replace(handle._settings, capacity=99)
+    )
+    with pytest.raises(ReplayError, match="cannot reach"):
+        Writer(from_afar(larger), num_envs=11)
+    assert "more than the capacity" in capfd.readouterr().out
+    with Writer(from_afar(handle)) as writer:
+        writer.extend(cluster.steps(0, 1))
+    assert replay.num_added == 1
+
+
+def test_two_learners_and_16_collectors_under_kills(start, namespaces):
+    near, far = namespaces
+    settings = {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "cable"}
+    owner = start([*near, *PROGRAM, "owner", "12"], **settings)
+    handle = owner.stdout.readline().strip()
+    assert handle.isalnum(), handle
+    others = [
+        start([*near, *PROGRAM, "learner", handle, "8"], **settings),
+        start([*near, *PROGRAM, "collectors", handle, "0", "7"], **settings),
+        start([*far, *PROGRAM, "collectors", handle, "1000", "7"], **settings),
+    ]
+    outputs = [child.communicate(timeout=100)[0] for child in others]
+    assert [child.returncode for child in others] == [0] * 3, outputs
+    for output in outputs[0], owner.stdout.readline():
+        assert output.startswith("collectors"), output
+        seen = np.array(output.split()[1:], int)
+        assert min((seen < 1000).sum(), (seen >= 1000).sum()) > 8
+    assert owner.poll() is None
