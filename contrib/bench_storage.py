@@ -81,7 +81,10 @@ def checkpoint(args: argparse.Namespace) -> Iterator[Result]:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     contenders = {
-        "ours": (lambda: replay.save(path, progress=False), lambda: Replay.load(path, device="cpu", progress=False)),
+        "ours": (
+            lambda: replay.save(path, progress=False),
+            lambda: Replay.load(path, device="cpu", progress=False),
+        ),
         "peer": (write, lambda: np.fromfile(path, np.uint8)),
     }
     times: dict[str, dict[str, list[float]]] = {
@@ -108,7 +111,9 @@ def far_namespace() -> Iterator[list[str]]:
         assert holder.stdout is not None
         holder.stdout.readline()
         far = ["nsenter", "--net", "--mount", f"--target={holder.pid}"]
-        subprocess.run(f"ip link add cable type veth peer name cable netns {holder.pid}".split(), check=True)
+        subprocess.run(
+            f"ip link add cable type veth peer name cable netns {holder.pid}".split(), check=True
+        )
         for entry, address in zip([[], far], ADDRESSES, strict=True):
             setup = f"ip address add {address}/24 dev cable && ip link set cable up && ip link set lo up"
             subprocess.run([*entry, "sh", "-c", setup], check=True)
@@ -131,17 +136,26 @@ def remote_collector(args: argparse.Namespace) -> Iterator[Result]:
         inner = [sys.executable, __file__, "remote-collector", "--is-in-namespace"]
         inner += [f"--mib={args.mib}", f"--repeats={args.repeats}"]
         script = 'mount -t sysfs sysfs /sys && UCX_TLS=tcp UCX_NET_DEVICES=cable exec "$@"'
-        yield from json.loads(subprocess.check_output(["unshare", "--net", "--mount", "sh", "-c", script, "sh", *inner]))
+        yield from json.loads(
+            subprocess.check_output(
+                ["unshare", "--net", "--mount", "sh", "-c", script, "sh", *inner]
+            )
+        )
         return
 
     num_batches = -(-(args.mib << 20) // batch().nbytes)
     size = num_batches * batch().nbytes
     times: dict[str, list[float]] = {"ours": [], "peer": []}
-    with far_namespace() as far, Replay({"row": batch()[0]}, 64 * BATCH_ROWS, device="cpu") as replay:
+    with (
+        far_namespace() as far,
+        Replay({"row": batch()[0]}, 64 * BATCH_ROWS, device="cpu") as replay,
+    ):
         fill(replay, 0, 65)
         for _ in range(args.repeats):
             order = pickle.dumps((replay.share(remote=True), replay.num_added, num_batches))
-            seconds = subprocess.check_output([*far, sys.executable, __file__, "--collect"], input=order)
+            seconds = subprocess.check_output(
+                [*far, sys.executable, __file__, "--collect"], input=order
+            )
             times["ours"].append(float(seconds))
             check(replay)
             times["peer"].append(perftest_seconds(far, size))
@@ -159,7 +173,9 @@ def collect() -> None:
 
 def main() -> None:
     cases = {"checkpoint": checkpoint, "remote-collector": remote_collector}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("cases", nargs="*", type=str.lower, metavar="CASE", help="all by default")
     parser.add_argument("--mib", type=int, default=4096, help="moved in each repeat (4096)")
     parser.add_argument("--repeats", type=int, default=7, help="whose median is reported (7)")

@@ -11,7 +11,7 @@
 #include "ring_fixture.h"
 #include "seeds.h"
 
-#include <ucx_replay/sample.h>
+#include <ucx_replay/snapshot.h>
 
 #include <cmath>
 #include <numeric>
@@ -174,6 +174,14 @@ protected:
 
         for (int turn = 0; (turn < 12) && !HasFailure(); ++turn) {
             add(below(2) ? 1 : (1 + below(300)));
+            if (below(4) == 0) {
+                params.device  = device();
+                params.storage = below(2) ? UCX_REPLAY_STORAGE_HOST :
+                                            UCX_REPLAY_STORAGE_DEVICE;
+                m_ours = restored(m_ours, make(m_fields, capacity, params),
+                                  capacity);
+            }
+
             compare_samples();
             if (has_priorities) {
                 update(below(8) ? (1 + below(40)) : 5000);
@@ -255,6 +263,67 @@ private:
         m_num_added += num_steps * m_num_envs;
     }
 
+    sampler restored(const sampler &from, sampler to, size_t capacity)
+    {
+        std::vector<ucx_replay_framing_t> framings(m_fields.size());
+        std::vector<int64_t> last_ids(m_num_envs);
+        std::vector<float> masses(capacity);
+        ucx_replay_state_t state = {};
+
+        state.field_mask = UCX_REPLAY_STATE_FIELD_COUNTERS |
+                           UCX_REPLAY_STATE_FIELD_LAST_IDS |
+                           UCX_REPLAY_STATE_FIELD_MASSES |
+                           UCX_REPLAY_STATE_FIELD_FRAMINGS;
+        state.last_ids = last_ids.data();
+        state.masses   = masses.data();
+        state.framings = framings.data();
+        UCS_CHECK(ucx_replay_state_get(from.get(), &state));
+
+        const size_t count = std::min(state.head, capacity),
+                     first = state.head - count;
+        std::vector<int32_t> distances(count);
+        std::vector<bytes> columns;
+        std::vector<void *> values;
+
+        for (size_t i = 0; i < m_fields.size(); ++i) {
+            values.push_back(
+                    columns.emplace_back(count *
+                                         (framings[i].set ?
+                                                  (4ul * framings[i].depth) :
+                                                  m_fields[i].size))
+                            .data());
+        }
+
+        UCS_CHECK(ucx_replay_steps_read(from.get(), first, count, values.data(),
+                                        distances.data()));
+        for (size_t i = 0; i < m_fields.size(); ++i) {
+            const auto *numbers = static_cast<uint32_t *>(values[i]);
+            const size_t size   = m_fields[i].size / framings[i].depth,
+                         total = framings[i].set ? (count * framings[i].depth) :
+                                                   0;
+            bytes frames((total * size) + 1);
+
+            for (size_t j = 0; j < total; ++j) {
+                if (j == 0) {
+                    UCS_CHECK(ucx_replay_frames_read(from.get(),
+                                                     framings[i].set, numbers,
+                                                     total, frames.data()));
+                }
+                UCS_CHECK(ucx_replay_frames_write(to.get(), framings[i].set,
+                                                  numbers[j], 1,
+                                                  &frames[j * size]));
+            }
+        }
+
+        state.field_mask &= ~uint64_t(UCX_REPLAY_STATE_FIELD_FRAMINGS);
+        UCS_CHECK(ucx_replay_steps_write(to.get(), first, count, values.data(),
+                                         distances.data()));
+        UCS_CHECK(ucx_replay_state_set(to.get(), &state));
+        EXPECT_REFUSED(UCS_ERR_BUSY, "cannot be restored",
+                       ucx_replay_state_set(to.get(), &state));
+        return to;
+    }
+
     void compare_samples()
     {
         const size_t count       = 1 + below(below(4) ? 10 : 150);
@@ -270,9 +339,20 @@ private:
             batch.n_step     = below(2) ? 1 : (1 + below(9));
         }
 
-        const outputs ours = sample(m_ours, m_fields, target_kind(), count,
-                                    batch);
+        /* Some of these have no step */
+        std::vector<int64_t> ids(count);
+        std::generate(ids.begin(), ids.end(),
+                      [this] { return below(m_num_added + 4) - 2; });
+        const auto given    = holding(target_kind(), ids);
+        batch.field_mask   |= below(4) ?
+                                      0 :
+                                      uint64_t(UCX_REPLAY_BATCH_FIELD_GIVEN_IDS);
+        batch.given_ids     = reinterpret_cast<int64_t *>(given->at());
+        const outputs ours  = sample(m_ours, m_fields, target_kind(), count,
+                                     batch);
+        batch.given_ids     = ids.data();
         const outputs host = sample(m_host, m_fields, kind::HOST, count, batch);
+
         for (size_t i = 0; i < ours.size(); ++i) {
             SCOPED_TRACE("output " + std::to_string(i));
             EXPECT_BYTES(host[i]->read(), ours[i]->read());
@@ -429,6 +509,39 @@ TEST_P(sampler_calls, take_a_writers_steps_until_the_sampler_is_gone)
 
     EXPECT_REFUSED(UCS_ERR_INVALID_PARAM, "handle is not",
                    ucx_replay_writer_open("", 1, MAX_WAIT, &writer));
+}
+
+TEST_P(sampler_calls, pass_priorities_between_learners)
+{
+    const sampler owner = numbered(false, 4);
+    const buffer out(target_kind(), 80);
+    ucx_replay_sampler_params_t params = params_for(device(), false, false);
+    char handle[UCX_REPLAY_HANDLE_SIZE];
+    ucx_replay_sampler_h attached;
+
+    params.field_mask = UCX_REPLAY_SAMPLER_FIELD_DEVICE;
+    UCS_CHECK(ucx_replay_sampler_share(owner.get(), handle));
+    UCS_CHECK(ucx_replay_sampler_attach(handle, &params, MAX_WAIT, &attached));
+    const sampler learners[] = {owner, {attached, ucx_replay_sampler_destroy}};
+
+    /* In turn, each leaves only the newest step a priority */
+    EXPECT_OK(add_number(owner, 0));
+    for (int64_t id = 1; id < 10; ++id) {
+        const sampler &one = learners[id % 2], &other = learners[1 - (id % 2)];
+
+        EXPECT_OK(add_number(one, id));
+        EXPECT_OK(ucx_replay_update_priorities(
+                one.get(), 1,
+                reinterpret_cast<int64_t *>(
+                        holding<int64_t>(target_kind(), {id - 1})->at()),
+                reinterpret_cast<float *>(
+                        holding<float>(target_kind(), {0})->at()),
+                UCX_REPLAY_NO_STREAM));
+        EXPECT_OK(ucx_replay_update_priorities(other.get(), 0, nullptr, nullptr,
+                                               UCX_REPLAY_NO_STREAM));
+        EXPECT_OK(sample_into(other, out));
+        EXPECT_EQ(std::vector<int64_t>(10, id), numbers_in<int64_t>(out));
+    }
 }
 
 class sampler_streams : public sampler_test {};

@@ -51,9 +51,11 @@ class Store:
         if not isinstance(self.place, int):
             self.place[offset : offset + len(data)] = data
             return
-        while len(data):
-            count = os.pwrite(self.place, data.data, offset)
-            offset, data = offset + count, data[count:]
+        done = 0
+        while done < len(data):
+            done += os.pwrite(self.place, data[done:].data, offset + done)
+        # This starts the disk's work, which would otherwise all wait for the final fsync
+        os.posix_fadvise(self.place, offset, max(done, 1), os.POSIX_FADV_DONTNEED)
 
     def read(self, offset: int, data: Bytes) -> Bytes:
         if offset + len(data) > self.size:
