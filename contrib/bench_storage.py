@@ -115,7 +115,8 @@ def far_namespace() -> Iterator[list[str]]:
             f"ip link add cable type veth peer name cable netns {holder.pid}".split(), check=True
         )
         for entry, address in zip([[], far], ADDRESSES, strict=True):
-            setup = f"ip address add {address}/24 dev cable && ip link set cable up && ip link set lo up"
+            setup = f"ip address add {address}/24 dev cable"
+            setup += " && ip link set cable up && ip link set lo up"
             subprocess.run([*entry, "sh", "-c", setup], check=True)
         time.sleep(1.5)  # until the link is up
         yield far

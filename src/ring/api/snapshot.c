@@ -339,7 +339,11 @@ ring_state_describe(const ring_sampler_t *sampler, ucx_replay_state_t *state)
     }
 
     for (i = 0; (last_ids != NULL) && (i < sampler->envs.count); ++i) {
-        last_ids[i] = (int64_t)sampler->envs.envs[i].id;
+        /* An add to the device keeps only the first, and the rest follow it */
+        last_ids[i] = (sampler->table.format.is_on_device && (i > 0) &&
+                       (last_ids[0] >= 0)) ?
+                              (last_ids[0] + i) :
+                              (int64_t)sampler->envs.envs[i].id;
     }
 }
 
@@ -390,8 +394,7 @@ ring_state_restore_ids(ring_sampler_t *sampler, const ucx_replay_state_t *state)
                 "the state's counters are missing, or contradict one another");
     }
 
-    /* An add to the device takes the environments' last ids to be consecutive
-     */
+    /* An add to the device takes the last ids to be consecutive */
     for (i = 0; is_usable && (i < count); ++i) {
         is_usable = (last_ids[i] >= 0) &&
                     (last_ids[i] < (int64_t)state->head) &&

@@ -527,7 +527,7 @@ TEST_P(sampler_calls, pass_priorities_between_learners)
     /* In turn, each leaves only the newest step a priority */
     EXPECT_OK(add_number(owner, 0));
     for (int64_t id = 1; id < 10; ++id) {
-        const sampler &one = learners[id % 2], &other = learners[1 - (id % 2)];
+        const sampler &one = learners[id % 2], &peer = learners[1 - (id % 2)];
 
         EXPECT_OK(add_number(one, id));
         EXPECT_OK(ucx_replay_update_priorities(
@@ -537,9 +537,9 @@ TEST_P(sampler_calls, pass_priorities_between_learners)
                 reinterpret_cast<float *>(
                         holding<float>(target_kind(), {0})->at()),
                 UCX_REPLAY_NO_STREAM));
-        EXPECT_OK(ucx_replay_update_priorities(other.get(), 0, nullptr, nullptr,
+        EXPECT_OK(ucx_replay_update_priorities(peer.get(), 0, nullptr, nullptr,
                                                UCX_REPLAY_NO_STREAM));
-        EXPECT_OK(sample_into(other, out));
+        EXPECT_OK(sample_into(peer, out));
         EXPECT_EQ(std::vector<int64_t>(10, id), numbers_in<int64_t>(out));
     }
 }

@@ -192,7 +192,8 @@ uct_replay_draw_id(const uct_replay_sample_tile_t *tile,
         draw->id = UCT_REPLAY_LESSER(first + (uint64_t)offset, view->end - 1);
     }
 
-    draw->mass = (draw->id >= view->fresh) ?
+    /* A given id may be older than the table */
+    draw->mass = ((draw->id >= view->fresh) || (draw->id < view->begin)) ?
                          view->fresh_mass :
                          UCT_REPLAY_ITEM(float, tree->levels[0],
                                          draw->id % capacity);
