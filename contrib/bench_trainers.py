@@ -103,12 +103,12 @@ def atari_buffer(
         return add, sample
 
     kind = ucx_replay.sb3.ReplayBuffer if who == "ours" else ReplayBuffer
-    buffer = kind(
+    sb3: Any = kind(
         args.capacity, env.observation_space, env.action_space, args.device, 1, True, False
     )
     return (
-        lambda step: buffer.add(*step[:2], np.array([step[2]]), *step[3:], [{}]),
-        lambda: buffer.sample(32)[:5],
+        lambda step: sb3.add(*step[:2], np.array([step[2]]), *step[3:], [{}]),
+        lambda: sb3.sample(32)[:5],
     )
 
 

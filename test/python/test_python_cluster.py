@@ -82,7 +82,7 @@ def from_afar(handle, damage=lambda text: text):
     return dataclasses.replace(handle, text=f"{local[:-16]}{0:016} {damage(rest)}")
 
 
-def test_a_remote_writers_steps_arrive_in_order(place):
+def test_a_remote_writers_steps_arrive_in_order(place, capfd):
     replay = Replay(cluster.EXAMPLE, 5000, **place)
     handle, first = from_afar(replay.share(remote=True)), 0
     assert handle.text.split()[1][:32] not in repr(handle)
@@ -98,6 +98,7 @@ def test_a_remote_writers_steps_arrive_in_order(place):
         with pytest.raises(ReplayError, match="cannot"):  # noqa: PT012
             writer.extend(cluster.steps(0, 3000))
             writer.flush(30)
+    assert "not removed" not in capfd.readouterr().out
 
 
 def test_nothing_is_added_unless_the_owner_allows_it_and_the_secret_is_right(capfd):

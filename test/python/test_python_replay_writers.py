@@ -62,8 +62,8 @@ def collectors():
         child.join()
 
 
-def wait_for_steps(replay, count):
-    goal, deadline = replay.num_added + count, time.monotonic() + 60
+def wait_for_steps(replay, count, since=None):
+    goal, deadline = (replay.num_added if since is None else since) + count, time.monotonic() + 60
     while replay.num_added < goal:
         assert time.monotonic() < deadline
         time.sleep(0.001)
@@ -127,8 +127,9 @@ def test_steps_that_dead_collectors_never_wrote_do_not_spoil_priorities(place):
         time.sleep(60)
 
     for _ in range(8):
+        before = replay.num_added
         (child := FORK.Process(target=flood, args=[replay.share()])).start()
-        wait_for_steps(replay, 100)
+        wait_for_steps(replay, 100, before)
         child.kill()
         child.join()
 

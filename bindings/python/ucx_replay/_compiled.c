@@ -244,10 +244,12 @@ static int view_fits(const Py_buffer *view, const char *format, PyObject *shape)
     Py_ssize_t axis = 0;
 
     for (i = 0; fits && (i < view->ndim); ++i) {
-        fits = (view->shape[i] == 1) ||
-               ((axis < num_axes) &&
-                (view->shape[i] ==
-                 PyLong_AsSsize_t(PyTuple_GetItem(shape, axis++))));
+        if (view->shape[i] != 1) {
+            fits = (axis < num_axes) &&
+                   (view->shape[i] ==
+                    PyLong_AsSsize_t(PyTuple_GetItem(shape, axis)));
+            ++axis;
+        }
     }
 
     return fits && (axis == num_axes);

@@ -22,7 +22,8 @@ def _count_frames(space: spaces.Space[Any]) -> int | None:
     """Guesses from an image's channels, which are first by now. A wrong guess loses nothing."""
     parts = space.values() if isinstance(space, spaces.Dict) else [space]
     for part in filter(is_image_space, parts):
-        channels, *size = part.shape or ()
+        shape: tuple[int, ...] = part.shape or ()
+        channels, *size = shape
         if channels <= min(size) and channels not in (1, 3):
             return channels if channels % 3 else channels // 3
     return None
@@ -32,7 +33,8 @@ def _normalized(values: torch.Tensor, rms: Any, epsilon: float, limit: float) ->
     """As VecNormalize does it, but on the batch's own device."""
     moments = np.stack([rms.mean, np.sqrt(rms.var + epsilon)])
     mean, deviation = torch.from_numpy(moments).to(values.device, non_blocking=True)
-    return ((values.double() - mean) / deviation).clamp(-limit, limit).float()
+    scaled: torch.Tensor = (values.double() - mean) / deviation
+    return scaled.clamp(-limit, limit).float()
 
 
 class ReplayBuffer(buffers.ReplayBuffer):  # type: ignore[misc]
@@ -46,6 +48,9 @@ class ReplayBuffer(buffers.ReplayBuffer):  # type: ignore[misc]
 
     `optimize_memory_usage` changes nothing, since a large observation is always stored once.
     """
+
+    pos: int
+    full: bool
 
     def __init__(
         self,

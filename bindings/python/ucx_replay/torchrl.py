@@ -25,7 +25,7 @@ def _names(example: dict[str, Any]) -> dict[str, Any]:
     """Only the observation has a meaning here, so that it is stored once."""
     obs = next((key for key in ("pixels", "observation") if key in example), None)
     names: dict[str, Any] = dict.fromkeys(MEANINGS + OUTPUTS) | {"id": _ID, "weight": _WEIGHT}
-    later = example.get("next")
+    later: Any = example.get("next")
     return names | {
         "obs": obs,
         "next_obs": ("next", obs) if is_mapping(later) and obs in later else None,
@@ -92,7 +92,7 @@ class ReplayStorage(storages.TensorStorage):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         storages.Storage.__init__(self, state["max_size"])
-        vars(self).update(state, _drawn=None)
+        self.__dict__.update(state, _drawn=None)
         self.device = self.device if self.replay is None else self.replay.device
 
     def _max_size_along_dim0(self, **data: Any) -> int:
@@ -124,7 +124,8 @@ class ReplayStorage(storages.TensorStorage):  # type: ignore[misc]
         ):
             raise IndexError(f"an index is outside the {len(self)} steps of the storage")
         last = self._filled().num_added - 1
-        return last - (last - places.long() % len(self)) % self.max_size
+        ids: torch.Tensor = last - (last - places.long() % len(self)) % self.max_size
+        return ids
 
     def set(self, cursor: Any, data: Any, *, set_cursor: bool = True) -> None:
         if not set_cursor:
@@ -141,7 +142,7 @@ class ReplayStorage(storages.TensorStorage):  # type: ignore[misc]
         places = torch.as_tensor(cursor)
         if self.replay is None:
             example = _first(steps) if places.ndim else steps
-            options = {"names": _names(example)} | self._options
+            options: dict[str, Any] = {"names": _names(example)} | self._options
             self.replay = Replay(
                 example, self.max_size, device=self.device, alpha=self.alpha, **options
             )
@@ -223,7 +224,7 @@ class ReplaySampler(samplers.PrioritizedSampler):  # type: ignore[misc]
         return {"_storage": self._storage, "_beta": self._beta}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
 
     def sample(
         self, storage: ReplayStorage, batch_size: int

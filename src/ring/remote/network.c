@@ -41,13 +41,22 @@ ucs_status_t ring_network_open(ring_network_t *network)
                            ucs_status_string(status));
 }
 
+/* A closed endpoint is taken down in progress, which reports no work for it */
+#define RING_NETWORK_CLOSE_ROUNDS 16
+
 void ring_network_close(ring_network_t *network)
 {
+    unsigned i;
+
     if (network->attr.address != NULL) {
         ucp_worker_release_address(network->worker, network->attr.address);
     }
 
     if (network->worker != NULL) {
+        for (i = 0; i < RING_NETWORK_CLOSE_ROUNDS; ++i) {
+            ucp_worker_progress(network->worker);
+        }
+
         ucp_worker_destroy(network->worker);
     }
 

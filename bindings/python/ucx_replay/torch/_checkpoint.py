@@ -97,7 +97,7 @@ class _Contents:
             if i not in self.framed:
                 shape = (self.count, *field.shape)
                 self._offsets[i] = directory.add(f"steps/{field.name}", field.dtype, shape)
-        self._frame_offsets = {}
+        self._frame_offsets: dict[int, int] = {}
         for i, (number, depth) in self.framed.items():
             if number not in self._frame_offsets:
                 field, count = self.fields[i], self.facts["num_frames"][number - 1]
@@ -166,7 +166,7 @@ class Saver:
     def __init__(self, sampler: Sampler, settings: Settings) -> None:
         runs, last_ids = np.zeros(_abi.NUM_RUNS, np.uint64), np.zeros(settings.num_envs, np.int64)
         masses = np.zeros(0 if settings.alpha is None else settings.capacity, np.float32)
-        arrays = {"runs": runs, "last_ids": last_ids, "masses": masses}
+        arrays: dict[str, NDArray[Any]] = {"runs": runs, "last_ids": last_ids, "masses": masses}
         state = _abi.State(head=0, **{name: array.ctypes.data for name, array in arrays.items()})
         sampler.call("state_get", state)
 
