@@ -630,9 +630,8 @@ TEST_P(sampler_survives, a_failure_of_any_call_to_the_driver)
                                                             &params, &made);
             {
                 const sampler table(made, ucx_replay_sampler_destroy);
-                status = status                         ?:
-                                 add_number(table, nth) ?:
-                                                          sample_into(table, out);
+                status = (status == UCS_OK) ? add_number(table, nth) : status;
+                status = (status == UCS_OK) ? sample_into(table, out) : status;
             }
 
             has_failed = the_mock.heal();
