@@ -285,6 +285,7 @@ private:
         std::vector<bytes> columns;
         std::vector<void *> values;
 
+        values.reserve(m_fields.size());
         for (size_t i = 0; i < m_fields.size(); ++i) {
             values.push_back(
                     columns.emplace_back(count *
