@@ -113,15 +113,22 @@ class TorchRlBuffer:
     def __init__(
         self, tensors: Batch, device: torch.device, place: Any, alpha: float | None = None
     ) -> None:
+        """`place` is the device of TorchRL's own storage, or None for ours, on the host."""
         from tensordict import TensorDict
         from torchrl import data
 
         size, self.device, self.to_dict = len(tensors["obs"]), device, TensorDict
-        self.buffer = data.ReplayBuffer(
-            storage=data.LazyTensorStorage(size, device=place),
-            sampler=None if alpha is None else data.PrioritizedSampler(size, alpha, 0.4),
-        )
-        self.buffer.extend(TensorDict(tensors, [size]).to(place))
+        if place is None:
+            from ucx_replay.torchrl import ReplayStorage
+
+            storage = ReplayStorage(size, device=device, alpha=alpha, storage="host")
+            sampler, self.priority_device = storage.sampler(), device
+        else:
+            storage = data.LazyTensorStorage(size, device=place)
+            sampler = None if alpha is None else data.PrioritizedSampler(size, alpha, 0.4)
+            self.priority_device = torch.device("cpu")
+        self.buffer = data.ReplayBuffer(storage=storage, sampler=sampler)
+        self.buffer.extend(TensorDict(tensors, [size]).to(place or "cpu"))
 
     def add(self, step: dict[str, Any]) -> None:
         self.buffer.add(self.to_dict(step, []))
@@ -134,4 +141,4 @@ class TorchRlBuffer:
         return batch
 
     def update_priorities(self, ids: torch.Tensor, priorities: torch.Tensor) -> None:
-        self.buffer.update_priority(ids, priorities.cpu())
+        self.buffer.update_priority(ids, priorities.to(self.priority_device))

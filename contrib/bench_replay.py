@@ -191,6 +191,7 @@ def sample_priority(args: argparse.Namespace) -> Iterator[Result]:
         limit=lambda: limit(steps.size * count),
         ours_device=lambda: learning(steps.replay("device", alpha=0.6), 100),
         torchrl_device=lambda: learning(TorchRlBuffer(steps.tensors, DEVICE, DEVICE, 0.6), 20),
+        ours_torchrl=lambda: learning(TorchRlBuffer(steps.tensors, DEVICE, None, 0.6), 100),
     )
 
 

@@ -79,6 +79,7 @@ def test_copies_and_describes_itself(device):
         is_gpu
     }
     assert {backend.supports_async_submit, backend.supports_timing_events} == {is_gpu}
+    assert backend.supports_pinned == is_gpu
 
     for slot in [0, 1, 0]:
         pipeline.host[slot].uniform_()

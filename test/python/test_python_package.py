@@ -130,6 +130,23 @@ def test_replay_bench_checks_its_cases(run):
     assert [result["ours"] > 0 for result in results] == [True] * len(cases)
 
 
+@pytest.mark.parametrize(
+    ("script", "arguments", "count"),
+    [
+        ("bench_storage.py", "checkpoint --mib 1", 3),
+        ("bench_storage.py", "remote-collector --mib 1", 1),
+        ("bench_trainers.py", "sb3-dqn", 1),
+    ],
+)
+def test_other_benches_run_both_contenders(run, request, script, arguments, count):
+    pytest.importorskip("stable_baselines3")
+    if "remote" in arguments:
+        request.getfixturevalue("namespaces")
+    output = run([sys.executable, next(TOP.glob(f"*/{script}")), *arguments.split(), "--repeats=1"])
+    results = json.loads(output[output.index("[\n") :])
+    assert [min(result["ours"], result["peer"]) > 0 for result in results] == [True] * count
+
+
 def test_bench_runs_each_contender(run):
     pytest.importorskip("torch")
     script = next(TOP.glob("*/bench_torch.py"))

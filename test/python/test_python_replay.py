@@ -333,3 +333,11 @@ def test_frames_are_stored_once_and_as_they_come(place):
     assert 20000 * 84 * 84 < replay.nbytes < 20000 * 7300 + 35e6
     batch = replay.sample(50)
     assert np.array_equal(batch["obs"].cpu(), stacks[batch["id"].cpu() % 100])
+
+
+def test_get_gives_zeros_for_a_step_that_the_table_lacks(place):
+    replay = Replay({"x": 0}, 10, **place)
+    replay.extend(x=range(1, 100_001))
+    batch = replay.get([0, 99_990, 99_999, 100_000, -5])
+    assert batch["id"].tolist() == [-1, 99_990, 99_999, -1, -1]
+    assert batch["x"].tolist() == [0, 99_991, 100_000, 0, 0]

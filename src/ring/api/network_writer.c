@@ -19,9 +19,6 @@
 /* One more than the owner's, so that one is packed while they travel */
 #define RING_NETWORK_SENDS (RING_NETWORK_DEPTH + 1)
 
-/* How long closing lets the last steps reach the owner */
-#define RING_NETWORK_CLOSE_SEC 1.0
-
 typedef struct {
     ucs_list_link_t link;
     ring_network_writer_t *writer;

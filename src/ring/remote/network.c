@@ -41,22 +41,34 @@ ucs_status_t ring_network_open(ring_network_t *network)
                            ucs_status_string(status));
 }
 
-/* A closed endpoint is taken down in progress, which reports no work for it */
-#define RING_NETWORK_CLOSE_ROUNDS 16
+/* UCP takes a closed endpoint down in progress, and may abort if its worker is
+ * destroyed first. A flush ends after that. */
+static void ring_network_drain(ucp_worker_h worker)
+{
+    const double deadline = uct_replay_seconds() + RING_NETWORK_CLOSE_SEC;
+    const ucp_request_param_t plain = {0};
+    void *request = ucp_worker_flush_nbx(worker, &plain);
+
+    if (UCS_PTR_IS_PTR(request)) {
+        while ((ucp_request_check_status(request) == UCS_INPROGRESS) &&
+               (uct_replay_seconds() < deadline)) {
+            ucp_worker_progress(worker);
+        }
+
+        ucp_request_free(request);
+    }
+
+    ucp_worker_progress(worker);
+}
 
 void ring_network_close(ring_network_t *network)
 {
-    unsigned i;
-
     if (network->attr.address != NULL) {
         ucp_worker_release_address(network->worker, network->attr.address);
     }
 
     if (network->worker != NULL) {
-        for (i = 0; i < RING_NETWORK_CLOSE_ROUNDS; ++i) {
-            ucp_worker_progress(network->worker);
-        }
-
+        ring_network_drain(network->worker);
         ucp_worker_destroy(network->worker);
     }
 

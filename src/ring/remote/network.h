@@ -24,6 +24,9 @@
 /* The receives that the owner has posted for each writer */
 #define RING_NETWORK_DEPTH 2
 
+/* How long each stage of closing may wait for the other side */
+#define RING_NETWORK_CLOSE_SEC 1.0
+
 /* Of one step of all of a writer's environments */
 #define RING_NETWORK_MAX_STEP_SIZE UCS_GBYTE
 
