@@ -8,6 +8,7 @@ import pickle
 import random
 import resource
 import signal
+import sys
 import threading
 import time
 from pathlib import Path
@@ -251,3 +252,40 @@ def test_a_long_save_shows_progress(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(_checkpoint, "_QUIET_SECONDS", 0)
     filled(0).save(tmp_path / "replay")
     assert capsys.readouterr().err.endswith("replay: 100%\n")
+
+
+def test_a_program_can_save_as_it_exits(run, tmp_path):
+    program = "import atexit, sys, ucx_replay.torch as t\n"
+    program += "replay = t.Replay({'x': 0}, 9, device='cpu'); replay.extend(x=range(5))\n"
+    run(
+        [
+            sys.executable,
+            "-c",
+            f"{program}atexit.register(replay.save, sys.argv[1])",
+            tmp_path / "f",
+        ]
+    )
+    assert len(Replay.load(tmp_path / "f")) == 5
+
+
+def test_a_signals_handler_can_save_during_a_save(tmp_path, monkeypatch):
+    replay, path, real = Replay({"x": 0}, 9, device="cpu"), tmp_path / "f", os.fsync
+    replay.extend(x=range(5))
+
+    def interrupt(file):
+        monkeypatch.setattr(os, "fsync", real)
+        replay.save(path)
+        assert len(Replay.load(path)) == 5
+
+    monkeypatch.setattr(os, "fsync", interrupt)
+    replay.save(path)
+    assert os.listdir(tmp_path) == ["f"]
+
+
+def test_a_path_may_be_bytes_and_a_file_keeps_its_mode(tmp_path):
+    replay, path = Replay({"x": 0}, 9, device="cpu"), tmp_path / "f"
+    path.touch(0o600)
+    replay.save(bytes(path))
+    assert (path.stat().st_mode & 0o777, Replay.load(bytes(path)).capacity) == (0o600, 9)
+    with pytest.raises(IsADirectoryError, match="not a file"):
+        replay.save(f"{tmp_path}/new/")

@@ -1,8 +1,11 @@
 """Several learners of one Replay, and collectors that reach it over a network."""
 
 import dataclasses
+import multiprocessing
 import re
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -47,6 +50,23 @@ def test_a_late_learner_starts_from_the_priorities_so_far(device):
     for _ in range(20):
         with Replay.attach(owner.share(), device=device) as late:
             assert late.sample(5)["x"].tolist() == [3] * 5
+
+
+def test_a_new_learner_takes_in_just_what_the_owner_has_not(device):
+    owner = Replay({"x": 0}, 4, storage="host", device=device, alpha=1, eps=0)
+    owner.extend(x=range(4))
+    first = Replay.attach(owner.share(), device=device)
+    for learner, ids, priorities in (first, [0], [8]), (owner, [0], [2]), (first, [1], [4]):
+        learner.update_priorities(ids, priorities)
+        learner.sample(1)["id"].cpu()
+    second = Replay.attach(owner.share(), device=device)
+    first.close()
+    time.sleep(0.2)  # so that the third gets the first one's journal
+    for learner in second, Replay.attach(owner.share(), device=device), owner:
+        learner.update_priorities([2], [1])
+        assert (1 / learner.get([0, 1, 2], beta=1)["weight"]).tolist() == pytest.approx([2, 4, 1])
+    with pytest.raises(ValueError, match="only the Replay's owner"):
+        second.share(remote=True)
 
 
 def test_attaching_says_why_it_cannot(cuda):
@@ -99,6 +119,31 @@ def test_a_remote_writers_steps_arrive_in_order(place, capfd):
             writer.extend(cluster.steps(0, 3000))
             writer.flush(30)
     assert "not removed" not in capfd.readouterr().out
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_remote_writer_notices_the_close_of_an_owner_that_has_forked():
+    replay = Replay(cluster.EXAMPLE, 5000, device="cpu")
+    child = multiprocessing.get_context("fork").Process(target=time.sleep, args=[60], daemon=True)
+    with Writer(from_afar(replay.share(remote=True))) as writer:
+        child.start()
+        replay.close()
+        with pytest.raises(ReplayError, match="cannot"):  # noqa: PT012
+            writer.extend(cluster.steps(0, 1))
+            writer.flush(10)
+    child.kill()
+
+
+def test_a_remote_writer_gives_up_on_an_owner_that_never_answers(start, namespaces):
+    near, far = namespaces
+    settings = {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "cable"}
+    handle = start([*near, *PROGRAM, "owner", "60"], **settings).stdout.readline().strip()
+    nowhere = "ip neighbour replace 192.0.2.1 lladdr 02:00:00:00:00:99 dev cable"
+    subprocess.run([*far, *nowhere.split()], check=True)
+    opener = "import pickle, sys, ucx_replay.torch as t\n"
+    opener += "t.Writer(pickle.loads(bytes.fromhex(sys.argv[1])), patience=0.5)"
+    writer = start([*far, sys.executable, "-c", opener, handle], **settings)
+    assert "TimeoutError" in writer.communicate(timeout=40)[0]
 
 
 def test_nothing_is_added_unless_the_owner_allows_it_and_the_secret_is_right(capfd):

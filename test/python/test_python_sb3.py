@@ -77,13 +77,25 @@ def test_samples_hold_what_its_own_buffers_do(device, kind, n_steps, n_envs):
 def test_vec_normalize_and_time_limits_in_a_model(device, n_steps):
     models = []
     for options in [
-        {"replay_buffer_class": ReplayBuffer, "replay_buffer_kwargs": {"n_steps": n_steps}},
+        {
+            "replay_buffer_class": ReplayBuffer,
+            "replay_buffer_kwargs": {"n_steps": n_steps, "gamma": 0.99},
+        },
         {"n_steps": n_steps},
     ]:
         env = make_vec_env("Pendulum-v1", 2, 0, env_kwargs={"max_episode_steps": 7})
         env = VecNormalize(env, clip_obs=1, clip_reward=0.3)
         models.append(sb3.TD3("MlpPolicy", env, seed=0, device=device, **options).learn(90))
     assert_same_samples(*(model.replay_buffer for model in models), env)
+
+
+def test_n_steps_needs_gamma_and_an_action_may_be_a_matrix():
+    box = spaces.Box(-9, 9, (2, 3))
+    with pytest.raises(ValueError, match="gamma too"):
+        ReplayBuffer(9, box, box, "cpu", n_steps=3)
+    buffer, value = ReplayBuffer(9, box, box, "cpu"), draw(box, 1)
+    buffer.add(value, value, value, np.ones(1), np.zeros(1), [{}])
+    np.testing.assert_array_equal(buffer.sample(1).actions, value.reshape(1, 6))
 
 
 def test_dict_observations_with_vec_normalize(device):

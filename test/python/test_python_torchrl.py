@@ -1,6 +1,7 @@
 """ucx_replay.torchrl, in TorchRL's replay buffers."""
 
 import copy
+import multiprocessing
 
 import pytest
 
@@ -107,3 +108,56 @@ def test_a_checkpoint_resumes_the_buffer(make, way, tmp_path):
     for each in buffer, resumed:
         each.extend(steps(35, 30))
     torch.testing.assert_close(resumed.sample(20).to_dict(), buffer.sample(20).to_dict())
+
+
+@pytest.mark.parametrize("way", ["dumps", "state_dict"])
+def test_further_batch_dimensions_are_kept(make, way, tmp_path):
+    from tensordict import TensorDict
+
+    data = steps(0, 12).reshape(3, 4)
+    data["agents"] = TensorDict({"x": torch.rand(3, 4, 5, 2)}, [3, 4, 5])
+    buffer, resumed = make(), make()
+    for each in make(), buffer:
+        buffer.extend(data[: 3 * (each is not buffer)].clone())
+        if way == "dumps":
+            each.dumps(tmp_path)
+            resumed.loads(tmp_path)
+        else:
+            resumed.load_state_dict(each.state_dict())
+        assert len(resumed) == len(each)
+    assert resumed.sample(7)["agents"].shape == (7, 4, 5)
+    assert resumed[1].shape == (4,)
+    assert torch.equal(resumed[1]["agents", "x"].cpu(), data[1]["agents", "x"])
+
+
+def test_a_refusal_names_its_cause_and_spoils_nothing(make, torchrl_data):
+    buffer = make(kind=torchrl_data.ReplayBuffer)
+    for data, cause in [
+        ((torch.zeros(4, 2), torch.ones(4, 2)), "the data is a tuple"),
+        (steps(0, 3).set_non_tensor("text", "hi"), "'text' is a NonTensor"),
+        (steps(0, 3).set("n", torch.zeros(3, 7)), "shape"),
+    ]:
+        buffer.extend(steps(len(buffer), 2))
+        with pytest.raises((TypeError, ValueError), match=cause):
+            buffer.extend(data)
+    buffer.extend(steps(6, 1))
+    assert buffer[:]["n"].tolist() == list(range(7))
+
+    buffer = make(alpha=1, sampler=None)
+    buffer.extend(steps(0, 3))
+    with pytest.raises(ValueError, match="own sampler"):
+        buffer.sample(1)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_another_process_cannot_add_to_a_copy_of_its_own(make, capfd):
+    child = multiprocessing.get_context("fork").Process(target=make().extend, args=[steps(0, 1)])
+    child.start()
+    child.join()
+    assert "serves one process" in capfd.readouterr().err
+
+
+def test_a_buffers_generator_fixes_the_draws(make):
+    buffers = [make(generator=torch.Generator().manual_seed(seed)) for seed in (1, 1, 2)]
+    draws = [[each.extend(steps(0, 50)), each.sample(9)["n"].tolist()][1] for each in buffers]
+    assert draws[0] == draws[1] != draws[2]

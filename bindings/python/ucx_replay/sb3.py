@@ -42,7 +42,7 @@ class ReplayBuffer(buffers.ReplayBuffer):  # type: ignore[misc]
 
     Give these in `replay_buffer_kwargs`:
 
-    n_steps, gamma: for n-step returns. Stable-Baselines3 does not pass on the model's own.
+    n_steps, gamma: for n-step returns. Give both: a model does not pass on its own.
     frame_stack: as for `Replay`. By default it is the number of frames that an image seems to have.
     storage: as for `Replay`, but "host" by default, where single steps are added fastest.
 
@@ -62,10 +62,12 @@ class ReplayBuffer(buffers.ReplayBuffer):  # type: ignore[misc]
         optimize_memory_usage: bool = False,
         handle_timeout_termination: bool = True,
         n_steps: int = 1,
-        gamma: float = 0.99,
+        gamma: float | None = None,
         frame_stack: int | None = None,
         storage: Any = "host",
     ) -> None:
+        if n_steps > 1 and gamma is None:
+            raise ValueError("n_steps needs the model's gamma too, in replay_buffer_kwargs")
         # Not the parent's constructor, which would allocate its own arrays
         buffers.BaseBuffer.__init__(
             self, buffer_size, observation_space, action_space, device, n_envs
@@ -73,7 +75,7 @@ class ReplayBuffer(buffers.ReplayBuffer):  # type: ignore[misc]
         self.buffer_size = max(buffer_size // n_envs, 1)
         self.optimize_memory_usage = optimize_memory_usage
         self.handle_timeout_termination = handle_timeout_termination
-        self.n_steps, self.gamma = n_steps, gamma
+        self.n_steps, self.gamma = n_steps, 1.0 if gamma is None else gamma
         self.dones: dict[int, bool] = {}  # a model with optimize_memory_usage writes here
         self._options = {
             "storage": storage,
@@ -121,7 +123,7 @@ class ReplayBuffer(buffers.ReplayBuffer):  # type: ignore[misc]
         self.replay.add(
             obs=obs,
             next_obs=next_obs,
-            action=action,
+            action=np.reshape(action, (self.n_envs, self.action_dim)),
             reward=reward,
             terminated=terminated,
             done=done,

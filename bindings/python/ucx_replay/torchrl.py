@@ -4,20 +4,25 @@ storage = ucx_replay.torchrl.ReplayStorage(1_000_000, alpha=0.6)
 buffer = TensorDictReplayBuffer(storage=storage, sampler=storage.sampler(beta=0.4))
 """
 
+import json
 import os
+from multiprocessing.context import get_spawning_popen
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from tensordict import TensorDict, is_tensor_collection
+from tensordict import TensorDict, TensorDictBase
 from torchrl.data.replay_buffers import samplers, storages
 
 from ._checks import checked_real
-from .torch import Replay, _devices
+from .torch import Replay, _devices, _safetensors
 from .torch._schema import MEANINGS, OUTPUTS, is_mapping
 
 __all__ = ["ReplaySampler", "ReplayStorage"]
 
-_FILE = "replay.safetensors"
+_FILE, _DIMENSIONS_FILE = "replay.safetensors", "batch_dimensions.json"
+_ONE_PROCESS = "a ReplayStorage serves one process; others add with a Writer of its replay.share()"
 _TENSOR, _ID, _WEIGHT = "ucx_replay_tensor", "ucx_replay_id", "ucx_replay_weight"
 
 
@@ -38,6 +43,24 @@ def _first(values: Any) -> Any:
     )
 
 
+def _as_dict(data: Any, name: str = "the data") -> Any:
+    if isinstance(data, torch.Tensor):
+        return data
+    if isinstance(data, dict | TensorDictBase):
+        return {key: _as_dict(value, repr(key)) for key, value in data.items()}
+    raise TypeError(
+        f"{name} is a {type(data).__name__}, and a ReplayStorage keeps only TensorDicts and tensors"
+    )
+
+
+def _dimensions(data: Any, num_leading: int, key: tuple[str, ...] = ()) -> list[Any]:
+    """Lists the TensorDicts that have more batch dimensions than the buffer's, innermost first."""
+    if not isinstance(data, TensorDictBase):
+        return []
+    found = [x for k, value in data.items() for x in _dimensions(value, num_leading, (*key, k))]
+    return found + [[key, list(data.shape[num_leading:])]] * (data.ndim > num_leading)
+
+
 class ReplayStorage(storages.TensorStorage):  # type: ignore[misc]
     """Keeps TensorDicts, which may be nested, or plain tensors. The first gives their layout.
 
@@ -56,15 +79,19 @@ class ReplayStorage(storages.TensorStorage):  # type: ignore[misc]
         *,
         device: _devices.Device | None = None,
         alpha: float | None = None,
+        ndim: int = 1,
         **options: Any,
     ) -> None:
+        if ndim != 1:
+            raise ValueError("a ReplayStorage has one dimension; flatten the steps that you add")
         # The parent is only there so that TorchRL takes a batch as it is
         storages.Storage.__init__(self, max_size)
         self.device = _devices.resolve_for_ring(device)[0]
         self.alpha = None if alpha is None else checked_real(alpha, "alpha")
         self.replay: Replay | None = None
         """Where the steps are, once there are any."""
-        self._options = options
+        self._options, self._pid = options, os.getpid()
+        self._dimensions: list[Any] = []
         self._drawn: tuple[torch.Tensor, dict[str, Any]] | None = None
 
     def sampler(self, beta: float = 0.4) -> "ReplaySampler":
@@ -85,20 +112,24 @@ class ReplayStorage(storages.TensorStorage):  # type: ignore[misc]
         return f"ReplayStorage({len(self)} of {self.max_size} steps, for {self.device})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: getattr(self, name)
-            for name in ("max_size", "alpha", "replay", "_options", "device")
-        }
+        if get_spawning_popen() is not None:
+            raise RuntimeError(_ONE_PROCESS)
+        names = "max_size", "alpha", "replay", "_options", "_dimensions", "device"
+        return {name: getattr(self, name) for name in names}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         storages.Storage.__init__(self, state["max_size"])
-        self.__dict__.update(state, _drawn=None)
+        self.__dict__.update(state, _drawn=None, _pid=os.getpid())
         self.device = self.device if self.replay is None else self.replay.device
 
     def _max_size_along_dim0(self, **data: Any) -> int:
         return int(self.max_size)
 
     def _rand_given_ndim(self, batch_size: int) -> torch.Tensor:
+        if self.alpha is not None:
+            raise ValueError(
+                "alpha needs the storage's own sampler: pass sampler=storage.sampler()"
+            )
         return torch.randint(len(self), (batch_size,), generator=self._rng)
 
     def _filled(self) -> Replay:
@@ -130,27 +161,38 @@ class ReplayStorage(storages.TensorStorage):  # type: ignore[misc]
     def set(self, cursor: Any, data: Any, *, set_cursor: bool = True) -> None:
         if not set_cursor:
             raise NotImplementedError("a ReplayStorage only appends, and cannot change a step")
-        if isinstance(data, list):
-            data = torch.stack(data)
-        steps = (
-            data.to_dict()
-            if is_tensor_collection(data)
-            else data
-            if is_mapping(data)
-            else {_TENSOR: data}
-        )
-        places = torch.as_tensor(cursor)
+        if self._pid != os.getpid():
+            raise RuntimeError(_ONE_PROCESS)
+        places, head = torch.as_tensor(cursor), self._head()
+        # Reading an index on the GPU would wait for it
+        if places.is_cpu and places.numel() and places.reshape(-1)[0] != head:
+            raise NotImplementedError("a ReplayStorage only appends, so use a round-robin writer")
+        try:
+            self._append(torch.stack(data) if isinstance(data, list) else data, places.ndim)
+        except BaseException:
+            # A writer moves on before it knows whether its steps are taken
+            for buffer in self._attached_entities:
+                if hasattr(buffer, "_writer"):
+                    buffer._writer._cursor = self._head()
+            raise
+        self._last_cursor = cursor
+
+    def _head(self) -> int:
+        return 0 if self.replay is None else self.replay.num_added % int(self.max_size)
+
+    def _append(self, data: Any, num_leading: int) -> None:
+        steps = _as_dict(data)
+        steps = steps if is_mapping(steps) else {_TENSOR: steps}
         if self.replay is None:
-            example = _first(steps) if places.ndim else steps
-            options: dict[str, Any] = {"names": _names(example)} | self._options
+            example = _first(steps) if num_leading else steps
+            place = getattr(self._rng, "device", "cpu")
+            seed = int(torch.randint(2**62, (), generator=self._rng, device=place))
+            options: dict[str, Any] = {"names": _names(example), "seed": seed} | self._options
             self.replay = Replay(
                 example, self.max_size, device=self.device, alpha=self.alpha, **options
             )
-        # Reading an index on the GPU would wait for it
-        if places.is_cpu and places.reshape(-1)[0] != self.replay.num_added % self.max_size:
-            raise NotImplementedError("a ReplayStorage only appends, so use a round-robin writer")
-        (self.replay.extend if places.ndim else self.replay.add)(steps)
-        self._last_cursor = cursor
+            self._dimensions = _dimensions(data, num_leading)
+        (self.replay.extend if num_leading else self.replay.add)(steps)
 
     def draw(self, batch_size: int, beta: float) -> tuple[torch.Tensor, torch.Tensor | None]:
         """Returns indices and weights. The batch itself waits for the `get` that follows."""
@@ -169,7 +211,9 @@ class ReplayStorage(storages.TensorStorage):  # type: ignore[misc]
         count = len(batch.pop(_ID))
         batch.pop(_WEIGHT, None)
         steps = TensorDict(batch, [count], device=self.device)
-        steps = steps if shape == (count,) else steps.reshape(shape)
+        for key, sizes in self._dimensions:
+            (steps[tuple(key)] if key else steps).batch_size = [count, *sizes]
+        steps = steps if shape == (count,) else steps.reshape((*shape, *steps.shape[1:]))
         return steps.get(_TENSOR, steps)
 
     def contains(self, item: Any) -> Any:
@@ -192,16 +236,27 @@ class ReplayStorage(storages.TensorStorage):  # type: ignore[misc]
         return {"device": self.device, "storage": self._options.get("storage", "auto")}
 
     def state_dict(self) -> dict[str, Any]:
-        return {} if self.replay is None else self.replay.state_dict()
+        if self.replay is None:
+            return {}
+        return {**self.replay.state_dict(), "dimensions": self._dimensions}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.replay = self._check(Replay.load(state_dict, **self._place())) if state_dict else None
+        self._dimensions = state_dict.get("dimensions", [])
 
     def dumps(self, path: Any) -> None:
-        self._filled().save(os.path.join(path, _FILE))
+        if self.replay is not None:
+            self.replay.save(Path(path, _FILE))
+        text = json.dumps(None if self.replay is None else self._dimensions)
+        with _safetensors.replacing(Path(path, _DIMENSIONS_FILE)) as store:
+            store.write(0, np.frombuffer(text.encode(), np.uint8))
 
     def loads(self, path: Any) -> None:
-        self.replay = self._check(Replay.load(os.path.join(path, _FILE), **self._place()))
+        dimensions = json.loads(Path(path, _DIMENSIONS_FILE).read_text())
+        if dimensions is None:
+            return self._empty()
+        self.replay = self._check(Replay.load(Path(path, _FILE), **self._place()))
+        self._dimensions = dimensions
 
 
 class ReplaySampler(samplers.PrioritizedSampler):  # type: ignore[misc]
@@ -216,6 +271,10 @@ class ReplaySampler(samplers.PrioritizedSampler):  # type: ignore[misc]
     def __init__(self, storage: ReplayStorage, beta: float = 0.4) -> None:
         # The parent is only there because TorchRL updates no other sampler's priorities
         self._storage, self._beta = storage, checked_real(beta, "beta")
+
+    @property
+    def alpha(self) -> float | None:
+        return self._storage.alpha
 
     def __repr__(self) -> str:
         return f"ReplaySampler(alpha={self._storage.alpha}, beta={self._beta})"

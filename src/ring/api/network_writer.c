@@ -34,6 +34,7 @@ struct ring_network_writer {
     ring_network_hello_t hello;
     ring_network_welcome_t welcome;
     void *welcome_request;
+    void *goodbye_request;
     ucs_list_link_t sending; /* messages */
     ucs_list_link_t spare;
 };
@@ -157,11 +158,47 @@ ring_network_writer_connect(ring_network_writer_t *writer, const char *part)
     return status;
 }
 
+static void ring_network_on_goodbye(void *request, ucs_status_t status,
+                                    const ucp_tag_recv_info_t *info, void *arg)
+{
+    ring_network_writer_t *writer = arg;
+
+    writer->failure = writer->failure ?: UCS_ERR_CONNECTION_RESET;
+}
+
+/* Posts a receive for the owner's next message. The callback may be NULL. */
+static ucs_status_t
+ring_network_expect(ring_network_writer_t *writer, void *buffer, size_t size,
+                    ucp_tag_recv_nbx_callback_t callback, void **request_p)
+{
+    const ucp_request_param_t param = {
+        .op_attr_mask = UCP_OP_ATTR_FLAG_NO_IMM_CMPL |
+                        UCP_OP_ATTR_FIELD_USER_DATA |
+                        ((callback != NULL) ? UCP_OP_ATTR_FIELD_CALLBACK : 0),
+        .cb.recv   = callback,
+        .user_data = writer};
+    void *request = ucp_tag_recv_nbx(writer->network.worker, buffer, size,
+                                     writer->hello.tag, UINT64_MAX, &param);
+
+    if (UCS_PTR_IS_ERR(request)) {
+        return UCS_PTR_STATUS(request);
+    }
+
+    *request_p = request;
+    return UCS_OK;
+}
+
+static void ring_network_cancel(ring_network_writer_t *writer, void *request)
+{
+    if (request != NULL) {
+        ucp_request_cancel(writer->network.worker, request);
+        ucp_request_free(request);
+    }
+}
+
 ucs_status_t ring_network_writer_open(const char *part, unsigned num_envs,
                                       ring_network_writer_t **writer_p)
 {
-    const ucp_request_param_t receive = {
-        .op_attr_mask = UCP_OP_ATTR_FLAG_NO_IMM_CMPL};
     ring_network_writer_t *writer = *writer_p = ring_calloc(1, sizeof(*writer),
                                                             "a writer");
     ucp_request_param_t send = ring_network_param(ring_network_on_sent, writer);
@@ -177,19 +214,14 @@ ucs_status_t ring_network_writer_open(const char *part, unsigned num_envs,
     writer->hello      = (ring_network_hello_t){.tag      = uct_replay_random(),
                                                 .version  = RING_WRITER_VERSION,
                                                 .num_envs = num_envs};
-    status             = ring_network_writer_connect(writer, part);
+    status = UCT_REPLAY_STEPS(ring_network_writer_connect(writer, part),
+                              ring_network_expect(writer, &writer->welcome,
+                                                  sizeof(writer->welcome), NULL,
+                                                  &writer->welcome_request),
+                              ring_network_expect(writer, NULL, 0,
+                                                  ring_network_on_goodbye,
+                                                  &writer->goodbye_request));
     if (status != UCS_OK) {
-        return status;
-    }
-
-    writer->welcome_request = ucp_tag_recv_nbx(writer->network.worker,
-                                               &writer->welcome,
-                                               sizeof(writer->welcome),
-                                               writer->hello.tag, UINT64_MAX,
-                                               &receive);
-    if (UCS_PTR_IS_ERR(writer->welcome_request)) {
-        status                  = UCS_PTR_STATUS(writer->welcome_request);
-        writer->welcome_request = NULL;
         return status;
     }
 
@@ -369,11 +401,8 @@ void ring_network_writer_close(ring_network_writer_t *writer)
                                                   RING_NETWORK_CLOSE_SEC);
     }
 
-    if (writer->welcome_request != NULL) {
-        ucp_request_cancel(writer->network.worker, writer->welcome_request);
-        ucp_request_free(writer->welcome_request);
-    }
-
+    ring_network_cancel(writer, writer->welcome_request);
+    ring_network_cancel(writer, writer->goodbye_request);
     ring_network_disconnect(writer->ep);
     ring_network_close(&writer->network);
     ring_network_free_messages(&writer->sending, 0);

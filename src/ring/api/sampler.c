@@ -175,6 +175,8 @@ ring_learner_open(ring_sampler_t *sampler, const char *handle,
         .admitted = welcome.admitted,
         .max_mass = welcome.max_mass,
         .masses   = sampler->table.masses};
+    memcpy(draws.journal_ends, welcome.journal_ends,
+           sizeof(draws.journal_ends));
     status = ring_sampler_init(
             sampler, spec, RING_SAMPLER_PARAM(DEVICE, device, "auto"),
             (uct_replay_sampler_params_t){.seed = draws.seed,

@@ -421,12 +421,12 @@ ucs_status_t ucx_replay_state_set(ucx_replay_sampler_h sampler,
         return status;
     }
 
-    draws = (uct_replay_draws_t){state->seed,
-                                 state->num_samples,
-                                 state->admitted,
-                                 state->max_mass,
-                                 RING_STATE_ARRAY(MASSES, masses),
-                                 RING_STATE_ARRAY(RUNS, runs)};
+    draws = (uct_replay_draws_t){.seed        = state->seed,
+                                 .num_samples = state->num_samples,
+                                 .admitted    = state->admitted,
+                                 .max_mass    = state->max_mass,
+                                 .masses = RING_STATE_ARRAY(MASSES, masses),
+                                 .runs   = RING_STATE_ARRAY(RUNS, runs)};
     pthread_mutex_lock(&sampler->launch_lock);
     status = sampler->plugin->sampling->set_draws(sampler->device, &draws,
                                                   state->head);

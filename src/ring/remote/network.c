@@ -9,13 +9,30 @@
 
 #include "ring/core/check.h"
 
-ucs_status_t ring_network_open(ring_network_t *network)
+static ucs_status_t ring_network_init(ucp_context_h *context_p)
 {
     const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES |
                                                UCP_PARAM_FIELD_NAME,
                                  .features = UCP_FEATURE_AM | UCP_FEATURE_TAG |
                                              UCP_FEATURE_WAKEUP,
                                  .name = "ucx_replay"};
+    ucp_config_t *config;
+    ucs_status_t status = ucp_config_read(NULL, NULL, &config);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* Connecting to a peer that never answers would block for minutes. This
+     * fails only in a UCX without TCP. */
+    ucp_config_modify(config, "TCP_CONN_NB", "y");
+    status = ucp_init(&params, config, context_p);
+    ucp_config_release(config);
+    return status;
+}
+
+ucs_status_t ring_network_open(ring_network_t *network)
+{
     const ucp_worker_params_t worker_params = {
         .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE |
                       UCP_WORKER_PARAM_FIELD_FLAGS,
@@ -28,7 +45,7 @@ ucs_status_t ring_network_open(ring_network_t *network)
                                UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS;
     network->attr.address_flags = UCP_WORKER_ADDRESS_FLAG_NET_ONLY;
     status =
-            UCT_REPLAY_STEPS(ucp_init(&params, NULL, &network->context),
+            UCT_REPLAY_STEPS(ring_network_init(&network->context),
                              ucp_worker_create(network->context, &worker_params,
                                                &network->worker),
                              ucp_worker_get_efd(network->worker, &network->fd),
@@ -47,7 +64,7 @@ static void ring_network_drain(ucp_worker_h worker)
 {
     const double deadline = uct_replay_seconds() + RING_NETWORK_CLOSE_SEC;
     const ucp_request_param_t plain = {0};
-    void *request = ucp_worker_flush_nbx(worker, &plain);
+    void *request                   = ucp_worker_flush_nbx(worker, &plain);
 
     if (UCS_PTR_IS_PTR(request)) {
         while ((ucp_request_check_status(request) == UCS_INPROGRESS) &&

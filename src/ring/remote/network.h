@@ -10,6 +10,9 @@
  * owner answers with a tagged welcome, which names a random tag. Each message
  * with that tag is one add, laid out as on the local socket. UCP keeps their
  * order, and a rendezvous holds the writer back.
+ *
+ * An owner that closes sends an empty message after the welcome. A process that
+ * it has forked may hold its sockets open, so the writer would never notice.
  */
 
 #ifndef UCX_REPLAY_RING_REMOTE_NETWORK_H_

@@ -287,11 +287,25 @@ unsigned ring_network_server_progress(ring_network_server_t *server)
     return count;
 }
 
+static void ring_network_conn_say_goodbye(const ring_network_conn_t *conn)
+{
+    const ucp_request_param_t plain = {0};
+    void *request;
+
+    if ((conn->ep != NULL) && (conn->failure == UCS_OK)) {
+        request = ucp_tag_send_nbx(conn->ep, NULL, 0, conn->hello.tag, &plain);
+        if (UCS_PTR_IS_PTR(request)) {
+            ucp_request_free(request);
+        }
+    }
+}
+
 void ring_network_server_stop(ring_network_server_t *server)
 {
     ring_network_conn_t *conn, *next;
 
     ucs_list_for_each(conn, &server->conns, link) {
+        ring_network_conn_say_goodbye(conn);
         ring_network_conn_end(server, conn);
     }
 

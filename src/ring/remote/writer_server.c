@@ -103,6 +103,8 @@ ring_learner_admit(ring_sampler_t *sampler, ring_learner_welcome_t *welcome)
         welcome->learner   = learner;
         welcome->max_mass  = draws.max_mass;
         welcome->admitted  = draws.admitted;
+        memcpy(welcome->journal_ends, draws.journal_ends,
+               sizeof(draws.journal_ends));
     }
 
     return status;

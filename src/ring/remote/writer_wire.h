@@ -55,6 +55,8 @@ typedef struct {
     double alpha;
     double eps;
     uint64_t admitted; /* the masses below this id are in the table's file */
+    uint64_t journal_ends[UCT_REPLAY_MAX_LEARNERS]; /* that those have taken in
+                                                     */
 } ring_learner_welcome_t;
 
 /* The most steps of each environment in one request */

@@ -178,9 +178,10 @@ typedef struct {
     /* How often each captured launch has run. The blocks of one run add up to
      * UCT_REPLAY_LAUNCH_UNITS. */
     uint64_t runs[UCT_REPLAY_MAX_CAPTURES];
-    /* For each other learner: how far its journal has been read, and how many
-     * entries that gave for the coming update */
+    /* For each learner: how far its journal has been read, how far the tree
+     * has it, and how many entries lie between for the coming update */
     uint64_t journal_ends[UCT_REPLAY_MAX_LEARNERS];
+    uint64_t applied_ends[UCT_REPLAY_MAX_LEARNERS];
     uint32_t num_imports[UCT_REPLAY_MAX_LEARNERS];
     /* Zero until the device can reach the slab */
     uint64_t slabs[UCT_REPLAY_MAX_ARRAYS][UCT_REPLAY_MAX_SLABS];

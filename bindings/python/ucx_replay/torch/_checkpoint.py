@@ -34,7 +34,12 @@ def _each_block(count: int, work: Callable[[int], int], title: str | None) -> It
     due, end = time.monotonic() + _QUIET_SECONDS, "\r" if sys.stderr.isatty() else "\n"
     has_shown = False
     try:
-        for done, result in enumerate(pool.map(work, range(count))):
+        try:
+            results = pool.map(work, range(count))
+        except RuntimeError:  # Python is exiting, and gives no more work to threads
+            pool.shutdown(cancel_futures=True)
+            results = map(work, range(count))
+        for done, result in enumerate(results):
             if title and time.monotonic() > due:
                 print(f"{title}: {done / count:.0%}", end=end, file=sys.stderr, flush=True)
                 due, has_shown = time.monotonic() + _REPORT_SECONDS * (end == "\r" or 10), True

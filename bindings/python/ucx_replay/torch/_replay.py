@@ -163,6 +163,8 @@ class Replay(Adder):
         """
         if self._handle is None or not self._is_attached:
             self._handle = WriterHandle(self._sampler.share(remote), self._settings)
+        elif remote and len(self._handle.text.split()) == 1:
+            raise ValueError("only the Replay's owner can open it to other machines")
         return self._handle
 
     def _saver(self) -> _checkpoint.Saver:
@@ -211,7 +213,7 @@ class Replay(Adder):
             replay._restore(_store_of(source), *options)
         else:
             with open(os.path.expanduser(source), "rb") as file:
-                replay._restore(Store(os.fspath(source), file.fileno()), *options)
+                replay._restore(Store(os.fsdecode(source), file.fileno()), *options)
         return replay
 
     def _restore(

@@ -5,7 +5,9 @@ import fcntl
 import json
 import math
 import os
+import shutil
 import struct
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -111,21 +113,35 @@ def read_header(store: Store) -> tuple[dict[str, Any], int]:
     raise store.error("is not a safetensors file, so it is no checkpoint of a Replay")
 
 
+_saves = threading.local()
+
+
+@contextlib.contextmanager
+def _partial_name(target: str) -> Iterator[str]:
+    """A signal's handler may save in the midst of a save, and must not wait for that one's lock."""
+    depth = getattr(_saves, "depth", 0)
+    try:
+        _saves.depth = depth + 1
+        yield f"{target}.partial{depth or ''}"
+    finally:
+        _saves.depth = depth
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Store]:
     """Yields a new file that takes the place of `path` only once it is whole and on the disk.
 
     Its name is fixed, so the next save reuses what a killed one left. A lock keeps two apart.
     """
-    target = os.path.realpath(os.path.expanduser(path))
-    if os.path.exists(target) and not os.path.isfile(target):
-        raise IsADirectoryError(
-            f"{os.fspath(path)} is not a file, so a checkpoint cannot replace it"
-        )
+    target = os.path.realpath(os.path.expanduser(name := os.fsdecode(path)))
+    if name.endswith("/") or (os.path.exists(target) and not os.path.isfile(target)):
+        raise IsADirectoryError(f"{name} is not a file, so a checkpoint cannot replace it")
     os.makedirs(folder := os.path.dirname(target), exist_ok=True)
-    partial = f"{target}.partial"
     while True:
-        with open(os.open(partial, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+        with (
+            _partial_name(target) as partial,
+            open(os.open(partial, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file,
+        ):
             with contextlib.suppress(OSError):  # some network file systems have no locks
                 fcntl.flock(file, fcntl.LOCK_EX)
             try:
@@ -136,7 +152,9 @@ def replacing(path: Path) -> Iterator[Store]:
 
             try:
                 file.truncate(0)
-                yield Store(os.fspath(path), file.fileno())
+                with contextlib.suppress(OSError):  # there may be none yet, or no modes
+                    shutil.copymode(target, partial)
+                yield Store(name, file.fileno())
                 os.fsync(file.fileno())
                 os.replace(partial, target)
             except BaseException:

@@ -6,8 +6,9 @@
 /*
  * The kernel that passes priorities among the learners of one table. It runs
  * before each of a learner's updates, with a block for each learner's journal.
- * One block writes the update to this learner's journal. The others copy what
- * is new in theirs to the device, where the update then finds it.
+ * Each copies what is new in its journal to the device, where the update then
+ * finds it. In this learner's own, that can only be what an earlier learner
+ * with its number left. That block then writes the update to the journal.
  */
 
 #ifndef UCT_REPLAY_PRIORITY_EXCHANGE_H_
@@ -29,7 +30,8 @@ uct_replay_journal_write(uct_replay_sampler_state_t *state,
                                                                    count));
 
     if (UCT_REPLAY_THREAD == 0) {
-        shared[0] = UCT_REPLAY_LOAD(uint64_t, count);
+        shared[0] = state->journal_ends[args->learner];
+        state->journal_ends[args->learner] += args->count;
         shared[1] = uct_replay_head_read(state, state->plan.head);
     }
 
@@ -105,10 +107,10 @@ uct_replay_exchange_block(const uct_replay_update_t *args, uint32_t learner,
     const uint64_t journal = args->journals +
                              (learner * sizeof(uct_replay_journal_t));
 
+    uct_replay_journal_read(state, args, learner, journal, shared);
     if (learner == args->learner) {
+        UCT_REPLAY_BARRIER();
         uct_replay_journal_write(state, args, journal, shared);
-    } else {
-        uct_replay_journal_read(state, args, learner, journal, shared);
     }
 }
 

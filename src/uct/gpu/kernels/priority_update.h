@@ -253,6 +253,10 @@ uct_replay_update_end(const uct_replay_updater_t *updater,
         state->holes[i] = 0;
     }
 
+    UCT_REPLAY_EACH(i, UCT_REPLAY_MAX_LEARNERS) {
+        state->applied_ends[i] = state->journal_ends[i];
+    }
+
     if (UCT_REPLAY_THREAD == 0) {
         state->max_mass  = UCT_REPLAY_LOAD(uint32_t, &state->next_max_mass);
         state->admitted  = updater->end;

@@ -48,6 +48,8 @@ typedef struct {
     float max_mass;
     float *masses; /* these two may be NULL */
     uint64_t *runs;
+    /* How much of each learner's journal the masses have taken in */
+    uint64_t journal_ends[UCT_REPLAY_MAX_LEARNERS];
 } uct_replay_draws_t;
 
 /* A buffer of pinned memory */

@@ -51,9 +51,11 @@ ucs_status_t uct_replay_sampler_get_draws(uct_replay_sampler_t *sampler,
                                           uct_replay_draws_t *draws)
 {
     const uct_replay_sampler_plan_t *plan = &sampler->plan;
-    ucs_status_t status =
-            UCT_REPLAY_STEPS(UCT_REPLAY_STATE_READ(admitted, draws->admitted),
-                             UCT_REPLAY_STATE_READ(max_mass, draws->max_mass));
+    /* The journals' ends come first, since an update may be running */
+    ucs_status_t status = UCT_REPLAY_STEPS(
+            UCT_REPLAY_STATE_READ(applied_ends, draws->journal_ends),
+            UCT_REPLAY_STATE_READ(admitted, draws->admitted),
+            UCT_REPLAY_STATE_READ(max_mass, draws->max_mass));
     unsigned i;
 
     draws->seed        = plan->seed;
@@ -109,11 +111,11 @@ uct_replay_sampler_set_masses(uct_replay_sampler_t *sampler,
         }
     }
 
-    status = UCT_REPLAY_STEPS(uct_replay_sampler_write(sampler, start, leaves,
-                                                       length),
-                              UCT_REPLAY_STATE_WRITE(admitted, draws->admitted),
-                              UCT_REPLAY_STATE_WRITE(max_mass,
-                                                     draws->max_mass));
+    status = UCT_REPLAY_STEPS(
+            uct_replay_sampler_write(sampler, start, leaves, length),
+            UCT_REPLAY_STATE_WRITE(journal_ends, draws->journal_ends),
+            UCT_REPLAY_STATE_WRITE(admitted, draws->admitted),
+            UCT_REPLAY_STATE_WRITE(max_mass, draws->max_mass));
     free(leaves);
     return status;
 }
