@@ -39,18 +39,16 @@ def result(case: str, device: torch.device, rates: dict[str, list[float]]) -> Re
 
 def algorithm(case: str, kind: Any, task: str, steps: int) -> Callable[..., Result]:
     def run(args: argparse.Namespace) -> Result:
-        classes = {"ours": ucx_replay.sb3.ReplayBuffer, "peer": None}
-        models = {
-            who: kind("MlpPolicy", task, replay_buffer_class=cls, device=args.device, seed=0).learn(
-                200
-            )
-            for who, cls in classes.items()
-        }
-        rates: dict[str, list[float]] = {who: [] for who in models}
-        # Many short turns, since the buffer is a small part of the time
-        for who in ["ours", "peer", "peer", "ours"] * 5 * args.repeats:
-            start = time.perf_counter()
-            models[who].learn(steps, reset_num_timesteps=False)
+        model, ours = (
+            kind("MlpPolicy", task, replay_buffer_class=cls, device=args.device, seed=0).learn(200)
+            for cls in (None, ucx_replay.sb3.ReplayBuffer)
+        )
+        buffers = {"ours": ours.replay_buffer, "peer": model.replay_buffer}
+        rates: dict[str, list[float]] = {who: [] for who in buffers}
+        # One model, and many short turns, since the buffer is a small part of the time
+        for who in ["ours", "peer", "peer", "ours"] * 20 * args.repeats:
+            model.replay_buffer, start = buffers[who], time.perf_counter()
+            model.learn(steps, reset_num_timesteps=False)
             rates[who].append(steps / (time.perf_counter() - start))
         return result(f"{case}/{args.device.type}", args.device, rates)
 
@@ -175,8 +173,8 @@ def atari_dqn(args: argparse.Namespace) -> Result:
 
 def main() -> None:
     cases = {
-        "sb3-dqn": algorithm("sb3-dqn", sb3.DQN, "CartPole-v1", 100),
-        "sb3-sac": algorithm("sb3-sac", sb3.SAC, "Pendulum-v1", 5),
+        "sb3-dqn": algorithm("sb3-dqn", sb3.DQN, "CartPole-v1", 24),
+        "sb3-sac": algorithm("sb3-sac", sb3.SAC, "Pendulum-v1", 2),
         "atari-dqn": atari_dqn,
     }
     parser = argparse.ArgumentParser(

@@ -46,8 +46,11 @@ LEARNERS = {
     "resident": "A plain tensor on the device",
 }
 TRAINING = ("step-add", "sample-", "learner-graph")
+TRAINERS = ("sb3-", "atari-dqn")
+STORAGE = ("checkpoint-", "remote-collector")
 OTHER_BUFFERS = {
     "ours_device": "`Replay`, on the device",
+    "ours_torchrl": "TorchRL with our storage and sampler, on the host",
     "torchrl_device": "TorchRL, on the device",
     "torchrl": "TorchRL, on the host",
     "numpy": "NumPy",
@@ -75,6 +78,8 @@ class Result(TypedDict):
     cores: NotRequired[float]
     steps_per_second: NotRequired[float]
     table_bytes: NotRequired[int]
+    cpprb: NotRequired[float]
+    memory: NotRequired[dict[str, int]]
 
 
 Series = dict[int, Result]
@@ -225,6 +230,24 @@ def training_figures(results: list[Result]) -> list[str]:
     ]
 
 
+def trainer_figures(results: list[Result]) -> list[str]:
+    results = [result for result in results if result["case"].startswith(TRAINERS)]
+    atari = next(result for result in results if "memory" in result)
+    sizes = {who: f"{size / 1e9:.1f} GB" for who, size in atari["memory"].items()}
+    return [
+        *case_table([result for result in results if result is not atari], ",.4g"),
+        "",
+        "| `atari-dqn` | Ours | Stable-Baselines3's buffer | cpprb |",
+        "|---|--:|--:|--:|",
+        f"| Steps a second | {atari['ours']:.0f} | {atari['peer']:.0f} | {atari['cpprb']:.0f} |",
+        f"| Memory for a million steps | {sizes['ours']} | {sizes['peer']} | {sizes['cpprb']} |",
+    ]
+
+
+def storage_figures(results: list[Result]) -> list[str]:
+    return case_table([result for result in results if result["case"].startswith(STORAGE)])
+
+
 def mpi_figures(results: list[Result]) -> list[str]:
     results = [result for result in results if result["case"].startswith("mpi")]
     sweeps: dict[str, list[tuple[float, int]]] = {}
@@ -257,7 +280,8 @@ def igather_figures(results: list[Result]) -> list[str]:
 
 
 def main_figures(results: list[Result]) -> list[str]:
-    results = [r for r in results if not r["case"].startswith(("crowd", "mpi", *TRAINING))]
+    elsewhere = ("crowd", "mpi", *TRAINING, *TRAINERS, *STORAGE)
+    results = [result for result in results if not result["case"].startswith(elsewhere)]
     devices = " or ".join(sorted({result["device"] for result in results}))
     return [
         f"In GB/s, on one {devices}:",
@@ -283,6 +307,8 @@ def fill_page(page: str, results: list[Result]) -> str:
         "torch": torch_figures,
         "crowd": crowd_figures,
         "training": training_figures,
+        "trainers": trainer_figures,
+        "storage": storage_figures,
     }
     return GENERATED.sub(lambda m: m[1] + "\n".join(parts[m[2]](results)) + "\n" + m[3], page)
 

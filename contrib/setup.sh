@@ -47,7 +47,7 @@ conda_create() {
 
 create_conda_env() {
     # Everything built with the old environment goes with it.
-    rm -rf "$conda_env" "$prefix" "$work"/{release,address,thread,ucx-*/} "$root/configure"
+    rm -rf "$conda_env" "$prefix" "$work"/{release,address,thread,hip7,ucx-*/} "$root/configure"
     conda_create "$conda_env" \
         "Installing UCX and the toolchain into .build/env (once; about 750 MB to fetch)" \
         --file "$root/environment.yml"

@@ -299,10 +299,18 @@ class Loader:
         if _framings(sampler, self.settings.schema) != contents.facts["framings"]:
             raise self._store.error("stores its frames in a way that this release cannot read")
 
+        # A disk reads fastest in order, so the threads take turns at it
+        is_read = [threading.Event() for _ in range(contents.num_blocks)]
+
         def read_block(block: int) -> int:
-            steps, (values, frames, parts) = contents.steps(block), contents.buffers(block)
-            for offset, room in parts:
-                self._store.read(self._start + offset, room)
+            try:
+                steps, (values, frames, parts) = contents.steps(block), contents.buffers(block)
+                if block > 0:
+                    is_read[block - 1].wait()
+                for offset, room in parts:
+                    self._store.read(self._start + offset, room)
+            finally:
+                is_read[block].set()
             if _checksum(parts) != index["checksums"][block]:
                 raise self._store.error(
                     f"is damaged: steps {steps.start} to {steps.stop - 1} fail their checksum"

@@ -1,5 +1,6 @@
 """The replay buffer whose samples are one kernel each."""
 
+import contextlib
 import dataclasses
 import os
 from multiprocessing.reduction import ForkingPickler
@@ -213,6 +214,8 @@ class Replay(Adder):
             replay._restore(_store_of(source), *options)
         else:
             with open(os.path.expanduser(source), "rb") as file:
+                with contextlib.suppress(OSError):  # a pipe is refused below, with the cause
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_SEQUENTIAL)
                 replay._restore(Store(os.fsdecode(source), file.fileno()), *options)
         return replay
 
