@@ -19,7 +19,7 @@ done
 rocm="no; install HIP's headers, or pass --with-rocm=DIR"
 rocm_kernels=none
 AS_IF([test -n "$rocm_dir"], [
-    AC_MSG_CHECKING([for HIP 5.2 to 6 in $rocm_dir])
+    AC_MSG_CHECKING([for HIP 5.2 to 7 in $rocm_dir])
     # Put /usr/include last in the include path: it may hold another libc's headers.
     HIP_INCLUDES="-idirafter $rocm_dir/include"
     AS_IF([test "$rocm_dir" != /usr], [HIP_INCLUDES="-isystem $rocm_dir/include"])
@@ -27,7 +27,7 @@ AS_IF([test -n "$rocm_dir"], [
     CPPFLAGS="$CPPFLAGS $HIP_INCLUDES -D__HIP_PLATFORM_AMD__"
     AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[
 #include <hip/hip_runtime_api.h>
-#if HIP_VERSION < 50200000 || HIP_VERSION >= 70000000
+#if HIP_VERSION < 50200000 || HIP_VERSION >= 80000000
 #error
 #endif]])], [rocm_works=yes], [rocm_works=no])
     CPPFLAGS=$saved_cppflags
@@ -35,7 +35,7 @@ AS_IF([test -n "$rocm_dir"], [
     hip_version=$(awk '/define HIP_VERSION_M..OR/ { printf "%s%s", dot, $[]3; dot = "." }' \
                       "$rocm_dir/include/hip/hip_version.h")
     AS_IF([test "$rocm_works" = yes], [rocm="HIP $hip_version in $rocm_dir"],
-          [rocm="no; HIP $hip_version in $rocm_dir is not 5.2 to 6, or does not compile"
+          [rocm="no; HIP $hip_version in $rocm_dir is not 5.2 to 7, or does not compile"
            rocm_dir=])])
 
 AS_IF([test -z "$rocm_dir" && test "$with_rocm" != no && test "$with_rocm" != check],

@@ -30,8 +30,9 @@ int uct_replay_hip_library_open(uct_replay_hip_t *hip, char *problem,
         return 0;
     }
 
-    /* CUDA has none of the bugs that the engine works around in HIP 5 */
-    hip->version = UCT_REPLAY_HIP_VERSION(6, 0);
+    /* CUDA keeps the last error as HIP 7 does, and has none of the bugs that
+     * the engine works around in HIP 5 */
+    hip->version = UCT_REPLAY_HIP_VERSION(7, 0);
     UCT_REPLAY_HIP_FUNCTIONS(TAKE_FUNCTION)
     return 1;
 }

@@ -16,18 +16,44 @@
 #include <stdio.h>
 
 #define UCT_REPLAY_HIP_OLDEST  UCT_REPLAY_HIP_VERSION(5, 2)
-#define UCT_REPLAY_HIP_TOO_NEW UCT_REPLAY_HIP_VERSION(7, 0)
-#define UCT_REPLAY_HIP_RANGE   "HIP 5.2 to 6"
+#define UCT_REPLAY_HIP_TOO_NEW UCT_REPLAY_HIP_VERSION(8, 0)
+#define UCT_REPLAY_HIP_RANGE   "HIP 5.2 to 7"
 
 #define UCT_REPLAY_HIP_SYMBOL(_name) {#_name, (void **)&hip->_name},
 
+/* The runtime may be of another release than the headers, so the constants that
+ * the engine uses must be the same in all of them */
+#define UCT_REPLAY_HIP_CONSTANT(_name, _value) \
+    _Static_assert((_name) == (_value), #_name " differs between releases")
+
+UCT_REPLAY_HIP_CONSTANT(HIP_POINTER_ATTRIBUTE_BUFFER_ID, 7);
+UCT_REPLAY_HIP_CONSTANT(HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9);
+UCT_REPLAY_HIP_CONSTANT(HIP_POINTER_ATTRIBUTE_DEVICE_POINTER, 3);
+UCT_REPLAY_HIP_CONSTANT(HIP_POINTER_ATTRIBUTE_HOST_POINTER, 4);
+UCT_REPLAY_HIP_CONSTANT(HIP_POINTER_ATTRIBUTE_IS_MANAGED, 8);
+UCT_REPLAY_HIP_CONSTANT(HIP_POINTER_ATTRIBUTE_RANGE_SIZE, 12);
+UCT_REPLAY_HIP_CONSTANT(HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11);
+UCT_REPLAY_HIP_CONSTANT(hipDeviceAttributeMultiprocessorCount, 63);
+UCT_REPLAY_HIP_CONSTANT(hipErrorHostMemoryAlreadyRegistered, 712);
+UCT_REPLAY_HIP_CONSTANT(hipErrorNotReady, 600);
+UCT_REPLAY_HIP_CONSTANT(hipErrorOutOfMemory, 2);
+UCT_REPLAY_HIP_CONSTANT(hipErrorStreamCaptureUnsupported, 900);
+UCT_REPLAY_HIP_CONSTANT(hipEventDefault, 0);
+UCT_REPLAY_HIP_CONSTANT(hipEventDisableTiming, 2);
+UCT_REPLAY_HIP_CONSTANT(hipHostRegisterMapped, 2);
+UCT_REPLAY_HIP_CONSTANT(hipHostRegisterPortable, 1);
+UCT_REPLAY_HIP_CONSTANT(hipMemAttachGlobal, 1);
+UCT_REPLAY_HIP_CONSTANT(hipMemcpyDefault, 4);
+UCT_REPLAY_HIP_CONSTANT(hipStreamCaptureModeRelaxed, 2);
+UCT_REPLAY_HIP_CONSTANT(hipStreamCaptureStatusNone, 0);
+UCT_REPLAY_HIP_CONSTANT(hipStreamNonBlocking, 1);
+UCT_REPLAY_HIP_CONSTANT(sizeof(hipUUID), 16);
+
 /* The last three may be unsupported releases. We look for them so that the
  * error can name the version. */
-static const char *const uct_replay_hip_names[] = {"libamdhip64.so.6",
-                                                   "libamdhip64.so.5",
-                                                   "libamdhip64.so",
-                                                   "libamdhip64.so.7",
-                                                   "libamdhip64.so.4"};
+static const char *const uct_replay_hip_names[] = {
+    "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5",
+    "libamdhip64.so",   "libamdhip64.so.8", "libamdhip64.so.4"};
 
 /* The library is never closed, because it has threads and exit handlers */
 static void *uct_replay_hip_library_find(int flags)

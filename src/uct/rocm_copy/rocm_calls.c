@@ -19,7 +19,7 @@ extern const uct_replay_gpu_image_t uct_replay_rocm_image;
 
 static const char *uct_replay_rocm_image_risk(void)
 {
-    return (uct_replay_hip.version >= UCT_REPLAY_HIP_VERSION(5, 4)) ?
+    return uct_replay_hip.traits.survives_wrong_kernels ?
                    NULL :
                    "before 5.4, HIP ends the process if the kernels are not built for this GPU; "
                    "if they are, set UCX_REPLAY_COPY_KERNEL=y";
@@ -81,31 +81,21 @@ static void uct_replay_rocm_stream_destroy(void *stream)
 static ucs_status_t
 uct_replay_rocm_poll_status(const char *function, hipError_t result)
 {
-    if (result != hipErrorNotReady) {
-        return uct_replay_hip_status(UCS_LOG_LEVEL_ERROR, function, result);
-    }
-
-    /* HIP 5 and 6 store "not ready" as the thread's last error. Clear it, so
-     * that the program does not see it. */
-    uct_replay_hip.hipGetLastError();
-    return UCS_INPROGRESS;
+    return (result == hipErrorNotReady) ?
+                   UCS_INPROGRESS :
+                   uct_replay_hip_status(UCS_LOG_LEVEL_ERROR, function, result);
 }
 
 /* During a graph capture, HIP 5.7 refuses to query or synchronize any stream,
  * even in relaxed capture mode. Events can still be queried. */
 static int uct_replay_rocm_is_refused_in_capture(hipError_t result)
 {
-    if (ucs_likely(result != hipErrorStreamCaptureUnsupported)) {
-        return 0;
-    }
-
-    uct_replay_hip.hipGetLastError();
-    return 1;
+    return result == hipErrorStreamCaptureUnsupported;
 }
 
 static ucs_status_t uct_replay_rocm_stream_query(void *stream)
 {
-    const hipError_t result = uct_replay_hip.hipStreamQuery(stream);
+    const hipError_t result = UCT_REPLAY_HIP_CALL(hipStreamQuery, stream);
 
     return uct_replay_rocm_is_refused_in_capture(result) ?
                    UCS_ERR_UNSUPPORTED :
@@ -172,7 +162,8 @@ static ucs_status_t uct_replay_rocm_event_record(void *event, void *stream)
 static ucs_status_t uct_replay_rocm_event_query(void *event)
 {
     return uct_replay_rocm_poll_status("hipEventQuery",
-                                       uct_replay_hip.hipEventQuery(event));
+                                       UCT_REPLAY_HIP_CALL(hipEventQuery,
+                                                           event));
 }
 
 static void uct_replay_rocm_stream_wait_by_event(void *stream)
@@ -194,7 +185,7 @@ static void uct_replay_rocm_stream_wait_by_event(void *stream)
 
 static void uct_replay_rocm_stream_wait(void *stream)
 {
-    const hipError_t result = uct_replay_hip.hipStreamSynchronize(stream);
+    const hipError_t result = UCT_REPLAY_HIP_CALL(hipStreamSynchronize, stream);
 
     if (uct_replay_rocm_is_refused_in_capture(result)) {
         uct_replay_rocm_stream_wait_by_event(stream);
@@ -214,25 +205,24 @@ static const char *uct_replay_rocm_count_processors(int *count_p)
 {
     int ordinal;
 
-    return uct_replay_hip_problem(uct_replay_hip.hipGetDevice(&ordinal)) ?:
-                   uct_replay_hip_problem(uct_replay_hip.hipDeviceGetAttribute(
-                           count_p, hipDeviceAttributeMultiprocessorCount,
-                           ordinal));
+    return UCT_REPLAY_HIP_TRY(hipGetDevice, &ordinal) ?:
+                   UCT_REPLAY_HIP_TRY(hipDeviceGetAttribute, count_p,
+                                      hipDeviceAttributeMultiprocessorCount,
+                                      ordinal);
 }
 
 static const char *
 uct_replay_rocm_module_load(const void *image, void **module_p)
 {
-    return uct_replay_hip_problem(
-            uct_replay_hip.hipModuleLoadData((hipModule_t *)module_p, image));
+    return UCT_REPLAY_HIP_TRY(hipModuleLoadData, (hipModule_t *)module_p,
+                              image);
 }
 
 static const char *
 uct_replay_rocm_module_find(void *module, const char *name, void **kernel_p)
 {
-    return uct_replay_hip_problem(
-            uct_replay_hip.hipModuleGetFunction((hipFunction_t *)kernel_p,
-                                                module, name));
+    return UCT_REPLAY_HIP_TRY(hipModuleGetFunction, (hipFunction_t *)kernel_p,
+                              module, name);
 }
 
 static void uct_replay_rocm_module_unload(void *module)

@@ -29,9 +29,8 @@ int uct_replay_rocm_context_is_alive(const uct_replay_context_t *context)
 
     /* If the query fails, the device has failed but its handles are valid. The
      * next call reports the error. */
-    return (uct_replay_hip_problem(
-                    uct_replay_rocm_buffer_id((uintptr_t)context->handle,
-                                              &id)) != NULL) ||
+    return (uct_replay_rocm_buffer_id((uintptr_t)context->handle, &id) !=
+            hipSuccess) ||
            (id == (context->id / UCT_REPLAY_ROCM_MAX_DEVICES));
 }
 

@@ -16,9 +16,6 @@
  * that starts below this address */
 #define UCT_REPLAY_ROCM_LOWEST_START 0x10000
 
-/* Older versions may report the placeholder for pageable memory too */
-#define UCT_REPLAY_ROCM_PLACEHOLDER_IS_HSA UCT_REPLAY_HIP_VERSION(5, 7)
-
 /* The fields are wide and are zeroed before a query, because HIP may write
  * fewer bytes to each than CUDA does */
 typedef struct {
@@ -37,8 +34,8 @@ hipError_t uct_replay_rocm_buffer_id(uint64_t address, uint64_t *id_p)
     void *value                    = id_p;
 
     *id_p = 0;
-    return uct_replay_hip.hipDrvPointerGetAttributes(1, &attribute, &value,
-                                                     (hipDeviceptr_t)address);
+    return UCT_REPLAY_HIP_CALL(hipDrvPointerGetAttributes, 1, &attribute,
+                               &value, (hipDeviceptr_t)address);
 }
 
 static ucs_status_t uct_replay_rocm_query_status(hipError_t result)
@@ -91,9 +88,9 @@ uct_replay_rocm_pointer_query(uint64_t address, uct_replay_rocm_pointer_t *info)
 
     *info  = (uct_replay_rocm_pointer_t){0};
     status = uct_replay_rocm_query_status(
-            uct_replay_hip.hipDrvPointerGetAttributes(
-                    ucs_static_array_size(attributes), attributes, values,
-                    (hipDeviceptr_t)address));
+            UCT_REPLAY_HIP_CALL(hipDrvPointerGetAttributes,
+                                ucs_static_array_size(attributes), attributes,
+                                values, (hipDeviceptr_t)address));
     if (status != UCS_OK) {
         return status;
     }
@@ -102,8 +99,7 @@ uct_replay_rocm_pointer_query(uint64_t address, uct_replay_rocm_pointer_t *info)
         return uct_replay_rocm_restore_size(info);
     }
 
-    if ((info->start == 0) ||
-        (uct_replay_hip.version < UCT_REPLAY_ROCM_PLACEHOLDER_IS_HSA)) {
+    if ((info->start == 0) || !uct_replay_hip.traits.placeholder_is_hsa) {
         return UCS_ERR_NO_ELEM;
     }
 
@@ -199,12 +195,11 @@ static ucs_status_t uct_replay_rocm_pin_in_ctx(uct_replay_pinning_t *pinning,
         return (status == UCS_OK) ? UCS_ERR_ALREADY_EXISTS : status;
     }
 
-    result = uct_replay_hip.hipHostRegister((void *)pinning->start,
-                                            pinning->end - pinning->start,
-                                            hipHostRegisterPortable |
-                                                    hipHostRegisterMapped);
+    result = UCT_REPLAY_HIP_CALL(hipHostRegister, (void *)pinning->start,
+                                 pinning->end - pinning->start,
+                                 hipHostRegisterPortable |
+                                         hipHostRegisterMapped);
     if (result == hipErrorHostMemoryAlreadyRegistered) {
-        uct_replay_hip_problem(result);
         return UCS_ERR_ALREADY_EXISTS;
     }
 
@@ -241,8 +236,7 @@ static int uct_replay_rocm_pin_exists(const uct_replay_pinning_t *pinning)
     uint64_t id;
 
     return (uct_replay_hip_state() == UCT_REPLAY_HIP_RUNNING) &&
-           ((uct_replay_hip_problem(
-                     uct_replay_rocm_buffer_id(pinning->start, &id)) != NULL) ||
+           ((uct_replay_rocm_buffer_id(pinning->start, &id) != hipSuccess) ||
             (id == pinning->id));
 }
 

@@ -34,6 +34,14 @@ static void uct_replay_hip_at_exit(void)
     }
 }
 
+static uct_replay_hip_traits_t uct_replay_hip_traits(int version)
+{
+    return (uct_replay_hip_traits_t){
+        .survives_wrong_kernels = (version >= UCT_REPLAY_HIP_VERSION(5, 4)),
+        .placeholder_is_hsa     = (version >= UCT_REPLAY_HIP_VERSION(5, 7)),
+        .keeps_last_error       = (version >= UCT_REPLAY_HIP_VERSION(7, 0))};
+}
+
 static void uct_replay_hip_load_once(void)
 {
     const char *error;
@@ -44,8 +52,10 @@ static void uct_replay_hip_load_once(void)
         return;
     }
 
-    error = uct_replay_hip_problem(uct_replay_hip.hipGetDeviceCount(&uct_replay_hip_device_count)) ?:
-                    uct_replay_hip_problem(uct_replay_hip.hipInit(0));
+    uct_replay_hip.traits = uct_replay_hip_traits(uct_replay_hip.version);
+
+    error = UCT_REPLAY_HIP_TRY(hipGetDeviceCount, &uct_replay_hip_device_count) ?:
+                    UCT_REPLAY_HIP_TRY(hipInit, 0);
     if ((error != NULL) || (uct_replay_hip_device_count == 0)) {
         snprintf(
                 uct_replay_hip_load_problem,
@@ -87,7 +97,6 @@ const char *uct_replay_hip_problem(hipError_t result)
         return NULL;
     }
 
-    uct_replay_hip.hipGetLastError();
     return uct_replay_hip.hipGetErrorName(result) ?: "an unknown error";
 }
 

@@ -5,7 +5,7 @@
 
 /*
  * The HIP runtime, loaded when it is first needed. One build works with HIP 5.2
- * to 6, whichever headers it used. The engine must therefore use no HIP
+ * to 7, whichever headers it used. The engine must therefore use no HIP
  * structure, no value of hipMemoryType, and no symbol that one of those
  * releases lacks.
  */
@@ -30,6 +30,7 @@
     _each(hipInit) \
     _each(hipGetErrorName) \
     _each(hipGetLastError) \
+    _each(hipPeekAtLastError) \
     _each(hipDeviceGetName) \
     _each(hipDeviceGetUuid) \
     _each(hipDeviceGetPCIBusId) \
@@ -67,20 +68,63 @@
 
 #define UCT_REPLAY_HIP_POINTER(_name) __typeof__(_name) *_name;
 
+/* What differs between the supported releases */
+typedef struct {
+    /* Kernels for another GPU fail to load, and do not end the process */
+    int survives_wrong_kernels;
+    /* The placeholder range is reported for memory from HSA, and never for
+     * pageable memory */
+    int placeholder_is_hsa;
+    /* A thread's last error stays until it is read. In other releases, every
+     * call replaces it, even with "success" or "not ready". */
+    int keeps_last_error;
+} uct_replay_hip_traits_t;
+
 typedef struct {
     int version;
+    uct_replay_hip_traits_t traits;
     UCT_REPLAY_HIP_FUNCTIONS(UCT_REPLAY_HIP_POINTER)
 } uct_replay_hip_t;
 
 /* Usable once uct_replay_hip_load has succeeded */
 extern uct_replay_hip_t uct_replay_hip;
 
-/* Call the runtime, log any failure, and yield a ucs_status_t */
+/*
+ * Call the runtime and yield its hipError_t. Make every call that returns one
+ * this way, because the thread's last error belongs to the program.
+ *
+ * A failure of ours is cleared, unless the program has an error that it has not
+ * read yet. HIP has then replaced that error with ours, and cannot set it back.
+ * We leave ours in its place, so that the program still sees a failure.
+ */
+#define UCT_REPLAY_HIP_CALL(_name, ...) \
+    ({ \
+        const int _had_error     = uct_replay_hip_has_unread_error(); \
+        const hipError_t _result = uct_replay_hip._name(__VA_ARGS__); \
+\
+        if ((_result != hipSuccess) && !_had_error) { \
+            uct_replay_hip.hipGetLastError(); \
+        } \
+        _result; \
+    })
+
+/* The same, but log any failure, and yield a ucs_status_t */
 #define UCT_REPLAY_HIP_LOG(_level, _name, ...) \
-    uct_replay_hip_status(_level, #_name, uct_replay_hip._name(__VA_ARGS__))
+    uct_replay_hip_status(_level, #_name, \
+                          UCT_REPLAY_HIP_CALL(_name, __VA_ARGS__))
 
 #define UCT_REPLAY_HIP(_name, ...) \
     UCT_REPLAY_HIP_LOG(UCS_LOG_LEVEL_ERROR, _name, __VA_ARGS__)
+
+/* The same, but do not log, and yield NULL or the name of the error */
+#define UCT_REPLAY_HIP_TRY(_name, ...) \
+    uct_replay_hip_problem(UCT_REPLAY_HIP_CALL(_name, __VA_ARGS__))
+
+static inline int uct_replay_hip_has_unread_error(void)
+{
+    return uct_replay_hip.traits.keeps_last_error &&
+           (uct_replay_hip.hipPeekAtLastError() != hipSuccess);
+}
 
 typedef enum {
     UCT_REPLAY_HIP_RUNNING,
@@ -97,7 +141,7 @@ typedef enum {
 int uct_replay_hip_library_is_loaded(void);
 
 /**
- * Open the runtime and fill in the table of functions.
+ * Open the runtime and fill in its version and its functions.
  *
  * @return Zero on failure, with the reason and what to do in @a problem.
  */
@@ -121,9 +165,6 @@ int uct_replay_hip_num_devices(void);
 uct_replay_hip_state_t uct_replay_hip_state(void);
 
 /**
- * Pass every HIP result through this function or the next. They clear HIP's
- * last error, which the program would otherwise see as its own.
- *
  * @return NULL on success, or the name of the error.
  */
 const char *uct_replay_hip_problem(hipError_t result);
