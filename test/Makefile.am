@@ -84,7 +84,7 @@ endif
 # It has the version number that the engine looks for first.
 test_libamdhip64_la_CPPFLAGS = $(AM_CPPFLAGS) $(HIP_CPPFLAGS)
 test_libamdhip64_la_CXXFLAGS = $(AM_CXXFLAGS) -fno-strict-aliasing
-test_libamdhip64_la_LDFLAGS  = $(mock_ldflags) -version-number 6:0:0 \
+test_libamdhip64_la_LDFLAGS  = $(mock_ldflags) -version-number 7:0:0 \
     -Wl,--version-script=$(srcdir)/test/mock/hip.map
 test_libamdhip64_la_LIBADD   = test/libmodel.la
 test_libamdhip64_la_SOURCES  = test/mock/hip.cc

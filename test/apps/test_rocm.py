@@ -1,5 +1,6 @@
 """Finding HIP, choosing between vendors, and the real runtime on a machine with no AMD GPU."""
 
+import os
 import re
 from pathlib import Path
 
@@ -11,7 +12,7 @@ ENGINE = "UCX_REPLAY_COPY_ENGINE"
 
 @pytest.fixture(autouse=True)
 def hip_mock(mocks):
-    path = mocks / "libamdhip64.so.6"
+    path = mocks / "libamdhip64.so.7"
     if not path.exists():
         pytest.skip("the build found no HIP headers; install libamdhip64-dev")
     return path
@@ -27,7 +28,7 @@ def test_the_real_runtime_has_every_symbol_and_says_why_it_has_no_gpu(run):
     if "no libamdhip64 loads" in found["rocm"]:
         pytest.skip("HIP's runtime is not installed")
     # The engine asks for devices only after it has resolved every symbol
-    assert re.match(r"unavailable: HIP [56]\.\d reports hipErrorNoDevice; check", found["rocm"])
+    assert re.match(r"unavailable: HIP [567]\.\d+ reports hipErrorNoDevice; check", found["rocm"])
     assert found["host"] == "available"
 
 
@@ -51,16 +52,38 @@ def test_the_kernels_are_built_for_gfx90a(run, on_mock, plugin):
 @pytest.mark.parametrize(
     ("version", "expected"),
     [
-        ("4.5", "unavailable: HIP 4.5 is not supported; use HIP 5.2 to 6"),
-        ("5.1", "unavailable: HIP 5.1 is not supported; use HIP 5.2 to 6"),
+        ("4.5", "unavailable: HIP 4.5 is not supported; use HIP 5.2 to 7"),
+        ("5.1", "unavailable: HIP 5.1 is not supported; use HIP 5.2 to 7"),
         ("5.2", "available"),
         ("6.4", "available"),
-        ("7.0", "unavailable: HIP 7.0 is not supported; use HIP 5.2 to 6"),
+        ("7.0", "available"),
+        ("7.14", "available"),
+        ("8.0", "unavailable: HIP 8.0 is not supported; use HIP 5.2 to 7"),
     ],
 )
 def test_an_unchecked_release_is_refused_by_name(run, on_mock, version, expected):
     found = engines(run, HIP_MOCK_VERSION=version, **on_mock, **{ENGINE: "rocm"})
     assert found["rocm"] == expected
+
+
+@pytest.mark.parametrize(
+    ("installed", "preloaded", "chosen"),
+    [("567", None, "7"), ("567", "6", "6"), ("567", "5", "5"), ("78", None, "7")],
+)
+def test_the_programs_runtime_is_preferred_and_then_the_newest_supported(
+    run, hip_mock, preload, tmp_path, installed, preloaded, chosen
+):
+    for major in installed:
+        name = f"libamdhip64.so.{major}"
+        renamed = hip_mock.read_bytes().replace(hip_mock.name.encode(), name.encode())
+        (tmp_path / name).write_bytes(renamed)
+
+    variables = preload(tmp_path / f"libamdhip64.so.{preloaded}") if preloaded else {}
+    variables |= {ENGINE: "rocm", "UCX_MODULES": "^cuda,rocm", "LD_DEBUG": "files"}
+    path = f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":")
+    output = run("ucx_replay_info", LD_LIBRARY_PATH=path, **variables)
+    assert "Engine rocm: available" in output
+    assert set(re.findall(r"calling init: .*libamdhip64\.so\.(\d)", output)) == {chosen}
 
 
 @pytest.mark.parametrize(
@@ -104,9 +127,9 @@ def test_a_runtime_with_no_gpu_leaves_the_other_vendor(run, on_mock, hip_mock):
 def test_the_runtime_is_not_loaded_where_it_has_no_chance(run, on_mock):
     if Path("/dev/kfd").exists() or Path("/dev/dxg").exists():
         pytest.skip("this machine may have an AMD GPU")
-    assert "libamdhip64.so.6 [0];  generating" not in run(
+    assert "libamdhip64.so.7 [0];  generating" not in run(
         "ring auto", LD_DEBUG="files", **on_mock, **NO_CUDA
     )
-    assert "libamdhip64.so.6 [0];  generating" in run(
+    assert "libamdhip64.so.7 [0];  generating" in run(
         "ring host", LD_DEBUG="files", **on_mock, **{ENGINE: "rocm"}
     )

@@ -5,10 +5,10 @@
 
 /*
  * A mock HIP runtime, built on the CUDA mock's functions. Where HIP behaves
- * differently, this follows the source of HIP 5.2.3 and 6.4.3.
+ * differently, this follows the source of HIP 5.2.3, 6.4.3 and 7.
  *
- * HIP_MOCK_VERSION sets the release to imitate, such as "5.2". HIP_MOCK_DEVICES
- * sets the number of GPUs, 1 or 2.
+ * HIP_MOCK_VERSION sets the release to imitate, such as "5.2". The default is
+ * "7.2". HIP_MOCK_DEVICES sets the number of GPUs, 1 or 2.
  */
 
 #include "mock.h"
@@ -31,9 +31,8 @@
 static constexpr uint64_t PLACEHOLDER_START = 0x100;
 
 static thread_local int current_device;
-/*
- * Stays set until it is read, as in HIP 7, which is stricter than HIP 5 and 6
- */
+/* Stays set until it is read, as in HIP 7. HIP 5 and 6 replace it in every
+ * call, but that would hide an error that the engine forgets to clear. */
 static thread_local hipError_t last_error;
 /* Pins that overlap an earlier pin. HIP accepts such a pin, but it only hides
  * the earlier one from look-ups, and the device cannot use it. */
@@ -43,7 +42,7 @@ static int version()
 {
     static const int number = [] {
         char *rest;
-        const long major = strtol(getenv("HIP_MOCK_VERSION") ?: "6.4", &rest,
+        const long major = strtol(getenv("HIP_MOCK_VERSION") ?: "7.2", &rest,
                                   10);
 
         return int((major * 10000000) +
@@ -60,6 +59,13 @@ static int num_devices()
                                                                    NUM_DEVICES;
 
     return count;
+}
+
+/* Before HIP 7, even "not ready" becomes the last error */
+static bool is_error(hipError_t result)
+{
+    return (result != hipSuccess) &&
+           ((result != hipErrorNotReady) || (version() < 70000000));
 }
 
 namespace {
@@ -84,7 +90,7 @@ struct hip_call {
     {
         const auto error = hipError_t((result != 0) ? result : injected);
 
-        last_error = (error != hipSuccess) ? error : last_error;
+        last_error = is_error(error) ? error : last_error;
         return error;
     }
 
@@ -153,7 +159,7 @@ static void describe(hipPointer_attribute attribute, void *value,
         return set(value, mem.ordinal);
     default:
         driver().violation(
-                "asked for an attribute that HIP 5 and 6 do not share");
+                "asked for an attribute that HIP's releases do not share");
     }
 }
 
@@ -288,6 +294,11 @@ hipError_t hipInit(unsigned)
 hipError_t hipGetLastError()
 {
     return std::exchange(last_error, hipSuccess);
+}
+
+hipError_t hipPeekAtLastError()
+{
+    return last_error;
 }
 
 const char *hipGetErrorName(hipError_t error)

@@ -3,11 +3,29 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Memory whose attributes HIP reports differently from CUDA */
+/* Memory whose attributes HIP reports differently from CUDA, and the last error
+ * that HIP keeps for each thread */
 
 #include "fixture.h"
 
+#include <dlfcn.h>
+
 #include <cstring>
+
+/* Calls HIP as the program would. These tests are built without its headers. */
+template<typename... Args> static int call_hip(const char *name, Args... args)
+{
+    return reinterpret_cast<int (*)(Args...)>(dlsym(gpu().library, name))(
+            args...);
+}
+
+static bool is_hip_at_least(int major, int minor)
+{
+    int version;
+
+    call_hip("hipRuntimeGetVersion", &version);
+    return version >= ((major * 10000000) + (minor * 100000));
+}
 
 class hip_memory : public engine_test {
 protected:
@@ -32,7 +50,7 @@ ENGINE_SUITE(hip_memory, hip_mock_engines);
 
 TEST_P(hip_memory, of_hsa_is_refused_by_name)
 {
-    SKIP_UNLESS(getenv("HIP_MOCK_VERSION") == nullptr,
+    SKIP_UNLESS(is_hip_at_least(5, 7),
                 "before 5.7, HIP cannot tell it from pageable memory");
     const place remote = unregistered(kind::DEVICE, KIB);
 
@@ -78,4 +96,81 @@ TEST_P(hip_memory, of_4_gib_and_more_ends_where_it_does)
                                    remote.address(size - 1), UCT_INVALID_RKEY));
         expect_log("runs past the end");
     }
+}
+
+class hip_last_error : public engine_test {
+protected:
+    static int take()
+    {
+        return call_hip("hipGetLastError");
+    }
+
+    /* Fails a call of the program's, and leaves the error unread */
+    static int provoke()
+    {
+        return call_hip("hipSetDevice", -1);
+    }
+
+    /* At this pace, every other poll finds the copy "not ready" */
+    void copy_and_poll(const place &remote, const place &local)
+    {
+        the_mock.set_pace(GPU_MOCK_STEPPED);
+        for (const size_t length : {KIB, MIB}) {
+            UCS_CHECK(e->put(remote, local, length));
+            EXPECT_OK(e->flush());
+        }
+    }
+
+    void fail_to_allocate()
+    {
+        uct_allocated_memory_t memory;
+
+        the_mock.fail("hipMalloc", 1, false);
+        EXPECT_NE(UCS_OK, e->allocate(UCS_MEMORY_TYPE_ROCM, KIB, memory));
+        EXPECT_TRUE(the_mock.heal());
+        take_log();
+    }
+};
+
+ENGINE_SUITE(hip_last_error, hip_mock_engines);
+
+TEST_P(hip_last_error, is_not_set_by_polling)
+{
+    copy_and_poll(target(MIB), pinned(MIB));
+    EXPECT_EQ(0, take());
+    finish();
+}
+
+TEST_P(hip_last_error, is_not_set_by_a_failure_of_ours)
+{
+    fail_to_allocate();
+    EXPECT_EQ(0, take());
+}
+
+TEST_P(hip_last_error, of_the_program_survives_pinning_and_polling)
+{
+    SKIP_UNLESS(is_hip_at_least(7, 0), "before HIP 7, every call replaces it");
+    const place remote = target(MIB);
+    buffer &host       = allocate(kind::HOST, MIB);
+    const int error    = provoke();
+    const place local  = e->register_buffer(host);
+
+    copy_and_poll(remote, local);
+    EXPECT_OK(e->deregister(local.keys));
+    EXPECT_NE(0, error);
+    EXPECT_EQ(error, take());
+    finish();
+}
+
+/* HIP itself replaces the code, and has no call to set it back */
+TEST_P(hip_last_error, of_the_program_stays_an_error_after_a_failure_of_ours)
+{
+    SKIP_UNLESS(is_hip_at_least(7, 0), "before HIP 7, every call replaces it");
+    provoke();
+    fail_to_allocate();
+    EXPECT_NE(0, take());
+
+    /* Once the program has read it, ours are cleared again */
+    fail_to_allocate();
+    EXPECT_EQ(0, take());
 }
