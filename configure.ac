@@ -19,11 +19,6 @@ LT_INIT([disable-static])
 AC_SEARCH_LIBS([dlopen], [dl])
 AC_SEARCH_LIBS([pthread_create], [pthread])
 
-# The plugin must bind lazily, so that it can load into a UCX that lacks some of
-# its symbols and report the mismatch. Hardened toolchains bind at load time.
-CFLAGS=$(echo "$CFLAGS" | sed 's/-fno-plt//g')
-LDFLAGS=$(echo "$LDFLAGS" | sed 's/-z,now/-z,lazy/g')
-
 UCX_REPLAY_CHECK_CUDA
 UCX_REPLAY_CHECK_ROCM
 UCX_REPLAY_CHECK_MPI

@@ -44,9 +44,10 @@ dependencies:
   - hatchling=1 # for the types of the wheel's build hook
   - ruff=0.16
   - shellcheck=0.11
-  # The buffers that the tests compare Replay with.
+  # The buffers that the tests compare Replay with, and NIXL, which has UCX 1.23.
   - pip
   - pip:
+      - nixl==1.5.2
       - safetensors==0.8.0
       - stable-baselines3==2.9.2
       - torchrl==0.14.1

@@ -65,7 +65,7 @@ use_system_ucx() {
     for tool in pkg-config autoreconf automake libtoolize make cc c++; do
         command -v "$tool" >/dev/null || missing+=("$tool")
     done
-    pkg-config --exists 'ucx >= 1.18' 'ucx < 1.23' 2>/dev/null || missing+=("UCX 1.18 to 1.22")
+    pkg-config --exists 'ucx >= 1.18' 'ucx < 1.24' 2>/dev/null || missing+=("UCX 1.18 to 1.23")
     [ ${#missing[@]} = 0 ] || die "install micromamba, mamba or conda, and this will fetch" \
         "the rest. To do without, install: ${missing[*]} (UCX must be in PKG_CONFIG_PATH)"
 

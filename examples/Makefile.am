@@ -9,7 +9,8 @@ if HAVE_UCC
 noinst_PROGRAMS += examples/ucc_replay
 endif
 
-EXTRA_DIST += examples/dqn.py examples/graph_dqn.py examples/mpi_learner.py
+EXTRA_DIST += examples/dqn.py examples/graph_dqn.py examples/mpi_learner.py \
+    examples/nixl_blocks.py
 
 example_sources = examples/replay.c examples/replay.h
 

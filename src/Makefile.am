@@ -1,8 +1,9 @@
-plugin_LTLIBRARIES = src/libuct_replay.la src/libucs_replay.la src/libreplay_preload.la
+plugin_LTLIBRARIES = src/libuct_replay.la src/libucs_replay.la src/libreplay_preload.la \
+    src/libucx_replay_transport.la
 
-# The plugin must never be unloaded, because it starts threads and installs hooks.
+# These must never be unloaded, because the transport starts threads and installs hooks.
 plugin_cflags  = $(AM_CFLAGS) -fno-semantic-interposition -fno-strict-aliasing
-plugin_ldflags = -module -version-info 0:0:0 -Wl,-z,lazy -Wl,-z,nodelete
+plugin_ldflags = -module -version-info 0:0:0 -Wl,-z,nodelete
 
 src_libucs_replay_la_CFLAGS  = $(plugin_cflags)
 src_libucs_replay_la_LDFLAGS = $(plugin_ldflags) \
@@ -24,16 +25,29 @@ src_libreplay_preload_la_SOURCES  = $(src_libucs_replay_la_SOURCES) \
     src/uct/abi/loader.h \
     src/uct/abi/preload.c
 
+# Neither the plugin nor the transport links UCX. See src/uct/abi/plugin.c.
+plugin_exports = -Wl,--version-script=$(srcdir)/src/uct/abi/libuct_replay.map
+
+src_libuct_replay_la_CFLAGS  = $(plugin_cflags)
+src_libuct_replay_la_LDFLAGS = $(plugin_ldflags) $(plugin_exports)
+src_libuct_replay_la_SOURCES = \
+    src/ucs/defaults.c \
+    src/ucs/tls_name.c \
+    src/uct/abi/identify.c \
+    src/uct/abi/identify.h \
+    src/uct/abi/link.c \
+    src/uct/abi/link.h \
+    src/uct/abi/plugin.c
+
 # All of the transport but the ROCm engine, which a test builds a second time.
 noinst_LTLIBRARIES = src/libcore.la
 
 transport_cflags  = $(plugin_cflags) $(LTO_FLAGS)
-transport_ldflags = $(AM_LDFLAGS) $(plugin_ldflags) \
-    -Wl,--version-script=$(srcdir)/src/uct/libuct_replay.map
+transport_ldflags = $(plugin_ldflags) -Wl,--version-script=$(srcdir)/src/uct/transport.map
 
-src_libuct_replay_la_CFLAGS  = $(transport_cflags) $(HIP_CPPFLAGS)
-src_libuct_replay_la_LDFLAGS = $(transport_ldflags)
-src_libuct_replay_la_LIBADD  = src/libcore.la
+src_libucx_replay_transport_la_CFLAGS  = $(transport_cflags) $(HIP_CPPFLAGS)
+src_libucx_replay_transport_la_LDFLAGS = $(transport_ldflags)
+src_libucx_replay_transport_la_LIBADD  = src/libcore.la
 
 rocm_sources = \
     src/uct/rocm_copy/rocm_calls.c \
@@ -45,19 +59,20 @@ rocm_sources = \
     src/uct/rocm_copy/runtime.h
 
 if HAVE_ROCM
-src_libuct_replay_la_SOURCES = $(rocm_sources) \
+src_libucx_replay_transport_la_SOURCES = $(rocm_sources) \
     src/uct/rocm_copy/library.c \
     src/uct/rocm_copy/rocm_image.S
 else
-src_libuct_replay_la_SOURCES = src/uct/rocm_copy/rocm_absent.c
+src_libucx_replay_transport_la_SOURCES = src/uct/rocm_copy/rocm_absent.c
 endif
 
 src_libcore_la_CFLAGS  = $(transport_cflags) $(NVTX_CPPFLAGS)
-src_libcore_la_LIBADD  = -luct -lucs -lucm -lm
+src_libcore_la_LIBADD  = -lm
 src_libcore_la_SOURCES = \
     src/ucs/tls_name.c \
     src/uct/abi/abi.c \
     src/uct/abi/abi.h \
+    src/uct/abi/compat.c \
     src/uct/abi/compat.h \
     src/uct/abi/release.h \
     src/uct/abi/uct_private.h \
@@ -210,4 +225,5 @@ src/uct/rocm_copy/rocm_image.lo: $(rocm_image)
 
 CLEANFILES += $(cuda_image) $(rocm_image)
 EXTRA_DIST += $(kernel_sources) src/uct/gpu/image.inc \
-    src/ucs/libucs_replay.map src/uct/abi/libreplay_preload.map src/uct/libuct_replay.map
+    src/ucs/libucs_replay.map src/uct/abi/libreplay_preload.map \
+    src/uct/abi/libuct_replay.map src/uct/transport.map

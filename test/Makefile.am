@@ -32,6 +32,7 @@ nodist_EXTRA_test_libcuda_la_SOURCES = link_as_cxx.cc
 
 test_libnewer_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -DOTHER_UCX_IS_NEWER
 test_libnewer_ucx_la_LDFLAGS  = $(mock_ldflags)
+test_libnewer_ucx_la_LIBADD   = -luct
 test_libnewer_ucx_la_SOURCES  = test/mock/other_ucx.c
 
 test_libprofiler_la_CPPFLAGS = $(AM_CPPFLAGS) $(NVTX_CPPFLAGS)
@@ -50,9 +51,10 @@ test_libforked_ucx_la_SOURCES  = test/mock/other_ucx.c
 
 %forked_ucx_la-other_ucx.lo: override CFLAGS += -g2
 
+test_libuct_rivals_la_CFLAGS  = $(AM_CFLAGS) -fno-strict-aliasing
 test_libuct_rivals_la_LDFLAGS = $(mock_ldflags)
-test_libuct_rivals_la_LIBADD  = -luct -lucs
-test_libuct_rivals_la_SOURCES = test/mock/rivals.c
+test_libuct_rivals_la_LIBADD  = -lucp -luct -lucs
+test_libuct_rivals_la_SOURCES = test/mock/rivals.c src/uct/abi/compat.c
 
 check_DATA =
 
@@ -72,7 +74,8 @@ check_LTLIBRARIES += test/libamdhip64.la test/libvendor_hip.la
 endif
 
 if HAVE_HIP_ON_NVIDIA
-check_LTLIBRARIES += test/hip_on_nvidia/libuct_replay.la test/libvendor_hip_on_nvidia.la
+check_LTLIBRARIES += test/hip_on_nvidia/libuct_replay.la \
+    test/hip_on_nvidia/libucx_replay_transport.la test/libvendor_hip_on_nvidia.la
 endif
 
 if HAVE_HIPCC
@@ -107,11 +110,15 @@ test_libvendor_hip_on_nvidia_la_LDFLAGS  = $(mock_ldflags) -Wl,-z,lazy
 test_libvendor_hip_on_nvidia_la_LIBADD   = $(HIP_NVIDIA_LIBS)
 test_libvendor_hip_on_nvidia_la_SOURCES  = $(vendor_hip_sources) test/hip_on_nvidia/library.c
 
-# The plugin again, with the ROCm engine's own source driving an NVIDIA GPU.
-test_hip_on_nvidia_libuct_replay_la_CFLAGS  = $(transport_cflags) $(on_nvidia_cppflags)
-test_hip_on_nvidia_libuct_replay_la_LDFLAGS = $(transport_ldflags) -rpath /nowhere
-test_hip_on_nvidia_libuct_replay_la_LIBADD  = src/libcore.la $(HIP_NVIDIA_LIBS)
-test_hip_on_nvidia_libuct_replay_la_SOURCES = $(rocm_sources) \
+test_hip_on_nvidia_libuct_replay_la_CFLAGS  = $(plugin_cflags)
+test_hip_on_nvidia_libuct_replay_la_LDFLAGS = $(plugin_ldflags) $(plugin_exports) -rpath /nowhere
+test_hip_on_nvidia_libuct_replay_la_SOURCES = $(src_libuct_replay_la_SOURCES)
+
+# The transport again, with the ROCm engine's own source driving an NVIDIA GPU.
+test_hip_on_nvidia_libucx_replay_transport_la_CFLAGS  = $(transport_cflags) $(on_nvidia_cppflags)
+test_hip_on_nvidia_libucx_replay_transport_la_LDFLAGS = $(transport_ldflags) -rpath /nowhere
+test_hip_on_nvidia_libucx_replay_transport_la_LIBADD  = src/libcore.la $(HIP_NVIDIA_LIBS)
+test_hip_on_nvidia_libucx_replay_transport_la_SOURCES = $(rocm_sources) \
     test/hip_on_nvidia/image.S \
     test/hip_on_nvidia/library.c \
     test/hip_on_nvidia/missing.h

@@ -4,6 +4,7 @@ It does not use the autotools build, because installing from a git URL must work
 """
 
 import importlib.metadata
+import json
 import os
 import re
 import shlex
@@ -17,10 +18,12 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-DEFAULT_LIBUCX = "libucx-cu12==1.22.*"
+# The wheel serves all these releases, whichever gives the headers
+UCX_RELEASES = ">=1.18,<1.24"
+DEFAULT_LIBUCX = "libucx-cu12"
+DEFAULT_ROCM_ARCHS = "gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1201"
 # This is CUDA 13 because PyPI has no nvcc for CUDA 12
 NVCC_FROM_PYPI = "cuda-toolkit[nvcc,nvvm,crt,cudart,cccl,nvtx]==13.0.*"
-PLUGIN_FLAGS = ["-Wl,-z,lazy", "-Wl,-z,nodelete"]
 
 
 def distribution_of(package: str) -> importlib.metadata.Distribution:
@@ -28,6 +31,23 @@ def distribution_of(package: str) -> importlib.metadata.Distribution:
     if not names:
         raise RuntimeError(f"{package} is not installed; install {DEFAULT_LIBUCX} to build with")
     return importlib.metadata.distribution(names[0])
+
+
+def wanted_libucx() -> str:
+    """The packages for CUDA 12 and 13 overwrite each other, so keep the one that is installed."""
+    installed = importlib.metadata.distributions(path=[sysconfig.get_path("purelib")])
+    names = [each.name for each in installed if re.match(r"libucx[-_]", each.name or "")]
+    default = f"{names[0] if names else DEFAULT_LIBUCX}{UCX_RELEASES}"
+    return os.environ.get("UCX_REPLAY_LIBUCX", "").strip() or default
+
+
+def find_rocm() -> Path | None:
+    """Looks where configure does, for a HIP that the engine knows."""
+    for folder in filter(None, [os.environ.get("ROCM_PATH", "").strip(), "/opt/rocm", "/usr"]):
+        if (header := Path(folder, "include/hip/hip_version.h")).exists():
+            numbers = re.findall(r"define HIP_VERSION_M..OR +(\d+)", header.read_text())
+            return Path(folder) if (5, 2) <= tuple(map(int, numbers)) < (8, 0) else None
+    return None
 
 
 def given_nvcc() -> str | None:
@@ -95,24 +115,58 @@ class NativeBuild:
             self.cc += ["-idirafter", str(header.parent.parent)]
             self.config["HAVE_NVTX"] = "1"
 
+    def make_rocm_kernels(self, hipcc: Path) -> None:
+        image = self.folder / "src/uct/rocm_copy/kernel.hsaco"
+        image.parent.mkdir(parents=True)
+        image.touch()
+        if not hipcc.exists():
+            return
+
+        genco = ["env", "HIP_PLATFORM=amd", str(hipcc), "--genco"]
+        (empty := self.folder / "empty.hip").touch()
+
+        def knows(flag: str) -> bool:
+            probe = [*genco, "-nogpuinc", flag, str(empty), "-o", f"{empty}.out"]
+            return subprocess.run(probe, capture_output=True, check=False).returncode == 0
+
+        given = os.environ.get("ROCM_ARCHS", "").strip().lower()
+        archs = [
+            f"--offload-arch={a}" for a in re.findall(r"[^\s,;]+", given or DEFAULT_ROCM_ARCHS)
+        ]
+        if archs := archs if given else list(filter(knows, archs)):
+            flags = ["-std=c++17", f"-I{self.src}", "-include", "hip/hip_runtime.h"]
+            self.run(*genco, *archs, *flags, self.src / "uct/gpu/kernels/module.cu", "-o", image)
+
     def link(self, name: str, sources: list[Path], *flags: str, exports: str = "") -> None:
         path = self.out / name
         path.parent.mkdir(parents=True, exist_ok=True)
         if exports:
-            flags += ("-shared", f"-Wl,-soname,{path.name}", *PLUGIN_FLAGS)
+            flags += ("-shared", f"-Wl,-soname,{path.name}", "-Wl,-z,nodelete")
             flags += (f"-Wl,--version-script={self.src / exports}",)
 
-        # The run path leads from ucx_replay/_native to our libraries and to the libucx package
-        top = "$ORIGIN" + "/.." * name.count("/")
-        flags += (f"-Wl,-rpath,{top}/lib:{top}/../../libucx/lib", "-Wl,--as-needed")
-        flags += (f"-L{self.ucx}/lib", "-lucp", "-luct", "-lucs", "-lucm", "-ldl", "-lrt", "-lm")
+        flags += ("-Wl,--as-needed", "-ldl", "-lrt", "-lm")
+        if not name.startswith("lib/ucx/"):
+            # The run path leads from ucx_replay/_native to our libraries and to the libucx package
+            flags += ("-Wl,-rpath,$ORIGIN/../lib:$ORIGIN/../../../libucx/lib", f"-L{self.ucx}/lib")
+            flags += ("-lucp", "-luct", "-lucs", "-lucm")
         self.run(*self.cc, *sources, "-pthread", "-s", "-o", path, *flags)
 
-    def make_plugin(self) -> None:
-        sources = [*self.sources("src_libcore_la"), self.src / "uct/rocm_copy/rocm_absent.c"]
-        self.link("lib/ucx/libuct_replay.so.0", sources, exports="uct/libuct_replay.map")
+    def make_transport(self) -> None:
+        folder, flags = self.src / "uct/rocm_copy", []
+        engine = {folder / "rocm_absent.c"}
+        if rocm := find_rocm():
+            self.make_rocm_kernels(rocm / "bin/hipcc")
+            engine ^= set(folder.glob("*.[cS]"))
+            flags += ["-idirafter" if rocm == Path("/usr") else "-isystem", f"{rocm}/include"]
+            flags += ["-D__HIP_PLATFORM_AMD__", "-Wno-deprecated-declarations"]
+            flags += [f"-DUCT_REPLAY_ROCM_LIBDIR={json.dumps(f'{rocm}/lib', ensure_ascii=False)}"]
+        sources = [*self.sources("src_libcore_la"), *sorted(engine)]
+        name = "lib/ucx/libucx_replay_transport.so.0"
+        self.link(name, sources, *flags, exports="uct/transport.map")
 
     def make_rest(self) -> None:
+        plugin = self.sources("src_libuct_replay_la")
+        self.link("lib/ucx/libuct_replay.so.0", plugin, exports="uct/abi/libuct_replay.map")
         module = self.sources("src_libucs_replay_la")
         self.link("lib/ucx/libucs_replay.so.0", module, exports="ucs/libucs_replay.map")
         preload = module + self.sources("src_libreplay_preload_la")
@@ -139,26 +193,25 @@ class NativeBuild:
         lines = [f"#define {name} {value}\n" for name, value in self.config.items()]
         (self.folder / "config.h").write_text("".join(lines))
         with ThreadPoolExecutor() as pool:
-            for job in [pool.submit(self.make_plugin), pool.submit(self.make_rest)]:
+            for job in [pool.submit(self.make_transport), pool.submit(self.make_rest)]:
                 job.result()
 
-        # UCX looks for modules with the same suffix as its own library, and the libucx package
-        # opens that as "libucs.so". So provide each module without the ".0" too.
-        for module in self.out.glob("lib/ucx/libuc*.so.0"):
+        # UCX looks for modules with the same suffix as its own library. The libucx package opens
+        # that as "libucs.so", and NIXL's as ".so.0.0.0". A wheel can hold no links.
+        for module in list(self.out.glob("lib/ucx/libuc[st]_replay.so.0")):
             shutil.copy(module, module.with_suffix(""))
+            shutil.copy(module, f"{module}.0.0")
 
 
 class NativeHook(BuildHookInterface[Any]):
     def dependencies(self) -> list[str]:
-        libucx = os.environ.get("UCX_REPLAY_LIBUCX", "").strip() or DEFAULT_LIBUCX
-        return [libucx] + ([] if given_nvcc() else [NVCC_FROM_PYPI])
+        return [wanted_libucx()] + ([] if given_nvcc() else [NVCC_FROM_PYPI])
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable":
             raise RuntimeError("an editable install has no native code; use contrib/env for that")
 
         libucx = distribution_of("libucx")
-        release = ".".join(libucx.version.split(".")[:2])
         self.scratch = tempfile.TemporaryDirectory()
         ucx = Path(str(libucx.locate_file("libucx")))
         build = NativeBuild(Path(self.root), Path(self.scratch.name), ucx, self.metadata.version)
@@ -167,7 +220,7 @@ class NativeHook(BuildHookInterface[Any]):
         build_data["force_include"][str(build.out)] = "ucx_replay/_native"
         module = build.make_module()
         build_data["force_include"][str(module)] = f"ucx_replay/{module.name}"
-        build_data["dependencies"].append(f"{libucx.name}=={release}.*")
+        build_data["dependencies"].append(libucx.name + UCX_RELEASES)
         build_data["pure_python"] = False
         build_data["tag"] = f"cp310-abi3-{sysconfig.get_platform().replace('-', '_')}"
 

@@ -10,7 +10,7 @@ AS_CASE([$with_ucx],
     [yes], [UCX_PREFIX=$($PKG_CONFIG --variable=prefix ucx 2>/dev/null)
             ucx_libdir=$($PKG_CONFIG --variable=libdir ucx 2>/dev/null)
             AS_IF([test -z "$UCX_PREFIX"],
-                  [AC_MSG_ERROR([pkg-config finds no UCX; install UCX 1.18 to 1.22 and pass --with-ucx=DIR])])],
+                  [AC_MSG_ERROR([pkg-config finds no UCX; install UCX 1.18 to 1.23 and pass --with-ucx=DIR])])],
     [UCX_PREFIX=$(cd "$with_ucx" 2>/dev/null && pwd)
      for ucx_libdir in "$UCX_PREFIX"/lib64 "$UCX_PREFIX"/lib/*-linux-gnu "$UCX_PREFIX"/lib; do
          test -f "$ucx_libdir/libuct.so" && break
@@ -25,9 +25,9 @@ ucx_version=$(sed -n 's/^.define UCT_VERNO_STRING *"\(.*\)"/\1/p' \
                   "$UCX_PREFIX/include/uct/api/version.h")
 AC_MSG_RESULT([$ucx_version])
 AS_CASE([$ucx_version],
-    [1.22.*], [ucx_loader='UCX_PLUGIN_PATH=$plugin_path'],
+    [1.22.*|1.23.*], [ucx_loader='UCX_PLUGIN_PATH=$plugin_path'],
     [1.18.*|1.19.*|1.20.*|1.21.*], [ucx_loader='LD_PRELOAD=$plugin_path/libreplay_preload.so.0'],
-    [AC_MSG_ERROR([UCX $ucx_version in $UCX_PREFIX is not supported; install UCX 1.18 to 1.22])])
+    [AC_MSG_ERROR([UCX $ucx_version in $UCX_PREFIX is not supported; install UCX 1.18 to 1.23])])
 
 # --enable-stats changes the layouts, and the installed headers do not show it.
 AC_MSG_CHECKING([whether UCX keeps statistics])

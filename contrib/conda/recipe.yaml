@@ -1,5 +1,5 @@
 # The conda packages: libucx-replay (native) and ucx-replay (Python). Build them with:
-# rattler-build build --recipe contrib/conda --output-dir FOLDER [--variant ucx=1.20]
+# rattler-build build --recipe contrib/conda --output-dir FOLDER
 context:
   version: 0.1.0
 
@@ -39,8 +39,10 @@ outputs:
       host:
         - ucx
       run:
-        # The plugin depends on private structures of UCX, which change with each minor release.
-        - ${{ pin_compatible("ucx", lower_bound="x.x", upper_bound="x.x") }}
+        # The releases whose private structures the plugin knows.
+        - ucx >=1.18,<1.24
+      ignore_run_exports:
+        from_package: [ucx]
       run_exports:
         - ${{ pin_subpackage("libucx-replay", upper_bound="x") }}
     tests:

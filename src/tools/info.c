@@ -40,23 +40,50 @@ static int usage(FILE *stream, int exit_code)
 
 static void print_setting(const char *plugin_file)
 {
-    char *value = plugin_path_value(plugin_file);
+    const plugin_variable_t *variable;
+    unsigned major, minor, patch;
+    char *value;
 
-    printf(UCT_REPLAY_LOADER_VARIABLE "=%s", value);
+    ucp_get_version(&major, &minor, &patch);
+    variable = (minor >= UCT_REPLAY_UCX_WITH_PLUGINS) ?
+                       &plugin_path_variable :
+                       &plugin_preload_variable;
+    value    = plugin_path_value(variable, plugin_file);
+    printf("%s=%s", variable->name, value);
     free(value);
 }
 
-static typeof(uct_replay_report) *find_report(FILE *errors, int *is_found_p)
+static const char *file_of(void *plugin)
+{
+    return library_of(dlsym(plugin, "ucs_module_global_init"));
+}
+
+static void *find_plugin(FILE *errors, int *is_found_p)
 {
     void *plugin = uct_replay_loader_open_after_ucx(is_found_p);
-    void *report = (plugin != NULL) ? dlsym(plugin, "uct_replay_report") : NULL;
 
-    if (report == NULL) {
+    if (plugin == NULL) {
         fprintf(errors, "Plugin: unavailable: %s; run make install\n",
                 dlerror());
     }
 
-    return report;
+    return plugin;
+}
+
+/* Returns whether the transport would work once it is asked for */
+static int report_transport(void *plugin)
+{
+    char problem[UCT_REPLAY_PROBLEM_SIZE];
+    void *transport = uct_replay_loader_bind(plugin, problem);
+    typeof(uct_replay_report) *report;
+
+    if (transport == NULL) {
+        printf("Transport replay_copy: unavailable: %s\n", problem);
+        return 0;
+    }
+
+    report = dlsym(transport, "uct_replay_report");
+    return report(stdout);
 }
 
 /* Implements --env. Standard output must hold only the setting, but UCX logs
@@ -65,7 +92,7 @@ static int show_setting(void)
 {
     const int output = dup(STDOUT_FILENO);
     int is_found;
-    void *report;
+    void *plugin;
 
     if (output < 0) {
         perror("ucx_replay_info: standard output");
@@ -73,44 +100,44 @@ static int show_setting(void)
     }
 
     dup2(STDERR_FILENO, STDOUT_FILENO);
-    report = find_report(stderr, &is_found);
+    plugin = find_plugin(stderr, &is_found);
     fflush(stdout);
     dup2(output, STDOUT_FILENO);
     close(output);
-    if (report == NULL) {
+    if (plugin == NULL) {
         return EXIT_FAILURE;
     }
 
-    print_setting(library_of(report));
+    print_setting(file_of(plugin));
     putchar('\n');
     return EXIT_SUCCESS;
 }
 
 static int show_report(void)
 {
-    typeof(uct_replay_report) *report;
+    void *plugin;
     int is_found;
 
     setvbuf(stdout, NULL, _IOLBF, 0);
     printf(PACKAGE_STRING "\nUCX: %s in %s\n", ucp_get_version_string(),
            library_of(dlsym(RTLD_DEFAULT, "ucp_get_version_string")));
 
-    report = find_report(stdout, &is_found);
-    if (report == NULL) {
+    plugin = find_plugin(stdout, &is_found);
+    if (plugin == NULL) {
         return EXIT_FAILURE;
     }
 
-    printf("Plugin: %s", library_of(report));
+    printf("Plugin: %s", file_of(plugin));
     if (!is_found) {
         printf(": UCX does not load it; for UCX, MPI and UCC programs, set ");
-        print_setting(library_of(report));
+        print_setting(file_of(plugin));
         printf("%s", getenv("UCX_MODULES") ?
                              ", and see that UCX_MODULES allows \"replay\"" :
                              "");
     }
 
     putchar('\n');
-    return (report(stdout) && is_found) ? EXIT_SUCCESS : EXIT_FAILURE;
+    return (report_transport(plugin) && is_found) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 int main(int argc, char **argv)

@@ -13,6 +13,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+const plugin_variable_t plugin_path_variable    = {"UCX_PLUGIN_PATH", ""};
+const plugin_variable_t plugin_preload_variable = {"LD_PRELOAD",
+                                                   "/libreplay_preload.so.0"};
+
 static int list_has(const char *list, const char *entry)
 {
     const size_t length = strlen(entry);
@@ -28,22 +32,23 @@ static int list_has(const char *list, const char *entry)
     return 0;
 }
 
-char *plugin_path_value(const char *plugin_file)
+char *
+plugin_path_value(const plugin_variable_t *variable, const char *plugin_file)
 {
-    const char *list = getenv(UCT_REPLAY_LOADER_VARIABLE) ?: "";
-    char folder[PATH_MAX], entry[PATH_MAX + sizeof(UCT_REPLAY_LOADER_SUFFIX)];
+    const char *list = getenv(variable->name) ?: "";
+    char folder[PATH_MAX], entry[PATH_MAX + NAME_MAX];
     char *value;
 
     snprintf(entry, sizeof(entry), "%s", plugin_file);
-    snprintf(entry, sizeof(entry), "%s" UCT_REPLAY_LOADER_SUFFIX,
-             realpath(dirname(entry), folder) ?: ".");
+    snprintf(entry, sizeof(entry), "%s%s",
+             realpath(dirname(entry), folder) ?: ".", variable->suffix);
     if (list_has(list, entry)) {
         *entry = '\0';
     }
 
     if (asprintf(&value, "%s%s%s", entry, (*entry && *list) ? ":" : "", list) <
         0) {
-        err(EXIT_FAILURE, UCT_REPLAY_LOADER_VARIABLE);
+        err(EXIT_FAILURE, "%s", variable->name);
     }
 
     return value;

@@ -3,17 +3,25 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The environment variable that makes UCX load the plugin */
+/* The environment variables that make UCX load the plugin */
 
-#ifndef TOOLS_PLUGIN_PATH_H_
-#define TOOLS_PLUGIN_PATH_H_
+#ifndef UCX_REPLAY_TOOLS_PLUGIN_PATH_H_
+#define UCX_REPLAY_TOOLS_PLUGIN_PATH_H_
 
 #include "uct/abi/loader.h"
 
+typedef struct {
+    const char *name;
+    const char *suffix; /* follows the plugin's folder in its value */
+} plugin_variable_t;
+
+/* For a UCX that finds plugins, and for any UCX */
+extern const plugin_variable_t plugin_path_variable, plugin_preload_variable;
+
 /**
- * @return The value for UCT_REPLAY_LOADER_VARIABLE, with the entries that it
- *         already has. The caller frees it. Exits if there is no memory.
+ * @return The variable's value with this plugin added. The caller frees it.
  */
-char *plugin_path_value(const char *plugin_file);
+char *
+plugin_path_value(const plugin_variable_t *variable, const char *plugin_file);
 
 #endif

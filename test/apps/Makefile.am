@@ -25,6 +25,7 @@ EXTRA_DIST += \
     test/apps/test_layouts.py \
     test/apps/test_loading.py \
     test/apps/test_mpi.py \
+    test/apps/test_nixl.py \
     test/apps/test_processes.py \
     test/apps/test_ring.py \
     test/apps/test_rocm.py \

@@ -92,9 +92,16 @@ def test_warns_of_a_list_that_leaves_us_out(run, transports, warns):
     assert ("leaves out" in run("ucx_replay_run true", UCX_TLS=transports)) == warns
 
 
-def test_printed_settings_stay_text(run, ucx_minor):
-    if ucx_minor < 22:
-        pytest.skip("the loader would complain of such an entry in LD_PRELOAD")
+def test_a_program_with_address_sanitizer_still_starts(run, tmp_path):
+    (source := tmp_path / "a.c").write_text("int main(void) { return 3; }")
+    if not shutil.which("cc") or run(
+        ["cc", "-fsanitize=address", source, "-o", tmp_path / "a"], None
+    ):
+        pytest.skip("it needs a compiler with AddressSanitizer")
+    run(["ucx_replay_run", tmp_path / "a"], 3, ASAN_OPTIONS="detect_leaks=0")
+
+
+def test_printed_settings_stay_text(run):
     hostile = '/it\'s $(echo a) `b` \\ "c"'
     script = 'eval "$(ucx_replay_run --print)"; printenv UCX_PLUGIN_PATH OMPI_MCA_pml'
     path, pml = run(["sh", "-c", script], UCX_PLUGIN_PATH=hostile).splitlines()

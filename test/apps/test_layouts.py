@@ -2,6 +2,7 @@
 
 import functools
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,9 @@ ABI = Path(__file__).parents[2] / "src" / "uct" / "abi"
 WRAPPERS = {"DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type"}
 # Source files of libuct that together use every declaration
 UCT_SOURCES = re.compile(r"base/uct_(md|iface|component|mem)\.c$")
+# Structs that have gained members at their ends, and operations that have gained parameters
+GROWN = {"uct_md_ops", "uct_iface_internal_ops_t", "uct_md_attr_v2_t", "uct_md_mem_reg_params_t"}
+WRAPPED_FOR_1_18 = {"mem_alloc", "rkey_unpack"}
 
 
 def attribute(die, name):
@@ -54,9 +58,9 @@ def members_of(struct):
     return {attribute(member, "name"): member for member in struct.iter_children()}
 
 
-def is_refused_operation(member):
+def is_untyped(member):
     declared = member.get_DIE_from_attribute("DW_AT_type")
-    return attribute(declared, "name") == "uct_replay_unused_func_t"
+    return attribute(declared, "name") == "uct_replay_unused_func_t" or describe(member)[2] is None
 
 
 @functools.cache
@@ -82,18 +86,20 @@ def read_declarations(path, sources):
 
 def declared_names(pattern):
     text = "".join(header.read_text() for header in sorted(ABI.glob("uct_*.h")))
-    return sorted(set(re.findall(pattern, text, re.MULTILINE)))
+    names = set(re.findall(pattern, text, re.MULTILINE))
+    return sorted(name for name in names if not re.search(r"_1_\d\d", name))
 
 
-def skip_if_later(name, ours, ucx_minor):
-    assert "uct_md_ops" in ours
-    if ucx_minor < 22 and name not in ours:
-        pytest.skip("it belongs to a later release")
+def for_release(name, ours, ucx_minor):
+    """Our declaration of a name: the first that is named for this release or a later one."""
+    pattern = re.sub(r"(_t)?$", r"_1_{}\1", name, count=1)
+    names = (pattern.format(minor) for minor in range(ucx_minor, 100))
+    return ours[next(filter(ours.__contains__, names), name)]
 
 
 @pytest.fixture(scope="module")
-def theirs(run, plugin):
-    path = re.search(r"libuct\.so\.0 => (\S+)", run(["ldd", plugin]))[1]
+def theirs(run):
+    path = re.search(r"libuct\.so\.0 => (\S+)", run(["ldd", shutil.which("ucx_info")]))[1]
     if not elffile.ELFFile.load_from_path(path).has_section(".debug_info"):
         pytest.skip(f"{path} has no DWARF")
     return read_declarations(path, UCT_SOURCES)
@@ -107,25 +113,27 @@ def ours(mocks):
 
 @pytest.mark.parametrize("name", declared_names(r"^(?:struct (?=\w+ \{)|\} )(uct_\w+)"))
 def test_type(theirs, ours, ucx_minor, name):
-    skip_if_later(name, ours, ucx_minor)
-    if ours[name].tag != "DW_TAG_structure_type":
-        assert size_of(ours[name]) == size_of(theirs[name])
+    if ucx_minor < 22 and name in ("uct_md_mem_attr_v2_t", "uct_iface_attr_v2_t"):
+        pytest.skip("it belongs to a later release")
+    mine = for_release(name, ours, ucx_minor)
+    size = size_of(theirs[name])
+    if mine.tag != "DW_TAG_structure_type":
+        assert size_of(mine) == size
         return
 
-    real, declared = members_of(theirs[name]), members_of(ours[name])
-    size = describe(declared["end"])[0] if "end" in declared else size_of(ours[name])
-    assert size == size_of(theirs[name])
+    real, declared = members_of(theirs[name]), members_of(mine)
+    assert size_of(mine) == size or (size_of(mine) > size and name in GROWN)
     for field, member in declared.items():
-        if describe(member)[0] >= size:
-            assert field not in real
-        elif field != "opaque":
-            checked = 2 if is_refused_operation(member) else 3
+        if field not in real:
+            assert field == "opaque" or describe(member)[0] >= size, field
+        elif ucx_minor > 18 or field not in WRAPPED_FOR_1_18:
+            checked = 2 if is_untyped(member) else 3
             assert describe(member)[:checked] == describe(real[field])[:checked], field
 
 
 @pytest.mark.parametrize("name", declared_names(r"^    (UCT_\w+) += "))
 def test_constant(theirs, ours, ucx_minor, name):
-    skip_if_later(name, ours, ucx_minor)
     if name not in theirs:
         pytest.skip("libuct's DWARF does not have it")
-    assert attribute(ours[name], "const_value") == attribute(theirs[name], "const_value")
+    mine = for_release(name, ours, ucx_minor)
+    assert attribute(mine, "const_value") == attribute(theirs[name], "const_value")

@@ -100,7 +100,7 @@ def test_preloading_a_broken_plugin_gets_one_message(run, preloader, tmp_path):
 @pytest.mark.parametrize(
     ("library", "cause"),
     [
-        ("libnewer_ucx.so.0", "1.23 or newer; only UCX 1.18 to 1.22 is supported"),
+        ("libnewer_ucx.so.0", "is UCX 1.24; only UCX 1.18 to 1.23 is supported"),
         ("libstats_ucx.so.0", "--enable-stats"),
         ("libforked_ucx.so.0", "other layouts"),
     ],
@@ -111,31 +111,39 @@ def test_unsupported_ucx_gets_one_message_and_goes_on(run, mocks, preload, libra
     assert cause in run("ucx_replay_info", status=1, **variables)
 
 
-def test_plugin_and_ucx_of_different_releases_get_one_message(run, plugin, ucx_minor):
-    other = os.environ.get("UCX_REPLAY_TEST_OTHER_BUILD")
-    if not other:
-        pytest.skip("it needs builds for two releases, as under contrib/check ucx=VERSION")
+def test_nothing_is_said_unless_the_transport_was_asked_for(run, mocks, preload):
+    variables = {**preload(mocks / "libnewer_ucx.so.0"), "UCX_TLS": "self"}
+    assert "staying out" not in run(PUT_TEST, **variables)
+    check_stays_out(run(f"ucx_replay_run {PUT_TEST}", **variables), "only UCX 1.18")
 
-    other_tools, other_plugins = (Path(folder) for folder in other.split(":"))
-    other_minor = run([other_tools / "ucx_info", "-v"]).split("1.")[1][:2]
-    own_tools = Path(shutil.which("ucx_perftest")).parent
-    for tools, plugins, minor in [
-        (own_tools, other_plugins, ucx_minor),
-        (other_tools, plugin.parent, int(other_minor)),
-    ]:
-        settings = [f"LD_PRELOAD={plugins}/libreplay_preload.so.0"]
-        settings += [f"UCX_PLUGIN_PATH={plugins}"] * (minor >= 22)
-        for setting in settings:
-            command = [*UNSET, setting, *f"{tools}/{PUT_TEST}".split()]
-            output = run(command, UCX_TLS="self,replay_copy")
-            check_stays_out(output, f"loaded is 1.{minor}; rebuild the plugin")
+
+def test_no_file_in_the_plugins_folder_links_ucx(run, plugin):
+    for name in "libuct_replay", "libucs_replay", "libreplay_preload", "libucx_replay_transport":
+        assert not re.search(r"libuc[pstm]\.so", run(["ldd", plugin.with_name(f"{name}.so.0")]))
+
+
+def test_loading_the_transport_leaves_no_trace(run):
+    script = "import ctypes, ucx_replay as r\n"
+    script += "r.Ring([r.SharedSlot((8,), 'uint8', device='host')])\n"
+    script += "print(hasattr(ctypes.CDLL(None), 'uct_md_open'), open('/proc/self/maps').read())"
+    output = run([sys.executable, "-c", script])
+    assert output.startswith("False")
+    assert "libucx_replay_transport" in output
+    assert not re.search(r"stub|xp .*\[stack", output)
+
+
+def test_a_missing_transport_gets_one_message(run, plugin, tmp_path):
+    shutil.copy(plugin, tmp_path)
+    copy = shutil.copy(plugin.with_name("libreplay_preload.so.0"), tmp_path)
+    command = [*UNSET, f"LD_PRELOAD={copy}", f"UCX_PLUGIN_PATH={tmp_path}", *PUT_TEST.split()]
+    check_stays_out(run(command, UCX_TLS="self,replay_copy"), "libucx_replay_transport.so.0")
 
 
 @pytest.mark.parametrize(
     ("version", "source", "cause"),
     [
         ("1.17.0", "", "UCX 1.17.0 in"),
-        ("1.23.0", "", "UCX 1.23.0 in"),
+        ("1.24.0", "", "UCX 1.24.0 in"),
         ("1.22.0", "void ucs_stats_node_alloc(void) {}", "--enable-stats"),
     ],
 )

@@ -12,8 +12,14 @@
 #include "uct/abi/uct_private.h"
 
 #ifdef OTHER_UCX_IS_NEWER
-void uct_md_mem_elem_release(void)
+/* So that it is linked with the libuct that it speaks for */
+const void *const other_ucx_libuct = uct_component_register;
+
+void ucp_get_version(unsigned *major_p, unsigned *minor_p, unsigned *patch_p)
 {
+    *major_p = 1;
+    *minor_p = UCT_REPLAY_UCX_NEWEST + 1;
+    *patch_p = 0;
 }
 #elif defined(OTHER_UCX_HAS_STATS)
 void ucs_stats_node_alloc(void)

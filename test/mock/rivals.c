@@ -11,7 +11,9 @@
 
 #include "config.h"
 
-#include "uct/abi/uct_private.h"
+#include "uct/abi/compat.h"
+
+#include <ucp/api/ucp.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -96,11 +98,7 @@ rival_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
 static ucs_status_t
 rival_iface_query_v2(uct_iface_h iface, uct_iface_attr_v2_t *attr)
 {
-#if UCT_REPLAY_UCX_HAS_QUERY_V2
-    return uct_iface_base_query_v2(iface, attr);
-#else
-    return UCS_ERR_UNSUPPORTED;
-#endif
+    return uct_replay_compat_iface_query(iface, attr, 0);
 }
 
 static ucs_status_t
@@ -128,6 +126,14 @@ rival_ep_create(const uct_ep_params_t *params, uct_ep_h *ep_p)
 ucs_status_t
 uct_base_iface_estimate_perf(uct_iface_h iface, uct_perf_attr_t *attr);
 
+static uct_iface_internal_ops_t internal_ops = {
+    .iface_query_v2        = rival_iface_query_v2,
+    .iface_estimate_perf   = uct_base_iface_estimate_perf,
+    .iface_vfs_refresh     = STUB(__typeof__(internal_ops.iface_vfs_refresh), ),
+    .ep_query              = ucs_empty_function_return_unsupported,
+    .ep_invalidate         = ucs_empty_function_return_unsupported,
+    .iface_is_reachable_v2 = rival_is_reachable};
+
 static ucs_status_t rival_iface_open(uct_md_h md, uct_worker_h worker,
                                      const uct_iface_params_t *params,
                                      const uct_iface_config_t *config,
@@ -150,13 +156,6 @@ static ucs_status_t rival_iface_open(uct_md_h md, uct_worker_h worker,
                                          _return_success),
         .iface_get_address        = rival_get_address,
         .iface_is_reachable       = uct_base_iface_is_reachable};
-    static uct_iface_internal_ops_t internal_ops = {
-        .iface_query_v2      = rival_iface_query_v2,
-        .iface_estimate_perf = uct_base_iface_estimate_perf,
-        .iface_vfs_refresh = STUB(__typeof__(internal_ops.iface_vfs_refresh), ),
-        .ep_query          = ucs_empty_function_return_unsupported,
-        .ep_invalidate     = ucs_empty_function_return_unsupported,
-        .iface_is_reachable_v2 = rival_is_reachable};
 
     return UCS_CLASS_NEW(uct_base_iface_t, iface_p, &ops, &internal_ops, md,
                          worker, params, config);
@@ -192,8 +191,12 @@ static rival_t rivals[] = {RIVAL("cuda_cpy", "cuda_copy",
 
 static void UCS_F_CTOR rivals_init(void)
 {
+    unsigned major, minor, patch;
     rival_t *rival;
 
+    ucp_get_version(&major, &minor, &patch);
+    uct_replay_compat_init(minor);
+    uct_replay_compat_adapt_iface(&internal_ops);
     ucs_carray_for_each(rival, rivals, ucs_static_array_size(rivals)) {
         ucs_list_head_init(&rival->component.tl_list);
         uct_component_register(&rival->component);

@@ -11,7 +11,7 @@ from typing import Any
 
 from . import _abi
 
-_SONAME = "libucx_replay.so.0"
+_SONAME, _PLUGIN = "libucx_replay.so.0", "libuct_replay.so.0"
 _PRELOADER = r"[^: ]*/libreplay_preload\.so"
 
 BUNDLED = Path(__file__).with_name("_native")
@@ -38,11 +38,25 @@ def find() -> str:
     return next((str(path) for path in paths if path.exists()), _SONAME)
 
 
+def _adopt_nixls_ucx() -> bool:
+    """If NIXL is imported, makes its renamed UCX ours too. A second would cost it its cache."""
+    packages = [m for name, m in list(sys.modules.items()) if re.fullmatch(r"nixl_cu\d+", name)]
+    folders = [Path(package.__path__[0]).with_suffix(".libs") for package in packages]
+    files = [file for folder in folders[:1] for file in folder.glob("libuc[pts]-*")]
+    near = Path(find()).parent
+    plugins = [path for path in (near / "ucx" / _PLUGIN, near / _PLUGIN) if path.exists()]
+    if not (files and plugins):
+        return False
+
+    alias = ctypes.CDLL(str(plugins[0])).uct_replay_link_alias
+    return all(alias(f"{file.name[:6]}.so.0".encode(), bytes(file)) for file in files)
+
+
 @functools.cache
 def load() -> ctypes.CDLL:
     """Loads the library once. Calls into it release the GIL."""
     try:
-        if BUNDLED.exists():
+        if not _adopt_nixls_ucx() and BUNDLED.exists():
             # Load UCX the way libucx's other users do, so that the process has only one copy
             importlib.import_module("libucx").load_library()
         library = ctypes.CDLL(find())

@@ -25,6 +25,7 @@ typedef struct {
     union {
         uct_mem_h memh;
         uct_allocated_memory_t allocation;
+        char room[64]; /* for that, in a UCX that is newer than its headers */
     };
 } ring_memory_t;
 

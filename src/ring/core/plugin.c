@@ -17,7 +17,7 @@
 
 static struct {
     const uct_replay_extension_t *extension;
-    char problem[512];
+    char problem[UCT_REPLAY_PROBLEM_SIZE];
     _Atomic pid_t loader; /* the process that is loading it, meanwhile */
 } ring_plugin;
 
@@ -38,13 +38,11 @@ static void ring_plugin_find(void)
     }
 
     ring_plugin.loader = getpid();
-    library            = uct_replay_loader_open_after_ucx(&was_loaded);
+    library = uct_replay_loader_bind(uct_replay_loader_open_after_ucx(
+                                             &was_loaded),
+                                     ring_plugin.problem);
     ring_plugin.loader = 0;
     if (library == NULL) {
-        snprintf(
-                ring_plugin.problem, sizeof(ring_plugin.problem),
-                "%s; install it beside libucx_replay, or set " UCT_REPLAY_LOADER_VARIABLE,
-                dlerror());
         return;
     }
 
@@ -52,8 +50,7 @@ static void ring_plugin_find(void)
     ring_plugin.extension = (get != NULL) ? get(UCT_REPLAY_EXTENSION_VERSION) :
                                             NULL;
     snprintf(ring_plugin.problem, sizeof(ring_plugin.problem),
-             "it is of another release than libucx_replay, or was built for "
-             "another UCX; ucx_replay_info says more");
+             "it is of another release than libucx_replay");
 }
 
 static ucs_status_t ring_open_md(ring_t *ring)

@@ -8,6 +8,7 @@
 #include "network.h"
 
 #include "ring/core/check.h"
+#include "uct/abi/release.h"
 
 static ucs_status_t ring_network_init(ucp_context_h *context_p)
 {
@@ -26,7 +27,7 @@ static ucs_status_t ring_network_init(ucp_context_h *context_p)
     /* Connecting to a peer that never answers would block for minutes. This
      * fails only in a UCX without TCP. */
     ucp_config_modify(config, "TCP_CONN_NB", "y");
-    status = ucp_init(&params, config, context_p);
+    status = uct_replay_ucp_init(&params, config, context_p);
     ucp_config_release(config);
     return status;
 }

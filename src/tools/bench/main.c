@@ -248,11 +248,13 @@ static void bench_size_buffers(bench_t *bench, unsigned chosen)
 
 static void bench_open(bench_t *bench)
 {
+    char problem[UCT_REPLAY_PROBLEM_SIZE];
     int is_found;
 
     setenv("UCX_TLS", UCT_REPLAY_TL_NAME, 1);
-    if (uct_replay_loader_open_after_ucx(&is_found) == NULL) {
-        bench_die("%s; ucx_replay_info says more", dlerror());
+    if (uct_replay_loader_bind(uct_replay_loader_open_after_ucx(&is_found),
+                               problem) == NULL) {
+        bench_die("%s", problem);
     }
 
     device_open(bench->options.use_host);

@@ -6,6 +6,7 @@
 #include "config.h"
 
 #include "session.h"
+#include "uct/abi/release.h"
 
 #include "bench.h"
 
@@ -23,7 +24,7 @@ void session_open(session_t *session, uint64_t features, const char *tls)
         BENCH_CHECK(ucp_config_modify(config, "TLS", tls));
     }
 
-    BENCH_CHECK(ucp_init(&params, config, &session->context));
+    BENCH_CHECK(uct_replay_ucp_init(&params, config, &session->context));
     ucp_config_release(config);
     BENCH_CHECK(ucp_worker_create(session->context, &worker_params,
                                   &session->worker));

@@ -11,6 +11,7 @@
 #include "bench.h"
 #include "session.h"
 #include "ucs/tls_name.h"
+#include "uct/abi/release.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -119,7 +120,7 @@ static void sgl_run(bench_t *bench, const job_t *job, void *arg)
     session_flush(&sgl->session);
 }
 
-void case_rows_sgl(bench_t *bench)
+static void sgl_measure(bench_t *bench)
 {
     const job_t job = {.size          = bench->options.row_size,
                        .count         = bench->options.num_rows,
@@ -134,10 +135,20 @@ void case_rows_sgl(bench_t *bench)
                   &result);
     sgl_close(&sgl);
 }
-#else
+#endif
+
 void case_rows_sgl(bench_t *bench)
 {
-    fprintf(stderr,
-            "rows-sgl is skipped: this UCX has no scatter-gather put\n");
-}
+#ifdef ucp_dt_make_sgl
+    unsigned major, minor, patch;
+
+    ucp_get_version(&major, &minor, &patch);
+    if (minor >= UCT_REPLAY_UCX_WITH_PUT_SGL) {
+        sgl_measure(bench);
+        return;
+    }
 #endif
+
+    fprintf(stderr,
+            "rows-sgl is skipped: this UCX, or the one that we were built with, has no scatter-gather put\n");
+}

@@ -26,7 +26,7 @@ static const uct_replay_default_t run_defaults[] = {
     /* Otherwise Open MPI gives the ranks on other machines only its own
        variables */
     {"PMIX_MCA_pmdl_ompi_include_envars",
-     "OMPI_*,OPAL_*,UCX_REPLAY_COPY_*,UCX_RNDV_THRESH,UCX_RCACHE_ENABLE," UCT_REPLAY_LOADER_VARIABLE},
+     "OMPI_*,OPAL_*,UCX_REPLAY_COPY_*,UCX_RNDV_THRESH,UCX_RCACHE_ENABLE,UCX_PLUGIN_PATH,LD_PRELOAD"},
     {NULL}};
 
 static const uct_replay_default_t run_small_message_defaults[] = {
@@ -118,19 +118,48 @@ static void run_check_transports(void)
     }
 }
 
+static void run_add_plugin(const run_options_t *options,
+                           const plugin_variable_t *variable,
+                           const char *plugin)
+{
+    char *value = plugin_path_value(variable, plugin);
+
+    run_set(options, variable->name, value);
+    free(value);
+}
+
+/* We cannot know the job's UCX, which may be too old to look for plugins */
+static void run_preload(const run_options_t *options, const char *plugin)
+{
+    const char *asan = getenv("ASAN_OPTIONS") ?: "";
+    char *value;
+
+    /* The dynamic linker splits LD_PRELOAD at these */
+    if (strpbrk(plugin, " :") != NULL) {
+        return;
+    }
+
+    run_add_plugin(options, &plugin_preload_variable, plugin);
+
+    /* AddressSanitizer exits if any library is loaded before it */
+    if ((strstr(asan, "verify_asan_link_order") == NULL) &&
+        (asprintf(&value, "verify_asan_link_order=0:%s", asan) >= 0)) {
+        run_set(options, "ASAN_OPTIONS", value);
+        free(value);
+    }
+}
+
 void run_apply_settings(const run_options_t *options)
 {
     char plugin[PATH_MAX];
-    char *value;
 
     uct_replay_loader_find(plugin);
     if (access(plugin, R_OK) != 0) {
         err(RUN_EXIT_FAILURE, "the plugin is not installed: %s", plugin);
     }
 
-    value = plugin_path_value(plugin);
-    run_set(options, UCT_REPLAY_LOADER_VARIABLE, value);
-    free(value);
+    run_add_plugin(options, &plugin_path_variable, plugin);
+    run_preload(options, plugin);
 
     run_check_transports();
     run_set_defaults(options, run_defaults);

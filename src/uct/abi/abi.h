@@ -3,19 +3,10 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Run-time checks of the UCX that the process has loaded */
+/* Finding out which library is calling the transport */
 
 #ifndef UCT_REPLAY_ABI_H_
 #define UCT_REPLAY_ABI_H_
-
-/**
- * Check the loaded UCX against the layouts in uct_private.h. Nothing may use
- * those layouts until this has returned NULL.
- *
- * @return NULL if they match, or a description of the loaded UCX and what to do
- *         about it.
- */
-const char *uct_replay_abi_mismatch(void);
 
 /**
  * Whether a function belongs to libucp, even if that library was renamed.

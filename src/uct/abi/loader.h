@@ -12,17 +12,46 @@
 
 #include <uct/api/uct.h>
 
+#include <dlfcn.h>
+#include <stdio.h>
+
 #define UCT_REPLAY_PLUGIN_SONAME "libuct_replay.so.0"
 
-/* To make UCX load the plugin, set this variable to the plugin's folder
- * followed by this suffix */
-#if UCT_REPLAY_UCX_FINDS_PLUGINS
-#define UCT_REPLAY_LOADER_VARIABLE "UCX_PLUGIN_PATH"
-#define UCT_REPLAY_LOADER_SUFFIX   ""
-#else
-#define UCT_REPLAY_LOADER_VARIABLE "LD_PRELOAD"
-#define UCT_REPLAY_LOADER_SUFFIX   "/libreplay_preload.so.0"
-#endif
+/* A function of libuct that nothing interposes. Its address tells one UCX from
+ * another. */
+#define UCT_REPLAY_UCX_MARK "uct_component_register"
+
+#define UCT_REPLAY_PROBLEM_SIZE 1024
+
+/* Describes a problem, and gives zero */
+#define uct_replay_refuse(_problem, ...) \
+    ({ \
+        snprintf(_problem, UCT_REPLAY_PROBLEM_SIZE, __VA_ARGS__); \
+        0; \
+    })
+
+/**
+ * In the plugin: load the transport for a UCX, and register it there, unless
+ * that has been done.
+ *
+ * @param [in]  address  Is in that UCX's libuct.
+ * @param [out] problem  Has room for UCT_REPLAY_PROBLEM_SIZE bytes.
+ * @return The transport's handle, or NULL.
+ */
+void *uct_replay_bind(const void *address, char *problem);
+
+/**
+ * In the plugin: the same, but print a problem, once, if the transport was
+ * asked for.
+ */
+void uct_replay_offer(const void *address);
+
+/**
+ * In the transport: register it, if it is linked with the UCX of this mark.
+ *
+ * @return The mark of the UCX that it is linked with.
+ */
+const void *uct_replay_start(const void *mark, unsigned minor);
 
 /**
  * Give the path of the plugin that was built or installed with the caller.
@@ -54,6 +83,28 @@ static inline void *uct_replay_loader_open_after_ucx(int *was_loaded_p)
     }
 
     return uct_replay_loader_open(was_loaded_p);
+}
+
+/**
+ * Get the transport for the caller's own UCX, as uct_replay_bind does.
+ *
+ * @param plugin  What one of the two functions above has just returned.
+ */
+static inline void *uct_replay_loader_bind(void *plugin, char *problem)
+{
+    typeof(uct_replay_bind) *bind = (plugin != NULL) ?
+                                            dlsym(plugin, "uct_replay_bind") :
+                                            NULL;
+
+    if (bind == NULL) {
+        uct_replay_refuse(
+                problem,
+                "%s; install this release's plugin, or set UCX_PLUGIN_PATH to it",
+                dlerror());
+        return NULL;
+    }
+
+    return bind(dlsym(RTLD_DEFAULT, UCT_REPLAY_UCX_MARK), problem);
 }
 
 #endif

@@ -15,14 +15,18 @@
 #include "loader.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 #include <stdio.h>
 
-static void uct_replay_preload_plugin(void)
+static void uct_replay_preload_plugin(const void *real)
 {
     int was_loaded;
+    void *plugin = uct_replay_loader_open(&was_loaded);
+    typeof(uct_replay_offer) *offer =
+            (plugin != NULL) ? dlsym(plugin, "uct_replay_offer") : NULL;
 
-    if (uct_replay_loader_open(&was_loaded) == NULL) {
+    if (offer != NULL) {
+        offer(real);
+    } else {
         fprintf(stderr, "replay_copy: staying out: %s\n", dlerror());
     }
 }
@@ -60,7 +64,7 @@ static void *uct_replay_preload_find_real(const void *caller)
 ucs_status_t
 uct_query_components(uct_component_h **components_p, unsigned *num_components_p)
 {
-    static pthread_once_t once         = PTHREAD_ONCE_INIT;
+    static const void *_Atomic served;
     typeof(uct_query_components) *real = uct_replay_preload_find_real(
             __builtin_return_address(0));
 
@@ -68,10 +72,9 @@ uct_query_components(uct_component_h **components_p, unsigned *num_components_p)
         return UCS_ERR_NO_ELEM;
     }
 
-    /* Do not load the plugin for a renamed private copy of UCX, as some wheels
-     * have */
-    if (real == uct_replay_preload_find_in("libuct.so.0")) {
-        pthread_once(&once, uct_replay_preload_plugin);
+    if (real != served) {
+        uct_replay_preload_plugin(real);
+        served = real;
     }
 
     return real(components_p, num_components_p);

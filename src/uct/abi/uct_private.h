@@ -31,9 +31,7 @@ struct uct_component {
                             const uct_md_config_t *config, uct_md_h *md_p);
     uct_replay_unused_func_t cm_open;
     ucs_status_t (*rkey_unpack)(uct_component_t *component, const void *buffer,
-#if UCT_REPLAY_UCX_MINOR >= 19
                                 const uct_rkey_unpack_params_t *params,
-#endif
                                 uct_rkey_t *rkey_p, void **handle_p);
     uct_replay_unused_func_t rkey_ptr;
     ucs_status_t (*rkey_release)(uct_component_t *component, uct_rkey_t rkey,
@@ -55,11 +53,8 @@ struct uct_md_ops {
     ucs_status_t (*query)(uct_md_h md, uct_md_attr_v2_t *attr);
     ucs_status_t (*mem_alloc)(uct_md_h md, size_t *length_p, void **address_p,
                               ucs_memory_type_t mem_type,
-#if UCT_REPLAY_UCX_MINOR >= 19
-                              ucs_sys_device_t sys_dev,
-#endif
-                              unsigned flags, const char *name,
-                              uct_mem_h *memh_p);
+                              ucs_sys_device_t sys_dev, unsigned flags,
+                              const char *name, uct_mem_h *memh_p);
     ucs_status_t (*mem_free)(uct_md_h md, uct_mem_h memh);
     uct_replay_unused_func_t mem_advise;
     ucs_status_t (*mem_reg)(uct_md_h md, void *address, size_t length,
@@ -68,7 +63,7 @@ struct uct_md_ops {
     ucs_status_t (*mem_dereg)(uct_md_h md,
                               const uct_md_mem_dereg_params_t *params);
     ucs_status_t (*mem_query)(uct_md_h md, const void *address, size_t length,
-                              uct_replay_mem_attr_t *attr);
+                              uct_md_mem_attr_v2_t *attr);
     ucs_status_t (*mkey_pack)(uct_md_h md, uct_mem_h memh, void *address,
                               size_t length,
                               const uct_md_mkey_pack_params_t *params,
@@ -77,9 +72,8 @@ struct uct_md_ops {
     ucs_status_t (*detect_memory_type)(uct_md_h md, const void *address,
                                        size_t length,
                                        ucs_memory_type_t *mem_type_p);
-#if UCT_REPLAY_UCX_MINOR >= 21
     uct_replay_unused_func_t mem_elem_pack;
-#endif
+    uct_replay_unused_func_t mem_elem_release;
 };
 
 struct uct_md {
@@ -109,19 +103,11 @@ struct uct_iface_config {
 typedef ucs_status_t (*uct_iface_query_v2_func_t)(uct_iface_h iface,
                                                   uct_iface_attr_v2_t *attr);
 
-#define UCT_REPLAY_UCX_HAS_QUERY_V2 \
-    ((UCT_REPLAY_UCX_MINOR == 20) || (UCT_REPLAY_UCX_MINOR >= 22))
-
 typedef struct uct_iface_internal_ops {
-#if UCT_REPLAY_UCX_HAS_QUERY_V2
     uct_iface_query_v2_func_t iface_query_v2;
-#endif
     ucs_status_t (*iface_estimate_perf)(uct_iface_h iface,
                                         uct_perf_attr_t *attr);
     void (*iface_vfs_refresh)(uct_iface_h iface);
-#if UCT_REPLAY_UCX_MINOR == 20
-    uct_replay_unused_func_t iface_mem_element_pack;
-#endif
     uct_replay_unused_func_t ep_query;
     uct_replay_unused_func_t ep_invalidate;
     uct_replay_unused_func_t ep_connect_to_ep_v2;
@@ -129,21 +115,37 @@ typedef struct uct_iface_internal_ops {
                                  const uct_iface_is_reachable_params_t *params);
     int (*ep_is_connected)(uct_ep_h ep,
                            const uct_ep_is_connected_params_t *params);
-#if UCT_REPLAY_UCX_MINOR >= 20
     uct_replay_unused_func_t ep_get_device_ep;
-#endif
-#if !UCT_REPLAY_UCX_HAS_SGL
-    char end;
-#endif
-    ucs_status_t (*ep_put_sgl_zcopy)(
-            uct_ep_h ep, void *const *buffers, const size_t *lengths,
-            uct_mem_h const *memhs, const uint64_t *remote_addrs,
-            uct_rkey_t const *rkeys, const size_t *counts,
-            const size_t *strides, size_t count, uct_completion_t *comp);
-#if !UCT_REPLAY_UCX_HAS_QUERY_V2
-    uct_iface_query_v2_func_t iface_query_v2;
-#endif
+    uct_replay_sgl_func_t ep_put_sgl_zcopy;
+    uct_replay_sgl_func_t ep_get_sgl_zcopy;
+    uct_replay_unused_func_t ep_outstanding_purge;
 } uct_iface_internal_ops_t;
+
+typedef struct {
+    void *iface_estimate_perf;
+    void *iface_vfs_refresh;
+    void *ep_query;
+    void *ep_invalidate;
+    void *ep_connect_to_ep_v2;
+    void *iface_is_reachable_v2;
+    void *ep_is_connected;
+    void *ep_get_device_ep;
+} uct_iface_internal_ops_1_21_t;
+
+typedef struct {
+    void *iface_query_v2;
+    void *iface_estimate_perf;
+    void *iface_vfs_refresh;
+    void *iface_mem_element_pack;
+    void *ep_query;
+    void *ep_invalidate;
+    void *ep_connect_to_ep_v2;
+    void *iface_is_reachable_v2;
+    void *ep_is_connected;
+    void *ep_get_device_ep;
+} uct_iface_internal_ops_1_20_t;
+
+typedef uct_iface_internal_ops_1_21_t uct_iface_internal_ops_1_19_t;
 
 typedef struct uct_am_handler {
     uct_am_callback_t cb;
@@ -196,10 +198,9 @@ ucs_status_t uct_single_device_resource(uct_md_h md, const char *name,
                                         uct_tl_device_resource_t **devices_p,
                                         unsigned *num_devices_p);
 void uct_base_iface_query(uct_base_iface_t *iface, uct_iface_attr_t *attr);
-#if UCT_REPLAY_UCX_HAS_QUERY_V2
-ucs_status_t
+/* Only in the releases that call iface_query_v2 */
+ucs_status_t __attribute__((weak))
 uct_iface_base_query_v2(uct_iface_h iface, uct_iface_attr_v2_t *attr);
-#endif
 ucs_status_t
 uct_iface_handle_ep_err(uct_iface_h iface, uct_ep_h ep, ucs_status_t status);
 void uct_base_iface_progress_enable(uct_iface_h iface, unsigned flags);

@@ -7,9 +7,9 @@
  * The part of the UCT v2 API that this project uses. UCX exports these
  * functions but does not install their header.
  *
- * Here and in uct_private.h, the members after one named "end" exist only in
- * other releases. This UCX never reads them, so the transport can set them
- * without checking the release.
+ * Here and in uct_private.h, a declaration is that of the newest release. An
+ * older one may lack a struct's last members. Where it differs more, a second
+ * declaration is named for the last release that has it, as in "_1_18".
  */
 
 #ifndef UCT_REPLAY_UCT_V2_H_
@@ -32,9 +32,11 @@ typedef enum uct_ep_operation {
     UCT_EP_OP_PUT_ZCOPY = 5,
     UCT_EP_OP_GET_SHORT = 6,
     UCT_EP_OP_GET_BCOPY = 7,
-    UCT_EP_OP_GET_ZCOPY = 8,
-    UCT_EP_OP_LAST      = 15
+    UCT_EP_OP_GET_ZCOPY = 8
 } uct_ep_operation_t;
+
+/* Above every operation of any release */
+#define UCT_REPLAY_EP_OP_NONE ((uct_ep_operation_t)255)
 
 enum uct_perf_attr_field {
     UCT_PERF_ATTR_FIELD_OPERATION          = UCS_BIT(0),
@@ -44,17 +46,14 @@ enum uct_perf_attr_field {
     UCT_PERF_ATTR_FIELD_SEND_POST_OVERHEAD = UCS_BIT(6),
     UCT_PERF_ATTR_FIELD_RECV_OVERHEAD      = UCS_BIT(7),
     UCT_PERF_ATTR_FIELD_BANDWIDTH          = UCS_BIT(8),
-#if UCT_REPLAY_UCX_MINOR >= 19
-    UCT_PERF_ATTR_FIELD_PATH_BANDWIDTH   = UCS_BIT(9),
-    UCT_PERF_ATTR_FIELD_LATENCY          = UCS_BIT(10),
-    UCT_PERF_ATTR_FIELD_MAX_INFLIGHT_EPS = UCS_BIT(11),
-    UCT_PERF_ATTR_FIELD_FLAGS            = UCS_BIT(12)
-#else
-    UCT_PERF_ATTR_FIELD_LATENCY          = UCS_BIT(9),
-    UCT_PERF_ATTR_FIELD_MAX_INFLIGHT_EPS = UCS_BIT(10),
-    UCT_PERF_ATTR_FIELD_FLAGS            = UCS_BIT(11)
-#define UCT_PERF_ATTR_FIELD_PATH_BANDWIDTH 0
-#endif
+    UCT_PERF_ATTR_FIELD_PATH_BANDWIDTH     = UCS_BIT(9),
+    UCT_PERF_ATTR_FIELD_LATENCY            = UCS_BIT(10),
+    UCT_PERF_ATTR_FIELD_MAX_INFLIGHT_EPS   = UCS_BIT(11),
+    UCT_PERF_ATTR_FIELD_FLAGS              = UCS_BIT(12),
+
+    UCT_PERF_ATTR_FIELD_LATENCY_1_18          = UCS_BIT(9),
+    UCT_PERF_ATTR_FIELD_MAX_INFLIGHT_EPS_1_18 = UCS_BIT(10),
+    UCT_PERF_ATTR_FIELD_FLAGS_1_18            = UCS_BIT(11)
 };
 
 typedef struct {
@@ -68,25 +67,22 @@ typedef struct {
     double send_post_overhead;
     double recv_overhead;
     uct_ppn_bandwidth_t bandwidth;
-#if UCT_REPLAY_UCX_MINOR >= 19
     uct_ppn_bandwidth_t path_bandwidth;
-#endif
     ucs_linear_func_t latency;
     size_t max_inflight_eps;
     uint64_t flags;
-#if UCT_REPLAY_UCX_MINOR < 19
-    char end;
-    uct_ppn_bandwidth_t path_bandwidth;
-#endif
 } uct_perf_attr_t;
+
+typedef struct {
+    uint64_t opaque[8];
+    ucs_linear_func_t latency;
+    size_t max_inflight_eps;
+    uint64_t flags;
+} uct_perf_attr_1_18_t;
 
 enum {
     UCT_MD_FLAG_INVALIDATE_RMA = UCS_BIT(11),
-#if UCT_REPLAY_UCX_MINOR >= 19
-    UCT_MD_FLAG_MEMTYPE_COPY = UCS_BIT(13)
-#else
-#define UCT_MD_FLAG_MEMTYPE_COPY 0
-#endif
+    UCT_MD_FLAG_MEMTYPE_COPY   = UCS_BIT(13) /* UCX 1.18 ignores it */
 };
 
 typedef struct {
@@ -109,9 +105,7 @@ typedef struct {
     size_t exported_mkey_packed_size;
     char global_id[UCT_MD_GLOBAL_ID_MAX];
     size_t reg_alignment;
-#if UCT_REPLAY_UCX_MINOR >= 22
     uint8_t required_mem_flags;
-#endif
 } uct_md_attr_v2_t;
 
 enum {
@@ -123,9 +117,7 @@ typedef struct uct_md_mem_reg_params {
     uint64_t flags;
     int dmabuf_fd;
     size_t dmabuf_offset;
-#if UCT_REPLAY_UCX_MINOR >= 22
     ucs_memory_type_t mem_type;
-#endif
 } uct_md_mem_reg_params_t;
 
 enum {
@@ -145,7 +137,6 @@ typedef struct uct_md_mem_dereg_params {
     uct_completion_t *comp;
 } uct_md_mem_dereg_params_t;
 
-#if UCT_REPLAY_UCX_MINOR >= 22
 typedef struct uct_md_mem_attr_v2 {
     uint64_t field_mask;
     ucs_memory_type_t mem_type;
@@ -157,14 +148,30 @@ typedef struct uct_md_mem_attr_v2 {
     uint8_t mem_flags;
 } uct_md_mem_attr_v2_t;
 
-typedef uct_md_mem_attr_v2_t uct_replay_mem_attr_t;
+/* UCS_MEM_FLAG_REGISTRABLE, which older headers lack */
+#define UCT_REPLAY_MEM_FLAG_REGISTRABLE UCS_BIT(0)
 
 enum {
     UCT_IFACE_ATTR_FIELD_MAX_PUT_SGL_ZCOPY_COUNT = UCS_BIT(0),
-    UCT_IFACE_ATTR_FIELD_CAP_FLAGS               = UCS_BIT(1)
+    UCT_IFACE_ATTR_FIELD_MAX_GET_SGL_ZCOPY_COUNT = UCS_BIT(1),
+    UCT_IFACE_ATTR_FIELD_CAP_FLAGS               = UCS_BIT(2),
+
+    UCT_IFACE_ATTR_FIELD_CAP_FLAGS_1_22 = UCS_BIT(1)
 };
 
 #define UCT_IFACE_FLAG_V2_PUT_SGL_ZCOPY UCS_BIT(0)
+#define UCT_IFACE_FLAG_V2_GET_SGL_ZCOPY UCS_BIT(1)
+
+/* Before UCX 1.22 it has other members, none of which we set */
+typedef struct {
+    uint64_t field_mask;
+    size_t max_put_sgl_zcopy_count;
+    size_t max_get_sgl_zcopy_count;
+    struct {
+        uint64_t flags;
+    } cap;
+    uint64_t opaque[4];
+} uct_iface_attr_v2_t;
 
 typedef struct {
     uint64_t field_mask;
@@ -172,15 +179,8 @@ typedef struct {
     struct {
         uint64_t flags;
     } cap;
-    size_t tx_token_length;
-    size_t rx_token_length;
-    const void *tx_token;
-    void *rx_token;
-} uct_iface_attr_v2_t;
-#else
-typedef uct_md_mem_attr_t uct_replay_mem_attr_t;
-typedef struct uct_iface_attr_v2 uct_iface_attr_v2_t;
-#endif
+    uint64_t opaque[4];
+} uct_iface_attr_v2_1_22_t;
 
 enum {
     UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR       = UCS_BIT(0),
@@ -219,14 +219,11 @@ int uct_iface_is_reachable_v2(uct_iface_h iface,
 
 ucs_status_t uct_iface_estimate_perf(uct_iface_h iface, uct_perf_attr_t *attr);
 
-#if UCT_REPLAY_UCX_HAS_SGL
-ucs_status_t uct_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers,
-                                  const size_t *lengths, uct_mem_h const *memhs,
-                                  const uint64_t *remote_addrs,
-                                  uct_rkey_t const *rkeys, const size_t *counts,
-                                  const size_t *strides, size_t count,
-                                  uct_completion_t *comp);
-#endif
+typedef ucs_status_t (*uct_replay_sgl_func_t)(
+        uct_ep_h ep, void *const *buffers, const size_t *lengths,
+        uct_mem_h const *memhs, const uint64_t *remote_addrs,
+        uct_rkey_t const *rkeys, const size_t *counts, const size_t *strides,
+        size_t count, uct_completion_t *comp);
 
 END_C_DECLS
 

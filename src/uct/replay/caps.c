@@ -109,7 +109,8 @@ static ucs_memory_type_t uct_replay_perf_mem_type(const uct_perf_attr_t *attr,
                                                   uint64_t field,
                                                   const ucs_memory_type_t *type)
 {
-    return ((attr->field_mask & field) && (*type != UCS_MEMORY_TYPE_UNKNOWN)) ?
+    return ((attr->field_mask & field) &&
+            !uct_replay_compat_is_unknown(*type)) ?
                    *type :
                    UCS_MEMORY_TYPE_HOST;
 }
@@ -196,33 +197,9 @@ uct_replay_iface_estimate_perf(uct_iface_h iface, uct_perf_attr_t *attr)
     perf = uct_replay_perf_estimate(iface,
                                     (mask & UCT_PERF_ATTR_FIELD_OPERATION) ?
                                             attr->operation :
-                                            UCT_EP_OP_LAST,
+                                            UCT_REPLAY_EP_OP_NONE,
                                     local, remote);
 
-    if (mask & UCT_PERF_ATTR_FIELD_SEND_PRE_OVERHEAD) {
-        attr->send_pre_overhead = perf.send_pre_overhead;
-    }
-    if (mask & UCT_PERF_ATTR_FIELD_SEND_POST_OVERHEAD) {
-        attr->send_post_overhead = perf.send_post_overhead;
-    }
-    if (mask & UCT_PERF_ATTR_FIELD_RECV_OVERHEAD) {
-        attr->recv_overhead = perf.recv_overhead;
-    }
-    if (mask & UCT_PERF_ATTR_FIELD_BANDWIDTH) {
-        attr->bandwidth = perf.bandwidth;
-    }
-    if (mask & UCT_PERF_ATTR_FIELD_PATH_BANDWIDTH) {
-        attr->path_bandwidth = perf.bandwidth;
-    }
-    if (mask & UCT_PERF_ATTR_FIELD_LATENCY) {
-        attr->latency = perf.latency;
-    }
-    if (mask & UCT_PERF_ATTR_FIELD_MAX_INFLIGHT_EPS) {
-        attr->max_inflight_eps = SIZE_MAX;
-    }
-    if (mask & UCT_PERF_ATTR_FIELD_FLAGS) {
-        attr->flags = 0;
-    }
-
+    uct_replay_compat_set_perf(attr, &perf);
     return UCS_OK;
 }

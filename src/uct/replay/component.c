@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Registering the plugin with UCT, and the two functions that it exports */
+/* Registering the transport with UCT, and the functions that it exports */
 
 #include "config.h"
 
@@ -14,14 +14,8 @@
 #include "rkey.h"
 #include "uct/replay/api/report.h"
 #include "uct/replay/cmdq/cmdq.h"
-#include "uct/abi/abi.h"
+#include "uct/abi/loader.h"
 #include "util/fork.h"
-
-#define UCT_REPLAY_MISMATCH_FORMAT \
-    "this plugin was built for UCX " UCT_VERNO_STRING ", and the UCX that is " \
-    "loaded is %s"
-
-static const char *uct_replay_mismatch;
 
 static ucs_status_t
 uct_replay_query_md_resources(uct_component_t *component,
@@ -133,10 +127,7 @@ const uct_replay_extension_t *uct_replay_extension(unsigned version)
         .fork_block     = uct_replay_fork_block,
         .fork_unblock   = uct_replay_fork_unblock};
 
-    return ((version == UCT_REPLAY_EXTENSION_VERSION) &&
-            (uct_replay_mismatch == NULL)) ?
-                   &extension :
-                   NULL;
+    return (version == UCT_REPLAY_EXTENSION_VERSION) ? &extension : NULL;
 }
 
 static void uct_replay_report_direct(const uct_replay_settings_t *settings,
@@ -169,12 +160,6 @@ int uct_replay_report(FILE *stream)
     const char *reason;
 
     fprintf(stream, "Transport " UCT_REPLAY_NAME ": ");
-    if (uct_replay_mismatch != NULL) {
-        fprintf(stream, "unavailable: " UCT_REPLAY_MISMATCH_FORMAT "\n",
-                uct_replay_mismatch);
-        return 0;
-    }
-
     if (uct_replay_read_settings(&settings) != UCS_OK) {
         fprintf(stream, "unavailable: correct the setting that UCX names\n");
         return 0;
@@ -192,23 +177,28 @@ int uct_replay_report(FILE *stream)
     return 1;
 }
 
-static void UCS_F_CTOR uct_replay_init(void)
-{
-    uct_replay_mismatch = uct_replay_abi_mismatch();
-    if (uct_replay_mismatch != NULL) {
-        uct_replay_warn("staying out: " UCT_REPLAY_MISMATCH_FORMAT,
-                        uct_replay_mismatch);
-        return;
-    }
+static _Atomic unsigned uct_replay_ucx_minor;
 
+/* Nothing undoes this, since the transport is never unloaded */
+static void uct_replay_register(void)
+{
+    uct_replay_compat_init(uct_replay_ucx_minor);
+    uct_replay_compat_adapt_component(&uct_replay_component);
+    uct_replay_compat_adapt_md(&uct_replay_md_ops);
+    uct_replay_compat_adapt_iface(&uct_replay_iface_internal_ops);
+    uct_replay_compat_adapt_iface(&uct_replay_idle_iface_internal_ops);
     uct_component_register(&uct_replay_component);
     uct_tl_register(&uct_replay_component, &uct_replay_tl);
 }
 
-static void UCS_F_DTOR uct_replay_cleanup(void)
+const void *uct_replay_start(const void *mark, unsigned minor)
 {
-    if (uct_replay_mismatch == NULL) {
-        uct_tl_unregister(&uct_replay_tl);
-        uct_component_unregister(&uct_replay_component);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    if (mark == uct_component_register) {
+        uct_replay_ucx_minor = minor;
+        pthread_once(&once, uct_replay_register);
     }
+
+    return uct_component_register;
 }

@@ -111,6 +111,7 @@ uct_replay_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
     }
 
     uct_replay_sched_lock(ep->sched);
+    uct_replay_wakeup_end_burst(ep->wakeup);
     status = ep->ops->flush(ep, flags, comp);
     uct_replay_sched_unlock(ep->sched);
     return status;

@@ -51,6 +51,8 @@ ucs_status_t uct_replay_iface_flush(uct_iface_h tl_iface, unsigned flags,
     ucs_status_t status;
 
     uct_replay_sched_lock(&iface->sched);
+    uct_replay_wakeup_end_burst(&iface->mailbox->wakeup);
+
     status = uct_replay_iface_can_flush(iface) ?
                      uct_replay_client_flush_all(&iface->poller, comp) :
                      uct_replay_iface_defer_flush(iface, comp);

@@ -64,15 +64,14 @@ static uct_iface_ops_t uct_replay_idle_iface_ops = {
     .iface_query        = uct_replay_idle_iface_query,
     .iface_is_reachable = uct_base_iface_is_reachable};
 
-static uct_iface_internal_ops_t uct_replay_idle_iface_internal_ops = {
+uct_iface_internal_ops_t uct_replay_idle_iface_internal_ops = {
     .iface_query_v2        = uct_replay_idle_iface_query_v2,
     .iface_estimate_perf   = uct_replay_idle_iface_estimate_perf,
     .iface_vfs_refresh     = (void (*)(uct_iface_h))ucs_empty_function,
     .ep_query              = ucs_empty_function_return_unsupported,
     .ep_invalidate         = ucs_empty_function_return_unsupported,
     .ep_connect_to_ep_v2   = ucs_empty_function_return_unsupported,
-    .iface_is_reachable_v2 = uct_replay_idle_iface_is_reachable,
-    UCT_REPLAY_COMPAT_IFACE_OPS};
+    .iface_is_reachable_v2 = uct_replay_idle_iface_is_reachable};
 
 static UCS_CLASS_INIT_FUNC(uct_replay_idle_iface_t, uct_md_h md,
                            uct_worker_h worker,

@@ -18,4 +18,6 @@ ucs_status_t uct_replay_idle_iface_open(uct_md_h md, uct_worker_h worker,
                                         const uct_iface_config_t *config,
                                         uct_iface_h *iface_p);
 
+extern uct_iface_internal_ops_t uct_replay_idle_iface_internal_ops;
+
 #endif

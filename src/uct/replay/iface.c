@@ -149,7 +149,7 @@ static uct_iface_ops_t uct_replay_iface_ops = {
     .iface_get_address        = uct_replay_iface_get_address,
     .iface_is_reachable       = uct_base_iface_is_reachable};
 
-static uct_iface_internal_ops_t uct_replay_iface_internal_ops = {
+uct_iface_internal_ops_t uct_replay_iface_internal_ops = {
     .iface_query_v2        = uct_replay_iface_query_v2,
     .iface_estimate_perf   = uct_replay_iface_estimate_perf,
     .iface_vfs_refresh     = uct_replay_iface_vfs_refresh,
@@ -159,7 +159,7 @@ static uct_iface_internal_ops_t uct_replay_iface_internal_ops = {
     .iface_is_reachable_v2 = uct_replay_iface_is_reachable,
     .ep_is_connected       = uct_replay_ep_is_connected,
     .ep_put_sgl_zcopy      = uct_replay_ep_put_sgl_zcopy,
-    UCT_REPLAY_COMPAT_IFACE_OPS};
+    .ep_get_sgl_zcopy      = uct_replay_ep_get_sgl_zcopy};
 
 /* UCP opens every interface with an error handler from its own library */
 static int uct_replay_iface_params_are_ucps(const uct_iface_params_t *params)

@@ -85,4 +85,6 @@ unsigned uct_replay_iface_progress(uct_iface_h iface);
 
 ucs_status_t uct_replay_iface_event_arm(uct_iface_h iface, unsigned events);
 
+extern uct_iface_internal_ops_t uct_replay_iface_internal_ops;
+
 #endif

@@ -211,9 +211,8 @@ static void uct_replay_md_sync_copies(const uct_replay_mem_t *mem, int is_new)
 
 static ucs_status_t
 uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
-                        ucs_memory_type_t type,
-                        UCT_REPLAY_COMPAT_SYS_DEV_PARAM unsigned flags,
-                        const char *name, uct_mem_h *memh_p)
+                        ucs_memory_type_t type, ucs_sys_device_t sys_dev,
+                        unsigned flags, const char *name, uct_mem_h *memh_p)
 {
     const ucs_log_level_t log_level = uct_replay_md_log_level(flags);
     uct_replay_region_t *region;
@@ -237,7 +236,7 @@ uct_replay_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
     }
 
     status = uct_replay_alloc(
-            type, UCT_REPLAY_COMPAT_SYS_DEV, *length_p, log_level, &mem,
+            type, sys_dev, *length_p, log_level, &mem,
             ucs_derived_of(md, uct_replay_md_t)->shares_allocations ? &file :
                                                                       NULL);
     if (status != UCS_OK) {
@@ -362,9 +361,9 @@ static ucs_status_t uct_replay_md_identify(const void *address, size_t length,
 
 static ucs_status_t uct_replay_md_mem_query(uct_md_h md, const void *address,
                                             size_t length,
-                                            uct_replay_mem_attr_t *attr)
+                                            uct_md_mem_attr_v2_t *attr)
 {
-    const uint64_t field_mask = attr->field_mask;
+    uct_md_mem_attr_v2_t answer;
     uct_replay_mem_t mem;
     ucs_status_t status;
 
@@ -379,8 +378,8 @@ static ucs_status_t uct_replay_md_mem_query(uct_md_h md, const void *address,
         return UCS_ERR_INVALID_ADDR;
     }
 
-    *attr            = uct_replay_mem_announce(&mem);
-    attr->field_mask = field_mask;
+    answer = uct_replay_mem_announce(&mem);
+    uct_replay_compat_set_mem_attr(attr, &answer);
 
     /* Report the range that was asked about, as cuda_copy does and UCX's own
      * tests expect */
@@ -424,7 +423,7 @@ static void uct_replay_md_close(uct_md_h md)
     free(md);
 }
 
-static uct_md_ops_t uct_replay_md_ops = {
+uct_md_ops_t uct_replay_md_ops = {
     .close              = uct_replay_md_close,
     .query              = uct_replay_md_query,
     .mem_alloc          = uct_replay_md_mem_alloc,
@@ -435,8 +434,7 @@ static uct_md_ops_t uct_replay_md_ops = {
     .mem_query          = uct_replay_md_mem_query,
     .mkey_pack          = uct_replay_mkey_pack,
     .mem_attach         = ucs_empty_function_return_unsupported,
-    .detect_memory_type = uct_replay_md_detect,
-    UCT_REPLAY_COMPAT_MD_OPS};
+    .detect_memory_type = uct_replay_md_detect};
 
 ucs_status_t uct_replay_md_list(uct_md_resource_desc_t **resources_p,
                                 unsigned *num_resources_p)
@@ -483,7 +481,7 @@ static uint64_t uct_replay_md_cached_types(uct_replay_md_role_t role)
     }
 
     types = uct_replay_engine_mem_types();
-    return (UCT_REPLAY_COMPAT_NEEDS_RCACHE && (types != host) &&
+    return (uct_replay_compat_needs_rcache() && (types != host) &&
             !uct_replay_builtin_can_cache()) ?
                    host :
                    types;

@@ -56,4 +56,6 @@ ucs_status_t uct_replay_md_open(uct_component_t *component, const char *name,
  */
 void uct_replay_md_check_pair(void);
 
+extern uct_md_ops_t uct_replay_md_ops;
+
 #endif

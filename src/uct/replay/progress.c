@@ -17,6 +17,10 @@
  * 0.3 ms */
 #define UCT_REPLAY_LINGER UCS_BIT(20)
 
+/* So many puts and gets within so many ns are a burst, and a nap is as long */
+#define UCT_REPLAY_BURST_COUNT 32
+#define UCT_REPLAY_NAP_NSEC    200000
+
 /* The error handler may destroy any endpoint, so restart the search after each
  * call */
 static void uct_replay_iface_announce_failures(uct_replay_iface_t *iface)
@@ -146,6 +150,31 @@ static int uct_replay_iface_can_resume(uct_replay_iface_t *iface)
 }
 
 /*
+ * While another thread posts a burst, a progress thread would wake for each
+ * operation and each answer, and take the worker's lock from it. So let it
+ * sleep for a fixed time, or until the burst ends in other work.
+ */
+static int uct_replay_iface_nap(uct_replay_iface_t *iface)
+{
+    uct_replay_burst_t *burst = &iface->mailbox->wakeup.burst;
+    const uint64_t now        = uct_replay_nsec();
+    const int is_other        = (burst->counted_since != 0) &&
+                         !pthread_equal(burst->thread, pthread_self());
+    const int is_burst = is_other && (burst->count >= UCT_REPLAY_BURST_COUNT);
+
+    if (now >= burst->nap_end) {
+        burst->nap_end = is_burst ? (now + UCT_REPLAY_NAP_NSEC) : 0;
+        if (is_burst || ((now - burst->counted_since) > UCT_REPLAY_NAP_NSEC)) {
+            burst->count         = 0;
+            burst->counted_since = now;
+        }
+    }
+
+    return is_other && (burst->nap_end != 0) &&
+           uct_replay_poller_sleep_until(&iface->poller, burst->nap_end);
+}
+
+/*
  * Staged copies and fences advance only in progress. So the interface's own
  * work always wakes it, whichever events were asked for.
  */
@@ -158,8 +187,13 @@ uct_replay_iface_arm(uct_replay_iface_t *iface, unsigned events)
 
     /* Clear old signals. The checks below find whatever caused them. */
     eventfd_read(mailbox->wakeup.fd, &signals);
+    if (uct_replay_iface_nap(iface)) {
+        mailbox->wakeup.reasons = UCT_REPLAY_WAKE_ON_WORK;
+        return UCS_OK;
+    }
+
     mailbox->wakeup.reasons =
-            UCT_REPLAY_WAKE_ON_WORK |
+            UCT_REPLAY_WAKE_ON_WORK | UCT_REPLAY_WAKE_ON_RMA |
             (wants_messages ? UCT_REPLAY_WAKE_ON_MESSAGE : 0) |
             (ucs_list_is_empty(&iface->waiting_eps) ? 0 :
                                                       UCT_REPLAY_WAKE_ON_ROOM);

@@ -79,10 +79,10 @@ uct_replay_mkey_pack(uct_md_h md, uct_mem_h memh, void *address, size_t length,
     return UCS_OK;
 }
 
-ucs_status_t
-uct_replay_rkey_unpack(uct_component_t *component, const void *buffer,
-                       UCT_REPLAY_COMPAT_UNPACK_PARAMS uct_rkey_t *rkey_p,
-                       void **handle_p)
+ucs_status_t uct_replay_rkey_unpack(uct_component_t *component,
+                                    const void *buffer,
+                                    const uct_rkey_unpack_params_t *params,
+                                    uct_rkey_t *rkey_p, void **handle_p)
 {
     uct_replay_packed_key_t packed;
 

@@ -19,10 +19,10 @@ ucs_status_t
 uct_replay_mkey_pack(uct_md_h md, uct_mem_h memh, void *address, size_t length,
                      const uct_md_mkey_pack_params_t *params, void *buffer);
 
-ucs_status_t
-uct_replay_rkey_unpack(uct_component_t *component, const void *buffer,
-                       UCT_REPLAY_COMPAT_UNPACK_PARAMS uct_rkey_t *rkey_p,
-                       void **handle_p);
+ucs_status_t uct_replay_rkey_unpack(uct_component_t *component,
+                                    const void *buffer,
+                                    const uct_rkey_unpack_params_t *params,
+                                    uct_rkey_t *rkey_p, void **handle_p);
 
 ucs_status_t uct_replay_rkey_release(uct_component_t *component,
                                      uct_rkey_t rkey, void *handle);

@@ -134,31 +134,59 @@ ucs_status_t uct_replay_ep_get_zcopy(uct_ep_h ep, const uct_iov_t *iov,
                                 rkey, comp);
 }
 
+static ucs_status_t uct_replay_rma_sgl(uct_ep_h tl_ep,
+                                       const uct_replay_sgl_t *sgl,
+                                       int is_strided, uct_completion_t *comp)
+{
+    uct_replay_ep_t *ep = uct_replay_ep(tl_ep);
+    ucs_status_t status;
+
+    if (is_strided) {
+        uct_replay_error("a scatter-gather list takes no counts or strides");
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    status = uct_replay_rma_check_count(sgl->count);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    uct_replay_sched_lock(ep->sched);
+    status = ep->ops->rma_sgl(ep, sgl, comp);
+    uct_replay_sched_unlock(ep->sched);
+    return status;
+}
+
 ucs_status_t
-uct_replay_ep_put_sgl_zcopy(uct_ep_h tl_ep, void *const *buffers,
+uct_replay_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers,
                             const size_t *lengths, uct_mem_h const *memhs,
                             const uint64_t *remote_addrs,
                             uct_rkey_t const *rkeys, const size_t *counts,
                             const size_t *strides, size_t count,
                             uct_completion_t *comp)
 {
-    const uct_replay_sgl_t sgl = {
-        (const uint64_t *)buffers, memhs, remote_addrs, rkeys, lengths, count};
-    uct_replay_ep_t *ep = uct_replay_ep(tl_ep);
-    ucs_status_t status;
+    const uct_replay_sgl_t sgl = {UCT_REPLAY_PUT, (const uint64_t *)buffers,
+                                  memhs,          remote_addrs,
+                                  rkeys,          lengths,
+                                  count};
 
-    if ((counts != NULL) || (strides != NULL)) {
-        uct_replay_error("a scatter-gather put takes no counts or strides");
-        return UCS_ERR_UNSUPPORTED;
-    }
+    return uct_replay_rma_sgl(ep, &sgl, (counts != NULL) || (strides != NULL),
+                              comp);
+}
 
-    status = uct_replay_rma_check_count(count);
-    if (status != UCS_OK) {
-        return status;
-    }
+ucs_status_t
+uct_replay_ep_get_sgl_zcopy(uct_ep_h ep, void *const *buffers,
+                            const size_t *lengths, uct_mem_h const *memhs,
+                            const uint64_t *remote_addrs,
+                            uct_rkey_t const *rkeys, const size_t *counts,
+                            const size_t *strides, size_t count,
+                            uct_completion_t *comp)
+{
+    const uct_replay_sgl_t sgl = {UCT_REPLAY_GET, (const uint64_t *)buffers,
+                                  memhs,          remote_addrs,
+                                  rkeys,          lengths,
+                                  count};
 
-    uct_replay_sched_lock(ep->sched);
-    status = ep->ops->put_sgl(ep, &sgl, comp);
-    uct_replay_sched_unlock(ep->sched);
-    return status;
+    return uct_replay_rma_sgl(ep, &sgl, (counts != NULL) || (strides != NULL),
+                              comp);
 }

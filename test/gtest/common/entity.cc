@@ -6,6 +6,8 @@
 #include "entity.h"
 #include "uct/abi/uct_private.h"
 
+#include <ucp/api/ucp.h>
+
 #include <ucs/vfs/base/vfs_obj.h>
 
 #include <chrono>
@@ -345,7 +347,33 @@ entity::get_short(const place &local, const place &remote, size_t length) const
                     local, remote, length);
 }
 
+unsigned ucx_minor()
+{
+    unsigned major, minor, patch;
+
+    ucp_get_version(&major, &minor, &patch);
+    return minor;
+}
+
 ucs_status_t entity::put_sgl(const std::vector<place> &remotes,
+                             const std::vector<place> &locals,
+                             const std::vector<size_t> &lengths,
+                             uct_completion_t *comp) const
+{
+    /* That release has another operation in the put's place */
+    return (ucx_minor() == 20) ? get_sgl(remotes, locals, lengths, comp) :
+                                 rma_sgl(true, remotes, locals, lengths, comp);
+}
+
+ucs_status_t entity::get_sgl(const std::vector<place> &locals,
+                             const std::vector<place> &remotes,
+                             const std::vector<size_t> &lengths,
+                             uct_completion_t *comp) const
+{
+    return rma_sgl(false, remotes, locals, lengths, comp);
+}
+
+ucs_status_t entity::rma_sgl(bool is_put, const std::vector<place> &remotes,
                              const std::vector<place> &locals,
                              const std::vector<size_t> &lengths,
                              uct_completion_t *comp) const
@@ -362,20 +390,17 @@ ucs_status_t entity::put_sgl(const std::vector<place> &remotes,
         keys.push_back(remotes[i].keys.rkey);
     }
 
-#if UCT_REPLAY_UCX_HAS_SGL
-    const auto put_list = uct_ep_put_sgl_zcopy;
-#else
-    /* This UCX has no public call for it, but the tests need it for lists of
-     * rows */
-    const auto put_list = reinterpret_cast<uct_base_iface_t *>(iface)
-                                  ->internal_ops->ep_put_sgl_zcopy;
-#endif
-    const ucs_status_t status = put_list(ep, pointers.data(), lengths.data(),
-                                         handles.data(), addresses.data(),
-                                         keys.data(), nullptr, nullptr,
-                                         lengths.size(), comp);
+    /* Not every release has a call for these, but the tests need lists of rows
+     */
+    const auto *ops = reinterpret_cast<uct_base_iface_t *>(iface)->internal_ops;
+    const ucs_status_t status = (is_put ? ops->ep_put_sgl_zcopy :
+                                          ops->ep_get_sgl_zcopy)(
+            ep, pointers.data(), lengths.data(), handles.data(),
+            addresses.data(), keys.data(), nullptr, nullptr, lengths.size(),
+            comp);
     for (size_t i = 0; i < lengths.size(); ++i) {
-        modelled(status, remotes[i], locals[i], lengths[i]);
+        modelled(status, (is_put ? remotes : locals)[i],
+                 (is_put ? locals : remotes)[i], lengths[i]);
     }
 
     return status;

@@ -128,6 +128,14 @@ public:
                          const std::vector<place> &locals,
                          const std::vector<size_t> &lengths,
                          uct_completion_t *comp = nullptr) const;
+    ucs_status_t get_sgl(const std::vector<place> &locals,
+                         const std::vector<place> &remotes,
+                         const std::vector<size_t> &lengths,
+                         uct_completion_t *comp = nullptr) const;
+    ucs_status_t rma_sgl(bool is_put, const std::vector<place> &remotes,
+                         const std::vector<place> &locals,
+                         const std::vector<size_t> &lengths,
+                         uct_completion_t *comp) const;
 
     unsigned progress() const;
 
@@ -175,5 +183,8 @@ uct_rkey_t unpack_key(const bytes &packed);
  */
 ucs_status_t send_number(uct_ep_h ep, uint64_t number);
 uint64_t number_in(const bytes &message);
+
+/* Of the UCX that is loaded */
+unsigned ucx_minor();
 
 #endif

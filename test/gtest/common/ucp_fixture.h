@@ -51,7 +51,7 @@ protected:
         params.field_mask = UCP_PARAM_FIELD_FEATURES;
         params.features   = UCP_FEATURE_TAG | UCP_FEATURE_RMA |
                           UCP_FEATURE_AMO64 | UCP_FEATURE_WAKEUP;
-        UCS_CHECK(ucp_init(&params, config, &context));
+        UCS_CHECK(uct_replay_ucp_init(&params, config, &context));
         ucp_config_release(config);
         worker_params.field_mask  = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
         worker_params.thread_mode = thread_mode;
@@ -204,6 +204,61 @@ protected:
     ucp_rkey_h key_of(const place &where)
     {
         return unpack(packed_key_of(where));
+    }
+
+    /* Puts or gets a whole buffer as one list of rows, last row first. Returns
+     * false if this UCX has no such call. */
+    bool copy_as_list(bool is_put, const place &local, uint64_t address,
+                      ucp_rkey_h key) const
+    {
+#ifdef ucp_dt_make_sgl
+        constexpr size_t ROW = 100;
+        std::vector<void *> rows;
+        std::vector<uint64_t> addresses;
+        std::vector<size_t> lengths;
+
+        if (ucx_minor() < (is_put ? UCT_REPLAY_UCX_WITH_PUT_SGL :
+                                    UCT_REPLAY_UCX_WITH_GET_SGL)) {
+            return false;
+        }
+
+        for (size_t at = local.memory->size(); at > 0; at -= lengths.back()) {
+            lengths.push_back(std::min(at, ROW));
+            rows.push_back((local + (at - lengths.back())).pointer());
+            addresses.push_back(address + at - lengths.back());
+        }
+
+        const std::vector<ucp_rkey_h> keys(rows.size(), key);
+        const ucp_dt_remote_sgl_t remote = {
+            UCP_DT_REMOTE_SGL_FIELD_REMOTE_ADDRS |
+                    UCP_DT_REMOTE_SGL_FIELD_LENGTHS |
+                    UCP_DT_REMOTE_SGL_FIELD_RKEYS,
+            addresses.data(), lengths.data(), keys.data()};
+        ucp_dt_local_sgl_t list   = {};
+        ucp_request_param_t param = {};
+
+        list.field_mask = UCP_DT_LOCAL_SGL_FIELD_BUFFERS |
+                          UCP_DT_LOCAL_SGL_FIELD_LENGTHS;
+        list.buffers       = rows.data();
+        list.lengths       = lengths.data();
+        param.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE |
+                             UCP_OP_ATTR_FIELD_REMOTE |
+                             UCP_OP_ATTR_FIELD_REMOTE_DATATYPE |
+                             UCP_OP_ATTR_FIELD_REMOTE_COUNT;
+        param.datatype = param.remote_datatype = ucp_dt_make_sgl();
+        param.remote                           = &remote;
+        param.remote_count                     = rows.size();
+        EXPECT_OK(wait(is_put ? ucp_put_nbx(ep, &list, rows.size(),
+                                            UCP_REMOTE_ADDR_INVALID,
+                                            UCP_RKEY_INVALID, &param) :
+                                ucp_get_nbx(ep, &list, rows.size(),
+                                            UCP_REMOTE_ADDR_INVALID,
+                                            UCP_RKEY_INVALID, &param)));
+        flush();
+        return true;
+#else
+        return false;
+#endif
     }
 
     const ucp_request_param_t plain = {};

@@ -184,36 +184,32 @@ TEST_P(ucp, put_for_each_row_and_one_scatter_gather_put)
     flush();
     EXPECT_TRUE(all_buffers_are_right());
 
-#ifdef ucp_dt_make_sgl
-    const bytes expected             = batch.memory->model;
-    const ucp_dt_local_sgl_t local   = {UCP_DT_LOCAL_SGL_FIELD_BUFFERS |
-                                                UCP_DT_LOCAL_SGL_FIELD_LENGTHS,
-                                        rows.data(),
-                                        lengths.data(),
-                                        nullptr,
-                                        nullptr,
-                                        nullptr};
-    const ucp_dt_remote_sgl_t remote = {
-        UCP_DT_REMOTE_SGL_FIELD_REMOTE_ADDRS | UCP_DT_REMOTE_SGL_FIELD_LENGTHS |
-                UCP_DT_REMOTE_SGL_FIELD_RKEYS,
-        addresses.data(), lengths.data(), keys.data()};
-    ucp_request_param_t param = {};
-    param.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REMOTE |
-                         UCP_OP_ATTR_FIELD_REMOTE_DATATYPE |
-                         UCP_OP_ATTR_FIELD_REMOTE_COUNT;
-    param.datatype = param.remote_datatype = ucp_dt_make_sgl();
-    param.remote                           = &remote;
-    param.remote_count                     = COUNT;
-
-    batch.memory->refill();
-    EXPECT_OK(wait(ucp_put_nbx(ep, &local, COUNT, UCP_REMOTE_ADDR_INVALID,
-                               UCP_RKEY_INVALID, &param)));
-    flush();
-    EXPECT_BYTES(expected, batch.memory->read());
-#endif
-
     stop();
     EXPECT_FALSE(is_gpu() && gpu().is_pinned(table.pointer()));
+}
+
+TEST_P(ucp, scatter_gather_put)
+{
+    const place table = pageable(4 * MIB),
+                batch = unregistered(target_kind(), 4 * MIB);
+
+    map(table);
+    SKIP_UNLESS(copy_as_list(true, table, batch.address(), key_of(batch)),
+                "this UCX has no scatter-gather put");
+    batch.expect(table, 4 * MIB);
+    EXPECT_TRUE(all_buffers_are_right());
+}
+
+TEST_P(ucp, scatter_gather_get)
+{
+    const place table = pageable(4 * MIB),
+                batch = unregistered(target_kind(), 4 * MIB);
+
+    map(table);
+    SKIP_UNLESS(copy_as_list(false, table, batch.address(), key_of(batch)),
+                "this UCX has no scatter-gather get");
+    table.expect(batch, 4 * MIB);
+    EXPECT_TRUE(all_buffers_are_right());
 }
 
 ENGINE_SUITE(ucp, all_engines);

@@ -98,6 +98,34 @@ TEST_P(ucp_peer, puts_reach_a_worker_that_has_had_no_message)
             });
 }
 
+TEST_P(ucp_peer, a_list_of_rows_goes_there_and_back)
+{
+    SKIP_UNLESS(ucx_minor() >= UCT_REPLAY_UCX_WITH_GET_SGL,
+                "this UCX has no scatter-gather get");
+    split(
+            [this] {
+                const place batch = unregistered(target_kind(), ROOM);
+                join_workers(UCP_ERR_HANDLING_MODE_PEER);
+                other->send(batch.address());
+                other->send(packed_key_of(batch));
+                expect_model(batch);
+                EXPECT_TRUE(all_buffers_are_right());
+                disconnect();
+            },
+            [this] {
+                const place table = pageable(ROOM), back = pageable(ROOM);
+                join_workers(UCP_ERR_HANDLING_MODE_PEER);
+                const uint64_t batch = number_in(receive());
+                ucp_rkey_h key       = unpack(receive());
+                EXPECT_TRUE(copy_as_list(true, table, batch, key));
+                EXPECT_TRUE(copy_as_list(false, back, batch, key));
+                back.expect(table, ROOM);
+                EXPECT_TRUE(all_buffers_are_right());
+                report_model(table);
+                disconnect();
+            });
+}
+
 TEST_P(ucp_peer, death_fails_a_send_that_waits_for_its_receiver)
 {
     split(

@@ -50,17 +50,17 @@ TEST_P(md, stream_ordered_memory_is_kept_from_network_cards)
 {
     SKIP_UNLESS(is_gpu() && !strcmp(gpu().name, "cuda"),
                 "that is a rule of CUDA's");
-    const place pooled         = unregistered(kind::POOL, KIB);
-    uct_replay_mem_attr_t attr = {};
+    const place pooled        = unregistered(kind::POOL, KIB);
+    uct_md_mem_attr_v2_t attr = {};
 
     attr.field_mask = UINT64_MAX;
     ASSERT_EQ(UCS_OK,
               e->md->ops->mem_query(e->md, pooled.pointer(), KIB, &attr));
-#if UCT_REPLAY_UCX_MINOR >= 22
-    EXPECT_EQ(0, attr.mem_flags);
-#else
-    EXPECT_EQ(UCS_MEMORY_TYPE_CUDA_MANAGED, attr.mem_type);
-#endif
+    if (ucx_minor() >= 22) {
+        EXPECT_EQ(0, attr.mem_flags);
+    } else {
+        EXPECT_EQ(UCS_MEMORY_TYPE_CUDA_MANAGED, attr.mem_type);
+    }
 }
 
 TEST_P(md, query_gives_a_whole_allocation_unless_it_is_cudas_managed_memory)

@@ -135,8 +135,9 @@ protected:
         }
 
         order_after_conflicts(accesses);
+        const auto copy = (below(2) == 0) ? &entity::put_sgl : &entity::get_sgl;
         post([&](uct_completion_t *comp) {
-            return e->put_sgl(dsts, srcs, lengths, comp);
+            return ((*e).*copy)(dsts, srcs, lengths, comp);
         });
     }
 

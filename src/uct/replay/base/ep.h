@@ -33,7 +33,7 @@ typedef struct {
                               const uct_replay_iov_t *iov);
     ucs_status_t (*rma_zcopy)(uct_replay_ep_t *ep,
                               const uct_replay_zcopy_t *zcopy);
-    ucs_status_t (*put_sgl)(uct_replay_ep_t *ep, const uct_replay_sgl_t *sgl,
+    ucs_status_t (*rma_sgl)(uct_replay_ep_t *ep, const uct_replay_sgl_t *sgl,
                             uct_completion_t *comp);
     /* The iov has no local address, and no length yet */
     ssize_t (*put_bcopy)(uct_replay_ep_t *ep, uct_replay_iov_t iov,
@@ -115,7 +115,7 @@ static inline ucs_status_t uct_replay_unreachable(const char *problem)
  */
 static inline void uct_replay_ep_wake(const uct_replay_ep_t *ep)
 {
-    uct_replay_wakeup_signal(ep->wakeup, UCT_REPLAY_WAKE_ON_WORK);
+    uct_replay_wakeup_on_work(ep->wakeup);
 }
 
 /**

@@ -47,6 +47,7 @@ typedef struct {
 
 /* A scatter-gather list, with an array for each member of its iovs */
 typedef struct {
+    uct_replay_verb_t verb;
     const uint64_t *local_addrs;
     const uct_mem_h *memhs; /* may be NULL */
     const uint64_t *remote_addrs;

@@ -16,7 +16,9 @@
 
 #include <ucs/sys/math.h>
 
+#include <pthread.h>
 #include <stdatomic.h>
+#include <stdint.h>
 #include <sys/eventfd.h>
 
 enum {
@@ -25,12 +27,24 @@ enum {
     /* Another interface's mailbox is no longer full */
     UCT_REPLAY_WAKE_ON_ROOM = UCS_BIT(1),
     /* The user started work on the interface itself */
-    UCT_REPLAY_WAKE_ON_WORK = UCS_BIT(2)
+    UCT_REPLAY_WAKE_ON_WORK = UCS_BIT(2),
+    /* Even if that work is only a put or get */
+    UCT_REPLAY_WAKE_ON_RMA = UCS_BIT(3)
 };
+
+/* The latest run of puts and gets from one thread. See uct_replay_iface_nap. */
+typedef struct {
+    pthread_t thread;
+    unsigned count;
+    /* In ns. The first is zero until the interface is armed. */
+    uint64_t counted_since;
+    uint64_t nap_end;
+} uct_replay_burst_t;
 
 typedef struct {
     int fd;
-    atomic_uint reasons; /* for which the interface is armed */
+    atomic_uint reasons;      /* for which the interface is armed */
+    uct_replay_burst_t burst; /* under the scheduler lock */
 } uct_replay_wakeup_t;
 
 /**
@@ -42,6 +56,41 @@ uct_replay_wakeup_signal(uct_replay_wakeup_t *wakeup, unsigned reason)
     if (ucs_unlikely(wakeup->reasons & reason) &&
         (atomic_fetch_and(&wakeup->reasons, ~reason) & reason)) {
         eventfd_write(wakeup->fd, 1);
+    }
+}
+
+/**
+ * The user has started work that ends a burst, such as a flush or a message.
+ */
+static inline void uct_replay_wakeup_on_work(uct_replay_wakeup_t *wakeup)
+{
+    wakeup->burst.count   = 0;
+    wakeup->burst.nap_end = 0;
+    uct_replay_wakeup_signal(wakeup,
+                             UCT_REPLAY_WAKE_ON_WORK | UCT_REPLAY_WAKE_ON_RMA);
+}
+
+static inline void uct_replay_wakeup_end_burst(uct_replay_wakeup_t *wakeup)
+{
+    wakeup->burst.count = 0;
+    if (ucs_unlikely(wakeup->burst.nap_end != 0)) {
+        uct_replay_wakeup_on_work(wakeup);
+    }
+}
+
+static inline void uct_replay_wakeup_on_rma(uct_replay_wakeup_t *wakeup)
+{
+    uct_replay_burst_t *burst = &wakeup->burst;
+
+    if (ucs_unlikely(burst->counted_since != 0)) {
+        burst->count  = pthread_equal(burst->thread, pthread_self()) ?
+                                (burst->count + 1) :
+                                1;
+        burst->thread = pthread_self();
+        if (wakeup->reasons & UCT_REPLAY_WAKE_ON_RMA) {
+            uct_replay_wakeup_signal(wakeup, UCT_REPLAY_WAKE_ON_WORK |
+                                                     UCT_REPLAY_WAKE_ON_RMA);
+        }
     }
 }
 

@@ -134,7 +134,9 @@ static ucs_status_t uct_replay_select_add_lists(uct_replay_select_t *selection)
     uct_replay_select_add_list(selection, tls);
     ucs_config_parser_release_opts((void *)&tls, entry.table);
 
-    for (variable = environ; *variable != NULL; ++variable) {
+    /* After clearenv, or under RTLD_DEEPBIND, there may be no list */
+    for (variable = environ; (variable != NULL) && (*variable != NULL);
+         ++variable) {
         value = uct_replay_tls_env_value(*variable);
         if (value != NULL) {
             uct_replay_select_add_list(selection, value);

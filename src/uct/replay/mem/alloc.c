@@ -41,16 +41,15 @@ static void *uct_replay_alloc_share(void *private, size_t length, int *file_p)
     return uct_replay_mmap(length, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 }
 
-uct_replay_mem_attr_t uct_replay_mem_announce(const uct_replay_mem_t *mem)
+uct_md_mem_attr_v2_t uct_replay_mem_announce(const uct_replay_mem_t *mem)
 {
-    uct_replay_mem_attr_t attr = {.mem_type     = mem->type,
-                                  .sys_dev      = mem->sys_dev,
-                                  .base_address = (void *)mem->start,
-                                  .alloc_length = mem->end - mem->start,
-                                  .dmabuf_fd    = UCT_DMABUF_FD_INVALID};
+    uct_md_mem_attr_v2_t attr = {.mem_type     = mem->type,
+                                 .sys_dev      = mem->sys_dev,
+                                 .base_address = (void *)mem->start,
+                                 .alloc_length = mem->end - mem->start,
+                                 .dmabuf_fd    = UCT_DMABUF_FD_INVALID};
 
-    uct_replay_compat_set_registrable(&attr, mem->is_exportable);
-    uct_replay_compat_cache_mem_type(&attr);
+    uct_replay_compat_announce(&attr, mem->is_exportable);
     return attr;
 }
 

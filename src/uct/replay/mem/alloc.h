@@ -29,6 +29,6 @@ ucs_status_t uct_replay_free(const uct_replay_mem_t *mem);
  *
  * @return The memory's attributes, as a memory domain reports them.
  */
-uct_replay_mem_attr_t uct_replay_mem_announce(const uct_replay_mem_t *mem);
+uct_md_mem_attr_v2_t uct_replay_mem_announce(const uct_replay_mem_t *mem);
 
 #endif

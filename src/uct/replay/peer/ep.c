@@ -58,7 +58,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_replay_peer_rma_end(
     if (uct_replay_client_is_unattended(client)) {
         uct_replay_tx_commit(&client->conn.tx);
     } else {
-        uct_replay_ep_wake(ep);
+        uct_replay_wakeup_on_rma(ep->wakeup);
     }
 
     return status;
@@ -95,11 +95,11 @@ uct_replay_peer_rma_zcopy(uct_replay_ep_t *ep, const uct_replay_zcopy_t *zcopy)
     return uct_replay_peer_rma_end(ep, status, zcopy->comp);
 }
 
-static ucs_status_t uct_replay_peer_put_sgl(uct_replay_ep_t *ep,
+static ucs_status_t uct_replay_peer_rma_sgl(uct_replay_ep_t *ep,
                                             const uct_replay_sgl_t *sgl,
                                             uct_completion_t *comp)
 {
-    ucs_status_t status = uct_replay_peer_rma_begin(ep, UCT_REPLAY_PUT, 0);
+    ucs_status_t status = uct_replay_peer_rma_begin(ep, sgl->verb, 0);
     uct_replay_iov_t iov;
     size_t i;
 
@@ -244,7 +244,7 @@ static const uct_replay_ep_ops_t uct_replay_peer_ep_ops = {
     .destroy       = uct_replay_peer_ep_destroy,
     .rma_short     = uct_replay_peer_rma_short,
     .rma_zcopy     = uct_replay_peer_rma_zcopy,
-    .put_sgl       = uct_replay_peer_put_sgl,
+    .rma_sgl       = uct_replay_peer_rma_sgl,
     .put_bcopy     = uct_replay_peer_put_bcopy,
     .get_bcopy     = uct_replay_peer_get_bcopy,
     .amo           = uct_replay_peer_amo,

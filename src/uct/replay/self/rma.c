@@ -132,7 +132,7 @@ uct_replay_rma_end(uct_replay_rma_t *rma, ucs_status_t status)
 
     status = uct_replay_op_commit(&rma->op);
     if (status == UCS_INPROGRESS) {
-        uct_replay_ep_wake(rma->ep);
+        uct_replay_wakeup_on_rma(rma->ep->wakeup);
     }
 
     return status;
@@ -209,25 +209,27 @@ static size_t uct_replay_sgl_alike_end(const uct_replay_rma_t *rma,
 {
     const uct_rkey_t rkey = sgl->rkeys[added];
     uct_mem_h memh        = (sgl->memhs != NULL) ? sgl->memhs[added] : NULL;
-    uct_replay_mem_t dst, src;
+    const int is_put      = (sgl->verb == UCT_REPLAY_PUT);
+    uct_replay_mem_t remote, local;
     size_t i = added + 1;
 
     if (rma->dst == NULL) {
         return i;
     }
 
-    dst = uct_replay_sgl_bounds(rma->dst, uct_replay_region_find(rkey));
-    src = uct_replay_sgl_bounds(rma->src, memh);
-    if ((dst.start < src.end) && (src.start < dst.end)) {
+    remote = uct_replay_sgl_bounds(is_put ? rma->dst : rma->src,
+                                   uct_replay_region_find(rkey));
+    local = uct_replay_sgl_bounds(is_put ? rma->src : rma->dst, memh);
+    if ((remote.start < local.end) && (local.start < remote.end)) {
         return i;
     }
 
     while ((i < sgl->count) && (sgl->rkeys[i] == rkey) &&
            ((sgl->memhs == NULL) || (sgl->memhs[i] == memh)) &&
            (sgl->lengths[i] > 0) &&
-           uct_replay_mem_contains(&dst, sgl->remote_addrs[i],
+           uct_replay_mem_contains(&remote, sgl->remote_addrs[i],
                                    sgl->lengths[i]) &&
-           uct_replay_mem_contains(&src, sgl->local_addrs[i],
+           uct_replay_mem_contains(&local, sgl->local_addrs[i],
                                    sgl->lengths[i])) {
         ++i;
     }
@@ -238,7 +240,10 @@ static size_t uct_replay_sgl_alike_end(const uct_replay_rma_t *rma,
 static ucs_status_t
 uct_replay_rma_add_sgl(uct_replay_rma_t *rma, const uct_replay_sgl_t *sgl)
 {
-    ucs_status_t status = UCS_OK;
+    const int is_put     = (sgl->verb == UCT_REPLAY_PUT);
+    const uint64_t *dsts = is_put ? sgl->remote_addrs : sgl->local_addrs;
+    const uint64_t *srcs = is_put ? sgl->local_addrs : sgl->remote_addrs;
+    ucs_status_t status  = UCS_OK;
     uct_replay_iov_t iov;
     size_t i, end;
 
@@ -251,23 +256,23 @@ uct_replay_rma_add_sgl(uct_replay_rma_t *rma, const uct_replay_sgl_t *sgl)
 
         end = uct_replay_sgl_alike_end(rma, sgl, i++);
         if (end > i) {
-            status = uct_replay_op_add(&rma->op, &sgl->remote_addrs[i],
-                                       &sgl->local_addrs[i], &sgl->lengths[i],
-                                       end - i, rma->dst, rma->src);
+            status = uct_replay_op_add(&rma->op, &dsts[i], &srcs[i],
+                                       &sgl->lengths[i], end - i, rma->dst,
+                                       rma->src);
         }
     }
 
     return status;
 }
 
-ucs_status_t uct_replay_self_put_sgl(uct_replay_ep_t *ep,
+ucs_status_t uct_replay_self_rma_sgl(uct_replay_ep_t *ep,
                                      const uct_replay_sgl_t *sgl,
                                      uct_completion_t *comp)
 {
     uct_replay_rma_t rma;
     ucs_status_t status;
 
-    uct_replay_rma_init(&rma, ep, UCT_REPLAY_PUT, comp);
+    uct_replay_rma_init(&rma, ep, sgl->verb, comp);
     status = uct_replay_rma_begin(&rma, sgl->count, 1);
     if (status == UCS_OK) {
         status = uct_replay_rma_add_sgl(&rma, sgl);

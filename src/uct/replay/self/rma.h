@@ -17,7 +17,7 @@ ucs_status_t uct_replay_self_rma_short(uct_replay_ep_t *ep,
 ucs_status_t
 uct_replay_self_rma_zcopy(uct_replay_ep_t *ep, const uct_replay_zcopy_t *zcopy);
 
-ucs_status_t uct_replay_self_put_sgl(uct_replay_ep_t *ep,
+ucs_status_t uct_replay_self_rma_sgl(uct_replay_ep_t *ep,
                                      const uct_replay_sgl_t *sgl,
                                      uct_completion_t *comp);
 
