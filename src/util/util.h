@@ -124,6 +124,22 @@ static inline void uct_replay_prefetch_to_write(const void *address)
 #endif
 }
 
+/*
+ * Keeps this thread's loads and stores, plain ones too, from passing one
+ * another, except that a later load may pass an earlier store. x86 promises
+ * that anyway, so there it takes no instruction.
+ */
+static inline void uct_replay_keep_order(void)
+{
+    /* The thread sanitizer has no model of a fence, and its compiler refuses
+     * one */
+#ifdef __SANITIZE_THREAD__
+    __atomic_signal_fence(__ATOMIC_ACQ_REL);
+#else
+    __atomic_thread_fence(__ATOMIC_ACQ_REL);
+#endif
+}
+
 /* In a spin loop, yields the core to its other hardware thread */
 static inline void uct_replay_cpu_relax(void)
 {

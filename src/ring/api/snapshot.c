@@ -83,6 +83,14 @@ static ucs_status_t ring_span_copy(const ring_span_t *span, int is_to_device)
     return status;
 }
 
+/* The caller may look at the stamps or the head next, to learn whether a writer
+ * has come meanwhile */
+static void ring_span_end_reading(ring_span_t *span)
+{
+    uct_replay_keep_order();
+    free(span->bounce);
+}
+
 static ucs_status_t ring_check_is_new(const ring_sampler_t *sampler)
 {
     return ((sampler->table.control->head == 0) && (sampler->service == NULL)) ?
@@ -160,7 +168,7 @@ ucs_status_t ucx_replay_steps_read(ucx_replay_sampler_h sampler, uint64_t first,
         }
     }
 
-    free(span.bounce);
+    ring_span_end_reading(&span);
     return status;
 }
 
@@ -278,7 +286,7 @@ ucs_status_t ucx_replay_frames_read(ucx_replay_sampler_h sampler, unsigned set,
         }
     }
 
-    free(span.bounce);
+    ring_span_end_reading(&span);
     return status;
 }
 

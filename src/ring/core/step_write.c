@@ -140,6 +140,9 @@ static ucs_status_t ring_step_write_one(ring_step_table_t *table,
         return UCS_ERR_BUSY;
     }
 
+    /* Whoever sees the row change must see the new head and the busy stamp.
+     * Pairs with uct_replay_sample_check and ring_span_end_reading. */
+    uct_replay_keep_order();
     ring_step_prefetch(table, row + 2);
     flags = UCT_REPLAY_STAMP_READY |
             ring_step_put_values(layout, ring_step_item(table, 0, row), step);
@@ -171,9 +174,8 @@ ucs_status_t ring_step_write(ring_step_table_t *table, uint32_t writer,
     unsigned env       = 0;
 
     while (step.index < total) {
-        const size_t first = step.index;
-        const size_t count = ucs_min(total - first, most);
-        /* Pairs with uct_replay_sample_check */
+        const size_t first  = step.index;
+        const size_t count  = ucs_min(total - first, most);
         uint64_t id         = atomic_fetch_add(&table->control->head, count);
         const uint64_t end  = id + count;
         ucs_status_t status = UCS_OK;

@@ -381,6 +381,9 @@ static ucs_status_t uct_replay_host_launch(uct_replay_stream_t *stream,
         length += work->list[i].length;
     }
 
+    /* A fence or a flush may lie between these copies and the last */
+    uct_replay_keep_order();
+
     /* Copying one segment is faster than handing it to a thread */
     if (length <= UCT_REPLAY_HOST_MAX_SEGMENT) {
         uct_replay_host_copy(work->list, work->list + work->list_length, 0);

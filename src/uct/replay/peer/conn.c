@@ -144,6 +144,9 @@ void uct_replay_conn_arm_doorbell(uct_replay_conn_t *conn)
 {
     if (conn->rx.fifo != NULL) {
         conn->rx.fifo->reader_sleeps = 1;
+        /* Pairs with uct_replay_tx_commit. A writer that has missed the flag
+         * has stored the tail, and reading that makes its stamps visible. */
+        (void)atomic_load(&conn->rx.fifo->tail);
     }
 
     if ((conn->tx.fifo != NULL) &&

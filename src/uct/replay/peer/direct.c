@@ -58,6 +58,19 @@ static int uct_replay_direct_open(uct_replay_direct_t *direct)
     return 0;
 }
 
+/* Reads the peer's key table. A system call is no barrier, so this keeps the
+ * read in its place among the copies, and those in order too. */
+static int uct_replay_direct_read_table(const uct_replay_direct_t *direct,
+                                        off_t offset, void *value, size_t size)
+{
+    ssize_t length;
+
+    uct_replay_keep_order();
+    length = pread(direct->key_table.value, value, size, offset);
+    uct_replay_keep_order();
+    return length == (ssize_t)size;
+}
+
 /* Whether the transfer's key gives this access to all that is left of it */
 static int uct_replay_direct_check(const uct_replay_direct_t *direct,
                                    const uct_replay_transfer_t *transfer,
@@ -65,9 +78,10 @@ static int uct_replay_direct_check(const uct_replay_direct_t *direct,
 {
     uct_replay_key_entry_t entry;
 
-    return (pread(direct->key_table.value, &entry, sizeof(entry),
-                  uct_replay_key_table_entry_offset(transfer->key)) ==
-            sizeof(entry)) &&
+    return uct_replay_direct_read_table(direct,
+                                        uct_replay_key_table_entry_offset(
+                                                transfer->key),
+                                        &entry, sizeof(entry)) &&
            (entry.key != 0) && (entry.key == transfer->key) &&
            (entry.access & access) &&
            (entry.is_host || (transfer->length == 0)) &&
@@ -244,8 +258,10 @@ uct_replay_direct_is_alive(const uct_replay_direct_t *direct, uint64_t share_id)
 {
     uint64_t id;
 
-    return (pread(direct->key_table.value, &id, sizeof(id),
-                  uct_replay_key_table_share_offset(share_id)) == sizeof(id)) &&
+    return uct_replay_direct_read_table(direct,
+                                        uct_replay_key_table_share_offset(
+                                                share_id),
+                                        &id, sizeof(id)) &&
            (id == share_id);
 }
 
@@ -326,6 +342,9 @@ static ucs_status_t uct_replay_direct_put(uct_replay_direct_t *direct,
         return UCS_ERR_UNSUPPORTED;
     }
 
+    /* Pairs with uct_replay_key_table_remove: has_writers must be visible
+     * before we read the key */
+    __sync_synchronize();
     if (uct_replay_direct_check(direct, transfer,
                                 UCT_MD_MEM_ACCESS_REMOTE_PUT)) {
         status = uct_replay_direct_by_kernel(direct, UCT_REPLAY_PUT, transfer,

@@ -234,11 +234,15 @@ uct_replay_rx_peek_any(uct_replay_rx_t *rx, uct_replay_item_t *item)
         return uct_replay_fifo_corrupt(problem);
     }
 
-    if (item->hdr.is_fenced && uct_replay_rx_has_steps(rx)) {
-        status = uct_replay_rx_finish_steps(rx);
+    if (item->hdr.is_fenced) {
+        status = uct_replay_rx_has_steps(rx) ? uct_replay_rx_finish_steps(rx) :
+                                               UCS_OK;
         if ((status != UCS_OK) || uct_replay_rx_has_steps(rx)) {
             return (status != UCS_OK) ? status : UCS_ERR_NO_RESOURCE;
         }
+
+        /* Other threads must see the earlier copies before this one */
+        uct_replay_keep_order();
     }
 
     /* Check this after waiting for the fence. If the writer cancelled

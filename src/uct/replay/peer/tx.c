@@ -172,7 +172,8 @@ void uct_replay_tx_commit(uct_replay_tx_t *tx)
     uct_replay_tx_end_chunk(tx);
     tx->owes_commit = 0;
 
-    /* This store is also the barrier that the doorbell needs */
+    /* This store is also the barrier that the doorbell needs. Pairs with
+     * uct_replay_conn_arm_doorbell. */
     tx->fifo->tail = uct_replay_tx_stamped_end(tx);
     uct_replay_socket_doorbell(tx->socket, &tx->fifo->reader_sleeps);
 }

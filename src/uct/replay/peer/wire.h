@@ -108,8 +108,8 @@ typedef struct {
 /* A position is a count of the bytes written so far. Fields with different
  * writers are on different cache lines. */
 typedef struct {
-    /* Set by the writer. Every element before it is stamped; the reader uses
-     * that only to detect corruption. */
+    /* Set by the writer. Every element before it is stamped; the reader looks
+     * at it only before it sleeps, and to detect corruption. */
     _Alignas(128) _Atomic uint64_t tail;
 
     /* Set by the reader. Everything before it is done, and its memory may be

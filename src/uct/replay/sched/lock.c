@@ -136,6 +136,9 @@ void uct_replay_sched_revoke_region(uct_replay_region_t *region)
     /* A worker increments num_uses and then reads peer_access. We do the
      * reverse. All are sequentially consistent, so one of us sees the other. */
     region->peer_access = 0;
+    /* A peer that reads the memory in place checks afterwards. If it has seen
+     * what the program writes next, it must see that the region is gone. */
+    uct_replay_keep_order();
     if (ucs_likely(region->num_uses == 0)) {
         return;
     }

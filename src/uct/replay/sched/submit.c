@@ -238,6 +238,8 @@ ucs_status_t uct_replay_sched_copy_now(uct_replay_sched_t *sched,
     ucs_status_t status;
 
     if (uct_replay_direction(src->type, dst->type) == UCT_REPLAY_HOST_TO_HOST) {
+        /* A fence or a flush may lie between this copy and the last */
+        uct_replay_keep_order();
         memcpy((void *)copy->dst, (const void *)copy->src, copy->length);
         sched->usage->on_host += copy->length;
         return UCS_OK;
