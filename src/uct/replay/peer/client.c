@@ -180,6 +180,8 @@ static void uct_replay_client_close(uct_replay_client_t *client)
         if ((pending_op->end > client->acked) &&
             (pending_op->start < pending_op->end)) {
             conn->tx.fifo->cancel_at = pending_op->start;
+            /* Pairs with the check in uct_replay_rx_peek_any */
+            uct_replay_keep_order();
             break;
         }
     }
