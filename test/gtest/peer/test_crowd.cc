@@ -123,7 +123,15 @@ TEST_P(crowd,
     }
 
     std::vector<place> batches(IS_SANITIZED ? 12 : NUM_SENDERS);
-    const auto heap = [] { return mallinfo().uordblks + mallinfo().hblkhd; };
+#if __GLIBC_PREREQ(2, 33)
+    const auto heap = [] {
+        return long(mallinfo2().uordblks + mallinfo2().hblkhd);
+    };
+#else
+    const auto heap = [] {
+        return long(mallinfo().uordblks + mallinfo().hblkhd);
+    };
+#endif
 
     std::generate(batches.begin(), batches.end(),
                   [this] { return target(SHARE); });
