@@ -2,6 +2,7 @@
 mock_ldflags = $(AM_LDFLAGS) -module -rpath /nowhere
 
 check_LTLIBRARIES = \
+    test/libbig_pages.la \
     test/libcuda.la \
     test/libforked_ucx.la \
     test/libmodel.la \
@@ -29,6 +30,11 @@ test_libcuda_la_LDFLAGS = $(mock_ldflags) -version-number 1:0:0
 test_libcuda_la_LIBADD  = test/libmodel.la
 test_libcuda_la_SOURCES =
 nodist_EXTRA_test_libcuda_la_SOURCES = link_as_cxx.cc
+
+# It is loaded before a sanitizer could start.
+test_libbig_pages_la_CFLAGS  = -std=gnu11 $(WARNING_FLAGS)
+test_libbig_pages_la_LDFLAGS = $(mock_ldflags)
+test_libbig_pages_la_SOURCES = test/mock/big_pages.c
 
 test_libnewer_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -DOTHER_UCX_IS_NEWER
 test_libnewer_ucx_la_LDFLAGS  = $(mock_ldflags)
@@ -133,6 +139,7 @@ endif
 
 include test/apps/Makefile.am
 include test/python/Makefile.am
+include test/weak_order/Makefile.am
 
 test_ucx_replay_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -I$(srcdir)/test/gtest/common \
     -DHAVE_KERNELS=$(have_kernels)

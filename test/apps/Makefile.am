@@ -20,6 +20,7 @@ test_mpi_crowd_LDADD    = $(MPI_LIBS)
 test_mpi_crowd_SOURCES  = examples/replay.c test/apps/mpi/crowd.c
 
 EXTRA_DIST += \
+    test/apps/test_arm.py \
     test/apps/test_launcher.py \
     test/apps/test_layers.py \
     test/apps/test_layouts.py \

@@ -267,7 +267,8 @@ TEST_P(sharing, get_reads_in_place_and_deregistering_takes_the_mapping_back)
 
 TEST_P(sharing, more_registrations_than_a_peer_maps_at_once)
 {
-    static constexpr size_t COUNT = 270, ROW = 4 * KIB;
+    static constexpr size_t COUNT = 270;
+    static const size_t ROW       = getpagesize();
 
     split(
             [this] {

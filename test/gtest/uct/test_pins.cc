@@ -385,6 +385,19 @@ TEST_P(pins, memory_is_pinned_again_after_madvise)
     EXPECT_EQ(0u, e->counter("staged_bytes"));
 }
 
+TEST_P(pins, giving_up_one_byte_unpins_its_whole_page)
+{
+    SKIP_UNLESS(ucm_global_opts.enable_events, "UCX's memory events are off");
+    const size_t page = getpagesize();
+
+    register_host(page - 8, page);
+    register_host(page, page + 8);
+    ASSERT_EQ(0, madvise(host.pointer(), 1, MADV_DONTNEED));
+    EXPECT_FALSE(is_pinned_at(page - 8));
+    EXPECT_TRUE(is_pinned_at(page));
+    host.memory->refill();
+}
+
 TEST_P(pins, nonblocking_registration_pins_at_the_first_copy)
 {
     e->register_range(host.pointer(), SIZE, UCT_MD_MEM_FLAG_NONBLOCK);
