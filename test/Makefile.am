@@ -233,6 +233,7 @@ EXTRA_DIST += $(fixtures) $(suites) \
     test/join_suites \
     test/lanes.sh \
     test/mock/hip.map \
+    test/mock/process_vm.c \
     test/run \
     test/tally.sh \
     test/vendor/consumer.cu
