@@ -61,10 +61,19 @@ def test_a_second_ucx_goes_on_without_us(python, is_asked):
 
 
 def test_a_ucx_that_a_global_one_hides_gets_the_transport(python):
-    hider = "import ctypes, ucx_replay._library as l; ctypes.CDLL(l.find(), ctypes.RTLD_GLOBAL)\n"
-    launcher = ["env", "-u", "LD_PRELOAD"]
-    variables = {"NIXL_UCX_DEEPBIND": "1", "UCX_TLS": "replay_copy"}
-    assert "staying out" not in python("-c", hider + AGENT, launcher=launcher, **variables)
+    program = """if True:
+        import ctypes as c, glob, os, nixl_cu13, ucx_replay._library
+        c.CDLL(ucx_replay._library.find(), c.RTLD_GLOBAL)
+        [path] = glob.glob(f"{nixl_cu13.__path__[0]}.libs/libuct-*")
+        count = c.c_uint()
+        c.CDLL(path, os.RTLD_DEEPBIND).uct_query_components(c.byref(c.c_void_p()), c.byref(count))
+        print(count.value)
+    """
+    with_us, without = (
+        int(python("-c", program, launcher=["env", "-u", "LD_PRELOAD"], UCX_MODULES=modules))
+        for modules in ("all", "^replay")
+    )
+    assert with_us == without + 1
 
 
 @pytest.mark.parametrize("as_one_list", "01")

@@ -91,14 +91,19 @@ protected:
         }
     }
 
+    bool picks_put(const place &to, const place &from)
+    {
+        return to.memory->is_foreign() ||
+               (!from.memory->is_foreign() && (below(2) == 0));
+    }
+
     void post_copy(const place &to, const place &from)
     {
         const size_t length = random_length(SIZE);
         const place dst     = random_place(to, length),
                     src     = random_place(from, length);
         const bool is_short = below(4) == 0;
-        const bool is_put   = to.memory->is_foreign() ||
-                            (!from.memory->is_foreign() && (below(2) == 0));
+        const bool is_put   = picks_put(to, from);
 
         order_after_conflicts({{dst, length, true}, {src, length, false}});
         post([&](uct_completion_t *comp) {
@@ -135,7 +140,8 @@ protected:
         }
 
         order_after_conflicts(accesses);
-        const auto copy = (below(2) == 0) ? &entity::put_sgl : &entity::get_sgl;
+        const auto copy = picks_put(to, from) ? &entity::put_sgl :
+                                                &entity::get_sgl;
         post([&](uct_completion_t *comp) {
             return ((*e).*copy)(dsts, srcs, lengths, comp);
         });
@@ -162,9 +168,10 @@ protected:
 
     void step(const place &to, const place &from)
     {
-        const size_t what = below(100);
+        const size_t what   = below(100);
+        const bool has_list = (ucx_minor() != 20) || !to.memory->is_foreign();
 
-        if ((what < 55) || ((what < 85) && from.memory->is_foreign())) {
+        if ((what < 55) || ((what < 85) && !has_list)) {
             post_copy(to, from);
         } else if (what < 85) {
             post_list(to, from);
