@@ -26,13 +26,13 @@ BATCH_SIZE = max(count * size for count, size in SHAPES.values())
 WARM_UPS, POISON = 2, 0xA5
 
 # NIXL asks for error handling, which keeps UCX's shared memory out unless it is told to try
-TUNED = {"UCX_MM_ERROR_HANDLING": "y", "UCX_MM_SEG_SIZE": "60k", "UCX_MM_FIFO_SIZE": "1024"}
+TUNED = {"UCX_MM_ERROR_HANDLING": "y"}
 CONTENDERS = {
     "ours": (["ucx_replay_run"], {}),
     "ours_sgl": (["ucx_replay_run"], {"NIXL_UCX_SGL_ENABLE": "1"}),
     "default": ([], {}),
     "tuned": ([], TUNED),
-    "pipelined": ([], TUNED | {"UCX_RMA_PPLN_ENABLE": "y"}),
+    "pipelined": ([], TUNED | {"UCX_RMA_PPLN_ENABLE": "y", "UCX_MM_FIFO_SIZE": "16384"}),
 }
 
 

@@ -106,13 +106,12 @@ uct_replay_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
     uct_replay_ep_t *ep = uct_replay_ep(tl_ep);
     ucs_status_t status;
 
-    if (uct_replay_ep_must_queue(ep) && !(flags & UCT_FLUSH_FLAG_CANCEL)) {
-        return UCS_ERR_NO_RESOURCE;
-    }
-
     uct_replay_sched_lock(ep->sched);
     uct_replay_wakeup_end_burst(ep->wakeup);
-    status = ep->ops->flush(ep, flags, comp);
+    status = (uct_replay_ep_must_queue(ep) &&
+              !(flags & UCT_FLUSH_FLAG_CANCEL)) ?
+                     UCS_ERR_NO_RESOURCE :
+                     ep->ops->flush(ep, flags, comp);
     uct_replay_sched_unlock(ep->sched);
     return status;
 }

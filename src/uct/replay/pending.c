@@ -56,7 +56,7 @@ ucs_status_t uct_replay_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req,
     } else {
         uct_replay_pending_insert(ep, ep->pending.prev, req);
         ep->ops->on_pending(ep);
-        uct_replay_ep_wake(ep);
+        uct_replay_wakeup_on_rma(ep->wakeup);
     }
     uct_replay_sched_unlock(ep->sched);
 

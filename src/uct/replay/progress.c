@@ -103,14 +103,52 @@ uct_replay_iface_share_budget(uct_replay_iface_t *iface, unsigned budget)
     return count;
 }
 
+/*
+ * While one thread posts a burst, a progress thread would wake for each
+ * operation and each answer, and keep taking the worker's lock from it. So that
+ * thread gets one call of progress, and then a nap: it finds no work for a
+ * fixed time, or until other work ends the burst.
+ */
+static int uct_replay_burst_is_napping(const uct_replay_burst_t *burst)
+{
+    return ucs_unlikely(burst->nap_end != 0) &&
+           !pthread_equal(burst->thread, pthread_self()) &&
+           (uct_replay_nsec() < burst->nap_end);
+}
+
+static void uct_replay_burst_review(uct_replay_burst_t *burst)
+{
+    const int is_burst = (burst->count >= UCT_REPLAY_BURST_COUNT);
+    uint64_t now;
+
+    if (pthread_equal(burst->thread, pthread_self())) {
+        burst->count   = 0;
+        burst->nap_end = 0;
+        return;
+    }
+
+    now            = uct_replay_nsec();
+    burst->nap_end = is_burst ? (now + UCT_REPLAY_NAP_NSEC) : 0;
+    if (is_burst || ((now - burst->counted_since) > UCT_REPLAY_NAP_NSEC)) {
+        burst->count         = 0;
+        burst->counted_since = now;
+    }
+}
+
 unsigned uct_replay_iface_progress(uct_iface_h tl_iface)
 {
     uct_replay_iface_t *iface = uct_replay_iface(tl_iface);
     uct_replay_sched_t *sched = &iface->sched;
     const unsigned budget     = sched->settings.max_poll;
+    uct_replay_burst_t *burst = &iface->mailbox->wakeup.burst;
     unsigned count;
 
     uct_replay_sched_lock(&iface->sched);
+    if (uct_replay_burst_is_napping(burst)) {
+        uct_replay_sched_unlock(&iface->sched);
+        return 0;
+    }
+
     if (((sched->num_ops | sched->num_flushes) == 0) &&
         (uct_replay_mailbox_peek(iface->mailbox) == NULL)) {
         count = uct_replay_iface_poll_peers(iface, budget);
@@ -128,6 +166,10 @@ unsigned uct_replay_iface_progress(uct_iface_h tl_iface)
 
     if (ucs_unlikely(!ucs_list_is_empty(&iface->waiting_flushes))) {
         count += uct_replay_iface_resume_flushes(iface);
+    }
+
+    if (ucs_unlikely((burst->count | burst->nap_end) != 0)) {
+        uct_replay_burst_review(burst);
     }
     uct_replay_sched_unlock(&iface->sched);
 
@@ -150,31 +192,6 @@ static int uct_replay_iface_can_resume(uct_replay_iface_t *iface)
 }
 
 /*
- * While another thread posts a burst, a progress thread would wake for each
- * operation and each answer, and take the worker's lock from it. So let it
- * sleep for a fixed time, or until the burst ends in other work.
- */
-static int uct_replay_iface_nap(uct_replay_iface_t *iface)
-{
-    uct_replay_burst_t *burst = &iface->mailbox->wakeup.burst;
-    const uint64_t now        = uct_replay_nsec();
-    const int is_other        = (burst->counted_since != 0) &&
-                         !pthread_equal(burst->thread, pthread_self());
-    const int is_burst = is_other && (burst->count >= UCT_REPLAY_BURST_COUNT);
-
-    if (now >= burst->nap_end) {
-        burst->nap_end = is_burst ? (now + UCT_REPLAY_NAP_NSEC) : 0;
-        if (is_burst || ((now - burst->counted_since) > UCT_REPLAY_NAP_NSEC)) {
-            burst->count         = 0;
-            burst->counted_since = now;
-        }
-    }
-
-    return is_other && (burst->nap_end != 0) &&
-           uct_replay_poller_sleep_until(&iface->poller, burst->nap_end);
-}
-
-/*
  * Staged copies and fences advance only in progress. So the interface's own
  * work always wakes it, whichever events were asked for.
  */
@@ -182,12 +199,15 @@ static ucs_status_t
 uct_replay_iface_arm(uct_replay_iface_t *iface, unsigned events)
 {
     uct_replay_mailbox_t *mailbox = iface->mailbox;
-    const int wants_messages = events & (UCT_EVENT_RECV | UCT_EVENT_RECV_SIG);
+    const int wants_messages  = events & (UCT_EVENT_RECV | UCT_EVENT_RECV_SIG);
+    uct_replay_burst_t *burst = &mailbox->wakeup.burst;
     eventfd_t signals;
 
     /* Clear old signals. The checks below find whatever caused them. */
     eventfd_read(mailbox->wakeup.fd, &signals);
-    if (uct_replay_iface_nap(iface)) {
+    burst->counted_since = burst->counted_since ?: uct_replay_nsec();
+    if (uct_replay_burst_is_napping(burst) &&
+        uct_replay_poller_sleep_until(&iface->poller, burst->nap_end)) {
         mailbox->wakeup.reasons = UCT_REPLAY_WAKE_ON_WORK;
         return UCS_OK;
     }

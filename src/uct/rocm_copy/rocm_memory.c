@@ -109,6 +109,27 @@ uct_replay_rocm_pointer_query(uint64_t address, uct_replay_rocm_pointer_t *info)
     return UCS_ERR_UNSUPPORTED;
 }
 
+/* HIP looks up each attribute by itself. If another thread pins or unpins the
+ * memory in between, it seems to be a device's, so ask until two answers agree.
+ */
+static ucs_status_t
+uct_replay_rocm_pointer_identify(uint64_t address,
+                                 uct_replay_rocm_pointer_t *info)
+{
+    uct_replay_rocm_pointer_t earlier = {0};
+    ucs_status_t status;
+
+    while (((status = uct_replay_rocm_pointer_query(address, info)) ==
+            UCS_OK) &&
+           (info->host_address != address) &&
+           ((info->start != earlier.start) || (info->id != earlier.id) ||
+            (info->host_address != earlier.host_address))) {
+        earlier = *info;
+    }
+
+    return status;
+}
+
 static int uct_replay_rocm_is_pinned(const uct_replay_rocm_pointer_t *info)
 {
     return (info->host_address != 0) && !info->is_managed;
@@ -132,7 +153,7 @@ ucs_status_t uct_replay_rocm_mem_query(uint64_t address, size_t length,
         return UCS_ERR_NO_DEVICE;
     }
 
-    status = uct_replay_rocm_pointer_query(address, &info);
+    status = uct_replay_rocm_pointer_identify(address, &info);
     if (status != UCS_OK) {
         return status;
     }

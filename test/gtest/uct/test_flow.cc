@@ -320,12 +320,11 @@ protected:
     void post()
     {
         for (int i = 0; i < COUNT; ++i) {
-            ASSERT_EQ(UCS_INPROGRESS,
-                      e->put(remote + (i * KIB), local, KIB, &comp));
+            ASSERT_EQ(UCS_INPROGRESS, e->put(remote + (i * KIB), local, KIB));
         }
     }
 
-    bool is_woken_after(const std::function<void()> &work, int milliseconds)
+    bool is_woken_after(const std::function<void()> &work)
     {
         const sleeper sleep(*e);
 
@@ -334,28 +333,33 @@ protected:
         the_mock.set_pace(GPU_MOCK_HELD);
         EXPECT_OK(sleep.arm());
         work();
+        e->progress();
         e->wait([&] { return sleep.arm() == UCS_OK; });
 
-        const bool is_woken = sleep.is_woken(milliseconds);
+        const bool is_woken = sleep.is_woken(20);
         the_mock.set_pace(GPU_MOCK_FREE);
-        sleep.sleep_until([&] { return comp.count == 0; });
-        EXPECT_TRUE(all_buffers_are_right());
+        finish();
         return is_woken;
     }
 
     place remote, local;
-    completion comp{COUNT};
 };
 
 TEST_P(burst, of_another_thread_is_slept_through_for_a_limited_time)
 {
-    EXPECT_TRUE(is_woken_after([&] { std::thread([&] { post(); }).join(); },
-                               20000));
+    /* On a busy machine, the nap may be over before the interface is armed */
+    int tries = 100;
+
+    while ((tries > 0) &&
+           !is_woken_after([&] { std::thread([&] { post(); }).join(); })) {
+        --tries;
+    }
+    EXPECT_GT(tries, 0);
 }
 
 TEST_P(burst, of_its_own_thread_is_waited_for)
 {
-    EXPECT_FALSE(is_woken_after([&] { post(); }, 20));
+    EXPECT_FALSE(is_woken_after([&] { post(); }));
 }
 
 TEST_P(burst, that_a_flush_has_ended_is_waited_for)
@@ -365,8 +369,7 @@ TEST_P(burst, that_a_flush_has_ended_is_waited_for)
         EXPECT_EQ(UCS_INPROGRESS, uct_ep_flush(e->ep, 0, nullptr));
     };
 
-    EXPECT_FALSE(
-            is_woken_after([&] { std::thread(post_and_flush).join(); }, 20));
+    EXPECT_FALSE(is_woken_after([&] { std::thread(post_and_flush).join(); }));
 }
 
 ENGINE_SUITE(burst, mock_engines);

@@ -28,11 +28,11 @@ enum {
     UCT_REPLAY_WAKE_ON_ROOM = UCS_BIT(1),
     /* The user started work on the interface itself */
     UCT_REPLAY_WAKE_ON_WORK = UCS_BIT(2),
-    /* Even if that work is only a put or get */
+    /* Even if that work is only a put, a get or a pending request */
     UCT_REPLAY_WAKE_ON_RMA = UCS_BIT(3)
 };
 
-/* The latest run of puts and gets from one thread. See uct_replay_iface_nap. */
+/* The latest run of puts and gets from one thread. See progress.c. */
 typedef struct {
     pthread_t thread;
     unsigned count;

@@ -35,7 +35,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_replay_peer_rma_begin(
 
     /* Progress may have to watch for room, or to report a failure */
     if (ucs_unlikely(status != UCS_OK)) {
-        uct_replay_ep_wake(ep);
+        uct_replay_wakeup_on_rma(ep->wakeup);
     }
 
     return status;
