@@ -79,6 +79,8 @@ class Result(TypedDict):
     steps_per_second: NotRequired[float]
     table_bytes: NotRequired[int]
     cpprb: NotRequired[float]
+    ours_sgl: NotRequired[float]
+    default: NotRequired[float]
     memory: NotRequired[dict[str, int]]
 
 
@@ -248,6 +250,23 @@ def storage_figures(results: list[Result]) -> list[str]:
     return case_table([result for result in results if result["case"].startswith(STORAGE)])
 
 
+def nixl_figures(results: list[Result]) -> list[str]:
+    results = [result for result in results if result["case"].startswith("nixl")]
+    return [
+        f"In GB/s, on one {results[0]['device']}:",
+        "",
+        *case_table(results),
+        "",
+        "| Case | Ours | With `NIXL_UCX_SGL_ENABLE` | Peer | NIXL's defaults |",
+        "|---|--:|--:|--:|--:|",
+        *(
+            f"| `{r['case']}` | {r['ours']:.3g} | {r['ours_sgl']:.3g} | {r['peer']:.3g} "
+            f"| {r['default']:.3g} |"
+            for r in results
+        ),
+    ]
+
+
 def mpi_figures(results: list[Result]) -> list[str]:
     results = [result for result in results if result["case"].startswith("mpi")]
     sweeps: dict[str, list[tuple[float, int]]] = {}
@@ -280,7 +299,7 @@ def igather_figures(results: list[Result]) -> list[str]:
 
 
 def main_figures(results: list[Result]) -> list[str]:
-    elsewhere = ("crowd", "mpi", *TRAINING, *TRAINERS, *STORAGE)
+    elsewhere = ("crowd", "mpi", "nixl", *TRAINING, *TRAINERS, *STORAGE)
     results = [result for result in results if not result["case"].startswith(elsewhere)]
     devices = " or ".join(sorted({result["device"] for result in results}))
     return [
@@ -309,6 +328,7 @@ def fill_page(page: str, results: list[Result]) -> str:
         "training": training_figures,
         "trainers": trainer_figures,
         "storage": storage_figures,
+        "nixl": nixl_figures,
     }
     return GENERATED.sub(lambda m: m[1] + "\n".join(parts[m[2]](results)) + "\n" + m[3], page)
 
