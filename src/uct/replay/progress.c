@@ -18,7 +18,7 @@
 #define UCT_REPLAY_LINGER UCS_BIT(20)
 
 /* So many puts and gets within so many ns are a burst, and a nap is as long */
-#define UCT_REPLAY_BURST_COUNT 32
+#define UCT_REPLAY_BURST_COUNT 16
 #define UCT_REPLAY_NAP_NSEC    200000
 
 /* The error handler may destroy any endpoint, so restart the search after each
@@ -104,10 +104,9 @@ uct_replay_iface_share_budget(uct_replay_iface_t *iface, unsigned budget)
 }
 
 /*
- * While one thread posts a burst, a progress thread would wake for each
- * operation and each answer, and keep taking the worker's lock from it. So that
- * thread gets one call of progress, and then a nap: it finds no work for a
- * fixed time, or until other work ends the burst.
+ * While one thread posts a burst, a progress thread would keep taking the
+ * worker's lock from it. So that thread gets one call of progress, and then a
+ * nap: it finds no work for a fixed time, or until other work ends the burst.
  */
 static int uct_replay_burst_is_napping(const uct_replay_burst_t *burst)
 {
@@ -199,19 +198,11 @@ static ucs_status_t
 uct_replay_iface_arm(uct_replay_iface_t *iface, unsigned events)
 {
     uct_replay_mailbox_t *mailbox = iface->mailbox;
-    const int wants_messages  = events & (UCT_EVENT_RECV | UCT_EVENT_RECV_SIG);
-    uct_replay_burst_t *burst = &mailbox->wakeup.burst;
+    const int wants_messages = events & (UCT_EVENT_RECV | UCT_EVENT_RECV_SIG);
     eventfd_t signals;
 
     /* Clear old signals. The checks below find whatever caused them. */
     eventfd_read(mailbox->wakeup.fd, &signals);
-    burst->counted_since = burst->counted_since ?: uct_replay_nsec();
-    if (uct_replay_burst_is_napping(burst) &&
-        uct_replay_poller_sleep_until(&iface->poller, burst->nap_end)) {
-        mailbox->wakeup.reasons = UCT_REPLAY_WAKE_ON_WORK;
-        return UCS_OK;
-    }
-
     mailbox->wakeup.reasons =
             UCT_REPLAY_WAKE_ON_WORK | UCT_REPLAY_WAKE_ON_RMA |
             (wants_messages ? UCT_REPLAY_WAKE_ON_MESSAGE : 0) |
@@ -231,9 +222,35 @@ uct_replay_iface_arm(uct_replay_iface_t *iface, unsigned events)
     return uct_replay_sched_notify(&iface->sched, mailbox->wakeup.fd);
 }
 
+/* NIXL's thread never sleeps, but arms again at once. So only the first call in
+ * a nap makes system calls, which hold the worker's lock for microseconds. */
+static ucs_status_t uct_replay_iface_arm_for_nap(uct_replay_iface_t *iface)
+{
+    uct_replay_wakeup_t *wakeup = &iface->mailbox->wakeup;
+    eventfd_t signals;
+
+    if (!uct_replay_burst_is_napping(&wakeup->burst)) {
+        return UCS_ERR_BUSY; /* Progress decides on the next one */
+    }
+
+    if (wakeup->burst.timer_end != wakeup->burst.nap_end) {
+        eventfd_read(wakeup->fd, &signals);
+        wakeup->reasons = UCT_REPLAY_WAKE_ON_WORK;
+        if (!uct_replay_poller_sleep_until(&iface->poller,
+                                           wakeup->burst.nap_end)) {
+            return UCS_ERR_BUSY;
+        }
+
+        wakeup->burst.timer_end = wakeup->burst.nap_end;
+    }
+
+    return UCS_OK;
+}
+
 ucs_status_t uct_replay_iface_event_arm(uct_iface_h tl_iface, unsigned events)
 {
     uct_replay_iface_t *iface = uct_replay_iface(tl_iface);
+    uct_replay_burst_t *burst = &iface->mailbox->wakeup.burst;
     ucs_status_t status;
 
     /* Until a first message arrives, UCP polls an interface only while arming
@@ -246,7 +263,9 @@ ucs_status_t uct_replay_iface_event_arm(uct_iface_h tl_iface, unsigned events)
     }
 
     uct_replay_sched_lock(&iface->sched);
-    status = uct_replay_iface_arm(iface, events);
+    burst->counted_since = burst->counted_since ?: uct_replay_nsec();
+    status = (burst->nap_end != 0) ? uct_replay_iface_arm_for_nap(iface) :
+                                     uct_replay_iface_arm(iface, events);
     uct_replay_sched_unlock(&iface->sched);
     return status;
 }

@@ -39,6 +39,7 @@ typedef struct {
     /* In ns. The first is zero until the interface is armed. */
     uint64_t counted_since;
     uint64_t nap_end;
+    uint64_t timer_end; /* the nap_end that the timer was last set for */
 } uct_replay_burst_t;
 
 typedef struct {
