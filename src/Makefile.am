@@ -121,6 +121,7 @@ src_libcore_la_SOURCES = \
     src/uct/replay/base/ep.h \
     src/uct/replay/base/rma.h \
     src/uct/replay/base/wakeup.h \
+    src/uct/replay/burst.c \
     src/uct/replay/caps.c \
     src/uct/replay/component.c \
     src/uct/replay/ep.c \

@@ -174,7 +174,8 @@ class NativeBuild:
             "lib/ucx/libreplay_preload.so.0", preload, exports="uct/abi/libreplay_preload.map"
         )
         ring = "lib/libucx_replay.so.0"
-        self.link(ring, self.sources("src_libucx_replay_la"), exports="ring/libucx_replay.map")
+        for name in ring, "lib/ucx/libucx_replay_unbound.so.0":
+            self.link(name, self.sources("src_libucx_replay_la"), exports="ring/libucx_replay.map")
         for tool in ("ucx_replay_info", "ucx_replay_run"):
             self.link(f"bin/{tool}", self.sources(tool))
         self.link("bin/ucx_replay_bench", self.sources("ucx_replay_bench"), str(self.out / ring))

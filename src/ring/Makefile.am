@@ -99,4 +99,13 @@ src_libucx_replay_la_SOURCES  = \
     src/util/memfd.c \
     src/util/unix_socket.c
 
+# The same objects with no link to UCX, which Python binds to the renamed UCX of NIXL.
+plugin_LTLIBRARIES += src/libucx_replay_unbound.la
+
+src_libucx_replay_unbound_la_SOURCES =
+src_libucx_replay_unbound_la_LIBADD  = $(src_libucx_replay_la_OBJECTS)
+src_libucx_replay_unbound_la_LDFLAGS = $(plugin_ldflags) \
+    -Wl,--version-script=$(srcdir)/src/ring/libucx_replay.map
+EXTRA_src_libucx_replay_unbound_la_DEPENDENCIES = $(src_libucx_replay_la_OBJECTS)
+
 EXTRA_DIST += src/ring/libucx_replay.map

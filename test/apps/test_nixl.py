@@ -60,20 +60,28 @@ def test_a_second_ucx_goes_on_without_us(python, is_asked):
     assert output.count("staying out: this process has a second UCX") == is_asked
 
 
-def test_a_ucx_that_a_global_one_hides_gets_the_transport(python):
+GLOBAL_UCX = "import ctypes, ucx_replay._library as l; ctypes.CDLL(l.find(), ctypes.RTLD_GLOBAL)\n"
+
+
+def test_a_ucx_that_a_global_one_hides_goes_on_without_us(python):
     program = """if True:
-        import ctypes as c, glob, os, nixl_cu13, ucx_replay._library
-        c.CDLL(ucx_replay._library.find(), c.RTLD_GLOBAL)
+        import glob, os, nixl_cu13
         [path] = glob.glob(f"{nixl_cu13.__path__[0]}.libs/libuct-*")
-        count = c.c_uint()
-        c.CDLL(path, os.RTLD_DEEPBIND).uct_query_components(c.byref(c.c_void_p()), c.byref(count))
-        print(count.value)
+        results = ctypes.byref(ctypes.c_void_p()), ctypes.byref(ctypes.c_uint())
+        assert ctypes.CDLL(path, os.RTLD_DEEPBIND).uct_query_components(*results) & 0xFF == 0
     """
-    with_us, without = (
-        int(python("-c", program, launcher=["env", "-u", "LD_PRELOAD"], UCX_MODULES=modules))
-        for modules in ("all", "^replay")
-    )
-    assert with_us == without + 1
+    output = python("-c", GLOBAL_UCX + program, UCX_REPLAY_COPY_ENABLE="y")
+    assert output.count("global symbols hide") == 1
+
+
+def test_a_later_global_ucx_does_not_take_over_nixls_calls(python):
+    program = f"{AGENT}{GLOBAL_UCX}nixl.nixl_agent('b')"
+    assert python("-c", program, launcher=["ucx_replay_run"]) == ""
+
+
+def test_a_ring_beside_it_leaves_other_users_of_ucx_their_own(python):
+    program = f"import nixl{RING}{GLOBAL_UCX.replace('GLOBAL', 'LOCAL')}{MAPS}"
+    assert len(libraries("libucp", python("-c", program))) == 2
 
 
 @pytest.mark.parametrize("as_one_list", "01")

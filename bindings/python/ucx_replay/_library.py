@@ -12,6 +12,7 @@ from typing import Any
 from . import _abi
 
 _SONAME, _PLUGIN = "libucx_replay.so.0", "libuct_replay.so.0"
+_UNBOUND, _PROBLEM_SIZE = "libucx_replay_unbound.so.0", 1024
 _PRELOADER = r"[^: ]*/libreplay_preload\.so"
 
 BUNDLED = Path(__file__).with_name("_native")
@@ -38,28 +39,39 @@ def find() -> str:
     return next((str(path) for path in paths if path.exists()), _SONAME)
 
 
-def _adopt_nixls_ucx() -> bool:
-    """If NIXL is imported, makes its renamed UCX ours too. A second would cost it its cache."""
+def _open_with_nixls_ucx() -> tuple[ctypes.CDLL, ctypes.CDLL] | None:
+    """A second UCX would cost NIXL its registration cache, so use NIXL's if that is imported."""
     packages = [m for name, m in list(sys.modules.items()) if re.fullmatch(r"nixl_cu\d+", name)]
-    folders = [Path(package.__path__[0]).with_suffix(".libs") for package in packages]
-    files = [file for folder in folders[:1] for file in folder.glob("libuc[pts]-*")]
+    ucps = [f for m in packages for f in Path(m.__path__[0]).with_suffix(".libs").glob("libucp-*")]
     near = Path(find()).parent
-    plugins = [path for path in (near / "ucx" / _PLUGIN, near / _PLUGIN) if path.exists()]
-    if not (files and plugins):
-        return False
+    rings = [path for path in (near / "ucx" / _UNBOUND, near / _UNBOUND) if path.exists()]
+    if not (ucps and rings):
+        return None
 
-    alias = ctypes.CDLL(str(plugins[0])).uct_replay_link_alias
-    return all(alias(f"{file.name[:6]}.so.0".encode(), bytes(file)) for file in files)
+    ucx, plugin = ctypes.CDLL(str(ucps[0])), ctypes.CDLL(str(rings[0].with_name(_PLUGIN)))
+    plugin.uct_replay_bind.restype = plugin.uct_replay_link_open.restype = ctypes.c_void_p
+    problem = ctypes.create_string_buffer(_PROBLEM_SIZE)
+    if plugin.uct_replay_bind(ucx.ucp_get_version, problem) and plugin.uct_replay_link_open(
+        bytes(rings[0]), bytes(ucps[0])
+    ):
+        return ctypes.CDLL(str(rings[0])), ucx
+    return None
+
+
+def _open() -> tuple[ctypes.CDLL, ctypes.CDLL]:
+    """Returns the library, and one that has the functions of its UCX."""
+    if BUNDLED.exists():
+        # Load UCX the way libucx's other users do, so that the process has only one copy
+        importlib.import_module("libucx").load_library()
+    library = ctypes.CDLL(find())
+    return library, library
 
 
 @functools.cache
 def load() -> ctypes.CDLL:
     """Loads the library once. Calls into it release the GIL."""
     try:
-        if not _adopt_nixls_ucx() and BUNDLED.exists():
-            # Load UCX the way libucx's other users do, so that the process has only one copy
-            importlib.import_module("libucx").load_library()
-        library = ctypes.CDLL(find())
+        library, ucx = _open_with_nixls_ucx() or _open()
         for name, arguments in _abi.FUNCTIONS.items():
             function = getattr(library, f"ucx_replay_{name}")
             function.argtypes, function.restype = arguments, ctypes.c_int8
@@ -69,6 +81,7 @@ def load() -> ctypes.CDLL:
             'and export "$(ucx_replay_info --env)"'
         ) from None
 
+    vars(library)["ucs_status_string"] = ucx.ucs_status_string
     library.ucs_status_string.argtypes = [ctypes.c_int8]
     library.ucs_status_string.restype = ctypes.c_char_p
     return library

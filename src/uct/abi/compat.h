@@ -15,6 +15,7 @@
 
 #include <ucs/memory/memtype_cache.h>
 #include <ucs/sys/topo/base/topo.h>
+#include <ucs/type/spinlock.h>
 
 /**
  * Call this before any other function here.
@@ -69,5 +70,23 @@ ucs_status_t uct_replay_compat_iface_query(uct_iface_h iface,
 ucs_status_t uct_replay_compat_find_device(const ucs_sys_bus_id_t *bus_id,
                                            int ordinal,
                                            ucs_sys_device_t *sys_dev_p);
+
+/**
+ * @return The lock of the interface's worker, if that is a spinlock which this
+ *         thread holds exactly once. Otherwise NULL.
+ */
+static inline ucs_recursive_spinlock_t *
+uct_replay_compat_held_lock(const uct_base_iface_t *iface)
+{
+    ucs_recursive_spinlock_t *lock =
+            (ucs_recursive_spinlock_t *)iface->worker->async;
+
+    /* No other kind of lock has a pthread_t in the owner's place */
+    return ((lock != NULL) &&
+            ucs_recursive_spin_is_owner(lock, pthread_self()) &&
+            (lock->count == 1)) ?
+                   lock :
+                   NULL;
+}
 
 #endif

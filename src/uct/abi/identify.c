@@ -97,7 +97,8 @@ static void uct_replay_ask_ucp(const uct_replay_ucx_t *ucx, unsigned *major_p,
                                unsigned *minor_p)
 {
     void (*get_version)(unsigned *, unsigned *, unsigned *) =
-            uct_replay_ucx_find(ucx, "ucp_get_version") ?:
+            uct_replay_ucx_find(ucx, "ucp_get_version")                 ?:
+                    uct_replay_find_from(ucx->given, "ucp_get_version") ?:
                     uct_replay_find_in_callers("ucp_get_version");
     unsigned patch;
 
@@ -161,6 +162,7 @@ int uct_replay_identify(const void *address, uct_replay_ucx_t *ucx,
 {
     const void *global = dlsym(RTLD_DEFAULT, UCT_REPLAY_UCX_MARK);
 
+    ucx->given  = address;
     ucx->mark   = uct_replay_find_from(address, UCT_REPLAY_UCX_MARK);
     ucx->path   = uct_replay_path_of(ucx->mark);
     ucx->handle = (ucx->path != NULL) ?

@@ -10,6 +10,7 @@
 #define UCT_REPLAY_IDENTIFY_H_
 
 typedef struct {
+    const void *given; /* the address that it was found by */
     /* Of its libuct, which is then never unloaded */
     void *handle;
     const char *path;

@@ -47,9 +47,8 @@ static Elf64_Phdr uct_replay_stub_segment(Elf64_Word type, size_t offset,
                         .p_align  = alignment};
 }
 
-/* The stub has the entry "tag" for one name, and needs the library "needed" */
-static void uct_replay_stub_init(uct_replay_stub_t *stub, Elf64_Sxword tag,
-                                 const char *name, const char *needed)
+static void uct_replay_stub_init(uct_replay_stub_t *stub, const char *first,
+                                 const char *second)
 {
     *stub = (uct_replay_stub_t){
         .header = __ehdr_start,
@@ -60,7 +59,7 @@ static void uct_replay_stub_init(uct_replay_stub_t *stub, Elf64_Sxword tag,
                              PT_DYNAMIC, offsetof(uct_replay_stub_t, dynamic),
                              sizeof(stub->dynamic), sizeof(Elf64_Addr)),
                      uct_replay_stub_segment(PT_GNU_STACK, 0, 0, 0)},
-        .dynamic  = {{tag, {1}},
+        .dynamic  = {{DT_NEEDED, {1}},
                      {DT_NEEDED, {1 + PATH_MAX}},
                      {DT_STRTAB, {offsetof(uct_replay_stub_t, strings)}},
                      {DT_STRSZ, {sizeof(stub->strings)}},
@@ -72,58 +71,38 @@ static void uct_replay_stub_init(uct_replay_stub_t *stub, Elf64_Sxword tag,
     stub->header.e_shnum = stub->header.e_shstrndx = 0;
     stub->header.e_phoff = offsetof(uct_replay_stub_t, segments);
     stub->header.e_phnum = sizeof(stub->segments) / sizeof(*stub->segments);
-    snprintf(stub->strings + 1, PATH_MAX, "%s", name);
-    snprintf(stub->strings + 1 + PATH_MAX, PATH_MAX, "%s", needed);
+    snprintf(stub->strings + 1, PATH_MAX, "%s", first);
+    snprintf(stub->strings + 1 + PATH_MAX, PATH_MAX, "%s", second);
 }
 
-/* Keep *fd_p open while the stub is loaded, because its number names it */
-static void *uct_replay_stub_open(Elf64_Sxword tag, const char *name,
-                                  const char *needed, int flags, int *fd_p)
+void *uct_replay_link_open(const char *path, const char *provider)
 {
     uct_replay_stub_t *stub = malloc(sizeof(*stub));
     /* Not /proc/self, which a debugger would take for its own */
     char *folder = realpath("/proc/self/fd", NULL);
-    void *handle = NULL;
-    char path[64];
+    const int fd = memfd_create("ucx-replay-stub", MFD_CLOEXEC);
+    void *opened = NULL;
+    char name[64];
 
     dlerror();
-    *fd_p = memfd_create("ucx-replay-stub", MFD_CLOEXEC);
-    if ((stub != NULL) && (folder != NULL) && (*fd_p >= 0)) {
-        uct_replay_stub_init(stub, tag, name, needed);
-        snprintf(path, sizeof(path), "%s/%d", folder, *fd_p);
-        if (write(*fd_p, stub, sizeof(*stub)) == sizeof(*stub)) {
-            handle = dlopen(path, flags);
+    if ((stub != NULL) && (folder != NULL) && (fd >= 0)) {
+        uct_replay_stub_init(stub, path, provider);
+        snprintf(name, sizeof(name), "%s/%d", folder, fd);
+        if (write(fd, stub, sizeof(*stub)) == sizeof(*stub)) {
+            opened = dlopen(name, RTLD_NOW);
         }
     }
 
-    if ((handle == NULL) && (*fd_p >= 0)) {
-        close(*fd_p);
+    if (opened != NULL) {
+        dlclose(opened);
+        opened = dlopen(path, RTLD_NOW | RTLD_NOLOAD);
+    }
+
+    if (fd >= 0) {
+        close(fd);
     }
 
     free(folder);
     free(stub);
-    return handle;
-}
-
-void *uct_replay_link_open(const char *path, const char *provider, int flags)
-{
-    int fd;
-    void *stub = uct_replay_stub_open(DT_NEEDED, path, provider,
-                                      flags | RTLD_NOW, &fd);
-
-    if (stub == NULL) {
-        return NULL;
-    }
-
-    dlclose(stub);
-    close(fd);
-    return dlopen(path, RTLD_NOW | RTLD_NOLOAD);
-}
-
-int uct_replay_link_alias(const char *soname, const char *path)
-{
-    int fd;
-
-    return uct_replay_stub_open(DT_SONAME, soname, path, RTLD_LAZY, &fd) !=
-           NULL;
+    return opened;
 }

@@ -13,16 +13,8 @@
  * define its symbols. Unlike with RTLD_GLOBAL, no other library sees those.
  *
  * @param path   Must have been linked with -z nodelete.
- * @param flags  For dlopen.
  * @return Its handle, or NULL with the cause in dlerror() or else in errno.
  */
-void *uct_replay_link_open(const char *path, const char *provider, int flags);
-
-/**
- * From now on, let whatever needs @a soname have the library @a path instead.
- *
- * @return Nonzero if that worked.
- */
-int uct_replay_link_alias(const char *soname, const char *path);
+void *uct_replay_link_open(const char *path, const char *provider);
 
 #endif

@@ -10,6 +10,7 @@
 
 #include "release.h"
 
+#include <ucp/api/ucp.h>
 #include <uct/api/uct.h>
 
 #include <dlfcn.h>
@@ -34,7 +35,7 @@
  * In the plugin: load the transport for a UCX, and register it there, unless
  * that has been done.
  *
- * @param [in]  address  Is in that UCX's libuct.
+ * @param [in]  address  Is in that UCX's libuct or libucp.
  * @param [out] problem  Has room for UCT_REPLAY_PROBLEM_SIZE bytes.
  * @return The transport's handle, or NULL.
  */
@@ -104,7 +105,7 @@ static inline void *uct_replay_loader_bind(void *plugin, char *problem)
         return NULL;
     }
 
-    return bind(dlsym(RTLD_DEFAULT, UCT_REPLAY_UCX_MARK), problem);
+    return bind(ucp_get_version, problem);
 }
 
 #endif

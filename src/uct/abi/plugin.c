@@ -31,20 +31,18 @@
 
 static void *uct_replay_open_transport(const uct_replay_ucx_t *ucx)
 {
-    void *transport = dlopen(UCT_REPLAY_TRANSPORT_SONAME,
-                             RTLD_LAZY | RTLD_NOLOAD);
+
     char own[PATH_MAX], path[PATH_MAX];
     Dl_info self;
 
-    if ((transport != NULL) || !dladdr(uct_replay_open_transport, &self) ||
+    if (!dladdr(uct_replay_open_transport, &self) ||
         (realpath(self.dli_fname, own) == NULL)) {
-        return transport;
+        return NULL;
     }
 
     snprintf(path, sizeof(path), "%s/" UCT_REPLAY_TRANSPORT_SONAME,
              dirname(own));
-    return uct_replay_link_open(path, ucx->path,
-                                ucx->is_hidden ? RTLD_DEEPBIND : 0);
+    return uct_replay_link_open(path, ucx->path);
 }
 
 void *uct_replay_bind(const void *address, char *problem)
@@ -59,7 +57,17 @@ void *uct_replay_bind(const void *address, char *problem)
         return NULL;
     }
 
-    transport = uct_replay_open_transport(&ucx);
+    /* RTLD_DEEPBIND would also bypass a replacement of malloc */
+    transport = dlopen(UCT_REPLAY_TRANSPORT_SONAME, RTLD_LAZY | RTLD_NOLOAD);
+    if ((transport == NULL) && ucx.is_hidden) {
+        uct_replay_refuse(
+                problem,
+                "this process has a second UCX, whose global symbols hide those of %s",
+                ucx.path);
+        return NULL;
+    }
+
+    transport = transport ?: uct_replay_open_transport(&ucx);
     start = (transport != NULL) ? dlsym(transport, "uct_replay_start") : NULL;
     if (start == NULL) {
         uct_replay_refuse(problem, "cannot load the transport: %s",

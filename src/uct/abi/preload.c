@@ -15,6 +15,7 @@
 #include "loader.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <stdio.h>
 
 static void uct_replay_preload_plugin(const void *real)
@@ -45,20 +46,42 @@ static void *uct_replay_preload_find_in(const char *library)
     return function;
 }
 
-/* MPI and Python load UCX with dlopen, outside the global scope, so RTLD_NEXT
- * may not find it */
-static void *uct_replay_preload_find_real(const void *caller)
+static int
+uct_replay_preload_came_later(const void *function, const void *other)
 {
-    void *function = dlsym(RTLD_NEXT, "uct_query_components");
+    struct link_map *map, *earlier;
     Dl_info info;
 
-    if ((function == NULL) && dladdr(caller, &info)) {
-        function = uct_replay_preload_find_in(info.dli_fname);
+    if (!dladdr1(function, &info, (void **)&map, RTLD_DL_LINKMAP) ||
+        !dladdr1(other, &info, (void **)&earlier, RTLD_DL_LINKMAP)) {
+        return 0;
     }
 
-    return ((function != NULL) && (function != uct_query_components)) ?
-                   function :
-                   uct_replay_preload_find_in("libuct.so.0");
+    while ((map != NULL) && (map != earlier)) {
+        map = map->l_prev;
+    }
+
+    return map != NULL;
+}
+
+/* Finds the function that the caller would have been bound to. MPI and Python
+ * load UCX outside the global scope, and another UCX may enter that later. */
+static void *uct_replay_preload_find_real(const void *caller)
+{
+    void *global = dlsym(RTLD_NEXT, "uct_query_components");
+    void *own    = NULL;
+    Dl_info info;
+
+    if (dladdr(caller, &info)) {
+        own = uct_replay_preload_find_in(info.dli_fname);
+    }
+
+    if ((own != NULL) && (own != uct_query_components) &&
+        ((global == NULL) || uct_replay_preload_came_later(global, own))) {
+        return own;
+    }
+
+    return global ?: uct_replay_preload_find_in("libuct.so.0");
 }
 
 ucs_status_t

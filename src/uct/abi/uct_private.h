@@ -153,11 +153,17 @@ typedef struct uct_am_handler {
     uint32_t flags;
 } uct_am_handler_t;
 
+typedef struct uct_priv_worker {
+    uct_worker_t super;
+    ucs_async_context_t *async; /* which starts with its lock */
+    uint64_t opaque[3];
+} uct_priv_worker_t;
+
 typedef struct uct_base_iface {
     uct_iface_t super;
     uct_iface_internal_ops_t *internal_ops;
     uct_md_h md;
-    void *worker;
+    uct_priv_worker_t *worker;
     uct_am_handler_t am[UCT_AM_ID_MAX];
     uint64_t opaque[11];
 } uct_base_iface_t;

@@ -87,4 +87,11 @@ ucs_status_t uct_replay_iface_event_arm(uct_iface_h iface, unsigned events);
 
 extern uct_iface_internal_ops_t uct_replay_iface_internal_ops;
 
+/**
+ * Call this in place of arming, with the scheduler lock.
+ *
+ * @return Nonzero if the thread has slept. Arming must then fail.
+ */
+int uct_replay_iface_nap(uct_replay_iface_t *iface);
+
 #endif

@@ -17,10 +17,6 @@
  * 0.3 ms */
 #define UCT_REPLAY_LINGER UCS_BIT(20)
 
-/* So many puts and gets within so many ns are a burst, and a nap is as long */
-#define UCT_REPLAY_BURST_COUNT 16
-#define UCT_REPLAY_NAP_NSEC    200000
-
 /* The error handler may destroy any endpoint, so restart the search after each
  * call */
 static void uct_replay_iface_announce_failures(uct_replay_iface_t *iface)
@@ -103,51 +99,14 @@ uct_replay_iface_share_budget(uct_replay_iface_t *iface, unsigned budget)
     return count;
 }
 
-/*
- * While one thread posts a burst, a progress thread would keep taking the
- * worker's lock from it. So that thread gets one call of progress, and then a
- * nap: it finds no work for a fixed time, or until other work ends the burst.
- */
-static int uct_replay_burst_is_napping(const uct_replay_burst_t *burst)
-{
-    return ucs_unlikely(burst->nap_end != 0) &&
-           !pthread_equal(burst->thread, pthread_self()) &&
-           (uct_replay_nsec() < burst->nap_end);
-}
-
-static void uct_replay_burst_review(uct_replay_burst_t *burst)
-{
-    const int is_burst = (burst->count >= UCT_REPLAY_BURST_COUNT);
-    uint64_t now;
-
-    if (pthread_equal(burst->thread, pthread_self())) {
-        burst->count   = 0;
-        burst->nap_end = 0;
-        return;
-    }
-
-    now            = uct_replay_nsec();
-    burst->nap_end = is_burst ? (now + UCT_REPLAY_NAP_NSEC) : 0;
-    if (is_burst || ((now - burst->counted_since) > UCT_REPLAY_NAP_NSEC)) {
-        burst->count         = 0;
-        burst->counted_since = now;
-    }
-}
-
 unsigned uct_replay_iface_progress(uct_iface_h tl_iface)
 {
     uct_replay_iface_t *iface = uct_replay_iface(tl_iface);
     uct_replay_sched_t *sched = &iface->sched;
     const unsigned budget     = sched->settings.max_poll;
-    uct_replay_burst_t *burst = &iface->mailbox->wakeup.burst;
     unsigned count;
 
     uct_replay_sched_lock(&iface->sched);
-    if (uct_replay_burst_is_napping(burst)) {
-        uct_replay_sched_unlock(&iface->sched);
-        return 0;
-    }
-
     if (((sched->num_ops | sched->num_flushes) == 0) &&
         (uct_replay_mailbox_peek(iface->mailbox) == NULL)) {
         count = uct_replay_iface_poll_peers(iface, budget);
@@ -165,10 +124,6 @@ unsigned uct_replay_iface_progress(uct_iface_h tl_iface)
 
     if (ucs_unlikely(!ucs_list_is_empty(&iface->waiting_flushes))) {
         count += uct_replay_iface_resume_flushes(iface);
-    }
-
-    if (ucs_unlikely((burst->count | burst->nap_end) != 0)) {
-        uct_replay_burst_review(burst);
     }
     uct_replay_sched_unlock(&iface->sched);
 
@@ -222,35 +177,9 @@ uct_replay_iface_arm(uct_replay_iface_t *iface, unsigned events)
     return uct_replay_sched_notify(&iface->sched, mailbox->wakeup.fd);
 }
 
-/* NIXL's thread never sleeps, but arms again at once. So only the first call in
- * a nap makes system calls, which hold the worker's lock for microseconds. */
-static ucs_status_t uct_replay_iface_arm_for_nap(uct_replay_iface_t *iface)
-{
-    uct_replay_wakeup_t *wakeup = &iface->mailbox->wakeup;
-    eventfd_t signals;
-
-    if (!uct_replay_burst_is_napping(&wakeup->burst)) {
-        return UCS_ERR_BUSY; /* Progress decides on the next one */
-    }
-
-    if (wakeup->burst.timer_end != wakeup->burst.nap_end) {
-        eventfd_read(wakeup->fd, &signals);
-        wakeup->reasons = UCT_REPLAY_WAKE_ON_WORK;
-        if (!uct_replay_poller_sleep_until(&iface->poller,
-                                           wakeup->burst.nap_end)) {
-            return UCS_ERR_BUSY;
-        }
-
-        wakeup->burst.timer_end = wakeup->burst.nap_end;
-    }
-
-    return UCS_OK;
-}
-
 ucs_status_t uct_replay_iface_event_arm(uct_iface_h tl_iface, unsigned events)
 {
     uct_replay_iface_t *iface = uct_replay_iface(tl_iface);
-    uct_replay_burst_t *burst = &iface->mailbox->wakeup.burst;
     ucs_status_t status;
 
     /* Until a first message arrives, UCP polls an interface only while arming
@@ -263,9 +192,8 @@ ucs_status_t uct_replay_iface_event_arm(uct_iface_h tl_iface, unsigned events)
     }
 
     uct_replay_sched_lock(&iface->sched);
-    burst->counted_since = burst->counted_since ?: uct_replay_nsec();
-    status = (burst->nap_end != 0) ? uct_replay_iface_arm_for_nap(iface) :
-                                     uct_replay_iface_arm(iface, events);
+    status = uct_replay_iface_nap(iface) ? UCS_ERR_BUSY :
+                                           uct_replay_iface_arm(iface, events);
     uct_replay_sched_unlock(&iface->sched);
     return status;
 }

@@ -8,7 +8,9 @@
 #include "amo.h"
 #include "ucp_fixture.h"
 
+#include <atomic>
 #include <random>
+#include <thread>
 #include <thread>
 
 static constexpr size_t SIZES[] = {0, 1, 1720, 9000, 70001, 3 * MIB};
@@ -230,3 +232,102 @@ TEST_P(ucp, atomics_reach_gpu_memory)
     amo().expect(word);
     EXPECT_TRUE(all_buffers_are_right());
 }
+
+/* Arming a worker for several threads, while the GPU stands still */
+class ucp_burst : public ucp_test {
+protected:
+    static constexpr size_t COUNT = 100;
+
+    void SetUp() override
+    {
+        thread_mode = UCS_THREAD_MODE_MULTI;
+        ucp_test::SetUp();
+        table = pinned(COUNT * KIB);
+        batch = unregistered(target_kind(), COUNT * KIB);
+        key   = key_of(batch);
+        put_all();
+        flush();
+    }
+
+    void put_all() const
+    {
+        for (size_t at = 0; at < (COUNT * KIB); at += KIB) {
+            post(ucp_put_nbx(ep, (table + at).pointer(), KIB,
+                             batch.address() + at, key, &plain));
+        }
+        batch.expect(table, COUNT * KIB);
+    }
+
+    double seconds_to_arm_after(const std::function<void()> &work)
+    {
+        the_mock.set_pace(GPU_MOCK_HELD);
+        spin_until([&] { return ucp_worker_arm(sender) == UCS_OK; },
+                   [&] { drain(); });
+        work();
+        drain();
+
+        const stopwatch clock;
+        for (int i = 0; i < 3; ++i) {
+            ucp_worker_arm(sender);
+        }
+
+        const double seconds = clock.seconds();
+        the_mock.set_pace(GPU_MOCK_FREE);
+        flush();
+        EXPECT_TRUE(all_buffers_are_right());
+        return seconds;
+    }
+
+    /* A nap has a least length, so one quick try shows that there is none */
+    bool naps_after(const std::function<void()> &work)
+    {
+        for (int tries = 0; tries < 10; ++tries) {
+            if (seconds_to_arm_after(work) < 200e-6) {
+                return false;
+            }
+
+            /* The pause that follows a nap with no puts */
+            std::this_thread::sleep_for(std::chrono::milliseconds(25));
+        }
+
+        return true;
+    }
+
+    place table, batch;
+    ucp_rkey_h key = nullptr;
+};
+
+TEST_P(ucp_burst, only_another_threads_unflushed_puts_cause_a_nap)
+{
+    const auto put_and_flush = [&] {
+        put_all();
+        post(ucp_ep_flush_nbx(ep, &plain));
+    };
+
+    EXPECT_FALSE(naps_after([&] { put_all(); }));
+    EXPECT_FALSE(naps_after([&] { std::thread(put_and_flush).join(); }));
+    EXPECT_TRUE(naps_after([&] { std::thread([&] { put_all(); }).join(); }));
+}
+
+TEST_P(ucp_burst, puts_go_on_beside_a_thread_that_never_stops_arming)
+{
+    std::atomic<bool> is_done{false};
+    std::thread progress([&] {
+        while (!is_done) {
+            ucp_worker_progress(sender);
+            ucp_worker_arm(sender);
+        }
+    });
+
+    for (int round = 0; round < 20; ++round) {
+        table.memory->refill();
+        put_all();
+        flush();
+        EXPECT_TRUE(all_buffers_are_right());
+    }
+
+    is_done = true;
+    progress.join();
+}
+
+ENGINE_SUITE(ucp_burst, mock_engines);

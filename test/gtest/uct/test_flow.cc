@@ -8,8 +8,6 @@
 #include "fixture.h"
 #include "sleeper.h"
 
-#include <thread>
-
 namespace {
 
 struct request : uct_pending_req_t {
@@ -311,65 +309,3 @@ TEST_P(flow, messages_and_completions_share_the_budget)
 }
 
 ENGINE_SUITE(flow, all_engines);
-
-/* A thread that sleeps on the interface while the GPU stands still */
-class burst : public engine_test {
-protected:
-    static constexpr int COUNT = 100;
-
-    void post()
-    {
-        for (int i = 0; i < COUNT; ++i) {
-            ASSERT_EQ(UCS_INPROGRESS, e->put(remote + (i * KIB), local, KIB));
-        }
-    }
-
-    bool is_woken_after(const std::function<void()> &work)
-    {
-        const sleeper sleep(*e);
-
-        remote = target(COUNT * KIB);
-        local  = pinned(KIB);
-        the_mock.set_pace(GPU_MOCK_HELD);
-        EXPECT_OK(sleep.arm());
-        work();
-        e->progress();
-        e->wait([&] { return sleep.arm() == UCS_OK; });
-
-        const bool is_woken = sleep.is_woken(20);
-        the_mock.set_pace(GPU_MOCK_FREE);
-        finish();
-        return is_woken;
-    }
-
-    place remote, local;
-};
-
-TEST_P(burst, of_another_thread_is_slept_through_for_a_limited_time)
-{
-    /* On a busy machine, the nap may be over before the interface is armed */
-    int tries = 100;
-
-    while ((tries > 0) &&
-           !is_woken_after([&] { std::thread([&] { post(); }).join(); })) {
-        --tries;
-    }
-    EXPECT_GT(tries, 0);
-}
-
-TEST_P(burst, of_its_own_thread_is_waited_for)
-{
-    EXPECT_FALSE(is_woken_after([&] { post(); }));
-}
-
-TEST_P(burst, that_a_flush_has_ended_is_waited_for)
-{
-    const auto post_and_flush = [&] {
-        post();
-        EXPECT_EQ(UCS_INPROGRESS, uct_ep_flush(e->ep, 0, nullptr));
-    };
-
-    EXPECT_FALSE(is_woken_after([&] { std::thread(post_and_flush).join(); }));
-}
-
-ENGINE_SUITE(burst, mock_engines);

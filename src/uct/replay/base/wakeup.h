@@ -32,14 +32,14 @@ enum {
     UCT_REPLAY_WAKE_ON_RMA = UCS_BIT(3)
 };
 
-/* The latest run of puts and gets from one thread. See progress.c. */
+/* The latest run of puts and gets from one thread. See burst.c. */
 typedef struct {
     pthread_t thread;
     unsigned count;
+    int is_napping;
     /* In ns. The first is zero until the interface is armed. */
     uint64_t counted_since;
-    uint64_t nap_end;
-    uint64_t timer_end; /* the nap_end that the timer was last set for */
+    uint64_t no_nap_until;
 } uct_replay_burst_t;
 
 typedef struct {
@@ -61,12 +61,12 @@ uct_replay_wakeup_signal(uct_replay_wakeup_t *wakeup, unsigned reason)
 }
 
 /**
- * The user has started work that ends a burst, such as a flush or a message.
+ * The user has started work that ends a burst, such as a flush.
  */
 static inline void uct_replay_wakeup_on_work(uct_replay_wakeup_t *wakeup)
 {
-    wakeup->burst.count   = 0;
-    wakeup->burst.nap_end = 0;
+    wakeup->burst.count      = 0;
+    wakeup->burst.is_napping = 0;
     uct_replay_wakeup_signal(wakeup,
                              UCT_REPLAY_WAKE_ON_WORK | UCT_REPLAY_WAKE_ON_RMA);
 }
@@ -74,7 +74,7 @@ static inline void uct_replay_wakeup_on_work(uct_replay_wakeup_t *wakeup)
 static inline void uct_replay_wakeup_end_burst(uct_replay_wakeup_t *wakeup)
 {
     wakeup->burst.count = 0;
-    if (ucs_unlikely(wakeup->burst.nap_end != 0)) {
+    if (ucs_unlikely(wakeup->burst.is_napping)) {
         uct_replay_wakeup_on_work(wakeup);
     }
 }

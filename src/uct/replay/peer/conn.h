@@ -206,13 +206,6 @@ unsigned uct_replay_poller_poll(uct_replay_poller_t *poller, unsigned budget);
  */
 ucs_status_t uct_replay_poller_arm(uct_replay_poller_t *poller);
 
-/**
- * In place of arming: wake at this time, and leave all work until then.
- *
- * @return Zero if there can be no timer.
- */
-int uct_replay_poller_sleep_until(uct_replay_poller_t *poller, uint64_t nsec);
-
 /* server.c */
 
 /**

@@ -305,17 +305,6 @@ unsigned uct_replay_poller_poll(uct_replay_poller_t *poller, unsigned budget)
                    0;
 }
 
-int uct_replay_poller_sleep_until(uct_replay_poller_t *poller, uint64_t nsec)
-{
-    if (!uct_replay_poller_open_timer(poller)) {
-        return 0;
-    }
-
-    uct_replay_poller_check(poller);
-    uct_replay_poller_set_timer(poller, nsec);
-    return 1;
-}
-
 ucs_status_t uct_replay_poller_arm(uct_replay_poller_t *poller)
 {
     uint64_t wake_at = UINT64_MAX;
