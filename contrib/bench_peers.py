@@ -118,6 +118,7 @@ class TorchRlBuffer:
         from torchrl import data
 
         size, self.device, self.to_dict = len(tensors["obs"]), device, TensorDict
+        sampler: Any
         if place is None:
             from ucx_replay.torchrl import ReplayStorage
 

@@ -43,7 +43,7 @@ def test_the_kernels_are_built_for_gfx90a(run, on_mock, plugin):
     if "built without hipcc" in output:
         pytest.skip("the build found no hipcc")
     assert 'GPU 1: Driver "mock" 1: DMA and copy kernel' in output
-    image = plugin.read_bytes()
+    image = plugin.with_name("libucx_replay_transport.so.0").read_bytes()
     assert b"amdgcn-amd-amdhsa--gfx90a" in image
     for kernel in [b"copy_to_device", b"copy_to_host", b"gather_rows"]:
         assert b"uct_replay_" + kernel + b".kd" in image

@@ -131,7 +131,7 @@ static void run_add_plugin(const run_options_t *options,
 /* We cannot know the job's UCX, which may be too old to look for plugins */
 static void run_preload(const run_options_t *options, const char *plugin)
 {
-    const char *asan = getenv("ASAN_OPTIONS") ?: "";
+    const char *asan;
     char *value;
 
     /* The dynamic linker splits LD_PRELOAD at these */
@@ -142,6 +142,7 @@ static void run_preload(const run_options_t *options, const char *plugin)
     run_add_plugin(options, &plugin_preload_variable, plugin);
 
     /* AddressSanitizer exits if any library is loaded before it */
+    asan = getenv("ASAN_OPTIONS") ?: "";
     if ((strstr(asan, "verify_asan_link_order") == NULL) &&
         (asprintf(&value, "verify_asan_link_order=0:%s", asan) >= 0)) {
         run_set(options, "ASAN_OPTIONS", value);

@@ -32,11 +32,11 @@ typedef enum uct_ep_operation {
     UCT_EP_OP_PUT_ZCOPY = 5,
     UCT_EP_OP_GET_SHORT = 6,
     UCT_EP_OP_GET_BCOPY = 7,
-    UCT_EP_OP_GET_ZCOPY = 8
-} uct_ep_operation_t;
+    UCT_EP_OP_GET_ZCOPY = 8,
 
-/* Above every operation of any release */
-#define UCT_REPLAY_EP_OP_NONE ((uct_ep_operation_t)255)
+    /* Ours: above every operation of any release */
+    UCT_REPLAY_EP_OP_NONE = 255
+} uct_ep_operation_t;
 
 enum uct_perf_attr_field {
     UCT_PERF_ATTR_FIELD_OPERATION          = UCS_BIT(0),

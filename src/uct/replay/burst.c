@@ -16,9 +16,13 @@
 
 #include <poll.h>
 
-/* So many puts and gets within so many ns are a burst, and a nap is as long */
+/* So many puts and gets within so many ns are a burst, and its first nap is as
+ * long */
 #define UCT_REPLAY_BURST_COUNT 16
-#define UCT_REPLAY_NAP_NSEC    200000
+#define UCT_REPLAY_NAP_NSEC    200000ul
+
+/* Each further nap of a burst is twice as long, up to this */
+#define UCT_REPLAY_LONGEST_NAP_NSEC (4 * UCT_REPLAY_NAP_NSEC)
 
 /* How long there are no naps after one in which nothing was posted */
 #define UCT_REPLAY_NAP_PAUSE_NSEC (100 * UCT_REPLAY_NAP_NSEC)
@@ -35,16 +39,20 @@ static int uct_replay_burst_is_on(uct_replay_burst_t *burst)
         burst->counted_since = now;
     }
 
+    burst->last_nap = is_on ? ucs_min(ucs_max(2 * burst->last_nap,
+                                              UCT_REPLAY_NAP_NSEC),
+                                      UCT_REPLAY_LONGEST_NAP_NSEC) :
+                              0;
     return is_on;
 }
 
 int uct_replay_iface_nap(uct_replay_iface_t *iface)
 {
-    const struct timespec time  = {.tv_nsec = UCT_REPLAY_NAP_NSEC};
     uct_replay_wakeup_t *wakeup = &iface->mailbox->wakeup;
     uct_replay_burst_t *burst   = &wakeup->burst;
     struct pollfd watch         = {.fd = wakeup->fd, .events = POLLIN};
     ucs_recursive_spinlock_t *lock;
+    struct timespec time;
     eventfd_t signals;
 
     /* Only ucp_worker_arm arms an interface that UCP polls. It needs nothing
@@ -59,6 +67,7 @@ int uct_replay_iface_nap(uct_replay_iface_t *iface)
     eventfd_read(wakeup->fd, &signals);
     wakeup->reasons   = UCT_REPLAY_WAKE_ON_WORK;
     burst->is_napping = 1;
+    time              = (struct timespec){.tv_nsec = (long)burst->last_nap};
     uct_replay_sched_unlock(&iface->sched);
     ucs_recursive_spin_unlock(lock);
 

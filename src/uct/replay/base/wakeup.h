@@ -37,9 +37,11 @@ typedef struct {
     pthread_t thread;
     unsigned count;
     int is_napping;
-    /* In ns. The first is zero until the interface is armed. */
+    /* In ns. The first is zero until a thread that could nap arms the
+     * interface. */
     uint64_t counted_since;
     uint64_t no_nap_until;
+    uint64_t last_nap; /* its length, or zero if the burst has had none */
 } uct_replay_burst_t;
 
 typedef struct {
@@ -88,10 +90,11 @@ static inline void uct_replay_wakeup_on_rma(uct_replay_wakeup_t *wakeup)
                                 (burst->count + 1) :
                                 1;
         burst->thread = pthread_self();
-        if (wakeup->reasons & UCT_REPLAY_WAKE_ON_RMA) {
-            uct_replay_wakeup_signal(wakeup, UCT_REPLAY_WAKE_ON_WORK |
-                                                     UCT_REPLAY_WAKE_ON_RMA);
-        }
+    }
+
+    if (ucs_unlikely(wakeup->reasons & UCT_REPLAY_WAKE_ON_RMA)) {
+        uct_replay_wakeup_signal(wakeup, UCT_REPLAY_WAKE_ON_WORK |
+                                                 UCT_REPLAY_WAKE_ON_RMA);
     }
 }
 
