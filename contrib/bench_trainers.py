@@ -46,7 +46,7 @@ def algorithm(case: str, kind: Any, task: str, steps: int) -> Callable[..., Resu
         buffers = {"ours": ours.replay_buffer, "peer": model.replay_buffer}
         rates: dict[str, list[float]] = {who: [] for who in buffers}
         # One model, and many short turns, since the buffer is a small part of the time
-        for who in ["ours", "peer", "peer", "ours"] * 20 * args.repeats:
+        for who in ["ours", "peer", "peer", "ours"] * 40 * args.repeats:
             model.replay_buffer, start = buffers[who], time.perf_counter()
             model.learn(steps, reset_num_timesteps=False)
             rates[who].append(steps / (time.perf_counter() - start))
@@ -173,8 +173,8 @@ def atari_dqn(args: argparse.Namespace) -> Result:
 
 def main() -> None:
     cases = {
-        "sb3-dqn": algorithm("sb3-dqn", sb3.DQN, "CartPole-v1", 24),
-        "sb3-sac": algorithm("sb3-sac", sb3.SAC, "Pendulum-v1", 2),
+        "sb3-dqn": algorithm("sb3-dqn", sb3.DQN, "CartPole-v1", 12),
+        "sb3-sac": algorithm("sb3-sac", sb3.SAC, "Pendulum-v1", 1),
         "atari-dqn": atari_dqn,
     }
     parser = argparse.ArgumentParser(

@@ -21,7 +21,7 @@
 #define RING_RESERVE_IDS 32ul
 
 /* How much of the row to come is fetched while this one is written */
-#define RING_PREFETCH_SIZE 256
+#define RING_PREFETCH_SIZE 2048
 
 ucs_status_t ring_step_check_add(const ring_step_format_t *format,
                                  const void *const *values, size_t num_steps,
