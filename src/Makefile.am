@@ -120,6 +120,7 @@ src_libcore_la_SOURCES = \
     src/uct/replay/base/ep.c \
     src/uct/replay/base/ep.h \
     src/uct/replay/base/rma.h \
+    src/uct/replay/base/wakeup.c \
     src/uct/replay/base/wakeup.h \
     src/uct/replay/burst.c \
     src/uct/replay/caps.c \

@@ -65,7 +65,7 @@ int uct_replay_iface_nap(uct_replay_iface_t *iface)
     }
 
     eventfd_read(wakeup->fd, &signals);
-    wakeup->reasons   = UCT_REPLAY_WAKE_ON_WORK;
+    wakeup->reasons   = UCT_REPLAY_WAKE_WAS_ARMED | UCT_REPLAY_WAKE_ON_WORK;
     burst->is_napping = 1;
     time              = (struct timespec){.tv_nsec = (long)burst->last_nap};
     uct_replay_sched_unlock(&iface->sched);

@@ -159,7 +159,8 @@ uct_replay_iface_arm(uct_replay_iface_t *iface, unsigned events)
     /* Clear old signals. The checks below find whatever caused them. */
     eventfd_read(mailbox->wakeup.fd, &signals);
     mailbox->wakeup.reasons =
-            UCT_REPLAY_WAKE_ON_WORK | UCT_REPLAY_WAKE_ON_RMA |
+            UCT_REPLAY_WAKE_WAS_ARMED | UCT_REPLAY_WAKE_ON_WORK |
+            UCT_REPLAY_WAKE_ON_RMA |
             (wants_messages ? UCT_REPLAY_WAKE_ON_MESSAGE : 0) |
             (ucs_list_is_empty(&iface->waiting_eps) ? 0 :
                                                       UCT_REPLAY_WAKE_ON_ROOM);

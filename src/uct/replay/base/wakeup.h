@@ -29,7 +29,9 @@ enum {
     /* The user started work on the interface itself */
     UCT_REPLAY_WAKE_ON_WORK = UCS_BIT(2),
     /* Even if that work is only a put, a get or a pending request */
-    UCT_REPLAY_WAKE_ON_RMA = UCS_BIT(3)
+    UCT_REPLAY_WAKE_ON_RMA = UCS_BIT(3),
+    /* Never signalled. It stays set once the interface has been armed. */
+    UCT_REPLAY_WAKE_WAS_ARMED = UCS_BIT(4)
 };
 
 /* The latest run of puts and gets from one thread. See burst.c. */
@@ -81,20 +83,14 @@ static inline void uct_replay_wakeup_end_burst(uct_replay_wakeup_t *wakeup)
     }
 }
 
+void uct_replay_wakeup_count_rma(uct_replay_wakeup_t *wakeup);
+
+/* This is on the path of every row, so a program that only polls pays one test
+ */
 static inline void uct_replay_wakeup_on_rma(uct_replay_wakeup_t *wakeup)
 {
-    uct_replay_burst_t *burst = &wakeup->burst;
-
-    if (ucs_unlikely(burst->counted_since != 0)) {
-        burst->count  = pthread_equal(burst->thread, pthread_self()) ?
-                                (burst->count + 1) :
-                                1;
-        burst->thread = pthread_self();
-    }
-
-    if (ucs_unlikely(wakeup->reasons & UCT_REPLAY_WAKE_ON_RMA)) {
-        uct_replay_wakeup_signal(wakeup, UCT_REPLAY_WAKE_ON_WORK |
-                                                 UCT_REPLAY_WAKE_ON_RMA);
+    if (ucs_unlikely(wakeup->reasons & UCT_REPLAY_WAKE_WAS_ARMED)) {
+        uct_replay_wakeup_count_rma(wakeup);
     }
 }
 
