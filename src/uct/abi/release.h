@@ -17,7 +17,8 @@
 /* The first that loads plugins from UCX_PLUGIN_PATH */
 #define UCT_REPLAY_UCX_WITH_PLUGINS 22
 
-/* The first with a scatter-gather put, and the first with such a get */
+/* The first with a scatter-gather put, and the first whose UCT has such a get
+ */
 #define UCT_REPLAY_UCX_WITH_PUT_SGL 22
 #define UCT_REPLAY_UCX_WITH_GET_SGL 23
 

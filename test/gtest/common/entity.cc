@@ -8,6 +8,8 @@
 
 #include <ucp/api/ucp.h>
 
+#include <dlfcn.h>
+
 #include <ucs/vfs/base/vfs_obj.h>
 
 #include <chrono>
@@ -393,11 +395,13 @@ ucs_status_t entity::rma_sgl(bool is_put, const std::vector<place> &remotes,
     /* Not every release has a call for these, but the tests need lists of rows
      */
     const auto *ops = reinterpret_cast<uct_base_iface_t *>(iface)->internal_ops;
-    const ucs_status_t status = (is_put ? ops->ep_put_sgl_zcopy :
-                                          ops->ep_get_sgl_zcopy)(
-            ep, pointers.data(), lengths.data(), handles.data(),
-            addresses.data(), keys.data(), nullptr, nullptr, lengths.size(),
-            comp);
+    const auto copy =
+            reinterpret_cast<uct_replay_sgl_func_t>(dlsym(RTLD_DEFAULT, is_put ? "uct_ep_put_sgl_zcopy" : "uct_ep_get_sgl_zcopy")) ?:
+                    (is_put ? ops->ep_put_sgl_zcopy : ops->ep_get_sgl_zcopy);
+    const ucs_status_t status = copy(ep, pointers.data(), lengths.data(),
+                                     handles.data(), addresses.data(),
+                                     keys.data(), nullptr, nullptr,
+                                     lengths.size(), comp);
     for (size_t i = 0; i < lengths.size(); ++i) {
         modelled(status, (is_put ? remotes : locals)[i],
                  (is_put ? locals : remotes)[i], lengths[i]);

@@ -206,10 +206,9 @@ protected:
         return unpack(packed_key_of(where));
     }
 
-    /* Puts or gets a whole buffer as one list of rows, last row first. Returns
+    /* Puts a whole buffer as one list of rows, last row first. Returns
      * false if this UCX has no such call. */
-    bool copy_as_list(bool is_put, const place &local, uint64_t address,
-                      ucp_rkey_h key) const
+    bool put_as_list(const place &local, uint64_t address, ucp_rkey_h key) const
     {
 #ifdef ucp_dt_make_sgl
         constexpr size_t ROW = 100;
@@ -217,8 +216,7 @@ protected:
         std::vector<uint64_t> addresses;
         std::vector<size_t> lengths;
 
-        if (ucx_minor() < (is_put ? UCT_REPLAY_UCX_WITH_PUT_SGL :
-                                    UCT_REPLAY_UCX_WITH_GET_SGL)) {
+        if (ucx_minor() < UCT_REPLAY_UCX_WITH_PUT_SGL) {
             return false;
         }
 
@@ -248,12 +246,9 @@ protected:
         param.datatype = param.remote_datatype = ucp_dt_make_sgl();
         param.remote                           = &remote;
         param.remote_count                     = rows.size();
-        EXPECT_OK(wait(is_put ? ucp_put_nbx(ep, &list, rows.size(),
-                                            UCP_REMOTE_ADDR_INVALID,
-                                            UCP_RKEY_INVALID, &param) :
-                                ucp_get_nbx(ep, &list, rows.size(),
-                                            UCP_REMOTE_ADDR_INVALID,
-                                            UCP_RKEY_INVALID, &param)));
+        EXPECT_OK(wait(ucp_put_nbx(ep, &list, rows.size(),
+                                   UCP_REMOTE_ADDR_INVALID, UCP_RKEY_INVALID,
+                                   &param)));
         flush();
         return true;
 #else

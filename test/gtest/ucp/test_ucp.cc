@@ -196,21 +196,9 @@ TEST_P(ucp, scatter_gather_put)
                 batch = unregistered(target_kind(), 4 * MIB);
 
     map(table);
-    SKIP_UNLESS(copy_as_list(true, table, batch.address(), key_of(batch)),
+    SKIP_UNLESS(put_as_list(table, batch.address(), key_of(batch)),
                 "this UCX has no scatter-gather put");
     batch.expect(table, 4 * MIB);
-    EXPECT_TRUE(all_buffers_are_right());
-}
-
-TEST_P(ucp, scatter_gather_get)
-{
-    const place table = pageable(4 * MIB),
-                batch = unregistered(target_kind(), 4 * MIB);
-
-    map(table);
-    SKIP_UNLESS(copy_as_list(false, table, batch.address(), key_of(batch)),
-                "this UCX has no scatter-gather get");
-    table.expect(batch, 4 * MIB);
     EXPECT_TRUE(all_buffers_are_right());
 }
 

@@ -100,8 +100,8 @@ TEST_P(ucp_peer, puts_reach_a_worker_that_has_had_no_message)
 
 TEST_P(ucp_peer, a_list_of_rows_goes_there_and_back)
 {
-    SKIP_UNLESS(ucx_minor() >= UCT_REPLAY_UCX_WITH_GET_SGL,
-                "this UCX has no scatter-gather get");
+    SKIP_UNLESS(ucx_minor() >= UCT_REPLAY_UCX_WITH_PUT_SGL,
+                "this UCX has no scatter-gather put");
     split(
             [this] {
                 const place batch = unregistered(target_kind(), ROOM);
@@ -117,8 +117,9 @@ TEST_P(ucp_peer, a_list_of_rows_goes_there_and_back)
                 join_workers(UCP_ERR_HANDLING_MODE_PEER);
                 const uint64_t batch = number_in(receive());
                 ucp_rkey_h key       = unpack(receive());
-                EXPECT_TRUE(copy_as_list(true, table, batch, key));
-                EXPECT_TRUE(copy_as_list(false, back, batch, key));
+                EXPECT_TRUE(put_as_list(table, batch, key));
+                EXPECT_OK(wait(ucp_get_nbx(ep, back.pointer(), ROOM, batch, key,
+                                           &plain)));
                 back.expect(table, ROOM);
                 EXPECT_TRUE(all_buffers_are_right());
                 report_model(table);

@@ -8,6 +8,8 @@
 #include "fixture.h"
 #include "uct/abi/uct_private.h"
 
+#include <dlfcn.h>
+
 class md : public engine_test {
 protected:
     static std::vector<ucs_memory_type_t> types()
@@ -61,6 +63,22 @@ TEST_P(md, stream_ordered_memory_is_kept_from_network_cards)
     } else {
         EXPECT_EQ(UCS_MEMORY_TYPE_CUDA_MANAGED, attr.mem_type);
     }
+}
+
+TEST_P(md, interface_advertises_the_scatter_gather_get)
+{
+    SKIP_UNLESS(ucx_minor() >= UCT_REPLAY_UCX_WITH_GET_SGL,
+                "this UCX has none");
+    const auto query = reinterpret_cast<uct_iface_query_v2_func_t>(
+            dlsym(RTLD_DEFAULT, "uct_iface_query_v2"));
+    uct_iface_attr_v2_t attr = {};
+
+    attr.field_mask = UCT_IFACE_ATTR_FIELD_CAP_FLAGS |
+                      UCT_IFACE_ATTR_FIELD_MAX_GET_SGL_ZCOPY_COUNT;
+    UCS_CHECK(query(e->iface, &attr));
+    EXPECT_EQ(UCT_IFACE_FLAG_V2_PUT_SGL_ZCOPY | UCT_IFACE_FLAG_V2_GET_SGL_ZCOPY,
+              attr.cap.flags);
+    EXPECT_GE(attr.max_get_sgl_zcopy_count, 1024u);
 }
 
 TEST_P(md, query_gives_a_whole_allocation_unless_it_is_cudas_managed_memory)

@@ -39,8 +39,7 @@ typedef struct {
     pthread_t thread;
     unsigned count;
     int is_napping;
-    /* In ns. The first is zero until a thread that could nap arms the
-     * interface. */
+    /* In ns */
     uint64_t counted_since;
     uint64_t no_nap_until;
     uint64_t last_nap; /* its length, or zero if the burst has had none */
