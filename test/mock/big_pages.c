@@ -14,6 +14,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <stdarg.h>
 #include <stdint.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -140,6 +141,27 @@ void *mmap64(void *address, size_t length, int protection, int flags, int fd,
              off64_t offset)
 {
     return mmap(address, length, protection, flags, fd, offset);
+}
+
+/* UCX tests its hooks on what this returns, so a mapping that moves must stay
+ * aligned */
+void *mremap(void *address, size_t old_length, size_t length, int flags, ...)
+{
+    void *target = NULL;
+    va_list rest;
+
+    if (flags & MREMAP_FIXED) {
+        va_start(rest, flags);
+        target = va_arg(rest, void *);
+        va_end(rest);
+    } else if ((flags & MREMAP_MAYMOVE) && (length > old_length)) {
+        /* Reserve the place, since MREMAP_FIXED replaces whatever is there */
+        target  = mmap(NULL, length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+                       0);
+        flags  |= MREMAP_FIXED;
+    }
+
+    return NEXT(mremap)(address, old_length, length, flags, target);
 }
 
 void *shmat(int id, const void *address, int flags)
