@@ -287,6 +287,9 @@ protected:
 
 TEST_P(ucp_burst, only_another_threads_unflushed_puts_cause_a_nap)
 {
+    SKIP_UNLESS(
+            !IS_SANITIZED,
+            "it tells a nap by its length, and a sanitizer slows every call");
     const auto put_and_flush = [&] {
         put_all();
         post(ucp_ep_flush_nbx(ep, &plain));
