@@ -24,17 +24,16 @@ static void __attribute__((constructor)) uct_replay_rewrite_tls(void)
 {
     const char *value;
     char *name, *normalized;
-    size_t i;
+    size_t index = 0;
 
     /* setenv replaces a variable in place, so the index stays valid */
-    for (i = 0; (environ != NULL) && (environ[i] != NULL); ++i) {
-        value = uct_replay_tls_env_value(environ[i]);
-        name  = (value != NULL) ? strdup(environ[i]) : NULL;
+    while ((value = uct_replay_tls_next_in_env(&index)) != NULL) {
+        name = strdup(environ[index - 1]);
         if (name == NULL) {
             continue;
         }
 
-        normalized     = name + (value - environ[i]);
+        normalized     = name + (value - environ[index - 1]);
         normalized[-1] = '\0';
         uct_replay_tls_normalize(value, normalized);
         if (strcmp(normalized, value) != 0) {

@@ -8,11 +8,12 @@
 #include "tls_name.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #define UCT_REPLAY_TLS_VARIABLE "UCX_TLS"
 #define UCT_REPLAY_TLS_BLANKS   " \t\r\n"
 
-const char *uct_replay_tls_env_value(const char *entry)
+static const char *uct_replay_tls_env_value(const char *entry)
 {
     const size_t suffix = strlen(UCT_REPLAY_TLS_VARIABLE);
     const size_t length = strcspn(entry, "=");
@@ -25,6 +26,19 @@ const char *uct_replay_tls_env_value(const char *entry)
     }
 
     return entry + length + 1;
+}
+
+const char *uct_replay_tls_next_in_env(size_t *index_p)
+{
+    const char *value = NULL;
+
+    /* After clearenv, or under RTLD_DEEPBIND, there may be no list */
+    while ((value == NULL) && (environ != NULL) &&
+           (environ[*index_p] != NULL)) {
+        value = uct_replay_tls_env_value(environ[(*index_p)++]);
+    }
+
+    return value;
 }
 
 static int uct_replay_tls_is_our_name(const char *word, size_t length)

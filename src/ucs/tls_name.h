@@ -16,10 +16,13 @@
 #define UCT_REPLAY_TL_NAME "replay_co"
 
 /**
- * @return The value of an entry of environ if it sets UCX_TLS, with or without
- *         a program's prefix (as in OMPI_UCX_TLS). NULL for any other entry.
+ * Find the next variable that sets UCX_TLS, with or without a program's prefix
+ * (as in OMPI_UCX_TLS).
+ *
+ * @param index_p  Into environ. It starts at zero, and moves past the variable.
+ * @return Its value, or NULL if there are no more.
  */
-const char *uct_replay_tls_env_value(const char *entry);
+const char *uct_replay_tls_next_in_env(size_t *index_p);
 
 /**
  * Copy the list @a tls to @a result, replacing each spelling of the transport's

@@ -12,7 +12,7 @@ from typing import Any
 from . import _abi
 
 _SONAME, _PLUGIN = "libucx_replay.so.0", "libuct_replay.so.0"
-_UNBOUND, _PROBLEM_SIZE = "libucx_replay_unbound.so.0", 1024
+_UNBOUND = "libucx_replay_unbound.so.0"
 _PRELOADER = r"[^: ]*/libreplay_preload\.so"
 
 BUNDLED = Path(__file__).with_name("_native")
@@ -50,8 +50,7 @@ def _open_with_nixls_ucx() -> tuple[ctypes.CDLL, ctypes.CDLL] | None:
 
     ucx, plugin = ctypes.CDLL(str(ucps[0])), ctypes.CDLL(str(rings[0].with_name(_PLUGIN)))
     plugin.uct_replay_bind.restype = plugin.uct_replay_link_open.restype = ctypes.c_void_p
-    problem = ctypes.create_string_buffer(_PROBLEM_SIZE)
-    if plugin.uct_replay_bind(ucx.ucp_get_version, problem) and plugin.uct_replay_link_open(
+    if plugin.uct_replay_bind(ucx.ucp_get_version, None) and plugin.uct_replay_link_open(
         bytes(rings[0]), bytes(ucps[0])
     ):
         return ctypes.CDLL(str(rings[0])), ucx

@@ -27,7 +27,9 @@
 /* Describes a problem, and gives zero */
 #define uct_replay_refuse(_problem, ...) \
     ({ \
-        snprintf(_problem, UCT_REPLAY_PROBLEM_SIZE, __VA_ARGS__); \
+        if ((_problem) != NULL) { \
+            snprintf(_problem, UCT_REPLAY_PROBLEM_SIZE, __VA_ARGS__); \
+        } \
         0; \
     })
 
@@ -36,7 +38,7 @@
  * that has been done.
  *
  * @param [in]  address  Is in that UCX's libuct or libucp.
- * @param [out] problem  Has room for UCT_REPLAY_PROBLEM_SIZE bytes.
+ * @param [out] problem  Has room for UCT_REPLAY_PROBLEM_SIZE bytes, or is NULL.
  * @return The transport's handle, or NULL.
  */
 void *uct_replay_bind(const void *address, char *problem);
@@ -84,6 +86,23 @@ static inline void *uct_replay_loader_open_after_ucx(int *was_loaded_p)
     }
 
     return uct_replay_loader_open(was_loaded_p);
+}
+
+/**
+ * Call a plugin's uct_replay_offer.
+ *
+ * @return Zero if the plugin is NULL, or has no such function.
+ */
+static inline int uct_replay_loader_offer(void *plugin, const void *address)
+{
+    typeof(uct_replay_offer) *offer =
+            (plugin != NULL) ? dlsym(plugin, "uct_replay_offer") : NULL;
+
+    if (offer != NULL) {
+        offer(address);
+    }
+
+    return offer != NULL;
 }
 
 /**

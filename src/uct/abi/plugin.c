@@ -24,14 +24,12 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define UCT_REPLAY_TRANSPORT_SONAME "libucx_replay_transport.so.0"
 #define UCT_REPLAY_ENABLE_VARIABLE  "UCX_REPLAY_COPY_ENABLE"
 
 static void *uct_replay_open_transport(const uct_replay_ucx_t *ucx)
 {
-
     char own[PATH_MAX], path[PATH_MAX];
     Dl_info self;
 
@@ -57,8 +55,9 @@ void *uct_replay_bind(const void *address, char *problem)
         return NULL;
     }
 
-    /* RTLD_DEEPBIND would also bypass a replacement of malloc */
     transport = dlopen(UCT_REPLAY_TRANSPORT_SONAME, RTLD_LAZY | RTLD_NOLOAD);
+
+    /* RTLD_DEEPBIND would reach it, but also bypass a replacement of malloc */
     if ((transport == NULL) && ucx.is_hidden) {
         uct_replay_refuse(
                 problem,
@@ -95,12 +94,10 @@ static int uct_replay_was_asked_for(void)
                                 ((strspn(value, "yY1") > 0) ||
                             !strcasecmp(value, "on")) :
                                 uct_replay_user_has_set(UCT_REPLAY_ENABLE_VARIABLE);
-    char **variable;
+    size_t index      = 0;
 
-    for (variable = environ; (variable != NULL) && (*variable != NULL);
-         ++variable) {
-        value     = uct_replay_tls_env_value(*variable);
-        is_asked |= (value != NULL) && uct_replay_tls_names_us(value);
+    while ((value = uct_replay_tls_next_in_env(&index)) != NULL) {
+        is_asked |= uct_replay_tls_names_us(value);
     }
 
     return is_asked;
@@ -121,14 +118,8 @@ void uct_replay_offer(const void *address)
  * this file, and the one that was loaded first acts for all. */
 ucs_status_t ucs_module_global_init(void)
 {
-    void *first = dlopen(UCT_REPLAY_PLUGIN_SONAME, RTLD_LAZY | RTLD_NOLOAD);
-    typeof(uct_replay_offer) *offer = (first != NULL) ?
-                                              dlsym(first, "uct_replay_offer") :
-                                              NULL;
-
-    if (offer != NULL) {
-        offer(uct_replay_find_in_callers(UCT_REPLAY_UCX_MARK));
-    }
-
+    uct_replay_loader_offer(dlopen(UCT_REPLAY_PLUGIN_SONAME,
+                                   RTLD_LAZY | RTLD_NOLOAD),
+                            uct_replay_find_in_callers(UCT_REPLAY_UCX_MARK));
     return UCS_OK;
 }

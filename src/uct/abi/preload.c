@@ -21,13 +21,8 @@
 static void uct_replay_preload_plugin(const void *real)
 {
     int was_loaded;
-    void *plugin = uct_replay_loader_open(&was_loaded);
-    typeof(uct_replay_offer) *offer =
-            (plugin != NULL) ? dlsym(plugin, "uct_replay_offer") : NULL;
 
-    if (offer != NULL) {
-        offer(real);
-    } else {
+    if (!uct_replay_loader_offer(uct_replay_loader_open(&was_loaded), real)) {
         fprintf(stderr, "replay_copy: staying out: %s\n", dlerror());
     }
 }

@@ -122,7 +122,7 @@ static ucs_status_t uct_replay_select_add_lists(uct_replay_select_t *selection)
     ucs_config_global_list_entry_t entry = uct_replay_tls_table_config_entry;
     ucs_status_t status;
     const char *value;
-    char **variable;
+    size_t index = 0;
     char *tls;
 
     status = ucs_config_parser_fill_opts((void *)&tls, &entry,
@@ -134,13 +134,8 @@ static ucs_status_t uct_replay_select_add_lists(uct_replay_select_t *selection)
     uct_replay_select_add_list(selection, tls);
     ucs_config_parser_release_opts((void *)&tls, entry.table);
 
-    /* After clearenv, or under RTLD_DEEPBIND, there may be no list */
-    for (variable = environ; (variable != NULL) && (*variable != NULL);
-         ++variable) {
-        value = uct_replay_tls_env_value(*variable);
-        if (value != NULL) {
-            uct_replay_select_add_list(selection, value);
-        }
+    while ((value = uct_replay_tls_next_in_env(&index)) != NULL) {
+        uct_replay_select_add_list(selection, value);
     }
 
     return UCS_OK;
