@@ -39,9 +39,14 @@ plugin_path_value(const plugin_variable_t *variable, const char *plugin_file)
     char folder[PATH_MAX], entry[PATH_MAX + NAME_MAX];
     char *value;
 
-    snprintf(entry, sizeof(entry), "%s", plugin_file);
-    snprintf(entry, sizeof(entry), "%s%s",
-             realpath(dirname(entry), folder) ?: ".", variable->suffix);
+    if (plugin_file == NULL) {
+        snprintf(entry, sizeof(entry), "%s", variable->suffix + 1);
+    } else {
+        snprintf(entry, sizeof(entry), "%s", plugin_file);
+        snprintf(entry, sizeof(entry), "%s%s",
+                 realpath(dirname(entry), folder) ?: ".", variable->suffix);
+    }
+
     if (list_has(list, entry)) {
         *entry = '\0';
     }

@@ -19,6 +19,7 @@ typedef struct {
 extern const plugin_variable_t plugin_path_variable, plugin_preload_variable;
 
 /**
+ * @param plugin_file  NULL for the file's name alone, with no folder.
  * @return The variable's value with this plugin added. The caller frees it.
  */
 char *

@@ -30,6 +30,26 @@ def test_loads_the_plugin_beside_the_stock_transports(run):
     assert "sysv/memory" in output
 
 
+def launcher_installed_in(folder, plugin):
+    (folder / "ucx").mkdir(parents=True)
+    for library in plugin.parent.glob("*replay*.so.0"):
+        shutil.copy(library, folder / "ucx")
+    launcher = shutil.copy(shutil.which("ucx_replay_run"), folder)
+    return ["env", "-u", "UCX_PLUGIN_PATH", "-u", "LD_PRELOAD", "-u", "UCX_TLS", launcher]
+
+
+def test_preloads_from_a_path_with_a_space(run, plugin, tmp_path):
+    launcher = launcher_installed_in(tmp_path / "My Projects", plugin)
+    output = run([*launcher, "env", "-u", "UCX_PLUGIN_PATH", "ucx_info", "-p", "-u", "t"])
+    assert "replay_co/replay" in output
+    assert "ld.so" not in output
+
+
+def test_refuses_a_path_with_a_colon(run, plugin, tmp_path):
+    launcher = launcher_installed_in(tmp_path / "a:b", plugin)
+    assert "no colon" in run([*launcher, "true"], status=125)
+
+
 def test_small_messages_are_an_option(run):
     assert "UCX_RNDV_THRESH" not in environment(run)
     assert environment(run, "--small-messages")["UCX_RNDV_THRESH"].startswith("intra:")

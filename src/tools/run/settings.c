@@ -134,12 +134,15 @@ static void run_preload(const run_options_t *options, const char *plugin)
     const char *asan;
     char *value;
 
-    /* The dynamic linker splits LD_PRELOAD at these */
-    if (strpbrk(plugin, " :") != NULL) {
-        return;
+    /* The dynamic linker splits LD_PRELOAD at spaces, but not its search path
+     */
+    if (strchr(plugin, ' ') == NULL) {
+        run_add_plugin(options, &plugin_preload_variable, plugin);
+    } else {
+        run_add_plugin(options, &(plugin_variable_t){"LD_LIBRARY_PATH", ""},
+                       plugin);
+        run_add_plugin(options, &plugin_preload_variable, NULL);
     }
-
-    run_add_plugin(options, &plugin_preload_variable, plugin);
 
     /* AddressSanitizer exits if any library is loaded before it */
     asan = getenv("ASAN_OPTIONS") ?: "";
@@ -157,6 +160,12 @@ void run_apply_settings(const run_options_t *options)
     uct_replay_loader_find(plugin);
     if (access(plugin, R_OK) != 0) {
         err(RUN_EXIT_FAILURE, "the plugin is not installed: %s", plugin);
+    }
+
+    if (strchr(plugin, ':') != NULL) {
+        errx(RUN_EXIT_FAILURE,
+             "no list of folders can name %s; install it in a path with no colon",
+             plugin);
     }
 
     run_add_plugin(options, &plugin_path_variable, plugin);
