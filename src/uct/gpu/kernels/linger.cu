@@ -64,6 +64,11 @@ uct_replay_linger_serve(volatile uct_replay_linger_area_t *area, uint32_t tag,
 
         if (lane < UCT_REPLAY_LINGER_HEADER_WORDS) {
             header[lane] = word;
+#ifdef __aarch64__
+            /* Pairs with the CPU's release of the header. PCIe needs none: the
+             * loads of the data start only after this one has returned. */
+            __threadfence_system();
+#endif
         }
 
         const bool is_idle = __syncthreads_or(
