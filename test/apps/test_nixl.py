@@ -97,6 +97,7 @@ def test_blocks_go_to_a_gpu_and_back(python, on_mock, has_gpu, as_one_list):
     assert len(json.loads(re.search("RATES(.*)", output)[1])[1]) == 2
     moved = re.findall(r"(\d+) bytes between a GPU and", output)
     assert sum(map(int, moved)) >= 3 * (8192 * 1720 + 1024 * 32768), output
+    assert "allocate it with" not in output
 
 
 def test_the_example(python):

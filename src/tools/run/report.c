@@ -131,8 +131,9 @@ static void run_report(const run_options_t *options, const char *folder)
     }
     run_print_path(sum.on_device, "within GPU memory");
     run_print_path(sum.on_host, "within host memory");
-    run_print_path(sum.bounced,
-                   "of all these were copied by a sender into a bounce buffer");
+    run_print_path(
+            sum.bounced,
+            "of all these were copied by a sender's CPU into a bounce buffer");
     run_advise(options, &sum);
 }
 

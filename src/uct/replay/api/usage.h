@@ -28,7 +28,7 @@ typedef struct {
 
     uint64_t num_blocking;
     uint64_t num_lingered; /* blocking copies that the lingering kernel made */
-    uint64_t bounced;      /* sent to a peer that cannot map the memory */
+    uint64_t bounced;      /* sent from host memory that a peer cannot map */
 } uct_replay_usage_t;
 
 #endif

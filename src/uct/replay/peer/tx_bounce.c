@@ -201,8 +201,11 @@ ucs_status_t uct_replay_tx_write_bounce(uct_replay_tx_t *tx,
     hdr->offset = copy.dst - block.start;
     hdr->origin = copy.dst;
     uct_replay_tx_push(tx, *hdr, tx->open_length > 0);
-    tx->sched->usage->bounced += copy.length;
-    tx->open_length           += copy.length;
+    if (transfer->mem->type == UCS_MEMORY_TYPE_HOST) {
+        tx->sched->usage->bounced += copy.length;
+    }
+
+    tx->open_length += copy.length;
     if (tx->open_length == lease->chunk.length) {
         /* A reader that hears nothing for long takes us for absent */
         uct_replay_tx_end_chunk(tx);
