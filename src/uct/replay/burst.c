@@ -82,6 +82,8 @@ int uct_replay_iface_nap(uct_replay_iface_t *iface)
         burst->no_nap_until = uct_replay_nsec() + UCT_REPLAY_NAP_PAUSE_NSEC;
     }
 
+    /* The nap has disarmed the interface, on which a third thread may sleep */
+    eventfd_write(wakeup->fd, 1);
     burst->is_napping = 0;
     return 1;
 }

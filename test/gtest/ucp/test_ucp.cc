@@ -11,7 +11,6 @@
 #include <atomic>
 #include <random>
 #include <thread>
-#include <thread>
 
 static constexpr size_t SIZES[] = {0, 1, 1720, 9000, 70001, 3 * MIB};
 static constexpr size_t ROOM    = 3 * MIB;
@@ -298,6 +297,24 @@ TEST_P(ucp_burst, only_another_threads_unflushed_puts_cause_a_nap)
     EXPECT_FALSE(naps_after([&] { put_all(); }));
     EXPECT_FALSE(naps_after([&] { std::thread(put_and_flush).join(); }));
     EXPECT_TRUE(naps_after([&] { std::thread([&] { put_all(); }).join(); }));
+}
+
+TEST_P(ucp_burst, a_nap_wakes_whoever_armed_the_worker_before_it)
+{
+    struct pollfd watch = {-1, POLLIN, 0};
+
+    EXPECT_OK(ucp_worker_get_efd(sender, &watch.fd));
+    the_mock.set_pace(GPU_MOCK_HELD);
+    spin_until([&] { return ucp_worker_arm(sender) == UCS_OK; },
+               [&] { drain(); });
+    std::thread([&] { put_all(); }).join();
+    drain();
+    EXPECT_EQ(UCS_ERR_BUSY, ucp_worker_arm(sender));
+    EXPECT_EQ(1, poll(&watch, 1, 0));
+
+    the_mock.set_pace(GPU_MOCK_FREE);
+    flush();
+    EXPECT_TRUE(all_buffers_are_right());
 }
 
 TEST_P(ucp_burst, puts_go_on_beside_a_thread_that_never_stops_arming)
