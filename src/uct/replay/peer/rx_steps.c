@@ -21,6 +21,9 @@
 
 #define UCT_REPLAY_SHORT_ROUND (64 * UCS_KBYTE)
 
+/* Beyond this, the writer would get its memory back too seldom */
+#define UCT_REPLAY_LONG_BATCH (8 * UCS_MBYTE)
+
 static uct_replay_step_t *
 uct_replay_rx_step_at(uct_replay_rx_t *rx, uint64_t index)
 {
@@ -208,6 +211,15 @@ uct_replay_step_t *uct_replay_rx_step(uct_replay_rx_t *rx,
     return step;
 }
 
+/* Each launch costs a driver call, and leaves the link idle for a moment. All
+ * that a round reads is launched at its end, so until then a batch may grow to
+ * the length of those that the GPU already has. */
+static size_t uct_replay_rx_min_batch(const uct_replay_rx_t *rx)
+{
+    return ucs_min(ucs_max(rx->length_in_flight / 2, UCT_REPLAY_STEP_LENGTH),
+                   UCT_REPLAY_LONG_BATCH);
+}
+
 static ucs_status_t
 uct_replay_rx_copy(uct_replay_rx_t *rx, const uct_replay_item_t *item,
                    uint64_t address, const uct_replay_mem_t *mem)
@@ -222,7 +234,9 @@ uct_replay_rx_copy(uct_replay_rx_t *rx, const uct_replay_item_t *item,
         return status;
     }
 
+    rx->submitter.min_batch = 0;
     if (mem->type != UCS_MEMORY_TYPE_HOST) {
+        rx->submitter.min_batch = uct_replay_rx_min_batch(rx);
         uct_replay_shm_pin(item->shm);
     } else if (item->hdr.type == UCT_REPLAY_ELEM_INLINE) {
         memcpy((void *)address, item->data, copy.length);

@@ -50,6 +50,8 @@ typedef struct {
     int is_internal;
     /* If it submits a transfer in steps, the length of the latest transfer */
     size_t whole_length;
+    /* A batch of fewer bytes waits for uct_replay_sched_issue */
+    size_t min_batch;
     uint64_t last_sn;
     uint64_t fence_sn;
     unsigned num_ops; /* not yet completed, counted once for each queue */

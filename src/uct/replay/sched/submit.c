@@ -155,10 +155,12 @@ static void uct_replay_queue_commit(uct_replay_queue_t *queue,
 
 /* Launch now if the queue was idle or the batch is full; otherwise keep
  * batching */
-static int uct_replay_queue_should_launch(const uct_replay_queue_t *queue)
+static int uct_replay_queue_should_launch(const uct_replay_queue_t *queue,
+                                          const uct_replay_op_t *op)
 {
-    return ((queue->head + 1) == queue->tail) ||
-           (queue->open_bytes >= queue->sched->settings.batch_size) ||
+    return ((((queue->head + 1) == queue->tail) ||
+             (queue->open_bytes >= queue->sched->settings.batch_size)) &&
+            (queue->open_bytes >= op->submitter->min_batch)) ||
            ((queue->segments_tail - queue->issued.segment) >=
             UCT_REPLAY_MAX_OP_SEGMENTS);
 }
@@ -183,7 +185,7 @@ ucs_status_t uct_replay_op_commit(uct_replay_op_t *op)
     }
 
     for (queue = op->queues; queue != NULL; queue = queue->next_reserved) {
-        if (uct_replay_queue_should_launch(queue)) {
+        if (uct_replay_queue_should_launch(queue, op)) {
             uct_replay_queue_issue(queue);
         }
     }
