@@ -4,6 +4,7 @@ suites += \
     test/gtest/peer/test_direct.cc \
     test/gtest/peer/test_peer.cc \
     test/gtest/peer/test_peer_amo.cc \
+    test/gtest/peer/test_peer_bursts.cc \
     test/gtest/peer/test_peer_faults.cc \
     test/gtest/peer/test_peer_limits.cc \
     test/gtest/peer/test_peer_sharing.cc \

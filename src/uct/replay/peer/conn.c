@@ -140,9 +140,22 @@ static int uct_replay_conn_is_busy(const uct_replay_conn_t *conn)
             ((conn->status != UCS_OK) || uct_replay_conn_is_hung_up(conn)));
 }
 
+/* The end of a copy wakes this reader, and no further element is news to it */
+static int uct_replay_conn_waits_for_device(const uct_replay_conn_t *conn)
+{
+    return conn->rx.is_holding_back && uct_replay_rx_has_elem(&conn->rx);
+}
+
+int uct_replay_conn_may_sleep(const uct_replay_conn_t *conn)
+{
+    return !conn->tx.is_held_back &&
+           (!uct_replay_rx_has_elem(&conn->rx) ||
+            conn->rx.fifo->reader_sleeps || conn->rx.is_holding_back);
+}
+
 void uct_replay_conn_arm_doorbell(uct_replay_conn_t *conn)
 {
-    if (conn->rx.fifo != NULL) {
+    if ((conn->rx.fifo != NULL) && !uct_replay_conn_waits_for_device(conn)) {
         conn->rx.fifo->reader_sleeps = 1;
         /* Pairs with uct_replay_tx_commit. A writer that has missed the flag
          * has stored the tail, and reading that makes its stamps visible. */

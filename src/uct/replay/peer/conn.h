@@ -170,6 +170,11 @@ void uct_replay_conn_check_activity(uct_replay_conn_t *conn, uint64_t now);
  */
 void uct_replay_conn_arm_doorbell(uct_replay_conn_t *conn);
 
+/**
+ * After arming and that look, whether something will wake us for what is left.
+ */
+int uct_replay_conn_may_sleep(const uct_replay_conn_t *conn);
+
 /* poller.c */
 
 /**

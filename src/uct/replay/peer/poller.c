@@ -312,6 +312,13 @@ ucs_status_t uct_replay_poller_arm(uct_replay_poller_t *poller)
 
     poller->has_work = 0;
     uct_replay_poller_check(poller);
+
+    /* A writer in mid-stream would ring an armed doorbell for every put */
+    uct_replay_poller_run(poller, 0, uct_replay_ticks());
+    if (poller->has_work) {
+        return UCS_ERR_BUSY;
+    }
+
     ucs_list_for_each(conn, &poller->active_conns, active_link) {
         uct_replay_conn_arm_doorbell(conn);
         if (conn->status == UCS_OK) {
@@ -323,7 +330,7 @@ ucs_status_t uct_replay_poller_arm(uct_replay_poller_t *poller)
      * were armed */
     uct_replay_poller_run(poller, 0, uct_replay_ticks());
     ucs_list_for_each(conn, &poller->active_conns, active_link) {
-        poller->has_work |= conn->tx.is_held_back;
+        poller->has_work |= !uct_replay_conn_may_sleep(conn);
         wake_at           = ucs_min(wake_at, conn->wake_at ?: UINT64_MAX);
     }
 
