@@ -2,8 +2,9 @@
 """Times Replay's checkpoints and its remote collectors, and checks what arrives.
 
 It prints a JSON list in the format of ucx_replay_bench --json, in GB/s. The cases are:
-  checkpoint        saving and loading, beside one plain write or read of as many bytes
-  remote-collector  a Writer in another network namespace, beside ucx_perftest; it needs root
+  checkpoint               saving and loading, beside one plain write or read of as many bytes
+  remote-collector         a Writer in another network namespace, beside ucx_perftest; it needs root
+  remote-collector/10gbit  the same, on a path that is limited to 10 Gbit/s
 """
 
 import argparse
@@ -26,6 +27,7 @@ from ucx_replay.torch import Replay, Writer
 ROW_WORDS, BATCH_ROWS = 430, 4096
 MESSAGE_SIZE = 1 << 20  # about that of a remote writer
 ADDRESSES = "192.0.2.1", "192.0.2.2"
+SHAPING = "tc qdisc add dev cable root tbf rate 10gbit burst 1m latency 10ms"
 
 Result = dict[str, Any]
 
@@ -63,7 +65,7 @@ def fill(adder: Replay | Writer, first: int, num_batches: int) -> None:
         adder.extend(row=rows)
 
 
-def checkpoint(args: argparse.Namespace) -> Iterator[Result]:
+def checkpoint(case: str, args: argparse.Namespace) -> Iterator[Result]:
     num_batches = -(-(args.mib << 20) // batch().nbytes)
     replay = Replay({"row": batch()[0]}, num_batches * BATCH_ROWS, device="cpu")
     fill(replay, 0, num_batches)
@@ -88,7 +90,7 @@ def checkpoint(args: argparse.Namespace) -> Iterator[Result]:
         "peer": (write, lambda: np.fromfile(path, np.uint8)),
     }
     times: dict[str, dict[str, list[float]]] = {
-        case: {"ours": [], "peer": []} for case in ("save", "load-cached", "load")
+        work: {"ours": [], "peer": []} for work in ("save", "load-cached", "load")
     }
     with folder:
         for who, (save, load) in list(contenders.items()) * args.repeats:
@@ -99,7 +101,7 @@ def checkpoint(args: argparse.Namespace) -> Iterator[Result]:
             if who == "ours":
                 check(Replay.load(path, device="cpu", progress=False))
             os.unlink(path)
-    yield from (result(f"checkpoint-{case}", plain.nbytes, t) for case, t in times.items())
+    yield from (result(f"{case}-{work}", plain.nbytes, t) for work, t in times.items())
 
 
 @contextlib.contextmanager
@@ -132,9 +134,9 @@ def perftest_seconds(far: list[str], size: int) -> float:
     return size / (float(re.findall(r"[\d.]+", report.splitlines()[-1])[5]) * 2**20)
 
 
-def remote_collector(args: argparse.Namespace) -> Iterator[Result]:
+def remote_collector(case: str, args: argparse.Namespace) -> Iterator[Result]:
     if not args.is_in_namespace:
-        inner = [sys.executable, __file__, "remote-collector", "--is-in-namespace"]
+        inner = [sys.executable, __file__, case, "--is-in-namespace"]
         inner += [f"--mib={args.mib}", f"--repeats={args.repeats}"]
         script = 'mount -t sysfs sysfs /sys && UCX_TLS=tcp UCX_NET_DEVICES=cable exec "$@"'
         yield from json.loads(
@@ -152,6 +154,8 @@ def remote_collector(args: argparse.Namespace) -> Iterator[Result]:
         Replay({"row": batch()[0]}, 64 * BATCH_ROWS, device="cpu") as replay,
     ):
         fill(replay, 0, 65)
+        if case.endswith("/10gbit"):
+            subprocess.run([*far, *SHAPING.split()], check=True)
         for _ in range(args.repeats):
             order = pickle.dumps((replay.share(remote=True), replay.num_added, num_batches))
             seconds = subprocess.check_output(
@@ -160,7 +164,7 @@ def remote_collector(args: argparse.Namespace) -> Iterator[Result]:
             times["ours"].append(float(seconds))
             check(replay)
             times["peer"].append(perftest_seconds(far, size))
-    yield result("remote-collector", size, times)
+    yield result(case, size, times)
 
 
 def collect() -> None:
@@ -173,7 +177,11 @@ def collect() -> None:
 
 
 def main() -> None:
-    cases = {"checkpoint": checkpoint, "remote-collector": remote_collector}
+    cases = {
+        "checkpoint": checkpoint,
+        "remote-collector": remote_collector,
+        "remote-collector/10gbit": remote_collector,
+    }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -185,11 +193,11 @@ def main() -> None:
         parser.add_argument(inner, action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if not set(args.cases) <= cases.keys() or min(args.mib, args.repeats) < 1:
-        parser.error(f"the cases are {' and '.join(cases)}, and the numbers must be positive")
+        parser.error(f"the cases are {', '.join(cases)}, and the numbers must be positive")
     if args.collect:
         return collect()
 
-    results = [result for case in args.cases or cases for result in cases[case](args)]
+    results = [result for case in args.cases or cases for result in cases[case](case, args)]
     print("[\n " + ",\n ".join(map(json.dumps, results)) + "\n]")
 
 
