@@ -363,19 +363,25 @@ TEST_P(wire, busy_clients_are_served_in_turn)
                [&] { EXPECT_LE(e->progress(), 8u); });
 }
 
-TEST_P(wire, idle_client_is_not_polled_until_its_doorbell)
+TEST_P(wire, only_the_last_client_to_go_idle_needs_no_doorbell)
 {
-    raw_peer raw(*e, false);
+    raw_peer raw(*e, false), last(*e, false);
 
-    raw.send_fifo();
-    e->wait([&] { return raw.fifo->reader_sleeps != 0; });
+    for (raw_peer *client : {&raw, &last}) {
+        client->send_fifo();
+        e->wait([&] { return client->fifo->reader_sleeps != 0; });
+    }
+
     raw.write(valid(elem_type::MESSAGE));
     for (const stopwatch clock; clock.seconds() < 0.01;) {
         ASSERT_EQ(0u, e->progress());
     }
 
+    last.write(valid(elem_type::MESSAGE));
+    e->wait([&] { return e->messages.size() == 1; });
+
     raw.send({});
-    e->wait([&] { return !e->messages.empty(); });
+    e->wait([&] { return e->messages.size() == 2; });
 }
 
 ENGINE_SUITE(wire, all_engines);

@@ -48,6 +48,13 @@ void uct_replay_conn_close(uct_replay_conn_t *conn)
                                                    conn->status);
 }
 
+static void uct_replay_conn_forget(uct_replay_conn_t *conn)
+{
+    if (conn->poller->last_server == conn) {
+        conn->poller->last_server = NULL;
+    }
+}
+
 void uct_replay_conn_activate_slow(uct_replay_conn_t *conn)
 {
     conn->is_active     = 1;
@@ -55,6 +62,7 @@ void uct_replay_conn_activate_slow(uct_replay_conn_t *conn)
     ucs_list_add_tail(&conn->poller->active_conns, &conn->active_link);
     ++conn->poller->num_active;
     conn->poller->num_active_servers += conn->is_server;
+    uct_replay_conn_forget(conn);
 }
 
 static void uct_replay_conn_deactivate(uct_replay_conn_t *conn)
@@ -78,6 +86,7 @@ void uct_replay_conn_destroy(uct_replay_conn_t *conn)
 {
     uct_replay_conn_close(conn);
     uct_replay_conn_deactivate(conn);
+    uct_replay_conn_forget(conn);
     ucs_list_del(&conn->link);
     conn->poller->num_servers -= conn->is_server;
     uct_replay_conn_put(conn);
@@ -216,6 +225,9 @@ void uct_replay_conn_check_activity(uct_replay_conn_t *conn, uint64_t now)
         if (!uct_replay_conn_is_busy(conn)) {
             conn->has_republished = 0;
             uct_replay_conn_deactivate(conn);
+            if (conn->is_server) {
+                conn->poller->last_server = conn;
+            }
         }
     }
 }

@@ -35,6 +35,8 @@ typedef struct {
     uct_replay_bounce_t bounce;
     ucs_list_link_t conns;
     ucs_list_link_t active_conns;
+    /* The inactive server that was active last, or NULL */
+    uct_replay_conn_t *last_server;
     unsigned num_active;
     unsigned num_servers;
     unsigned num_active_servers;

@@ -300,6 +300,13 @@ unsigned uct_replay_poller_poll(uct_replay_poller_t *poller, unsigned budget)
         uct_replay_poller_check(poller);
     }
 
+    /* Its client is the likeliest to write next, and a doorbell after a pause
+     * takes tens of microseconds */
+    if ((poller->last_server != NULL) &&
+        ucs_unlikely(uct_replay_rx_has_elem(&poller->last_server->rx))) {
+        uct_replay_conn_activate(poller->last_server);
+    }
+
     return (poller->num_active > 0) ?
                    uct_replay_poller_run(poller, budget, now) :
                    0;
