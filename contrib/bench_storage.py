@@ -25,7 +25,7 @@ import numpy as np
 from ucx_replay.torch import Replay, Writer
 
 ROW_WORDS, BATCH_ROWS = 430, 4096
-MESSAGE_SIZE = 1 << 20  # about that of a remote writer
+MESSAGE_SIZE = 1 << 20  # of ucx_perftest
 ADDRESSES = "192.0.2.1", "192.0.2.2"
 SHAPING = "tc qdisc add dev cable root tbf rate 10gbit burst 1m latency 10ms"
 

@@ -106,8 +106,9 @@ def test_a_remote_writers_steps_arrive_in_order(place, capfd):
     replay = Replay(cluster.EXAMPLE, 5000, **place)
     handle, first = from_afar(replay.share(remote=True)), 0
     assert handle.text.split()[1][:32] not in repr(handle)
+    per_message = (256 << 10) // sum(value.nbytes for value in cluster.steps(0, 1).values())
     with Writer(handle) as writer:
-        for count in 1, 0, 3000, 1, 1, 436, 437, 9000:
+        for count in 1, 0, 3000, 1, 1, per_message, per_message + 1, 9000:
             writer.extend(cluster.steps(first, count))
             writer.flush()
             assert replay.num_added == (first := first + count)
@@ -119,6 +120,19 @@ def test_a_remote_writers_steps_arrive_in_order(place, capfd):
             writer.extend(cluster.steps(0, 3000))
             writer.flush(30)
     assert "not removed" not in capfd.readouterr().out
+
+
+def test_the_two_ends_may_have_other_settings_of_tcp(monkeypatch):
+    replay = Replay(cluster.EXAMPLE, 5000, device="cpu")
+    monkeypatch.setenv("UCX_TCP_RX_SEG_SIZE", "8k")
+    handle = from_afar(replay.share(remote=True))
+    for way in "RX", "TX":
+        monkeypatch.setenv(f"UCX_TCP_{way}_SEG_SIZE", "1m")
+    with Writer(handle) as writer:
+        writer.extend(cluster.steps(0, 5000))
+        writer.flush(30)
+    assert replay.num_added == 5000
+    cluster.check(replay.sample(5000, length=2, cross_episodes=True))
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -180,7 +194,9 @@ def test_two_learners_and_16_collectors_under_kills(start, namespaces):
     ]
     outputs = [child.communicate(timeout=100)[0] for child in others]
     assert [child.returncode for child in others] == [0] * 3, outputs
-    for output in outputs[0], owner.stdout.readline():
+    # UCX logs an error if a collector dies while the owner connects to it
+    own_output = next(line for line in owner.stdout if "connection establishment" not in line)
+    for output in outputs[0], own_output:
         assert output.startswith("collectors"), output
         seen = np.array(output.split()[1:], int)
         assert min((seen < 1000).sum(), (seen >= 1000).sum()) > 8

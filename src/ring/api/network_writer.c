@@ -341,7 +341,7 @@ ucs_status_t ring_network_writer_add(ring_network_writer_t *writer,
 {
     const ring_step_format_t *format = &writer->welcome.format;
     const size_t num_envs            = writer->hello.num_envs;
-    const size_t most = ring_writer_request_steps(format, num_envs);
+    const size_t most = ring_network_message_steps(format, num_envs);
     ring_network_message_t *message;
     ucp_request_param_t param;
     size_t done, count;

@@ -9,7 +9,7 @@
  * The writer sends an active message with the secret and its own address. The
  * owner answers with a tagged welcome, which names a random tag. Each message
  * with that tag is one add, laid out as on the local socket. UCP keeps their
- * order, and a rendezvous holds the writer back.
+ * order, and a rendezvous or a full socket holds the writer back.
  *
  * An owner that closes sends an empty message after the welcome. A process that
  * it has forked may hold its sockets open, so the writer would never notice.
@@ -26,6 +26,10 @@
 
 /* The receives that the owner has posted for each writer */
 #define RING_NETWORK_DEPTH 2
+
+/* A message stays in the CPU's cache, and with its header in one TCP segment */
+#define RING_NETWORK_MESSAGE_SIZE (256 * UCS_KBYTE)
+#define RING_NETWORK_SEGMENT_SIZE "260k"
 
 /* How long each stage of closing may wait for the other side */
 #define RING_NETWORK_CLOSE_SEC 1.0
@@ -77,10 +81,17 @@ ucs_status_t ring_network_connect(ring_network_t *network, const void *address,
  */
 void ring_network_disconnect(ucp_ep_h ep);
 
+/* The most steps of each environment in one message */
+static inline size_t
+ring_network_message_steps(const ring_step_format_t *format, size_t num_envs)
+{
+    return (RING_NETWORK_MESSAGE_SIZE / (num_envs * format->step_size)) ?: 1;
+}
+
 static inline size_t
 ring_network_message_size(const ring_step_format_t *format, size_t num_envs)
 {
-    return ring_writer_request_steps(format, num_envs) * num_envs *
+    return ring_network_message_steps(format, num_envs) * num_envs *
            format->step_size;
 }
 
