@@ -58,8 +58,7 @@ def check(replay: Replay) -> None:
             sys.exit("bench_storage.py: WRONG BYTES")
 
 
-def fill(adder: Replay | Writer, first: int, num_batches: int) -> None:
-    rows = batch()
+def fill(adder: Replay | Writer, rows: Any, first: int, num_batches: int) -> None:
     for start in range(first, first + num_batches * BATCH_ROWS, BATCH_ROWS):
         rows[:, 0] = np.arange(start, start + BATCH_ROWS)
         adder.extend(row=rows)
@@ -68,7 +67,7 @@ def fill(adder: Replay | Writer, first: int, num_batches: int) -> None:
 def checkpoint(case: str, args: argparse.Namespace) -> Iterator[Result]:
     num_batches = -(-(args.mib << 20) // batch().nbytes)
     replay = Replay({"row": batch()[0]}, num_batches * BATCH_ROWS, device="cpu")
-    fill(replay, 0, num_batches)
+    fill(replay, batch(), 0, num_batches)
     plain = np.tile(batch(), (num_batches, 1))
     folder = tempfile.TemporaryDirectory(dir=args.folder)
     path = os.path.join(folder.name, "file")
@@ -153,7 +152,7 @@ def remote_collector(case: str, args: argparse.Namespace) -> Iterator[Result]:
         far_namespace() as far,
         Replay({"row": batch()[0]}, 64 * BATCH_ROWS, device="cpu") as replay,
     ):
-        fill(replay, 0, 65)
+        fill(replay, batch(), 0, 65)
         if case.endswith("/10gbit"):
             subprocess.run([*far, *SHAPING.split()], check=True)
         for _ in range(args.repeats):
@@ -170,8 +169,8 @@ def remote_collector(case: str, args: argparse.Namespace) -> Iterator[Result]:
 def collect() -> None:
     handle, first, num_batches = pickle.load(sys.stdin.buffer)
     with Writer(handle) as writer:
-        start = time.perf_counter()
-        fill(writer, first, num_batches)
+        rows, start = batch(), time.perf_counter()
+        fill(writer, rows, first, num_batches)
         writer.flush()
         print(time.perf_counter() - start)
 
