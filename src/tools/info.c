@@ -15,6 +15,7 @@
 #include <ucp/api/ucp.h>
 
 #include <dlfcn.h>
+#include <err.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -48,7 +49,14 @@ static void print_setting(const char *plugin_file)
     variable = (minor >= UCT_REPLAY_UCX_WITH_PLUGINS) ?
                        &plugin_path_variable :
                        &plugin_preload_variable;
-    value    = plugin_path_value(variable, plugin_file);
+    if ((variable == &plugin_preload_variable) &&
+        (strchr(plugin_file, ' ') != NULL)) {
+        errx(EXIT_FAILURE,
+             "LD_PRELOAD cannot hold the space in %s; start the program with ucx_replay_run",
+             plugin_file);
+    }
+
+    value = plugin_path_value(variable, plugin_file);
     printf("%s=%s", variable->name, value);
     free(value);
 }

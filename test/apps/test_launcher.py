@@ -43,6 +43,7 @@ def test_preloads_from_a_path_with_a_space(run, plugin, tmp_path):
     output = run([*launcher, "env", "-u", "UCX_PLUGIN_PATH", "ucx_info", "-p", "-u", "t"])
     assert "replay_co/replay" in output
     assert "ld.so" not in output
+    assert "LD_LIBRARY_PATH" in run([*launcher, "printenv", "PMIX_MCA_pmdl_ompi_include_envars"])
 
 
 def test_refuses_a_path_with_a_colon(run, plugin, tmp_path):

@@ -21,13 +21,16 @@
 
 #define RUN_MPICH_VARIABLE "MPIR_CVAR_NOLOCAL"
 
-static const uct_replay_default_t run_defaults[] = {
-    {"UCX_REPLAY_COPY_ENABLE", "y"},
-    /* Otherwise Open MPI gives the ranks on other machines only its own
-       variables */
-    {"PMIX_MCA_pmdl_ompi_include_envars",
-     "OMPI_*,OPAL_*,UCX_REPLAY_COPY_*,UCX_RNDV_THRESH,UCX_RCACHE_ENABLE,UCX_PLUGIN_PATH,LD_PRELOAD"},
-    {NULL}};
+/* By itself, Open MPI gives the ranks on other machines only the first two */
+#define RUN_FORWARD_VARIABLE "PMIX_MCA_pmdl_ompi_include_envars"
+#define RUN_FORWARDED \
+    "OMPI_*,OPAL_*,UCX_REPLAY_COPY_*,UCX_RNDV_THRESH,UCX_RCACHE_ENABLE,UCX_PLUGIN_PATH,LD_PRELOAD"
+
+static const uct_replay_default_t run_defaults[] = {{"UCX_REPLAY_COPY_ENABLE",
+                                                     "y"},
+                                                    {RUN_FORWARD_VARIABLE,
+                                                     RUN_FORWARDED},
+                                                    {NULL}};
 
 static const uct_replay_default_t run_small_message_defaults[] = {
     /* Only rendezvous can be batched */
@@ -134,14 +137,15 @@ static void run_preload(const run_options_t *options, const char *plugin)
     const char *asan;
     char *value;
 
-    /* The dynamic linker splits LD_PRELOAD at spaces, but not its search path
-     */
+    /* The dynamic linker splits LD_PRELOAD at spaces, but no search path */
     if (strchr(plugin, ' ') == NULL) {
         run_add_plugin(options, &plugin_preload_variable, plugin);
     } else {
         run_add_plugin(options, &(plugin_variable_t){"LD_LIBRARY_PATH", ""},
                        plugin);
         run_add_plugin(options, &plugin_preload_variable, NULL);
+        run_offer(options, RUN_FORWARD_VARIABLE,
+                  RUN_FORWARDED ",LD_LIBRARY_PATH");
     }
 
     /* AddressSanitizer exits if any library is loaded before it */
