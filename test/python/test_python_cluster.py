@@ -2,7 +2,9 @@
 
 import dataclasses
 import multiprocessing
+import pickle
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -146,6 +148,26 @@ def test_a_remote_writer_notices_the_close_of_an_owner_that_has_forked():
             writer.extend(cluster.steps(0, 1))
             writer.flush(10)
     child.kill()
+
+
+def test_small_adds_that_pile_up_take_little_of_the_owners_memory(start):
+    owner = start([*PROGRAM, "owner", "0"])
+    handle = pickle.loads(bytes.fromhex(owner.stdout.readline()))
+
+    def mapped_mib():
+        status = Path(f"/proc/{owner.pid}/status").read_text()
+        return int(re.search(r"VmSize:\s*(\d+)", status)[1]) >> 10
+
+    with Writer(from_afar(handle)) as writer:
+        writer.extend(cluster.steps(0, 1))
+        writer.flush(30)
+        before = mapped_mib()
+        owner.send_signal(signal.SIGSTOP)
+        for number in range(1, 20):
+            writer.extend(cluster.steps(number, 1))
+        owner.send_signal(signal.SIGCONT)
+        writer.flush(30)
+        assert mapped_mib() - before < 16
 
 
 def test_a_remote_writer_gives_up_on_an_owner_that_never_answers(start, namespaces):

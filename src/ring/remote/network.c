@@ -24,14 +24,17 @@ static ucs_status_t ring_network_init(ucp_context_h *context_p)
         return status;
     }
 
-    /* Connecting to a peer that never answers would block for minutes. These
-     * calls fail only in a UCX without TCP. */
+    /* Connecting to a peer that never answers would block for minutes. Such
+     * a call fails only in a UCX without TCP. */
     ucp_config_modify(config, "TCP_CONN_NB", "y");
 
     /* With error handling, UCP sends over TCP in segments of the receive size.
      * It assumes that the peer's are as large, so neither end may choose. */
     ucp_config_modify(config, "TCP_RX_SEG_SIZE", RING_NETWORK_SEGMENT_SIZE);
     ucp_config_modify(config, "TCP_TX_SEG_SIZE", "8k");
+
+    /* Otherwise each early message over 1 KiB would take a whole segment */
+    ucp_config_modify(config, "RX_MPOOL_SIZES", "64,1k,4k,16k,64k");
     status = uct_replay_ucp_init(&params, config, context_p);
     ucp_config_release(config);
     return status;

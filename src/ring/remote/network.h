@@ -27,7 +27,7 @@
 /* The receives that the owner has posted for each writer */
 #define RING_NETWORK_DEPTH 2
 
-/* A message stays in the CPU's cache, and with its header in one TCP segment */
+/* A message stays in the CPU's cache, and fits a segment of UCX's tcp */
 #define RING_NETWORK_MESSAGE_SIZE (256 * UCS_KBYTE)
 #define RING_NETWORK_SEGMENT_SIZE "260k"
 
