@@ -258,6 +258,10 @@ int uct_replay_sched_is_done(uct_replay_sched_t *sched, uint64_t sn)
     return 1;
 }
 
+void uct_replay_sched_issue_idle(uct_replay_sched_t *sched)
+{
+}
+
 void uct_replay_sched_use_region(uct_replay_sched_t *sched,
                                  uct_replay_region_t *used)
 {

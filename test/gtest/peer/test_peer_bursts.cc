@@ -76,6 +76,20 @@ TEST_P(peer_burst, batches_grow_while_the_gpu_has_earlier_ones)
     EXPECT_LE(e->counter("batches") - before, 5u);
 }
 
+TEST_P(peer_burst, an_idle_gpu_does_not_wait_for_a_message_handler)
+{
+    const unsigned long before = e->counter("batches");
+
+    e->on_message = [&](const bytes &) {
+        EXPECT_EQ(before + 1, e->counter("batches"));
+    };
+    put_block(1);
+    raw->write({elem_type::MESSAGE, 0, entity::AM_ID, 8, 0, 0, 0});
+    e->wait([this] { return !e->messages.empty(); });
+    e->wait([this] { return is_done(); });
+    EXPECT_TRUE(all_buffers_are_right());
+}
+
 TEST_P(peer_burst, a_server_that_waits_for_its_gpu_asks_for_no_doorbell)
 {
     const sleeper sleep(*e);

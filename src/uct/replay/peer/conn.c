@@ -125,6 +125,7 @@ void uct_replay_conn_read(uct_replay_conn_t *conn,
         }
     }
 
+    uct_replay_sched_issue_idle(conn->poller->sched);
     uct_replay_conn_fail(conn, status);
     if (conn->status == UCS_OK) {
         uct_replay_conn_fail(conn, uct_replay_rx_end_round(&conn->rx));
@@ -149,7 +150,7 @@ static int uct_replay_conn_is_busy(const uct_replay_conn_t *conn)
             ((conn->status != UCS_OK) || uct_replay_conn_is_hung_up(conn)));
 }
 
-/* The end of a copy wakes this reader, and no further element is news to it */
+/* It reads nothing until a copy ends, which wakes it without a doorbell */
 static int uct_replay_conn_waits_for_device(const uct_replay_conn_t *conn)
 {
     return conn->rx.is_holding_back && uct_replay_rx_has_elem(&conn->rx);

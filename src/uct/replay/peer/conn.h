@@ -173,7 +173,8 @@ void uct_replay_conn_check_activity(uct_replay_conn_t *conn, uint64_t now);
 void uct_replay_conn_arm_doorbell(uct_replay_conn_t *conn);
 
 /**
- * After arming and that look, whether something will wake us for what is left.
+ * Whether the caller may sleep. Call it after arming the doorbell and polling
+ * once more.
  */
 int uct_replay_conn_may_sleep(const uct_replay_conn_t *conn);
 

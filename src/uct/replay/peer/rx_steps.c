@@ -211,9 +211,9 @@ uct_replay_step_t *uct_replay_rx_step(uct_replay_rx_t *rx,
     return step;
 }
 
-/* Each launch costs a driver call, and leaves the link idle for a moment. All
- * that a round reads is launched at its end, so until then a batch may grow to
- * the length of those that the GPU already has. */
+/* Each launch costs a driver call, and leaves the link idle for a moment. A
+ * poll launches all that it has read, so until then a batch may grow to the
+ * length of those that the GPU already has. */
 static size_t uct_replay_rx_min_batch(const uct_replay_rx_t *rx)
 {
     return ucs_min(ucs_max(rx->length_in_flight / 2, UCT_REPLAY_STEP_LENGTH),

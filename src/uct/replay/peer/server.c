@@ -278,6 +278,7 @@ static ucs_status_t uct_replay_server_deliver(uct_replay_conn_t *conn,
         return UCS_ERR_NO_RESOURCE;
     }
 
+    uct_replay_sched_issue_idle(conn->poller->sched);
     uct_replay_server_finish_reading(server);
     --server->budget;
     conn->poller->is_delivering = 1;

@@ -278,6 +278,21 @@ void uct_replay_sched_issue(uct_replay_sched_t *sched)
     } while (has_issued);
 }
 
+void uct_replay_sched_issue_idle(uct_replay_sched_t *sched)
+{
+    uct_replay_queue_t *queue;
+
+    if (sched->num_open_segments == 0) {
+        return;
+    }
+
+    ucs_list_for_each(queue, &sched->issue_turns, issue_link) {
+        if (ucs_list_is_empty(&queue->batches)) {
+            uct_replay_queue_issue(queue);
+        }
+    }
+}
+
 void uct_replay_sched_poll(uct_replay_sched_t *sched)
 {
     uct_replay_queue_t *queue;

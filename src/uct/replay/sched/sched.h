@@ -307,6 +307,11 @@ int uct_replay_sched_may_stage(const uct_replay_device_t *device,
 void uct_replay_sched_issue(uct_replay_sched_t *sched);
 
 /**
+ * The same, but only on queues that have nothing in flight.
+ */
+void uct_replay_sched_issue_idle(uct_replay_sched_t *sched);
+
+/**
  * Poll the batches in flight, and then launch every batch that can start.
  */
 void uct_replay_sched_poll(uct_replay_sched_t *sched);
