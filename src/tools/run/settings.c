@@ -21,16 +21,15 @@
 
 #define RUN_MPICH_VARIABLE "MPIR_CVAR_NOLOCAL"
 
-/* By itself, Open MPI gives the ranks on other machines only the first two */
 #define RUN_FORWARD_VARIABLE "PMIX_MCA_pmdl_ompi_include_envars"
 #define RUN_FORWARDED \
     "OMPI_*,OPAL_*,UCX_REPLAY_COPY_*,UCX_RNDV_THRESH,UCX_RCACHE_ENABLE,UCX_PLUGIN_PATH,LD_PRELOAD"
 
-static const uct_replay_default_t run_defaults[] = {{"UCX_REPLAY_COPY_ENABLE",
-                                                     "y"},
-                                                    {RUN_FORWARD_VARIABLE,
-                                                     RUN_FORWARDED},
-                                                    {NULL}};
+static const uct_replay_default_t run_defaults[] = {
+    {"UCX_REPLAY_COPY_ENABLE", "y"},
+    /* Otherwise the ranks on other machines get only Open MPI's variables */
+    {RUN_FORWARD_VARIABLE, RUN_FORWARDED},
+    {NULL}};
 
 static const uct_replay_default_t run_small_message_defaults[] = {
     /* Only rendezvous can be batched */
@@ -137,7 +136,7 @@ static void run_preload(const run_options_t *options, const char *plugin)
     const char *asan;
     char *value;
 
-    /* The dynamic linker splits LD_PRELOAD at spaces, but no search path */
+    /* ld.so splits LD_PRELOAD at spaces, but not LD_LIBRARY_PATH */
     if (strchr(plugin, ' ') == NULL) {
         run_add_plugin(options, &plugin_preload_variable, plugin);
     } else {
