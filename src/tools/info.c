@@ -39,24 +39,22 @@ static int usage(FILE *stream, int exit_code)
     return exit_code;
 }
 
-static void print_setting(const char *plugin_file)
+/* Returns NULL if UCX needs LD_PRELOAD, which cannot hold the plugin's path */
+static const plugin_variable_t *variable_for(const char *plugin_file)
 {
-    const plugin_variable_t *variable;
     unsigned major, minor, patch;
-    char *value;
 
     ucp_get_version(&major, &minor, &patch);
-    variable = (minor >= UCT_REPLAY_UCX_WITH_PLUGINS) ?
-                       &plugin_path_variable :
-                       &plugin_preload_variable;
-    if ((variable == &plugin_preload_variable) &&
-        (strchr(plugin_file, ' ') != NULL)) {
-        errx(EXIT_FAILURE,
-             "LD_PRELOAD cannot hold the space in %s; start the program with ucx_replay_run",
-             plugin_file);
-    }
+    return (minor >= UCT_REPLAY_UCX_WITH_PLUGINS) ? &plugin_path_variable :
+           (strchr(plugin_file, ' ') == NULL)     ? &plugin_preload_variable :
+                                                    NULL;
+}
 
-    value = plugin_path_value(variable, plugin_file);
+static void print_setting(const char *plugin_file)
+{
+    const plugin_variable_t *variable = variable_for(plugin_file);
+    char *value = plugin_path_value(variable, plugin_file);
+
     printf("%s=%s", variable->name, value);
     free(value);
 }
@@ -116,6 +114,12 @@ static int show_setting(void)
         return EXIT_FAILURE;
     }
 
+    if (variable_for(file_of(plugin)) == NULL) {
+        errx(EXIT_FAILURE,
+             "LD_PRELOAD cannot hold the space in %s; use ucx_replay_run",
+             file_of(plugin));
+    }
+
     print_setting(file_of(plugin));
     putchar('\n');
     return EXIT_SUCCESS;
@@ -136,7 +140,9 @@ static int show_report(void)
     }
 
     printf("Plugin: %s", file_of(plugin));
-    if (!is_found) {
+    if (!is_found && (variable_for(file_of(plugin)) == NULL)) {
+        printf(": UCX does not load it; start programs with ucx_replay_run");
+    } else if (!is_found) {
         printf(": UCX does not load it; for UCX, MPI and UCC programs, set ");
         print_setting(file_of(plugin));
         printf("%s", getenv("UCX_MODULES") ?

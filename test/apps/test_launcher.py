@@ -46,6 +46,13 @@ def test_preloads_from_a_path_with_a_space(run, plugin, tmp_path):
     assert "LD_LIBRARY_PATH" in run([*launcher, "printenv", "PMIX_MCA_pmdl_ompi_include_envars"])
 
 
+def test_info_offers_no_preload_from_a_path_with_a_space(run, plugin, tmp_path, ucx_minor):
+    launcher_installed_in(folder := tmp_path / "My Projects", plugin)
+    command, is_old = "env -u LD_PRELOAD ucx_replay_info --env", ucx_minor < 22
+    output = run(command, status=int(is_old), UCX_PLUGIN_PATH=str(folder / "ucx"))
+    assert ("use ucx_replay_run" if is_old else f"UCX_PLUGIN_PATH={folder}/ucx") in output
+
+
 def test_refuses_a_path_with_a_colon(run, plugin, tmp_path):
     launcher = launcher_installed_in(tmp_path / "a:b", plugin)
     assert "no colon" in run([*launcher, "true"], status=125)
