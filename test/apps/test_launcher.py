@@ -47,10 +47,12 @@ def test_preloads_from_a_path_with_a_space(run, plugin, tmp_path):
 
 
 def test_info_offers_no_preload_from_a_path_with_a_space(run, plugin, tmp_path, ucx_minor):
-    launcher_installed_in(folder := tmp_path / "My Projects", plugin)
-    command, is_old = "env -u LD_PRELOAD ucx_replay_info --env", ucx_minor < 22
-    output = run(command, status=int(is_old), UCX_PLUGIN_PATH=str(folder / "ucx"))
-    assert ("use ucx_replay_run" if is_old else f"UCX_PLUGIN_PATH={folder}/ucx") in output
+    if ucx_minor >= 22:
+        pytest.skip("this UCX needs no preload")
+    *env, launcher = launcher_installed_in(tmp_path / "My Projects", plugin)
+    info = shutil.copy(shutil.which("ucx_replay_info"), Path(launcher).parent)
+    assert "use ucx_replay_run" in run([*env, info, "--env"], status=1)
+    assert "start programs with ucx_replay_run" in run([*env, info], status=1)
 
 
 def test_refuses_a_path_with_a_colon(run, plugin, tmp_path):

@@ -4,6 +4,7 @@ import importlib.util
 import json
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -77,6 +78,16 @@ def test_a_ucx_that_a_global_one_hides_goes_on_without_us(python):
 def test_a_later_global_ucx_does_not_take_over_nixls_calls(python):
     program = f"{AGENT}{GLOBAL_UCX}nixl.nixl_agent('b')"
     assert python("-c", program, launcher=["ucx_replay_run"]) == ""
+
+
+def test_the_preloaders_of_two_installations_find_its_ucx(python, plugin, preload, tmp_path):
+    for library in plugin.parent.glob("*replay*.so.0"):
+        shutil.copy(library, tmp_path)
+    variables = preload(tmp_path / "libreplay_preload.so.0")
+    maps = python("-c", AGENT + MAPS, launcher=["ucx_replay_run"], **variables)
+    assert len(libraries("libreplay_preload", maps)) >= 2
+    assert len(libraries("libucx_replay_transport", maps)) == 1
+    assert "replay_copy:" not in maps
 
 
 def test_a_ring_beside_it_leaves_other_users_of_ucx_their_own(python):

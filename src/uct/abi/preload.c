@@ -17,6 +17,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <stdio.h>
+#include <string.h>
 
 static void uct_replay_preload_plugin(const void *real)
 {
@@ -59,17 +60,35 @@ uct_replay_preload_came_later(const void *function, const void *other)
     return map != NULL;
 }
 
+static void *uct_replay_preload_find_from(const void *address)
+{
+    Dl_info info;
+
+    return dladdr(address, &info) ? uct_replay_preload_find_in(info.dli_fname) :
+                                    NULL;
+}
+
+/* Skips other installations of this library, which would take us for the caller
+ * and so lose its UCX */
+static void *uct_replay_preload_find_global(void)
+{
+    void *next = dlsym(RTLD_NEXT, "uct_query_components");
+    Dl_info info;
+
+    if (dladdr(next, &info) && strstr(info.dli_fname, "libreplay_preload.so")) {
+        return uct_replay_preload_find_from(
+                dlsym(RTLD_DEFAULT, UCT_REPLAY_UCX_MARK));
+    }
+
+    return next;
+}
+
 /* Finds the function that the caller would have been bound to. MPI and Python
  * load UCX outside the global scope, and another UCX may enter that later. */
 static void *uct_replay_preload_find_real(const void *caller)
 {
-    void *global = dlsym(RTLD_NEXT, "uct_query_components");
-    void *own    = NULL;
-    Dl_info info;
-
-    if (dladdr(caller, &info)) {
-        own = uct_replay_preload_find_in(info.dli_fname);
-    }
+    void *global = uct_replay_preload_find_global();
+    void *own    = uct_replay_preload_find_from(caller);
 
     if ((own != NULL) && (own != uct_query_components) &&
         ((global == NULL) || uct_replay_preload_came_later(global, own))) {
