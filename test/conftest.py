@@ -136,6 +136,12 @@ def on_mock(mocks):
 
 
 @pytest.fixture(scope="session")
+def has_kernels(run, on_mock):
+    """A build without nvcc has none."""
+    return "DMA and copy kernel" in run("ucx_replay_info", None, **on_mock)
+
+
+@pytest.fixture(scope="session")
 def gpu(has_gpu):
     """Skips the test unless there is a real CUDA GPU."""
     if not has_gpu:

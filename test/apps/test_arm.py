@@ -42,9 +42,10 @@ def test_big_pages_are_simulated(run, big_pages):
     assert "Invalid argument" in output
 
 
-def test_memory_is_shared_and_pinned_with_big_pages(run, on_mock, big_pages):
+def test_memory_is_shared_and_pinned_with_big_pages(run, on_mock, big_pages, has_kernels):
     if not shutil.which("ucx_replay_test"):
         pytest.skip("the gtest suite was not built")
     tests = ":".join(f"{suite}.{names}/cuda" for suite, names in PAGE_TESTS.items())
     output = run(f"ucx_replay_test --gtest_filter={tests}", **on_mock, **big_pages)
-    assert set(re.findall(r"\[ +OK \] (\w+)\.", output)) == set(PAGE_TESTS)
+    expected = {suite for suite in PAGE_TESTS if has_kernels or suite != "sampler_calls"}
+    assert set(re.findall(r"\[ +OK \] (\w+)\.", output)) == expected

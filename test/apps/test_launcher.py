@@ -199,8 +199,8 @@ def test_report_counts_each_path(run, on_mock, case, path):
 
 
 @pytest.mark.parametrize("lingers", ["y", "n"])
-def test_report_suggests_the_option_for_small_messages(run, on_mock, lingers):
-    if lingers == "y" and "DMA and copy kernel" not in run("ucx_replay_info", None, **on_mock):
+def test_report_suggests_the_option_for_small_messages(run, on_mock, has_kernels, lingers):
+    if lingers == "y" and not has_kernels:
         pytest.skip("the build has no kernels")
     command = f"ucx_replay_run --report ucx_replay_bench {SMALL} latency-burst"
     output = run(command, UCX_REPLAY_COPY_LINGER=lingers, GPU_MOCK_IS_PROMPT="y", **on_mock)

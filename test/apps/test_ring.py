@@ -75,9 +75,12 @@ def test_collectors_append_to_a_learner(run, on_mock):
         assert output == "30720 rows arrived; the table holds 10000, and its head is at 720\n"
 
 
-def test_sampler_example_gets_right_batches(run, on_mock):
-    for variables in [{}, on_mock]:
-        assert run("sampler", **variables).endswith("the last has 0 wrong samples\n")
+@pytest.mark.parametrize("is_on_mock", [False, True])
+def test_sampler_example_gets_right_batches(run, on_mock, has_kernels, is_on_mock):
+    variables = on_mock if is_on_mock else {}
+    if is_on_mock and not has_kernels:
+        pytest.skip("the build has no kernels")
+    assert run("sampler", **variables).endswith("the last has 0 wrong samples\n")
 
 
 def test_trace_has_each_call_and_each_copy(run, tmp_path):

@@ -39,6 +39,13 @@ protected:
     /* For each field, and then the ids, weights, and discounts or masks */
     using outputs = std::vector<std::unique_ptr<buffer>>;
 
+    void SetUp() override
+    {
+        ring_test::SetUp();
+        SKIP_UNLESS((GetParam() == engine::HOST) || has_kernel(),
+                    "the build has no kernels");
+    }
+
     const char *device() const
     {
         return ring_params(0, 0).device;
