@@ -136,7 +136,9 @@ def test_steps_that_dead_collectors_never_wrote_do_not_spoil_priorities(place):
     time.sleep(0.1)
     ids = replay.sample(4 * len(replay))["id"].unique()
     replay.update_priorities(ids, 1e-20)
-    for _ in range(20):
+    # Each update lowers holes to the mean mass, which includes their own. To fall below 1e-12
+    # takes them about 8 to 25 updates, depending on where the collectors died.
+    for _ in range(200):
         replay.update_priorities(ids[:1], 1e-12)
         batch = replay.sample(20)
         assert batch["x"].all()
