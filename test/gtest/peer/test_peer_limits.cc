@@ -12,6 +12,8 @@ class peer_limits : public pair_test {};
 
 TEST_P(peer_limits, lack_of_fds_or_memory_is_an_error_at_set_up)
 {
+    /* Direct access would bypass the shortage if the server lost its core */
+    open({{"DIRECT", "n"}});
     split(
             [this] {
                 const place local = pageable(MIB);
