@@ -12,6 +12,13 @@ from pathlib import Path
 import pytest
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    """A Replay takes its seed from PyTorch's generator, which starts at random."""
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(0)
+
+
 @pytest.fixture(scope="session")
 def mocks():
     """The folder that holds the mock libraries."""

@@ -189,13 +189,15 @@ def test_a_hundred_kills_during_saves_lose_no_checkpoint(tmp_path):
         random.Random(0),
         set(),
     )
-    filled(0).save(path)
+    first, began = filled(0), time.monotonic()
+    first.save(path)
+    longest_life = max(0.03, 2 * (time.monotonic() - began))  # on a slow disk too, some saves end
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     for number in range(1, 101):
         (child := fork.Process(target=save_for_good, args=(number, ready := fork.Event()))).start()
         assert ready.wait(60)
-        time.sleep(chance.random() * 0.03)
+        time.sleep(chance.random() * longest_life)
         child.kill()
         child.join()
         [found] = Replay.load(path, device="cpu").sample(500)["x"].unique().tolist()
