@@ -10,6 +10,7 @@
 
 #include <atomic>
 #include <random>
+#include <sys/resource.h>
 #include <thread>
 
 static constexpr size_t SIZES[] = {0, 1, 1720, 9000, 70001, 3 * MIB};
@@ -245,31 +246,38 @@ protected:
         batch.expect(table, COUNT * KIB);
     }
 
-    double seconds_to_arm_after(const std::function<void()> &work)
+    /* A nap has a least length, and unlike losing the core it is voluntary */
+    bool arming_sleeps_after(const std::function<void()> &work)
     {
+        rusage before, after;
+
         the_mock.set_pace(GPU_MOCK_HELD);
         spin_until([&] { return ucp_worker_arm(sender) == UCS_OK; },
                    [&] { drain(); });
         work();
         drain();
 
+        getrusage(RUSAGE_THREAD, &before);
         const stopwatch clock;
         for (int i = 0; i < 3; ++i) {
             ucp_worker_arm(sender);
         }
 
         const double seconds = clock.seconds();
+        getrusage(RUSAGE_THREAD, &after);
         the_mock.set_pace(GPU_MOCK_FREE);
         flush();
         EXPECT_TRUE(all_buffers_are_right());
-        return seconds;
+        return (seconds >= 200e-6) && (after.ru_nvcsw > before.ru_nvcsw);
     }
 
-    /* A nap has a least length, so one quick try shows that there is none */
+    /* A wait for the mock's lock is a sleep too, but not in nearly every try */
     bool naps_after(const std::function<void()> &work)
     {
-        for (int tries = 0; tries < 10; ++tries) {
-            if (seconds_to_arm_after(work) < 200e-6) {
+        int num_sleepless = 0;
+
+        for (int tries = 0; tries < 30; ++tries) {
+            if (!arming_sleeps_after(work) && (++num_sleepless == 3)) {
                 return false;
             }
 
